@@ -1,0 +1,1 @@
+"""Hierarchical active exploration."""

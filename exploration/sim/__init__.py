@@ -1,0 +1,1 @@
+"""The embedded simulator: scenes, scene files, the generator, rendering and motion."""

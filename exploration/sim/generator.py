@@ -1,0 +1,94 @@
+"""Seeded buildings: a floor plan, bent, furnished, drawn on the grid and roughened."""
+
+from __future__ import annotations
+
+from typing import Callable
+
+import cv2
+import numpy as np
+from numpy.random import Generator
+
+from exploration.sim.floor_plans import STYLES, FloorPlan, connect
+from exploration.sim.furniture import Piece, furnish, outline_of
+from exploration.sim.layout import find_layout
+from exploration.sim.scene import CELL_M, WALL_CM, Scene, Thing
+from mapper.frames import from_frame
+from mapper.occupancy import FREE
+
+SPLITS = ("train", "val", "test")
+AREA_M2 = (30, 2000)
+_ROBOT_RADIUS_M = 0.1
+_MIN_REACHABLE_SHARE = 0.95
+_SUBPIXEL_BITS = 4
+
+
+def generate(split: str, number: int) -> Scene:
+    """Building `number` of a split. The split is part of the seed, so no two splits share a building."""
+    rng = np.random.default_rng([SPLITS.index(split), number])
+    style, least_m2, most_m2 = list(STYLES.values())[number % len(STYLES)]
+    while True:
+        plan = connect(rng, style(rng, np.exp(rng.uniform(np.log(least_m2), np.log(most_m2)))))
+        height_cm, things = _draw(plan, furnish(rng, plan), _random_bend(rng, plan))
+        if rng.random() < 0.35:
+            _roughen(rng, height_cm, things)
+        scene = Scene.enclosing(height_cm, things)
+        layout, free = find_layout(scene, _ROBOT_RADIUS_M), scene.height_cm == 0
+        in_range = AREA_M2[0] <= layout.explorable_m2 <= AREA_M2[1]
+        if in_range and layout.explorable_cells >= _MIN_REACHABLE_SHARE * np.count_nonzero(free):
+            pockets = free & (layout.map.cells != FREE)
+            scene.height_cm[pockets], scene.things[pockets] = WALL_CM, Thing.WALL
+            return Scene(scene.height_cm, scene.things, ceiling_m=rng.uniform(2.4, 3.2))
+
+
+def _random_bend(rng: Generator, plan: FloorPlan) -> Callable[[np.ndarray], np.ndarray]:
+    """A smooth map of the plane that makes some buildings oblique, some curved, and turns some off the grid's axes."""
+    length = max(space.box.x1 for space in plan.spaces)
+    breadth = max(space.box.y1 for space in plan.spaces)
+    shear = rng.uniform(-0.45, 0.45) if rng.random() < 0.15 else 0.0
+    radius = max(length / rng.uniform(0.4, 1.4), 1.5 * breadth) if rng.random() < 0.15 else None
+    turn = np.array([0, 0, rng.uniform(-np.pi, np.pi) if rng.random() < 0.3 else 0])
+
+    def bend(points: np.ndarray) -> np.ndarray:
+        x, y = points[:, 0] - length / 2 + shear * points[:, 1], points[:, 1]
+        if radius is not None:
+            x, y = (radius + y) * np.sin(x / radius), (radius + y) * np.cos(x / radius)
+        return from_frame(turn, np.column_stack([x, y]))
+
+    return bend
+
+
+def _draw(
+    plan: FloorPlan, furniture: list[Piece], bend: Callable[[np.ndarray], np.ndarray]
+) -> tuple[np.ndarray, np.ndarray]:
+    # OpenCV fills every cell that an outline touches, so the floors are drawn half a cell smaller.
+    floors = [space.box.grown(-plan.wall_m / 2) for space in plan.spaces] + plan.doors
+    pieces = [Piece(outline_of(box.grown(-CELL_M / 2)), Thing.FLOOR, 0) for box in floors] + furniture
+    outlines = [_subdivided(piece.outline) for piece in pieces]
+    points = bend(np.vstack(outlines)) / CELL_M
+    points -= points.min(axis=0) - 4
+    shape = tuple(points.max(axis=0)[::-1].astype(int) + 5)
+    height_cm, things = np.full(shape, WALL_CM, np.uint8), np.full(shape, Thing.WALL, np.uint8)
+    polygons = np.split((points * 2**_SUBPIXEL_BITS).astype(np.int32), np.cumsum([len(line) for line in outlines]))
+    for piece, polygon in zip(pieces, polygons):
+        cv2.fillPoly(height_cm, [polygon], (piece.height_cm,), shift=_SUBPIXEL_BITS)
+        cv2.fillPoly(things, [polygon], (int(piece.thing),), shift=_SUBPIXEL_BITS)
+    return height_cm, things
+
+
+def _subdivided(outline: np.ndarray) -> np.ndarray:
+    """The same outline with a corner about every metre, so that it can be bent."""
+    parts = int(np.ptp(outline, axis=0).max()) + 1
+    edges = np.roll(outline, -1, axis=0) - outline
+    return (outline[:, None] + edges[:, None] * (np.arange(parts) / parts)[:, None]).reshape(-1, 2)
+
+
+def _roughen(rng: Generator, height_cm: np.ndarray, things: np.ndarray) -> None:
+    """Ragged walls and stray specks, as in a map that a robot recorded."""
+    free = height_cm == 0
+    beside_wall = np.flatnonzero(free & (cv2.dilate(height_cm, np.ones((3, 3), np.uint8)) == WALL_CM))
+    specks = np.zeros(free.shape, np.uint8)
+    specks.flat[rng.choice(np.flatnonzero(free), rng.poisson(free.sum() * CELL_M**2 * rng.uniform(0, 0.25)))] = 1
+    specks.flat[beside_wall[rng.random(len(beside_wall)) < 0.03]] = 1
+    solid = cv2.dilate(specks, np.ones((2, 2), np.uint8)).view(bool) & free
+    solid.flat[beside_wall[rng.random(len(beside_wall)) < rng.uniform(0.1, 0.5)]] = True
+    height_cm[solid], things[solid] = WALL_CM, Thing.WALL

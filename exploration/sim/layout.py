@@ -1,0 +1,58 @@
+"""What a robot of a given size can reach in a scene: the ground truth behind labels and metrics."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from exploration.sim.scene import CELL_M, Scene
+from mapper.occupancy import FREE, OCCUPIED, OccupancyMap
+
+OBSTACLE_MARGIN_M = 0.15
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The largest explorable region of a scene, in the grid's frame.
+
+    `map` is FREE on the cells that the robot's disc can touch, and OCCUPIED on the obstacles within
+    `OBSTACLE_MARGIN_M` of them. `standable` holds the flat indices of the cells at whose centre the disc fits.
+    """
+
+    scene: Scene
+    map: OccupancyMap
+    standable: np.ndarray
+    explorable_cells: int
+
+    @property
+    def explorable_m2(self) -> float:
+        return self.explorable_cells * CELL_M**2
+
+    def random_pose(self, rng: np.random.Generator) -> np.ndarray:
+        y, x = divmod(int(rng.choice(self.standable)), self.map.cells.shape[1])
+        return np.array([(x + 0.5) * CELL_M, (y + 0.5) * CELL_M, rng.uniform(-np.pi, np.pi)])
+
+
+def find_layout(scene: Scene, radius_m: float) -> Layout:
+    """The layout for a disc of this radius; it is empty if the disc fits nowhere."""
+    free = (scene.height_cm == 0).view(np.uint8)
+    count, regions = cv2.connectedComponents(cv2.erode(free, _cells_under_disc(radius_m)), connectivity=4)
+    sizes = np.bincount(regions[regions > 0], minlength=2)
+    standable = (regions == sizes.argmax()) & (count > 1)
+    # The robot also stands between cell centres, which lets it reach a little further, into the corners.
+    explorable = cv2.dilate(standable.view(np.uint8), _cells_under_disc(radius_m + CELL_M / 4)) & free
+    margin = round(OBSTACLE_MARGIN_M / CELL_M)
+    y, x = np.ogrid[-margin : margin + 1, -margin : margin + 1]
+    near = cv2.dilate(explorable, (x**2 + y**2 <= margin**2).astype(np.uint8))
+    cells = explorable * np.uint8(FREE) + (near > free) * np.uint8(OCCUPIED)
+    return Layout(scene, OccupancyMap(cells, CELL_M), np.flatnonzero(standable), np.count_nonzero(explorable))
+
+
+def _cells_under_disc(radius_m: float) -> np.ndarray:
+    """The cells that a disc at the middle cell's centre overlaps."""
+    reach = math.ceil(radius_m / CELL_M + 0.5)
+    gap = np.maximum(np.abs(np.arange(-reach, reach + 1)) - 0.5, 0) * CELL_M
+    return (np.hypot(gap[:, None], gap) < radius_m).astype(np.uint8)

@@ -1,0 +1,82 @@
+"""Depth images of scenes, from one grid ray per image column."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+from einops import rearrange
+
+from exploration.sim.scene import CELL_M, WALL_CM
+from mapper.camera import Camera
+from mapper.kernels import Ragged, kernel, spread
+
+
+class DepthRenderer:
+    def __init__(self, camera: Camera) -> None:
+        if camera.pitch_down_deg:
+            raise ValueError("The embedded simulator renders level cameras only.")
+        self.camera = camera
+        self._left_slopes, self._up_slopes = camera.column_slopes(), camera.row_slopes()[1]
+
+    def __call__(self, heights_cm: Ragged, ceilings_m: np.ndarray, poses: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Depth [batch, height, width] in metres along the optical axis; 0 beyond its range, and outside `rows`."""
+        columns = np.zeros((len(poses), self.camera.width, self.camera.height), np.float32)
+        lens = (self._left_slopes, self._up_slopes, float(self.camera.mount_height_m), float(self.camera.max_depth_m))
+        spread(_render, rows, heights_cm.packed, ceilings_m, poses, lens, columns)
+        return rearrange(columns, "batch column row -> batch row column")
+
+
+@kernel
+def _render(
+    rows: np.ndarray,
+    heights_cm: Sequence[np.ndarray],
+    ceilings_m: np.ndarray,
+    poses: np.ndarray,
+    lens: tuple[np.ndarray, np.ndarray, float, float],
+    columns: np.ndarray,
+) -> None:
+    left_slopes, up_slopes, eye_m, max_depth_m = lens
+    for row in rows:
+        stride, heights = heights_cm[row].shape[1], heights_cm[row].ravel()
+        ceiling_m = max(ceilings_m[row], eye_m + 0.1)
+        to_ceiling_m = np.where(up_slopes > 0, (ceiling_m - eye_m) / up_slopes, np.inf)
+        depth_per_drop = 1 / up_slopes
+        x, y = poses[row, 0] / CELL_M, poses[row, 1] / CELL_M
+        cos, sin = np.cos(poses[row, 2]), np.sin(poses[row, 2])
+        for column in range(len(left_slopes)):
+            image = columns[row, column]
+            # The ray is scaled so that its parameter is the depth. It crosses one cell edge at a time, and so cannot
+            # slip between two cells that touch at a corner.
+            dx, dy = cos - sin * left_slopes[column], sin + cos * left_slopes[column]
+            per_x, per_y = CELL_M / max(abs(dx), 1e-12), CELL_M / max(abs(dy), 1e-12)
+            next_x, next_y = (1 - x % 1 if dx > 0 else x % 1) * per_x, (1 - y % 1 if dy > 0 else y % 1) * per_y
+            step_x, step_y = (1 if dx > 0 else -1), (stride if dy > 0 else -stride)
+            cell, ground_cm, pixel = int(y) * stride + int(x), 0, len(image) - 1
+            while True:
+                depth = min(next_x, next_y)
+                if next_x < next_y:
+                    cell, next_x = cell + step_x, next_x + per_x
+                else:
+                    cell, next_y = cell + step_y, next_y + per_y
+                height_cm = heights[np.uint64(cell)]
+                if height_cm == ground_cm and depth < max_depth_m:
+                    continue
+                # From the bottom up: the pixels that land on the level ground crossed so far ...
+                depth, drop_m = min(depth, max_depth_m), ground_cm / 100 - eye_m
+                while pixel >= 0 and up_slopes[pixel] < 0 and up_slopes[pixel] * depth < drop_m:
+                    image[pixel] = drop_m * depth_per_drop[pixel]
+                    pixel -= 1
+                if depth == max_depth_m:
+                    break
+                # ... and those that hit the face that rises here.
+                rise_m = np.inf if height_cm == WALL_CM else height_cm / 100 - eye_m
+                while pixel >= 0 and up_slopes[pixel] * depth < rise_m:
+                    image[pixel] = min(depth, to_ceiling_m[pixel])
+                    pixel -= 1
+                if pixel < 0:
+                    break
+                ground_cm = height_cm
+            for above in range(pixel + 1):
+                if to_ceiling_m[above] < max_depth_m:
+                    image[above] = to_ceiling_m[above]

@@ -1,0 +1,1 @@
+"""Sensors to maps: projection, anticipation, registration, the growing grid and map files."""

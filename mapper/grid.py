@@ -1,0 +1,80 @@
+"""Allocentric grids that grow as the robots travel."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mapper import occupancy
+from mapper.errors import InputError
+from mapper.frames import join_windows
+from mapper.kernels import Ragged
+from mapper.occupancy import OccupancyMap
+
+# The layers. Observations and guesses are (occupied, explored) pairs of probabilities, scaled to 255. They are never
+# mixed, so that a guess cannot overrule what was seen.
+OBSERVED, ANTICIPATED, VISITED, BUMPED = 0, 2, 4, 5
+LAYERS = 6
+
+CHUNK_CELLS = 120  # grids grow by this much; it divides evenly into the planner's coarser cells
+MAX_CELLS = 150_000_000
+
+
+class Grids:
+    """A batch of grids, uint8 [layer, y, x], each in its robot's episode frame."""
+
+    def __init__(self, rows: int, cell_m: float, threshold: float = 0.6) -> None:
+        self.cell_m = cell_m
+        #: A layer's value counts as true from this level on.
+        self.level = round(255 * threshold)
+        self.layers = Ragged(rows, np.zeros((LAYERS, 0, 0), np.uint8))
+        #: The window that each grid holds, and the part of it that has been written to.
+        self.extents = np.zeros((rows, 4), np.int64)
+        self.written = np.zeros((rows, 4), np.int64)
+
+    def clear(self, rows: np.ndarray) -> None:
+        for row in rows:
+            self.layers[row] = np.zeros((LAYERS, 0, 0), np.uint8)
+        self.extents[rows] = self.written[rows] = 0
+
+    def make_room(self, rows: np.ndarray, windows: np.ndarray) -> None:
+        """Grow the grids of `rows` to hold their `windows` [batch, 4]. No array index survives this call."""
+        fresh = rows[self.extents[rows, 0] == self.extents[rows, 2]]
+        self.written[fresh] = windows[fresh]
+        written = join_windows(self.written[rows], windows[rows])
+        for index in np.flatnonzero((join_windows(written, self.extents[rows]) != self.extents[rows]).any(axis=1)):
+            self._grow(rows[index], written[index])
+        self.written[rows] = written
+
+    def snapshot(self, row: int, window: np.ndarray | None = None) -> OccupancyMap:
+        """The map as it stands, all of it or the part in `window`. Touch overrules sight, and sight a guess."""
+        written = self.written[row]
+        window = written if window is None else np.clip(window, written[[0, 1, 0, 1]], written[[2, 3, 2, 3]])
+        x0, y0, x1, y1 = window - self.extents[row, [0, 1, 0, 1]]
+        true = self.layers[row][:, y0:y1, x0:x1] >= self.level
+        cells = true[ANTICIPATED + 1] * (true[ANTICIPATED] + np.uint8(occupancy.GUESSED_FREE))
+        np.copyto(cells, true[OBSERVED] + np.uint8(occupancy.FREE), where=true[OBSERVED + 1])
+        cells[true[VISITED]] = occupancy.FREE
+        cells[true[BUMPED]] = occupancy.OCCUPIED
+        return OccupancyMap(cells, self.cell_m, np.array([*window[:2] * self.cell_m, 0.0]))
+
+    def _grow(self, row: int, window: np.ndarray) -> None:
+        spare = CHUNK_CELLS // 4
+        extent = np.concatenate([(window[:2] - spare) // CHUNK_CELLS, -(-(window[2:] + spare) // CHUNK_CELLS)])
+        extent *= CHUNK_CELLS
+        width, height = (extent[2:] - extent[:2]).astype(float)
+        if width * height > MAX_CELLS:
+            raise InputError(
+                f"The poses span {width * self.cell_m:,.0f} × {height * self.cell_m:,.0f} m, more than the "
+                f"{MAX_CELLS:,} cells that a map may have. Are they in metres?"
+            )
+        self.layers[row] = regrown(self.layers[row], self.extents[row], extent)
+        self.extents[row] = extent
+
+
+def regrown(array: np.ndarray, old_extent: np.ndarray, new_extent: np.ndarray) -> np.ndarray:
+    """An array [..., y, x] over one window, copied into zeros over a window that holds it."""
+    grown = np.zeros((*array.shape[:-2], new_extent[3] - new_extent[1], new_extent[2] - new_extent[0]), array.dtype)
+    if array.size:
+        x0, y0, x1, y1 = old_extent - new_extent[[0, 1, 0, 1]]
+        grown[..., y0:y1, x0:x1] = array
+    return grown

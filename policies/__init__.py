@@ -1,0 +1,1 @@
+"""Maps to goals to actions: global policies, the planner and local policies."""
