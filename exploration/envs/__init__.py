@@ -1,0 +1,1 @@
+"""Tasks, and the backends that they run on."""

@@ -1,0 +1,76 @@
+"""What environments and backends promise, and the records that they hand on."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from exploration.envs.episodes import Episode
+from exploration.sim.layout import Layout
+
+
+@dataclass(frozen=True)
+class Truth:
+    """What the agent must not see. Poses are in the frame of the layout's grid; `starts` are the episodes' first."""
+
+    episodes: Mapping[int, Episode]
+    layouts: Mapping[int, Layout]
+    starts: np.ndarray
+    poses: np.ndarray
+    collided: np.ndarray
+
+
+@dataclass(frozen=True)
+class EpisodeResult:
+    """The task's metrics, and the coverage at every step from 0 to the budget. NaN means "never"."""
+
+    metrics: dict[str, float]
+    coverage: np.ndarray
+
+
+@dataclass(frozen=True)
+class Step:
+    """A row whose episode ends starts its next one within the same step.
+
+    The `final_` fields show every row as its action left it; `observation` and `truth` differ from them only in rows
+    that were reset. `rows` are those that have an episode to go on with, and `results` has one entry per ended row.
+    """
+
+    rows: np.ndarray
+    observation: Mapping[str, np.ndarray]
+    truth: Truth
+    reward: np.ndarray
+    terminated: np.ndarray
+    truncated: np.ndarray
+    final_observation: Mapping[str, np.ndarray]
+    final_truth: Truth
+    results: Mapping[int, EpisodeResult]
+
+    @property
+    def ended(self) -> np.ndarray:
+        return self.terminated | self.truncated
+
+
+class Environments(Protocol):
+    def reset(self) -> Step: ...
+
+    def send(self, actions: np.ndarray) -> None: ...
+
+    def receive(self) -> Step: ...
+
+
+class Backend(Protocol):
+    """A batch of simulators. Nothing that one hands out is changed afterwards."""
+
+    @property
+    def truth(self) -> Truth: ...
+
+    def begin(self, episodes: Mapping[int, Episode]) -> None:
+        """Put these rows at the start of these episodes."""
+
+    def move(self, actions: np.ndarray, rows: np.ndarray) -> None: ...
+
+    def observe(self, rows: np.ndarray) -> dict[str, np.ndarray]: ...

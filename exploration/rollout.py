@@ -1,0 +1,69 @@
+"""The one loop in which an agent meets its environments, for training and evaluation alike."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from exploration.agent import Agent, AgentState, Decision
+from exploration.envs.records import Environments, Step, Truth
+from exploration.stopwatch import Stopwatch
+from mapper.mapping import MapUpdate
+
+
+@dataclass(frozen=True)
+class Transition:
+    """One step of `rows`. `truth` is from before it. `update` and `state` include its final observation."""
+
+    rows: np.ndarray
+    truth: Truth
+    decision: Decision
+    step: Step
+    update: MapUpdate
+    state: AgentState
+
+
+class Observer(Protocol):
+    #: The stage that its time counts towards.
+    name: str
+
+    def observe(self, transition: Transition) -> None: ...
+
+
+class Rollout:
+    def __init__(self, agent: Agent, envs: Environments, observers: Sequence[Observer], watch: Stopwatch) -> None:
+        self._agent, self._envs, self._observers, self._watch = agent, envs, observers, watch
+        self._step = envs.reset()
+        self._state = agent.new_state(len(self._step.reward))
+        self._begin(self._step.rows)
+
+    @property
+    def running(self) -> bool:
+        """False once the environments have run out of episodes."""
+        return len(self._step.rows) > 0
+
+    def advance(self) -> int:
+        """Move every robot once. Returns how many there were."""
+        before, rows, watch = self._step, self._step.rows, self._watch
+        decision = self._agent.decide(self._state, before.observation, rows, watch)
+        self._envs.send(decision.actions)
+        with watch("environment"):
+            step = self._step = self._envs.receive()
+        with watch("mapper"):
+            update = self._agent.perceive(self._state, step.final_observation, rows)
+        transition = Transition(rows, before.truth, decision, step, update, self._state)
+        for observer in self._observers:
+            with watch(f"{observer.name}_record"):
+                observer.observe(transition)
+        if step.results:
+            with watch("mapper"):
+                self._begin(step.rows[step.ended[step.rows]])
+        return len(rows)
+
+    def _begin(self, rows: np.ndarray) -> None:
+        if len(rows):
+            self._agent.reset(self._state, rows, [self._step.truth.episodes[row].rng("agent") for row in rows])
+            self._agent.perceive(self._state, self._step.observation, rows)

@@ -1,0 +1,48 @@
+"""Global policies: maps to goals."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from policies.actor_critic import ActorCritic, Choice
+from policies.terrain import Terrain
+
+
+@dataclass(frozen=True)
+class GlobalSituation:
+    """What a global policy may use, for the whole batch. `mapped_m` is (x0, y0, x1, y1) around all that is mapped."""
+
+    terrain: Terrain
+    poses: np.ndarray
+    mapped_m: np.ndarray
+    rngs: Sequence[np.random.Generator]
+    sample: bool
+
+
+@dataclass(frozen=True)
+class Goals:
+    """A goal (episode frame) for each of `rows`. All other fields take one value, or one per goal.
+
+    A goal stands for `max_steps`, or until it is reached if that is no sooner than `min_steps`. On arrival the robot
+    turns towards `look_yaws`, unless that is NaN. `nothing_left` ends the episode.
+    """
+
+    rows: np.ndarray
+    points: np.ndarray
+    max_steps: np.ndarray | int
+    min_steps: np.ndarray | int = 1
+    look_yaws: np.ndarray | float = np.nan
+    through_unknown: np.ndarray | bool = True
+    nothing_left: np.ndarray | bool = False
+    choice: Choice | None = None
+
+
+class GlobalPolicy(Protocol):
+    @property
+    def network(self) -> ActorCritic | None: ...
+
+    def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals: ...

@@ -1,0 +1,105 @@
+"""Local policies: waypoints to actions."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+import torch
+from einops import rearrange
+from torch import Tensor, nn
+
+from policies.actor_critic import ActorCritic, ArraySpec, Choice, Prediction
+from policies.planner import Waypoints
+from policies.robot import FORWARD, LEFT, RIGHT, Robot
+
+# Turning costs a step each time, so the follower lets the bearing drift to almost a full turn. Anything over a half
+# rules out turning back and forth.
+_TOLERANCE_TURNS = 0.9
+MOVES = np.array([FORWARD, LEFT, RIGHT])
+
+
+@dataclass(frozen=True)
+class LocalSituation:
+    """What a local policy may use, for the whole batch. `steps` counts from the episode's start."""
+
+    depth_m: np.ndarray
+    waypoints: Waypoints
+    steps: np.ndarray
+    memory: np.ndarray
+    rngs: Sequence[np.random.Generator] | None
+
+
+class LocalPolicy(Protocol):
+    @property
+    def network(self) -> ActorCritic | None: ...
+
+    def act(self, situation: LocalSituation, rows: np.ndarray) -> tuple[np.ndarray, Choice | None]:
+        """An action for each of `rows`, and the network's part in it."""
+        ...
+
+
+@dataclass(frozen=True)
+class Follower:
+    """Turns until it faces the waypoint, then drives."""
+
+    robot: Robot
+    network: None = None
+
+    def act(self, situation: LocalSituation, rows: np.ndarray) -> tuple[np.ndarray, None]:
+        return self.towards(situation.waypoints.bearing[rows]), None
+
+    def towards(self, bearings: np.ndarray) -> np.ndarray:
+        facing = np.abs(bearings) <= _TOLERANCE_TURNS * self.robot.turn_rad
+        return np.where(facing, FORWARD, np.where(bearings > 0, LEFT, RIGHT))
+
+
+class LocalNetwork(ActorCritic):
+    """A small CNN over the image, joined with the waypoint and the time, into a GRU."""
+
+    def __init__(self, image_size: int = 32, hidden: int = 64) -> None:
+        super().__init__()
+        self.memory_size = hidden
+        self.input_spec = {
+            "image": ArraySpec((image_size, image_size), np.uint8),
+            "task": ArraySpec((3,), np.float32),  # range in metres, bearing, steps
+        }
+        self.image = nn.Sequential(
+            *(nn.Conv2d(1, 16, 4, 4), nn.ReLU(), nn.Conv2d(16, 16, 3, 2, 1), nn.ReLU(), nn.Flatten()),
+            *(nn.Linear(16 * ((image_size // 4 + 1) // 2) ** 2, hidden), nn.ReLU()),
+        )
+        self.task = nn.Sequential(nn.Linear(7, hidden), nn.ReLU())
+        self.gru = nn.GRUCell(2 * hidden, hidden)
+        self.actor, self.critic = nn.Linear(2 * hidden, len(MOVES)), nn.Linear(2 * hidden, 1)
+        self.actor.weight.data *= 0.01
+
+    def forward(self, inputs: Mapping[str, Tensor], memory: Tensor, starts: Tensor) -> Prediction:
+        image = self.image(rearrange(inputs["image"], "time batch y x -> (time batch) 1 y x") / 128)
+        range_m, bearing, steps = inputs["task"].unbind(-1)
+        # The bearing comes at several scales, since a few degrees decide between turning and driving.
+        angles = [bearing.sin(), bearing.cos(), (2 * bearing).tanh(), (6 * bearing).tanh(), (36 * bearing**2).tanh()]
+        task = self.task(torch.stack([range_m, steps.log1p() / 7, *angles], dim=-1))
+        features = torch.cat([rearrange(image, "(time batch) f -> time batch f", time=len(task)), task], dim=-1)
+        memories = []
+        for step_features, step_starts in zip(features, starts):
+            memory = self.gru(step_features, memory * ~step_starts[:, None])
+            memories.append(memory)
+        summary = torch.cat([torch.stack(memories), task], dim=-1)
+        return Prediction(self.actor(summary), self.critic(summary)[..., 0], memory)
+
+
+@dataclass(frozen=True)
+class LearnedLocalPolicy:
+    network: LocalNetwork
+
+    def act(self, situation: LocalSituation, rows: np.ndarray) -> tuple[np.ndarray, Choice]:
+        size = self.network.input_spec["image"].shape[0]
+        y, x = (((np.arange(size) + 0.5) * pixels / size).astype(int) for pixels in situation.depth_m.shape[1:])
+        depth_m = situation.depth_m[rows[:, None, None], y[:, None], x]
+        nearness = 255 / (1 + np.where(depth_m > 0, depth_m, np.inf))
+        task = np.column_stack([situation.waypoints.range_m, situation.waypoints.bearing, situation.steps])
+        inputs = {"image": nearness.astype(np.uint8), "task": task[rows].astype(np.float32)}
+        choice = self.network.choose(rows, inputs, situation.memory[rows], situation.rngs)
+        return MOVES[choice.actions], choice

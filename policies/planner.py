@@ -1,0 +1,161 @@
+"""Goals to waypoints, on the agent's own map."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mapper.frames import range_and_bearing, wrap
+from mapper.kernels import Ragged, kernel
+from policies.goals import Goals
+from policies.robot import Robot
+from policies.search import path_towards, search
+from policies.terrain import BLOCKED, OPEN_COST, PENALTY, SQUEEZE, Terrain
+
+_AIM_CELLS = 50  # how far along the path a straight line is looked for
+_MAX_UNKNOWN_DETOUR_M = 12.0  # without a limit, a goal inside a pillar would flood all that is unknown
+_LOOK_M = 0.5
+
+
+@dataclass(frozen=True)
+class Waypoints:
+    """Where each robot should go next: as a point (episode frame), and as seen from the robot."""
+
+    points: np.ndarray
+    range_m: np.ndarray
+    bearing: np.ndarray
+
+    @classmethod
+    def seen_from(cls, poses: np.ndarray, points: np.ndarray) -> Waypoints:
+        return cls(points, *range_and_bearing(poses, points))
+
+
+class Plans:
+    """Each robot's goal and its path there, in metres (episode frame)."""
+
+    def __init__(self, rows: int) -> None:
+        self.goals, self.ends = np.zeros((rows, 2)), np.zeros((rows, 2))
+        self.look_yaws = np.full(rows, np.nan)
+        self.through_unknown = np.zeros(rows, bool)
+        #: True where everything that the robot can reach is mapped.
+        self.enclosed = np.zeros(rows, bool)
+        self.paths = Ragged(rows, np.zeros((0, 2)))
+        #: The path's point that the robot heads for, and the worst penalty that the path was planned with.
+        self.aims, self.worst_penalties = np.zeros(rows, np.int64), np.zeros(rows, np.int64)
+
+
+@dataclass(frozen=True)
+class Planner:
+    """Searches when the goal changes or the path is blocked. In between, it pulls the path straight."""
+
+    robot: Robot
+    clearance_m: float = 0.11
+    waypoint_m: float = 1.25
+
+    def new_terrain(self, rows: int, map_cell_m: float) -> Terrain:
+        return Terrain(rows, map_cell_m, self.robot.radius_m, self.clearance_m)
+
+    def set_goals(self, plans: Plans, terrain: Terrain, poses: np.ndarray, goals: Goals) -> None:
+        plans.goals[goals.rows], plans.look_yaws[goals.rows] = goals.points, goals.look_yaws
+        plans.through_unknown[goals.rows] = goals.through_unknown
+        for row in goals.rows:
+            self._plan(plans, terrain, poses[row], row)
+
+    def finished(self, plans: Plans, poses: np.ndarray) -> np.ndarray:
+        """Who is as near to the goal as the map allows, and has turned to look if asked to."""
+        still_turning = np.abs(wrap(plans.look_yaws - poses[:, 2])) > self.robot.turn_rad * 1.001
+        return self._arrived(plans, poses) & ~still_turning
+
+    def waypoints(self, plans: Plans, terrain: Terrain, poses: np.ndarray, rows: np.ndarray) -> Waypoints:
+        """A point that each robot can drive straight to; for one that has arrived, a point to turn towards."""
+        points = poses[:, :2].copy()
+        blocked = rows[self._aim(plans, terrain, poses, rows, points)]
+        if len(blocked):
+            for row in blocked:
+                self._plan(plans, terrain, poses[row], row)
+            self._aim(plans, terrain, poses, blocked, points)
+        arrived = rows[self._arrived(plans, poses)[rows]]
+        if len(arrived):
+            yaws = np.where(np.isnan(plans.look_yaws), poses[:, 2] + np.pi / 2, plans.look_yaws)[arrived]
+            points[arrived] = poses[arrived, :2] + _LOOK_M * np.column_stack([np.cos(yaws), np.sin(yaws)])
+        return Waypoints.seen_from(poses, points)
+
+    def _arrived(self, plans: Plans, poses: np.ndarray) -> np.ndarray:
+        offsets = plans.ends - poses[:, :2]
+        return np.hypot(offsets[:, 0], offsets[:, 1]) < self.robot.forward_m
+
+    def _plan(self, plans: Plans, terrain: Terrain, pose: np.ndarray, row: int) -> None:
+        goal, layers = terrain.index_of(row, plans.goals[row]), terrain.layers[row]
+        unknown_limit_m = np.hypot(*(plans.goals[row] - pose[:2])) * 1.1 + _MAX_UNKNOWN_DETOUR_M
+        start = terrain.index_of(row, pose)
+        tree = search(terrain, row, start, goal, unknown_limit_m=unknown_limit_m * plans.through_unknown[row])
+        path = path_towards(tree, goal, layers.shape[2])
+        plans.paths[row] = terrain.centres_of(row, path)
+        plans.ends[row], plans.aims[row] = plans.paths[row][-1], 0
+        plans.worst_penalties[row] = layers[PENALTY].take(path[1:]).max(initial=0)
+        plans.enclosed[row] = tree.cells[-1] != goal and not tree.touched_unknown
+
+    def _aim(
+        self, plans: Plans, terrain: Terrain, poses: np.ndarray, rows: np.ndarray, points: np.ndarray
+    ) -> np.ndarray:
+        distances_m = (terrain.cell_m, 0.8 * self.robot.forward_m, float(self.waypoint_m))
+        path = (plans.paths.packed, plans.aims, plans.worst_penalties)
+        return _aim(rows, terrain.layers.packed, terrain.extents, *path, poses, distances_m, points)
+
+
+@kernel
+def _aim(
+    rows: np.ndarray,
+    terrains: Sequence[np.ndarray],
+    extents: np.ndarray,
+    paths: Sequence[np.ndarray],
+    aims: np.ndarray,
+    worst_penalties: np.ndarray,
+    poses: np.ndarray,
+    distances_m: tuple[float, float, float],
+    points: np.ndarray,
+) -> np.ndarray:
+    """Move each aim on to the furthest point that a straight line reaches as cheaply as the path does.
+
+    Writes the waypoints into `points`, and returns which of `rows` have their way blocked.
+    """
+    cell_m, nearest_m, furthest_m = distances_m
+    blocked = np.zeros(len(rows), np.bool_)
+    for position, row in enumerate(rows):
+        penalty, path, aim = terrains[row][PENALTY], paths[row], aims[row]
+        while aim < len(path) - 1 and np.hypot(path[aim, 0] - poses[row, 0], path[aim, 1] - poses[row, 1]) < nearest_m:
+            aim += 1
+        left, bottom = extents[row, 0], extents[row, 1]
+        x, y = poses[row, 0] / cell_m - left, poses[row, 1] / cell_m - bottom
+        last_x, last_y = path[aim, 0] / cell_m - left, path[aim, 1] / cell_m - bottom
+        cost, worst = _line_cost(penalty, x, y, last_x, last_y)
+        worst_ahead = 0
+        for index in range(aim + 1, min(aim + _AIM_CELLS, len(path))):
+            next_x, next_y = path[index, 0] / cell_m - left, path[index, 1] / cell_m - bottom
+            here = penalty[int(next_y), int(next_x)]
+            cost += np.hypot(next_x - last_x, next_y - last_y) * (OPEN_COST + here)
+            last_x, last_y, worst_ahead = next_x, next_y, max(worst_ahead, here)
+            if np.hypot(next_x - x, next_y - y) < _AIM_CELLS:
+                straight, worst_straight = _line_cost(penalty, x, y, next_x, next_y)
+                if straight <= cost + 0.5 and worst_straight < BLOCKED:
+                    aim, cost, worst, worst_ahead = index, straight, worst_straight, 0
+        aims[row] = aim
+        blocked[position] = max(worst, worst_ahead) > max(worst_penalties[row], SQUEEZE - 1)
+        dx, dy = path[aim, 0] - poses[row, 0], path[aim, 1] - poses[row, 1]
+        share = furthest_m / max(np.hypot(dx, dy), furthest_m)
+        points[row, 0], points[row, 1] = poses[row, 0] + share * dx, poses[row, 1] + share * dy
+    return blocked
+
+
+@kernel
+def _line_cost(penalty: np.ndarray, x: float, y: float, to_x: float, to_y: float) -> tuple[float, int]:
+    """The cost of a straight line, and its worst penalty. Its first cell is left out: the robot is already there."""
+    length = np.hypot(to_x - x, to_y - y)
+    samples = int(1.5 * length) + 1
+    total, worst = 0, 0
+    for sample in range(min(2, samples), samples + 1):
+        here = penalty[np.uint32(y + (to_y - y) * sample / samples), np.uint32(x + (to_x - x) * sample / samples)]
+        total, worst = total + here, max(worst, here)
+    return length * (OPEN_COST + total / samples), worst
