@@ -11,6 +11,7 @@ from torch import nn
 
 from exploration.stopwatch import Stopwatch
 from mapper.errors import InputError
+from mapper.frames import window_corners
 from mapper.mapping import Mapper, MapState, MapUpdate
 from mapper.occupancy import OccupancyMap
 from policies.actor_critic import Choice
@@ -117,7 +118,7 @@ class Agent:
         return Decision(first, poses, goals, waypoints, choice, actions)
 
     def global_situation(self, state: AgentState) -> GlobalSituation:
-        mapped_m = state.maps.grids.written * state.maps.grids.cell_m
+        mapped_m = window_corners(state.maps.grids.written, state.maps.grids.cell_m)
         return GlobalSituation(state.terrain, state.maps.poses, mapped_m, state.rngs, self.sample_actions)
 
     def local_situation(self, state: AgentState, observation: Observation, waypoints: Waypoints) -> LocalSituation:

@@ -63,8 +63,8 @@ def window_around(points: np.ndarray, cell_m: float) -> np.ndarray:
 
 
 def window_corners(window: np.ndarray, cell_m: float) -> np.ndarray:
-    """The four corners [4, (x, y)] of one window, in metres."""
-    return window[[[0, 1], [2, 1], [2, 3], [0, 3]]] * cell_m
+    """The four corners [..., 4, (x, y)] of a window, in metres."""
+    return window[..., [[0, 1], [2, 1], [2, 3], [0, 3]]] * cell_m
 
 
 def join_windows(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -45,10 +45,9 @@ class Grids:
             self._grow(rows[index], written[index])
         self.written[rows] = written
 
-    def snapshot(self, row: int, window: np.ndarray | None = None) -> OccupancyMap:
-        """The map as it stands, all of it or the part in `window`. Touch overrules sight, and sight a guess."""
-        written = self.written[row]
-        window = written if window is None else np.clip(window, written[[0, 1, 0, 1]], written[[2, 3, 2, 3]])
+    def snapshot(self, row: int) -> OccupancyMap:
+        """The map as it stands. Touch overrules sight, and sight a guess."""
+        window = self.written[row]
         x0, y0, x1, y1 = window - self.extents[row, [0, 1, 0, 1]]
         true = self.layers[row][:, y0:y1, x0:x1] >= self.level
         cells = true[ANTICIPATED + 1] * (true[ANTICIPATED] + np.uint8(occupancy.GUESSED_FREE))

@@ -8,6 +8,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from mapper.errors import InputError
 from mapper.frames import compose, ego_cell_centres, from_frame, into_frame
 from mapper.ros_map import write_ros_map
 
@@ -38,6 +39,12 @@ class OccupancyMap:
         """The same cells, given that this map's frame has the pose `frame` in another."""
         return OccupancyMap(self.cells, self.cell_m, compose(frame, self.origin))
 
+    def trimmed(self) -> OccupancyMap:
+        """The same map, with a single cell of the unknown left around it."""
+        x, y, width, height = cv2.boundingRect(self.cells)
+        origin = compose(self.origin, np.array([x - 1, y - 1, 0]) * self.cell_m)
+        return OccupancyMap(np.pad(self.cells[y : y + height, x : x + width], 1), self.cell_m, origin)
+
     def resampled(self, window: np.ndarray, cell_m: float) -> OccupancyMap:
         """This map on a window of its frame's lattice: each cell takes the class found at its centre."""
         first_centres = (window[:2] + np.array([[0, 0], [1, 0], [0, 1]]) + 0.5) * cell_m
@@ -51,6 +58,8 @@ class OccupancyMap:
 
     def save(self, path: str | Path) -> None:
         """Write a ROS map: this YAML file, and a PGM image beside it."""
+        if not self.cells.size:
+            raise InputError(f"{path}: there is no map to save yet. It begins with the first observation.")
         claims = self.claims
         write_ros_map(Path(path), claims == FREE, claims == OCCUPIED, self.cell_m, self.origin)
 
@@ -58,5 +67,7 @@ class OccupancyMap:
         """Sample a regular grid, given the centres of its first cell, the next column's and the next row's."""
         first, next_column, next_row = into_frame(self.origin, first_centres) / self.cell_m - 0.5
         matrix = np.column_stack([next_column - first, next_row - first, first])
+        if not self.cells.size:
+            return np.zeros((height, width), np.uint8)
         flags = cv2.INTER_NEAREST | cv2.WARP_INVERSE_MAP
         return cv2.warpAffine(self.cells, matrix, (int(width), int(height)), flags=flags)

@@ -53,6 +53,7 @@ class Planner:
     robot: Robot
     clearance_m: float = 0.11
     waypoint_m: float = 1.25
+    search_limit_m: float = np.inf
 
     def new_terrain(self, rows: int, map_cell_m: float) -> Terrain:
         return Terrain(rows, map_cell_m, self.robot.radius_m, self.clearance_m)
@@ -90,12 +91,12 @@ class Planner:
         goal, layers = terrain.index_of(row, plans.goals[row]), terrain.layers[row]
         unknown_limit_m = np.hypot(*(plans.goals[row] - pose[:2])) * 1.1 + _MAX_UNKNOWN_DETOUR_M
         start = terrain.index_of(row, pose)
-        tree = search(terrain, row, start, goal, unknown_limit_m=unknown_limit_m * plans.through_unknown[row])
+        tree = search(terrain, row, start, goal, self.search_limit_m, unknown_limit_m * plans.through_unknown[row])
         path = path_towards(tree, goal, layers.shape[2])
         plans.paths[row] = terrain.centres_of(row, path)
         plans.ends[row], plans.aims[row] = plans.paths[row][-1], 0
         plans.worst_penalties[row] = layers[PENALTY].take(path[1:]).max(initial=0)
-        plans.enclosed[row] = tree.cells[-1] != goal and not tree.touched_unknown
+        plans.enclosed[row] = tree.cells[-1] != goal and tree.complete and not tree.touched_unknown
 
     def _aim(
         self, plans: Plans, terrain: Terrain, poses: np.ndarray, rows: np.ndarray, points: np.ndarray
@@ -103,6 +104,21 @@ class Planner:
         distances_m = (terrain.cell_m, 0.8 * self.robot.forward_m, float(self.waypoint_m))
         path = (plans.paths.packed, plans.aims, plans.worst_penalties)
         return _aim(rows, terrain.layers.packed, terrain.extents, *path, poses, distances_m, points)
+
+
+def straight_and_clear(terrain: Terrain, poses: np.ndarray, points: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """For `rows`, whether the robot fits along the straight line to its point."""
+    ends = np.stack([poses[:, :2], points], axis=1) / terrain.cell_m - terrain.extents[:, None, :2]
+    return _worst_on_lines(rows, terrain.layers.packed, ends) < SQUEEZE
+
+
+@kernel
+def _worst_on_lines(rows: np.ndarray, terrains: Sequence[np.ndarray], ends: np.ndarray) -> np.ndarray:
+    worst = np.empty(len(rows), np.int64)
+    for position, row in enumerate(rows):
+        start, end = ends[row, 0], ends[row, 1]
+        worst[position] = _line_cost(terrains[row][PENALTY], start[0], start[1], end[0], end[1])[1]
+    return worst
 
 
 @kernel
@@ -152,6 +168,9 @@ def _aim(
 @kernel
 def _line_cost(penalty: np.ndarray, x: float, y: float, to_x: float, to_y: float) -> tuple[float, int]:
     """The cost of a straight line, and its worst penalty. Its first cell is left out: the robot is already there."""
+    height, width = penalty.shape
+    if not (min(x, to_x) >= 0 and max(x, to_x) < width and min(y, to_y) >= 0 and max(y, to_y) < height):
+        return np.inf, BLOCKED
     length = np.hypot(to_x - x, to_y - y)
     samples = int(1.5 * length) + 1
     total, worst = 0, 0

@@ -14,9 +14,10 @@ import numpy as np
 
 from exploration.sim.generator import SPLITS, generate
 from exploration.sim.layout import Layout, find_layout
+from exploration.sim.scene import CELL_M, Scene
 from exploration.sim.scene_files import find_scene_files, scene_from_ros_map
 from mapper.errors import InputError
-from mapper.ros_map import read_ros_map
+from mapper.ros_map import RosMap, read_ros_map
 
 _GENERATED = re.compile(rf"generated:({'|'.join(SPLITS)})(?::([1-9]\d{{0,4}})|/(\d{{1,9}}))?")
 _GENERATED_COUNTS = {"train": 20_000, "val": 16, "test": 16}
@@ -29,12 +30,18 @@ class SceneSource:
     name: str
     path: str
 
-    def load(self, robot_radius_m: float) -> Layout:
+    def read(self, resolution_m: float | None = None) -> tuple[Scene, RosMap]:
+        """The scene, and its free space before any resampling. `resolution_m` replaces a file's own."""
         if generated := _GENERATED.fullmatch(self.path):
+            if resolution_m is not None:
+                raise InputError(f"{self.path}: a generated building has no resolution to set.")
             scene = generate(generated[1], int(generated[3]))
-        else:
-            scene = scene_from_ros_map(read_ros_map(Path(self.path)), Path(self.path))
-        layout = find_layout(scene, robot_radius_m)
+            return scene, RosMap(scene.height_cm == 0, CELL_M, scene.origin)
+        ros_map = read_ros_map(Path(self.path), resolution_m)
+        return scene_from_ros_map(ros_map, Path(self.path)), ros_map
+
+    def load(self, robot_radius_m: float) -> Layout:
+        layout = find_layout(self.read()[0], robot_radius_m)
         if not layout.explorable_cells:
             raise InputError(f"{self.path}: a robot of radius {robot_radius_m} m fits nowhere in this scene.")
         return layout

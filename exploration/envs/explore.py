@@ -91,7 +91,9 @@ class ExploreTask:
             "return": self._returns[row],
             "steps": self._steps[row],
         }
-        return EpisodeResult({name: float(value) for name, value in metrics.items()}, coverage)
+        return EpisodeResult(
+            {name: float(value) for name, value in metrics.items()}, coverage, self._coverage.seen(row)
+        )
 
 
 def _first_step(reached: np.ndarray) -> float:

@@ -25,10 +25,11 @@ class Truth:
 
 @dataclass(frozen=True)
 class EpisodeResult:
-    """The task's metrics, and the coverage at every step from 0 to the budget. NaN means "never"."""
+    """The task's metrics (NaN means "never"), the coverage at steps 0 to the budget, and the cells seen."""
 
     metrics: dict[str, float]
     coverage: np.ndarray
+    seen: np.ndarray
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from policies.terrain import Terrain
 
 @dataclass(frozen=True)
 class GlobalSituation:
-    """What a global policy may use, for the whole batch. `mapped_m` is (x0, y0, x1, y1) around all that is mapped."""
+    """What a global policy may use, for the whole batch. `mapped_m` holds the four corners of all that is mapped."""
 
     terrain: Terrain
     poses: np.ndarray

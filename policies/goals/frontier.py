@@ -95,9 +95,7 @@ class FrontierGoals:
         limit_m, stride = _FIRST_SEARCH_M, tuning.stride
         while True:
             tree = search(terrain, row, start, limit_m=limit_m)
-            node, worth, yaw, sweep = _best_node(
-                seen, hidden, bounds, rays, *tree[:3], pose[2], stride, costs, tuning
-            )
+            node, worth, yaw, sweep = _best_node(seen, hidden, bounds, rays, *tree[:3], pose[2], stride, costs, tuning)
             beyond = tuning.far_gain**tuning.gain_power / (limit_m / robot.forward_m + tuning.overhead_steps)
             if node >= 0 and (tree.complete or self._nearest or worth >= beyond):
                 break

@@ -94,7 +94,7 @@ class LearnedGoals:
     def views(self, situation: GlobalSituation, rows: np.ndarray) -> dict[str, np.ndarray]:
         """The network's inputs. Views are indexed [y, x] in the robot's frame, and hold shares of a cell's area."""
         terrain, poses = situation.terrain, situation.poses[rows]
-        corners = into_frame(poses[:, None], situation.mapped_m[rows][:, [[0, 1], [2, 1], [2, 3], [0, 3]]])
+        corners = into_frame(poses[:, None], situation.mapped_m[rows])
         whole_m = np.maximum(2 * np.abs(corners).max(axis=(1, 2)), 1.5 * self.crop_m)
         spans_m = np.column_stack([np.full(len(rows), self.crop_m), whole_m])
         views = np.zeros((len(rows), *self.network.input_spec["views"].shape), np.uint8)

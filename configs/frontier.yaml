@@ -1,0 +1,5 @@
+# The classical explorer: it goes where the most unknown area comes into view per step. Needs no weights.
+GLOBAL:
+  POLICY: frontier
+LOCAL:
+  POLICY: follower

@@ -1,0 +1,3 @@
+from exploration.cli import main
+
+raise SystemExit(main())

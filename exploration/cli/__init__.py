@@ -1,0 +1,89 @@
+"""The `explore` command. Commands import their work late, so that help and mistakes are answered at once."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import logging
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from exploration.cli import config, evaluate, scene, train, viz
+from mapper.errors import InputError, did_you_mean
+
+COMMANDS = {"train": train, "eval": evaluate, "viz": viz, "scene": scene, "config": config}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(f"{message}. See `{self.prog} --help`.")
+
+
+class _OnceEach(logging.Filter):
+    """A scene is read more than once, and need not repeat its warning."""
+
+    def __init__(self) -> None:
+        self._said: set[str] = set()
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        new = record.getMessage() not in self._said
+        if record.levelno >= logging.WARNING:
+            self._said.add(record.getMessage())
+        return new
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command. A user's mistake gives one message and status 2."""
+    handler = logging.StreamHandler()
+    handler.addFilter(_OnceEach())
+    loggers = [logging.getLogger(package) for package in ("exploration", "mapper")]
+    for logger in loggers:
+        logger.addHandler(handler)
+        logger.setLevel(logging.INFO)
+    try:
+        _run(sys.argv[1:] if argv is None else list(argv))
+    except InputError as error:
+        print(error, file=sys.stderr)
+        return 2
+    except OSError as error:
+        print(f"{error.filename}: {error.strerror}." if error.filename else error, file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    finally:
+        for logger in loggers:
+            logger.removeHandler(handler)
+    return 0
+
+
+def _run(words: list[str]) -> None:
+    if not words or words[0] in ("-h", "--help"):
+        lines = [f"  {name:8}{command.__doc__}" for name, command in COMMANDS.items()]
+        print("usage: explore COMMAND [--help] ...\n", *lines, sep="\n")
+        return
+    if words[0] not in COMMANDS:
+        raise InputError(
+            f"Unknown command {words[0]}; choose from {', '.join(COMMANDS)}.{did_you_mean(words[0], COMMANDS)}"
+        )
+    command = COMMANDS[words[0]]
+    parser = _Parser(prog=f"explore {words[0]}", description=command.__doc__, allow_abbrev=False)
+    command.add_arguments(parser)
+    if command in (train, evaluate, config):
+        parser.add_argument("overrides", nargs="*", default=[], metavar="KEY VALUE", help="config keys to override")
+        parser.add_argument(
+            "--import", dest="modules", action="append", metavar="MODULE", help="a module that registers your own parts"
+        )
+    arguments = parser.parse_intermixed_args(words[1:])
+    for module in getattr(arguments, "modules", None) or []:
+        _import(module)
+    command.run(arguments)
+
+
+def _import(module: str) -> None:
+    sys.path.insert(0, "")  # as under `python -m`; an installed command does not look in the working folder
+    try:
+        importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise InputError(f"--import {module}: {error}.") from None

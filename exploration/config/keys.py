@@ -1,0 +1,162 @@
+"""Every config key, with its default, its meaning and what it may be. docs/configuration.md is made from this table."""
+
+from __future__ import annotations
+
+from typing import Any, Callable, NamedTuple
+
+
+class Rule(NamedTuple):
+    wording: str
+    holds: Callable[[Any], bool]
+
+
+class Key(NamedTuple):
+    """The default's type is the key's type."""
+
+    default: Any
+    meaning: str
+    rule: Rule | None = None
+
+
+def _between(low: float, high: float) -> Rule:
+    return Rule(f"from {low:,} to {high:,}", lambda value: low <= value <= high)
+
+
+def _one_of(*names: str) -> Rule:
+    return Rule(" or ".join(names), names.__contains__)
+
+
+def _multiple_of(step: int, high: int) -> Rule:
+    return Rule(f"a multiple of {step} up to {high}", lambda value: 0 < value <= high and value % step == 0)
+
+
+_POSITIVE = Rule("above 0", lambda value: value > 0)
+_NOT_NEGATIVE = Rule("0 or more", lambda value: value >= 0)
+_SHARE = _between(0, 1)
+_BELOW_ONE = Rule("from 0 to below 1", lambda value: 0 <= value < 1)
+_FUSION = _one_of("max", "overwrite", "moving_average", "entropy_moving_average")
+_STEPS = _between(1, 1_000_000)
+_BAND = Rule("two heights, the lower first", lambda band: len(band) == 2 and 0 < band[0] < band[1])
+_BETAS = Rule("two numbers from 0 to below 1", lambda betas: len(betas) == 2 and all(map(_BELOW_ONE.holds, betas)))
+
+
+def _learner(period: int, rate: float, gradient_limit: float) -> dict[str, Any]:
+    return {
+        "FROZEN": Key(False, "Keep this part's weights as they are."),
+        "PERIOD": Key(period, "Rounds between updates.", _POSITIVE),
+        "ADAM": {
+            "LR": Key(rate, "Learning rate.", _POSITIVE),
+            "BETAS": Key([0.9, 0.999], "Decay of Adam's two averages.", _BETAS),
+            "EPS": Key(1e-5, "Adam's epsilon.", _POSITIVE),
+            "MAX_GRAD_NORM": Key(gradient_limit, "Gradients are scaled down to this norm.", _POSITIVE),
+        },
+    }
+
+
+def _ppo(gamma: float, gae_lambda: float, epochs: int, minibatches: int, entropy: float) -> dict[str, Key]:
+    return {
+        "GAMMA": Key(gamma, "Discount per environment step.", _SHARE),
+        "GAE_LAMBDA": Key(gae_lambda, "GAE's lambda, per decision.", _SHARE),
+        "CLIP": Key(0.2, "How far the probability ratio may leave 1.", _POSITIVE),
+        "EPOCHS": Key(epochs, "Passes over the store per update.", _POSITIVE),
+        "MINIBATCHES": Key(minibatches, "Minibatches per pass, at most.", _POSITIVE),
+        "ENTROPY_WEIGHT": Key(entropy, "Weight of the entropy bonus.", _NOT_NEGATIVE),
+        "VALUE_WEIGHT": Key(0.5, "Weight of the value loss.", _NOT_NEGATIVE),
+    }
+
+
+_TREE: dict[str, Any] = {
+    "SEED": Key(0, "Seeds the weights, the episodes and all sampling.", _between(0, 2**32 - 1)),
+    "DEVICE": Key("auto", "Where networks run: `auto` (CUDA if there is one), `cpu`, `cuda` or `cuda:N`."),
+    "THREADS": Key(0, "Threads for kernels and networks; 0 is one per core, up to 4.", _between(0, 1024)),
+    "ENV": {
+        "BACKEND": Key("embedded", "The simulator: `embedded`."),
+        "SCENES": Key(["generated:train"], "Scene files, folders and generated sets.", Rule("at least one", bool)),
+        "NUM_ENVS": Key(16, "Environments stepped together.", _between(1, 4096)),
+    },
+    "ROBOT": {
+        "RADIUS_M": Key(0.1, "Radius of the robot's disc.", _between(0.03, 1)),
+        "FORWARD_M": Key(0.25, "Length of a forward step.", _between(0.05, 1)),
+        "TURN_DEG": Key(10.0, "Angle of a turn.", _between(1, 90)),
+    },
+    "CAMERA": {
+        "WIDTH": Key(128, "Image width in pixels.", _between(8, 4096)),
+        "HEIGHT": Key(128, "Image height in pixels.", _between(8, 4096)),
+        "HFOV_DEG": Key(90.0, "Horizontal field of view.", _between(20, 160)),
+        "MOUNT_HEIGHT_M": Key(1.25, "Height above the floor.", _between(0.05, 2.3)),
+        "MAX_DEPTH_M": Key(10.0, "Nothing is measured from this depth on.", _between(0.5, 100)),
+    },
+    "METRICS": {
+        "FOV_DEG": Key(90.0, "Field of view within which a cell counts as seen.", _between(10, 170)),
+        "AHEAD_M": Key(3.25, "How far ahead a cell counts as seen.", _between(0.1, 100)),
+        "SIDE_M": Key(1.625, "How far to each side a cell counts as seen.", _between(0.1, 100)),
+        "EYE_HEIGHT_M": Key(1.25, "What is this tall hides the cells behind it.", _between(0.05, 2.5)),
+    },
+    "MAPPER": {
+        "CELL_SIZE_M": Key(0.05, "Side of a map cell.", _between(0.02, 0.2)),
+        "EGO_CELLS": Key(65, "Side of the egocentric map, in cells.", _between(17, 401)),
+        "OBSTACLE_BAND_M": Key([0.2, 1.5], "What stands between these heights is an obstacle.", _BAND),
+        "THRESHOLD": Key(0.6, "A cell is occupied, or explored, from this probability on.", _between(0.05, 0.95)),
+        "FUSION": Key("moving_average", "How observations are fused into the grid.", _FUSION),
+        "ANTICIPATION_FUSION": Key("entropy_moving_average", "How anticipations are fused into the grid.", _FUSION),
+        "MOMENTUM": Key(0.7, "Share of a cell that a moving average keeps.", _BELOW_ONE),
+        "MAX_ENTROPY": Key(0.6, "`entropy_moving_average` skips samples above this many nats.", _between(0, 0.7)),
+        "ANTICIPATOR": Key("none", "What guesses beyond the visible: `none` or `depth`."),
+        "WIDTH": Key(24, "Channels of the anticipator's finest level.", _between(1, 512)),
+        "OCCUPIED_WEIGHT": Key(2.0, "Weight of occupied cells in the anticipator's loss.", _POSITIVE),
+        "REPLAY_SIZE": Key(20_000, "Frames that the replay holds.", _POSITIVE),
+        "REPLAY_EVERY": Key(4, "Steps between the frames that are kept.", _POSITIVE),
+        "BATCH_SIZE": Key(32, "Frames per batch.", _between(1, 65_536)),
+        "BATCHES": Key(24, "Batches per update.", _POSITIVE),
+        **_learner(period=4, rate=1e-3, gradient_limit=1.0),
+    },
+    "PLANNER": {
+        "CLEARANCE_M": Key(0.11, "Room that paths keep between robot and walls, where they can.", _between(0, 1)),
+        "WAYPOINT_M": Key(1.25, "Greatest distance to a waypoint.", _between(0.3, 10)),
+    },
+    "GLOBAL": {
+        "POLICY": Key("learned", "What picks goals: `learned`, `frontier`, `nearest_frontier` or `random`."),
+        "GOAL_STEPS": Key(25, "Steps that a learned or random goal stands for, at most.", _STEPS),
+        "MIN_GOAL_STEPS": Key(5, "Steps that it stands for even if it is reached sooner.", _STEPS),
+        "CROP_M": Key(12.8, "Side of the view around the robot; random goals lie in the same square.", _POSITIVE),
+        "VIEW_CELLS": Key(32, "Side of each view, in cells.", _multiple_of(4, 256)),
+        "WIDTH": Key(16, "Channels of the network's finest level.", _between(2, 512)),
+        "REWARD": Key("area_seen", "The reward is the gain in this.", _one_of("area_seen", "map_accuracy")),
+        "REWARD_SCALE": Key(0.05, "Reward per m².", _POSITIVE),
+        **_learner(period=20, rate=1e-3, gradient_limit=0.5),
+        "PPO": _ppo(gamma=0.98, gae_lambda=0.7, epochs=4, minibatches=4, entropy=0.005),
+    },
+    "LOCAL": {
+        "POLICY": Key("learned", "What drives to waypoints: `learned` or `follower`."),
+        "IMAGE_SIZE": Key(32, "Side that the camera image is reduced to.", _multiple_of(4, 512)),
+        "HIDDEN": Key(64, "Size of the recurrent state.", _between(1, 4096)),
+        "TRAINING": Key("imitation", "How the network learns.", _one_of("imitation", "ppo")),
+        "SLACK_PENALTY": Key(0.01, "Under `ppo`, the cost of a step, in metres of progress.", _NOT_NEGATIVE),
+        "COLLISION_PENALTY": Key(0.05, "Under `ppo`, the cost of a collision, likewise.", _NOT_NEGATIVE),
+        **_learner(period=1, rate=2e-3, gradient_limit=0.5),
+        "PPO": _ppo(gamma=0.9, gae_lambda=0.9, epochs=1, minibatches=2, entropy=0.01),
+    },
+    "TRAIN": {
+        "TOTAL_STEPS": Key(1_000_000, "Environment steps to train for, rounded up to a whole round.", _NOT_NEGATIVE),
+        "EPISODE_STEPS": Key(500, "Step budget of a training episode.", _STEPS),
+        "ROUND_STEPS": Key(25, "Steps of each environment in a round.", _STEPS),
+        "LOG_PERIOD": Key(20, "Rounds that a logged window spans.", _POSITIVE),
+        "CHECKPOINT_PERIOD": Key(100, "Rounds between checkpoints.", _POSITIVE),
+        "INITIAL_WEIGHTS": Key("", "A run folder or checkpoint whose weights a new run starts from."),
+    },
+    "EVAL": {
+        "EPISODES": Key(4, "Episodes per scene.", _between(1, 100_000)),
+        "EPISODE_STEPS": Key(1000, "Step budget of an episode.", _STEPS),
+        "SAMPLE_ACTIONS": Key(True, "Networks sample their actions; if false, they take the likeliest."),
+    },
+}
+
+
+def _flattened(tree: dict[str, Any], prefix: str = "") -> dict[str, Key]:
+    keys: dict[str, Key] = {}
+    for name, entry in tree.items():
+        keys.update(_flattened(entry, f"{prefix}{name}.") if isinstance(entry, dict) else {prefix + name: entry})
+    return keys
+
+
+KEYS = _flattened(_TREE)

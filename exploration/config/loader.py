@@ -1,0 +1,130 @@
+"""Config files and command-line overrides to a checked, frozen yacs node."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import yaml
+from yacs.config import CfgNode
+
+from exploration.config.keys import KEYS
+from exploration.config.values import checked_value
+from mapper.errors import InputError, did_you_mean
+from mapper.yaml_files import parse_yaml, read_yaml_mapping
+
+MAX_BASE_DEPTH = 20
+_SECTIONS = {name[:end] for name in KEYS for end, letter in enumerate(name) if letter == "."}
+
+
+def shipped_configs() -> dict[str, Path]:
+    """By name. An installed package has them inside it, a checkout beside it."""
+    package = Path(__file__).parents[1]
+    folder = package / "_configs" if (package / "_configs").is_dir() else package.parent / "configs"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def load_config(name: str | Path, overrides: Sequence[object] = ()) -> CfgNode:
+    """The defaults, then the file's bases, then the file (or shipped config), then the KEY VALUE overrides."""
+    return _resolved(_read_with_bases(_find(str(name), Path()), ()), overrides)
+
+
+def config_from_text(text: str, source: str, overrides: Sequence[object] = ()) -> CfgNode:
+    """The reverse of `dump_config`."""
+    return _resolved(dict(_checked_entries(parse_yaml(text, source), source)), overrides)
+
+
+def dump_config(config: CfgNode) -> str:
+    return yaml.safe_dump(_nested(_flat(config)), sort_keys=False, allow_unicode=True)
+
+
+def config_differences(old: CfgNode, new: CfgNode) -> dict[str, tuple[Any, Any]]:
+    """The old and the new value of each key that differs."""
+    before, after = _flat(old), _flat(new)
+    return {name: (before[name], after[name]) for name in KEYS if before[name] != after[name]}
+
+
+def value_of(config: CfgNode, name: str) -> Any:
+    return reduce(getattr, name.split("."), config)
+
+
+def _flat(config: CfgNode) -> dict[str, Any]:
+    return {name: value_of(config, name) for name in KEYS}
+
+
+def _nested(values: Mapping[str, Any]) -> dict[str, Any]:
+    tree: dict[str, Any] = {}
+    for name, value in values.items():
+        *sections, last = name.split(".")
+        reduce(lambda node, section: node.setdefault(section, {}), sections, tree)[last] = copy.copy(value)
+    return tree
+
+
+def _resolved(values: dict[str, Any], overrides: Sequence[object]) -> CfgNode:
+    values = {name: values.get(name, key.default) for name, key in KEYS.items()}
+    for name, typed in _pairs(overrides):
+        values.update(_checked_entries({name: typed}, "command line"))
+    config = CfgNode(_nested(values))
+    config.freeze()
+    return config
+
+
+def _pairs(overrides: Sequence[object]) -> Iterator[tuple[str, object]]:
+    words = iter(overrides)
+    for word in words:
+        name, equals, joined = str(word).partition("=")
+        value = joined if equals else next(words, None)
+        if value is None:
+            raise InputError(f"command line: {name} has no value. Overrides are pairs: KEY VALUE.")
+        yield name, value
+
+
+def _find(name: str, folder: Path, source: str = "") -> Path:
+    path, shipped = folder / Path(name).expanduser(), shipped_configs()
+    if path.is_file():
+        return path
+    if name.removesuffix(".yaml") in shipped:
+        return shipped[name.removesuffix(".yaml")]
+    raise InputError(
+        f"{source}{name} is neither a config file nor a shipped config ({', '.join(shipped)})."
+        + did_you_mean(name, shipped)
+    )
+
+
+def _read_with_bases(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
+    if path.resolve() in children:
+        raise InputError(f"{path}: it is its own _BASE_, by way of {children[-1]}.")
+    if len(children) > MAX_BASE_DEPTH:
+        raise InputError(f"{path}: more than {MAX_BASE_DEPTH} levels of _BASE_.")
+    content, values = read_yaml_mapping(path), {}
+    for name in [name for name in content if name.upper() == "_BASE_"]:
+        base = content.pop(name)
+        if not isinstance(base, str):
+            raise InputError(f"{path}: _BASE_ must be the name of one config.")
+        values = _read_with_bases(_find(base, path.parent, f"{path}: _BASE_ "), (*children, path.resolve()))
+    own: dict[str, Any] = {}
+    for name, value in _checked_entries(content, str(path)):
+        if own.setdefault(name, value) != value:
+            raise InputError(f"{path}: {name} is given twice, as {own[name]} and as {value}.")
+    return {**values, **own}
+
+
+def _checked_entries(content: Mapping[str, Any], source: str, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for written, typed in content.items():
+        name = prefix + written.strip().upper()
+        if name in KEYS:
+            yield name, checked_value(name, typed, source)
+        elif name in _SECTIONS and isinstance(typed, dict):
+            yield from _checked_entries(typed, source, f"{name}.")
+        elif name in _SECTIONS:
+            if typed != "":  # a section whose lines are all commented out
+                example = next(key for key in KEYS if key.startswith(f"{name}."))
+                raise InputError(f"{source}: {name} is a section. Set one of its keys, such as {example}.")
+        else:
+            namesakes = [key for key in KEYS if key.endswith(f".{name}")]
+            hint = did_you_mean(name, [*KEYS, *sorted(_SECTIONS)])
+            hint = f" Did you mean {' or '.join(namesakes)}?" if namesakes else hint
+            raise InputError(f"{source}: unknown key {prefix}{written}.{hint}")

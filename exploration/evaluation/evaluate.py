@@ -1,0 +1,141 @@
+"""Running an agent over a set of episodes."""
+
+from __future__ import annotations
+
+import logging
+import shutil
+import time
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from yacs.config import CfgNode
+
+from exploration.agent import Agent
+from exploration.builders import build_environments, build_view, limit_threads
+from exploration.config import config_differences, config_from_text, dump_config
+from exploration.envs.episodes import Episode, check_scenes, evaluation_episodes, find_scenes
+from exploration.evaluation.files import EpisodeRecord, folder_names, read_results, write_episode, write_results
+from exploration.evaluation.map_metrics import agent_map, episode_metrics
+from exploration.evaluation.statistics import summarise
+from exploration.progress import Progress
+from exploration.rollout import Observer, Rollout, Transition
+from exploration.stopwatch import Stopwatch
+from mapper.errors import InputError
+from mapper.frames import compose
+
+logger = logging.getLogger(__name__)
+
+
+class Scorer:
+    """Collects each episode's metrics."""
+
+    name = "metrics"
+
+    def __init__(self) -> None:
+        self.metrics: dict[Episode, dict[str, float]] = {}
+
+    def observe(self, transition: Transition) -> None:
+        for row in transition.step.results:
+            self.metrics[transition.truth.episodes[row]] = episode_metrics(transition, row)
+
+
+class EpisodeWriter:
+    """Follows each robot, and writes its episode's folder when it ends."""
+
+    name = "files"
+
+    def __init__(self, folders: dict[Episode, Path], rows: int, max_steps: int) -> None:
+        self._folders = folders
+        self._poses = np.zeros((rows, max_steps + 1, 2, 3))
+        self._actions, self._collided = np.zeros((2, rows, max_steps + 1), np.int8)
+
+    def observe(self, transition: Transition) -> None:
+        rows, decision, truth = transition.rows, transition.decision, transition.step.final_truth
+        steps, first = transition.state.steps[rows], rows[decision.first[rows]]
+        self._poses[first, 0, 0], self._poses[first, 0, 1] = truth.starts[first], decision.poses[first]
+        self._poses[rows, steps, 0], self._poses[rows, steps, 1] = truth.poses[rows], transition.state.maps.poses[rows]
+        self._actions[rows, steps], self._collided[rows, steps] = decision.actions[rows], truth.collided[rows]
+        for row, result in transition.step.results.items():
+            end, layout = transition.state.steps[row] + 1, truth.layouts[row]
+            poses = self._poses[row, :end].copy()
+            poses[:, 1] = compose(truth.starts[row], poses[:, 1])
+            record = EpisodeRecord(
+                poses=poses,
+                actions=self._actions[row, 1:end],
+                collided=self._collided[row, 1:end],
+                coverage=result.coverage,
+                made=agent_map(transition, row),
+                layout=layout.map,
+                seen=result.seen,
+                height_cm=layout.scene.height_cm,
+                grid_origin=layout.scene.origin,
+            )
+            write_episode(self._folders[truth.episodes[row]], record)
+
+
+def plan_episodes(config: CfgNode) -> list[Episode]:
+    scenes = find_scenes(config.ENV.SCENES)
+    check_scenes(scenes, config.ROBOT.RADIUS_M)
+    return evaluation_episodes(scenes, config.EVAL.EPISODES, config.SEED)
+
+
+def run_episodes(config: CfgNode, agent: Agent, episodes: Sequence[Episode], observers: Sequence[Observer]) -> int:
+    """Run them all, in front of the observers. Returns the steps taken."""
+    budget, steps = config.EVAL.EPISODE_STEPS, 0
+    limit_threads(config.THREADS)
+    with closing(Progress("evaluating", len(episodes) * budget, "step")) as progress:
+        rollout = Rollout(agent, build_environments(config, iter(episodes), budget), observers, Stopwatch())
+        while rollout.running:
+            steps += rollout.advance()
+            progress.reach(steps)
+        progress.reach(len(episodes) * budget)
+    return steps
+
+
+def evaluate(name: str, config: CfgNode, agent: Agent, out: Path, overwrite: bool = False) -> dict[str, Any]:
+    """Write an evaluation folder. Returns its summary."""
+    episodes, budget = plan_episodes(config), config.EVAL.EPISODE_STEPS
+    _clear_earlier_evaluation(out, name, config, overwrite)
+    names = folder_names([f"{episode.scene.name}-{episode.number}" for episode in episodes])
+    folders = {episode: out / "episodes" / folder for episode, folder in zip(episodes, names)}
+    scorer, started = Scorer(), time.perf_counter()
+    steps = run_episodes(config, agent, episodes, [scorer, EpisodeWriter(folders, config.ENV.NUM_ENVS, budget)])
+    seconds = time.perf_counter() - started
+    metrics = [scorer.metrics[episode] for episode in episodes]
+    summary = {
+        "episodes": len(episodes),
+        "steps_per_second": steps / seconds,
+        "metrics": summarise(metrics, [episode.scene.name for episode in episodes], budget),
+        "agent": name,
+        "seen": asdict(build_view(config)),
+        "config": dump_config(config),
+    }
+    rows = [{"episode": folders[one].name, "scene": one.scene.path, **scorer.metrics[one]} for one in episodes]
+    write_results(out, rows, summary)
+    return summary
+
+
+def _clear_earlier_evaluation(out: Path, name: str, config: CfgNode, overwrite: bool) -> None:
+    """The same command may run again; any other evaluation's results stay unless `overwrite` says otherwise."""
+    if (out / "summary.json").exists():
+        rows, summary = read_results(out)
+        differences = config_differences(config_from_text(summary["config"], str(out)), config)
+        if summary["agent"] != name:
+            differences["the agent"] = (summary["agent"], name)
+        changed = [f"{key} was {old}" for key, (old, _) in differences.items() if key not in ("THREADS", "DEVICE")]
+        if changed and not overwrite:
+            raise InputError(
+                f"{out} holds another evaluation ({'; '.join(changed[:4])}). Choose another --out, or add --overwrite."
+            )
+        logger.info("Replacing the evaluation in %s.", out)
+        for file in ("summary.json", "episodes.csv", "report.html", "coverage.png"):
+            (out / file).unlink(missing_ok=True)
+        listed = {row["episode"] for row in rows}
+        for folder in out.glob("episodes/*"):
+            if folder.name in listed:
+                shutil.rmtree(folder)
+    (out / "episodes").mkdir(parents=True, exist_ok=True)

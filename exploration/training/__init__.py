@@ -1,0 +1,1 @@
+"""The trainer, its learners and their stores."""

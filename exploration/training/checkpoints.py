@@ -1,0 +1,74 @@
+"""Checkpoint files: a config, weights, and what training needs to go on."""
+
+from __future__ import annotations
+
+import io
+import pickle
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import nn
+
+from exploration.files import write_atomically
+from mapper.errors import InputError
+
+FORMAT_VERSION = 1
+LATEST = Path("checkpoints/latest.pt")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    path: Path
+    config_text: str
+    weights: dict[str, dict[str, torch.Tensor]]
+    training: dict[str, Any]
+
+    def save(self) -> None:
+        content = {"config": self.config_text, "weights": self.weights, "training": self.training}
+        buffer = io.BytesIO()
+        torch.save({"format_version": FORMAT_VERSION, **content}, buffer)
+        write_atomically(self.path, buffer.getvalue())
+
+    def restore_weights(self, networks: Mapping[str, nn.Module]) -> None:
+        for part, network in networks.items():
+            if part not in self.weights:
+                raise InputError(f"{self.path} has no {part} network: it was trained without one.")
+            stored, needed = (
+                {name: tuple(tensor.shape) for name, tensor in weights.items()}
+                for weights in (self.weights[part], network.state_dict())
+            )
+            for name in {**needed, **stored}:
+                if stored.get(name) != needed.get(name):
+                    raise InputError(
+                        f"{self.path}: {part} weight {name} has shape {stored.get(name)}, but the config asks for "
+                        f"{needed.get(name)}. The keys that size a network cannot change after training."
+                    )
+            network.load_state_dict(self.weights[part])
+
+
+def is_checkpoint(path: Path) -> bool:
+    """Whether `path` is meant as a checkpoint or a run folder, and not as a config."""
+    return path.suffix in (".pt", ".pth", ".ckpt") or (path / LATEST).is_file()
+
+
+def load_checkpoint(path: Path) -> Checkpoint:
+    """Read a checkpoint, or the latest of a run folder. Nothing in the file is run."""
+    path = path / LATEST if path.is_dir() else path
+    if not path.is_file():
+        raise InputError(f"{path}: no such checkpoint.")
+    try:
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            content = torch.load(path, map_location="cpu", weights_only=True)
+    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError):
+        raise InputError(f"{path}: damaged, or not a checkpoint written by `explore train`.") from None
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise InputError(f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade it.")
+    if version != FORMAT_VERSION or not {"config", "weights", "training"} <= content.keys():
+        raise InputError(f"{path}: not a checkpoint written by `explore train`.")
+    return Checkpoint(path, content["config"], content["weights"], content["training"])

@@ -1,0 +1,149 @@
+"""The learners of the global and the local policy: what each stores, and what it is rewarded for."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from torch import Tensor
+from torch.nn import functional as F
+
+from exploration.agent import Agent
+from exploration.rollout import Transition
+from exploration.training.accuracy import AccuracyTracker
+from exploration.training.learner import Optimiser
+from exploration.training.ppo import LossTerm, Ppo, PpoSettings
+from exploration.training.stores import RolloutStore
+from exploration.training.teacher import Teacher
+from mapper.frames import from_frame, into_frame, range_and_bearing
+from policies.actor_critic import ActorCritic, ArraySpec, Choice
+from policies.local import MOVES
+from policies.planner import Waypoints
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """A learner is updated every `period` rounds, in each of which `rows` robots take `round_steps` steps."""
+
+    period: int
+    round_steps: int
+    rows: int
+
+
+class _PolicyLearner:
+    def __init__(
+        self,
+        agent: Agent,
+        optimiser: Optimiser,
+        settings: PpoSettings,
+        schedule: Schedule,
+        labels: Mapping[str, ArraySpec],
+        extra_terms: Sequence[LossTerm],
+    ) -> None:
+        network = optimiser.network
+        assert isinstance(network, ActorCritic)
+        self.period, self.optimiser = schedule.period, optimiser
+        self._agent, self._gae_lambda, self._ppo = agent, settings.gae_lambda, Ppo(optimiser, settings, extra_terms)
+        steps = schedule.period * schedule.round_steps
+        self._store = RolloutStore(
+            network.input_spec, labels, network.memory_size, schedule.rows, steps, settings.gamma
+        )
+
+    @property
+    def store_bytes(self) -> int:
+        return self._store.nbytes
+
+    @property
+    def ready(self) -> bool:
+        return bool(self._store.finished.any())
+
+    def update(self) -> dict[str, float]:
+        rollouts = self._store.take(self._gae_lambda)
+        return {"reward": float(rollouts.rewards[rollouts.valid].mean()), **self._ppo.update(rollouts)}
+
+    def _credit(self, transition: Transition, rewards: np.ndarray) -> None:
+        step = transition.step
+        self._store.credit(transition.rows, rewards[transition.rows])
+        if step.results:
+            self._store.end(np.flatnonzero(step.terminated), 0.0)
+            if step.truncated.any():
+                rows = np.flatnonzero(step.truncated)
+                choice = self._choose_again(transition, rows)
+                assert choice is not None
+                self._store.end(rows, choice.values)
+
+    def _choose_again(self, transition: Transition, rows: np.ndarray) -> Choice | None:
+        """What the network makes of the state in which a time limit left these rows."""
+        raise NotImplementedError
+
+
+class GlobalLearner(_PolicyLearner):
+    """Rewards a goal with the area seen while it stood or, given a tracker, with the gain in map accuracy."""
+
+    name = "global"
+
+    def __init__(
+        self,
+        agent: Agent,
+        optimiser: Optimiser,
+        settings: PpoSettings,
+        schedule: Schedule,
+        reward_scale: float,
+        accuracy: AccuracyTracker | None = None,
+    ) -> None:
+        super().__init__(agent, optimiser, settings, schedule, {}, ())
+        self._reward_scale, self._accuracy = reward_scale, accuracy
+
+    def observe(self, transition: Transition) -> None:
+        goals = transition.decision.goals
+        if goals is not None and goals.choice is not None:
+            self._store.open(goals.choice, transition.decision.first[goals.rows])
+        gains_m2 = transition.step.reward if self._accuracy is None else self._accuracy.gains_m2(transition)
+        self._credit(transition, self._reward_scale * gains_m2)
+
+    def _choose_again(self, transition: Transition, rows: np.ndarray) -> Choice | None:
+        return self._agent.global_policy.choose(self._agent.global_situation(transition.state), rows).choice
+
+
+class LocalLearner(_PolicyLearner):
+    """Imitates the teacher if there is one. The reward is the true progress to the waypoint, less the penalties."""
+
+    name = "local"
+
+    def __init__(
+        self,
+        agent: Agent,
+        optimiser: Optimiser,
+        settings: PpoSettings,
+        schedule: Schedule,
+        slack_penalty: float,
+        collision_penalty: float,
+        teacher: Teacher | None = None,
+    ) -> None:
+        labels = {"teacher": ArraySpec((), np.int64)} if teacher else {}
+        super().__init__(agent, optimiser, settings, schedule, labels, [imitation_loss] if teacher else [])
+        self._slack_penalty, self._collision_penalty, self._teacher = slack_penalty, collision_penalty, teacher
+
+    def observe(self, transition: Transition) -> None:
+        decision, rows, after = transition.decision, transition.rows, transition.step.final_truth
+        assert decision.local_choice is not None
+        true_points = from_frame(transition.truth.poses, into_frame(decision.poses, decision.waypoints.points))
+        labels = {}
+        if self._teacher is not None:
+            actions = self._teacher.actions(transition.truth, true_points, decision.first, rows)
+            labels["teacher"] = np.searchsorted(MOVES, actions)
+        self._store.open(decision.local_choice, decision.first[rows], labels)
+        progress_m = decision.waypoints.range_m - range_and_bearing(after.poses, true_points)[0]
+        self._credit(transition, progress_m - self._slack_penalty - self._collision_penalty * after.collided)
+
+    def _choose_again(self, transition: Transition, rows: np.ndarray) -> Choice | None:
+        waypoints = Waypoints.seen_from(transition.state.maps.poses, transition.decision.waypoints.points)
+        situation = self._agent.local_situation(transition.state, transition.step.final_observation, waypoints)
+        return self._agent.local_policy.act(situation, rows)[1]
+
+
+def imitation_loss(log_probabilities: Tensor, labels: Mapping[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
+    loss = F.nll_loss(log_probabilities, labels["teacher"])
+    agreement = (log_probabilities.argmax(-1) == labels["teacher"]).float().mean()
+    return loss, {"imitation_loss": loss, "agreement": agreement}
