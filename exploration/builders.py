@@ -27,7 +27,7 @@ from mapper.mapping import Mapper
 from mapper.projection import Projector
 from mapper.registration import Fusion
 from policies.goals import GlobalPolicy
-from policies.goals.frontier import FrontierGoals
+from policies.goals.frontier import FrontierGoals, FrontierSettings
 from policies.goals.learned import GlobalNetwork, LearnedGoals
 from policies.goals.random import RandomGoals
 from policies.local import Follower, LearnedLocalPolicy, LocalNetwork, LocalPolicy
@@ -54,7 +54,7 @@ def _frontier(config: CfgNode, nearest: bool) -> FrontierGoals:
     # The egocentric map is half as wide on each side as it is deep, so only this much of the view has its full range.
     half_angle = min(math.atan(0.5), math.radians(config.CAMERA.HFOV_DEG) / 2 - 0.1)
     range_m = min(config.MAPPER.EGO_CELLS * config.MAPPER.CELL_SIZE_M, config.CAMERA.MAX_DEPTH_M)
-    return FrontierGoals(build_robot(config), range_m, half_angle, nearest)
+    return FrontierGoals(build_robot(config), range_m, half_angle, FrontierSettings(nearest=nearest))
 
 
 def _goal_settings(config: CfgNode) -> tuple[float, int, int]:

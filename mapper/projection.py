@@ -74,76 +74,72 @@ class Projector:
 
 @kernel
 def _project(rows: np.ndarray, depth_columns: np.ndarray, geometry: _Geometry, maps: np.ndarray) -> None:
-    cells = maps.shape[2]
+    cells, sector_of_cell = maps.shape[2], geometry.sector_of_cell
     for row in rows:
         occupied, explored = maps[row, 0], maps[row, 1]
-        blocked_at_m, floor_to_m = np.full(geometry.sectors, np.inf), np.zeros(geometry.sectors)
-        beyond = np.zeros((geometry.sectors, cells), np.uint8)
-        for column in range(depth_columns.shape[1]):
-            _scan_column(depth_columns[row, column], column, geometry, blocked_at_m, floor_to_m, beyond, occupied)
-        free_to_m = np.where(blocked_at_m < np.inf, blocked_at_m, floor_to_m)
+        free_to_m, beyond = np.zeros(geometry.sectors), np.zeros((geometry.sectors, cells), np.uint8)
+        _scan_image(depth_columns[row], geometry, free_to_m, beyond, occupied)
         for y in range(cells):
-            distance = cells - 1 - y
+            distance = np.uint64(cells - 1 - y)
             ahead_m = (distance + 0.5) * geometry.cell_m
             for x in range(cells):
-                sector = geometry.sector_of_cell[y, x]
-                if sector >= 0:
+                if sector_of_cell[y, x] >= 0:
+                    sector = np.uint64(sector_of_cell[y, x])
                     if beyond[sector, distance] == _OBSTACLE:
                         occupied[y, x] = 1
-                    if beyond[sector, distance] == _FLOOR or ahead_m < free_to_m[sector]:
-                        explored[y, x] = 1
-                if occupied[y, x]:
-                    explored[y, x] = 1
+                    explored[y, x] = (beyond[sector, distance] == _FLOOR) | (ahead_m < free_to_m[sector])
+                explored[y, x] = max(explored[y, x], occupied[y, x])
 
 
 @kernel
-def _scan_column(
-    depth_m: np.ndarray,
-    column: int,
-    geometry: _Geometry,
-    blocked_at_m: np.ndarray,
-    floor_to_m: np.ndarray,
-    beyond: np.ndarray,
-    occupied: np.ndarray,
+def _scan_image(
+    depth_columns: np.ndarray, geometry: _Geometry, free_to_m: np.ndarray, beyond: np.ndarray, occupied: np.ndarray
 ) -> None:
-    """Walk up one image column, noting per sector how far it is free and what lies beyond; mark its obstacles."""
-    cells, per_m = len(occupied), 1 / geometry.cell_m
-    left_slope = geometry.left_slopes[column]
-    across = geometry.sectors * left_slope / (2 * geometry.half_width_slope)
-    last, last_ahead_m, last_up_m, last_sector, hole = _NOTHING, 0.0, 0.0, -1, 0
-    for pixel in range(len(depth_m) - 1, -1, -1):
-        depth = depth_m[pixel]
-        if not 0 < depth < geometry.max_depth_m:
-            last, hole = _NOTHING, hole + 1
-            if hole > _HOLE_SHARE * len(depth_m) and last_sector >= 0:
-                blocked_at_m[last_sector] = min(blocked_at_m[last_sector], last_ahead_m)
-            continue
-        hole = 0
-        ahead_m = depth * geometry.ahead_slopes[pixel]
-        up_m = geometry.mount_height_m + depth * geometry.up_slopes[pixel]
-        if up_m > geometry.band_high_m or ahead_m <= 0:
-            last = _NOTHING
-            continue
-        kind = _OBSTACLE if up_m >= geometry.band_low_m else _FLOOR
-        if kind == last and ahead_m == last_ahead_m:  # further up the same wall
-            last_up_m = up_m
-            continue
-        position = geometry.sectors / 2 - across / geometry.ahead_slopes[pixel]
-        sector = int(position) if 0 <= position < geometry.sectors else -1
-        if kind == _OBSTACLE:
-            # The surface is the near edge of what stands there, so its cell lies half a cell further on.
-            inside = ahead_m * per_m + 0.5 * ahead_m / np.hypot(ahead_m, depth * left_slope)
-            x = cells / 2 - inside * left_slope / geometry.ahead_slopes[pixel]
-            if inside < cells and 0 <= x < cells:
-                occupied[cells - 1 - int(inside), int(x)] = 1
-        if sector >= 0:
-            if kind == _OBSTACLE:
-                blocked_at_m[sector] = min(blocked_at_m[sector], ahead_m)
-                joined = abs(up_m - last_up_m) < _LEVEL_M and ahead_m - last_ahead_m < _TOP_GAP_M
+    """Walk up each column, noting per sector how far it is free and what lies beyond that; mark the obstacles."""
+    cells, per_m, sectors = len(occupied), 1 / geometry.cell_m, geometry.sectors
+    ahead_slopes, up_slopes, per_ahead = geometry.ahead_slopes, geometry.up_slopes, 1 / geometry.ahead_slopes
+    height, level = depth_columns.shape[1], ahead_slopes[0] == ahead_slopes[-1]
+    blocked_at_m = np.full(sectors, np.inf)
+    for column in range(len(depth_columns)):
+        depth_m, left_slope = depth_columns[column], geometry.left_slopes[column]
+        across = sectors * left_slope / (2 * geometry.half_width_slope)
+        last, last_ahead_m, last_up_m, last_sector, hole, pixel = _NOTHING, 0.0, 0.0, -1, 0, height
+        while pixel > 0:
+            pixel -= 1
+            at = np.uint64(pixel)
+            depth = depth_m[at]
+            if not 0 < depth < geometry.max_depth_m:
+                last, hole = _NOTHING, hole + 1
+                if hole > _HOLE_SHARE * height and last_sector >= 0:
+                    blocked_at_m[last_sector] = min(blocked_at_m[last_sector], last_ahead_m)
+                continue
+            hole, ahead_m, up_m = 0, depth * ahead_slopes[at], geometry.mount_height_m + depth * up_slopes[at]
+            if up_m > geometry.band_high_m or ahead_m <= 0:
+                last = _NOTHING
+                continue
+            position = sectors / 2 - across * per_ahead[at]
+            sector = int(position) if 0 <= position < sectors else -1
+            if up_m < geometry.band_low_m:
+                kind, joined = _FLOOR, sector >= 0 and ahead_m > blocked_at_m[np.uint64(sector)]
+                if sector >= 0:
+                    free_to_m[np.uint64(sector)] = max(free_to_m[np.uint64(sector)], ahead_m)
             else:
-                floor_to_m[sector] = max(floor_to_m[sector], ahead_m)
-                joined = ahead_m > blocked_at_m[sector]
+                kind = _OBSTACLE
+                joined = sector >= 0 and abs(up_m - last_up_m) < _LEVEL_M and ahead_m - last_ahead_m < _TOP_GAP_M
+                if sector >= 0:
+                    blocked_at_m[sector] = min(blocked_at_m[sector], ahead_m)
+                # The surface is the near edge of what stands there, so its cell lies half a cell further on.
+                slope = left_slope * per_ahead[at]
+                inside = ahead_m * per_m + 0.5 / np.sqrt(1 + slope * slope)
+                if inside < cells and 0 <= cells / 2 - inside * slope < cells:
+                    occupied[cells - 1 - int(inside), int(cells / 2 - inside * slope)] = 1
+                while level and pixel > 0 and depth_m[np.uint64(pixel - 1)] == depth:  # further up the same wall
+                    pixel -= 1
+                up_m = geometry.mount_height_m + depth * up_slopes[pixel]
             if joined and kind == last:
                 for distance in range(int(last_ahead_m * per_m + 0.5), min(int(ahead_m * per_m + 0.5), cells)):
                     beyond[sector, distance] = max(beyond[sector, distance], kind)
-        last, last_ahead_m, last_up_m, last_sector = kind, ahead_m, up_m, sector
+            last, last_ahead_m, last_up_m, last_sector = kind, ahead_m, up_m, sector
+    for sector in range(sectors):
+        if blocked_at_m[sector] < np.inf:
+            free_to_m[sector] = blocked_at_m[sector]

@@ -54,7 +54,7 @@ def register(
     doubt = _doubt_at(fusion.max_entropy) if fusion.rule == "entropy_moving_average" else 0.5
     poses_cells = poses / [grids.cell_m, grids.cell_m, 1]
     rule = (fusion.rule == "max", momentum, doubt, grids.level, blind_m / grids.cell_m)
-    spread(_register, rows, grids.layers.packed, grids.extents, layer, ego_maps, poses_cells, windows, rule)
+    spread(_register, rows, grids.layers.packed, grids.extents, np.uint32(layer), ego_maps, poses_cells, windows, rule)
     return windows
 
 
@@ -76,7 +76,7 @@ def _register(
     rows: np.ndarray,
     grids: Sequence[np.ndarray],
     extents: np.ndarray,
-    layer: int,
+    layer: np.uint32,
     ego_maps: np.ndarray,
     poses_cells: np.ndarray,
     windows: np.ndarray,
@@ -84,49 +84,55 @@ def _register(
 ) -> None:
     take_max, momentum, max_doubt, level, blind_cells = rule
     cells = ego_maps.shape[-1]
-    # A border of zeros spares the bilinear sample its bounds checks.
-    ego = np.zeros((cells + 2, cells + 2, 2), np.float32)
+    # Occupied and explored are the two parts of a complex number, so that one interpolation serves both. A border of
+    # zeros spares it the bounds checks, and unsigned indices spare it numba's handling of negative ones.
+    ego, one = np.zeros((cells + 3, cells + 3), np.complex64), np.uint32(1)
     for row in rows:
-        for v in range(cells):
-            for u in range(cells):
-                explored = ego_maps[row, 1, v, u]
+        ego_occupied, ego_explored = ego_maps[row, 0], ego_maps[row, 1]
+        for y in range(cells):
+            line = ego[y + 1, 1:]
+            for x in range(cells):
                 # Occupancy means nothing where nothing is explored: weighting keeps that from thinning a wall.
-                ego[v + 1, u + 1, 0] = ego_maps[row, 0, v, u] * (1 if take_max else explored)
-                ego[v + 1, u + 1, 1] = explored
-        grid_occupied, grid_explored = grids[row][layer], grids[row][layer + 1]
+                line[x] = complex(ego_occupied[y, x] * (1 if take_max else ego_explored[y, x]), ego_explored[y, x])
         cos, sin = np.cos(poses_cells[row, 2]), np.sin(poses_cells[row, 2])
-        for y in range(windows[row, 1], windows[row, 3]):
-            dy, grid_y = y + 0.5 - poses_cells[row, 1], y - extents[row, 1]
-            for x in range(windows[row, 0], windows[row, 2]):
-                dx = x + 0.5 - poses_cells[row, 0]
-                ahead = cos * dx + sin * dy
-                down, right = cells + 0.5 - ahead, (cells + 1) / 2 - (cos * dy - sin * dx)
-                if not (0 <= down < cells + 1 and 0 <= right < cells + 1):
+        grid, (x0, y0, x1, y1) = grids[row], windows[row]
+        for y in range(y0, y1):
+            dx, dy = x0 + 0.5 - poses_cells[row, 0], y + 0.5 - poses_cells[row, 1]
+            first_down, first_right = cells + 0.5 - cos * dx - sin * dy, (cells + 1) / 2 - cos * dy + sin * dx
+            low, high = _steps_inside(first_down, -cos, cells + 1, 0, x1 - x0)
+            low, high = _steps_inside(first_right, sin, cells + 1, low, high)
+            grid_y, grid_x0 = np.uint64(y - extents[row, 1]), x0 - extents[row, 0]
+            for step in range(low, high):
+                down, right = max(first_down - cos * step, 0.0), max(first_right + sin * step, 0.0)
+                v, u = np.uint32(down), np.uint32(right)
+                sample, further, below, across = ego[v, u], ego[v, u + one], ego[v + one, u], ego[v + one, u + one]
+                occupied, explored = np.float64(sample.real), np.float64(sample.imag)
+                if not (sample == further and sample == below and sample == across):
+                    top = sample + (further - sample) * (right - u)
+                    mixed = top + (below + (across - below) * (right - u) - top) * (down - v)
+                    occupied, explored = mixed.real, mixed.imag
+                if 255 * explored < level and not take_max:
                     continue
-                explored = _bilinear(ego, down, right, 1)
-                if explored == 0 and not take_max:
-                    continue
-                occupied, grid_x = _bilinear(ego, down, right, 0), x - extents[row, 0]
-                old_occupied, old_explored = grid_occupied[grid_y, grid_x], grid_explored[grid_y, grid_x]
+                grid_x = np.uint64(grid_x0 + step)
+                old_occupied, old_explored = grid[layer, grid_y, grid_x], grid[layer + one, grid_y, grid_x]
                 if take_max:
-                    grid_occupied[grid_y, grid_x] = max(old_occupied, int(255 * occupied + 0.5))
-                    grid_explored[grid_y, grid_x] = max(old_explored, int(255 * explored + 0.5))
-                    continue
-                if 255 * explored < level or (occupied == 0 and ahead < blind_cells and old_explored):
-                    continue
-                occupied /= explored
-                if min(occupied, 1 - occupied) > max_doubt:
-                    continue
-                kept = momentum if old_explored else 0.0
-                grid_occupied[grid_y, grid_x] = int(kept * old_occupied + (1 - kept) * 255 * occupied + 0.5)
-                grid_explored[grid_y, grid_x] = int(kept * old_explored + (1 - kept) * 255 * explored + 0.5)
+                    occupied, explored = max(old_occupied, 255 * occupied), max(old_explored, 255 * explored)
+                else:
+                    if occupied == 0 and old_explored and cells + 0.5 - down < blind_cells:
+                        continue
+                    occupied = occupied / explored if occupied else 0.0
+                    if min(occupied, 1 - occupied) > max_doubt:
+                        continue
+                    kept = momentum if old_explored else 0.0
+                    occupied = kept * old_occupied + (1 - kept) * 255 * occupied
+                    explored = kept * old_explored + (1 - kept) * 255 * explored
+                grid[layer, grid_y, grid_x], grid[layer + one, grid_y, grid_x] = occupied + 0.5, explored + 0.5
 
 
 @kernel
-def _bilinear(image: np.ndarray, down: float, right: float, channel: int) -> float:
-    # Unsigned indices skip numba's handling of negative ones.
-    v, u, one = np.uint32(down), np.uint32(right), np.uint32(1)
-    lower, further = down - v, right - u
-    top = image[v, u, channel] * (1 - further) + image[v, u + one, channel] * further
-    bottom = image[v + one, u, channel] * (1 - further) + image[v + one, u + one, channel] * further
-    return top * (1 - lower) + bottom * lower
+def _steps_inside(first: float, slope: float, end: float, low: int, high: int) -> tuple[int, int]:
+    """Narrow the steps from `low` to `high` to those for which `first + slope * step` is between 0 and `end`."""
+    if abs(slope) < 1e-9:
+        return (low, high) if 0 <= first <= end else (0, 0)
+    at_zero, at_end = -first / slope, (end - first) / slope
+    return max(low, int(np.ceil(min(at_zero, at_end)))), min(high, int(np.floor(max(at_zero, at_end))) + 1)

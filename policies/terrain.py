@@ -22,6 +22,8 @@ SQUEEZE = 40
 _RING_PENALTIES = np.array([BLOCKED, SQUEEZE, 4, 1], np.uint8)
 _GUESSED_WALL_PENALTY = 8  # finite, so that a wrong guess costs a detour and never seals a door
 _NOMINAL_CELL_M = 0.1
+# The bits that sum up a map cell.
+_OBSTACLE, _EXPLORED, _VISITED, _GUESSED, _GUESSED_OBSTACLE = 1, 2, 4, 8, 16
 
 
 class Terrain:
@@ -36,14 +38,14 @@ class Terrain:
         # Per ring of distance, how many of the map's obstacle cells lie around each cell. Unlike a distance
         # transform, counts can be changed one obstacle at a time, and changed back.
         self._ring_counts = Ragged(rows, np.zeros((len(_RING_PENALTIES), 0, 0), np.int16))
-        self._counted = Ragged(rows, np.zeros((0, 0), np.uint8))
+        self._summaries = Ragged(rows, np.zeros((0, 0), np.uint8))
         self._rings = _rings(map_cell_m, self._stride, radius_m, clearance_m)
         self._notes: list[dict[str, np.ndarray]] = [{} for _ in range(rows)]
 
     def clear(self, rows: np.ndarray) -> None:
         for row in rows:
             self._notes[row] = {}
-            for arrays in (self.layers, self._ring_counts, self._counted):
+            for arrays in (self.layers, self._ring_counts, self._summaries):
                 arrays[row] = arrays[row][..., :0, :0].copy()
         self.extents[rows] = 0
 
@@ -53,10 +55,10 @@ class Terrain:
             old, new = self.extents[row], grids.extents[row] // self._stride
             self.layers[row] = regrown(self.layers[row], old, new)
             self._ring_counts[row] = regrown(self._ring_counts[row], old, new)
-            self._counted[row] = regrown(self._counted[row], old * self._stride, new * self._stride)
+            self._summaries[row] = regrown(self._summaries[row], old * self._stride, new * self._stride)
             self._notes[row] = {name: regrown(note, old, new) for name, note in self._notes[row].items()}
             self.extents[row] = new
-        arrays = (grids.layers.packed, self.layers.packed, self._ring_counts.packed, self._counted.packed)
+        arrays = (grids.layers.packed, self.layers.packed, self._ring_counts.packed, self._summaries.packed)
         spread(_update, rows, *arrays, windows - grids.extents[:, [0, 1, 0, 1]], self._rings, grids.level)
 
     def note(self, row: int, name: str, dtype: type) -> np.ndarray:
@@ -95,75 +97,57 @@ def _update(
     grids: Sequence[np.ndarray],
     terrains: Sequence[np.ndarray],
     ring_counts: Sequence[np.ndarray],
-    counted: Sequence[np.ndarray],
+    summaries: Sequence[np.ndarray],
     windows: np.ndarray,
     rings: np.ndarray,
     level: int,
 ) -> None:
-    stride, reach = len(rings), rings.shape[2] // 2
+    """Find the map cells whose summary has changed, which are few, and pass each change on."""
+    stride, reach, full = len(rings), rings.shape[2] // 2, np.uint8(level)
+    # Two samples share a wall that falls between cells, so that neither reaches the full level.
+    part = np.uint8(level - level // 3)
     for row in rows:
-        grid, terrain, counts, known = grids[row], terrains[row], ring_counts[row], counted[row]
-        x0, x1 = windows[row, 0] // stride, -(-windows[row, 2] // stride)
-        y0, y1 = windows[row, 1] // stride, -(-windows[row, 3] // stride)
-        flags = np.empty((x1 - x0) * stride, np.uint8)
-        merged = np.empty_like(flags)
-        for y in range(y0, y1):
-            merged[:] = 0
-            for map_y in range(y * stride, (y + 1) * stride):
-                _read_line(grid, map_y, x0 * stride, np.uint8(level), flags, merged)
-                was_obstacle = known[map_y, x0 * stride : x1 * stride]
-                for i in range(len(flags)):
-                    if flags[i] & _OBSTACLE != was_obstacle[i]:
-                        was_obstacle[i] = flags[i] & _OBSTACLE
-                        _count(counts, rings[map_y % stride, i % stride], y, x0 + i // stride, was_obstacle[i])
-            seen, guessed, trail = terrain[SEEN, y, x0:x1], terrain[GUESSED, y, x0:x1], terrain[TRAIL, y, x0:x1]
-            for x in range(x1 - x0):
-                found = 0
-                for i in range(stride):
-                    found |= merged[np.uint64(x * stride + i)]
-                seen[x] = OCCUPIED if found & _OBSTACLE else FREE if found & _EXPLORED else UNKNOWN
-                guessed[x] = OCCUPIED if found & _GUESSED_OBSTACLE else FREE if found & _GUESSED else UNKNOWN
-                trail[x] = found & _VISITED != 0
-        x0, x1 = max(x0 - reach, 0), min(x1 + reach, terrain.shape[2])
-        for y in range(max(y0 - reach, 0), min(y1 + reach, terrain.shape[1])):
-            seen, guessed, penalty = terrain[SEEN, y, x0:x1], terrain[GUESSED, y, x0:x1], terrain[PENALTY, y, x0:x1]
-            for x in range(x1 - x0):
-                penalty[x] = _GUESSED_WALL_PENALTY * ((seen[x] == UNKNOWN) & (guessed[x] == OCCUPIED))
-            for ring in range(len(_RING_PENALTIES)):
-                count, price = counts[ring, y, x0:x1], _RING_PENALTIES[ring]
-                for x in range(x1 - x0):
-                    penalty[x] = max(penalty[x], price * (count[x] > 0))
-
-
-_OBSTACLE, _EXPLORED, _VISITED, _GUESSED, _GUESSED_OBSTACLE = 1, 2, 4, 8, 16
-
-
-@kernel
-def _read_line(grid: np.ndarray, y: int, first: int, level: np.uint8, flags: np.ndarray, merged: np.ndarray) -> None:
-    """Sum up a run of map cells as the bits above. Free of branches, so that it is vectorised."""
-    occupied, explored = grid[OBSERVED, y, first:], grid[OBSERVED + 1, y, first:]
-    guessed_occupied, guessed_explored = grid[ANTICIPATED, y, first:], grid[ANTICIPATED + 1, y, first:]
-    trail, bumps = grid[VISITED, y, first:], grid[BUMPED, y, first:]
-    for x in range(len(flags)):
-        seen, visited, guessed = explored[x] >= level, trail[x] > 0, guessed_explored[x] >= level
-        # Two samples share a wall that falls between cells, so that neither reaches the full level.
-        obstacle = (seen & (occupied[x] >= level - level // 3) & (trail[x] == 0)) | (bumps[x] > 0)
-        flags[x] = (
-            _OBSTACLE * obstacle
-            + _EXPLORED * (seen | visited)
-            + _VISITED * visited
-            + _GUESSED * guessed
-            + _GUESSED_OBSTACLE * (guessed & (guessed_occupied[x] >= level))
-        )
-    for x in range(len(flags)):
-        merged[x] |= flags[x]
-
-
-@kernel
-def _count(counts: np.ndarray, rings: np.ndarray, y: int, x: int, appeared: int) -> None:
-    reach = len(rings) // 2
-    for near_y in range(max(y - reach, 0), min(y + reach + 1, counts.shape[1])):
-        for near_x in range(max(x - reach, 0), min(x + reach + 1, counts.shape[2])):
-            ring = rings[near_y - y + reach, near_x - x + reach]
-            if ring < len(counts):
-                counts[ring, near_y, near_x] += 1 if appeared else -1
+        grid, terrain, counts, summary = grids[row], terrains[row], ring_counts[row], summaries[row]
+        x0, y0, x1, y1 = windows[row]
+        line, width, first = np.empty(x1 - x0, np.uint8), np.uint64(x1 - x0), np.uint64(x0)
+        for map_y in range(y0, y1):
+            v = np.uint64(map_y)
+            for i in range(width):  # free of branches and signed indices, so that it is vectorised
+                u = first + i
+                seen, guessed = grid[OBSERVED + 1, v, u] >= full, grid[ANTICIPATED + 1, v, u] >= full
+                visited, bumped = grid[VISITED, v, u] > 0, grid[BUMPED, v, u] > 0
+                line[i] = (
+                    _OBSTACLE * ((seen & (grid[OBSERVED, v, u] >= part) & ~visited) | bumped)
+                    + _EXPLORED * (seen | visited)
+                    + _VISITED * visited
+                    + _GUESSED * (guessed & ~seen)
+                    + _GUESSED_OBSTACLE * (guessed & ~seen & (grid[ANTICIPATED, v, u] >= full))
+                )
+            for i in range(width):
+                changed = line[i] ^ summary[v, first + i]
+                if not changed:
+                    continue
+                map_x = x0 + np.int64(i)
+                summary[map_y, map_x], y, x, found = line[i], map_y // stride, map_x // stride, 0
+                for part_y in range(y * stride, (y + 1) * stride):
+                    for part_x in range(x * stride, (x + 1) * stride):
+                        found |= summary[np.uint64(part_y), np.uint64(part_x)]
+                terrain[SEEN, y, x] = OCCUPIED if found & _OBSTACLE else FREE if found & _EXPLORED else UNKNOWN
+                terrain[GUESSED, y, x] = (
+                    OCCUPIED if found & _GUESSED_OBSTACLE else FREE if found & _GUESSED else UNKNOWN
+                )
+                terrain[TRAIL, y, x] = found & _VISITED != 0
+                around = reach if changed & _OBSTACLE else 0
+                for near_y in range(max(y - around, 0), min(y + around + 1, terrain.shape[1])):
+                    for near_x in range(max(x - around, 0), min(x + around + 1, terrain.shape[2])):
+                        ring = rings[map_y - y * stride, map_x - x * stride, near_y - y + reach, near_x - x + reach]
+                        if ring == len(counts):
+                            continue
+                        at_y, at_x = np.uint64(near_y), np.uint64(near_x)
+                        if changed & _OBSTACLE:
+                            counts[ring, at_y, at_x] += 1 if line[i] & _OBSTACLE else -1
+                        doubtful = terrain[SEEN, at_y, at_x] == UNKNOWN and terrain[GUESSED, at_y, at_x] == OCCUPIED
+                        penalty = _GUESSED_WALL_PENALTY * doubtful
+                        for other in range(len(_RING_PENALTIES)):
+                            penalty = max(penalty, _RING_PENALTIES[other] * (counts[other, at_y, at_x] > 0))
+                        terrain[PENALTY, at_y, at_x] = penalty
