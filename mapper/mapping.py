@@ -64,7 +64,9 @@ class Mapper:
         poses[rows] = odometry[rows]
         before = np.where(state.started[:, None], state.poses, poses)
         touched = mark_contact(state.grids, before, poses, pushed_m * state.started, rows, self.robot_radius_m)
-        viewed = register(state.grids, projection, poses, rows, self.fusion, OBSERVED, self.projector.blind_m)
+        viewed = register(
+            state.grids, projection, poses, rows, self.fusion, OBSERVED, self.projector.blind_m, surfaces=True
+        )
         anticipation = self._anticipate(projection, rows)
         if anticipation is not None:
             register(state.grids, anticipation, poses, rows, self.anticipation_fusion, ANTICIPATED)

@@ -40,10 +40,13 @@ def register(
     fusion: Fusion,
     layer: int = OBSERVED,
     blind_m: float = 0.0,
+    surfaces: bool = False,
 ) -> np.ndarray:
     """Fuse each robot's map, seen from its pose (episode frame), into its grid. Returns where cells may have changed.
 
-    Free space less than `blind_m` ahead fills unexplored cells, but erases nothing.
+    Free space less than `blind_m` ahead fills unexplored cells, but erases nothing. With `surfaces`, occupied cells are
+    the faces of things with the unknown behind them; a sample between the two then leans to explored, or a wall that
+    falls midway between two cells would be in neither.
     """
     cells = ego_maps.shape[-1]
     side = cells / 2 + 1
@@ -53,7 +56,7 @@ def register(
     momentum = 0.0 if fusion.rule == "overwrite" else float(fusion.momentum)
     doubt = _doubt_at(fusion.max_entropy) if fusion.rule == "entropy_moving_average" else 0.5
     poses_cells = poses / [grids.cell_m, grids.cell_m, 1]
-    rule = (fusion.rule == "max", momentum, doubt, grids.level, blind_m / grids.cell_m)
+    rule = (fusion.rule == "max", momentum, doubt, grids.level, blind_m / grids.cell_m, surfaces)
     spread(_register, rows, grids.layers.packed, grids.extents, np.uint32(layer), ego_maps, poses_cells, windows, rule)
     return windows
 
@@ -80,9 +83,9 @@ def _register(
     ego_maps: np.ndarray,
     poses_cells: np.ndarray,
     windows: np.ndarray,
-    rule: tuple[bool, float, float, int, float],
+    rule: tuple[bool, float, float, int, float, bool],
 ) -> None:
-    take_max, momentum, max_doubt, level, blind_cells = rule
+    take_max, momentum, max_doubt, level, blind_cells, surfaces = rule
     cells = ego_maps.shape[-1]
     # Occupied and explored are the two parts of a complex number, so that one interpolation serves both. A border of
     # zeros spares it the bounds checks, and unsigned indices spare it numba's handling of negative ones.
@@ -106,11 +109,14 @@ def _register(
                 down, right = max(first_down - cos * step, 0.0), max(first_right + sin * step, 0.0)
                 v, u = np.uint32(down), np.uint32(right)
                 sample, further, below, across = ego[v, u], ego[v, u + one], ego[v + one, u], ego[v + one, u + one]
-                occupied, explored = np.float64(sample.real), np.float64(sample.imag)
+                occupied, explored = sample.real + 0.0, sample.imag + 0.0
                 if not (sample == further and sample == below and sample == across):
                     top = sample + (further - sample) * (right - u)
                     mixed = top + (below + (across - below) * (right - u) - top) * (down - v)
                     occupied, explored = mixed.real, mixed.imag
+                weight = explored
+                if surfaces and not take_max:
+                    explored = min(explored + occupied, 1.0)
                 if 255 * explored < level and not take_max:
                     continue
                 grid_x = np.uint64(grid_x0 + step)
@@ -120,7 +126,7 @@ def _register(
                 else:
                     if occupied == 0 and old_explored and cells + 0.5 - down < blind_cells:
                         continue
-                    occupied = occupied / explored if occupied else 0.0
+                    occupied = occupied / weight if occupied else 0.0
                     if min(occupied, 1 - occupied) > max_doubt:
                         continue
                     kept = momentum if old_explored else 0.0

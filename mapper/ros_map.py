@@ -119,6 +119,6 @@ def _read_grey(image: Path) -> tuple[np.ndarray, np.ndarray]:
     if pixels is None or pixels.dtype not in (np.uint8, np.uint16):
         raise InputError(f"{image}: not a whole 8-bit or 16-bit image (PGM or PNG).")
     if pixels.dtype == np.uint16:
-        pixels = (pixels >> 8).astype(np.uint8)
+        pixels = (pixels // 256).astype(np.uint8)
     channels = np.atleast_3d(pixels)
     return channels[..., :3].mean(axis=2, dtype=np.float32), (channels[..., 3:] == 255).all(axis=2)

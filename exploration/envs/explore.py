@@ -53,7 +53,7 @@ class ExploreTask:
         terminated = self._running & (self._actions == STOP)
         truncated = self._running & ~terminated & (self._steps >= self._max_steps)
         ended = np.flatnonzero(terminated | truncated)
-        results = {int(row): self._result(row) for row in ended}
+        results = {row: self._result(row) for row in ended.tolist()}
         if len(ended):
             begun = self._begin(ended)
             observation = self._backend.observe(begun)

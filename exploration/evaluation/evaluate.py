@@ -83,12 +83,18 @@ def plan_episodes(config: CfgNode) -> list[Episode]:
     return evaluation_episodes(scenes, config.EVAL.EPISODES, config.SEED)
 
 
-def run_episodes(config: CfgNode, agent: Agent, episodes: Sequence[Episode], observers: Sequence[Observer]) -> int:
+def run_episodes(
+    config: CfgNode,
+    agent: Agent,
+    episodes: Sequence[Episode],
+    observers: Sequence[Observer],
+    watch: Stopwatch | None = None,
+) -> int:
     """Run them all, in front of the observers. Returns the steps taken."""
     budget, steps = config.EVAL.EPISODE_STEPS, 0
     limit_threads(config.THREADS)
     with closing(Progress("evaluating", len(episodes) * budget, "step")) as progress:
-        rollout = Rollout(agent, build_environments(config, iter(episodes), budget), observers, Stopwatch())
+        rollout = Rollout(agent, build_environments(config, iter(episodes), budget), observers, watch or Stopwatch())
         while rollout.running:
             steps += rollout.advance()
             progress.reach(steps)
@@ -114,7 +120,9 @@ def evaluate(name: str, config: CfgNode, agent: Agent, out: Path, overwrite: boo
         "seen": asdict(build_view(config)),
         "config": dump_config(config),
     }
-    rows = [{"episode": folders[one].name, "scene": one.scene.path, **scorer.metrics[one]} for one in episodes]
+    rows: list[dict[str, Any]] = [
+        {"episode": folders[one].name, "scene": one.scene.path, **scorer.metrics[one]} for one in episodes
+    ]
     write_results(out, rows, summary)
     return summary
 

@@ -48,7 +48,7 @@ def find_layout(scene: Scene, radius_m: float) -> Layout:
     y, x = np.ogrid[-margin : margin + 1, -margin : margin + 1]
     near = cv2.dilate(explorable, (x**2 + y**2 <= margin**2).astype(np.uint8))
     cells = explorable * np.uint8(FREE) + (near > free) * np.uint8(OCCUPIED)
-    return Layout(scene, OccupancyMap(cells, CELL_M), np.flatnonzero(standable), np.count_nonzero(explorable))
+    return Layout(scene, OccupancyMap(cells, CELL_M), np.flatnonzero(standable), cv2.countNonZero(explorable))
 
 
 def _cells_under_disc(radius_m: float) -> np.ndarray:

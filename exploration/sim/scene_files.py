@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from exploration.sim.scene import CELL_M, WALL_CM, Scene
 from mapper.errors import InputError
 from mapper.ros_map import YAML_SUFFIXES, RosMap
-from mapper.yaml_files import read_yaml_mapping
+from mapper.yaml_files import MAX_YAML_BYTES
 
 MAX_SCENE_M2 = 250_000
 _SLACK = 1e-6  # in pixels: a cell that only shares an edge with a pixel does not hold it
@@ -46,7 +47,10 @@ def find_scene_files(path: Path) -> list[Path]:
 
 
 def _names_an_image(path: Path) -> bool:
-    return "image" in map(str.lower, read_yaml_mapping(path))
+    """Judged by the text, so that a damaged map is reported and another program's YAML is passed over."""
+    with path.open("rb") as file:
+        text = file.read(MAX_YAML_BYTES).replace(b"\0", b"").lower()  # without its zeros, UTF-16 reads as ASCII
+    return all(re.search(rb"\b%s\W*:" % keys, text) for keys in (b"image", b"(resolution|origin|free_thresh)"))
 
 
 def _all_in_cell(free: np.ndarray, pixels_per_cell: float) -> np.ndarray:

@@ -14,7 +14,9 @@ class Replay:
     """The latest `capacity` frames."""
 
     def __init__(self, spec: Mapping[str, ArraySpec], capacity: int) -> None:
-        self._arrays = {name: np.zeros((capacity, *shape), dtype) for name, (shape, dtype) in spec.items()}
+        self._arrays: dict[str, np.ndarray] = {
+            name: np.zeros((capacity, *shape), dtype) for name, (shape, dtype) in spec.items()
+        }
         self._capacity, self._added = capacity, 0
 
     def __len__(self) -> int:

@@ -208,7 +208,7 @@ def _best_node(
         steps += settings.turn_weight * turning * motion.steps_per_ray
         if favour * _worth(bound, steps, settings) <= best_worth:
             continue
-        total = _unknown_along_rays(seen, hidden, sight, np.int64(y), np.int64(x), gains)
+        total = _unknown_along_rays(seen, hidden, sight, cells[node] // width, cells[node] % width, gains)
         bounds[y, x] = total if total >= settings.least_gain_m2 else _RETIRED
         worth, sweep = _best_sweep(gains, arrival, steps, 0, sight.view_rays, motion, settings)
         if favour * worth > best_worth:

@@ -1,0 +1,24 @@
+import pytest
+from hypothesis import settings
+
+from exploration.builders import limit_threads
+from exploration.config import load_config
+from exploration.training.run import train
+from tests.worlds import TINY
+
+# No deadline, because a first call compiles.
+settings.register_profile("seeded", deadline=None, derandomize=True, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _one_thread():
+    limit_threads(1)
+
+
+@pytest.fixture(scope="session")
+def tiny_run(tmp_path_factory):
+    """A finished `occant_depth` run. Tests must not change it."""
+    folder = tmp_path_factory.mktemp("tiny") / "run"
+    train(load_config("occant_depth", TINY), folder)
+    return folder

@@ -1,0 +1,137 @@
+"""Every config key changes what a run or an evaluation does."""
+
+import functools
+import json
+import tempfile
+from pathlib import Path
+
+import pytest
+import torch
+
+from exploration import builders
+from exploration.config import load_config
+from exploration.config.keys import KEYS
+from exploration.config.loader import value_of
+from exploration.evaluation.evaluate import Scorer, plan_episodes, run_episodes
+from exploration.stored_agents import open_agent
+from exploration.training.checkpoints import Checkpoint, load_checkpoint
+from exploration.training.run import train
+from mapper.errors import InputError
+from tests.worlds import TINY
+
+# Fast learning and a tight clip, so that one update is enough for every setting to matter.
+BASE = (*map(str, TINY), "LOCAL.TRAINING", "ppo", "MAPPER.THRESHOLD", 0.45, "MAPPER.MAX_ENTROPY", 0.693)
+BASE += (
+    "LOCAL.PPO.CLIP",
+    1e-4,
+    "GLOBAL.PPO.CLIP",
+    1e-4,
+    "LOCAL.PPO.EPOCHS",
+    2,
+    "ROBOT.FORWARD_M",
+    0.8,
+    "GLOBAL.CROP_M",
+    2,
+)
+#: Numbers that are not listed here are halved, and flags are flipped.
+OTHER_VALUES = {
+    "SEED": 1,
+    "ENV.SCENES": "generated:train/8",
+    "MAPPER.OBSTACLE_BAND_M": [1.0, 1.2],
+    "MAPPER.FUSION": "max",
+    "MAPPER.ANTICIPATION_FUSION": "max",
+    "MAPPER.ANTICIPATOR": "none",
+    "MAPPER.REPLAY_SIZE": 2,
+    "MAPPER.BATCHES": 2,
+    "MAPPER.PERIOD": 2,
+    "CAMERA.MAX_DEPTH_M": 2,
+    "METRICS.EYE_HEIGHT_M": 0.05,
+    "PLANNER.CLEARANCE_M": 0.8,
+    "GLOBAL.POLICY": "random",
+    "GLOBAL.REWARD": "area_seen",
+    "GLOBAL.MIN_GOAL_STEPS": 5,
+    "LOCAL.POLICY": "follower",
+    "LOCAL.TRAINING": "imitation",
+    "LOCAL.PERIOD": 2,
+    "TRAIN.LOG_PERIOD": 2,
+    **{key: [0.5, 0.9] for key in KEYS if key.endswith("BETAS")},
+    **{key: 1e-3 for key in KEYS if key.endswith("MAX_GRAD_NORM")},
+}
+TESTED_BELOW = {"DEVICE", "THREADS", "ENV.BACKEND", "TRAIN.CHECKPOINT_PERIOD", "TRAIN.INITIAL_WEIGHTS"}
+
+
+def changed(key, config):
+    old = value_of(config, key)
+    return key, str(OTHER_VALUES.get(key) or (not old if isinstance(old, bool) else type(old)(old / 2)))
+
+
+@functools.cache
+def training_outcome(*overrides):
+    with tempfile.TemporaryDirectory() as folder:
+        train(load_config("occant_depth", [*BASE, *overrides]), Path(folder))
+        entries = map(json.loads, Path(folder, "metrics.jsonl").read_text().splitlines())
+        logged = [
+            {name: value for name, value in entry.items() if not name.startswith(("time", "fps"))} for entry in entries
+        ]
+        weights = load_checkpoint(Path(folder)).weights
+        return logged, [tensor.double().sum().item() for part in weights.values() for tensor in part.values()]
+
+
+def test_the_same_seed_gives_the_same_run():
+    assert training_outcome() == training_outcome("SEED", 0)
+
+
+@pytest.mark.parametrize("key", [key for key in KEYS if key not in TESTED_BELOW and not key.startswith("EVAL.")])
+def test_the_key_changes_training(key):
+    assert training_outcome(*changed(key, load_config("occant_depth", BASE))) != training_outcome()
+
+
+@pytest.mark.parametrize("key", [key for key in KEYS if key.startswith("EVAL.")])
+def test_the_key_changes_evaluation(key, tiny_run):
+    def outcome(*overrides):
+        (config, agent), scorer = open_agent(str(tiny_run), ["EVAL.EPISODE_STEPS", 10, *overrides]), Scorer()
+        run_episodes(config, agent, plan_episodes(config), [scorer])
+        return config, [metrics["explored_m2"] for metrics in scorer.metrics.values()]
+
+    config, plain = outcome()
+    assert outcome(*changed(key, config))[1] != plain
+
+
+def test_threads_caps_torch(tmp_path):
+    train(load_config("occant_depth", [*TINY, "THREADS", 2]), tmp_path)
+    assert torch.get_num_threads() == 2
+
+
+def test_device_picks_cuda_where_there_is_one_and_is_refused_where_there_is_none(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 0)
+    with pytest.raises(InputError, match="DEVICE must be auto or cpu on this machine"):
+        builders.build_agent(load_config("ans_depth", ["DEVICE", "cuda"]))
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    assert (builders.pick_device("auto").type, builders.pick_device("cpu").type) == ("cuda", "cpu")
+
+
+def test_the_backend_is_looked_up_in_its_registry(monkeypatch, tmp_path):
+    built = []
+    monkeypatch.setitem(
+        builders.BACKENDS, "mine", lambda config: built.append(1) or builders.BACKENDS["embedded"](config)
+    )
+    train(load_config("occant_depth", [*TINY, "ENV.BACKEND", "mine"]), tmp_path)
+    assert built == [1]
+
+
+def test_checkpoints_are_written_at_the_start_on_their_period_and_at_the_end(monkeypatch, tmp_path):
+    steps = []
+    monkeypatch.setattr(Checkpoint, "save", lambda self: steps.append(self.training["steps"]))
+    train(load_config("occant_depth", [*TINY, "TRAIN.CHECKPOINT_PERIOD", 3]), tmp_path)
+    assert steps == [0, 60, 80]
+
+
+def test_initial_weights_stay_in_a_frozen_part_which_has_no_store(tiny_run, tmp_path):
+    train(load_config("occant_depth", [*TINY, "TRAIN.INITIAL_WEIGHTS", tiny_run, "MAPPER.FROZEN", True]), tmp_path)
+    before, after = load_checkpoint(tiny_run), load_checkpoint(tmp_path)
+    same = {
+        part: all(map(torch.equal, weights.values(), after.weights[part].values()))
+        for part, weights in before.weights.items()
+    }
+    assert same == {"mapper": True, "local": False, "global": False}
+    assert list(after.training["optimisers"]) == ["local", "global"]

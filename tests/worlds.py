@@ -1,0 +1,100 @@
+"""Small scenes with known geometry, and ways to run an agent in them."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from exploration.builders import build_agent, build_environments
+from exploration.config import load_config
+from exploration.envs.episodes import Episode
+from exploration.evaluation.map_metrics import agent_map, episode_metrics
+from exploration.rollout import Rollout
+from exploration.sim.layout import find_layout
+from exploration.sim.render import DepthRenderer
+from exploration.sim.scene import CELL_M, WALL_CM, Scene
+from exploration.stopwatch import Stopwatch
+from mapper.camera import Camera
+from mapper.frames import cell_of, into_frame
+from mapper.kernels import Ragged
+
+ROOT = Path(__file__).parents[1]
+DATA = ROOT.parent / "shared" / "data"
+needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public maps are not in ../shared/data")
+ONE = np.arange(1)
+#: Overrides under which every learner is updated within a few dozen steps.
+TINY = [
+    *("ENV.NUM_ENVS", 2, "ENV.SCENES", ["generated:train/0", "generated:train/4"], "THREADS", 1, "DEVICE", "cpu"),
+    *("TRAIN.TOTAL_STEPS", 80, "TRAIN.ROUND_STEPS", 10, "TRAIN.EPISODE_STEPS", 17, "TRAIN.LOG_PERIOD", 1),
+    *("MAPPER.PERIOD", 1, "MAPPER.BATCHES", 1, "MAPPER.BATCH_SIZE", 2, "MAPPER.WIDTH", 4, "MAPPER.REPLAY_SIZE", 64),
+    *("GLOBAL.PERIOD", 2, "GLOBAL.GOAL_STEPS", 5, "GLOBAL.MIN_GOAL_STEPS", 2, "GLOBAL.WIDTH", 4, "LOCAL.HIDDEN", 8),
+    *("GLOBAL.PPO.EPOCHS", 2, "GLOBAL.PPO.MINIBATCHES", 2),
+]
+
+
+def build(width_m, height_m, floors=None, blocks=()):
+    """A scene of `floors` (x0, y0, x1, y1; by default all but a 0.5 m border) and `blocks` (the same, and a height)."""
+    heights = np.full((round(height_m / CELL_M), round(width_m / CELL_M)), WALL_CM, np.uint8)
+    for *box, height in [*((*box, 0) for box in floors or [(0.5, 0.5, width_m - 0.5, height_m - 0.5)]), *blocks]:
+        x0, y0, x1, y1 = (round(value / CELL_M) for value in box)
+        heights[y0:y1, x0:x1] = min(round(100 * height), WALL_CM)
+    return Scene(heights, (heights > 0).astype(np.uint8))
+
+
+def diagonal_wall():
+    """A 5 m square, cut in two along y = x by cells that touch only at their corners."""
+    scene = build(6, 6)
+    np.fill_diagonal(scene.height_cm, WALL_CM)
+    return scene
+
+
+def depth_at(scene, pose, camera=None):
+    heights = Ragged(1, scene.height_cm)
+    return DepthRenderer(camera or Camera())(heights, np.array([scene.ceiling_m]), np.array([pose], float), ONE)
+
+
+def class_at(occupancy_map, x, y):
+    column, row = cell_of(into_frame(occupancy_map.origin, np.array([x, y])), occupancy_map.cell_m)
+    inside = 0 <= row < occupancy_map.cells.shape[0] and 0 <= column < occupancy_map.cells.shape[1]
+    return occupancy_map.cells[row, column] if inside else 0
+
+
+class Fixed:
+    """A scene source for a scene made in a test, with a start of the test's choosing."""
+
+    name = path = "fixed"
+
+    def __init__(self, scene, start=None):
+        self.scene, self.start = scene, start
+
+    def load(self, radius_m):
+        layout = find_layout(self.scene, radius_m)
+        if self.start is not None:
+            object.__setattr__(layout, "random_pose", lambda rng: np.array(self.start, float))
+        return layout
+
+
+@dataclass
+class Watcher:
+    observe: object
+    name: str = "watcher"
+
+
+def run(scene, start=None, steps=300, overrides=(), config="frontier", change_agent=None, change_envs=None):
+    """One episode. Returns its metrics, with the true "poses", the "actions" and the final "map" beside them."""
+    config = load_config(config, ["ENV.NUM_ENVS", 1, "DEVICE", "cpu", *overrides])
+    agent, envs = build_agent(config), build_environments(config, iter([Episode(Fixed(scene, start), 0, 0)]), steps)
+    result = {"poses": [], "actions": []}
+
+    def observe(transition):
+        result["poses"].append(transition.step.final_truth.poses[0])
+        result["actions"].append(transition.decision.actions[0])
+        if transition.step.results:
+            result.update(episode_metrics(transition, 0), map=agent_map(transition, 0))
+
+    agent, envs = change_agent(agent) if change_agent else agent, change_envs(envs) if change_envs else envs
+    rollout = Rollout(agent, envs, [Watcher(observe)], Stopwatch())
+    while rollout.running:
+        rollout.advance()
+    return {**result, "poses": np.array(result["poses"])}

@@ -1,0 +1,8 @@
+"""The same as `explore train`."""
+
+import sys
+
+from exploration.cli import main
+
+if __name__ == "__main__":
+    raise SystemExit(main(["train", *sys.argv[1:]]))
