@@ -10,14 +10,15 @@ from tqdm import tqdm
 
 logger = logging.getLogger(__name__)
 
-_SECONDS_BETWEEN_LINES = 30
+_SECONDS_TO_FIRST_LINE, _SECONDS_BETWEEN_LINES = 3, 30
 
 
 class Progress:
     def __init__(self, title: str, total: int, unit: str, done: int = 0) -> None:
-        self._title, self._total, self._unit, self._first, self._note = title, total, unit, done, ""
+        self._title, self._total, self._unit, self._note = title, total, unit, ""
         self._bar = tqdm(desc=title, total=total, initial=done, unit=unit) if sys.stderr.isatty() else None
-        self._started = self._next_line = time.perf_counter()
+        self._first: int | None = None
+        self._started = self._next_line = 0.0
 
     def note(self, text: str) -> None:
         self._note = text
@@ -28,6 +29,8 @@ class Progress:
         done, now = min(done, self._total), time.perf_counter()
         if self._bar is not None:
             self._bar.update(done - self._bar.n)
+        elif self._first is None:  # the rate is taken from here on, since the first steps load and compile
+            self._first, self._started, self._next_line = done, now, now + _SECONDS_TO_FIRST_LINE
         elif now >= self._next_line and done > self._first:
             self._next_line = now + _SECONDS_BETWEEN_LINES
             rate = (done - self._first) / (now - self._started)

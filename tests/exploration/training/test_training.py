@@ -48,7 +48,8 @@ def test_each_learner_is_logged_on_its_own_period_and_an_empty_window_logs_nothi
     assert [(event.step, event.value) for event in board.Scalars("global/entropy")] == logged
 
 
-def test_a_run_starts_by_stating_its_networks_and_stores_and_an_eta(tmp_path, caplog):
+def test_a_run_starts_by_stating_its_networks_and_stores_and_an_eta(tmp_path, caplog, monkeypatch):
+    monkeypatch.setattr("exploration.progress._SECONDS_TO_FIRST_LINE", 0)
     caplog.set_level(logging.INFO)
     train(tiny("GLOBAL.FROZEN", True), tmp_path)
     for text in ("0.8 MB", "frozen with random weights", "ETA"):  # 64 frames of 3 × 65 × 65 bytes
