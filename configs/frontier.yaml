@@ -3,3 +3,5 @@ GLOBAL:
   POLICY: frontier
 LOCAL:
   POLICY: follower
+PLANNER:
+  CLEARANCE_M: 0.04  # the follower needs little room, and shorter paths see more

@@ -83,7 +83,6 @@ class Agent:
         """Start new episodes, each with its own random stream."""
         state.maps.reset(rows)
         state.terrain.clear(rows)
-        state.plans.goals[rows] = 0
         state.memory[rows] = state.steps[rows] = state.earliest_renewal[rows] = state.latest_renewal[rows] = 0
         for row, rng in zip(rows, rngs):
             state.rngs[row] = rng
@@ -120,9 +119,7 @@ class Agent:
 
     def global_situation(self, state: AgentState) -> GlobalSituation:
         mapped_m = window_corners(state.maps.grids.written, state.maps.grids.cell_m)
-        return GlobalSituation(
-            state.terrain, state.maps.poses, state.plans.goals, mapped_m, state.rngs, self.sample_actions
-        )
+        return GlobalSituation(state.terrain, state.maps.poses, mapped_m, state.rngs, self.sample_actions)
 
     def local_situation(self, state: AgentState, observation: Observation, waypoints: Waypoints) -> LocalSituation:
         rngs = state.rngs if self.sample_actions else None

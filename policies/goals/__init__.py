@@ -18,8 +18,6 @@ class GlobalSituation:
 
     terrain: Terrain
     poses: np.ndarray
-    #: The goals that stand.
-    goals: np.ndarray
     mapped_m: np.ndarray
     rngs: Sequence[np.random.Generator]
     sample: bool

@@ -29,18 +29,16 @@ class FrontierSettings(NamedTuple):
     """The defaults were chosen on generated buildings and the KTH floor plans."""
 
     #: Added to every candidate's steps, so that a scrap at the robot's feet does not beat a whole room.
-    overhead_steps: float = 5.0
+    overhead_steps: float = 12.0
     #: Unknown area counts less the deeper it lies in the unknown, by e over this distance: a wall may come first.
-    see_through_m: float = 2.0
-    #: Turns on the way count for more than their steps, since the path's lesser bends are not counted.
-    turn_weight: float = 1.3
-    #: The standing goal is favoured by this factor, so that two equal ones cannot keep the robot between them.
-    loyalty: float = 1.15
+    see_through_m: float = 3.5
+    #: A turn counts for more than a step of travel, which reveals things on the way that no viewpoint is credited with.
+    turn_weight: float = 1.5
     least_gain_m2: float = 0.03
     #: The search widens while a viewpoint of this gain at its edge would win.
     distant_gain_m2: float = 2.5
     lattice_m: float = 0.5
-    goal_steps: int = 4
+    goal_steps: int = 3
     #: Go to the nearest view of anything unknown, however little, as the textbook explorer does.
     nearest: bool = False
 
@@ -76,25 +74,23 @@ class FrontierGoals:
 
     def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals:
         terrain, poses = situation.terrain, situation.poses
-        views = np.array([self._best_view(terrain, row, poses[row], situation.goals[row]) for row in rows])
+        views = np.array([self._best_view(terrain, row, poses[row]) for row in rows])
         points, look_yaws, travel_steps = views[:, :2], views[:, 2], views[:, 3]
         # A distant goal was chosen by a wide search, and the way to it reveals little.
         max_steps = np.maximum(self._settings.goal_steps, travel_steps / 3).astype(int)
         return Goals(rows, points, max_steps, 1, look_yaws, through_unknown=False, nothing_left=np.isnan(look_yaws))
 
-    def _best_view(self, terrain: Terrain, row: int, pose: np.ndarray, goal: np.ndarray) -> tuple[float, ...]:
+    def _best_view(self, terrain: Terrain, row: int, pose: np.ndarray) -> tuple[float, ...]:
         """The point to go to, the yaw to turn to there (NaN if nothing is left), and the steps of travel."""
         (sight, motion), settings = self._geometry(terrain.cell_m), self._settings
-        start, standing = terrain.index_of(row, pose), terrain.index_of(row, goal)
+        start = terrain.index_of(row, pose)
         seen, hidden = terrain.layers[row][SEEN], terrain.note(row, "hidden", np.bool_)
         bounds = terrain.note(row, "gain bounds", np.float32)
         _give_up_on_view(seen, hidden, sight, start, pose[2])
         limit_m, stride = _FIRST_SEARCH_M, max(round(settings.lattice_m / terrain.cell_m), 1)
         while True:
             tree = search(terrain, row, start, limit_m=limit_m)
-            node, worth, yaw, sweep = _best_node(
-                seen, hidden, bounds, tree, pose[2], standing, stride, sight, motion, settings
-            )
+            node, worth, yaw, sweep = _best_node(seen, hidden, bounds, tree, pose[2], stride, sight, motion, settings)
             beyond = _worth(settings.distant_gain_m2, limit_m / self._robot.forward_m, settings)
             if node >= 0 and (tree.complete or worth >= beyond):
                 break
@@ -112,7 +108,7 @@ class FrontierGoals:
             robot, see_through = self._robot, np.exp(-cell_m / self._settings.see_through_m)
             motion = _Motion(
                 steps_per_cost=cell_m / COST_PER_CELL / robot.forward_m,
-                steps_per_ray=_RAY_RAD / robot.turn_rad,
+                steps_per_ray=self._settings.turn_weight * _RAY_RAD / robot.turn_rad,
                 max_sweep_rays=max(int((np.pi - robot.turn_rad) / _RAY_RAD) - 1, 1),
                 arrival_cells=robot.forward_m / cell_m + 1,
             )
@@ -179,7 +175,6 @@ def _best_node(
     bounds: np.ndarray,
     tree: SearchTree,
     yaw: float,
-    standing_goal: int,
     stride: int,
     sight: _Sight,
     motion: _Motion,
@@ -199,20 +194,19 @@ def _best_node(
             # The robot counts as having arrived here, so this viewpoint could only call it back for ever.
             bounds[y, x] = _RETIRED
             continue
-        favour = settings.loyalty if cells[node] == standing_goal else 1.0
         bound, steps = bounds[y, x] or np.inf, costs[node] * motion.steps_per_cost
-        if favour * _worth(bound, steps, settings) <= best_worth:
+        if _worth(bound, steps, settings) <= best_worth:
             continue
         departure, arrival = _headings(cells, tree.parents, costs, node, width)
         turning = _rays_between(yaw, departure) + _rays_between(departure, arrival)
-        steps += settings.turn_weight * turning * motion.steps_per_ray
-        if favour * _worth(bound, steps, settings) <= best_worth:
+        steps += turning * motion.steps_per_ray
+        if _worth(bound, steps, settings) <= best_worth:
             continue
         total = _unknown_along_rays(seen, hidden, sight, cells[node] // width, cells[node] % width, gains)
         bounds[y, x] = total if total >= settings.least_gain_m2 else _RETIRED
         worth, sweep = _best_sweep(gains, arrival, steps, 0, sight.view_rays, motion, settings)
-        if favour * worth > best_worth:
-            best_node, best_worth, best_yaw, best_sweep = node, favour * worth, arrival, sweep
+        if worth > best_worth:
+            best_node, best_worth, best_yaw, best_sweep = node, worth, arrival, sweep
     return best_node, best_worth, best_yaw, best_sweep
 
 
