@@ -17,12 +17,14 @@ from mapper.occupancy import OCCUPIED, UNKNOWN
 from policies.goals import GlobalSituation, Goals
 from policies.robot import Robot
 from policies.search import COST_PER_CELL, SearchTree, search
-from policies.terrain import SEEN, Terrain
+from policies.terrain import PENALTY, SEEN, SQUEEZE, Terrain
 
 _RAYS = 36
 _RAY_RAD = 2 * np.pi / _RAYS
 _RETIRED = -1.0  # in place of a viewpoint's bound
 _FIRST_SEARCH_M = 6.0
+_BEND_SPACING = 3  # cells
+_CHOICES_BEFORE_DITHERING = 4
 
 
 class FrontierSettings(NamedTuple):
@@ -33,11 +35,11 @@ class FrontierSettings(NamedTuple):
     #: Unknown area counts less the deeper it lies in the unknown, by e over this distance: a wall may come first.
     see_through_m: float = 3.5
     #: A turn counts for more than a step of travel, which reveals things on the way that no viewpoint is credited with.
-    turn_weight: float = 1.5
+    turn_weight: float = 1.8
     least_gain_m2: float = 0.03
     #: The search widens while a viewpoint of this gain at its edge would win.
     distant_gain_m2: float = 2.5
-    lattice_m: float = 0.5
+    lattice_m: float = 0.4
     goal_steps: int = 3
     #: Go to the nearest view of anything unknown, however little, as the textbook explorer does.
     nearest: bool = False
@@ -78,6 +80,12 @@ class FrontierGoals:
         points, look_yaws, travel_steps = views[:, :2], views[:, 2], views[:, 3]
         # A distant goal was chosen by a wide search, and the way to it reveals little.
         max_steps = np.maximum(self._settings.goal_steps, travel_steps / 3).astype(int)
+        # Two goals of nearly equal worth could keep the robot turning between them, so those that are chosen again
+        # and again in one place stand ever longer.
+        for index, row in enumerate(rows):
+            choices, here = terrain.note(row, "choices", np.int32).ravel(), terrain.index_of(row, poses[row])
+            choices[here] += 1
+            max_steps[index] += max(choices[here] - _CHOICES_BEFORE_DITHERING, 0)
         return Goals(rows, points, max_steps, 1, look_yaws, through_unknown=False, nothing_left=np.isnan(look_yaws))
 
     def _best_view(self, terrain: Terrain, row: int, pose: np.ndarray) -> tuple[float, ...]:
@@ -90,7 +98,9 @@ class FrontierGoals:
         limit_m, stride = _FIRST_SEARCH_M, max(round(settings.lattice_m / terrain.cell_m), 1)
         while True:
             tree = search(terrain, row, start, limit_m=limit_m)
-            node, worth, yaw, sweep = _best_node(seen, hidden, bounds, tree, pose[2], stride, sight, motion, settings)
+            node, worth, yaw, sweep = _best_node(
+                terrain.layers[row], hidden, bounds, tree, pose[2], stride, sight, motion, settings
+            )
             beyond = _worth(settings.distant_gain_m2, limit_m / self._robot.forward_m, settings)
             if node >= 0 and (tree.complete or worth >= beyond):
                 break
@@ -170,7 +180,7 @@ def _unknown_along_rays(
 
 @kernel
 def _best_node(
-    seen: np.ndarray,
+    layers: np.ndarray,
     hidden: np.ndarray,
     bounds: np.ndarray,
     tree: SearchTree,
@@ -181,7 +191,7 @@ def _best_node(
     settings: FrontierSettings,
 ) -> tuple[int, float, float, int]:
     """The best node of a search tree (-1 if none), its worth, the yaw of arrival, and the sweep there in rays."""
-    cells, costs, width, gains = tree.cells, tree.costs, seen.shape[1], np.empty(_RAYS)
+    seen, cells, costs, width, gains = layers[SEEN], tree.cells, tree.costs, layers.shape[2], np.empty(_RAYS)
     start_y, start_x = cells[0] // width, cells[0] % width
     _unknown_along_rays(seen, hidden, sight, start_y, start_x, gains)
     best_worth, best_sweep = _best_sweep(gains, yaw, 0.0, 1, sight.view_rays, motion, settings)
@@ -197,7 +207,7 @@ def _best_node(
         bound, steps = bounds[y, x] or np.inf, costs[node] * motion.steps_per_cost
         if _worth(bound, steps, settings) <= best_worth:
             continue
-        departure, arrival = _headings(cells, tree.parents, costs, node, width)
+        departure, arrival = _headings(layers[PENALTY], cells, tree.parents, node)
         turning = _rays_between(yaw, departure) + _rays_between(departure, arrival)
         steps += turning * motion.steps_per_ray
         if _worth(bound, steps, settings) <= best_worth:
@@ -243,27 +253,31 @@ def _best_sweep(
 
 
 @kernel
-def _headings(
-    cells: np.ndarray, parents: np.ndarray, path_costs: np.ndarray, node: int, width: int
-) -> tuple[float, float]:
+def _headings(penalty: np.ndarray, cells: np.ndarray, parents: np.ndarray, node: int) -> tuple[float, float]:
     """The directions in which the path to a node leaves and arrives, once it is pulled straight."""
-    last_bend, first_bend, other = -1, -1, node
-    while other >= 0:
-        if last_bend < 0 and other != node and not _is_straight(cells, path_costs, other, node, width):
-            last_bend = other
-        if first_bend < 0 and (other == 0 or _is_straight(cells, path_costs, 0, other, width)):
-            first_bend = other
-        if first_bend == node:
-            break
-        other = parents[other]
-    first_bend, last_bend = first_bend if first_bend > 0 else node, max(last_bend, 0)
-    return _direction(cells[0], cells[first_bend], width), _direction(cells[last_bend], cells[node], width)
+    start, end, width = cells[0], cells[node], penalty.shape[1]
+    first_bend, last_bend, other, steps = -1, -1, node, 0
+    while first_bend < 0:
+        if steps % _BEND_SPACING == 0 or parents[other] <= 0:
+            if last_bend < 0 and steps and not _is_clear(penalty, end, cells[other]):
+                last_bend = cells[other]
+            if parents[other] <= 0 or _is_clear(penalty, start, cells[other]):
+                first_bend = cells[other]
+        other, steps = parents[other], steps + 1
+    if last_bend < 0:
+        last_bend = start if first_bend == end else first_bend
+    return _direction(start, first_bend, width), _direction(last_bend, end, width)
 
 
 @kernel
-def _is_straight(cells: np.ndarray, path_costs: np.ndarray, first: int, second: int, width: int) -> bool:
-    dy, dx = cells[second] // width - cells[first] // width, cells[second] % width - cells[first] % width
-    return path_costs[second] - path_costs[first] <= COST_PER_CELL * (1.1 * np.sqrt(dy * dy + dx * dx) + 2)
+def _is_clear(penalty: np.ndarray, cell: int, to_cell: int) -> bool:
+    y, x = divmod(cell, penalty.shape[1])
+    dy, dx = to_cell // penalty.shape[1] - y, to_cell % penalty.shape[1] - x
+    length = max(abs(dy), abs(dx))
+    for step in range(1, length):
+        if penalty[np.uint32(y + 0.5 + dy * step / length), np.uint32(x + 0.5 + dx * step / length)] >= SQUEEZE:
+            return False
+    return True
 
 
 @kernel
