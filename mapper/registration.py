@@ -13,6 +13,11 @@ from mapper.kernels import kernel, spread
 
 FUSIONS = ("max", "overwrite", "moving_average", "entropy_moving_average")
 
+_BITS = 30
+_UNIT = 1 << _BITS
+# Plain numbers would turn the kernel's arithmetic into doubles.
+_PER_UNIT, _TRACE, _HALF, _ONE, _FULL = np.array([1 / _UNIT, 1e-4, 0.5, 1, 255], np.float32)
+
 
 @dataclass(frozen=True)
 class Fusion:
@@ -57,7 +62,7 @@ def register(
     doubt = _doubt_at(fusion.max_entropy) if fusion.rule == "entropy_moving_average" else 0.5
     poses_cells = poses / [grids.cell_m, grids.cell_m, 1]
     rule = (fusion.rule == "max", momentum, doubt, grids.level, blind_m / grids.cell_m, surfaces)
-    spread(_register, rows, grids.layers.packed, grids.extents, np.uint32(layer), ego_maps, poses_cells, windows, rule)
+    spread(_register, rows, grids.layers.packed, grids.extents, layer, ego_maps, poses_cells, windows, rule)
     return windows
 
 
@@ -79,7 +84,7 @@ def _register(
     rows: np.ndarray,
     grids: Sequence[np.ndarray],
     extents: np.ndarray,
-    layer: np.uint32,
+    layer: int,
     ego_maps: np.ndarray,
     poses_cells: np.ndarray,
     windows: np.ndarray,
@@ -87,16 +92,17 @@ def _register(
 ) -> None:
     take_max, momentum, max_doubt, level, blind_cells, surfaces = rule
     cells = ego_maps.shape[-1]
-    # Occupied and explored are the two parts of a complex number, so that one interpolation serves both. A border of
-    # zeros spares it the bounds checks, and unsigned indices spare it numba's handling of negative ones.
-    ego, one = np.zeros((cells + 3, cells + 3), np.complex64), np.uint32(1)
+    # A border of zeros spares the interpolation its bounds checks, and unsigned indices spare it numba's handling of
+    # negative ones. Lines are sampled first and fused after, so that the second loop is vectorised.
+    side, one = np.uint64(cells + 3), np.uint64(1)
+    ego_occupied, ego_explored = np.zeros(side * side, np.float32), np.zeros(side * side, np.float32)
+    new_occupied, new_explored = np.empty(2 * cells + 8, np.float32), np.empty(2 * cells + 8, np.float32)
     for row in rows:
-        ego_occupied, ego_explored = ego_maps[row, 0], ego_maps[row, 1]
-        for y in range(cells):
-            line = ego[y + 1, 1:]
-            for x in range(cells):
+        for v in range(np.uint64(cells)):
+            for u in range(np.uint64(cells)):
+                at, explored = (v + one) * side + u + one, ego_maps[row, 1, v, u]
                 # Occupancy means nothing where nothing is explored: weighting keeps that from thinning a wall.
-                line[x] = complex(ego_occupied[y, x] * (1 if take_max else ego_explored[y, x]), ego_explored[y, x])
+                ego_occupied[at], ego_explored[at] = ego_maps[row, 0, v, u] * (_ONE if take_max else explored), explored
         cos, sin = np.cos(poses_cells[row, 2]), np.sin(poses_cells[row, 2])
         grid, (x0, y0, x1, y1) = grids[row], windows[row]
         for y in range(y0, y1):
@@ -104,35 +110,62 @@ def _register(
             first_down, first_right = cells + 0.5 - cos * dx - sin * dy, (cells + 1) / 2 - cos * dy + sin * dx
             low, high = _steps_inside(first_down, -cos, cells + 1, 0, x1 - x0)
             low, high = _steps_inside(first_right, sin, cells + 1, low, high)
-            grid_y, grid_x0 = np.uint64(y - extents[row, 1]), x0 - extents[row, 0]
-            for step in range(low, high):
-                down, right = max(first_down - cos * step, 0.0), max(first_right + sin * step, 0.0)
-                v, u = np.uint32(down), np.uint32(right)
-                sample, further, below, across = ego[v, u], ego[v, u + one], ego[v + one, u], ego[v + one, u + one]
-                occupied, explored = sample.real + 0.0, sample.imag + 0.0
-                if not (sample == further and sample == below and sample == across):
-                    top = sample + (further - sample) * (right - u)
-                    mixed = top + (below + (across - below) * (right - u) - top) * (down - v)
-                    occupied, explored = mixed.real, mixed.imag
-                weight = explored
-                if surfaces and not take_max:
-                    explored = min(explored + occupied, 1.0)
-                if 255 * explored < level and not take_max:
-                    continue
-                grid_x = np.uint64(grid_x0 + step)
-                old_occupied, old_explored = grid[layer, grid_y, grid_x], grid[layer + one, grid_y, grid_x]
-                if take_max:
-                    occupied, explored = max(old_occupied, 255 * occupied), max(old_explored, 255 * explored)
-                else:
-                    if occupied == 0 and old_explored and cells + 0.5 - down < blind_cells:
-                        continue
-                    occupied = occupied / weight if occupied else 0.0
-                    if min(occupied, 1 - occupied) > max_doubt:
-                        continue
-                    kept = momentum if old_explored else 0.0
-                    occupied = kept * old_occupied + (1 - kept) * 255 * occupied
-                    explored = kept * old_explored + (1 - kept) * 255 * explored
-                grid[layer, grid_y, grid_x], grid[layer + one, grid_y, grid_x] = occupied + 0.5, explored + 0.5
+            count, grid_y, grid_x = (
+                np.uint64(max(high - low, 0)),
+                y - extents[row, 1],
+                np.uint64(x0 + low - extents[row, 0]),
+            )
+            # In fixed point, a step along the line is an addition, and a cell's index a shift.
+            down, right = int((first_down - cos * low) * _UNIT) + 256, int((first_right + sin * low) * _UNIT) + 256
+            step_down, step_right = round(-cos * _UNIT), round(sin * _UNIT)
+            for i in range(count):
+                at = np.uint64(max(down >> _BITS, 0)) * side + np.uint64(max(right >> _BITS, 0))
+                lower, further = np.float32(down & (_UNIT - 1)) * _PER_UNIT, np.float32(right & (_UNIT - 1)) * _PER_UNIT
+                new_occupied[i] = _mix(
+                    ego_occupied[at],
+                    ego_occupied[at + one],
+                    ego_occupied[at + side],
+                    ego_occupied[at + side + one],
+                    lower,
+                    further,
+                )
+                new_explored[i] = _mix(
+                    ego_explored[at],
+                    ego_explored[at + one],
+                    ego_explored[at + side],
+                    ego_explored[at + side + one],
+                    lower,
+                    further,
+                )
+                down, right = down + step_down, right + step_right
+            first_ahead = np.float32(cells + 0.5 - first_down + cos * low - blind_cells)
+            for i in range(count):
+                occupied, weight = new_occupied[i], new_explored[i]
+                old_occupied, old_explored = (
+                    np.float32(grid[layer, grid_y, grid_x + i]),
+                    np.float32(grid[layer + 1, grid_y, grid_x + i]),
+                )
+                explored = _FULL * (min(weight + occupied, _ONE) if surfaces else weight)
+                share = occupied / max(weight, _PER_UNIT)
+                unseen = (share < _TRACE) & (old_explored > 0) & (first_ahead + np.float32(cos) * np.float32(i) < 0)
+                taken = (explored >= np.float32(level)) & (min(share, _ONE - share) <= np.float32(max_doubt)) & ~unseen
+                kept = (np.float32(momentum) if old_explored > 0 else np.float32(0)) if taken else _ONE
+                occupied = (
+                    max(old_occupied, _FULL * occupied)
+                    if take_max
+                    else kept * old_occupied + (_ONE - kept) * _FULL * share
+                )
+                explored = (
+                    max(old_explored, _FULL * weight) if take_max else kept * old_explored + (_ONE - kept) * explored
+                )
+                grid[layer, grid_y, grid_x + i] = np.int32(occupied + _HALF)
+                grid[layer + 1, grid_y, grid_x + i] = np.int32(explored + _HALF)
+
+
+@kernel
+def _mix(first: float, beside: float, below: float, across: float, lower: float, further: float) -> float:
+    top, bottom = first + (beside - first) * further, below + (across - below) * further
+    return top + (bottom - top) * lower
 
 
 @kernel

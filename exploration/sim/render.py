@@ -37,10 +37,11 @@ def _render(
     columns: np.ndarray,
 ) -> None:
     left_slopes, up_slopes, eye_m, max_depth_m = lens
+    horizon, focal = (len(up_slopes) - 1) / 2, 1 / (up_slopes[0] - up_slopes[1])
     for row in rows:
         stride, heights = heights_cm[row].shape[1], heights_cm[row].ravel()
         ceiling_m = max(ceilings_m[row], eye_m + 0.1)
-        to_ceiling_m = np.where(up_slopes > 0, (ceiling_m - eye_m) / up_slopes, np.inf)
+        to_ceiling_m = np.where(up_slopes > 0, (ceiling_m - eye_m) / up_slopes, np.inf).astype(np.float32)
         depth_per_drop = 1 / up_slopes
         x, y = poses[row, 0] / CELL_M, poses[row, 1] / CELL_M
         cos, sin = np.cos(poses[row, 2]), np.sin(poses[row, 2])
@@ -52,7 +53,7 @@ def _render(
             per_x, per_y = CELL_M / max(abs(dx), 1e-12), CELL_M / max(abs(dy), 1e-12)
             next_x, next_y = (1 - x % 1 if dx > 0 else x % 1) * per_x, (1 - y % 1 if dy > 0 else y % 1) * per_y
             step_x, step_y = (1 if dx > 0 else -1), (stride if dy > 0 else -stride)
-            cell, ground_cm, pixel = int(y) * stride + int(x), 0, len(image) - 1
+            cell, ground_cm, unfilled = int(y) * stride + int(x), 0, np.uint64(len(image))
             while True:
                 depth = min(next_x, next_y)
                 if next_x < next_y:
@@ -64,19 +65,27 @@ def _render(
                     continue
                 # From the bottom up: the pixels that land on the level ground crossed so far ...
                 depth, drop_m = min(depth, max_depth_m), ground_cm / 100 - eye_m
-                while pixel >= 0 and up_slopes[pixel] < 0 and up_slopes[pixel] * depth < drop_m:
+                first = _first_below(min(drop_m, 0.0) / depth, horizon, focal, unfilled)
+                for pixel in range(first, unfilled):
                     image[pixel] = drop_m * depth_per_drop[pixel]
-                    pixel -= 1
+                unfilled = first
                 if depth == max_depth_m:
                     break
                 # ... and those that hit the face that rises here.
                 rise_m = np.inf if height_cm == WALL_CM else height_cm / 100 - eye_m
-                while pixel >= 0 and up_slopes[pixel] * depth < rise_m:
-                    image[pixel] = min(depth, to_ceiling_m[pixel])
-                    pixel -= 1
-                if pixel < 0:
+                first = _first_below(rise_m / depth, horizon, focal, unfilled)
+                for pixel in range(first, unfilled):
+                    image[pixel] = min(np.float32(depth), to_ceiling_m[pixel])
+                unfilled = first
+                if not unfilled:
                     break
                 ground_cm = height_cm
-            for above in range(pixel + 1):
+            for above in range(unfilled):
                 if to_ceiling_m[above] < max_depth_m:
                     image[above] = to_ceiling_m[above]
+
+
+@kernel
+def _first_below(slope: float, horizon: float, focal: float, end: np.uint64) -> np.uint64:
+    """The first image row, up to `end`, whose ray rises by less than `slope`. Unsigned, so that fills vectorise."""
+    return np.uint64(min(max(np.floor(horizon - slope * focal) + 1, 0.0), float(end)))
