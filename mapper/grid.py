@@ -57,17 +57,23 @@ class Grids:
         return OccupancyMap(cells, self.cell_m, np.array([*window[:2] * self.cell_m, 0.0]))
 
     def _grow(self, row: int, window: np.ndarray) -> None:
-        spare = CHUNK_CELLS // 4
-        extent = np.concatenate([(window[:2] - spare) // CHUNK_CELLS, -(-(window[2:] + spare) // CHUNK_CELLS)])
-        extent *= CHUNK_CELLS
-        width, height = (extent[2:] - extent[:2]).astype(float)
-        if width * height > MAX_CELLS:
-            raise InputError(
-                f"The poses span {width * self.cell_m:,.0f} × {height * self.cell_m:,.0f} m, more than the "
-                f"{MAX_CELLS:,} cells that a map may have. Are they in metres?"
-            )
-        self.layers[row] = regrown(self.layers[row], self.extents[row], extent)
-        self.extents[row] = extent
+        extent = extent_for(window, self.cell_m)
+        self.layers[row], self.extents[row] = regrown(self.layers[row], self.extents[row], extent), extent
+
+
+def extent_for(window: np.ndarray, cell_m: float) -> np.ndarray:
+    """Whole chunks that hold a window with room to spare."""
+    spare = CHUNK_CELLS // 4
+    extent = CHUNK_CELLS * np.concatenate(
+        [(window[:2] - spare) // CHUNK_CELLS, -(-(window[2:] + spare) // CHUNK_CELLS)]
+    )
+    width, height = (extent[2:] - extent[:2]).astype(float)
+    if width * height > MAX_CELLS:
+        raise InputError(
+            f"The poses span {width * cell_m:,.0f} × {height * cell_m:,.0f} m, more than the {MAX_CELLS:,} cells "
+            "that a map may have. Are they in metres?"
+        )
+    return extent
 
 
 def regrown(array: np.ndarray, old_extent: np.ndarray, new_extent: np.ndarray) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Reading YAML files as people save them."""
+"""Reading text and YAML files as people save them."""
 
 from __future__ import annotations
 
@@ -35,20 +35,22 @@ def parse_yaml(text: str, source: str) -> Any:
         raise InputError(f"{source}: not a YAML text file.") from None
 
 
-def read_yaml_mapping(path: Path) -> dict[str, Any]:
-    """The file's keys and values. Takes UTF-8, UTF-16 and Windows-1252, with any line endings."""
+def read_text(path: Path, max_bytes: int = MAX_YAML_BYTES) -> str:
+    """Takes UTF-8, UTF-16 and Windows-1252."""
     try:
-        with path.open("rb") as file:
-            data = file.read(MAX_YAML_BYTES + 1)
+        if path.stat().st_size > max_bytes:
+            raise InputError(f"{path}: larger than the {max_bytes:,} bytes that such a file may have.")
+        data = path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
-    if len(data) > MAX_YAML_BYTES:
-        raise InputError(f"{path}: larger than the {MAX_YAML_BYTES:,} bytes that a YAML file may have.")
     try:
-        text = data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
+        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
     except UnicodeDecodeError:
-        text = data.decode("cp1252", errors="replace")
-    content = parse_yaml(text.expandtabs(4), str(path)) or {}
+        return data.decode("cp1252", errors="replace")
+
+
+def read_yaml_mapping(path: Path) -> dict[str, Any]:
+    content = parse_yaml(read_text(path).expandtabs(4), str(path)) or {}
     if not isinstance(content, dict):
         raise InputError(f"{path}: expected lines of the form `key: value`.")
     return content

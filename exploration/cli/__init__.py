@@ -10,9 +10,10 @@ from collections.abc import Sequence
 from typing import NoReturn
 
 from exploration.cli import config, evaluate, scene, train, viz
+from exploration.cli import map as map_command
 from mapper.errors import InputError, did_you_mean
 
-COMMANDS = {"train": train, "eval": evaluate, "viz": viz, "scene": scene, "config": config}
+COMMANDS = {"train": train, "eval": evaluate, "viz": viz, "scene": scene, "map": map_command, "config": config}
 
 
 class _Parser(argparse.ArgumentParser):

@@ -14,7 +14,8 @@ from matplotlib.patches import Patch
 from exploration.evaluation.files import EpisodeDrawing
 from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M, WALL_CM
-from mapper.occupancy import FREE, OCCUPIED
+from mapper.frames import into_frame
+from mapper.occupancy import FREE, OCCUPIED, OccupancyMap
 
 # Blue against orange and light against dark stay apart under the common kinds of colour blindness.
 _GREY, _WHITE, _INK, _PATH = "#d5d5d5", "#ffffff", "#1a1a1a", "#d55e00"
@@ -57,6 +58,15 @@ def save_scene_picture(layout: Layout, title: str, path: Path) -> None:
     axes.set_title(title, parse_math=False)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, format="png")
+
+
+def save_map_picture(made: OccupancyMap, path_m: np.ndarray, title: str, path: Path) -> None:
+    """`path_m` is in the map's frame; the axes count from the map's corner."""
+    figure, (axes,) = _figure(made.cells.shape, panels=1)
+    marks = axes.plot(*into_frame(made.origin, path_m).T, ".-", color=_PATH, linewidth=1, label="camera")
+    _draw_cells(axes, made.cells, made.cell_m, _MAP_COLOURS, marks)
+    axes.set_title(title, parse_math=False)
+    figure.savefig(path)
 
 
 def _figure(shape: tuple[int, ...], panels: int) -> tuple[Figure, list[Axes]]:

@@ -1,0 +1,1 @@
+"""Maps from a camera that moves freely, given its depth images and its poses."""

@@ -1,0 +1,164 @@
+"""The folder layouts in which recordings come; docs/recordings.md describes them."""
+
+from __future__ import annotations
+
+import json
+import logging
+import re
+from pathlib import Path
+
+import numpy as np
+
+from mapper.errors import InputError
+from mapper.recordings.frames import Intrinsics, Recording, pose_matrix
+from mapper.yaml_files import read_text
+
+logger = logging.getLogger(__name__)
+
+_MAX_LIST_BYTES = 200_000_000
+_MAX_POSE_GAP_S = 0.05
+_TUM_INTRINSICS, _TUM_UNITS_PER_M = Intrinsics(525, 525, 319.5, 239.5), 5000.0
+_MATRIX_FILES = ("intrinsic/intrinsic_depth.txt", "camera-intrinsics.txt", "intrinsics.txt")
+_POSE_FIELDS = ["tx", "ty", "tz", "qx", "qy", "qz", "qw"]
+
+
+def read_recording(folder: Path, intrinsics: Intrinsics | None = None, units_per_m: float | None = None) -> Recording:
+    """List a recording's frames. `intrinsics` and `units_per_m` replace the folder's own."""
+    if not folder.is_dir():
+        raise InputError(f"{folder}: no such folder.")
+    timestamped = (folder / "depth.txt").is_file()
+    files, poses = _timestamped_frames(folder) if timestamped else _numbered_frames(folder)
+    own_intrinsics, own_units = _read_intrinsics(folder)
+    intrinsics, units_per_m = intrinsics or own_intrinsics, own_units if units_per_m is None else units_per_m
+    if intrinsics is None and timestamped:
+        logger.warning("%s has no intrinsics; assuming TUM's default, %s.", folder, intrinsics := _TUM_INTRINSICS)
+    if intrinsics is None:
+        raise InputError(f"{folder} has no intrinsics.json with fx, fy, cx and cy. Add one, or give --intrinsics.")
+    if units_per_m is None:
+        units_per_m = _TUM_UNITS_PER_M if timestamped else 1000.0
+        logger.warning("%s does not give its depth's unit; assuming %g to the metre.", folder, units_per_m)
+    if not 0 < units_per_m < np.inf:
+        raise InputError(f"{folder}: the depth's units per metre must be a positive number, not {units_per_m}.")
+    tracked = np.isfinite(poses).all(axis=(1, 2))
+    if not tracked.any():
+        raise InputError(f"{folder}: none of its {len(files)} frames has a pose. Do both lists use the same clock?")
+    if not tracked.all():
+        logger.warning("%s: %d of %d frames have no pose, and are left out.", folder, (~tracked).sum(), len(files))
+    return Recording([file for file, keep in zip(files, tracked) if keep], poses[tracked], intrinsics, units_per_m)
+
+
+def _timestamped_frames(folder: Path) -> tuple[list[Path], np.ndarray]:
+    times, files, listing = [], [], folder / "depth.txt"
+    for number, line in _lines(listing):
+        time, *name = re.split(r"[\s,;]+", line, maxsplit=1)
+        times.append(_numbers(listing, number, time)[0])
+        files.append(folder / "".join(name).strip('"').replace("\\", "/"))
+        if not files[-1].is_file():
+            raise InputError(f"{listing}, line {number}: {files[-1]} is missing.")
+    rows = _pose_rows(folder / "groundtruth.txt", ["timestamp", *_POSE_FIELDS])
+    rows = rows[np.argsort(rows[:, 0])]
+    nearest = rows[np.searchsorted((rows[1:, 0] + rows[:-1, 0]) / 2, times)]
+    poses = np.array([pose_matrix(row[1:4], row[4:]) for row in nearest]).reshape(-1, 4, 4)
+    poses[np.abs(nearest[:, 0] - times) > _MAX_POSE_GAP_S] = np.nan
+    return files, poses
+
+
+def _numbered_frames(folder: Path) -> tuple[list[Path], np.ndarray]:
+    images = [file for file in folder.glob("depth/*") if file.suffix.lower() in (".png", ".pgm", ".tif", ".tiff")]
+    files = _in_order(images or list(folder.glob("*.depth.png")))
+    if not files:
+        raise InputError(f"{folder}: no depth images. Expected depth.txt, a folder named depth, or *.depth.png files.")
+    if (folder / "pose.txt").is_file():
+        rows = _pose_rows(folder / "pose.txt", _POSE_FIELDS)
+        if len(rows) != len(files):
+            raise InputError(f"{folder}: pose.txt has {len(rows)} poses, but there are {len(files)} depth images.")
+        return files, np.array([pose_matrix(row[:3], row[3:]) for row in rows])
+    pose_files = _in_order([*folder.glob("pose/*.txt"), *folder.glob("poses/*.txt"), *folder.glob("*.pose.txt")])
+    if not pose_files:
+        raise InputError(f"{folder}: no poses. Expected pose.txt, a folder named pose, or *.pose.txt files.")
+    by_frame, frames = {_frame_name(file): file for file in pose_files}, set(map(_frame_name, files))
+    for group, others, lacking in ((files, by_frame, "pose file"), (pose_files, frames, "depth image")):
+        if alone := [file for file in group if _frame_name(file) not in others]:
+            raise InputError(f"{alone[0]} has no {lacking} of the same name ({len(alone)} in all).")
+    return files, np.array([_read_pose(by_frame[_frame_name(file)]) for file in files])
+
+
+def _frame_name(file: Path) -> str:
+    return file.stem.removesuffix(".depth").removesuffix(".pose")
+
+
+def _in_order(files: list[Path]) -> list[Path]:
+    """2 before 10, and without the hidden files that macOS leaves behind."""
+    shown = [file for file in files if not file.name.startswith(".")]
+    return sorted(shown, key=lambda file: re.sub(r"\d+(\.\d+)?", lambda n: f"{float(n[0]):030.6f}", file.name))
+
+
+def _lines(path: Path) -> list[tuple[int, str]]:
+    """Numbered, and without comments, empty lines or the headings above the first number."""
+    lines = [line.partition("#")[0].strip(" \t,;") for line in read_text(path, _MAX_LIST_BYTES).splitlines()]
+    first = next((index for index, line in enumerate(lines) if re.match(r'["\[]*[-+]?(\.?\d|inf|nan)', line)), None)
+    if first is None:
+        raise InputError(f"{path}: no line begins with a number.")
+    return [(index + 1, line) for index, line in enumerate(lines) if line and index >= first]
+
+
+def _numbers(path: Path, number: int, line: str) -> list[float]:
+    try:
+        return [float(word) for word in re.findall(r'[^\s,;"\[\]]+', line)]
+    except ValueError:
+        raise InputError(f"{path}, line {number}: expected numbers, not {line!r:.80}.") from None
+
+
+def _pose_rows(path: Path, fields: list[str]) -> np.ndarray:
+    """Rows in the order of `fields`. A heading that names all of them may give another."""
+    lines, order = _lines(path), list(range(len(fields)))
+    for heading in read_text(path, _MAX_LIST_BYTES).lower().splitlines()[: lines[0][0] - 1]:
+        if sorted(names := re.findall(r"[a-z]+", heading)) == sorted(fields):
+            order = [names.index(field) for field in fields]
+    rows = []
+    for number, line in lines:
+        row = _numbers(path, number, line)
+        if len(row) != len(fields):
+            raise InputError(
+                f"{path}, line {number}: expected `{' '.join(fields)}` with decimal points, not {len(row)} numbers."
+            )
+        rows.append([row[index] for index in order])
+        if abs(np.linalg.norm(rows[-1][-4:]) - 1) > 0.02:
+            raise InputError(
+                f"{path}, line {number}: qx qy qz qw is not a unit quaternion. Expected `{' '.join(fields)}`."
+            )
+    return np.array(rows)
+
+
+def _read_matrix(path: Path, shapes: dict[int, tuple[int, int]]) -> np.ndarray:
+    numbers = [value for number, line in _lines(path) for value in _numbers(path, number, line)]
+    if len(numbers) not in shapes:
+        wanted = " or ".join(f"{rows}×{columns}" for rows, columns in shapes.values())
+        raise InputError(f"{path}: expected a {wanted} matrix, but found {len(numbers)} numbers.")
+    return np.reshape(numbers, shapes[len(numbers)])
+
+
+def _read_pose(path: Path) -> np.ndarray:
+    """Not finite where tracking was lost, as ScanNet writes it."""
+    pose = np.vstack([_read_matrix(path, {16: (4, 4), 12: (3, 4)}), [0, 0, 0, 1]])
+    if np.isfinite(pose).all():
+        rigid = np.allclose(pose[:3, :3] @ pose[:3, :3].T, np.eye(3), atol=0.02) and np.allclose(pose[3], [0, 0, 0, 1])
+        if not rigid:
+            raise InputError(f"{path}: not a rotation with the translation in its last column.")
+    return pose[:4]
+
+
+def _read_intrinsics(folder: Path) -> tuple[Intrinsics | None, float | None]:
+    if (path := folder / "intrinsics.json").is_file():
+        text = read_text(path)
+        try:
+            fields = {key.lower(): value for key, value in json.loads(text).items()}
+            numbers = [float(fields[key]) for key in ("fx", "fy", "cx", "cy")]
+            units = float(fields["depth_units_per_m"]) if "depth_units_per_m" in fields else None
+        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+            raise InputError(f'{path}: expected JSON such as {{"fx": 525, "fy": 525, "cx": 320, "cy": 240}}.') from None
+        return Intrinsics(*numbers), units
+    for path in map(folder.joinpath, _MATRIX_FILES):
+        if path.is_file():
+            return Intrinsics(*_read_matrix(path, {9: (3, 3), 16: (4, 4)})[[0, 1, 0, 1], [0, 1, 2, 2]].tolist()), None
+    return None, None
