@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from exploration.agent import SingleAgent
+    from exploration.single_agent import SingleAgent
     from mapper.camera import Camera
 
 
@@ -17,8 +17,8 @@ def load_agent(name: str | Path, camera: Camera | None = None, overrides: Sequen
     `camera` replaces the config's camera. `overrides` are KEY, VALUE pairs, as on the command line.
     """
     # Imported here so that the command line starts without torch.
-    from exploration.agent import SingleAgent
+    from exploration.single_agent import SingleAgent
     from exploration.stored_agents import open_agent
 
-    config, agent = open_agent(str(name), overrides, camera)
+    config, agent = open_agent(str(name), overrides, camera, real_robot=True)
     return SingleAgent(agent, config.SEED)

@@ -4,24 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from torch import nn
 
 from exploration.stopwatch import Stopwatch
-from mapper.errors import InputError
-from mapper.frames import window_corners
+from mapper.frames import from_frame, window_corners
 from mapper.mapping import Mapper, MapState, MapUpdate
-from mapper.occupancy import OccupancyMap
 from policies.actor_critic import Choice
 from policies.goals import GlobalPolicy, GlobalSituation, Goals
+from policies.goals.given import GivenGoal
 from policies.local import LocalPolicy, LocalSituation
 from policies.planner import Planner, Plans, Waypoints
 from policies.robot import FORWARD, STOP
 from policies.terrain import Terrain
 
-#: Arrays with a row per robot: "depth" [batch, height, width] in metres, and "odometry" [batch, (x, y, yaw)].
+#: Arrays with a row per robot: "depth" [batch, height, width] in metres and "odometry" [batch, (x, y, yaw)]; perhaps
+#: "rgb" [batch, height, width, 3], and a "goal" [batch, (x, y)] relative to the start.
 Observation = Mapping[str, np.ndarray]
 
 
@@ -32,6 +31,7 @@ class AgentState:
     maps: MapState
     terrain: Terrain
     plans: Plans
+    task_goals: np.ndarray
     memory: np.ndarray
     rngs: list[np.random.Generator]
     steps: np.ndarray
@@ -61,35 +61,44 @@ class Agent:
     planner: Planner
     local_policy: LocalPolicy
     sample_actions: bool = True
+    #: What its observations must hold beside depth and odometry.
+    sensors: frozenset[str] = frozenset()
 
     @property
     def networks(self) -> dict[str, nn.Module]:
         """The parts that have weights."""
         parts = {
             "mapper": self.mapper.anticipator,
+            "pose": self.mapper.tracker.estimator,
             "local": self.local_policy.network,
             "global": self.global_policy.network,
         }
-        return {name: network for name, network in parts.items() if network is not None}
+        return {name: network for name, network in parts.items() if network is not None and list(network.parameters())}
 
     def new_state(self, rows: int) -> AgentState:
         maps, local = self.mapper.new_state(rows), self.local_policy.network
         terrain = self.planner.new_terrain(rows, maps.grids.cell_m)
         memory = np.zeros((rows, local.memory_size if local else 0), np.float32)
         rngs = [np.random.default_rng(row) for row in range(rows)]
-        return AgentState(maps, terrain, Plans(rows), memory, rngs, *np.zeros((4, rows), np.int64))
+        return AgentState(
+            maps, terrain, Plans(rows), np.full((rows, 2), np.nan), memory, rngs, *np.zeros((4, rows), np.int64)
+        )
 
     def reset(self, state: AgentState, rows: np.ndarray, rngs: Sequence[np.random.Generator]) -> None:
         """Start new episodes, each with its own random stream."""
         state.maps.reset(rows)
         state.terrain.clear(rows)
+        state.task_goals[rows] = np.nan
         state.memory[rows] = state.steps[rows] = state.earliest_renewal[rows] = state.latest_renewal[rows] = 0
         for row, rng in zip(rows, rngs):
             state.rngs[row] = rng
 
     def perceive(self, state: AgentState, observation: Observation, rows: np.ndarray) -> MapUpdate:
         pushed_m = (state.last_actions == FORWARD) * self.planner.robot.forward_m
-        update = self.mapper.update(state.maps, observation["depth"], observation["odometry"], pushed_m, rows)
+        update = self.mapper.update(state.maps, observation, pushed_m, rows)
+        if "goal" in observation:
+            fresh = rows[state.steps[rows] == 0]
+            state.task_goals[fresh] = from_frame(state.maps.poses[fresh], observation["goal"][fresh])
         state.terrain.update(state.maps.grids, update.windows, rows)
         return update
 
@@ -99,7 +108,8 @@ class Agent:
         with watch("global"):
             finished = self.planner.finished(state.plans, poses) & (state.steps >= state.earliest_renewal)
             due = rows[(finished | (state.steps >= state.latest_renewal))[rows]]
-            goals = self.global_policy.choose(self.global_situation(state), due) if len(due) else None
+            policy = self.global_policy if np.isnan(state.task_goals[rows]).any() else GivenGoal()
+            goals = policy.choose(self.global_situation(state), due) if len(due) else None
         with watch("planner"):
             if goals is not None:
                 self.planner.set_goals(state.plans, state.terrain, poses, goals)
@@ -112,6 +122,7 @@ class Agent:
                 state.memory[rows] = choice.memory_after
         if goals is not None:
             actions[due[goals.nothing_left | state.plans.enclosed[due]]] = STOP
+        actions[self.planner.should_stop(state.plans, poses)] = STOP
         first = state.steps == 0
         state.steps[rows] += 1
         state.last_actions[rows] = actions[rows]
@@ -119,40 +130,10 @@ class Agent:
 
     def global_situation(self, state: AgentState) -> GlobalSituation:
         mapped_m = window_corners(state.maps.grids.written, state.maps.grids.cell_m)
-        return GlobalSituation(state.terrain, state.maps.poses, mapped_m, state.rngs, self.sample_actions)
+        return GlobalSituation(
+            state.terrain, state.maps.poses, mapped_m, state.rngs, self.sample_actions, state.task_goals
+        )
 
     def local_situation(self, state: AgentState, observation: Observation, waypoints: Waypoints) -> LocalSituation:
         rngs = state.rngs if self.sample_actions else None
-        return LocalSituation(observation["depth"], waypoints, state.steps, state.memory, rngs)
-
-
-class SingleAgent:
-    """An agent for one robot, which keeps its own state."""
-
-    def __init__(self, agent: Agent, seed: int = 0) -> None:
-        self._agent, self._seed = agent, seed
-        self._state, self._rows, self._watch = agent.new_state(1), np.arange(1), Stopwatch()
-        self.reset()
-
-    def reset(self) -> None:
-        """Forget the map, and start a new episode."""
-        self._agent.reset(self._state, self._rows, [np.random.default_rng(self._seed)])
-
-    def act(self, observation: Mapping[str, Any]) -> int:
-        """0 stop, 1 forward, 2 left or 3 right, from "depth" [height, width] in metres and "odometry" (x, y, yaw)."""
-        for key in ("depth", "odometry"):
-            if key not in observation:
-                raise InputError(f'The observation has no "{key}"; its keys are {list(observation)}.')
-        depth, odometry = np.asarray(observation["depth"]), np.asarray(observation["odometry"], np.float64)
-        if odometry.shape != (3,):
-            raise InputError(f"The odometry must be (x, y, yaw), not an array of shape {odometry.shape}.")
-        if depth.dtype.kind != "f":
-            raise InputError(f"Depth must be floats in metres, not {depth.dtype}. Divide millimetres by 1000.")
-        batch = {"depth": (depth[..., 0] if depth.shape[2:] == (1,) else depth)[None], "odometry": odometry[None]}
-        self._agent.perceive(self._state, batch, self._rows)
-        return int(self._agent.decide(self._state, batch, self._rows, self._watch).actions[0])
-
-    @property
-    def map(self) -> OccupancyMap:
-        """The map so far, in the odometry's frame."""
-        return self._state.maps.grids.snapshot(0)
+        return LocalSituation(observation, waypoints, state.steps, state.memory, rngs)

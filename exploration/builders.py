@@ -9,25 +9,33 @@ from typing import Any, Callable
 
 import cv2
 import torch
-from torch import nn
 from yacs.config import CfgNode
 
 from exploration.agent import Agent
 from exploration.config.loader import value_of
 from exploration.envs.coverage import View
-from exploration.envs.embedded import EmbeddedBackend
+from exploration.envs.embedded import EmbeddedBackend, Sensors
 from exploration.envs.episodes import Episode
-from exploration.envs.explore import ExploreTask
+from exploration.envs.objectives import Explore, Objective, PointNav
 from exploration.envs.records import Backend
-from mapper.anticipation import DepthAnticipator
+from exploration.envs.task import Task
+from exploration.sim.noise import Noise
+from mapper.anticipation import Anticipator
+from mapper.anticipation.images import ImageToMap
+from mapper.anticipation.unet import UNet
+from mapper.anticipation.variants import DepthAnticipator, DilatingAnticipator, OracleAnticipator, RgbAnticipator
 from mapper.camera import Camera
 from mapper.errors import InputError, did_you_mean
 from mapper.kernels import set_kernel_threads
 from mapper.mapping import Mapper
+from mapper.pose.learned import PoseEstimator
+from mapper.pose.scans import Scanner
+from mapper.pose.tracking import PoseTracker
 from mapper.projection import Projector
 from mapper.registration import Fusion
 from policies.goals import GlobalPolicy
 from policies.goals.frontier import FrontierGoals, FrontierSettings
+from policies.goals.given import GivenGoal
 from policies.goals.learned import GlobalNetwork, LearnedGoals
 from policies.goals.random import RandomGoals
 from policies.local import Follower, LearnedLocalPolicy, LocalNetwork, LocalPolicy
@@ -61,9 +69,38 @@ def _goal_settings(config: CfgNode) -> tuple[float, int, int]:
     return config.GLOBAL.CROP_M, config.GLOBAL.GOAL_STEPS, config.GLOBAL.MIN_GOAL_STEPS
 
 
-ANTICIPATORS: dict[str, Callable[[CfgNode], nn.Module | None]] = {
+def _unet(config: CfgNode) -> UNet:
+    return UNet(config.MAPPER.WIDTH, config.MAPPER.PATCH, config.MAPPER.LEVELS)
+
+
+def _image_to_map(config: CfgNode) -> ImageToMap:
+    section, slope = config.MAPPER, build_camera(config).half_width_slope
+    return ImageToMap(section.IMAGE_ENCODER, section.WIDTH, section.EGO_CELLS, section.PATCH, slope)
+
+
+def _rgb_anticipator(config: CfgNode, unet: UNet | None) -> RgbAnticipator:
+    section = config.MAPPER
+    return RgbAnticipator(_image_to_map(config), section.WIDTH, section.EGO_CELLS, section.PATCH, unet)
+
+
+def build_noise(config: CfgNode) -> Noise:
+    scales, on, rough = config.NOISE, config.ENV.NOISE != "none", config.ENV.NOISE == "rough"
+    return Noise(scales.ACTUATION * on, scales.ODOMETRY * on, rough, scales.DEPTH * rough, scales.RGB)
+
+
+def _embedded(config: CfgNode, sensors: frozenset[str]) -> EmbeddedBackend:
+    rig = Sensors(build_camera(config), sensors, config.MAPPER.EGO_CELLS, config.MAPPER.CELL_SIZE_M)
+    return EmbeddedBackend(config.ENV.NUM_ENVS, build_robot(config), rig, build_noise(config), config.ROBOT.SLIDING)
+
+
+ANTICIPATORS: dict[str, Callable[[CfgNode], Anticipator | None]] = {
     "none": lambda config: None,
-    "depth": lambda config: DepthAnticipator(config.MAPPER.WIDTH),
+    "depth": lambda config: DepthAnticipator(_unet(config)),
+    "rgbd": lambda config: DepthAnticipator(_unet(config), _image_to_map(config)),
+    "rgb": lambda config: _rgb_anticipator(config, _unet(config)),
+    "rgb_visible": lambda config: _rgb_anticipator(config, None),
+    "oracle": lambda config: OracleAnticipator(),
+    "dilated": lambda config: DilatingAnticipator(round(config.MAPPER.GROW_M / config.MAPPER.CELL_SIZE_M)),
 }
 GLOBAL_POLICIES: dict[str, Callable[[CfgNode], GlobalPolicy]] = {
     "learned": lambda config: LearnedGoals(
@@ -74,17 +111,23 @@ GLOBAL_POLICIES: dict[str, Callable[[CfgNode], GlobalPolicy]] = {
     "random": lambda config: RandomGoals(*_goal_settings(config)),
 }
 LOCAL_POLICIES: dict[str, Callable[[CfgNode], LocalPolicy]] = {
-    "learned": lambda config: LearnedLocalPolicy(LocalNetwork(config.LOCAL.IMAGE_SIZE, config.LOCAL.HIDDEN)),
+    "learned": lambda config: LearnedLocalPolicy(
+        LocalNetwork(config.LOCAL.IMAGE_SIZE, config.LOCAL.HIDDEN), config.LOCAL.IMAGE
+    ),
     "follower": lambda config: Follower(build_robot(config)),
 }
-BACKENDS: dict[str, Callable[[CfgNode], Backend]] = {
-    "embedded": lambda config: EmbeddedBackend(config.ENV.NUM_ENVS, build_robot(config), build_camera(config)),
+#: Each is also given the names of the sensors that are wanted.
+BACKENDS: dict[str, Callable[[CfgNode, frozenset[str]], Backend]] = {"embedded": _embedded}
+TASKS: dict[str, Callable[[CfgNode], Objective]] = {
+    "explore": lambda config: Explore(),
+    "pointnav": lambda config: PointNav(config.ENV.NUM_ENVS),
 }
 _REGISTRIES: dict[str, Mapping[str, Any]] = {
     "MAPPER.ANTICIPATOR": ANTICIPATORS,
     "GLOBAL.POLICY": GLOBAL_POLICIES,
     "LOCAL.POLICY": LOCAL_POLICIES,
     "ENV.BACKEND": BACKENDS,
+    "ENV.TASK": TASKS,
 }
 
 
@@ -95,33 +138,50 @@ def check_registered_names(config: CfgNode) -> None:
             raise InputError(f"{key} must be {' or '.join(registry)}, not {name!r}.{did_you_mean(name, registry)}")
 
 
-def build_agent(config: CfgNode, camera: Camera | None = None) -> Agent:
-    """An agent with fresh weights, which depend on SEED alone."""
+def build_agent(config: CfgNode, camera: Camera | None = None, real_robot: bool = False) -> Agent:
+    """An agent with fresh weights, which depend on SEED alone. A real robot is noisy whatever ENV.NOISE says."""
     check_registered_names(config)
-    robot, settings = build_robot(config), config.MAPPER
-    with torch.random.fork_rng(devices=[]):
-        anticipator, global_policy, local_policy = (
-            _seeded(config, ANTICIPATORS[settings.ANTICIPATOR]),
-            _seeded(config, GLOBAL_POLICIES[config.GLOBAL.POLICY]),
-            _seeded(config, LOCAL_POLICIES[config.LOCAL.POLICY]),
-        )
-    mapper = Mapper(
-        Projector(camera or build_camera(config), settings.EGO_CELLS, settings.CELL_SIZE_M, settings.OBSTACLE_BAND_M),
-        anticipator,
-        Fusion(settings.FUSION, settings.MOMENTUM, settings.MAX_ENTROPY),
-        Fusion(settings.ANTICIPATION_FUSION, settings.MOMENTUM, settings.MAX_ENTROPY),
-        settings.THRESHOLD,
-        robot.radius_m,
-    )
-    planner = Planner(robot, config.PLANNER.CLEARANCE_M, config.PLANNER.WAYPOINT_M)
-    agent, device = Agent(mapper, global_policy, planner, local_policy), pick_device(config.DEVICE)
+    navigates = config.ENV.TASK == "pointnav"
+    global_policy = GivenGoal() if navigates else _seeded(config, GLOBAL_POLICIES[config.GLOBAL.POLICY])
+    local_policy, mapper = _seeded(config, LOCAL_POLICIES[config.LOCAL.POLICY]), _mapper(config, camera, real_robot)
+    planner = Planner(build_robot(config), config.PLANNER.CLEARANCE_M, config.PLANNER.WAYPOINT_M)
+    inputs = {*(mapper.anticipator.inputs if mapper.anticipator else ()), getattr(local_policy, "sensor", "depth")}
+    agent = Agent(mapper, global_policy, planner, local_policy, sensors=frozenset(inputs - {"depth", "projection"}))
     for network in agent.networks.values():
-        network.to(device)
+        network.to(mapper.device)
     return agent
 
 
-def build_environments(config: CfgNode, episodes: Iterator[Episode], max_steps: int) -> ExploreTask:
-    return ExploreTask(BACKENDS[config.ENV.BACKEND](config), episodes, max_steps, build_view(config))
+def _mapper(config: CfgNode, camera: Camera | None, real_robot: bool) -> Mapper:
+    section, noise, lens = config.MAPPER, build_noise(config), camera or build_camera(config)
+    tracker = PoseTracker()
+    if section.POSE != "odometry" and (real_robot or noise.odometry):
+        estimator = _seeded(config, lambda _: PoseEstimator()) if "learned" in section.POSE else None
+        tracker = PoseTracker(Scanner(lens), estimator, match_scans="scan" in section.POSE)
+    return Mapper(
+        projector=Projector(lens, section.EGO_CELLS, section.CELL_SIZE_M, section.OBSTACLE_BAND_M),
+        anticipator=_seeded(config, ANTICIPATORS[section.ANTICIPATOR]),
+        fusion=Fusion(section.FUSION, section.MOMENTUM, section.MAX_ENTROPY),
+        anticipation_fusion=Fusion(section.ANTICIPATION_FUSION, section.MOMENTUM, section.MAX_ENTROPY),
+        threshold=section.THRESHOLD,
+        robot_radius_m=config.ROBOT.RADIUS_M,
+        tracker=tracker,
+        pushes_per_bump=2 if real_robot or noise.actuation else 1,
+        always_use_depth=section.ALWAYS_USE_DEPTH,
+        device=pick_device(config.DEVICE),
+    )
+
+
+def build_environments(
+    config: CfgNode, episodes: Iterator[Episode], max_steps: int, sensors: frozenset[str] = frozenset()
+) -> Task:
+    """`sensors` are those that the agent needs."""
+    backend = BACKENDS[config.ENV.BACKEND](config, sensors.union(config.ENV.SENSORS))
+    return Task(backend, TASKS[config.ENV.TASK](config), episodes, max_steps, build_view(config))
+
+
+def evaluation_steps(config: CfgNode) -> int:
+    return config.EVAL.EPISODE_STEPS or TASKS[config.ENV.TASK](config).default_steps
 
 
 def pick_device(name: str) -> torch.device:
@@ -145,5 +205,6 @@ def limit_threads(threads: int) -> None:
 
 def _seeded(config: CfgNode, build: Callable[[CfgNode], Any]) -> Any:
     """So that a part starts from the same weights whichever other parts there are."""
-    torch.default_generator.manual_seed(config.SEED)
-    return build(config)
+    with torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(config.SEED)
+        return build(config)

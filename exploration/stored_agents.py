@@ -19,7 +19,9 @@ from mapper.errors import InputError
 _THIS_MACHINE = ("DEVICE", "auto", "THREADS", "0")
 
 
-def open_agent(name: str, overrides: Sequence[object] = (), camera: Camera | None = None) -> tuple[CfgNode, Agent]:
+def open_agent(
+    name: str, overrides: Sequence[object] = (), camera: Camera | None = None, real_robot: bool = False
+) -> tuple[CfgNode, Agent]:
     """An agent ready to be evaluated, from a run folder, a checkpoint, or a config that needs no weights."""
     checkpoint = load_checkpoint(Path(name)) if is_checkpoint(Path(name)) else None
     if checkpoint is None and Path(name).is_dir() and name not in shipped_configs():
@@ -28,7 +30,7 @@ def open_agent(name: str, overrides: Sequence[object] = (), camera: Camera | Non
         config = load_config(name, overrides)
     else:
         config = config_from_text(checkpoint.config_text, name, [*_THIS_MACHINE, *overrides])
-    agent = build_agent(config, camera)
+    agent = build_agent(config, camera, real_robot)
     agent.sample_actions = config.EVAL.SAMPLE_ACTIONS
     if checkpoint is not None:
         checkpoint.restore_weights(agent.networks)

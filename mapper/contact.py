@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -14,11 +15,20 @@ _BUMP_SHARE = 0.4  # a push that moves the robot by less than this share of its 
 _MAX_TRAIL_M = 1.0  # poses further apart say nothing about the ground between them
 
 
+@dataclass(frozen=True)
+class ContactState:
+    """The robots' size, and how many of each one's pushes have failed since one last went well."""
+
+    radius_m: float
+    pushes_per_bump: int
+    failed_pushes: np.ndarray
+
+
 def mark_contact(
-    grids: Grids, before: np.ndarray, after: np.ndarray, pushed_m: np.ndarray, rows: np.ndarray, radius_m: float
+    grids: Grids, state: ContactState, before: np.ndarray, after: np.ndarray, pushed_m: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
     """Mark the move between two poses, for which the robot was told to go `pushed_m` ahead. Returns the windows."""
-    moved = into_frame(before, after)
+    moved, radius_m = into_frame(before, after), state.radius_m
     moved_m = np.hypot(moved[:, 0], moved[:, 1])
     starts = np.where((moved_m > _MAX_TRAIL_M)[:, None], after, before)[:, :2]
     reach_m = radius_m + 3 * grids.cell_m
@@ -27,7 +37,9 @@ def mark_contact(
     grids.make_room(rows, windows)
     trail_cells = max(radius_m / grids.cell_m - 0.5, 0.71)
     _mark_trails(rows, grids.layers.packed, grids.extents, windows, ends / grids.cell_m, trail_cells)
-    for row in rows[moved_m[rows] < _BUMP_SHARE * pushed_m[rows]]:
+    pushed = rows[pushed_m[rows] > 0]
+    state.failed_pushes[pushed] = (state.failed_pushes[pushed] + 1) * (moved_m < _BUMP_SHARE * pushed_m)[pushed]
+    for row in pushed[state.failed_pushes[pushed] >= state.pushes_per_bump]:
         # A disc is pushed back along the contact's normal, so the obstacle lies where the missing motion points.
         towards = np.arctan2(-moved[row, 1], pushed_m[row] - moved[row, 0])
         contact = np.array([after[row, 0], after[row, 1], before[row, 2] + towards])

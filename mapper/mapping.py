@@ -1,18 +1,20 @@
-"""The mapper: project, anticipate, register."""
+"""The mapper: correct the pose, project, anticipate, register."""
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
 import torch
-from torch import nn
 
-from mapper.contact import mark_contact
+from mapper.anticipation import Anticipator
+from mapper.contact import ContactState, mark_contact
 from mapper.errors import InputError
 from mapper.frames import join_windows
 from mapper.grid import ANTICIPATED, OBSERVED, Grids
 from mapper.occupancy import FREE
+from mapper.pose.tracking import PoseTracker, PoseUpdate, TrackState
 from mapper.projection import Projector
 from mapper.registration import Fusion, register
 
@@ -24,19 +26,31 @@ class MapState:
     grids: Grids
     poses: np.ndarray
     started: np.ndarray
+    track: TrackState
+    contact: ContactState
 
     def reset(self, rows: np.ndarray) -> None:
         self.grids.clear(rows)
-        self.started[rows] = False
+        self.started[rows] = self.contact.failed_pushes[rows] = False
 
 
 @dataclass(frozen=True)
 class MapUpdate:
-    """One frame's egocentric maps [batch, (occupied, explored), cells, cells], and the windows that they changed."""
+    """One frame's egocentric maps [batch, (occupied, explored), cells, cells], and the windows that they changed.
+
+    `visible` is the anticipator's estimate of the projection, if it makes one.
+    """
 
     projection: np.ndarray
+    visible: np.ndarray | None
     anticipation: np.ndarray | None
+    pose: PoseUpdate
     windows: np.ndarray
+
+    @property
+    def best(self) -> np.ndarray:
+        """The most that the mapper makes of this frame."""
+        return next(one for one in (self.anticipation, self.visible, self.projection) if one is not None)
 
 
 @dataclass
@@ -44,45 +58,56 @@ class Mapper:
     """Settings and weights. The maps are in a `MapState`, so one mapper can serve any number of them."""
 
     projector: Projector
-    anticipator: nn.Module | None = None
+    anticipator: Anticipator | None = None
     fusion: Fusion = field(default_factory=Fusion)
-    anticipation_fusion: Fusion = field(default_factory=lambda: Fusion("entropy_moving_average"))
+    anticipation_fusion: Fusion | None = field(default_factory=lambda: Fusion("entropy_moving_average"))
     threshold: float = 0.6
     robot_radius_m: float = 0.1
+    tracker: PoseTracker = field(default_factory=PoseTracker)
+    #: Failed pushes in a row that make a bump. Wheels that slip need more than one.
+    pushes_per_bump: int = 1
+    #: Register the projection even where the anticipator has its own estimate of it.
+    always_use_depth: bool = False
+    device: torch.device | str = "cpu"
 
     def new_state(self, rows: int = 1) -> MapState:
-        return MapState(Grids(rows, self.projector.cell_m, self.threshold), np.zeros((rows, 3)), np.zeros(rows, bool))
+        grids = Grids(rows, self.projector.cell_m, self.threshold)
+        contact = ContactState(self.robot_radius_m, self.pushes_per_bump, np.zeros(rows, np.int64))
+        return MapState(grids, np.zeros((rows, 3)), np.zeros(rows, bool), TrackState(rows), contact)
 
     def update(
-        self, state: MapState, depth_m: np.ndarray, odometry: np.ndarray, pushed_m: np.ndarray, rows: np.ndarray
+        self, state: MapState, observation: Mapping[str, np.ndarray], pushed_m: np.ndarray, rows: np.ndarray
     ) -> MapUpdate:
         """Add a frame to the maps of `rows`. `pushed_m` is how far each robot was told to go since its last frame."""
+        odometry, grids = observation["odometry"], state.grids
         if not np.isfinite(odometry[rows]).all():
             raise InputError(f"The odometry must be three finite numbers (x, y, yaw), not {odometry[rows].tolist()}.")
-        projection = self.projector(depth_m, rows)
-        poses = state.poses.copy()
-        poses[rows] = odometry[rows]
-        before = np.where(state.started[:, None], state.poses, poses)
-        touched = mark_contact(state.grids, before, poses, pushed_m * state.started, rows, self.robot_radius_m)
-        viewed = register(
-            state.grids, projection, poses, rows, self.fusion, OBSERVED, self.projector.blind_m, surfaces=True
-        )
-        anticipation = self._anticipate(projection, rows)
-        if anticipation is not None:
-            register(state.grids, anticipation, poses, rows, self.anticipation_fusion, ANTICIPATED)
-        state.poses, state.started[rows] = poses, True
-        return MapUpdate(projection, anticipation, join_windows(touched, viewed))
+        columns = self.projector.columns_of(observation["depth"])
+        projection = self.projector.project_columns(columns, rows)
+        visible, anticipation = self._anticipate({**observation, "projection": projection}, rows)
+        pose = self.tracker.update(state.track, state.poses, state.started, columns, odometry, rows)
+        before = np.where(state.started[:, None], state.poses, pose.poses)
+        touched = mark_contact(grids, state.contact, before, pose.poses, pushed_m * state.started, rows)
+        observed = projection if visible is None or self.always_use_depth else visible
+        surfaces = observed is projection
+        viewed = register(grids, observed, pose.poses, rows, self.fusion, OBSERVED, self.projector.blind_m, surfaces)
+        if anticipation is not None and self.anticipation_fusion:
+            register(grids, anticipation, pose.poses, rows, self.anticipation_fusion, ANTICIPATED)
+        state.poses, state.started[rows] = pose.poses, True
+        return MapUpdate(projection, visible, anticipation, pose, join_windows(touched, viewed))
 
     def classify(self, ego_maps: np.ndarray) -> np.ndarray:
         """Egocentric maps as UNKNOWN, FREE or OCCUPIED per cell."""
         true = ego_maps >= self.threshold
         return true[:, 1] * (true[:, 0] + np.uint8(FREE))
 
-    def _anticipate(self, projection: np.ndarray, rows: np.ndarray) -> np.ndarray | None:
-        if self.anticipator is None:
-            return None
-        device = next(self.anticipator.parameters()).device
-        anticipation = np.zeros_like(projection)
-        with torch.inference_mode():
-            anticipation[rows] = self.anticipator(torch.from_numpy(projection[rows]).to(device)).sigmoid().cpu().numpy()
-        return anticipation
+    def _anticipate(self, frame: Mapping[str, np.ndarray], rows: np.ndarray) -> list[np.ndarray | None]:
+        maps: list[np.ndarray | None] = [None, None]
+        if self.anticipator is not None:
+            with torch.inference_mode():
+                inputs = {name: torch.from_numpy(frame[name][rows]).to(self.device) for name in self.anticipator.inputs}
+                for index, logits in enumerate(self.anticipator(inputs)):
+                    if logits is not None:
+                        maps[index] = probabilities = np.zeros_like(frame["projection"])
+                        probabilities[rows] = logits.sigmoid().cpu().numpy()
+        return maps

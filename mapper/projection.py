@@ -60,15 +60,21 @@ class Projector:
 
     def __call__(self, depth_m: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """Project `rows` (default: all) of depth [batch, height, width]. 0, NaN and the maximum mean no reading."""
+        return self.project_columns(self.columns_of(depth_m), np.arange(len(depth_m)) if rows is None else rows)
+
+    def columns_of(self, depth_m: np.ndarray) -> np.ndarray:
+        """Depth as the kernels read it: float32 [batch, column, row]."""
         if depth_m.shape[1:] != (self.camera.height, self.camera.width):
             raise InputError(
                 f"The depth image has shape {depth_m.shape[1:]}, but the camera's height and width are "
                 f"{(self.camera.height, self.camera.width)}."
             )
         # Free of charge for the embedded simulator, which renders by columns.
-        columns = np.ascontiguousarray(rearrange(depth_m, "batch row column -> batch column row"), np.float32)
-        maps = np.zeros((len(depth_m), 2, self.cells, self.cells), np.float32)
-        spread(_project, np.arange(len(depth_m)) if rows is None else rows, columns, self._geometry, maps)
+        return np.ascontiguousarray(rearrange(depth_m, "batch row column -> batch column row"), np.float32)
+
+    def project_columns(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        maps = np.zeros((len(columns), 2, self.cells, self.cells), np.float32)
+        spread(_project, rows, columns, self._geometry, maps)
         return maps
 
 

@@ -25,7 +25,7 @@ MOVES = np.array([FORWARD, LEFT, RIGHT])
 class LocalSituation:
     """What a local policy may use, for the whole batch. `steps` counts from the episode's start."""
 
-    depth_m: np.ndarray
+    observation: Mapping[str, np.ndarray]
     waypoints: Waypoints
     steps: np.ndarray
     memory: np.ndarray
@@ -93,13 +93,15 @@ class LocalNetwork(ActorCritic):
 @dataclass(frozen=True)
 class LearnedLocalPolicy:
     network: LocalNetwork
+    #: The image that it sees: "depth", or "rgb" as grey.
+    sensor: str = "depth"
 
     def act(self, situation: LocalSituation, rows: np.ndarray) -> tuple[np.ndarray, Choice]:
-        size = self.network.input_spec["image"].shape[0]
-        y, x = (((np.arange(size) + 0.5) * pixels / size).astype(int) for pixels in situation.depth_m.shape[1:])
-        depth_m = situation.depth_m[rows[:, None, None], y[:, None], x]
-        nearness = 255 / (1 + np.where(depth_m > 0, depth_m, np.inf))
+        size, images = self.network.input_spec["image"].shape[0], situation.observation[self.sensor]
+        y, x = (((np.arange(size) + 0.5) * pixels / size).astype(int) for pixels in images.shape[1:3])
+        small = images[rows[:, None, None], y[:, None], x]
+        grey = small.mean(axis=-1) if self.sensor == "rgb" else 255 / (1 + np.where(small > 0, small, np.inf))
         task = np.column_stack([situation.waypoints.range_m, situation.waypoints.bearing, situation.steps])
-        inputs = {"image": nearness.astype(np.uint8), "task": task[rows].astype(np.float32)}
+        inputs = {"image": grey.astype(np.uint8), "task": task[rows].astype(np.float32)}
         choice = self.network.choose(rows, inputs, situation.memory[rows], situation.rngs)
         return MOVES[choice.actions], choice

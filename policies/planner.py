@@ -38,6 +38,7 @@ class Plans:
     def __init__(self, rows: int) -> None:
         self.goals, self.ends = np.zeros((rows, 2)), np.zeros((rows, 2))
         self.look_yaws = np.full(rows, np.nan)
+        self.stop_within_m = np.zeros(rows)
         self.through_unknown = np.zeros(rows, bool)
         #: True where everything that the robot can reach is mapped.
         self.enclosed = np.zeros(rows, bool)
@@ -60,7 +61,7 @@ class Planner:
 
     def set_goals(self, plans: Plans, terrain: Terrain, poses: np.ndarray, goals: Goals) -> None:
         plans.goals[goals.rows], plans.look_yaws[goals.rows] = goals.points, goals.look_yaws
-        plans.through_unknown[goals.rows] = goals.through_unknown
+        plans.through_unknown[goals.rows], plans.stop_within_m[goals.rows] = goals.through_unknown, goals.stop_within_m
         for row in goals.rows:
             self._plan(plans, terrain, poses[row], row)
 
@@ -81,7 +82,14 @@ class Planner:
         if len(arrived):
             yaws = np.where(np.isnan(plans.look_yaws), poses[:, 2] + np.pi / 2, plans.look_yaws)[arrived]
             points[arrived] = poses[arrived, :2] + _LOOK_M * np.column_stack([np.cos(yaws), np.sin(yaws)])
+            # A goal to stop at is worth the last few centimetres, and a push: a wall beside it may be mapped too near.
+            near = np.hypot(*(plans.goals - plans.ends)[arrived].T) < _LOOK_M
+            homing = arrived[near & (plans.stop_within_m[arrived] > 0)]
+            points[homing] = plans.goals[homing]
         return Waypoints.seen_from(poses, points)
+
+    def should_stop(self, plans: Plans, poses: np.ndarray) -> np.ndarray:
+        return np.hypot(*(plans.goals - poses[:, :2]).T) < plans.stop_within_m
 
     def _arrived(self, plans: Plans, poses: np.ndarray) -> np.ndarray:
         offsets = plans.ends - poses[:, :2]

@@ -51,7 +51,11 @@ def diagonal_wall():
 
 def depth_at(scene, pose, camera=None):
     heights = Ragged(1, scene.height_cm)
-    return DepthRenderer(camera or Camera())(heights, np.array([scene.ceiling_m]), np.array([pose], float), ONE)
+    return (
+        DepthRenderer(camera or Camera())
+        .columns(heights, np.array([scene.ceiling_m]), np.array([pose], float), ONE)
+        .transpose(0, 2, 1)
+    )
 
 
 def class_at(occupancy_map, x, y):
@@ -84,7 +88,8 @@ class Watcher:
 def run(scene, start=None, steps=300, overrides=(), config="frontier", change_agent=None, change_envs=None):
     """One episode. Returns its metrics, with the true "poses", the "actions" and the final "map" beside them."""
     config = load_config(config, ["ENV.NUM_ENVS", 1, "DEVICE", "cpu", *overrides])
-    agent, envs = build_agent(config), build_environments(config, iter([Episode(Fixed(scene, start), 0, 0)]), steps)
+    agent = build_agent(config)
+    envs = build_environments(config, iter([Episode(Fixed(scene, start), 0, config.SEED)]), steps, agent.sensors)
     result = {"poses": [], "actions": []}
 
     def observe(transition):

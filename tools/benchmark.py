@@ -19,6 +19,7 @@ import torch
 from tabulate import tabulate
 from torch.nn import functional as F
 
+from exploration.builders import evaluation_steps
 from exploration.config import load_config
 from exploration.evaluation.evaluate import EpisodeWriter, Scorer, plan_episodes, run_episodes
 from exploration.rollout import Transition
@@ -61,7 +62,7 @@ def evaluation(name: str, overrides: list[object]) -> Workload:
 
     def run(warps: Warps, folder: Path) -> tuple[int, float, dict[str, float]]:
         folders = {episode: folder / str(index) for index, episode in enumerate(episodes)}
-        writer = EpisodeWriter(folders, config.ENV.NUM_ENVS, config.EVAL.EPISODE_STEPS)
+        writer = EpisodeWriter(folders, config.ENV.NUM_ENVS, evaluation_steps(config))
         watch, start = Stopwatch(), time.perf_counter()
         steps = run_episodes(config, agent, episodes, [Scorer(), writer, warps], watch)
         return steps, time.perf_counter() - start, watch.take()

@@ -13,10 +13,10 @@ from exploration.agent import Agent
 from exploration.builders import GLOBAL_POLICIES, build_agent
 from exploration.envs.episodes import Episode
 from exploration.evaluation.evaluate import Scorer, plan_episodes, run_episodes
+from exploration.evaluation.frame_scores import FrameScores
 from exploration.evaluation.statistics import bootstrap_interval
 from exploration.rollout import Transition
 from exploration.stored_agents import open_agent
-from exploration.training.mapper_learner import FrameScores
 from mapper.frames import cell_of, from_frame, into_frame
 from mapper.occupancy import FREE
 from policies.planner import Planner, Plans, Waypoints
@@ -70,13 +70,6 @@ class WaypointTrials:
                     del self._trials[row], self._planner.held[row]
 
 
-class FrameObserver(FrameScores):
-    name = "frames"
-
-    def observe(self, transition: Transition) -> None:
-        self.add(transition, transition.rows)
-
-
 def waypoint_shares(config: CfgNode, agent: Agent, episodes: list[Episode]) -> list[float]:
     planner = HoldingPlanner(agent.planner.robot, agent.planner.clearance_m, agent.planner.waypoint_m)
     trials = WaypointTrials(planner)
@@ -88,7 +81,7 @@ def waypoint_shares(config: CfgNode, agent: Agent, episodes: list[Episode]) -> l
 def check(run: str, scenes: list[str], episodes_per_scene: int, overrides: list[str]) -> None:
     config, agent = open_agent(run, ["SEED", 0, "ENV.SCENES", scenes, "EVAL.EPISODES", episodes_per_scene, *overrides])
     episodes, untrained = plan_episodes(config), build_agent(open_agent(run)[0])
-    frames, trained_scores, untrained_scores = FrameObserver(agent.mapper), Scorer(), Scorer()
+    frames, trained_scores, untrained_scores = FrameScores(agent.mapper), Scorer(), Scorer()
 
     run_episodes(config, agent, episodes, [trained_scores, frames] if agent.mapper.anticipator else [trained_scores])
     if scores := frames.take():

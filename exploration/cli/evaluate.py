@@ -15,7 +15,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="where the results go")
     parser.add_argument("--scenes", nargs="+", default=[], metavar="PATH", help="files and folders (generated:test)")
     parser.add_argument("--episodes", metavar="N", help="per scene (4)")
-    parser.add_argument("--steps", metavar="N", help="the budget of an episode (1000)")
+    parser.add_argument("--steps", metavar="N", help="the budget of an episode (1000 to explore, 500 to navigate)")
     parser.add_argument("--seed", metavar="N", help="chooses the starts (0)")
     parser.add_argument("--overwrite", action="store_true", help="replace a different evaluation in DIR")
 

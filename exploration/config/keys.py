@@ -37,6 +37,7 @@ _BELOW_ONE = Rule("from 0 to below 1", lambda value: 0 <= value < 1)
 _FUSION = _one_of("max", "overwrite", "moving_average", "entropy_moving_average")
 _STEPS = _between(1, 1_000_000)
 _BAND = Rule("two heights, the lower first", lambda band: len(band) == 2 and 0 < band[0] < band[1])
+_SENSORS = Rule("depth, rgb or semantic", {"depth", "rgb", "semantic"}.issuperset)
 _BETAS = Rule("two numbers from 0 to below 1", lambda betas: len(betas) == 2 and all(map(_BELOW_ONE.holds, betas)))
 
 
@@ -73,11 +74,21 @@ _TREE: dict[str, Any] = {
         "BACKEND": Key("embedded", "The simulator: `embedded`."),
         "SCENES": Key(["generated:train"], "Scene files, folders and generated sets.", Rule("at least one", bool)),
         "NUM_ENVS": Key(16, "Environments stepped together.", _between(1, 4096)),
+        "TASK": Key("explore", "What episodes are for: `explore` or `pointnav`."),
+        "NOISE": Key("none", "The noise of wheels, odometry and depth.", _one_of("none", "locobot", "rough")),
+        "SENSORS": Key(["depth"], "Images to render beside those that the agent needs.", _SENSORS),
+    },
+    "NOISE": {
+        "ACTUATION": Key(1.0, "Multiplies the wheels' noise under `locobot` and `rough`.", _between(0, 10)),
+        "ODOMETRY": Key(1.0, "Multiplies the odometry's noise under both.", _between(0, 10)),
+        "DEPTH": Key(1.0, "Multiplies the depth's noise under `rough`.", _between(0, 10)),
+        "RGB": Key(0.0, "Standard deviation of Gaussian noise on RGB, as a share of its range.", _SHARE),
     },
     "ROBOT": {
         "RADIUS_M": Key(0.1, "Radius of the robot's disc.", _between(0.03, 1)),
         "FORWARD_M": Key(0.25, "Length of a forward step.", _between(0.05, 1)),
         "TURN_DEG": Key(10.0, "Angle of a turn.", _between(1, 90)),
+        "SLIDING": Key(True, "The robot slides along what it hits; if false, it stops there."),
     },
     "CAMERA": {
         "WIDTH": Key(128, "Image width in pixels.", _between(8, 4096)),
@@ -101,7 +112,15 @@ _TREE: dict[str, Any] = {
         "ANTICIPATION_FUSION": Key("entropy_moving_average", "How anticipations are fused into the grid.", _FUSION),
         "MOMENTUM": Key(0.7, "Share of a cell that a moving average keeps.", _BELOW_ONE),
         "MAX_ENTROPY": Key(0.6, "`entropy_moving_average` skips samples above this many nats.", _between(0, 0.7)),
-        "ANTICIPATOR": Key("none", "What guesses beyond the visible: `none` or `depth`."),
+        "POSE": Key("scan", "What corrects odometry.", _one_of("odometry", "learned", "scan", "learned_and_scan")),
+        "ANTICIPATOR": Key("none", "`none`, `depth`, `rgbd`, `rgb`, `rgb_visible`, `oracle` or `dilated`."),
+        "ALWAYS_USE_DEPTH": Key(False, "Map what depth shows, even where the anticipator estimates that from RGB."),
+        "LABELS": Key("full", "How much of the true layout it learns.", _one_of("visible", "grown", "full")),
+        "GROW_M": Key(0.3, "How far `grown` labels and the `dilated` map reach from the visible.", _between(0, 10)),
+        "IMAGE_ENCODER": Key("small", "The CNN that reads RGB.", _one_of("small", "resnet18")),
+        "IMAGE_WEIGHTS": Key("", "A file or Hugging Face repository that a new run's `resnet18` starts from."),
+        "PATCH": Key(4, "Side of the patches that the anticipator works on, in cells.", _between(1, 8)),
+        "LEVELS": Key(2, "Times that its U-Net halves their number.", _between(1, 6)),
         "WIDTH": Key(24, "Channels of the anticipator's finest level.", _between(1, 512)),
         "OCCUPIED_WEIGHT": Key(2.0, "Weight of occupied cells in the anticipator's loss.", _POSITIVE),
         "REPLAY_SIZE": Key(20_000, "Frames that the replay holds.", _POSITIVE),
@@ -128,6 +147,7 @@ _TREE: dict[str, Any] = {
     },
     "LOCAL": {
         "POLICY": Key("learned", "What drives to waypoints: `learned` or `follower`."),
+        "IMAGE": Key("depth", "The camera image that the network sees.", _one_of("depth", "rgb")),
         "IMAGE_SIZE": Key(32, "Side that the camera image is reduced to.", _multiple_of(4, 512)),
         "HIDDEN": Key(64, "Size of the recurrent state.", _between(1, 4096)),
         "TRAINING": Key("imitation", "How the network learns.", _one_of("imitation", "ppo")),
@@ -142,11 +162,11 @@ _TREE: dict[str, Any] = {
         "ROUND_STEPS": Key(25, "Steps of each environment in a round.", _STEPS),
         "LOG_PERIOD": Key(20, "Rounds that a logged window spans.", _POSITIVE),
         "CHECKPOINT_PERIOD": Key(100, "Rounds between checkpoints.", _POSITIVE),
-        "INITIAL_WEIGHTS": Key("", "A run folder or checkpoint whose weights a new run starts from."),
+        "INITIAL_WEIGHTS": Key([], "Run folders or checkpoints whose weights a new run starts from; later ones win."),
     },
     "EVAL": {
         "EPISODES": Key(4, "Episodes per scene.", _between(1, 100_000)),
-        "EPISODE_STEPS": Key(1000, "Step budget of an episode.", _STEPS),
+        "EPISODE_STEPS": Key(0, "Step budget of an episode; 0 is the task's own.", _between(0, 1_000_000)),
         "SAMPLE_ACTIONS": Key(True, "Networks sample their actions; if false, they take the likeliest."),
     },
 }

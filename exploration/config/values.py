@@ -18,11 +18,11 @@ def checked_value(name: str, typed: Any, source: str) -> Any:
     """The value for key `name`, or an error that says what it would have to be."""
     default, _, rule = KEYS[name]
     is_list = isinstance(default, list)
-    kind = type(default[0] if is_list else default)
+    kind = type((default or [""])[0] if is_list else default)
     try:
         value = [_scalar(kind, item) for item in _items(kind, typed)] if is_list else _scalar(kind, typed)
     except (ValueError, KeyError):
-        wanted = f"a list such as {default}" if is_list else f"{_TYPE_NAMES[kind]}, such as {default!r}"
+        wanted = f"a list such as {default or ['a', 'b']}" if is_list else f"{_TYPE_NAMES[kind]}, such as {default!r}"
         raise InputError(f"{source}: {name} must be {wanted}, not {_shown(typed)}.") from None
     if rule and not rule.holds(value):
         raise InputError(f"{source}: {name} must be {rule.wording}, not {_shown(typed)}.")

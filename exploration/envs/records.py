@@ -4,12 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Callable, Protocol
 
 import numpy as np
 
 from exploration.envs.episodes import Episode
 from exploration.sim.layout import Layout
+
+#: Is told of a row's new episode and its layout, and returns the pose to start from.
+Placement = Callable[[int, Episode, Layout], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class Backend(Protocol):
     @property
     def truth(self) -> Truth: ...
 
-    def begin(self, episodes: Mapping[int, Episode]) -> None:
+    def begin(self, episodes: Mapping[int, Episode], place: Placement) -> None:
         """Put these rows at the start of these episodes."""
 
     def move(self, actions: np.ndarray, rows: np.ndarray) -> None: ...

@@ -15,7 +15,7 @@ import numpy as np
 from yacs.config import CfgNode
 
 from exploration.agent import Agent
-from exploration.builders import build_environments, build_view, limit_threads
+from exploration.builders import build_environments, build_view, evaluation_steps, limit_threads
 from exploration.config import config_differences, config_from_text, dump_config
 from exploration.envs.episodes import Episode, check_scenes, evaluation_episodes, find_scenes
 from exploration.evaluation.files import EpisodeRecord, folder_names, read_results, write_episode, write_results
@@ -91,10 +91,12 @@ def run_episodes(
     watch: Stopwatch | None = None,
 ) -> int:
     """Run them all, in front of the observers. Returns the steps taken."""
-    budget, steps = config.EVAL.EPISODE_STEPS, 0
+    budget, steps = evaluation_steps(config), 0
     limit_threads(config.THREADS)
     with closing(Progress("evaluating", len(episodes) * budget, "step")) as progress:
-        rollout = Rollout(agent, build_environments(config, iter(episodes), budget), observers, watch or Stopwatch())
+        rollout = Rollout(
+            agent, build_environments(config, iter(episodes), budget, agent.sensors), observers, watch or Stopwatch()
+        )
         while rollout.running:
             steps += rollout.advance()
             progress.reach(steps)
@@ -104,7 +106,7 @@ def run_episodes(
 
 def evaluate(name: str, config: CfgNode, agent: Agent, out: Path, overwrite: bool = False) -> dict[str, Any]:
     """Write an evaluation folder. Returns its summary."""
-    episodes, budget = plan_episodes(config), config.EVAL.EPISODE_STEPS
+    episodes, budget = plan_episodes(config), evaluation_steps(config)
     _clear_earlier_evaluation(out, name, config, overwrite)
     names = folder_names([f"{episode.scene.name}-{episode.number}" for episode in episodes])
     folders = {episode: out / "episodes" / folder for episode, folder in zip(episodes, names)}

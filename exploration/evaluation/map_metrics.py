@@ -29,6 +29,16 @@ def episode_metrics(transition: Transition, row: int) -> dict[str, float]:
     }
 
 
+def step_pose_errors(transition: Transition) -> dict[str, float]:
+    """The mean error of the robots' last moves, as the agent and as the odometry alone has them."""
+    true = relative(transition.truth.poses, transition.step.final_truth.poses)
+    moves = [relative(transition.decision.poses, transition.state.maps.poses), transition.update.pose.odometry_moves]
+    errors = relative(true, np.stack(moves))[:, transition.rows]
+    metres, degrees = np.hypot(errors[..., 0], errors[..., 1]).mean(1), np.degrees(np.abs(errors[..., 2])).mean(1)
+    names = ("step_error_m", "odometry_step_error_m", "step_error_deg", "odometry_step_error_deg")
+    return dict(zip(names, [*metres.tolist(), *degrees.tolist()]))
+
+
 def map_metrics(made: OccupancyMap, layout: Layout) -> dict[str, float]:
     """Scores on the scene's cells. All that lies outside the scene is solid."""
     window = window_around(made.corners_m, CELL_M)

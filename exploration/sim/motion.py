@@ -17,13 +17,25 @@ _SKIN_CELLS = 1e-3  # so that a gap exactly as wide as the robot is closed
 
 
 def move(
-    heights_cm: Ragged, poses: np.ndarray, actions: np.ndarray, rows: np.ndarray, robot: Robot
+    heights_cm: Ragged,
+    poses: np.ndarray,
+    actions: np.ndarray,
+    rows: np.ndarray,
+    robot: Robot,
+    slips: np.ndarray | None = None,
+    sliding: bool = True,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The poses (grid frame) after the actions of `rows`, and who collided. A slide counts as a collision."""
+    """The poses (grid frame) after the actions of `rows`, and who collided. A slide counts as a collision.
+
+    `slips` [batch, (ahead, left, yaw)] are added to the actions. Translation comes first, then rotation.
+    """
     poses, collided, taken = poses.copy(), np.zeros(len(poses), bool), actions[rows]
-    poses[rows, 2] = wrap(poses[rows, 2] + robot.turn_rad * ((taken == LEFT).astype(float) - (taken == RIGHT)))
-    drivers = rows[taken == FORWARD]
-    _drive(drivers, heights_cm.packed, poses, robot.forward_m / CELL_M, robot.radius_m / CELL_M, collided)
+    moves = np.zeros_like(poses) if slips is None else slips.copy()
+    moves[rows, 0] += robot.forward_m * (taken == FORWARD)
+    moves[rows, 2] += robot.turn_rad * ((taken == LEFT).astype(float) - (taken == RIGHT))
+    drivers = rows[moves[rows, :2].any(axis=1)]
+    _drive(drivers, heights_cm.packed, poses, moves / CELL_M, robot.radius_m / CELL_M, sliding, collided)
+    poses[rows, 2] = wrap(poses[rows, 2] + moves[rows, 2])
     return poses, collided
 
 
@@ -32,15 +44,16 @@ def _drive(
     rows: np.ndarray,
     heights_cm: Sequence[np.ndarray],
     poses: np.ndarray,
-    distance: float,
+    moves: np.ndarray,
     radius: float,
+    sliding: bool,
     collided: np.ndarray,
 ) -> None:
-    substeps = int(np.ceil(_SUBSTEPS_PER_RADIUS * distance / radius))
     for row in rows:
-        heights = heights_cm[row]
-        x, y = poses[row, 0] / CELL_M, poses[row, 1] / CELL_M
-        dx, dy = np.cos(poses[row, 2]) * distance / substeps, np.sin(poses[row, 2]) * distance / substeps
+        heights, ahead, left = heights_cm[row], moves[row, 0], moves[row, 1]
+        substeps = int(np.ceil(_SUBSTEPS_PER_RADIUS * np.hypot(ahead, left) / radius))
+        x, y, cos, sin = poses[row, 0] / CELL_M, poses[row, 1] / CELL_M, np.cos(poses[row, 2]), np.sin(poses[row, 2])
+        dx, dy = (cos * ahead - sin * left) / substeps, (sin * ahead + cos * left) / substeps
         for _ in range(substeps):
             new_x, new_y, fits = x + dx, y + dy, False
             for _ in range(_PUSHES):
@@ -49,9 +62,11 @@ def _drive(
                 if fits:
                     break
                 collided[row] = True
+                if not sliding:
+                    break
                 push = (radius + 2 * _SKIN_CELLS - gap) / gap
                 new_x, new_y = new_x + away_x * push, new_y + away_y * push
-            if not fits:  # wedged
+            if not fits:  # wedged, or stopped within a substep of the wall
                 break
             x, y = new_x, new_y
         poses[row, 0], poses[row, 1] = x * CELL_M, y * CELL_M

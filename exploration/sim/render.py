@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-from einops import rearrange
 
 from exploration.sim.scene import CELL_M, WALL_CM
 from mapper.camera import Camera
@@ -19,12 +18,12 @@ class DepthRenderer:
         self.camera = camera
         self._left_slopes, self._up_slopes = camera.column_slopes(), camera.row_slopes()[1]
 
-    def __call__(self, heights_cm: Ragged, ceilings_m: np.ndarray, poses: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Depth [batch, height, width] in metres along the optical axis; 0 beyond its range, and outside `rows`."""
+    def columns(self, heights_cm: Ragged, ceilings_m: np.ndarray, poses: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Depth [batch, column, row] in metres along the optical axis; 0 beyond its range, and outside `rows`."""
         columns = np.zeros((len(poses), self.camera.width, self.camera.height), np.float32)
         lens = (self._left_slopes, self._up_slopes, float(self.camera.mount_height_m), float(self.camera.max_depth_m))
         spread(_render, rows, heights_cm.packed, ceilings_m, poses, lens, columns)
-        return rearrange(columns, "batch column row -> batch row column")
+        return columns
 
 
 @kernel

@@ -26,6 +26,7 @@ class Thing(IntEnum):
     SHELF = 7
     PLANT = 8
     CLUTTER = 9
+    CEILING = 10
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,20 @@ from __future__ import annotations
 
 import numpy as np
 import psutil
+from torch import nn
 from yacs.config import CfgNode
 
 from exploration.agent import Agent
 from exploration.training.accuracy import AccuracyTracker
 from exploration.training.learner import AdamSettings, Learner, Optimiser, spec_bytes
-from exploration.training.mapper_learner import MapperLearner, ReplaySettings, replay_spec
+from exploration.training.mapper_learner import (
+    Lesson,
+    MapLesson,
+    MapperLearner,
+    PoseLesson,
+    ReplaySettings,
+    replay_spec,
+)
 from exploration.training.policy_learners import GlobalLearner, LocalLearner, Schedule
 from exploration.training.ppo import PpoSettings
 from exploration.training.teacher import Teacher
@@ -17,12 +25,21 @@ from mapper.errors import InputError
 from policies.actor_critic import ActorCritic
 
 
+def learner_of(network: str) -> str:
+    """The learner, and the section of the config, that a network belongs to."""
+    return "mapper" if network == "pose" else network
+
+
 def build_learners(config: CfgNode, agent: Agent) -> list[Learner]:
     """One for each part that has weights and is not frozen."""
     builders = {"mapper": _mapper_learner, "local": _local_learner, "global": _global_learner}
     learners: list[Learner] = []
-    for part, network in agent.networks.items():
-        section = config[part.upper()]
+    for part in dict.fromkeys(map(learner_of, agent.networks)):
+        section, taught = (
+            config[part.upper()],
+            [net for name, net in agent.networks.items() if learner_of(name) == part],
+        )
+        network = taught[0] if len(taught) == 1 else nn.ModuleList(taught)
         if not section.FROZEN:
             adam = AdamSettings(
                 section.ADAM.LR, tuple(section.ADAM.BETAS), section.ADAM.EPS, section.ADAM.MAX_GRAD_NORM
@@ -33,12 +50,16 @@ def build_learners(config: CfgNode, agent: Agent) -> list[Learner]:
 
 
 def _mapper_learner(config: CfgNode, agent: Agent, optimiser: Optimiser) -> Learner:
-    section = config.MAPPER
-    _check_memory("MAPPER.REPLAY_SIZE", section.REPLAY_SIZE * spec_bytes(replay_spec(section.EGO_CELLS)))
-    settings = ReplaySettings(
-        section.REPLAY_SIZE, section.REPLAY_EVERY, section.BATCH_SIZE, section.BATCHES, section.OCCUPIED_WEIGHT
-    )
-    return MapperLearner(agent.mapper, optimiser, settings, section.PERIOD)
+    section, mapper = config.MAPPER, agent.mapper
+    lessons: list[Lesson] = []
+    if mapper.anticipator is not None and "mapper" in agent.networks:
+        grow_m = {"visible": 0.0, "grown": section.GROW_M, "full": None}[section.LABELS]
+        lessons.append(MapLesson(mapper, mapper.anticipator, grow_m, section.OCCUPIED_WEIGHT))
+    if mapper.tracker.estimator is not None:
+        lessons.append(PoseLesson(mapper.tracker.estimator))
+    _check_memory("MAPPER.REPLAY_SIZE", section.REPLAY_SIZE * spec_bytes(replay_spec(lessons)))
+    settings = ReplaySettings(section.REPLAY_SIZE, section.REPLAY_EVERY, section.BATCH_SIZE, section.BATCHES)
+    return MapperLearner(lessons, optimiser, settings, section.PERIOD)
 
 
 def _local_learner(config: CfgNode, agent: Agent, optimiser: Optimiser) -> Learner:

@@ -12,7 +12,7 @@ from statistics import fmean
 
 from torch.utils.tensorboard import SummaryWriter
 
-from exploration.evaluation.map_metrics import episode_metrics
+from exploration.evaluation.map_metrics import episode_metrics, step_pose_errors
 from exploration.files import write_atomically
 from exploration.progress import Progress
 from exploration.rollout import Transition
@@ -33,6 +33,9 @@ class TrainingLog:
         self._last_step, self._last_time = step, time.perf_counter()
 
     def observe(self, transition: Transition) -> None:
+        errors = step_pose_errors(transition)
+        if errors["odometry_step_error_m"] > 1e-9:
+            self.record("pose", errors)
         for row in transition.step.results:
             metrics, budget = episode_metrics(transition, row), len(transition.step.results[row].coverage) - 1
             self.record("episode", {name: budget if math.isnan(value) else value for name, value in metrics.items()})

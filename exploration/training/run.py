@@ -17,11 +17,12 @@ from exploration.envs.episodes import TrainingEpisodes, check_scenes, find_scene
 from exploration.files import write_atomically
 from exploration.rollout import Rollout
 from exploration.stopwatch import Stopwatch
-from exploration.training.builders import build_learners
+from exploration.training.builders import build_learners, learner_of
 from exploration.training.checkpoints import LATEST, Checkpoint, load_checkpoint
 from exploration.training.learner import Learner
 from exploration.training.log import TrainingLog
 from exploration.training.trainer import Clock, Trainer
+from mapper.anticipation.resnet import ResNet18
 from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -46,6 +47,8 @@ def open_run(config: CfgNode, run: Path) -> Iterator[Trainer]:
         raise InputError(
             "This config has nothing to learn: no part has weights that are not frozen. Try `explore eval`."
         )
+    if "learned" in config.MAPPER.POSE and "pose" not in agent.networks:
+        raise InputError(f"MAPPER.POSE {config.MAPPER.POSE} has no errors to learn from. Set ENV.NOISE rough.")
     scenes = find_scenes(config.ENV.SCENES)
     check_scenes(scenes, config.ROBOT.RADIUS_M)
     clock, episodes = Clock(config.TRAIN.TOTAL_STEPS), TrainingEpisodes(scenes, config.SEED)
@@ -70,7 +73,9 @@ def open_run(config: CfgNode, run: Path) -> Iterator[Trainer]:
     logger.info("%s", _table_of_parts(agent, learners, config.TRAIN.ROUND_STEPS))
     watch, settings = Stopwatch(), config.TRAIN
     with closing(TrainingLog(run, clock.steps, clock.total_steps, watch)) as log:
-        rollout = Rollout(agent, build_environments(config, episodes, settings.EPISODE_STEPS), [*learners, log], watch)
+        rollout = Rollout(
+            agent, build_environments(config, episodes, settings.EPISODE_STEPS, agent.sensors), [*learners, log], watch
+        )
         periods = (settings.ROUND_STEPS, settings.LOG_PERIOD, settings.CHECKPOINT_PERIOD)
         yield Trainer(rollout, learners, clock, log, watch, save_checkpoint, *periods)
 
@@ -96,21 +101,33 @@ def _checkpoint_to_resume(config: CfgNode, run: Path) -> Checkpoint | None:
 
 
 def _load_initial_weights(config: CfgNode, agent: Agent) -> None:
-    loaded = {}
-    if config.TRAIN.INITIAL_WEIGHTS:
-        source = load_checkpoint(Path(config.TRAIN.INITIAL_WEIGHTS))
-        loaded = {part: network for part, network in agent.networks.items() if part in source.weights}
-        source.restore_weights(loaded)
-        logger.info("Weights taken from %s: %s.", source.path, ", ".join(loaded) or "none")
+    loaded: set[str] = set()
+    for source in map(load_checkpoint, map(Path, config.TRAIN.INITIAL_WEIGHTS)):
+        shared = {part: network for part, network in agent.networks.items() if part in source.weights}
+        source.restore_weights(shared)
+        loaded.update(shared)
+        logger.info("Weights taken from %s: %s.", source.path, ", ".join(shared) or "none")
+    if config.MAPPER.IMAGE_WEIGHTS and "mapper" not in loaded:
+        modules = agent.mapper.anticipator.modules() if agent.mapper.anticipator else ()
+        encoders = [module for module in modules if isinstance(module, ResNet18)]
+        if not encoders:
+            raise InputError(
+                "MAPPER.IMAGE_WEIGHTS needs MAPPER.IMAGE_ENCODER resnet18 and an anticipator that reads RGB."
+            )
+        encoders[0].load_pretrained(config.MAPPER.IMAGE_WEIGHTS)
     for part in agent.networks:
-        if config[part.upper()].FROZEN and part not in loaded:
+        if config[learner_of(part).upper()].FROZEN and part not in loaded:
             logger.warning("The %s network is frozen with random weights; TRAIN.INITIAL_WEIGHTS gives it others.", part)
 
 
 def _table_of_parts(agent: Agent, learners: Sequence[Learner], round_steps: int) -> str:
     stores = {one.name: (f"{one.store_bytes / 1e6:,.1f} MB", f"{one.period * round_steps} steps") for one in learners}
     rows = [
-        (part, f"{sum(weights.numel() for weights in network.parameters()):,}", *stores.get(part, ("none", "frozen")))
+        (
+            part,
+            f"{sum(weights.numel() for weights in network.parameters()):,}",
+            *stores.get(learner_of(part), ("none", "frozen")),
+        )
         for part, network in agent.networks.items()
     ]
     return tabulate(rows, ["part", "weights", "store", "updated every"], disable_numparse=True)

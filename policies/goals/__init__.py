@@ -21,6 +21,8 @@ class GlobalSituation:
     mapped_m: np.ndarray
     rngs: Sequence[np.random.Generator]
     sample: bool
+    #: Where the task wants each robot to go (episode frame); NaN in exploration.
+    task_goals: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,8 @@ class Goals:
     """A goal (episode frame) for each of `rows`. All other fields take one value, or one per goal.
 
     A goal stands for `max_steps`, or until it is reached if that is no sooner than `min_steps`. On arrival the robot
-    turns towards `look_yaws`, unless that is NaN. `nothing_left` ends the episode.
+    turns towards `look_yaws`, unless that is NaN. `nothing_left` ends the episode, and so does coming within
+    `stop_within_m` of the goal.
     """
 
     rows: np.ndarray
@@ -38,6 +41,7 @@ class Goals:
     look_yaws: np.ndarray | float = np.nan
     through_unknown: np.ndarray | bool = True
     nothing_left: np.ndarray | bool = False
+    stop_within_m: np.ndarray | float = 0.0
     choice: Choice | None = None
 
 

@@ -25,7 +25,7 @@ from tests.worlds import ROOT
         ("MAPPER.OBSTACLE_BAND_M", "(0.1, 2)", [0.1, 2.0]),
         ("ENV.SCENES", "my maps, old", ["my maps, old"]),
         ("ENV.SCENES", "[a, 2024-01-02]", ["a", "2024-01-02"]),
-        ("TRAIN.INITIAL_WEIGHTS", "123", "123"),
+        ("TRAIN.INITIAL_WEIGHTS", "123", ["123"]),
     ],
 )
 def test_what_people_type_is_understood_in_files_and_overrides(tmp_path, key, typed, expected):
@@ -73,10 +73,20 @@ def test_a_mistake_is_named_with_its_file(tmp_path, text, message):
 
 
 def test_the_shipped_configs_have_the_parts_that_their_names_promise():
-    assert {name: list(build_agent(load_config(name)).networks) for name in shipped_configs()} == {
+    agents, everything = (
+        {name: build_agent(load_config(name)) for name in shipped_configs()},
+        ["mapper", "local", "global"],
+    )
+    assert {name: [*agent.networks, *agent.sensors] for name, agent in agents.items()} == {
         "ans_depth": ["local", "global"],
+        "ans_rgb": [*everything, "rgb"],
         "frontier": [],
-        "occant_depth": ["mapper", "local", "global"],
+        "mapper_only": ["mapper"],
+        "occant_depth": everything,
+        "occant_gt": ["local", "global", "true_layout"],
+        "occant_rgb": [*everything, "rgb"],
+        "occant_rgbd": [*everything, "rgb"],
+        "occant_rgbd_resnet": [*everything, "rgb"],
         "random": [],
     }
 

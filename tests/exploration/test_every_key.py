@@ -36,6 +36,13 @@ BASE += (
 #: Numbers that are not listed here are halved, and flags are flipped.
 OTHER_VALUES = {
     "SEED": 1,
+    "ENV.TASK": "pointnav",
+    "ENV.NOISE": "locobot",
+    "NOISE.RGB": 0.2,
+    "MAPPER.POSE": "odometry",
+    "MAPPER.LABELS": "visible",
+    "MAPPER.IMAGE_ENCODER": "resnet18",
+    "LOCAL.IMAGE": "rgb",
     "ENV.SCENES": "generated:train/8",
     "MAPPER.OBSTACLE_BAND_M": [1.0, 1.2],
     "MAPPER.FUSION": "max",
@@ -57,7 +64,23 @@ OTHER_VALUES = {
     **{key: [0.5, 0.9] for key in KEYS if key.endswith("BETAS")},
     **{key: 1e-3 for key in KEYS if key.endswith("MAX_GRAD_NORM")},
 }
-TESTED_BELOW = {"DEVICE", "THREADS", "ENV.BACKEND", "TRAIN.CHECKPOINT_PERIOD", "TRAIN.INITIAL_WEIGHTS"}
+#: Keys that matter only beside other settings.
+NEEDS = {
+    **dict.fromkeys(["NOISE.ACTUATION", "NOISE.ODOMETRY", "NOISE.DEPTH", "MAPPER.POSE"], ("ENV.NOISE", "rough")),
+    **dict.fromkeys(["NOISE.RGB", "MAPPER.IMAGE_ENCODER", "MAPPER.ALWAYS_USE_DEPTH"], ("MAPPER.ANTICIPATOR", "rgb")),
+    "MAPPER.GROW_M": ("MAPPER.LABELS", "grown"),
+    "ROBOT.SLIDING": ("ROBOT.RADIUS_M", 0.5, "ROBOT.TURN_DEG", 1),
+}
+# MAPPER.IMAGE_WEIGHTS is tested with the anticipators.
+TESTED_BELOW = {
+    "ENV.SENSORS",
+    "MAPPER.IMAGE_WEIGHTS",
+    "DEVICE",
+    "THREADS",
+    "ENV.BACKEND",
+    "TRAIN.CHECKPOINT_PERIOD",
+    "TRAIN.INITIAL_WEIGHTS",
+}
 
 
 def changed(key, config):
@@ -83,7 +106,8 @@ def test_the_same_seed_gives_the_same_run():
 
 @pytest.mark.parametrize("key", [key for key in KEYS if key not in TESTED_BELOW and not key.startswith("EVAL.")])
 def test_the_key_changes_training(key):
-    assert training_outcome(*changed(key, load_config("occant_depth", BASE))) != training_outcome()
+    needs = NEEDS.get(key, ())
+    assert training_outcome(*needs, *changed(key, load_config("occant_depth", BASE))) != training_outcome(*needs)
 
 
 @pytest.mark.parametrize("key", [key for key in KEYS if key.startswith("EVAL.")])
@@ -95,6 +119,15 @@ def test_the_key_changes_evaluation(key, tiny_run):
 
     config, plain = outcome()
     assert outcome(*changed(key, config))[1] != plain
+
+
+def test_sensors_adds_images_to_the_observation():
+    config = load_config("frontier", [*TINY, "ENV.SENSORS", "[semantic]"])
+    assert set(builders.build_environments(config, iter(plan_episodes(config)), 5).reset().observation) == {
+        "depth",
+        "odometry",
+        "semantic",
+    }
 
 
 def test_threads_caps_torch(tmp_path):
@@ -113,7 +146,7 @@ def test_device_picks_cuda_where_there_is_one_and_is_refused_where_there_is_none
 def test_the_backend_is_looked_up_in_its_registry(monkeypatch, tmp_path):
     built = []
     monkeypatch.setitem(
-        builders.BACKENDS, "mine", lambda config: built.append(1) or builders.BACKENDS["embedded"](config)
+        builders.BACKENDS, "mine", lambda *given: built.append(1) or builders.BACKENDS["embedded"](*given)
     )
     train(load_config("occant_depth", [*TINY, "ENV.BACKEND", "mine"]), tmp_path)
     assert built == [1]

@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 import torch
 
-from mapper.anticipation import DepthAnticipator, anticipation_loss
+from mapper.anticipation import Anticipator, MapLogits, anticipation_loss
+from mapper.anticipation.unet import UNet
 from mapper.camera import Camera
 from mapper.errors import InputError
 from mapper.frames import relative
@@ -18,7 +19,9 @@ def mapped(scene, poses, mapper=None):
     mapper = mapper or Mapper(Projector(Camera()))
     state, poses = mapper.new_state(), np.array(poses, float)
     for pose in poses:
-        mapper.update(state, depth_at(scene, pose), relative(poses[:1], pose[None]), np.zeros(1), ONE)
+        mapper.update(
+            state, {"depth": depth_at(scene, pose), "odometry": relative(poses[:1], pose[None])}, np.zeros(1), ONE
+        )
     return state.grids.snapshot(0)
 
 
@@ -54,12 +57,11 @@ def test_the_grid_grows_along_a_130_m_corridor(direction):
     assert (made.cells == FREE).sum() * 0.05**2 == pytest.approx(2 * 129, rel=0.02)
 
 
-class WallsEverywhere(torch.nn.Conv2d):
-    def __init__(self):
-        super().__init__(2, 2, 1)
+class WallsEverywhere(Anticipator):
+    inputs = ("projection",)
 
-    def forward(self, projection):
-        return torch.full_like(projection, 9.0)
+    def forward(self, inputs):
+        return MapLogits(anticipated=torch.full_like(inputs["projection"], 9.0))
 
 
 def test_a_guess_fills_only_what_was_not_observed_and_stays_marked_as_one():
@@ -72,20 +74,30 @@ def test_a_push_that_goes_nowhere_is_remembered_as_a_bump(moved_m, expected):
     mapper, blind = Mapper(Projector(Camera())), np.zeros((1, 128, 128), np.float32)
     state = mapper.new_state()
     for y in (0, moved_m):
-        mapper.update(state, blind, np.array([[0, y, np.pi / 2]]), np.array([0.25]), ONE)
+        mapper.update(state, {"depth": blind, "odometry": np.array([[0, y, np.pi / 2]])}, np.array([0.25]), ONE)
     assert class_at(state.grids.snapshot(0), 0.01, moved_m + 0.13) == expected
     assert class_at(state.grids.snapshot(0), 0.01, moved_m / 2) == FREE
+
+
+@pytest.mark.parametrize(("ys", "bumps"), [((0, 0.05, 0.3, 0.35), False), ((0, 0.25, 0.26, 0.27), True)])
+def test_on_slipping_wheels_a_bump_takes_two_failed_pushes_in_a_row(ys, bumps):
+    mapper, blind = Mapper(Projector(Camera()), pushes_per_bump=2), np.zeros((1, 128, 128), np.float32)
+    state = mapper.new_state()
+    for y in ys:
+        mapper.update(state, {"depth": blind, "odometry": np.array([[0, y, np.pi / 2]])}, np.array([0.25]), ONE)
+    assert (state.grids.snapshot(0).cells == OCCUPIED).any() == bumps
 
 
 def test_odometry_that_is_not_a_number_is_refused_by_name():
     mapper = Mapper(Projector(Camera()))
     with pytest.raises(InputError, match="odometry"):
-        mapper.update(mapper.new_state(), np.ones((1, 128, 128)), np.array([[0, np.nan, 0]]), np.zeros(1), ONE)
+        mapper.update(mapper.new_state(), {"odometry": np.array([[0, np.nan, 0]])}, np.zeros(1), ONE)
 
 
 @pytest.mark.parametrize("cells", [17, 64, 65, 101])
-def test_the_anticipator_keeps_the_size_of_its_input(cells):
-    assert DepthAnticipator(4)(torch.zeros(3, 2, cells, cells)).shape == (3, 2, cells, cells)
+@pytest.mark.parametrize(("patch", "levels"), [(4, 2), (1, 4), (3, 1)])
+def test_the_unet_keeps_the_size_of_its_input(cells, patch, levels):
+    assert UNet(4, patch, levels)(torch.zeros(3, 2, cells, cells)).shape == (3, 2, cells, cells)
 
 
 def test_the_anticipation_loss_judges_occupancy_only_where_the_layout_is_known():

@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from exploration.envs.coverage import Coverage, View
-from exploration.envs.embedded import EmbeddedBackend
+from exploration.envs.embedded import EmbeddedBackend, Sensors
 from exploration.envs.episodes import Episode, TrainingEpisodes, find_scenes
-from exploration.envs.explore import ExploreTask
+from exploration.envs.objectives import Explore
+from exploration.envs.task import Task
 from exploration.sim.generator import generate
 from exploration.sim.layout import find_layout
-from mapper.camera import Camera
 from mapper.errors import InputError
 from mapper.frames import compose, into_frame, relative
 from policies.robot import FORWARD, LEFT, STOP, Robot
@@ -54,7 +54,7 @@ def test_seen_cells_agree_with_lines_of_sight_to_their_centres():
 
 def test_rows_end_one_by_one_and_restart_within_the_step():
     episodes = [Episode(Fixed(build(12, 12), (5.3, 6, 0)), number, 0) for number in range(3)]
-    task = ExploreTask(EmbeddedBackend(2, Robot(), Camera()), iter(episodes), 3, View())
+    task = Task(EmbeddedBackend(2, Robot(), Sensors()), Explore(), iter(episodes), 3, View())
     first, steps = task.reset(), []
     for actions in [(FORWARD, LEFT), (STOP, LEFT), (FORWARD, LEFT)]:
         task.send(np.array(actions))

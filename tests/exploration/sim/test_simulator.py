@@ -46,8 +46,10 @@ def test_depth_equals_an_exact_ray_cast(camera):
         )
 
 
-def after(scene, pose, action):
-    poses, collided = move(Ragged(1, scene.height_cm), np.array([pose], float), np.array([action]), ONE, Robot())
+def after(scene, pose, action, sliding=True):
+    poses, collided = move(
+        Ragged(1, scene.height_cm), np.array([pose], float), np.array([action]), ONE, Robot(), None, sliding
+    )
     return poses[0], collided[0]
 
 
@@ -67,6 +69,12 @@ def test_the_robot_drives_turns_stops_at_walls_and_slides_along_them(pose, actio
     result, collided = after(build(6, 6), pose, action)
     assert np.allclose(result, expected, atol=1e-3)
     assert collided == collides
+
+
+def test_without_sliding_the_robot_stops_where_it_meets_the_wall():
+    result, collided = after(build(6, 6), (5.3, 3, np.pi / 4), FORWARD, sliding=False)
+    assert np.allclose(result[:2], (5.4, 3.1), atol=0.02)
+    assert collided
 
 
 def test_a_robot_that_drives_at_random_never_overlaps_anything():
@@ -110,7 +118,7 @@ def test_generated_buildings_are_connected_varied_and_of_the_stated_size():
         assert ((scene.things == Thing.WALL) == (scene.height_cm == WALL_CM)).all()
     assert 30 <= min(areas) < 60
     assert 1200 < max(areas) <= 2000
-    assert set(np.concatenate([np.unique(scene.things) for scene in scenes])) == set(Thing)
+    assert set(np.concatenate([np.unique(scene.things) for scene in scenes])) == set(Thing) - {Thing.CEILING}
 
 
 def test_a_seed_gives_one_building_and_no_two_splits_share_one():

@@ -1,4 +1,4 @@
-"""The exploration task: see as much as possible within a budget of steps."""
+"""Episodes on a backend: their budget, their restarts, and the metrics that all objectives share."""
 
 from __future__ import annotations
 
@@ -9,21 +9,21 @@ import numpy as np
 
 from exploration.envs.coverage import Coverage, View
 from exploration.envs.episodes import Episode
+from exploration.envs.objectives import Objective
 from exploration.envs.records import Backend, EpisodeResult, Step
 from exploration.sim.scene import CELL_M
 from policies.robot import STOP
 
 
-class ExploreTask:
-    """Runs `episodes` on a backend's rows until there are none left. The reward is the newly seen area in m².
+class Task:
+    """Runs `episodes` on a backend's rows until there are none left. Stopping ends one; the budget cuts it short."""
 
-    Stopping ends an episode; the budget cuts it short.
-    """
-
-    def __init__(self, backend: Backend, episodes: Iterator[Episode], max_steps: int, view: View) -> None:
+    def __init__(
+        self, backend: Backend, objective: Objective, episodes: Iterator[Episode], max_steps: int, view: View
+    ) -> None:
         rows = len(backend.truth.poses)
         self._backend, self._episodes, self._max_steps = backend, episodes, max_steps
-        self._coverage = Coverage(rows, view)
+        self._objective, self._coverage = objective, Coverage(rows, view)
         self._running, self._actions = np.zeros(rows, bool), np.zeros(rows, np.int64)
         self._steps, self._collisions = np.zeros((2, rows), np.int64)
         self._path_m, self._returns = np.zeros((2, rows))
@@ -31,7 +31,7 @@ class ExploreTask:
 
     def reset(self) -> Step:
         rows = self._begin(np.arange(len(self._running)))
-        observation, truth, nobody = self._backend.observe(rows), self._backend.truth, np.zeros_like(self._running)
+        observation, truth, nobody = self._observe(rows), self._backend.truth, np.zeros_like(self._running)
         return Step(rows, observation, truth, np.zeros(len(nobody)), nobody, nobody, observation, truth, {})
 
     def send(self, actions: np.ndarray) -> None:
@@ -40,35 +40,39 @@ class ExploreTask:
     def receive(self) -> Step:
         rows, before = np.flatnonzero(self._running), self._backend.truth
         self._backend.move(self._actions, rows)
-        observation = final_observation = self._backend.observe(rows)
+        observation = final_observation = self._observe(rows)
         final_truth, seen_before = self._backend.truth, self._coverage.seen_cells.copy()
         self._coverage.look(final_truth.poses, rows)
-        reward = (self._coverage.seen_cells - seen_before) * CELL_M**2
+        terminated = self._running & (self._actions == STOP)
+        newly_seen_m2 = (self._coverage.seen_cells - seen_before) * CELL_M**2
+        reward = self._objective.rewards(final_truth, rows, terminated, newly_seen_m2) * self._running
         self._steps[rows] += 1
         self._explored_cells[rows, self._steps[rows]] = self._coverage.explored_cells[rows]
         self._returns += reward
         self._collisions += final_truth.collided
         self._path_m += np.hypot(*(final_truth.poses - before.poses)[:, :2].T)
 
-        terminated = self._running & (self._actions == STOP)
         truncated = self._running & ~terminated & (self._steps >= self._max_steps)
         ended = np.flatnonzero(terminated | truncated)
         results = {row: self._result(row) for row in ended.tolist()}
         if len(ended):
             begun = self._begin(ended)
-            observation = self._backend.observe(begun)
+            observation = self._observe(begun)
             going_on = np.setdiff1d(rows, ended)
             for name, array in observation.items():
                 array[going_on] = final_observation[name][going_on]
         now = (np.flatnonzero(self._running), observation, self._backend.truth)
         return Step(*now, reward, terminated, truncated, final_observation, final_truth, results)
 
+    def _observe(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        return {**self._backend.observe(rows), **self._objective.observe()}
+
     def _begin(self, rows: np.ndarray) -> np.ndarray:
         """Give these rows their next episodes. Returns those that got one."""
         episodes = dict(zip(rows.tolist(), islice(self._episodes, len(rows))))
         begun = rows[: len(episodes)]
         self._running[rows], self._running[begun] = False, True
-        self._backend.begin(episodes)
+        self._backend.begin(episodes, self._objective.place)
         for row in begun:
             self._coverage.begin(row, self._backend.truth.layouts[row])
         self._coverage.look(self._backend.truth.poses, begun)
@@ -80,6 +84,7 @@ class ExploreTask:
         explored = self._explored_cells[row, np.minimum(np.arange(self._max_steps + 1), self._steps[row])]
         coverage = explored / self._backend.truth.layouts[row].explorable_cells
         metrics = {
+            **self._objective.metrics(row, self._actions[row] == STOP, self._path_m[row]),
             "explored_m2": explored[-1] * CELL_M**2,
             "area_seen_m2": self._coverage.seen_cells[row] * CELL_M**2,
             "coverage": coverage[-1],

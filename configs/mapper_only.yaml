@@ -1,0 +1,10 @@
+# Trains the mapper alone, on frames that `frontier` gathers. Choose MAPPER.ANTICIPATOR and MAPPER.POSE.
+_BASE_: frontier.yaml
+MAPPER:
+  ANTICIPATOR: depth
+  ALWAYS_USE_DEPTH: true
+  REPLAY_EVERY: 2
+  BATCHES: 64
+TRAIN:
+  TOTAL_STEPS: 200000
+  EPISODE_STEPS: 250

@@ -1,0 +1,6 @@
+# Anticipates from the depth's projection and the image's features.
+_BASE_: occant_depth.yaml
+MAPPER:
+  ANTICIPATOR: rgbd
+  REPLAY_SIZE: 10000
+  BATCHES: 48

@@ -1,0 +1,67 @@
+"""True distances for a disc that has to go round walls, by fast marching."""
+
+from __future__ import annotations
+
+import heapq
+
+import numpy as np
+
+from exploration.sim.layout import Layout
+from exploration.sim.scene import CELL_M
+from mapper.kernels import kernel
+
+_NEAR_CELLS = 3  # a robot is never further than this from a cell at whose centre it fits, nor this near across a wall
+
+
+class DistanceField:
+    """The length of the shortest way from anywhere to one point (grid frame), up to `limit_m`."""
+
+    def __init__(self, layout: Layout, point: np.ndarray, limit_m: float = np.inf) -> None:
+        standable = np.zeros(layout.map.cells.shape, bool)
+        standable.flat[layout.standable] = True
+        self.point = point
+        #: Per cell; infinite where the robot cannot stand.
+        self.metres = _march(standable, point[0] / CELL_M, point[1] / CELL_M, limit_m / CELL_M) * CELL_M
+
+    def at(self, point: np.ndarray) -> float:
+        straight = float(np.hypot(*(point[:2] - self.point[:2])))
+        if straight <= 2 * _NEAR_CELLS * CELL_M - CELL_M:
+            return straight
+        return _through_neighbours(self.metres, point[0] / CELL_M, point[1] / CELL_M)
+
+
+@kernel
+def _march(standable: np.ndarray, x0: float, y0: float, limit: float) -> np.ndarray:
+    distance, settled = np.full(standable.shape, np.inf), np.full(standable.shape, np.inf)
+    height, width = standable.shape
+    queue = [(0.0, 0, 0)][:0]
+    # The scheme's error is largest where the front is most curved, so the first cells get their exact distances.
+    for y in range(max(int(y0) - _NEAR_CELLS, 0), min(int(y0) + _NEAR_CELLS + 1, height)):
+        for x in range(max(int(x0) - _NEAR_CELLS, 0), min(int(x0) + _NEAR_CELLS + 1, width)):
+            if standable[y, x]:
+                distance[y, x] = np.hypot(x + 0.5 - x0, y + 0.5 - y0)
+                heapq.heappush(queue, (distance[y, x], y, x))
+    while queue:
+        value, y, x = heapq.heappop(queue)
+        if value > limit:
+            break
+        if settled[y, x] < np.inf:
+            continue
+        settled[y, x] = value
+        for v, u in ((y - 1, x), (y + 1, x), (y, x - 1), (y, x + 1)):
+            if standable[v, u] and settled[v, u] == np.inf:
+                a, b = min(settled[v - 1, u], settled[v + 1, u]), min(settled[v, u - 1], settled[v, u + 1])
+                new = min(a, b) + 1 if abs(a - b) >= 1 else (a + b + np.sqrt(2 - (a - b) ** 2)) / 2
+                if new < distance[v, u]:
+                    distance[v, u] = new
+                    heapq.heappush(queue, (new, v, u))
+    return settled
+
+
+@kernel
+def _through_neighbours(metres: np.ndarray, x0: float, y0: float) -> float:
+    least = np.inf
+    for y in range(max(int(y0) - _NEAR_CELLS, 0), min(int(y0) + _NEAR_CELLS + 1, metres.shape[0])):
+        for x in range(max(int(x0) - _NEAR_CELLS, 0), min(int(x0) + _NEAR_CELLS + 1, metres.shape[1])):
+            least = min(least, metres[y, x] + np.hypot(x + 0.5 - x0, y + 0.5 - y0) * CELL_M)
+    return least

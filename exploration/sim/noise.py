@@ -1,0 +1,133 @@
+"""Imperfect wheels, odometry and cameras. Each robot draws from its own episode's stream."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from mapper.frames import compose, relative
+from mapper.kernels import kernel, spread
+from policies.robot import FORWARD, RIGHT, STOP, Robot
+
+# LoCoBot under its ILQR controller, as measured for PyRobot: metres ahead, metres right and radians.
+_MEANS = {"forward": (0.014, 0.009, 0.008), "turn": (0.003, 0.003, 0.023)}
+_VARIANCES = {"forward": (0.006, 0.005, 0.004), "turn": (0.002, 0.003, 0.012)}
+_ODOMETRY_BIAS = np.array([0.025, 0.0157])
+# A Kinect measures disparity, in eighths of a pixel, so its error grows with the square of the depth.
+_DISPARITY_AT_1_M, _DISPARITY_SIGMA, _DISPARITY_STEP = 35.13, 0.0278, 0.125
+_JITTER_PIXELS, _EDGE_LOSS, _PATCHES, _PATCH_SHARE = 0.25, 0.5, 6, 0.15
+_TABLE = 2**16
+
+
+@dataclass(frozen=True)
+class Noise:
+    """Each number multiplies a kind of noise, but for `rgb`, a standard deviation as a share of the full range.
+
+    Odometry has the published constant bias, unless it is `rough`: a bias drawn per episode, and white noise.
+    """
+
+    actuation: float = 0.0
+    odometry: float = 0.0
+    rough: bool = False
+    depth: float = 0.0
+    rgb: float = 0.0
+
+
+class Imperfections:
+    """The noise of a batch of robots, and the poses that their odometry reports."""
+
+    def __init__(self, rows: int, noise: Noise, robot: Robot) -> None:
+        self._noise, self._robot = noise, robot
+        self._rngs: dict[int, np.random.Generator] = {}
+        self._biases, self.odometry = np.zeros((rows, 2)), np.zeros((rows, 3))
+        # Reading a table from a random place is many times cheaper than drawing a number for every pixel.
+        table_rng = np.random.default_rng(0)
+        self._normals = table_rng.standard_normal(_TABLE, np.float32)
+        self._jitters = np.rint(table_rng.normal(0, _JITTER_PIXELS * noise.depth, (_TABLE, 2))).astype(np.int8)
+
+    def begin(self, rngs: Mapping[int, np.random.Generator]) -> None:
+        self._rngs.update(rngs)
+        for row, rng in rngs.items():
+            self._biases[row] = _ODOMETRY_BIAS * (rng.uniform(-2, 2, 2) if self._noise.rough else 1)
+            self.odometry[row] = 0
+
+    def slips(self, actions: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """What each robot does on top of its action: [batch, (ahead, left, yaw)]."""
+        slips = np.zeros((len(actions), 3))
+        for row in rows[actions[rows] != STOP] if self._noise.actuation else ():
+            drives = actions[row] == FORWARD
+            kind, axis, command = ("forward", 0, self._robot.forward_m) if drives else ("turn", 2, self._robot.turn_rad)
+            while True:
+                draws = self._rngs[row].standard_normal(3)
+                slip = _MEANS[kind] + draws * np.sqrt(_VARIANCES[kind])
+                if np.abs(draws).max() <= 3 and slip[axis] >= -0.95 * command:
+                    break
+            slips[row] = self._noise.actuation * slip * (1, -1, -1 if actions[row] == RIGHT else 1)
+        return slips
+
+    def count_motion(self, before: np.ndarray, after: np.ndarray, rows: np.ndarray) -> None:
+        """Add the move between two true poses to the odometry."""
+        moves, draws = (
+            relative(before[rows], after[rows]),
+            np.array([self._rngs[row].standard_normal(3) for row in rows]),
+        )
+        rough, scale = self._noise.rough, self._noise.odometry
+        sizes = np.column_stack([np.hypot(moves[:, 0], moves[:, 1]), np.abs(moves[:, 2])])
+        told = np.maximum(sizes + scale * (self._biases[rows] + (0 if rough else 1e-3 * draws[:, :2])), 0)
+        moves *= np.divide(told, sizes, out=np.zeros_like(sizes), where=sizes > 1e-9)[:, [0, 0, 1]]
+        self.odometry[rows] = compose(self.odometry[rows], moves + rough * scale * draws * (0.01, 0.01, 0.005))
+
+    def spoil_depth(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Depth [batch, column, row] with jitter, disparity noise, ragged edges and blind patches."""
+        if not self._noise.depth:
+            return columns
+        spoiled, draws = np.zeros_like(columns), np.zeros((len(columns), 1 + _PATCHES, 4))
+        for row in rows:
+            draws[row] = self._rngs[row].random(draws.shape[1:])
+        spread(_spoil_depth, rows, columns, draws, self._normals, self._jitters, float(self._noise.depth), spoiled)
+        return spoiled
+
+    def spoil_rgb(self, rgb: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        for row in rows if self._noise.rgb else ():
+            grain = self._rngs[row].standard_normal(rgb.shape[1:], np.float32) * (255 * self._noise.rgb)
+            rgb[row] = np.clip(np.rint(rgb[row] + grain), 0, 255)
+        return rgb
+
+
+@kernel
+def _spoil_depth(
+    rows: np.ndarray,
+    columns: np.ndarray,
+    draws: np.ndarray,
+    normals: np.ndarray,
+    jitters: np.ndarray,
+    scale: float,
+    spoiled: np.ndarray,
+) -> None:
+    width, height = columns.shape[1:]
+    full, sigma = (
+        np.float32(_DISPARITY_AT_1_M / _DISPARITY_STEP),
+        np.float32(scale * _DISPARITY_SIGMA / _DISPARITY_STEP),
+    )
+    edge_loss = 256 * min(_EDGE_LOSS * scale, 1.0)
+    for row in rows:
+        clean, image, place = columns[row], spoiled[row], int(draws[row, 0, 0] * _TABLE)
+        for u in range(width):
+            column, before, beside = image[u], clean[max(u - 1, 0)], clean[u]
+            for v in range(height):
+                at, depth = np.uint16(place + v), beside[v]
+                if jitters[at, 0] or jitters[at, 1]:
+                    depth = clean[
+                        min(max(u + jitters[at, 0], 0), width - 1), min(max(v + jitters[at, 1], 0), height - 1)
+                    ]
+                # At an edge, the camera sees what the projector beside it does not light.
+                shadowed = abs(beside[v] - before[v]) > 0.25 * depth and (at * 97) & 255 < edge_loss
+                column[v] = 0 if shadowed else depth
+            for v in range(height):
+                column[v] = full / max(np.rint(full / column[v] + sigma * normals[np.uint16(place + v)]), np.float32(1))
+            place += height
+        for left, top, across, down in draws[row, 1:]:
+            u, v, share = int(left * width), int(top * height), _PATCH_SHARE * np.sqrt(scale)
+            image[u : u + int(across * share * width), v : v + int(down * share * height)] = 0

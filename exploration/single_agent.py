@@ -1,0 +1,67 @@
+"""An agent for one robot: what `load_agent` returns."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from exploration.agent import Agent
+from exploration.stopwatch import Stopwatch
+from mapper.errors import InputError
+from mapper.occupancy import OccupancyMap
+
+
+class SingleAgent:
+    """An agent for one robot, which keeps its own state."""
+
+    def __init__(self, agent: Agent, seed: int = 0) -> None:
+        self._agent, self._seed = agent, seed
+        self._state, self._rows, self._watch = agent.new_state(1), np.arange(1), Stopwatch()
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget the map, and start a new episode."""
+        self._agent.reset(self._state, self._rows, [np.random.default_rng(self._seed)])
+
+    def act(self, observation: Mapping[str, Any]) -> int:
+        """0 stop, 1 forward, 2 left or 3 right, from "depth" [height, width] in metres and "odometry" (x, y, yaw)."""
+        batch = {name: array[None] for name, array in self._checked(observation).items()}
+        self._agent.perceive(self._state, batch, self._rows)
+        return int(self._agent.decide(self._state, batch, self._rows, self._watch).actions[0])
+
+    @property
+    def map(self) -> OccupancyMap:
+        """The map so far, in the frame of the first odometry."""
+        return self._state.maps.grids.snapshot(0)
+
+    @property
+    def pose(self) -> np.ndarray:
+        """Where on its map the robot stood at the last observation: (x, y, yaw)."""
+        return self._state.maps.poses[0].copy()
+
+    def _checked(self, observation: Mapping[str, Any]) -> dict[str, np.ndarray]:
+        projector = self._agent.mapper.projector
+        image = (projector.camera.height, projector.camera.width)
+        forms: dict[str, tuple[tuple[int, ...], str, str]] = {
+            "depth": (image, "f", "floats in metres"),
+            "odometry": ((3,), "fiu", "numbers (x, y, yaw)"),
+            "goal": ((2,), "fiu", "numbers (x, y)"),
+            "rgb": ((*image, 3), "u", "uint8"),
+            "true_layout": ((projector.cells,) * 2, "u", "uint8"),
+        }
+        goal = ["goal"] if observation.get("goal") is not None else []
+        if goal and self._state.steps[0] and np.isnan(self._state.task_goals).any():
+            raise InputError('A "goal" must come with the first observation after reset().')
+        arrays = {}
+        for name in ["depth", "odometry", *sorted(self._agent.sensors & forms.keys()), *goal]:
+            if name not in observation:
+                raise InputError(f'The observation has no "{name}"; its keys are {list(observation)}.')
+            array, (shape, kinds, wording) = np.asarray(observation[name]), forms[name]
+            if array.shape not in (shape, (*shape, 1)) or array.dtype.kind not in kinds:
+                raise InputError(f'"{name}" must be {shape} {wording}, not {array.dtype} of shape {array.shape}.')
+            if name == "goal" and not np.isfinite(array).all():
+                raise InputError(f'"goal" must be finite, not {array.tolist()}.')
+            arrays[name] = array.reshape(shape).astype(np.float64 if len(shape) == 1 else array.dtype, copy=False)
+        return arrays

@@ -1,0 +1,1 @@
+"""Where the robot is: odometry, corrected from what the depth camera sees."""

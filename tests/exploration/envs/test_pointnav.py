@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+import skfmm
+
+from exploration import load_agent
+from exploration.envs.episodes import Episode, find_scenes
+from exploration.envs.objectives import PointNav
+from exploration.envs.records import Truth
+from exploration.sim.generator import generate
+from exploration.sim.geodesic import DistanceField
+from exploration.sim.layout import find_layout
+from exploration.sim.motion import move
+from mapper.errors import InputError
+from mapper.frames import compose, from_frame
+from mapper.kernels import Ragged
+from policies.robot import STOP, Robot
+from tests.worlds import ONE, Fixed, build, depth_at, run
+
+SCREEN = build(10, 8, blocks=[(4.9, 0, 5.1, 5, 3)])
+
+
+def test_the_way_round_a_wall_has_the_length_that_geometry_gives():
+    field = DistanceField(find_layout(SCREEN, 0.1), np.array([2.9, 2]))
+    # Two tangents to circles of the robot's radius, two arcs, and the wall's end between them.
+    expected = 2 * (np.sqrt(13 - 0.01) + 0.1 * (np.arctan2(3, 2) + np.arcsin(0.1 / np.sqrt(13)))) + 0.2
+    assert field.at(np.array([7.1, 2])) == pytest.approx(expected, rel=0.02)
+    assert field.at(np.array([3.0, 2.1])) == pytest.approx(np.hypot(0.1, 0.1))
+
+
+def test_distances_agree_with_scikit_fmm():
+    layout = find_layout(generate("val", 0), 0.1)
+    ours, level = (
+        DistanceField(layout, layout.random_pose(np.random.default_rng(0))).metres,
+        np.ones(layout.map.cells.shape),
+    )
+    level.flat[ours.argmin()] = 0
+    far = np.isfinite(ours) & (ours > 1)
+    assert np.allclose(ours[far], skfmm.distance(np.ma.masked_array(level, np.isinf(ours)), 0.05)[far], rtol=0.03)
+
+
+def test_goals_are_1_to_10_m_away_round_a_corner_and_given_relative_to_the_start():
+    for scene in find_scenes(["generated:val:3"]):
+        layout, task = scene.load(0.1), PointNav(1)
+        for number in range(4):
+            start = task.place(0, Episode(scene, number, 0), layout)
+            goal = task.observe()["goal"][0]
+            by_path = DistanceField(layout, start, 11).at(from_frame(start, goal))
+            assert max(1, 1.1 * np.hypot(*goal)) - 0.01 <= by_path <= 10.01
+
+
+def test_a_room_with_no_corner_to_go_round_is_announced_and_a_tiny_one_refused(caplog):
+    room, cupboard = Fixed(build(4, 4)), Fixed(build(1.6, 1.6))
+    PointNav(1).place(0, Episode(room, 0, 0), room.load(0.1))
+    assert "in plain view" in caplog.text
+    with pytest.raises(InputError, match="too small for PointNav"):
+        PointNav(1).place(0, Episode(cupboard, 0, 0), cupboard.load(0.1))
+
+
+@pytest.mark.parametrize(("off_m", "stopped", "success"), [(0.19, True, 1), (0.21, True, 0), (0.1, False, 0)])
+def test_success_takes_a_stop_within_20_cm(off_m, stopped, success):
+    source, task = Fixed(SCREEN, (2.9, 2, 0)), PointNav(1)
+    start = task.place(0, Episode(source, 0, 0), source.load(0.1))
+    first_m, poses = task.metrics(0, False, 0)["distance_to_goal_m"], np.zeros((1, 3))
+    poses[0, :2] = from_frame(start, task.observe()["goal"][0] + [0, off_m])
+    reward = task.rewards(Truth({}, {}, poses, poses, None), ONE, np.array([stopped]), None)
+    assert reward == pytest.approx(first_m - off_m - 0.01 + 2.5 * success)
+    expected = {
+        "success": success,
+        "spl": success / 2,
+        "soft_spl": (1 - off_m / first_m) / 2,
+        "distance_to_goal_m": off_m,
+    }
+    assert task.metrics(0, stopped, 2 * first_m) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("noise", ["none", "locobot"])
+def test_the_agent_without_weights_reaches_its_goals(noise):
+    results = [
+        run(generate("val", 4 * number), None, 500, ["ENV.TASK", "pointnav", "ENV.NOISE", noise]) for number in range(8)
+    ]
+    assert all(result["success"] for result in results)
+    assert np.mean([result["spl"] for result in results]) > (0.7 if noise == "none" else 0.5)
+
+
+def test_a_loaded_agent_goes_to_a_goal_that_it_was_given_once():
+    agent, pose, extra = load_agent("frontier"), np.array([[3.0, 2, np.pi / 2]]), {"goal": (0, -4)}
+    for _ in range(200):
+        odometry = compose(np.array([7, -3, 1.0]), pose[0])
+        action = agent.act({"depth": depth_at(SCREEN, pose[0])[0], "odometry": odometry, **extra})
+        if action == STOP:
+            break
+        pose, extra = move(Ragged(1, SCREEN.height_cm), pose, np.array([action]), ONE, Robot())[0], {}
+    assert action == STOP
+    assert np.hypot(*(pose[0, :2] - [7, 2])) < 0.2

@@ -1,0 +1,123 @@
+import json
+
+import numpy as np
+import pytest
+
+from exploration.builders import build_agent
+from exploration.config import load_config
+from exploration.sim.generator import generate
+from exploration.sim.noise import Imperfections, Noise
+from exploration.training.run import train
+from mapper.camera import Camera
+from mapper.errors import InputError
+from mapper.frames import compose, relative
+from mapper.pose.matching import _eigen
+from mapper.pose.scans import NORMAL_X, VARIANCE, Scanner
+from mapper.pose.tracking import PoseTracker, TrackState
+from policies.robot import Robot
+from tests.mapper.test_projection import wall_and_floor
+from tests.worlds import ONE, TINY, build, depth_at, run
+
+
+def columns_of(depth):
+    return np.ascontiguousarray(depth.transpose(0, 2, 1), np.float32)
+
+
+def tracked(scene, start, moves, errors, depth_noise=0.0):
+    """The error of the estimate after true `moves`, to which the odometry adds `errors`; and the tracker's state."""
+    tracker, state, spoiler = (
+        PoseTracker(Scanner(Camera()), match_scans=True),
+        TrackState(1),
+        Imperfections(1, Noise(depth=depth_noise), Robot()),
+    )
+    spoiler.begin({0: np.random.default_rng(0)})
+    true, odometry, estimate = np.array(start, float), np.array([start], float), np.zeros((1, 3))
+    for step, (move, error) in enumerate(zip([(0, 0, 0), *moves], [(0, 0, 0), *errors])):
+        true, odometry = compose(true, np.array(move, float)), compose(odometry, np.add([move], error))
+        columns = spoiler.spoil_depth(columns_of(depth_at(scene, true)), ONE)
+        estimate = tracker.update(state, estimate, np.array([step > 0]), columns, odometry, ONE).poses
+    return relative(true, estimate[0]), state
+
+
+@pytest.mark.parametrize("camera", [Camera(), Camera(640, 480, 79, 0.88, pitch_down_deg=15), Camera(64, 48)], ids=str)
+def test_a_scan_of_a_distant_wall_lies_on_it_and_faces_the_robot(camera):
+    scan = Scanner(camera)(columns_of(wall_and_floor(camera, 6.0, 0.2)), ONE)[0]
+    scan = scan[scan[:, VARIANCE] > 0]
+    assert len(scan) > 50
+    assert np.allclose(scan[:, 0], 6 + 0.2 * scan[:, 1], atol=0.01)
+    assert np.allclose(scan[:, NORMAL_X : NORMAL_X + 2], np.array([-1, 0.2]) / np.hypot(1, 0.2), atol=0.01)
+
+
+def test_eigenvectors_agree_with_numpys():
+    for matrix in [np.eye(3), np.zeros((3, 3)), *(a @ a.T for a in np.random.default_rng(0).normal(size=(50, 3, 3)))]:
+        values, vectors = _eigen(matrix)
+        assert np.allclose(np.sort(values), np.linalg.eigvalsh(matrix), atol=1e-6)
+        assert np.allclose(vectors * values @ vectors.T, matrix, atol=1e-4)
+
+
+def test_in_a_room_the_pose_is_corrected_and_the_odometrys_bias_is_learned():
+    moves = ([(0.25, 0, 0)] * 8 + [(0, 0, np.pi / 18)] * 9) * 4
+    error, state = tracked(build(7, 7), (2.5, 2.5, 0.3), moves, np.sign(moves) * [0.04, 0, -0.02])
+    assert (np.abs(error) < [0.02, 0.02, 0.003]).all()
+    assert np.allclose(state.matcher.biases, [[0.04, -0.02]], atol=0.004)
+
+
+@pytest.mark.parametrize("depth_noise", [0, 1])
+def test_a_bare_corridor_fixes_the_way_across_and_leaves_the_way_along_to_the_odometry(depth_noise):
+    error, _ = tracked(build(60, 3), (2, 1.5, 0), [(0.25, 0, 0)] * 80, [(0.002, 0.005, 0.003)] * 80, depth_noise)
+    assert error[0] == pytest.approx(80 * 0.002, abs=0.1)
+    assert (np.abs(error[1:]) < [0.1, 0.01]).all()
+
+
+@pytest.mark.parametrize("depth_noise", [0, 1])
+def test_a_flat_wall_fixes_the_distance_and_leaves_the_way_along_it_to_the_odometry(depth_noise):
+    error, _ = tracked(build(4, 30), (2.5, 10, 0), [(0, 0.1, 0)] * 40, [(0.005, 0, 0.002)] * 40, depth_noise)
+    assert (np.abs(error) < [0.03, 0.1, 0.01]).all()
+
+
+def test_with_nothing_in_sight_the_odometry_is_believed():
+    error, _ = tracked(build(40, 40), (15, 20, 0), [(0.25, 0, 0)] * 10, [(0.02, 0, 0)] * 10)
+    assert np.allclose(error, [0.2, 0, 0], atol=1e-6)
+
+
+@pytest.mark.parametrize("noise", ["locobot", "rough"])
+def test_scan_matching_removes_most_of_the_drift_in_a_generated_home(noise):
+    corrected, plain = (
+        run(generate("val", 0), None, 300, ["ENV.NOISE", noise, "MAPPER.POSE", pose]) for pose in ("scan", "odometry")
+    )
+    assert corrected["pose_error_m"] < min(0.1, plain["pose_error_m"] / 4)
+    assert corrected["iou"] > plain["iou"]
+
+
+def test_correction_is_skipped_where_odometry_is_exact_but_not_on_a_real_robot():
+    config = load_config("frontier")
+    assert [build_agent(config, real_robot=real).mapper.tracker.match_scans for real in (False, True)] == [False, True]
+
+
+@pytest.mark.parametrize("pose", ["learned", "learned_and_scan"])
+def test_the_mapper_alone_trains_a_pose_estimator_that_beats_the_odometry(tmp_path, pose):
+    overrides = [
+        "MAPPER.ANTICIPATOR",
+        "none",
+        "MAPPER.POSE",
+        pose,
+        "ENV.NOISE",
+        "rough",
+        "MAPPER.PERIOD",
+        1,
+        "MAPPER.BATCHES",
+        20,
+    ]
+    train(
+        load_config("mapper_only", [*overrides, "TRAIN.TOTAL_STEPS", 2400, "TRAIN.LOG_PERIOD", 2, "THREADS", 1]),
+        tmp_path,
+    )
+    first, _, last = map(json.loads, (tmp_path / "metrics.jsonl").read_text().splitlines())
+    assert last["mapper/pose_loss"] < first["mapper/pose_loss"]
+    for unit in ("m", "deg"):
+        assert last[f"pose/step_error_{unit}"] < 0.7 * last[f"pose/odometry_step_error_{unit}"]
+
+
+def test_a_pose_estimator_is_not_trained_without_noise(tmp_path):
+    with pytest.raises(InputError, match="no errors to learn from"):
+        train(load_config("occant_depth", [*TINY, "MAPPER.POSE", "learned"]), tmp_path)
