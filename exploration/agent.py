@@ -97,7 +97,7 @@ class Agent:
         pushed_m = (state.last_actions == FORWARD) * self.planner.robot.forward_m
         update = self.mapper.update(state.maps, observation, pushed_m, rows)
         if "goal" in observation:
-            fresh = rows[state.steps[rows] == 0]
+            fresh = rows[np.isnan(state.task_goals[rows, 0])]
             state.task_goals[fresh] = from_frame(state.maps.poses[fresh], observation["goal"][fresh])
         state.terrain.update(state.maps.grids, update.windows, rows)
         return update

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import os
 from collections.abc import Iterator, Mapping
@@ -42,6 +43,8 @@ from policies.local import Follower, LearnedLocalPolicy, LocalNetwork, LocalPoli
 from policies.planner import Planner
 from policies.robot import Robot
 
+logger = logging.getLogger(__name__)
+
 _MAX_AUTOMATIC_THREADS = 4  # the networks and batches are too small to gain from more
 
 
@@ -58,10 +61,14 @@ def build_view(config: CfgNode) -> View:
     return View(config.METRICS.FOV_DEG, config.METRICS.AHEAD_M, config.METRICS.SIDE_M, config.METRICS.EYE_HEIGHT_M)
 
 
+def _ego_cells(config: CfgNode) -> int:
+    return round(config.MAPPER.EGO_SIZE_M / config.MAPPER.CELL_SIZE_M)
+
+
 def _frontier(config: CfgNode, nearest: bool) -> FrontierGoals:
     # The egocentric map is half as wide on each side as it is deep, so only this much of the view has its full range.
     half_angle = min(math.atan(0.5), math.radians(config.CAMERA.HFOV_DEG) / 2 - 0.1)
-    range_m = min(config.MAPPER.EGO_CELLS * config.MAPPER.CELL_SIZE_M, config.CAMERA.MAX_DEPTH_M)
+    range_m = min(config.MAPPER.EGO_SIZE_M, config.CAMERA.MAX_DEPTH_M)
     return FrontierGoals(build_robot(config), range_m, half_angle, FrontierSettings(nearest=nearest))
 
 
@@ -75,12 +82,12 @@ def _unet(config: CfgNode) -> UNet:
 
 def _image_to_map(config: CfgNode) -> ImageToMap:
     section, slope = config.MAPPER, build_camera(config).half_width_slope
-    return ImageToMap(section.IMAGE_ENCODER, section.WIDTH, section.EGO_CELLS, section.PATCH, slope)
+    return ImageToMap(section.IMAGE_ENCODER, section.WIDTH, _ego_cells(config), section.PATCH, slope)
 
 
 def _rgb_anticipator(config: CfgNode, unet: UNet | None) -> RgbAnticipator:
     section = config.MAPPER
-    return RgbAnticipator(_image_to_map(config), section.WIDTH, section.EGO_CELLS, section.PATCH, unet)
+    return RgbAnticipator(_image_to_map(config), section.WIDTH, _ego_cells(config), section.PATCH, unet)
 
 
 def build_noise(config: CfgNode) -> Noise:
@@ -89,7 +96,7 @@ def build_noise(config: CfgNode) -> Noise:
 
 
 def _embedded(config: CfgNode, sensors: frozenset[str]) -> EmbeddedBackend:
-    rig = Sensors(build_camera(config), sensors, config.MAPPER.EGO_CELLS, config.MAPPER.CELL_SIZE_M)
+    rig = Sensors(build_camera(config), sensors, _ego_cells(config), config.MAPPER.CELL_SIZE_M)
     return EmbeddedBackend(config.ENV.NUM_ENVS, build_robot(config), rig, build_noise(config), config.ROBOT.SLIDING)
 
 
@@ -159,7 +166,7 @@ def _mapper(config: CfgNode, camera: Camera | None, real_robot: bool) -> Mapper:
         estimator = _seeded(config, lambda _: PoseEstimator()) if "learned" in section.POSE else None
         tracker = PoseTracker(Scanner(lens), estimator, match_scans="scan" in section.POSE)
     return Mapper(
-        projector=Projector(lens, section.EGO_CELLS, section.CELL_SIZE_M, section.OBSTACLE_BAND_M),
+        projector=Projector(lens, _ego_cells(config), section.CELL_SIZE_M, section.OBSTACLE_BAND_M),
         anticipator=_seeded(config, ANTICIPATORS[section.ANTICIPATOR]),
         fusion=Fusion(section.FUSION, section.MOMENTUM, section.MAX_ENTROPY),
         anticipation_fusion=Fusion(section.ANTICIPATION_FUSION, section.MOMENTUM, section.MAX_ENTROPY),
@@ -176,6 +183,8 @@ def build_environments(
     config: CfgNode, episodes: Iterator[Episode], max_steps: int, sensors: frozenset[str] = frozenset()
 ) -> Task:
     """`sensors` are those that the agent needs."""
+    if config.ENV.TASK == "explore" and config.MAPPER.EGO_SIZE_M > config.METRICS.AHEAD_M:
+        logger.warning("MAPPER.EGO_SIZE_M reaches past METRICS.AHEAD_M: the agent may finish before coverage does.")
     backend = BACKENDS[config.ENV.BACKEND](config, sensors.union(config.ENV.SENSORS))
     return Task(backend, TASKS[config.ENV.TASK](config), episodes, max_steps, build_view(config))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,6 +12,9 @@ from exploration.agent import Agent
 from exploration.stopwatch import Stopwatch
 from mapper.errors import InputError
 from mapper.occupancy import OccupancyMap
+from policies.robot import LEFT
+
+logger = logging.getLogger(__name__)
 
 
 class SingleAgent:
@@ -28,7 +32,13 @@ class SingleAgent:
     def act(self, observation: Mapping[str, Any]) -> int:
         """0 stop, 1 forward, 2 left or 3 right, from "depth" [height, width] in metres and "odometry" (x, y, yaw)."""
         batch = {name: array[None] for name, array in self._checked(observation).items()}
+        blind = "rgb" not in self._agent.sensors and not self._has_readings(batch["depth"])
         self._agent.perceive(self._state, batch, self._rows)
+        if blind:
+            # Deciding would take the empty view for one with nothing to find, and in the end report a finished map.
+            logger.warning("The depth image has no reading; turning on the spot.")
+            self._state.last_actions[:] = LEFT
+            return LEFT
         return int(self._agent.decide(self._state, batch, self._rows, self._watch).actions[0])
 
     @property
@@ -40,6 +50,13 @@ class SingleAgent:
     def pose(self) -> np.ndarray:
         """Where on its map the robot stood at the last observation: (x, y, yaw)."""
         return self._state.maps.poses[0].copy()
+
+    def _has_readings(self, depth: np.ndarray) -> bool:
+        nearest = depth.min(where=depth > 0, initial=np.inf)
+        max_depth_m = self._agent.mapper.projector.camera.max_depth_m
+        if max(100, 2 * max_depth_m) < nearest < np.inf:
+            raise InputError(f'The least "depth" is {nearest:g}. It must be in metres: divide millimetres by 1000.')
+        return bool(nearest < max_depth_m)
 
     def _checked(self, observation: Mapping[str, Any]) -> dict[str, np.ndarray]:
         projector = self._agent.mapper.projector

@@ -10,13 +10,15 @@ from yacs.config import CfgNode
 from exploration.agent import Agent
 from exploration.builders import build_agent
 from exploration.config import config_from_text, load_config
+from exploration.config.keys import KEYS
 from exploration.config.loader import shipped_configs
 from exploration.training.checkpoints import is_checkpoint, load_checkpoint
 from mapper.camera import Camera
 from mapper.errors import InputError
 
-# These say where a run was trained, not what it is.
-_THIS_MACHINE = ("DEVICE", "auto", "THREADS", "0")
+_TEST_SCENES = ("ENV.SCENES", "generated:test")
+# These say where a run was trained, not what it is: every trained agent meets the same episodes.
+_NOT_INHERITED = ("DEVICE", "auto", "THREADS", 0, "SEED", 0, *_TEST_SCENES)
 
 
 def open_agent(
@@ -24,12 +26,14 @@ def open_agent(
 ) -> tuple[CfgNode, Agent]:
     """An agent ready to be evaluated, from a run folder, a checkpoint, or a config that needs no weights."""
     checkpoint = load_checkpoint(Path(name)) if is_checkpoint(Path(name)) else None
-    if checkpoint is None and Path(name).is_dir() and name not in shipped_configs():
+    meant_as_folder = Path(name).is_dir() or (len(Path(name).parts) > 1 and not Path(name).suffix)
+    if checkpoint is None and meant_as_folder and name not in shipped_configs() and not Path(name).is_file():
         raise InputError(f"{name}: not a run folder, since it has no checkpoints/latest.pt.")
     if checkpoint is None:
-        config = load_config(name, overrides)
+        names_scenes = KEYS["ENV.SCENES"].default != load_config(name).ENV.SCENES
+        config = load_config(name, overrides if names_scenes else [*_TEST_SCENES, *overrides])
     else:
-        config = config_from_text(checkpoint.config_text, name, [*_THIS_MACHINE, *overrides])
+        config = config_from_text(checkpoint.config_text, name, [*_NOT_INHERITED, *overrides])
     agent = build_agent(config, camera, real_robot)
     agent.sample_actions = config.EVAL.SAMPLE_ACTIONS
     if checkpoint is not None:

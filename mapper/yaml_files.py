@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import os
 from pathlib import Path
 from typing import Any
 
@@ -22,6 +23,11 @@ class _TextLoader(yaml.BaseLoader):
             if key.value in keys[:index]:
                 raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
         return super().construct_mapping(node, deep)
+
+
+def user_path(typed: str) -> Path:
+    """With ~ as the home folder. `Path.expanduser` would raise on a name such as ~draft.yaml."""
+    return Path(os.path.expanduser(typed))  # noqa: PTH111
 
 
 def parse_yaml(text: str, source: str) -> Any:
@@ -50,7 +56,7 @@ def read_text(path: Path, max_bytes: int = MAX_YAML_BYTES) -> str:
 
 
 def read_yaml_mapping(path: Path) -> dict[str, Any]:
-    content = parse_yaml(read_text(path).expandtabs(4), str(path)) or {}
+    content = parse_yaml(read_text(path).replace("\N{NO-BREAK SPACE}", " ").expandtabs(4), str(path)) or {}
     if not isinstance(content, dict):
         raise InputError(f"{path}: expected lines of the form `key: value`.")
     return content

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 import numpy as np
 from tabulate import tabulate
@@ -11,12 +12,14 @@ from yacs.config import CfgNode
 
 from exploration.agent import Agent
 from exploration.builders import GLOBAL_POLICIES, build_agent
+from exploration.config import config_from_text
 from exploration.envs.episodes import Episode
 from exploration.evaluation.evaluate import Scorer, plan_episodes, run_episodes
 from exploration.evaluation.frame_scores import FrameScores
 from exploration.evaluation.statistics import bootstrap_interval
 from exploration.rollout import Transition
 from exploration.stored_agents import open_agent
+from exploration.training.checkpoints import load_checkpoint
 from mapper.frames import cell_of, from_frame, into_frame
 from mapper.occupancy import FREE
 from policies.planner import Planner, Plans, Waypoints
@@ -79,8 +82,11 @@ def waypoint_shares(config: CfgNode, agent: Agent, episodes: list[Episode]) -> l
 
 
 def check(run: str, scenes: list[str], episodes_per_scene: int, overrides: list[str]) -> None:
-    config, agent = open_agent(run, ["SEED", 0, "ENV.SCENES", scenes, "EVAL.EPISODES", episodes_per_scene, *overrides])
-    episodes, untrained = plan_episodes(config), build_agent(open_agent(run)[0])
+    config, agent = open_agent(run, ["ENV.SCENES", scenes, "EVAL.EPISODES", episodes_per_scene, *overrides])
+    episodes, untrained = (
+        plan_episodes(config),
+        build_agent(config_from_text(load_checkpoint(Path(run)).config_text, run, ["DEVICE", config.DEVICE])),
+    )
     frames, trained_scores, untrained_scores = FrameScores(agent.mapper), Scorer(), Scorer()
 
     run_episodes(config, agent, episodes, [trained_scores, frames] if agent.mapper.anticipator else [trained_scores])

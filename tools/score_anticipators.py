@@ -18,7 +18,7 @@ from mapper.occupancy import OCCUPIED, UNKNOWN
 BINS = 10
 SAME_FRAMES = (
     *("GLOBAL.POLICY", "frontier", "LOCAL.POLICY", "follower", "PLANNER.CLEARANCE_M", 0.04, "ENV.NOISE", "none"),
-    *("MAPPER.ALWAYS_USE_DEPTH", True, "SEED", 0, "EVAL.EPISODES", 1, "EVAL.EPISODE_STEPS", 250),
+    *("MAPPER.ALWAYS_USE_DEPTH", True, "EVAL.EPISODES", 1, "EVAL.EPISODE_STEPS", 250),
 )
 
 

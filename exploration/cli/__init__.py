@@ -7,6 +7,7 @@ import importlib
 import logging
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
 from exploration.cli import config, evaluate, scene, train, viz
@@ -83,8 +84,11 @@ def _run(words: list[str]) -> None:
 
 
 def _import(module: str) -> None:
-    sys.path.insert(0, "")  # as under `python -m`; an installed command does not look in the working folder
+    path = Path(module)
+    is_path = path.suffix == ".py" or module.startswith(".") or len(path.parts) > 1
+    # An installed command does not look in the working folder by itself.
+    sys.path.insert(0, str(path.parent.resolve()))
     try:
-        importlib.import_module(module)
+        importlib.import_module(path.stem.lstrip(".") if is_path else module)
     except ModuleNotFoundError as error:
         raise InputError(f"--import {module}: {error}.") from None

@@ -6,8 +6,7 @@ import re
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-# Whatever an agent was trained with, it meets the same episodes as every other.
-_DEFAULTS = ("SEED", 0, "ENV.SCENES", "generated:test")
+from mapper.errors import InputError
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -27,6 +26,8 @@ def run(arguments: Namespace) -> None:
     from exploration.evaluation.statistics import summary_rows
     from exploration.stored_agents import open_agent
 
+    if arguments.steps == "0":  # which the key takes to mean the task's own budget
+        raise InputError("--steps must be 1 or more.")
     scenes, trailing = _split_scenes(arguments.scenes)
     flags = {
         "ENV.SCENES": scenes or None,
@@ -35,7 +36,7 @@ def run(arguments: Namespace) -> None:
         "SEED": arguments.seed,
     }
     flagged = [word for pair in flags.items() if pair[1] is not None for word in pair]
-    config, agent = open_agent(arguments.agent, [*_DEFAULTS, *flagged, *trailing, *arguments.overrides])
+    config, agent = open_agent(arguments.agent, [*flagged, *trailing, *arguments.overrides])
     summary = evaluate(arguments.agent, config, agent, arguments.out, arguments.overwrite)
     print(tabulate(summary_rows(summary["metrics"]), "keys", disable_numparse=True))
     print(f"\n{summary['episodes']} episodes at {summary['steps_per_second']:,.0f} steps a second, in {arguments.out}")

@@ -36,7 +36,7 @@ _SHARE = _between(0, 1)
 _BELOW_ONE = Rule("from 0 to below 1", lambda value: 0 <= value < 1)
 _FUSION = _one_of("max", "overwrite", "moving_average", "entropy_moving_average")
 _STEPS = _between(1, 1_000_000)
-_BAND = Rule("two heights, the lower first", lambda band: len(band) == 2 and 0 < band[0] < band[1])
+_BAND = Rule("two heights up to 2.3, the lower first", lambda band: len(band) == 2 and 0 < band[0] < band[1] <= 2.3)
 _SENSORS = Rule("depth, rgb or semantic", {"depth", "rgb", "semantic"}.issuperset)
 _BETAS = Rule("two numbers from 0 to below 1", lambda betas: len(betas) == 2 and all(map(_BELOW_ONE.holds, betas)))
 
@@ -95,7 +95,7 @@ _TREE: dict[str, Any] = {
         "HEIGHT": Key(128, "Image height in pixels.", _between(8, 4096)),
         "HFOV_DEG": Key(90.0, "Horizontal field of view.", _between(20, 160)),
         "MOUNT_HEIGHT_M": Key(1.25, "Height above the floor.", _between(0.05, 2.3)),
-        "MAX_DEPTH_M": Key(10.0, "Nothing is measured from this depth on.", _between(0.5, 100)),
+        "MAX_DEPTH_M": Key(10.0, "Nothing is measured from this depth on.", _between(2, 100)),
     },
     "METRICS": {
         "FOV_DEG": Key(90.0, "Field of view within which a cell counts as seen.", _between(10, 170)),
@@ -105,7 +105,7 @@ _TREE: dict[str, Any] = {
     },
     "MAPPER": {
         "CELL_SIZE_M": Key(0.05, "Side of a map cell.", _between(0.02, 0.2)),
-        "EGO_CELLS": Key(65, "Side of the egocentric map, in cells.", _between(17, 401)),
+        "EGO_SIZE_M": Key(3.25, "Side of the egocentric map, rounded to whole cells.", _between(1.5, 20)),
         "OBSTACLE_BAND_M": Key([0.2, 1.5], "What stands between these heights is an obstacle.", _BAND),
         "THRESHOLD": Key(0.6, "A cell is occupied, or explored, from this probability on.", _between(0.05, 0.95)),
         "FUSION": Key("moving_average", "How observations are fused into the grid.", _FUSION),

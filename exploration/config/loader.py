@@ -14,7 +14,7 @@ from yacs.config import CfgNode
 from exploration.config.keys import KEYS
 from exploration.config.values import checked_value
 from mapper.errors import InputError, did_you_mean
-from mapper.yaml_files import parse_yaml, read_yaml_mapping
+from mapper.yaml_files import parse_yaml, read_yaml_mapping, user_path
 
 MAX_BASE_DEPTH = 20
 _SECTIONS = {name[:end] for name in KEYS for end, letter in enumerate(name) if letter == "."}
@@ -83,7 +83,7 @@ def _pairs(overrides: Sequence[object]) -> Iterator[tuple[str, object]]:
 
 
 def _find(name: str, folder: Path, source: str = "") -> Path:
-    path, shipped = folder / Path(name).expanduser(), shipped_configs()
+    path, shipped = folder / user_path(name), shipped_configs()
     if path.is_file():
         return path
     if name.removesuffix(".yaml") in shipped:

@@ -18,6 +18,7 @@ from exploration.sim.scene import CELL_M, Scene
 from exploration.sim.scene_files import find_scene_files, scene_from_ros_map
 from mapper.errors import InputError
 from mapper.ros_map import RosMap, read_ros_map
+from mapper.yaml_files import user_path
 
 _GENERATED = re.compile(rf"generated:({'|'.join(SPLITS)})(?::([1-9]\d{{0,4}})|/(\d{{1,9}}))?")
 _GENERATED_COUNTS = {"train": 20_000, "val": 16, "test": 16}
@@ -96,7 +97,7 @@ class TrainingEpisodes(Iterator[Episode]):
 def _expand(spec: str) -> list[SceneSource]:
     if not spec.startswith("generated:"):
         # Not resolve(): a link's own name and folder are the ones that the user sees.
-        files = [(Path(os.path.normpath(file.absolute())), file) for file in find_scene_files(Path(spec).expanduser())]
+        files = [(Path(os.path.normpath(file.absolute())), file) for file in find_scene_files(user_path(spec))]
         return [SceneSource(f"{full.parent.name}/{full.stem}", str(file)) for full, file in files]
     match = _GENERATED.fullmatch(spec)
     if match is None:

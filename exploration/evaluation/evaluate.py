@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import logging
+import hashlib
 import shutil
 import time
 from collections.abc import Sequence
@@ -26,8 +26,6 @@ from exploration.rollout import Observer, Rollout, Transition
 from exploration.stopwatch import Stopwatch
 from mapper.errors import InputError
 from mapper.frames import compose
-
-logger = logging.getLogger(__name__)
 
 
 class Scorer:
@@ -105,11 +103,15 @@ def run_episodes(
 
 
 def evaluate(name: str, config: CfgNode, agent: Agent, out: Path, overwrite: bool = False) -> dict[str, Any]:
-    """Write an evaluation folder. Returns its summary."""
+    """Write an evaluation folder. Returns its summary. Earlier results stay until the new ones are complete."""
     episodes, budget = plan_episodes(config), evaluation_steps(config)
-    _clear_earlier_evaluation(out, name, config, overwrite)
+    weights, staged = _weights_digest(agent), out / ".episodes.partial"
+    if not overwrite:
+        _refuse_other_evaluation(out, config, weights)
+    shutil.rmtree(staged, ignore_errors=True)
+    staged.mkdir(parents=True)
     names = folder_names([f"{episode.scene.name}-{episode.number}" for episode in episodes])
-    folders = {episode: out / "episodes" / folder for episode, folder in zip(episodes, names)}
+    folders = {episode: staged / folder for episode, folder in zip(episodes, names)}
     scorer, started = Scorer(), time.perf_counter()
     steps = run_episodes(config, agent, episodes, [scorer, EpisodeWriter(folders, config.ENV.NUM_ENVS, budget)])
     seconds = time.perf_counter() - started
@@ -119,33 +121,48 @@ def evaluate(name: str, config: CfgNode, agent: Agent, out: Path, overwrite: boo
         "steps_per_second": steps / seconds,
         "metrics": summarise(metrics, [episode.scene.name for episode in episodes], budget),
         "agent": name,
+        "weights": weights,
         "seen": asdict(build_view(config)),
         "config": dump_config(config),
     }
     rows: list[dict[str, Any]] = [
         {"episode": folders[one].name, "scene": one.scene.path, **scorer.metrics[one]} for one in episodes
     ]
+    _replace_episodes(out, staged)
     write_results(out, rows, summary)
     return summary
 
 
-def _clear_earlier_evaluation(out: Path, name: str, config: CfgNode, overwrite: bool) -> None:
-    """The same command may run again; any other evaluation's results stay unless `overwrite` says otherwise."""
-    if (out / "summary.json").exists():
-        rows, summary = read_results(out)
-        differences = config_differences(config_from_text(summary["config"], str(out)), config)
-        if summary["agent"] != name:
-            differences["the agent"] = (summary["agent"], name)
-        changed = [f"{key} was {old}" for key, (old, _) in differences.items() if key not in ("THREADS", "DEVICE")]
-        if changed and not overwrite:
-            raise InputError(
-                f"{out} holds another evaluation ({'; '.join(changed[:4])}). Choose another --out, or add --overwrite."
-            )
-        logger.info("Replacing the evaluation in %s.", out)
-        for file in ("summary.json", "episodes.csv", "report.html", "coverage.png"):
-            (out / file).unlink(missing_ok=True)
-        listed = {row["episode"] for row in rows}
-        for folder in out.glob("episodes/*"):
-            if folder.name in listed:
-                shutil.rmtree(folder)
-    (out / "episodes").mkdir(parents=True, exist_ok=True)
+def _weights_digest(agent: Agent) -> str:
+    digest = hashlib.sha256()
+    for network in agent.networks.values():
+        for tensor in network.state_dict().values():
+            digest.update(tensor.cpu().numpy().tobytes())
+    return digest.hexdigest()[:16] if agent.networks else "none"
+
+
+def _refuse_other_evaluation(out: Path, config: CfgNode, weights: str) -> None:
+    """The same evaluation may run again. Any other's results would be lost."""
+    advice = "Choose another --out, or add --overwrite."
+    if not (out / "summary.json").exists():
+        if any(out.glob("episodes/*")) or (out / "episodes.csv").exists():
+            raise InputError(f"{out} holds episodes of something else. {advice}")
+        return
+    summary = read_results(out)[1]
+    differences = config_differences(config_from_text(summary["config"], str(out)), config)
+    changed = [f"{key} was {old}" for key, (old, _) in differences.items() if key not in ("THREADS", "DEVICE")]
+    changed += ["its weights differ"] * (summary["weights"] != weights)
+    if changed:
+        raise InputError(f"{out} holds another evaluation ({'; '.join(changed[:4])}). {advice}")
+
+
+def _replace_episodes(out: Path, staged: Path) -> None:
+    for file in ("summary.json", "report.html", "coverage.png"):
+        (out / file).unlink(missing_ok=True)
+    for trajectory in list(out.glob("episodes/*/trajectory.csv")):
+        shutil.rmtree(trajectory.parent)
+    (out / "episodes").mkdir(exist_ok=True)
+    for folder in staged.iterdir():
+        shutil.rmtree(out / "episodes" / folder.name, ignore_errors=True)
+        folder.rename(out / "episodes" / folder.name)
+    staged.rmdir()

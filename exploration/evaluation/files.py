@@ -121,7 +121,7 @@ def read_results(out: Path) -> tuple[list[dict[str, str]], dict[str, Any]]:
     except FileNotFoundError as error:
         raise InputError(f"{out} is not a folder written by `explore eval`: {error.filename} is missing.") from None
     except (ValueError, KeyError, TypeError, csv.Error):
-        raise InputError(f"{out}: summary.json or episodes.csv is damaged. Run the evaluation again.") from None
+        raise InputError(f"{out}: summary.json or episodes.csv is damaged. Evaluate again with --overwrite.") from None
     if version > FORMAT_VERSION:
         raise InputError(f"{out} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade it.")
     if not rows or not {"episode", "scene", *summary["metrics"]} <= rows[0].keys():

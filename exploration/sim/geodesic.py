@@ -48,14 +48,30 @@ def _march(standable: np.ndarray, x0: float, y0: float, limit: float) -> np.ndar
         if settled[y, x] < np.inf:
             continue
         settled[y, x] = value
-        for v, u in ((y - 1, x), (y + 1, x), (y, x - 1), (y, x + 1)):
-            if standable[v, u] and settled[v, u] == np.inf:
-                a, b = min(settled[v - 1, u], settled[v + 1, u]), min(settled[v, u - 1], settled[v, u + 1])
-                new = min(a, b) + 1 if abs(a - b) >= 1 else (a + b + np.sqrt(2 - (a - b) ** 2)) / 2
+        for v in range(y - 1, y + 2):
+            for u in range(x - 1, x + 2):
+                if not standable[v, u] or settled[v, u] < np.inf or not (standable[y, u] or standable[v, x]):
+                    continue
+                # The front crosses the two triangles that this cell forms with that one and with their neighbours.
+                if v != y and u != x:
+                    new = min(_across(settled[y, u], value), _across(settled[v, x], value))
+                else:
+                    dy, dx = u - x, v - y
+                    new = min(_across(value, settled[y + dy, x + dx]), _across(value, settled[y - dy, x - dx]))
                 if new < distance[v, u]:
                     distance[v, u] = new
                     heapq.heappush(queue, (new, v, u))
     return settled
+
+
+@kernel
+def _across(beside: float, diagonal: float) -> float:
+    """A cell's distance from those of a neighbour and of the diagonal one next to that. Eight such triangles, in place
+    of the usual four, halve the error."""
+    lead = beside - diagonal
+    if lead <= 0:
+        return beside + 1
+    return diagonal + np.sqrt(2) if lead >= np.sqrt(0.5) else beside + np.sqrt(1 - lead * lead)
 
 
 @kernel

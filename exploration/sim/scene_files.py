@@ -40,7 +40,9 @@ def find_scene_files(path: Path) -> list[Path]:
         raise InputError(f"{path}: no such scene file or folder.")
     described = (file for file in sorted(path.rglob("*")) if file.suffix.lower() in YAML_SUFFIXES and file.is_file())
     # macOS leaves a binary ._NAME beside each file that it copies to a foreign disk.
-    files = [file for file in described if not file.name.startswith("._") and _names_an_image(file)]
+    described = (file for file in described if not file.name.startswith("._"))
+    # A map beside a trajectory is one that an agent made.
+    files = [file for file in described if _names_an_image(file) and not (file.parent / "trajectory.csv").exists()]
     if not files:
         raise InputError(f"{path}: no ROS map (a .yaml file that names an image) in this folder or below it.")
     return files

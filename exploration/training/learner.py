@@ -37,7 +37,7 @@ class Optimiser:
         if not nn.utils.clip_grad_norm_(self.network.parameters(), self._max_norm, foreach=True).isfinite():
             raise InputError(
                 f"The {self._name} learner's gradient is not finite; the last checkpoint is untouched. "
-                f"Try a lower {self._name.upper()}.ADAM.LR."
+                f"Try a lower {self._name.upper()}.ADAM.LR in a new --out, with TRAIN.INITIAL_WEIGHTS to go on."
             )
         self._adam.step()
         self.steps += 1

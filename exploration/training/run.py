@@ -24,6 +24,7 @@ from exploration.training.log import TrainingLog
 from exploration.training.trainer import Clock, Trainer
 from mapper.anticipation.resnet import ResNet18
 from mapper.errors import InputError
+from mapper.yaml_files import user_path
 
 logger = logging.getLogger(__name__)
 
@@ -34,6 +35,9 @@ def train(config: CfgNode, run: Path) -> None:
     """Train into the folder `run`, from its checkpoint if it has one."""
     with open_run(config, run) as trainer:
         trainer.train()
+    for learner in trainer.learners:
+        if trainer.clock.rounds and not learner.optimiser.steps:
+            logger.warning("The run was shorter than %s.PERIOD, so that part has not learned.", learner.name.upper())
     logger.info("%s has been trained for %s steps.", run, f"{trainer.clock.steps:,}")
 
 
@@ -87,6 +91,8 @@ def _checkpoint_to_resume(config: CfgNode, run: Path) -> Checkpoint | None:
                 raise InputError(f"{run} has a {name} but no checkpoint to resume from. Choose another --out.")
         return None
     checkpoint = load_checkpoint(run)
+    if not checkpoint.training["steps"]:
+        return None  # nothing to lose, so a command that failed at the start may be corrected
     differences = config_differences(config_from_text(checkpoint.config_text, str(checkpoint.path)), config)
     lines = {key: f"{key} was {old} and is now {new}" for key, (old, new) in differences.items()}
     refused = [line for key, line in lines.items() if key not in _MAY_CHANGE and not key.startswith("EVAL.")]
@@ -102,7 +108,7 @@ def _checkpoint_to_resume(config: CfgNode, run: Path) -> Checkpoint | None:
 
 def _load_initial_weights(config: CfgNode, agent: Agent) -> None:
     loaded: set[str] = set()
-    for source in map(load_checkpoint, map(Path, config.TRAIN.INITIAL_WEIGHTS)):
+    for source in (load_checkpoint(user_path(name)) for name in config.TRAIN.INITIAL_WEIGHTS):
         shared = {part: network for part, network in agent.networks.items() if part in source.weights}
         source.restore_weights(shared)
         loaded.update(shared)

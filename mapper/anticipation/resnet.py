@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from mapper.errors import InputError
+from mapper.yaml_files import user_path
 
 _INSTALL = 'Install the extra with `pip install ".[pretrained]"` in the clone.'
 
@@ -64,7 +65,7 @@ class ResNet18(nn.Module):
 
 def read_weights(source: str) -> dict[str, Tensor]:
     """Tensors from a .safetensors or torch file, or from a Hugging Face repository such as timm/resnet18.a1_in1k."""
-    path = Path(source).expanduser()
+    path = user_path(source)
     if not path.is_file():
         if path.suffix in (".safetensors", ".pt", ".pth", ".bin") or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source):
             raise InputError(f"{source}: no such file of weights.")

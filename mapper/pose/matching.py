@@ -25,6 +25,7 @@ _BIAS_DRIFT = 0.005  # per step, as a share of those
 _SHARED_ERRORS = 6.0  # neighbouring points err together, so about this many count as one
 _LEVER_M = 3.0  # makes angles comparable with distances
 _LEAST_INFORMATION = 30.0
+_MOSTLY_FREE = 0.7  # the cosine between a move and a direction left free, above which it says nothing of its length
 
 
 class ScanMatcher:
@@ -65,13 +66,14 @@ def _track(
     for row in rows:
         pose, bias, covariance = poses[row], biases[row], covariances[row]
         if moves[row].any():
-            _predict(pose, bias, covariance, moves[row])
-            _correct(pose, bias, covariance, tables[row], scans[row])
+            way = _predict(pose, bias, covariance, moves[row])
+            _correct(pose, bias, covariance, way, tables[row], scans[row])
         _insert(tables[row], scans[row], pose)
 
 
 @kernel
-def _predict(pose: np.ndarray, bias: np.ndarray, covariance: np.ndarray, move: np.ndarray) -> None:
+def _predict(pose: np.ndarray, bias: np.ndarray, covariance: np.ndarray, move: np.ndarray) -> np.ndarray:
+    """Make the move, less its bias. Returns its direction (x, y)."""
     length, cos, sin = np.hypot(move[0], move[1]), np.cos(pose[2]), np.sin(pose[2])
     way_x, way_y = (cos * move[0] - sin * move[1]) / (length + 1e-9), (sin * move[0] + cos * move[1]) / (length + 1e-9)
     true_length, side = max(length - bias[0], 0.0), np.sign(move[2])
@@ -88,42 +90,43 @@ def _predict(pose: np.ndarray, bias: np.ndarray, covariance: np.ndarray, move: n
         covariance[axis, axis] += _STEP_SIGMAS[kind] ** 2 + ((1 - trust) * _BIAS_SIGMAS[kind]) ** 2
     for kind in range(2):
         covariance[3 + kind, 3 + kind] += (_BIAS_DRIFT * _BIAS_SIGMAS[kind]) ** 2
+    return np.array([way_x, way_y])
 
 
 @kernel
-def _correct(pose: np.ndarray, bias: np.ndarray, covariance: np.ndarray, table: np.ndarray, scan: np.ndarray) -> None:
+def _correct(
+    pose: np.ndarray, bias: np.ndarray, covariance: np.ndarray, way: np.ndarray, table: np.ndarray, scan: np.ndarray
+) -> None:
     """An iterated Kalman update, with one scalar measurement for each direction that the view fixes."""
-    shift, after = np.zeros(5), covariance.copy()
+    shift, after, scale = np.zeros(5), covariance.copy(), np.array([1.0, 1.0, _LEVER_M])
     for iteration in range(_ITERATIONS):
         information, confirmed, pull = _compare(table, scan, pose + shift[:3], iteration)
         strengths, directions = _eigen(information)
-        last, shift, after = shift, np.zeros(5), covariance.copy()
+        fixed = np.empty(3, np.bool_)
         for index in range(3):
-            direction, agreed, towards = directions[:, index], 0.0, 0.0
-            for i in range(3):
-                towards += direction[i] * pull[i]
-                for j in range(3):
-                    agreed += direction[i] * confirmed[i, j] * direction[j]
             # Noisy normals make any direction look fixed. Only in a real one do the scan's and the map's agree.
-            if strengths[index] < _LEAST_INFORMATION or agreed < 0.5 * strengths[index]:
-                continue
-            gain, innovation, doubt = np.zeros(5), towards / strengths[index], 1 / strengths[index]
-            for i in range(3):
-                weight = direction[i] * (_LEVER_M if i == 2 else 1.0)
-                innovation += weight * (last[i] - shift[i])
-                for j in range(5):
-                    gain[j] += weight * after[i, j]
-            for i in range(3):
-                doubt += direction[i] * (_LEVER_M if i == 2 else 1.0) * gain[i]
+            agreed = _dot(directions[index], _applied(confirmed, directions[index]))
+            fixed[index] = strengths[index] >= _LEAST_INFORMATION and agreed >= 0.5 * strengths[index]
+        last, shift, after = shift, np.zeros(5), covariance.copy()
+        for index in np.flatnonzero(fixed):
+            measured = directions[index] * scale
+            linked = _applied(after, measured)
+            doubt = 1 / strengths[index] + _dot(measured, linked)
+            gain = linked / doubt
+            # A slight slant would let the filter explain a sideways error by a large one along the corridor.
+            for free in np.flatnonzero(~fixed):
+                along = _dot(directions[free] * scale, gain)
+                for i in range(3):
+                    gain[i] -= along * directions[free, i] / scale[i]
+                if abs(_dot(way, directions[free])) > _MOSTLY_FREE:
+                    gain[3] = 0
+            innovation = _dot(directions[index], pull) / strengths[index] + _dot(measured, last) - _dot(measured, shift)
             for i in range(5):
-                shift[i] += gain[i] * innovation / doubt
-                for j in range(5):
-                    after[i, j] -= gain[i] * gain[j] / doubt
-    for i in range(5):
-        if i < 3:
-            pose[i] += shift[i]
-        else:
-            bias[i - 3] += shift[i]
+                shift[i] += gain[i] * innovation
+                for j in range(5):  # Joseph's form, which holds for any gain
+                    after[i, j] += gain[i] * gain[j] * doubt - gain[i] * linked[j] - linked[i] * gain[j]
+    pose += shift[:3]
+    bias += shift[3:]
     covariance[:] = after
 
 
@@ -212,8 +215,22 @@ def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
 
 
 @kernel
+def _dot(short: np.ndarray, long: np.ndarray) -> float:
+    """As if `short` went on with zeros."""
+    total = 0.0
+    for i in range(len(short)):
+        total += short[i] * long[i]
+    return total
+
+
+@kernel
+def _applied(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
+    return np.array([_dot(vector, line) for line in matrix])
+
+
+@kernel
 def _eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Eigenvalues and eigenvectors (as columns) of a symmetric 3×3 matrix, by Jacobi rotations."""
+    """Eigenvalues and eigenvectors (as rows) of a symmetric 3×3 matrix, by Jacobi rotations."""
     matrix, vectors = matrix.copy(), np.eye(3)
     for turn in range(12):
         p, q = turn % 3, (turn + 1) % 3
@@ -233,4 +250,4 @@ def _eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
                 cos * matrix[p, k] + sin * matrix[q, k],
                 cos * matrix[q, k] - sin * matrix[p, k],
             )
-    return np.diag(matrix), vectors
+    return np.diag(matrix), vectors.T.copy()

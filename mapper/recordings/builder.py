@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Callable
 
@@ -131,6 +131,9 @@ def map_recording(
     recording = read_recording(Path(folder), intrinsics, units_per_m)
     size = recording.depth_m(0).shape
     floor = Floor(up, floor_m) if up and floor_m is not None else find_floor(recording, max_depth_m, up)
+    if recording.intrinsics.fx * recording.intrinsics.fy * np.linalg.det(recording.poses[0]) < 0:
+        logger.warning("%s: its world is left-handed, so the map's y runs against the world's.", folder)
+        floor = replace(floor, left_handed=True)
     builder = MapBuilder(recording.intrinsics, floor, cell_m, max_depth_m=max_depth_m)
     for index, pose in enumerate(recording.poses):
         depth_m = recording.depth_m(index)

@@ -22,6 +22,8 @@ class Floor:
 
     up: tuple[float, ...] = (0.0, 0.0, 1.0)
     level_m: float = 0.0
+    #: A left-handed world, seen from above, would give the building's mirror image.
+    left_handed: bool = False
 
     def world_to_map(self) -> np.ndarray:
         """A pose [4, 4] that puts the floor at z = 0, and keeps the world's x (or, if that is up, its y) as x."""
@@ -29,7 +31,7 @@ class Floor:
         axis = np.eye(3)[0 if abs(up[0]) < 0.9 else 1]
         left = np.cross(up, axis) / np.linalg.norm(np.cross(up, axis))
         pose = np.eye(4)
-        pose[:3, :3], pose[2, 3] = [np.cross(left, up), left, up], -self.level_m
+        pose[:3, :3], pose[2, 3] = [np.cross(left, up), -left if self.left_handed else left, up], -self.level_m
         return pose
 
 

@@ -84,6 +84,12 @@ def test_a_loaded_agent_maps_a_room_from_depth_and_odometry_alone(tmp_path, came
     assert explore_a_room(agent, camera, far_away) == actions
 
 
+def test_a_blind_camera_is_announced_and_not_taken_for_a_finished_map(caplog):
+    agent, blank = load_agent("frontier"), np.full((128, 128), np.nan)
+    assert STOP not in [agent.act({"depth": blank, "odometry": (0, 0, step / 6)}) for step in range(60)]
+    assert "no reading" in caplog.text
+
+
 def test_a_checkpoint_alone_rebuilds_its_agent(tiny_run, tmp_path):
     (tmp_path / "only.pt").write_bytes((tiny_run / "checkpoints/latest.pt").read_bytes())
     first, second = (explore_a_room(load_agent(path), None, np.zeros(3)) for path in (tiny_run, tmp_path / "only.pt"))
@@ -95,6 +101,7 @@ def test_a_checkpoint_alone_rebuilds_its_agent(tiny_run, tmp_path):
     [
         ({"odometry": (0, 0, 0)}, 'no "depth"'),
         ({"depth": np.ones((128, 128), np.uint16), "odometry": (0, 0, 0)}, "metres, not uint16"),
+        ({"depth": np.full((128, 128), 1500.0), "odometry": (0, 0, 0)}, "divide millimetres"),
         ({"depth": np.ones((128, 128)), "odometry": (0, 0)}, r"\(x, y, yaw\)"),
         ({"depth": np.ones((48, 64)), "odometry": (0, 0, 0)}, r"\(48, 64\)"),
     ],

@@ -20,11 +20,15 @@ from mapper.ros_map import write_ros_map
         ("eval fronteir --out out", "Did you mean frontier?"),
         ("eval occant_depth --out out", "explore train occant_depth"),
         ("eval missing.pt --out out", "missing.pt: no such checkpoint"),
+        ("eval runs/typo --out out", "not a run folder"),
+        ("config ~draft.yaml", "neither a config file"),
+        ("config frontier --import ../nowhere.py", "No module named 'nowhere'"),
         ("eval . --out out", "not a run folder"),
         ("eval frontier --out out --scenes nowhere", "nowhere: no such scene"),
         ("eval frontier --out out --scenes generated:dev", "train, val, test"),
         ("eval frontier --out out --scenes generated:val SEDE 1", "Did you mean SEED?"),
-        ("eval frontier --out out --steps 0", "EVAL.EPISODE_STEPS must be"),
+        ("eval frontier --out out --steps 0", "--steps must be"),
+        ("eval frontier --out out --episodes many", "EVAL.EPISODES must be"),
         ("eval frontier --out out SEED", "SEED has no value"),
         ("eval frontier --out out --import no_such_module", "no_such_module"),
         ("train frontier --out out", "nothing to learn"),
@@ -72,7 +76,7 @@ def test_a_module_named_on_the_command_line_can_register_a_policy(tmp_path, monk
     (tmp_path / "my_parts.py").write_text(
         "from exploration.builders import GLOBAL_POLICIES\nGLOBAL_POLICIES['mine'] = GLOBAL_POLICIES['random']"
     )
-    command = "eval frontier --import my_parts --out out --steps 2 --scenes generated:val:1 GLOBAL.POLICY mine"
+    command = "eval frontier --import ./my_parts.py --out out --steps 2 --scenes generated:val:1 GLOBAL.POLICY mine"
     assert main(command.split()) == 0
 
 

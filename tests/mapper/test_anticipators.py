@@ -49,8 +49,8 @@ class NoDepth:
         self.reset, self.receive = (lambda call=call: self.blind(call()) for call in (envs.reset, envs.receive))
 
     def blind(self, step):
-        observation = {**step.observation, "depth": 0 * step.observation["depth"]}
-        return replace(step, observation=observation, final_observation=observation)
+        now, final = ({**seen, "depth": 0 * seen["depth"]} for seen in (step.observation, step.final_observation))
+        return replace(step, observation=now, final_observation=final)
 
 
 @pytest.mark.parametrize(("name", "reads_depth"), [("ans_rgb", False), ("occant_rgb", False), ("occant_rgbd", True)])

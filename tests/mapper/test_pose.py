@@ -52,7 +52,7 @@ def test_eigenvectors_agree_with_numpys():
     for matrix in [np.eye(3), np.zeros((3, 3)), *(a @ a.T for a in np.random.default_rng(0).normal(size=(50, 3, 3)))]:
         values, vectors = _eigen(matrix)
         assert np.allclose(np.sort(values), np.linalg.eigvalsh(matrix), atol=1e-6)
-        assert np.allclose(vectors * values @ vectors.T, matrix, atol=1e-4)
+        assert np.allclose(vectors.T * values @ vectors, matrix, atol=1e-4)
 
 
 def test_in_a_room_the_pose_is_corrected_and_the_odometrys_bias_is_learned():
@@ -85,7 +85,7 @@ def test_scan_matching_removes_most_of_the_drift_in_a_generated_home(noise):
     corrected, plain = (
         run(generate("val", 0), None, 300, ["ENV.NOISE", noise, "MAPPER.POSE", pose]) for pose in ("scan", "odometry")
     )
-    assert corrected["pose_error_m"] < min(0.1, plain["pose_error_m"] / 4)
+    assert corrected["pose_error_m"] < min(0.15, plain["pose_error_m"] / 5)
     assert corrected["iou"] > plain["iou"]
 
 

@@ -85,7 +85,7 @@ def test_rows_end_one_by_one_and_restart_within_the_step():
 def test_areas_stay_the_same_when_the_maps_cells_are_doubled():
     scene = build(9, 7, blocks=[(4, 0, 4.2, 4, 3)])
     fine = run(scene, (2, 2, 0.3), 600)
-    coarse = run(scene, (2, 2, 0.3), 600, ["MAPPER.CELL_SIZE_M", 0.1, "MAPPER.EGO_CELLS", 33])
+    coarse = run(scene, (2, 2, 0.3), 600, ["MAPPER.CELL_SIZE_M", 0.1])
     assert coarse["map"].cell_m == 0.1
     for name in ("explored_m2", "area_seen_m2", "map_accuracy_m2"):
         assert coarse[name] == pytest.approx(fine[name], rel=0.04)

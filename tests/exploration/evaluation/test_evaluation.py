@@ -1,5 +1,6 @@
 import csv
 import json
+import shutil
 
 import cv2
 import numpy as np
@@ -10,6 +11,7 @@ from exploration.evaluation.files import folder_names, read_drawing
 from exploration.evaluation.map_metrics import map_metrics
 from exploration.evaluation.statistics import bootstrap_interval, summarise
 from exploration.sim.layout import find_layout
+from exploration.training.checkpoints import load_checkpoint
 from exploration.viz.maps import episode_figure
 from mapper.frames import cell_of, into_frame
 from mapper.occupancy import FREE, GUESSED_FREE, OCCUPIED, OccupancyMap
@@ -97,6 +99,38 @@ def test_another_evaluation_is_replaced_only_when_asked(tmp_path, capsys):
     assert "GLOBAL.POLICY was frontier" in capsys.readouterr().err
     evaluate(tmp_path, *words, "--episodes", 1, "--overwrite")
     assert len(list(tmp_path.glob("episodes/*"))) == 1
+
+
+def test_results_of_other_weights_or_in_damaged_files_go_only_with_overwrite(tmp_path, tiny_run, capsys):
+    run, words = shutil.copytree(tiny_run, tmp_path / "run"), ["--scenes", "generated:val:1", "--steps", "3"]
+    evaluate(tmp_path / "out", *words, agent=run)
+    evaluate(tmp_path / "out", *words, agent=f"{run}/")
+    checkpoint = load_checkpoint(run)
+    checkpoint.weights["local"]["actor.bias"] += 1
+    checkpoint.save()
+    assert main(["eval", str(run), "--out", str(tmp_path / "out"), *words]) == 2
+    assert "weights differ" in capsys.readouterr().err
+    (tmp_path / "out/episodes.csv").write_text("a;b")
+    assert len(evaluate(tmp_path / "out", *words, "--overwrite", agent=run)[0]) == 4
+
+
+def test_an_interrupted_evaluation_leaves_the_earlier_one_whole(tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    rows, _ = evaluate(tmp_path, "--scenes", "generated:val:1", "--steps", 3)
+    monkeypatch.setattr("exploration.evaluation.evaluate.summarise", interrupt)
+    assert main(["eval", "random", "--out", str(tmp_path), "--steps", "1", "--episodes", "1", "--overwrite"]) == 130
+    assert table(tmp_path / "episodes.csv") == rows
+    assert sorted(folder.name for folder in tmp_path.glob("episodes/*")) == [row["episode"] for row in rows]
+
+
+def test_a_config_names_its_scenes_and_an_agents_own_maps_are_not_among_them(tmp_path):
+    write_ros_map(tmp_path / "maps/lab.yaml", L_SHAPE, ~L_SHAPE, 0.05, np.zeros(3))
+    (tmp_path / "mine.yaml").write_text(f"_BASE_: frontier\nENV.SCENES: [{tmp_path / 'maps'}]")
+    for _ in range(2):
+        rows, _ = evaluate(tmp_path / "maps/results", "--steps", 3, "--episodes", 1, agent=tmp_path / "mine.yaml")
+        assert [row["episode"] for row in rows] == ["maps_lab-0"]
 
 
 def test_the_picture_of_an_l_shaped_room_is_neither_mirrored_nor_turned(tmp_path):

@@ -38,11 +38,11 @@ def test_actuation_noise_has_the_distribution_that_was_recorded_from_habitat_sim
 
 def odometry_errors(noise, move):
     """[step, robot, (x, y, yaw)] for the same true move, made 30 times."""
-    rows, errors = ROWS[:300], []
-    imperfections, before = robots(noise, rows), np.tile([3.0, 1, 2], (300, 1))
+    rows, errors = ROWS, []
+    imperfections, before = robots(noise, rows), np.tile([3.0, 1, 2], (len(rows), 1))
     for _ in range(30):
         imperfections.odometry[:] = 0
-        imperfections.count_motion(before, compose(before, np.tile(move, (300, 1))), rows)
+        imperfections.count_motion(before, compose(before, np.tile(move, (len(rows), 1))), rows)
         errors.append(imperfections.odometry - move)
     return np.array(errors)
 
@@ -58,7 +58,9 @@ def test_rough_odometry_has_a_bias_per_episode_and_white_noise():
     errors = odometry_errors(Noise(odometry=1, rough=True), np.array([0.25, 0, 0.2]))
     assert np.allclose(errors.var(axis=0, ddof=1).mean(axis=0) ** 0.5, [0.01, 0.01, 0.005], rtol=0.05)
     for axis, bias in [(0, 0.025), (2, 0.0157)]:
-        assert stats.kstest(errors[..., axis].mean(axis=0) / bias, stats.uniform(-2, 4).cdf).pvalue > 0.01
+        assert np.allclose(
+            np.percentile(errors[..., axis].mean(axis=0) / bias, [5, 25, 50, 75, 95]), [-1.8, -1, 0, 1, 1.8], atol=0.12
+        )
 
 
 def test_depth_noise_grows_with_the_square_of_the_depth_and_leaves_holes():
