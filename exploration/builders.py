@@ -45,6 +45,7 @@ from policies.robot import Robot
 
 logger = logging.getLogger(__name__)
 
+_SLIPPING_COURSE_SLACK = math.radians(22)
 _MAX_AUTOMATIC_THREADS = 4  # the networks and batches are too small to gain from more
 
 
@@ -151,12 +152,17 @@ def build_agent(config: CfgNode, camera: Camera | None = None, real_robot: bool 
     navigates = config.ENV.TASK == "pointnav"
     global_policy = GivenGoal() if navigates else _seeded(config, GLOBAL_POLICIES[config.GLOBAL.POLICY])
     local_policy, mapper = _seeded(config, LOCAL_POLICIES[config.LOCAL.POLICY]), _mapper(config, camera, real_robot)
-    planner = Planner(build_robot(config), config.PLANNER.CLEARANCE_M, config.PLANNER.WAYPOINT_M)
+    slack = _SLIPPING_COURSE_SLACK if _slips(config, real_robot) else 0.0
+    planner = Planner(build_robot(config), config.PLANNER.CLEARANCE_M, config.PLANNER.WAYPOINT_M, course_slack=slack)
     inputs = {*(mapper.anticipator.inputs if mapper.anticipator else ()), getattr(local_policy, "sensor", "depth")}
     agent = Agent(mapper, global_policy, planner, local_policy, sensors=frozenset(inputs - {"depth", "projection"}))
     for network in agent.networks.values():
         network.to(mapper.device)
     return agent
+
+
+def _slips(config: CfgNode, real_robot: bool) -> bool:
+    return real_robot or build_noise(config).actuation > 0
 
 
 def _mapper(config: CfgNode, camera: Camera | None, real_robot: bool) -> Mapper:
@@ -173,7 +179,7 @@ def _mapper(config: CfgNode, camera: Camera | None, real_robot: bool) -> Mapper:
         threshold=section.THRESHOLD,
         robot_radius_m=config.ROBOT.RADIUS_M,
         tracker=tracker,
-        pushes_per_bump=2 if real_robot or noise.actuation else 1,
+        pushes_per_bump=2 if _slips(config, real_robot) else 1,
         always_use_depth=section.ALWAYS_USE_DEPTH,
         device=pick_device(config.DEVICE),
     )

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mapper.frames import range_and_bearing, wrap
+from mapper.frames import from_frame, range_and_bearing, wrap
 from mapper.kernels import Ragged, kernel
 from policies.goals import Goals
 from policies.robot import Robot
@@ -17,6 +17,9 @@ from policies.terrain import BLOCKED, OPEN_COST, PENALTY, SQUEEZE, Terrain
 _AIM_CELLS = 50  # how far along the path a straight line is looked for
 _MAX_UNKNOWN_DETOUR_M = 12.0  # without a limit, a goal inside a pillar would flood all that is unknown
 _LOOK_M = 0.5
+# On the way to a goal to stop at, the path's length is what counts. Without a price on turning, every new wall would
+# swing the plan from one side to the other.
+_ABOUT_TURN_M = 3.0
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,8 @@ class Planner:
     clearance_m: float = 0.11
     waypoint_m: float = 1.25
     search_limit_m: float = np.inf
+    #: On the way to a goal to stop at, the bearing that is not worth a turn. Where wheels slip, turns add path.
+    course_slack: float = 0.0
 
     def new_terrain(self, rows: int, map_cell_m: float) -> Terrain:
         return Terrain(rows, map_cell_m, self.robot.radius_m, self.clearance_m)
@@ -78,6 +83,7 @@ class Planner:
             for row in blocked:
                 self._plan(plans, terrain, poses[row], row)
             self._aim(plans, terrain, poses, blocked, points)
+        self._hold_course(terrain, poses, points, rows[plans.stop_within_m[rows] > 0])
         arrived = rows[self._arrived(plans, poses)[rows]]
         if len(arrived):
             yaws = np.where(np.isnan(plans.look_yaws), poses[:, 2] + np.pi / 2, plans.look_yaws)[arrived]
@@ -91,6 +97,15 @@ class Planner:
     def should_stop(self, plans: Plans, poses: np.ndarray) -> np.ndarray:
         return np.hypot(*(plans.goals - poses[:, :2]).T) < plans.stop_within_m
 
+    def _hold_course(self, terrain: Terrain, poses: np.ndarray, points: np.ndarray, rows: np.ndarray) -> None:
+        """Put waypoints that are nearly ahead straight ahead, where there is room."""
+        if len(rows) and self.course_slack:
+            range_m, bearing = range_and_bearing(poses, points)
+            rows = rows[((np.abs(bearing) < self.course_slack) & (range_m > 2 * self.robot.forward_m))[rows]]
+            ahead = from_frame(poses, np.array([2 * self.robot.forward_m, 0]))
+            rows = rows[straight_and_clear(terrain, poses, ahead, rows)]
+            points[rows] = ahead[rows]
+
     def _arrived(self, plans: Plans, poses: np.ndarray) -> np.ndarray:
         offsets = plans.ends - poses[:, :2]
         return np.hypot(offsets[:, 0], offsets[:, 1]) < self.robot.forward_m
@@ -99,7 +114,16 @@ class Planner:
         goal, layers = terrain.index_of(row, plans.goals[row]), terrain.layers[row]
         unknown_limit_m = np.hypot(*(plans.goals[row] - pose[:2])) * 1.1 + _MAX_UNKNOWN_DETOUR_M
         start = terrain.index_of(row, pose)
-        tree = search(terrain, row, start, goal, self.search_limit_m, unknown_limit_m * plans.through_unknown[row])
+        tree = search(
+            terrain,
+            row,
+            start,
+            goal,
+            self.search_limit_m,
+            unknown_limit_m * plans.through_unknown[row],
+            pose[2],
+            _ABOUT_TURN_M * (plans.stop_within_m[row] > 0),
+        )
         path = path_towards(tree, goal, layers.shape[2])
         plans.paths[row] = terrain.centres_of(row, path)
         plans.ends[row], plans.aims[row] = plans.paths[row][-1], 0

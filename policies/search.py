@@ -11,7 +11,8 @@ from mapper.occupancy import UNKNOWN
 from policies.terrain import BLOCKED, OPEN_COST, PENALTY, SEEN, Terrain
 
 _STRAIGHT, _DIAGONAL = 5, 7  # whole numbers in about the ratio 1 : sqrt(2), for the bucket queue
-_BUCKETS = 512  # more than any one move can add to a priority
+_BUCKETS = 2048  # more than any one move can add to a priority
+_DEPARTURE_CELLS = 6  # where a path crosses this circle, it has shown which way it sets off
 _NO_LIMIT = 2**30
 COST_PER_CELL = _STRAIGHT * OPEN_COST
 
@@ -31,15 +32,24 @@ class SearchTree(NamedTuple):
 
 
 def search(
-    terrain: Terrain, row: int, start: int, goal: int = -1, limit_m: float = np.inf, unknown_limit_m: float = 0.0
+    terrain: Terrain,
+    row: int,
+    start: int,
+    goal: int = -1,
+    limit_m: float = np.inf,
+    unknown_limit_m: float = 0.0,
+    yaw: float = 0.0,
+    about_turn_m: float = 0.0,
 ) -> SearchTree:
     """Search until the goal is reached or the cost passes `limit_m`.
 
-    Unknown cells are entered only on ways to the goal that might cost less than `unknown_limit_m`.
+    Unknown cells are entered only on ways to the goal that might cost less than `unknown_limit_m`. Setting off
+    away from `yaw` costs up to `about_turn_m`.
     """
     limits = (int(min(metres / terrain.cell_m * COST_PER_CELL, _NO_LIMIT)) for metres in (limit_m, unknown_limit_m))
     scratch = terrain.note(row, "search", np.int32).ravel()
-    return SearchTree(*_search(terrain.layers[row], scratch, start, goal, *limits))
+    about_turn = min(about_turn_m / terrain.cell_m * COST_PER_CELL, _BUCKETS / 2)
+    return SearchTree(*_search(terrain.layers[row], scratch, start, goal, *limits, float(yaw), about_turn))
 
 
 def path_towards(tree: SearchTree, goal: int, width: int) -> np.ndarray:
@@ -49,7 +59,14 @@ def path_towards(tree: SearchTree, goal: int, width: int) -> np.ndarray:
 
 @kernel
 def _search(
-    layers: np.ndarray, best: np.ndarray, start: int, goal: int, limit: int, unknown_limit: int
+    layers: np.ndarray,
+    best: np.ndarray,
+    start: int,
+    goal: int,
+    limit: int,
+    unknown_limit: int,
+    yaw: float,
+    about_turn: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool, bool]:
     """`best` is zero before and after. In between it holds a cell's cost plus one, or -1 once it is settled."""
     height, width = layers.shape[1:]
@@ -79,6 +96,8 @@ def _search(
         y, x = cell // width, cell % width
         if not (0 < y < height - 1 and 0 < x < width - 1):
             continue
+        from_y, from_x = y - start // width, x - start % width
+        departing = about_turn > 0 and from_y**2 + from_x**2 < _DEPARTURE_CELLS**2
         for dy in range(-1, 2):
             for dx in range(-1, 2):
                 near = np.uint64(cell + dy * width + dx)
@@ -88,6 +107,9 @@ def _search(
                 if diagonal and max(penalty[np.uint64(cell + dx)], penalty[np.uint64(cell + dy * width)]) == BLOCKED:
                     continue
                 new_cost = cost + (_DIAGONAL if diagonal else _STRAIGHT) * (OPEN_COST + np.int64(penalty[near]))
+                if departing and (from_y + dy) ** 2 + (from_x + dx) ** 2 >= _DEPARTURE_CELLS**2:
+                    turn = (np.arctan2(from_y + dy, from_x + dx) - yaw + np.pi) % (2 * np.pi) - np.pi
+                    new_cost += int(about_turn * abs(turn) / np.pi)
                 if 0 < best[near] <= new_cost + 1:
                     continue
                 new_priority = new_cost + (_least_cost(y + dy - goal_y, x + dx - goal_x) if goal >= 0 else 0)

@@ -21,8 +21,9 @@ _SAME_FACE = 0.7  # the cosine between normals: the two sides of a thin wall mus
 _ITERATIONS = 4
 _STEP_SIGMAS = (0.012, 0.006)  # white noise per step, in metres and radians
 _BIAS_SIGMAS = (0.03, 0.02)  # what a step's bias may be before anything is known
+_MAX_POSE_SIGMA = 0.05  # the map drifts with the robot, so against the walls nearby it is never far off
 _BIAS_DRIFT = 0.005  # per step, as a share of those
-_SHARED_ERRORS = 2.0  # neighbouring points err together, so about this many count as one
+_SHARED_ERRORS = 6.0  # neighbouring points err together, so about this many count as one
 _LEVER_M = 3.0  # makes angles comparable with distances
 _LEAST_INFORMATION = 30.0
 _MOSTLY_FREE = 0.7  # the cosine between a move and a direction left free, above which it says nothing of its length
@@ -79,6 +80,11 @@ def _predict(pose: np.ndarray, bias: np.ndarray, covariance: np.ndarray, move: n
     true_length, side = max(length - bias[0], 0.0), np.sign(move[2])
     pose[0], pose[1] = pose[0] + way_x * true_length, pose[1] + way_y * true_length
     pose[2] += side * max(abs(move[2]) - bias[1], 0.0)
+    for axis in range(3):
+        excess = max(np.sqrt(covariance[axis, axis]) / _MAX_POSE_SIGMA, 1.0)
+        for other in range(5):
+            covariance[axis, other] /= excess
+            covariance[other, axis] /= excess
     change = np.eye(5)
     change[0, 2], change[1, 2] = -way_y * true_length, way_x * true_length
     # The direction of a very small move is mostly noise, and so is the direction in which it was biased.

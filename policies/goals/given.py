@@ -9,7 +9,7 @@ from policies.goals import GlobalSituation, Goals
 
 # Inside the task's 0.2 m, to leave room for pose error, yet wide enough that a step cannot cross it.
 _STOP_WITHIN_M = 0.14
-_REPLAN_STEPS = 5  # a path through the unknown soon stops being the shortest
+_REPLAN_STEPS = 10  # a path through the unknown soon stops being the shortest
 
 
 class GivenGoal:

@@ -64,7 +64,9 @@ def test_in_a_room_the_pose_is_corrected_and_the_odometrys_bias_is_learned():
 
 @pytest.mark.parametrize("depth_noise", [0, 1])
 def test_a_bare_corridor_fixes_the_way_across_and_leaves_the_way_along_to_the_odometry(depth_noise):
-    error, _ = tracked(build(60, 3), (2, 1.5, 0), [(0.25, 0, 0)] * 80, [(0.002, 0.005, 0.003)] * 80, depth_noise)
+    error, _ = tracked(
+        build(60, 3), (2, 1.5, 0), [(0.25, 0, 0)] * 80, [(0.002, 0.01, 0.003), (0.002, -0.01, 0.003)] * 40, depth_noise
+    )
     assert error[0] == pytest.approx(80 * 0.002, abs=0.1)
     assert (np.abs(error[1:]) < [0.1, 0.01]).all()
 

@@ -11,7 +11,7 @@ from policies.goals import Goals
 from policies.local import Follower
 from policies.planner import Planner, Plans
 from policies.robot import FORWARD, LEFT, RIGHT, Robot
-from policies.search import COST_PER_CELL, search
+from policies.search import COST_PER_CELL, path_towards, search
 from policies.terrain import BLOCKED, OPEN_COST, PENALTY, SQUEEZE
 from tests.worlds import ONE, build, diagonal_wall, run
 
@@ -110,6 +110,14 @@ def test_a_terrain_updated_in_windows_has_the_penalties_of_a_distance_transform(
 def test_an_awkward_goal_gets_the_nearest_sensible_plan(start, goal, end):
     path = plan(terrain_of(grids_of(build(6, 6).height_cm > 0)), start, goal).paths[0]
     assert np.allclose(path[[0, -1]], [start, end], atol=0.11)
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_with_a_price_on_turning_the_way_round_a_pillar_is_the_one_that_the_robot_faces(side):
+    terrain = terrain_of(grids_of(build(8, 8, blocks=[(3, 3, 5, 5, 3)]).height_cm > 0))
+    start, goal = (terrain.index_of(0, np.array([x, 4.0])) for x in (2, 6))
+    tree = search(terrain, 0, start, goal, yaw=side * 1.2, about_turn_m=3)
+    assert np.sign(terrain.centres_of(0, path_towards(tree, goal, terrain.layers[0].shape[2]))[:, 1].mean() - 4) == side
 
 
 def test_a_path_keeps_its_distance_from_a_corner():
