@@ -45,7 +45,7 @@ from policies.robot import Robot
 
 logger = logging.getLogger(__name__)
 
-_SLIPPING_COURSE_SLACK = math.radians(22)
+_SLIPPING_COURSE_SLACK = math.radians(18)
 _MAX_AUTOMATIC_THREADS = 4  # the networks and batches are too small to gain from more
 
 

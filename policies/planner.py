@@ -19,7 +19,7 @@ _MAX_UNKNOWN_DETOUR_M = 12.0  # without a limit, a goal inside a pillar would fl
 _LOOK_M = 0.5
 # On the way to a goal to stop at, the path's length is what counts. Without a price on turning, every new wall would
 # swing the plan from one side to the other.
-_ABOUT_TURN_M = 3.0
+_ABOUT_TURN_M = 10.0
 
 
 @dataclass(frozen=True)

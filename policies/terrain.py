@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 
-from mapper.frames import cell_of
 from mapper.grid import ANTICIPATED, BUMPED, CHUNK_CELLS, OBSERVED, VISITED, Grids, regrown
 from mapper.kernels import Ragged, kernel, spread
 from mapper.occupancy import FREE, OCCUPIED, UNKNOWN
@@ -70,13 +70,22 @@ class Terrain:
     def index_of(self, row: int, point_m: np.ndarray) -> int:
         """The flat index of the cell nearest to a point, leaving out the outermost cells."""
         height, width = self.layers[row].shape[1:]
-        x, y = (cell_of(point_m, self.cell_m) - self.extents[row, :2]).tolist()
+        (x_m, y_m), (left, bottom) = point_m[:2].tolist(), self.extents[row, :2].tolist()
+        x, y = math.floor(x_m / self.cell_m) - left, math.floor(y_m / self.cell_m) - bottom
         return min(max(y, 1), height - 2) * width + min(max(x, 1), width - 2)
 
     def centres_of(self, row: int, indices: np.ndarray) -> np.ndarray:
         """The centres [cell, (x, y)] of flat indices, in metres."""
-        y, x = np.divmod(indices, self.layers[row].shape[2])
-        return (np.column_stack([x, y]) + self.extents[row, :2] + 0.5) * self.cell_m
+        return _centres(indices.astype(np.int64, copy=False), self.extents[row], self.cell_m)
+
+
+@kernel
+def _centres(indices: np.ndarray, extent: np.ndarray, cell_m: float) -> np.ndarray:
+    centres = np.empty((len(indices), 2))
+    for place, index in enumerate(indices):
+        y, x = divmod(index, extent[2] - extent[0])
+        centres[place, 0], centres[place, 1] = (x + extent[0] + 0.5) * cell_m, (y + extent[1] + 0.5) * cell_m
+    return centres
 
 
 def _rings(map_cell_m: float, stride: int, radius_m: float, clearance_m: float) -> np.ndarray:
