@@ -15,6 +15,7 @@ FUSIONS = ("max", "overwrite", "moving_average", "entropy_moving_average")
 
 _BITS = 30
 _UNIT = 1 << _BITS
+_NUDGE = 256  # keeps the rounding of a line's steps from taking it past the border
 # Plain numbers would turn the kernel's arithmetic into doubles.
 _PER_UNIT, _TRACE, _HALF, _ONE, _FULL = np.array([1 / _UNIT, 1e-4, 0.5, 1, 255], np.float32)
 
@@ -93,16 +94,15 @@ def _register(
     take_max, momentum, max_doubt, level, blind_cells, surfaces = rule
     cells = ego_maps.shape[-1]
     # A border of zeros spares the interpolation its bounds checks, and unsigned indices spare it numba's handling of
-    # negative ones. Lines are sampled first and fused after, so that the second loop is vectorised.
+    # negative ones. Each line of the window is sampled first and fused after, so that the second loop is vectorised.
     side, one = np.uint64(cells + 3), np.uint64(1)
-    ego_occupied, ego_explored = np.zeros(side * side, np.float32), np.zeros(side * side, np.float32)
-    new_occupied, new_explored = np.empty(2 * cells + 8, np.float32), np.empty(2 * cells + 8, np.float32)
+    ego, samples = np.zeros((2, side * side), np.float32), np.empty((2, 2 * cells + 8), np.float32)
     for row in rows:
         for v in range(np.uint64(cells)):
             for u in range(np.uint64(cells)):
                 at, explored = (v + one) * side + u + one, ego_maps[row, 1, v, u]
                 # Occupancy means nothing where nothing is explored: weighting keeps that from thinning a wall.
-                ego_occupied[at], ego_explored[at] = ego_maps[row, 0, v, u] * (_ONE if take_max else explored), explored
+                ego[0, at], ego[1, at] = ego_maps[row, 0, v, u] * (_ONE if take_max else explored), explored
         cos, sin = np.cos(poses_cells[row, 2]), np.sin(poses_cells[row, 2])
         grid, (x0, y0, x1, y1) = grids[row], windows[row]
         for y in range(y0, y1):
@@ -110,62 +110,44 @@ def _register(
             first_down, first_right = cells + 0.5 - cos * dx - sin * dy, (cells + 1) / 2 - cos * dy + sin * dx
             low, high = _steps_inside(first_down, -cos, cells + 1, 0, x1 - x0)
             low, high = _steps_inside(first_right, sin, cells + 1, low, high)
-            count, grid_y, grid_x = (
-                np.uint64(max(high - low, 0)),
-                y - extents[row, 1],
-                np.uint64(x0 + low - extents[row, 0]),
-            )
+            count = np.uint64(max(high - low, 0))
+
             # In fixed point, a step along the line is an addition, and a cell's index a shift.
-            down, right = int((first_down - cos * low) * _UNIT) + 256, int((first_right + sin * low) * _UNIT) + 256
+            down = int((first_down - cos * low) * _UNIT) + _NUDGE
+            right = int((first_right + sin * low) * _UNIT) + _NUDGE
             step_down, step_right = round(-cos * _UNIT), round(sin * _UNIT)
             for i in range(count):
                 at = np.uint64(max(down >> _BITS, 0)) * side + np.uint64(max(right >> _BITS, 0))
                 lower, further = np.float32(down & (_UNIT - 1)) * _PER_UNIT, np.float32(right & (_UNIT - 1)) * _PER_UNIT
-                new_occupied[i] = _mix(
-                    ego_occupied[at],
-                    ego_occupied[at + one],
-                    ego_occupied[at + side],
-                    ego_occupied[at + side + one],
-                    lower,
-                    further,
-                )
-                new_explored[i] = _mix(
-                    ego_explored[at],
-                    ego_explored[at + one],
-                    ego_explored[at + side],
-                    ego_explored[at + side + one],
-                    lower,
-                    further,
-                )
+                for channel in range(2):
+                    top = _mix(ego[channel, at], ego[channel, at + one], further)
+                    bottom = _mix(ego[channel, at + side], ego[channel, at + side + one], further)
+                    samples[channel, i] = _mix(top, bottom, lower)
                 down, right = down + step_down, right + step_right
-            first_ahead = np.float32(cells + 0.5 - first_down + cos * low - blind_cells)
+
+            grid_y, grid_x = y - extents[row, 1], np.uint64(x0 + low - extents[row, 0])
+            past_blind = np.float32(cells + 0.5 - first_down + cos * low - blind_cells)
             for i in range(count):
-                occupied, weight = new_occupied[i], new_explored[i]
-                old_occupied, old_explored = (
-                    np.float32(grid[layer, grid_y, grid_x + i]),
-                    np.float32(grid[layer + 1, grid_y, grid_x + i]),
-                )
-                explored = _FULL * (min(weight + occupied, _ONE) if surfaces else weight)
-                share = occupied / max(weight, _PER_UNIT)
-                unseen = (share < _TRACE) & (old_explored > 0) & (first_ahead + np.float32(cos) * np.float32(i) < 0)
-                taken = (explored >= np.float32(level)) & (min(share, _ONE - share) <= np.float32(max_doubt)) & ~unseen
-                kept = (np.float32(momentum) if old_explored > 0 else np.float32(0)) if taken else _ONE
-                occupied = (
-                    max(old_occupied, _FULL * occupied)
-                    if take_max
-                    else kept * old_occupied + (_ONE - kept) * _FULL * share
-                )
-                explored = (
-                    max(old_explored, _FULL * weight) if take_max else kept * old_explored + (_ONE - kept) * explored
-                )
+                occupied, weight = samples[0, i], samples[1, i]
+                old_occupied = np.float32(grid[layer, grid_y, grid_x + i])
+                old_explored = np.float32(grid[layer + 1, grid_y, grid_x + i])
+                if take_max:
+                    occupied, explored = max(old_occupied, _FULL * occupied), max(old_explored, _FULL * weight)
+                else:
+                    explored = _FULL * (min(weight + occupied, _ONE) if surfaces else weight)
+                    share = occupied / max(weight, _PER_UNIT)
+                    blind = (share < _TRACE) & (old_explored > 0) & (past_blind + np.float32(cos) * np.float32(i) < 0)
+                    sure = (explored >= np.float32(level)) & (min(share, _ONE - share) <= np.float32(max_doubt))
+                    kept = (np.float32(momentum) if old_explored > 0 else np.float32(0)) if sure & ~blind else _ONE
+                    occupied = kept * old_occupied + (_ONE - kept) * _FULL * share
+                    explored = kept * old_explored + (_ONE - kept) * explored
                 grid[layer, grid_y, grid_x + i] = np.int32(occupied + _HALF)
                 grid[layer + 1, grid_y, grid_x + i] = np.int32(explored + _HALF)
 
 
 @kernel
-def _mix(first: float, beside: float, below: float, across: float, lower: float, further: float) -> float:
-    top, bottom = first + (beside - first) * further, below + (across - below) * further
-    return top + (bottom - top) * lower
+def _mix(first: float, second: float, share: float) -> float:
+    return first + (second - first) * share
 
 
 @kernel
