@@ -75,6 +75,13 @@ class Agent:
         }
         return {name: network for name, network in parts.items() if network is not None and list(network.parameters())}
 
+    @property
+    def reads_depth(self) -> bool:
+        mapper, local = self.mapper, self.local_policy
+        maps_from_rgb = mapper.anticipator is not None and mapper.anticipator.inputs == ("rgb",)
+        drives_by_depth = getattr(local, "sensor", None) == "depth"
+        return not maps_from_rgb or mapper.always_use_depth or mapper.tracker.scanner is not None or drives_by_depth
+
     def new_state(self, rows: int) -> AgentState:
         maps, local = self.mapper.new_state(rows), self.local_policy.network
         terrain = self.planner.new_terrain(rows, maps.grids.cell_m)

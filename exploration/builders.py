@@ -149,6 +149,8 @@ def check_registered_names(config: CfgNode) -> None:
 def build_agent(config: CfgNode, camera: Camera | None = None, real_robot: bool = False) -> Agent:
     """An agent with fresh weights, which depend on SEED alone. A real robot is noisy whatever ENV.NOISE says."""
     check_registered_names(config)
+    if camera is not None and not isinstance(camera, Camera):
+        raise InputError("camera must be a mapper.Camera; `Camera.from_intrinsics` makes one from a calibration.")
     navigates = config.ENV.TASK == "pointnav"
     global_policy = GivenGoal() if navigates else _seeded(config, GLOBAL_POLICIES[config.GLOBAL.POLICY])
     local_policy, mapper = _seeded(config, LOCAL_POLICIES[config.LOCAL.POLICY]), _mapper(config, camera, real_robot)
@@ -156,9 +158,16 @@ def build_agent(config: CfgNode, camera: Camera | None = None, real_robot: bool 
     planner = Planner(build_robot(config), config.PLANNER.CLEARANCE_M, config.PLANNER.WAYPOINT_M, course_slack=slack)
     inputs = {*(mapper.anticipator.inputs if mapper.anticipator else ()), getattr(local_policy, "sensor", "depth")}
     agent = Agent(mapper, global_policy, planner, local_policy, sensors=frozenset(inputs - {"depth", "projection"}))
+    if camera and "rgb" in agent.sensors and _view_of(camera) != _view_of(build_camera(config)):
+        raise InputError(f"An agent that reads RGB needs the view that it was trained with: {build_camera(config)}.")
     for network in agent.networks.values():
         network.to(mapper.device)
     return agent
+
+
+def _view_of(camera: Camera) -> tuple[float, ...]:
+    """All but the resolution and the range."""
+    return round(camera.hfov_deg), camera.width / camera.height, camera.mount_height_m, camera.pitch_down_deg
 
 
 def _slips(config: CfgNode, real_robot: bool) -> bool:

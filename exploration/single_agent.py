@@ -10,6 +10,7 @@ import numpy as np
 
 from exploration.agent import Agent
 from exploration.stopwatch import Stopwatch
+from mapper.camera import has_readings
 from mapper.errors import InputError
 from mapper.occupancy import OccupancyMap
 from policies.robot import LEFT
@@ -23,6 +24,7 @@ class SingleAgent:
     def __init__(self, agent: Agent, seed: int = 0) -> None:
         self._agent, self._seed = agent, seed
         self._state, self._rows, self._watch = agent.new_state(1), np.arange(1), Stopwatch()
+        self._goal = np.full(2, np.nan)
         self.reset()
 
     def reset(self) -> None:
@@ -32,7 +34,8 @@ class SingleAgent:
     def act(self, observation: Mapping[str, Any]) -> int:
         """0 stop, 1 forward, 2 left or 3 right, from "depth" [height, width] in metres and "odometry" (x, y, yaw)."""
         batch = {name: array[None] for name, array in self._checked(observation).items()}
-        blind = "rgb" not in self._agent.sensors and not self._has_readings(batch["depth"])
+        max_depth_m = self._agent.mapper.projector.camera.max_depth_m
+        blind = self._agent.reads_depth and not has_readings(batch["depth"], max_depth_m)
         self._agent.perceive(self._state, batch, self._rows)
         if blind:
             # Deciding would take the empty view for one with nothing to find, and in the end report a finished map.
@@ -51,13 +54,6 @@ class SingleAgent:
         """Where on its map the robot stood at the last observation: (x, y, yaw)."""
         return self._state.maps.poses[0].copy()
 
-    def _has_readings(self, depth: np.ndarray) -> bool:
-        nearest = depth.min(where=depth > 0, initial=np.inf)
-        max_depth_m = self._agent.mapper.projector.camera.max_depth_m
-        if max(100, 2 * max_depth_m) < nearest < np.inf:
-            raise InputError(f'The least "depth" is {nearest:g}. It must be in metres: divide millimetres by 1000.')
-        return bool(nearest < max_depth_m)
-
     def _checked(self, observation: Mapping[str, Any]) -> dict[str, np.ndarray]:
         projector = self._agent.mapper.projector
         image = (projector.camera.height, projector.camera.width)
@@ -69,8 +65,8 @@ class SingleAgent:
             "true_layout": ((projector.cells,) * 2, "u", "uint8"),
         }
         goal = ["goal"] if observation.get("goal") is not None else []
-        if goal and self._state.steps[0] and np.isnan(self._state.task_goals).any():
-            raise InputError('A "goal" must come with the first observation after reset().')
+        if not self._agent.reads_depth:
+            observation = {"depth": np.zeros(image, np.float32), **observation}
         arrays = {}
         for name in ["depth", "odometry", *sorted(self._agent.sensors & forms.keys()), *goal]:
             if name not in observation:
@@ -81,4 +77,10 @@ class SingleAgent:
             if name == "goal" and not np.isfinite(array).all():
                 raise InputError(f'"goal" must be finite, not {array.tolist()}.')
             arrays[name] = array.reshape(shape).astype(np.float64 if len(shape) == 1 else array.dtype, copy=False)
+        if not self._state.maps.started[0]:
+            self._goal = arrays.get("goal", np.full(2, np.nan)).copy()
+        elif goal and not np.allclose(arrays["goal"], self._goal):
+            raise InputError(
+                'A "goal" is relative to the start: give it with the first observation after reset(), and keep it.'
+            )
         return arrays

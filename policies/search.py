@@ -46,10 +46,12 @@ def search(
     Unknown cells are entered only on ways to the goal that might cost less than `unknown_limit_m`. Setting off
     away from `yaw` costs up to `about_turn_m`.
     """
-    limits = (int(min(metres / terrain.cell_m * COST_PER_CELL, _NO_LIMIT)) for metres in (limit_m, unknown_limit_m))
+    limit, unknown_limit = (
+        int(min(metres / terrain.cell_m * COST_PER_CELL, _NO_LIMIT)) for metres in (limit_m, unknown_limit_m)
+    )
     scratch = terrain.note(row, "search", np.int32).ravel()
     about_turn = min(about_turn_m / terrain.cell_m * COST_PER_CELL, _BUCKETS / 2)
-    return SearchTree(*_search(terrain.layers[row], scratch, start, goal, *limits, float(yaw), about_turn))
+    return SearchTree(*_search(terrain.layers[row], scratch, start, goal, limit, unknown_limit, float(yaw), about_turn))
 
 
 def path_towards(tree: SearchTree, goal: int, width: int) -> np.ndarray:

@@ -55,5 +55,5 @@ def run(arguments: Namespace) -> None:
     free_m2, heights = (result.map.cells == FREE).sum() * result.map.cell_m**2, result.path[:, 2]
     print(
         f"{out / 'map.yaml'}: {free_m2:.1f} m² free, from {len(heights)} frames taken {heights.min():.2f} to "
-        f"{heights.max():.2f} m above the floor."
+        f"{heights.max():.2f} m above the floor, with up along {[round(part, 2) for part in result.floor.up]}."
     )

@@ -10,8 +10,6 @@ from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M
 from mapper.kernels import kernel
 
-_NEAR_CELLS = 3  # a robot is never further than this from a cell at whose centre it fits, nor this near across a wall
-
 
 class DistanceField:
     """The length of the shortest way from anywhere to one point (grid frame), up to `limit_m`."""
@@ -19,25 +17,29 @@ class DistanceField:
     def __init__(self, layout: Layout, point: np.ndarray, limit_m: float = np.inf) -> None:
         standable = np.zeros(layout.map.cells.shape, bool)
         standable.flat[layout.standable] = True
-        self.point = point
+        # No wall lies between two places that the robot fits and that are nearer than its diameter and a cell.
+        self.point, self._plain_m = point, 2 * layout.radius_m + CELL_M
+        self._near_cells = int(self._plain_m / CELL_M / np.sqrt(2))
         #: Per cell; infinite where the robot cannot stand.
-        self.metres = _march(standable, point[0] / CELL_M, point[1] / CELL_M, limit_m / CELL_M) * CELL_M
+        self.metres = (
+            _march(standable, point[0] / CELL_M, point[1] / CELL_M, limit_m / CELL_M, self._near_cells) * CELL_M
+        )
 
     def at(self, point: np.ndarray) -> float:
         straight = float(np.hypot(*(point[:2] - self.point[:2])))
-        if straight <= 2 * _NEAR_CELLS * CELL_M - CELL_M:
+        if straight <= self._plain_m:
             return straight
-        return _through_neighbours(self.metres, point[0] / CELL_M, point[1] / CELL_M)
+        return _through_neighbours(self.metres, point[0] / CELL_M, point[1] / CELL_M, self._near_cells)
 
 
 @kernel
-def _march(standable: np.ndarray, x0: float, y0: float, limit: float) -> np.ndarray:
+def _march(standable: np.ndarray, x0: float, y0: float, limit: float, near: int) -> np.ndarray:
     distance, settled = np.full(standable.shape, np.inf), np.full(standable.shape, np.inf)
     height, width = standable.shape
     queue = [(0.0, 0, 0)][:0]
     # The scheme's error is largest where the front is most curved, so the first cells get their exact distances.
-    for y in range(max(int(y0) - _NEAR_CELLS, 0), min(int(y0) + _NEAR_CELLS + 1, height)):
-        for x in range(max(int(x0) - _NEAR_CELLS, 0), min(int(x0) + _NEAR_CELLS + 1, width)):
+    for y in range(max(int(y0) - near, 0), min(int(y0) + near + 1, height)):
+        for x in range(max(int(x0) - near, 0), min(int(x0) + near + 1, width)):
             if standable[y, x]:
                 distance[y, x] = np.hypot(x + 0.5 - x0, y + 0.5 - y0)
                 heapq.heappush(queue, (distance[y, x], y, x))
@@ -75,9 +77,9 @@ def _across(beside: float, diagonal: float) -> float:
 
 
 @kernel
-def _through_neighbours(metres: np.ndarray, x0: float, y0: float) -> float:
+def _through_neighbours(metres: np.ndarray, x0: float, y0: float, near: int) -> float:
     least = np.inf
-    for y in range(max(int(y0) - _NEAR_CELLS, 0), min(int(y0) + _NEAR_CELLS + 1, metres.shape[0])):
-        for x in range(max(int(x0) - _NEAR_CELLS, 0), min(int(x0) + _NEAR_CELLS + 1, metres.shape[1])):
+    for y in range(max(int(y0) - near, 0), min(int(y0) + near + 1, metres.shape[0])):
+        for x in range(max(int(x0) - near, 0), min(int(x0) + near + 1, metres.shape[1])):
             least = min(least, metres[y, x] + np.hypot(x + 0.5 - x0, y + 0.5 - y0) * CELL_M)
     return least

@@ -26,6 +26,7 @@ class Layout:
     map: OccupancyMap
     standable: np.ndarray
     explorable_cells: int
+    radius_m: float
 
     @property
     def explorable_m2(self) -> float:
@@ -48,7 +49,7 @@ def find_layout(scene: Scene, radius_m: float) -> Layout:
     y, x = np.ogrid[-margin : margin + 1, -margin : margin + 1]
     near = cv2.dilate(explorable, (x**2 + y**2 <= margin**2).astype(np.uint8))
     cells = explorable * np.uint8(FREE) + (near > free) * np.uint8(OCCUPIED)
-    return Layout(scene, OccupancyMap(cells, CELL_M), np.flatnonzero(standable), cv2.countNonZero(explorable))
+    return Layout(scene, OccupancyMap(cells, CELL_M), np.flatnonzero(standable), cv2.countNonZero(explorable), radius_m)
 
 
 def _cells_under_disc(radius_m: float) -> np.ndarray:

@@ -36,7 +36,8 @@ def _render(
     columns: np.ndarray,
 ) -> None:
     left_slopes, up_slopes, eye_m, max_depth_m = lens
-    horizon, focal = (len(up_slopes) - 1) / 2, 1 / (up_slopes[0] - up_slopes[1])
+    focal = 1 / (up_slopes[0] - up_slopes[1])
+    horizon = up_slopes[0] * focal
     for row in rows:
         stride, heights = heights_cm[row].shape[1], heights_cm[row].ravel()
         ceiling_m = max(ceilings_m[row], eye_m + 0.1)

@@ -77,9 +77,11 @@ def _predict(pose: np.ndarray, bias: np.ndarray, covariance: np.ndarray, move: n
     """Make the move, less its bias. Returns its direction (x, y)."""
     length, cos, sin = np.hypot(move[0], move[1]), np.cos(pose[2]), np.sin(pose[2])
     way_x, way_y = (cos * move[0] - sin * move[1]) / (length + 1e-9), (sin * move[0] + cos * move[1]) / (length + 1e-9)
-    true_length, side = max(length - bias[0], 0.0), np.sign(move[2])
+    # The jitter of a robot that stands still is no move, and has no bias to take off.
+    moved, turned = min(length / _STEP_SIGMAS[0], 1.0) ** 2, min(abs(move[2]) / _STEP_SIGMAS[1], 1.0) ** 2
+    true_length, side = max(length - moved * bias[0], 0.0), np.sign(move[2])
     pose[0], pose[1] = pose[0] + way_x * true_length, pose[1] + way_y * true_length
-    pose[2] += side * max(abs(move[2]) - bias[1], 0.0)
+    pose[2] += side * max(abs(move[2]) - turned * bias[1], 0.0)
     for axis in range(3):
         excess = max(np.sqrt(covariance[axis, axis]) / _MAX_POSE_SIGMA, 1.0)
         for other in range(5):
@@ -114,10 +116,10 @@ def _correct(
             agreed = _dot(directions[index], _applied(confirmed, directions[index]))
             fixed[index] = strengths[index] >= _LEAST_INFORMATION and agreed >= 0.5 * strengths[index]
         last, shift, after = shift, np.zeros(5), covariance.copy()
-        for index in np.flatnonzero(fixed):
-            measured = directions[index] * scale
+        for held in np.flatnonzero(fixed):
+            measured = directions[held] * scale
             linked = _applied(after, measured)
-            doubt = 1 / strengths[index] + _dot(measured, linked)
+            doubt = 1 / strengths[held] + _dot(measured, linked)
             gain = linked / doubt
             # A slight slant would let the filter explain a sideways error by a large one along the corridor.
             for free in np.flatnonzero(~fixed):
@@ -126,7 +128,7 @@ def _correct(
                     gain[i] -= along * directions[free, i] / scale[i]
                 if abs(_dot(way, directions[free])) > _MOSTLY_FREE:
                     gain[3] = 0
-            innovation = _dot(directions[index], pull) / strengths[index] + _dot(measured, last) - _dot(measured, shift)
+            innovation = _dot(directions[held], pull) / strengths[held] + _dot(measured, last) - _dot(measured, shift)
             for i in range(5):
                 shift[i] += gain[i] * innovation
                 for j in range(5):  # Joseph's form, which holds for any gain

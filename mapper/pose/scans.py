@@ -49,7 +49,7 @@ def _scan(
             count = 0
             for pixel in image_rows:
                 depth = depth_columns[row, column, pixel]
-                if 0 < depth < max_depth_m and eye_m + depth * up_slopes[pixel] > 0.15:
+                if 0 < depth < max_depth_m and eye_m + depth * up_slopes[pixel] > min(0.15, eye_m / 2):
                     ahead, place = depth * ahead_slopes[pixel], count
                     while place and ordered[place - 1] > ahead:
                         ordered[place], place = ordered[place - 1], place - 1

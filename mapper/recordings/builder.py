@@ -10,6 +10,7 @@ from typing import Callable
 import cv2
 import numpy as np
 
+from mapper.camera import has_readings
 from mapper.errors import InputError
 from mapper.frames import cell_of, join_windows, window_around
 from mapper.grid import extent_for, regrown
@@ -55,6 +56,8 @@ class MapBuilder:
             raise InputError(f"Depth must be [height, width] floats in metres, not {depth_m.dtype} {depth_m.shape}.")
         if camera_to_world.shape != (4, 4) or not np.isfinite(camera_to_world).all():
             raise InputError("A pose must be a finite 4×4 matrix, from camera to world.")
+        if not has_readings(depth_m, self._max_depth_m):
+            return
         pose = self._to_map @ camera_to_world
         eye = pose[:3, 3]
         if not 0 < eye[2] < _STOREY_M:
@@ -129,8 +132,13 @@ def map_recording(
     if floor_m is not None and up is None:
         raise InputError("The floor's level needs the axis that it is measured along: give --up too.")
     recording = read_recording(Path(folder), intrinsics, units_per_m)
+    moves_m = np.linalg.norm(np.diff(recording.poses[:, :3, 3], axis=0), axis=1)
+    if len(moves_m) and np.median(moves_m) > max_depth_m:
+        logger.warning("%s: its frames lie %.0f m apart. Are the poses in metres?", folder, np.median(moves_m))
     size = recording.depth_m(0).shape
-    floor = Floor(up, floor_m) if up and floor_m is not None else find_floor(recording, max_depth_m, up)
+    floor = (
+        Floor(tuple(up), floor_m) if up is not None and floor_m is not None else find_floor(recording, max_depth_m, up)
+    )
     if recording.intrinsics.fx * recording.intrinsics.fy * np.linalg.det(recording.poses[0]) < 0:
         logger.warning("%s: its world is left-handed, so the map's y runs against the world's.", folder)
         floor = replace(floor, left_handed=True)
@@ -144,6 +152,6 @@ def map_recording(
             on_frame(index + 1, len(recording.poses))
     if not builder.path:
         raise InputError(
-            f"{folder}: the camera is never within {_STOREY_M} m above the floor. Check the floor and units."
+            f"{folder}: no frame has readings from within {_STOREY_M} m above the floor. Check floor and units."
         )
     return MappedRecording(builder.map, floor, np.array(builder.path))

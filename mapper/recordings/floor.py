@@ -65,7 +65,10 @@ def find_floor(recording: Recording, max_depth_m: float, up: tuple[float, ...] |
             if score > best_score:
                 best_score, best = score, (normal, level_m)
     if best is None:
-        raise InputError("No floor was found in the depth images. Say where it is with --up and --floor.")
+        raise InputError(
+            "No floor was found. Check that the poses go from camera to world, in metres, with quaternions as "
+            "qx qy qz qw; if they do, say where the floor is with --up and --floor."
+        )
     normal, level_m = best
     for _ in range(5):
         on_floor = points[np.abs(points @ normal - level_m) < _THICKNESS_M]

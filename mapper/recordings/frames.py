@@ -26,14 +26,17 @@ class Intrinsics:
         if not np.isfinite([self.fx, self.fy, self.cx, self.cy]).all() or min(abs(self.fx), abs(self.fy)) < 1:
             raise InputError(f"{self}: all four must be finite, and the focal lengths are in pixels.")
 
-    def points(self, depth_m: np.ndarray, camera_to_frame: np.ndarray, max_depth_m: float) -> np.ndarray:
-        """A thinned image of points [row, column, (x, y, z)] in the given frame; NaN where there is no reading."""
-        height, width = depth_m.shape
+    def check_size(self, width: int, height: int) -> None:
         if not (0.3 < self.cx / width < 0.7 and 0.3 < self.cy / height < 0.7):
             raise InputError(
                 f"The depth image is {width}×{height}, but the intrinsics have their centre at ({self.cx:g}, "
                 f"{self.cy:g}). They belong to another resolution."
             )
+
+    def points(self, depth_m: np.ndarray, camera_to_frame: np.ndarray, max_depth_m: float) -> np.ndarray:
+        """A thinned image of points [row, column, (x, y, z)] in the given frame; NaN where there is no reading."""
+        height, width = depth_m.shape
+        self.check_size(width, height)
         spacing = max(width // _MAX_POINTS_ACROSS, 1)
         v, u = np.ogrid[:height:spacing, :width:spacing]
         z = depth_m[::spacing, ::spacing].astype(np.float64)

@@ -19,6 +19,7 @@ _MAX_LIST_BYTES = 200_000_000
 _MAX_POSE_GAP_S = 0.05
 _TUM_INTRINSICS, _TUM_UNITS_PER_M = Intrinsics(525, 525, 319.5, 239.5), 5000.0
 _MATRIX_FILES = ("intrinsic/intrinsic_depth.txt", "camera-intrinsics.txt", "intrinsics.txt")
+_WORD = r'[^\s,;"\[\]]+'
 _POSE_FIELDS = ["tx", "ty", "tz", "qx", "qy", "qz", "qw"]
 
 
@@ -28,7 +29,12 @@ def read_recording(folder: Path, intrinsics: Intrinsics | None = None, units_per
         raise InputError(f"{folder}: no such folder.")
     timestamped = (folder / "depth.txt").is_file()
     files, poses = _timestamped_frames(folder) if timestamped else _numbered_frames(folder)
-    own_intrinsics, own_units = _read_intrinsics(folder)
+    try:
+        own_intrinsics, own_units = _read_intrinsics(folder)
+    except InputError as error:
+        if intrinsics is None:
+            raise InputError(f"{error} Or give --intrinsics.") from None
+        own_intrinsics = own_units = None
     intrinsics, units_per_m = intrinsics or own_intrinsics, own_units if units_per_m is None else units_per_m
     if intrinsics is None and timestamped:
         logger.warning("%s has no intrinsics; assuming TUM's default, %s.", folder, intrinsics := _TUM_INTRINSICS)
@@ -96,15 +102,34 @@ def _in_order(files: list[Path]) -> list[Path]:
 def _lines(path: Path) -> list[tuple[int, str]]:
     """Numbered, and without comments, empty lines or the headings above the first number."""
     lines = [line.partition("#")[0].strip(" \t,;") for line in read_text(path, _MAX_LIST_BYTES).splitlines()]
-    first = next((index for index, line in enumerate(lines) if re.match(r'["\[]*[-+]?(\.?\d|inf|nan)', line)), None)
+    first = next((index for index, line in enumerate(lines) if _is_data(line)), None)
     if first is None:
         raise InputError(f"{path}: no line begins with a number.")
     return [(index + 1, line) for index, line in enumerate(lines) if line and index >= first]
 
 
+def _is_data(line: str) -> bool:
+    """Also true of a row whose first value is damaged, which must not pass for a heading."""
+    numeric = [bool(re.match(r"[-+]?(\.?\d|inf$|nan$)", word, re.IGNORECASE)) for word in re.findall(_WORD, line)]
+    return any(numeric[:1]) or sum(numeric) > max(len(numeric) / 2, 2)
+
+
+def _column_order(path: Path, heading: str, fields: list[str]) -> list[int] | None:
+    """Where each field stands according to a heading, or None if the line is not one."""
+    words = re.findall(r"[a-z]+", re.sub(r"\[.*?\]|\(\w*\)|_", "", heading.lower().rpartition(":")[2]))
+    names = [re.sub(r"^p?([xyz])$", r"t\1", re.sub(r"^t(ime)?$", "timestamp", word)) for word in words]
+    if sorted(names) == sorted(fields):
+        return [names.index(field) for field in fields]
+    if "qw" in names and "qx" in names[names.index("qw") :]:
+        raise InputError(
+            f"{path}: its heading puts qw first. Name the columns, in their order, from `{' '.join(fields)}`."
+        )
+    return None
+
+
 def _numbers(path: Path, number: int, line: str) -> list[float]:
     try:
-        return [float(word) for word in re.findall(r'[^\s,;"\[\]]+', line)]
+        return [float(word) for word in re.findall(_WORD, line)]
     except ValueError:
         raise InputError(f"{path}, line {number}: expected numbers, not {line!r:.80}.") from None
 
@@ -113,8 +138,7 @@ def _pose_rows(path: Path, fields: list[str]) -> np.ndarray:
     """Rows in the order of `fields`. A heading that names all of them may give another."""
     lines, order = _lines(path), list(range(len(fields)))
     for heading in read_text(path, _MAX_LIST_BYTES).lower().splitlines()[: lines[0][0] - 1]:
-        if sorted(names := re.findall(r"[a-z]+", heading)) == sorted(fields):
-            order = [names.index(field) for field in fields]
+        order = _column_order(path, heading, fields) or order
     rows = []
     for number, line in lines:
         row = _numbers(path, number, line)
@@ -123,6 +147,8 @@ def _pose_rows(path: Path, fields: list[str]) -> np.ndarray:
                 f"{path}, line {number}: expected `{' '.join(fields)}` with decimal points, not {len(row)} numbers."
             )
         rows.append([row[index] for index in order])
+        if not any(rows[-1][-7:]):  # some trackers write zeros where they are lost
+            rows[-1][-7:] = [np.nan] * 7
         if abs(np.linalg.norm(rows[-1][-4:]) - 1) > 0.02:
             raise InputError(
                 f"{path}, line {number}: qx qy qz qw is not a unit quaternion. Expected `{' '.join(fields)}`."

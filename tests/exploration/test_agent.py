@@ -5,18 +5,20 @@ import pytest
 
 from exploration import load_agent
 from exploration.builders import build_environments
+from exploration.config import load_config
 from exploration.envs.episodes import evaluation_episodes, find_scenes
 from exploration.rollout import Rollout
 from exploration.sim.motion import move
 from exploration.stopwatch import Stopwatch
 from exploration.stored_agents import open_agent
+from exploration.training.run import train
 from mapper.camera import Camera
 from mapper.errors import InputError
 from mapper.frames import relative
 from mapper.kernels import Ragged
 from mapper.ros_map import read_ros_map
 from policies.robot import STOP, Robot
-from tests.worlds import ONE, Watcher, build, depth_at
+from tests.worlds import ONE, TINY, Watcher, build, depth_at
 
 
 class Scrambled:
@@ -88,6 +90,22 @@ def test_a_blind_camera_is_announced_and_not_taken_for_a_finished_map(caplog):
     agent, blank = load_agent("frontier"), np.full((128, 128), np.nan)
     assert STOP not in [agent.act({"depth": blank, "odometry": (0, 0, step / 6)}) for step in range(60)]
     assert "no reading" in caplog.text
+
+
+def test_a_goal_that_changes_is_refused():
+    agent, seen = load_agent("frontier"), {"depth": np.full((128, 128), 2.0), "odometry": (0, 0, 0)}
+    for _ in range(2):
+        agent.act({**seen, "goal": (2, 0)})
+    with pytest.raises(InputError, match="relative to the start"):
+        agent.act({**seen, "goal": (1.75, 0)})
+
+
+def test_an_rgb_agent_needs_no_depth_but_the_view_that_it_was_trained_with(tmp_path):
+    train(load_config("ans_rgb", [*TINY, "TRAIN.TOTAL_STEPS", 0]), tmp_path)
+    agent = load_agent(tmp_path, Camera(256, 256))
+    assert agent.act({"rgb": np.zeros((256, 256, 3), np.uint8), "odometry": (0, 0, 0)}) in (1, 2, 3)
+    with pytest.raises(InputError, match="view that it was trained with"):
+        load_agent(tmp_path, Camera(hfov_deg=60))
 
 
 def test_a_checkpoint_alone_rebuilds_its_agent(tiny_run, tmp_path):

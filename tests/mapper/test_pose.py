@@ -3,6 +3,7 @@ import json
 import numpy as np
 import pytest
 
+from exploration import load_agent
 from exploration.builders import build_agent
 from exploration.config import load_config
 from exploration.sim.generator import generate
@@ -39,7 +40,9 @@ def tracked(scene, start, moves, errors, depth_noise=0.0):
     return relative(true, estimate[0]), state
 
 
-@pytest.mark.parametrize("camera", [Camera(), Camera(640, 480, 79, 0.88, pitch_down_deg=15), Camera(64, 48)], ids=str)
+@pytest.mark.parametrize(
+    "camera", [Camera(), Camera(640, 480, 79, 0.88, pitch_down_deg=15), Camera(64, 48, mount_height_m=0.1)], ids=str
+)
 def test_a_scan_of_a_distant_wall_lies_on_it_and_faces_the_robot(camera):
     scan = Scanner(camera)(columns_of(wall_and_floor(camera, 6.0, 0.2)), ONE)[0]
     scan = scan[scan[:, VARIANCE] > 0]
@@ -75,6 +78,20 @@ def test_a_bare_corridor_fixes_the_way_across_and_leaves_the_way_along_to_the_od
 def test_a_flat_wall_fixes_the_distance_and_leaves_the_way_along_it_to_the_odometry(depth_noise):
     error, _ = tracked(build(4, 30), (2.5, 10, 0), [(0, 0.1, 0)] * 40, [(0.005, 0, 0.002)] * 40, depth_noise)
     assert (np.abs(error) < [0.03, 0.1, 0.01]).all()
+
+
+def test_the_jitter_of_a_standing_robot_is_not_taken_for_a_move_with_a_bias():
+    moves = [(0.25, 0, 0)] * 24 + [(0, 0, np.pi / 18)] * 18 + [(0, 0, 0)] * 40
+    error, state = tracked(build(60, 3), (52, 1.5, 0), moves, np.sign(moves) * [-0.025, 0, -0.01] + [1e-4, 0, 1e-5])
+    assert state.matcher.biases[0, 0] < -0.015
+    assert np.hypot(*error[:2]) < 0.1
+
+
+def test_a_loaded_agent_corrects_its_odometry():
+    agent, room = load_agent("frontier"), build(6, 6)
+    for step in range(10):
+        agent.act({"depth": depth_at(room, (1 + step / 4, 3, 0))[0], "odometry": (0.28 * step, 0, 0)})
+    assert np.allclose(agent.pose, [2.25, 0, 0], atol=0.03)
 
 
 def test_with_nothing_in_sight_the_odometry_is_believed():

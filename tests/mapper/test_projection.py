@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 
-from mapper.camera import Camera
+from mapper import Camera, Intrinsics
 from mapper.errors import InputError
 from mapper.frames import ego_cell_centres
 from mapper.projection import Projector
@@ -71,6 +71,15 @@ def test_scattered_holes_add_neither_obstacles_nor_free_space(hole):
     assert not (result[0] & ~clean[0]).any()
     assert not (result[1] & ~result[0] & ~grown(clean[1] & ~clean[0])).any()
     assert result[1].sum() > 0.8 * clean[1].sum()
+
+
+def test_a_calibrated_camera_sees_the_wall_where_it_is():
+    lens, (v, u) = Intrinsics(400, 450, 350, 200), np.mgrid[:480, :640]
+    to_floor = np.where(v > 200, 1.25 * 450 / np.maximum(v - 200, 1), np.inf)
+    depth = np.minimum(2.5 / (1 + 0.5 * (u - 350) / 400), to_floor)  # the wall x = 2.5 + 0.5 y
+    occupied = Projector(Camera.from_intrinsics(lens, 640, 480), obstacle_band_m=(0.05, 1.5))(depth[None])[0, 0] > 0
+    assert occupied.sum() > 50
+    assert np.abs(AHEAD - 2.525 - 0.5 * LEFT)[occupied].max() < 0.05
 
 
 def test_a_sofa_that_gives_no_readings_is_not_taken_for_free_floor():

@@ -105,6 +105,13 @@ def test_a_floor_that_is_told_is_not_looked_for(tmp_path):
     assert mapper.map_recording(tmp_path, up=(0, 0, 1)).floor.level_m == pytest.approx(0, abs=0.005)
 
 
+def test_wrong_units_are_refused_and_foreign_intrinsics_can_be_replaced(tmp_path):
+    (record(tmp_path) / "intrinsics.json").write_text('{"intrinsic_matrix": []}')
+    assert len(mapper.map_recording(tmp_path, LENS).path) == 12
+    with pytest.raises(InputError, match="must be in metres"):
+        mapper.map_recording(tmp_path, LENS, units_per_m=0.001, up=np.array([0, 0, 1]), floor_m=0)
+
+
 def test_something_that_passes_by_leaves_no_mark():
     builder, pose = mapper.MapBuilder(LENS), camera_poses()[0]
     builder.add(depth_from(pose, table=np.array([[2.5, 0.4, 0], [2.8, 0.8, 1.7]])), pose)
@@ -129,7 +136,8 @@ def test_frames_on_another_storey_are_left_out_with_a_warning(tmp_path, caplog):
         lambda text: "tx,ty,tz,qx,qy,qz,qw\n" + text.replace(" ", ", "),
         lambda text: "My poses\n# made on Monday\n" + text.replace(" ", "\t").replace("\n", " # a frame\n"),
         lambda text: (
-            "# qw tx ty tz qx qy qz\n" + "\n".join(" ".join(np.roll(line.split(), 1)) for line in text.splitlines())
+            "# format: q_w x [m] y [m] z [m] q_x q_y q_z\n"
+            + "\n".join(" ".join(np.roll(line.split(), 1)) for line in text.splitlines())
         ),
     ],
 )
@@ -153,6 +161,8 @@ def test_frames_without_a_pose_are_left_out_and_counted(tmp_path, caplog):
         ("tum", "groundtruth.txt", "5 0 0 0 0 0 0 1", "same clock"),
         ("scannet", "pose/3.txt", None, r"3\.png has no pose file"),
         ("scannet", "pose/3.txt", "1 0 0 0 0 1 0 0 0 0 1 0 4 5 6 1", "last column"),
+        ("list", "pose.txt", "a b c qw qx qy qz\n0 0 0 1 0 0 0", "puts qw first"),
+        ("list", "pose.txt", "N/A 0 0 0 0 0 1", "line 1: expected numbers"),
         ("list", "pose.txt", None, "no poses"),
         ("list", "pose.txt", "0,5 0 0 0 0 0 1", "line 1.*decimal points"),
         ("list", "pose.txt", "0 0 0 1 5 2 3", "unit quaternion"),
