@@ -94,19 +94,24 @@ def measure(workload: Workload) -> dict[str, float]:
     return {**whole, **{f"{stage}, µs a step": 1e6 * spent / steps for stage, spent in stages.items()}}
 
 
-def benchmark(scenes: list[str], agent: str | None, episodes: int, repeats: int) -> None:
+def benchmark(scenes: list[str], agent: str | None, episodes: int, repeats: int, noise: str | None) -> None:
     one_core: list[object] = ["THREADS", 1, "DEVICE", "cpu"]
     overrides = [*one_core, "ENV.SCENES", scenes, "EVAL.EPISODES", episodes, "SEED", 0]
     results: dict[str, list[dict[str, float]]] = defaultdict(list)
     with tempfile.TemporaryDirectory() as folder:
         # Both compile their kernels, and the first gives `occant_depth` weights if it has none.
         train(load_config("occant_depth", [*one_core, "TRAIN.TOTAL_STEPS", 400 if agent else 24_000]), Path(folder))
-        measure(evaluation("frontier", [*one_core, "ENV.SCENES", "generated:val:1", "EVAL.EPISODE_STEPS", 20]))
+        brief = ["ENV.SCENES", "generated:val:1", "EVAL.EPISODE_STEPS", 20, "ENV.NOISE", noise or "none"]
+        measure(evaluation("frontier", [*one_core, *brief]))
         workloads = {
             "frontier": evaluation("frontier", overrides),
             "occant_depth": evaluation(agent or folder, overrides),
             "training": training(overrides),
         }
+        if noise:
+            for pose in ("odometry", "scan"):
+                noisy = [*overrides, "ENV.NOISE", noise, "MAPPER.POSE", pose]
+                workloads[f"{noise}, {pose}"] = evaluation(agent or folder, noisy)
     for _ in range(repeats):
         for name, workload in workloads.items():
             results[name].append(measure(workload))
@@ -126,4 +131,5 @@ if __name__ == "__main__":
     parser.add_argument("--agent", help="an occant_depth run; without one, it is trained for a minute first")
     parser.add_argument("--episodes", type=int, default=1, help="per scene")
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--noise", help="also time occant_depth under this noise, without and with pose correction")
     benchmark(**vars(parser.parse_args()))
