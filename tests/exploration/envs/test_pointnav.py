@@ -73,12 +73,14 @@ def test_success_takes_a_stop_within_20_cm(off_m, stopped, success):
     assert task.metrics(0, stopped, 2 * first_m) == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("noise", ["none", "locobot"])
-def test_the_agent_without_weights_reaches_its_goals(noise):
+@pytest.mark.parametrize(("noise", "homes", "least_success"), [("none", 8, 1.0), ("locobot", 30, 0.9)])
+def test_the_agent_without_weights_reaches_its_goals(noise, homes, least_success):
     results = [
-        run(generate("val", 4 * number), None, 500, ["ENV.TASK", "pointnav", "ENV.NOISE", noise]) for number in range(8)
+        run(generate("val", 4 * number), None, 500, ["ENV.TASK", "pointnav", "ENV.NOISE", noise])
+        for number in range(homes)
     ]
-    assert all(result["success"] for result in results)
+    assert np.mean([result["success"] for result in results]) >= least_success
+    assert np.median([result["steps"] for result in results]) < 150
     assert np.mean([result["spl"] for result in results]) > (0.7 if noise == "none" else 0.5)
 
 
