@@ -13,6 +13,7 @@ import numpy as np
 import yaml
 
 from mapper.errors import InputError
+from mapper.image_files import decode_image
 from mapper.yaml_files import read_yaml_mapping
 
 logger = logging.getLogger(__name__)
@@ -112,10 +113,7 @@ def _free_pixels(path: Path, fields: dict[str, Any], image: Path) -> np.ndarray:
 
 def _read_grey(image: Path) -> tuple[np.ndarray, np.ndarray]:
     """Grey levels from 0 to 255, and which pixels are opaque."""
-    try:
-        pixels = cv2.imdecode(np.fromfile(image, np.uint8), cv2.IMREAD_UNCHANGED)
-    except cv2.error:
-        pixels = None
+    pixels = decode_image(image)
     if pixels is None or pixels.dtype not in (np.uint8, np.uint16):
         raise InputError(f"{image}: not a whole 8-bit or 16-bit image (PGM or PNG).")
     if pixels.dtype == np.uint16:

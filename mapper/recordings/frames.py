@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from mapper.errors import InputError
+from mapper.image_files import decode_image
 
 _MAX_POINTS_ACROSS = 320
 
@@ -56,10 +56,7 @@ class Recording:
 
     def depth_m(self, index: int) -> np.ndarray:
         path = self.files[index]
-        try:
-            image = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
-        except cv2.error:
-            image = None
+        image = decode_image(path)
         if image is None or image.dtype != np.uint16 or image.ndim != 2:
             raise InputError(f"{path}: not a whole 16-bit image with one channel, as a depth image must be.")
         return np.where(image == 0xFFFF, 0, image) / self.units_per_m
