@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from torch import nn
 
+from exploration.acting import Decision, Observation
 from exploration.stopwatch import Stopwatch
 from mapper.frames import from_frame, window_corners
 from mapper.mapping import Mapper, MapState, MapUpdate
-from policies.actor_critic import Choice
-from policies.goals import GlobalPolicy, GlobalSituation, Goals
+from policies.goals import GlobalPolicy, GlobalSituation
 from policies.goals.given import GivenGoal
 from policies.local import LocalPolicy, LocalSituation
 from policies.planner import Planner, Plans, Waypoints
 from policies.robot import FORWARD, STOP
 from policies.terrain import Terrain
 
-#: Arrays with a row per robot: "depth" [batch, height, width] in metres and "odometry" [batch, (x, y, yaw)]; perhaps
-#: "rgb" [batch, height, width, 3], and a "goal" [batch, (x, y)] relative to the start.
-Observation = Mapping[str, np.ndarray]
-
 
 @dataclass
 class AgentState:
-    """All that a batch of robots remembers within an episode. Goals are renewed at the steps given here."""
+    """Goals are renewed at the steps given here."""
 
     maps: MapState
     terrain: Terrain
@@ -39,48 +35,29 @@ class AgentState:
     earliest_renewal: np.ndarray
     latest_renewal: np.ndarray
 
-
-@dataclass(frozen=True)
-class Decision:
-    """What a batch of robots did in one step, and from which estimated poses. `first` marks an episode's first step."""
-
-    first: np.ndarray
-    poses: np.ndarray
-    goals: Goals | None
-    waypoints: Waypoints
-    local_choice: Choice | None
-    actions: np.ndarray
+    @property
+    def poses(self) -> np.ndarray:
+        return self.maps.poses
 
 
 @dataclass
 class Agent:
-    """Settings and weights. Every method works on some `rows` of an `AgentState`."""
+    """The hierarchical `Actor`."""
 
     mapper: Mapper
     global_policy: GlobalPolicy
     planner: Planner
     local_policy: LocalPolicy
     sample_actions: bool = True
-    #: What its observations must hold beside depth and odometry.
-    sensors: frozenset[str] = frozenset()
+
+    @property
+    def sensors(self) -> frozenset[str]:
+        return self.mapper.sensors | self.local_policy.sensors
 
     @property
     def networks(self) -> dict[str, nn.Module]:
-        """The parts that have weights."""
-        parts = {
-            "mapper": self.mapper.anticipator,
-            "pose": self.mapper.tracker.estimator,
-            "local": self.local_policy.network,
-            "global": self.global_policy.network,
-        }
-        return {name: network for name, network in parts.items() if network is not None and list(network.parameters())}
-
-    @property
-    def reads_depth(self) -> bool:
-        mapper, local = self.mapper, self.local_policy
-        maps_from_rgb = mapper.anticipator is not None and mapper.anticipator.inputs == ("rgb",)
-        drives_by_depth = getattr(local, "sensor", None) == "depth"
-        return not maps_from_rgb or mapper.always_use_depth or mapper.tracker.scanner is not None or drives_by_depth
+        policies = {"local": self.local_policy.network, "global": self.global_policy.network}
+        return {**self.mapper.networks, **{name: one for name, one in policies.items() if one is not None}}
 
     def new_state(self, rows: int) -> AgentState:
         maps, local = self.mapper.new_state(rows), self.local_policy.network
@@ -92,7 +69,6 @@ class Agent:
         )
 
     def reset(self, state: AgentState, rows: np.ndarray, rngs: Sequence[np.random.Generator]) -> None:
-        """Start new episodes, each with its own random stream."""
         state.maps.reset(rows)
         state.terrain.clear(rows)
         state.task_goals[rows] = np.nan
@@ -110,7 +86,6 @@ class Agent:
         return update
 
     def decide(self, state: AgentState, observation: Observation, rows: np.ndarray, watch: Stopwatch) -> Decision:
-        """Choose actions, once `perceive` has had the same observation."""
         poses, actions = state.maps.poses, np.full(len(state.steps), STOP)
         with watch("global"):
             finished = self.planner.finished(state.plans, poses) & (state.steps >= state.earliest_renewal)
@@ -133,7 +108,7 @@ class Agent:
         first = state.steps == 0
         state.steps[rows] += 1
         state.last_actions[rows] = actions[rows]
-        return Decision(first, poses, goals, waypoints, choice, actions)
+        return Decision(first, poses, actions, choice, goals, waypoints)
 
     def global_situation(self, state: AgentState) -> GlobalSituation:
         mapped_m = window_corners(state.maps.grids.written, state.maps.grids.cell_m)

@@ -5,21 +5,24 @@ from __future__ import annotations
 import logging
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any, Callable
 
 import cv2
+import numpy as np
 import torch
 from yacs.config import CfgNode
 
+from exploration.acting import Actor
 from exploration.agent import Agent
 from exploration.config.loader import value_of
 from exploration.envs.coverage import View
 from exploration.envs.embedded import EmbeddedBackend, Sensors
-from exploration.envs.episodes import Episode
+from exploration.envs.episodes import EpisodeSource
 from exploration.envs.objectives import Explore, Objective, PointNav
 from exploration.envs.records import Backend
 from exploration.envs.task import Task
+from exploration.flat_agent import FlatAgent
 from exploration.sim.noise import Noise
 from mapper.anticipation import Anticipator
 from mapper.anticipation.images import ImageToMap
@@ -34,6 +37,8 @@ from mapper.pose.scans import Scanner
 from mapper.pose.tracking import PoseTracker
 from mapper.projection import Projector
 from mapper.registration import Fusion
+from policies.encoders import ENCODERS
+from policies.flat import FlatNetwork, FlatSettings
 from policies.goals import GlobalPolicy
 from policies.goals.frontier import FrontierGoals, FrontierSettings
 from policies.goals.given import GivenGoal
@@ -41,7 +46,7 @@ from policies.goals.learned import GlobalNetwork, LearnedGoals
 from policies.goals.random import RandomGoals
 from policies.local import Follower, LearnedLocalPolicy, LocalNetwork, LocalPolicy
 from policies.planner import Planner
-from policies.robot import Robot
+from policies.robot import FORWARD, LEFT, RIGHT, STOP, Robot
 
 logger = logging.getLogger(__name__)
 
@@ -134,6 +139,7 @@ _REGISTRIES: dict[str, Mapping[str, Any]] = {
     "MAPPER.ANTICIPATOR": ANTICIPATORS,
     "GLOBAL.POLICY": GLOBAL_POLICIES,
     "LOCAL.POLICY": LOCAL_POLICIES,
+    "FLAT.ENCODER": ENCODERS,
     "ENV.BACKEND": BACKENDS,
     "ENV.TASK": TASKS,
 }
@@ -146,23 +152,48 @@ def check_registered_names(config: CfgNode) -> None:
             raise InputError(f"{key} must be {' or '.join(registry)}, not {name!r}.{did_you_mean(name, registry)}")
 
 
-def build_agent(config: CfgNode, camera: Camera | None = None, real_robot: bool = False) -> Agent:
+def build_agent(config: CfgNode, camera: Camera | None = None, real_robot: bool = False) -> Actor:
     """An agent with fresh weights, which depend on SEED alone. A real robot is noisy whatever ENV.NOISE says."""
     check_registered_names(config)
     if camera is not None and not isinstance(camera, Camera):
         raise InputError("camera must be a mapper.Camera; `Camera.from_intrinsics` makes one from a calibration.")
+    build = _flat_agent if config.MODE == "flat" else _hierarchical_agent
+    agent: Actor = build(config, _mapper(config, camera, real_robot), _slips(config, real_robot))
+    if (
+        camera
+        and ("rgb" in agent.sensors or config.MODE == "flat")
+        and _view_of(camera) != _view_of(build_camera(config))
+    ):
+        raise InputError(
+            f"A flat agent, or one that reads RGB, needs the view that it was trained with: {build_camera(config)}."
+        )
+    for network in agent.networks.values():
+        network.to(pick_device(config.DEVICE))
+    return agent
+
+
+def _hierarchical_agent(config: CfgNode, mapper: Mapper, slips: bool) -> Actor:
     navigates = config.ENV.TASK == "pointnav"
     global_policy = GivenGoal() if navigates else _seeded(config, GLOBAL_POLICIES[config.GLOBAL.POLICY])
-    local_policy, mapper = _seeded(config, LOCAL_POLICIES[config.LOCAL.POLICY]), _mapper(config, camera, real_robot)
-    slack = _SLIPPING_COURSE_SLACK if _slips(config, real_robot) else 0.0
+    slack = _SLIPPING_COURSE_SLACK if slips else 0.0
     planner = Planner(build_robot(config), config.PLANNER.CLEARANCE_M, config.PLANNER.WAYPOINT_M, course_slack=slack)
-    inputs = {*(mapper.anticipator.inputs if mapper.anticipator else ()), getattr(local_policy, "sensor", "depth")}
-    agent = Agent(mapper, global_policy, planner, local_policy, sensors=frozenset(inputs - {"depth", "projection"}))
-    if camera and "rgb" in agent.sensors and _view_of(camera) != _view_of(build_camera(config)):
-        raise InputError(f"An agent that reads RGB needs the view that it was trained with: {build_camera(config)}.")
-    for network in agent.networks.values():
-        network.to(mapper.device)
-    return agent
+    return Agent(mapper, global_policy, planner, _seeded(config, LOCAL_POLICIES[config.LOCAL.POLICY]))
+
+
+def _flat_agent(config: CfgNode, mapper: Mapper, slips: bool) -> Actor:
+    section, navigates = config.FLAT, config.ENV.TASK == "pointnav"
+    settings = FlatSettings(
+        actions=(STOP, FORWARD, LEFT, RIGHT) if navigates else (FORWARD, LEFT, RIGHT),
+        sensors=tuple(sorted(set(section.SENSORS))),
+        image=(section.IMAGE_SIZE or config.CAMERA.HEIGHT, section.IMAGE_SIZE or config.CAMERA.WIDTH),
+        encoder=section.ENCODER,
+        frozen_encoder=section.FROZEN_ENCODER,
+        has_goal=navigates,
+        hidden=section.HIDDEN,
+        recurrence=section.RECURRENCE,
+        layers=section.LAYERS,
+    )
+    return FlatAgent(_seeded(config, lambda _: FlatNetwork(settings)), build_robot(config), mapper)
 
 
 def _view_of(camera: Camera) -> tuple[float, ...]:
@@ -195,13 +226,17 @@ def _mapper(config: CfgNode, camera: Camera | None, real_robot: bool) -> Mapper:
 
 
 def build_environments(
-    config: CfgNode, episodes: Iterator[Episode], max_steps: int, sensors: frozenset[str] = frozenset()
+    config: CfgNode,
+    episodes: EpisodeSource,
+    max_steps: int,
+    sensors: frozenset[str] = frozenset(),
+    rows: np.ndarray | None = None,
 ) -> Task:
-    """`sensors` are those that the agent needs."""
+    """`sensors` are those that the agent needs. `rows` are those of ENV.NUM_ENVS to use, if not all."""
     if config.ENV.TASK == "explore" and config.MAPPER.EGO_SIZE_M > config.METRICS.AHEAD_M:
         logger.warning("MAPPER.EGO_SIZE_M reaches past METRICS.AHEAD_M: the agent may finish before coverage does.")
     backend = BACKENDS[config.ENV.BACKEND](config, sensors.union(config.ENV.SENSORS))
-    return Task(backend, TASKS[config.ENV.TASK](config), episodes, max_steps, build_view(config))
+    return Task(backend, TASKS[config.ENV.TASK](config), episodes, max_steps, build_view(config), rows)
 
 
 def evaluation_steps(config: CfgNode) -> int:
@@ -218,10 +253,13 @@ def pick_device(name: str) -> torch.device:
     return torch.device(name)
 
 
-def limit_threads(threads: int) -> None:
-    """Cap the kernels, torch and OpenCV, for the whole process. 0 picks a number."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    threads = threads or min(cores, _MAX_AUTOMATIC_THREADS)
+def count_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def limit_threads(threads: int, processes: int = 1) -> None:
+    """Cap the kernels, torch and OpenCV, for the whole process. 0 takes a fair share among `processes`."""
+    threads = threads or min(max(count_cores() // processes, 1), _MAX_AUTOMATIC_THREADS)
     set_kernel_threads(threads)
     torch.set_num_threads(threads)
     cv2.setNumThreads(1)

@@ -14,9 +14,9 @@ _SECONDS_TO_FIRST_LINE, _SECONDS_BETWEEN_LINES = 3, 30
 
 
 class Progress:
-    def __init__(self, title: str, total: int, unit: str, done: int = 0) -> None:
+    def __init__(self, title: str, total: int, unit: str, done: int = 0, bar: bool = True) -> None:
         self._title, self._total, self._unit, self._note = title, total, unit, ""
-        self._bar = tqdm(desc=title, total=total, initial=done, unit=unit) if sys.stderr.isatty() else None
+        self._bar = tqdm(desc=title, total=total, initial=done, unit=unit) if bar and sys.stderr.isatty() else None
         self._first: int | None = None
         self._started = self._next_line = 0.0
 

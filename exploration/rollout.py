@@ -8,22 +8,33 @@ from typing import Protocol
 
 import numpy as np
 
-from exploration.agent import Agent, AgentState, Decision
+from exploration.acting import Actor, ActorState, Decision
 from exploration.envs.records import Environments, Step, Truth
 from exploration.stopwatch import Stopwatch
-from mapper.mapping import MapUpdate
+from mapper.mapping import MapState, MapUpdate
 
 
 @dataclass(frozen=True)
 class Transition:
-    """One step of `rows`. `truth` is from before it. `update` and `state` include its final observation."""
+    """One step of `rows`. `truth` is from before it. `perceived` and `state` include its final observation."""
 
     rows: np.ndarray
     truth: Truth
     decision: Decision
     step: Step
-    update: MapUpdate
-    state: AgentState
+    perceived: MapUpdate | None
+    state: ActorState
+
+    @property
+    def update(self) -> MapUpdate:
+        """`perceived`, of an agent that is known to map."""
+        assert self.perceived is not None
+        return self.perceived
+
+    @property
+    def maps(self) -> MapState:
+        assert self.state.maps is not None
+        return self.state.maps
 
 
 class Observer(Protocol):
@@ -34,7 +45,7 @@ class Observer(Protocol):
 
 
 class Rollout:
-    def __init__(self, agent: Agent, envs: Environments, observers: Sequence[Observer], watch: Stopwatch) -> None:
+    def __init__(self, agent: Actor, envs: Environments, observers: Sequence[Observer], watch: Stopwatch) -> None:
         self._agent, self._envs, self._observers, self._watch = agent, envs, observers, watch
         self._step = envs.reset()
         self._state = agent.new_state(len(self._step.reward))
@@ -47,9 +58,16 @@ class Rollout:
 
     def advance(self) -> int:
         """Move every robot once. Returns how many there were."""
-        before, rows, watch = self._step, self._step.rows, self._watch
-        decision = self._agent.decide(self._state, before.observation, rows, watch)
+        return self.finish(self.start())
+
+    def start(self) -> Decision:
+        """Send the robots on their way. The caller is free until it calls `finish`."""
+        decision = self._agent.decide(self._state, self._step.observation, self._step.rows, self._watch)
         self._envs.send(decision.actions)
+        return decision
+
+    def finish(self, decision: Decision) -> int:
+        before, rows, watch = self._step, self._step.rows, self._watch
         with watch("environment"):
             step = self._step = self._envs.receive()
         with watch("mapper"):

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from exploration.agent import Agent
+from exploration.acting import Actor
 from exploration.stopwatch import Stopwatch
 from mapper.camera import has_readings
 from mapper.errors import InputError
@@ -21,10 +21,13 @@ logger = logging.getLogger(__name__)
 class SingleAgent:
     """An agent for one robot, which keeps its own state."""
 
-    def __init__(self, agent: Agent, seed: int = 0) -> None:
+    def __init__(self, agent: Actor, seed: int = 0) -> None:
+        assert agent.mapper is not None
+        self._projector = agent.mapper.projector
         self._agent, self._seed = agent, seed
         self._state, self._rows, self._watch = agent.new_state(1), np.arange(1), Stopwatch()
-        self._goal = np.full(2, np.nan)
+        assert self._state.maps is not None
+        self._maps, self._goal = self._state.maps, np.full(2, np.nan)
         self.reset()
 
     def reset(self) -> None:
@@ -34,8 +37,7 @@ class SingleAgent:
     def act(self, observation: Mapping[str, Any]) -> int:
         """0 stop, 1 forward, 2 left or 3 right, from "depth" [height, width] in metres and "odometry" (x, y, yaw)."""
         batch = {name: array[None] for name, array in self._checked(observation).items()}
-        max_depth_m = self._agent.mapper.projector.camera.max_depth_m
-        blind = self._agent.reads_depth and not has_readings(batch["depth"], max_depth_m)
+        blind = "depth" in self._agent.sensors and not has_readings(batch["depth"], self._projector.camera.max_depth_m)
         self._agent.perceive(self._state, batch, self._rows)
         if blind:
             # Deciding would take the empty view for one with nothing to find, and in the end report a finished map.
@@ -47,15 +49,15 @@ class SingleAgent:
     @property
     def map(self) -> OccupancyMap:
         """The map so far, in the frame of the first odometry."""
-        return self._state.maps.grids.snapshot(0)
+        return self._maps.grids.snapshot(0)
 
     @property
     def pose(self) -> np.ndarray:
         """Where on its map the robot stood at the last observation: (x, y, yaw)."""
-        return self._state.maps.poses[0].copy()
+        return self._state.poses[0].copy()
 
     def _checked(self, observation: Mapping[str, Any]) -> dict[str, np.ndarray]:
-        projector = self._agent.mapper.projector
+        projector = self._projector
         image = (projector.camera.height, projector.camera.width)
         forms: dict[str, tuple[tuple[int, ...], str, str]] = {
             "depth": (image, "f", "floats in metres"),
@@ -65,10 +67,10 @@ class SingleAgent:
             "true_layout": ((projector.cells,) * 2, "u", "uint8"),
         }
         goal = ["goal"] if observation.get("goal") is not None else []
-        if not self._agent.reads_depth:
+        if "depth" not in self._agent.sensors:
             observation = {"depth": np.zeros(image, np.float32), **observation}
         arrays = {}
-        for name in ["depth", "odometry", *sorted(self._agent.sensors & forms.keys()), *goal]:
+        for name in ["depth", "odometry", *sorted(self._agent.sensors & forms.keys() - {"depth"}), *goal]:
             if name not in observation:
                 raise InputError(f'The observation has no "{name}"; its keys are {list(observation)}.')
             array, (shape, kinds, wording) = np.asarray(observation[name]), forms[name]
@@ -77,7 +79,7 @@ class SingleAgent:
             if name == "goal" and not np.isfinite(array).all():
                 raise InputError(f'"goal" must be finite, not {array.tolist()}.')
             arrays[name] = array.reshape(shape).astype(np.float64 if len(shape) == 1 else array.dtype, copy=False)
-        if not self._state.maps.started[0]:
+        if not self._maps.started[0]:
             self._goal = arrays.get("goal", np.full(2, np.nan)).copy()
         elif goal and not np.allclose(arrays["goal"], self._goal):
             raise InputError(

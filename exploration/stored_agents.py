@@ -7,7 +7,7 @@ from pathlib import Path
 
 from yacs.config import CfgNode
 
-from exploration.agent import Agent
+from exploration.acting import Actor
 from exploration.builders import build_agent
 from exploration.config import config_from_text, load_config
 from exploration.config.keys import KEYS
@@ -23,7 +23,7 @@ _NOT_INHERITED = ("DEVICE", "auto", "THREADS", 0, "SEED", 0, *_TEST_SCENES)
 
 def open_agent(
     name: str, overrides: Sequence[object] = (), camera: Camera | None = None, real_robot: bool = False
-) -> tuple[CfgNode, Agent]:
+) -> tuple[CfgNode, Actor]:
     """An agent ready to be evaluated, from a run folder, a checkpoint, or a config that needs no weights."""
     checkpoint = load_checkpoint(Path(name)) if is_checkpoint(Path(name)) else None
     meant_as_folder = Path(name).is_dir() or (len(Path(name).parts) > 1 and not Path(name).suffix)

@@ -70,6 +70,19 @@ class Mapper:
     always_use_depth: bool = False
     device: torch.device | str = "cpu"
 
+    @property
+    def sensors(self) -> frozenset[str]:
+        """The images that it reads."""
+        inputs = set(self.anticipator.inputs if self.anticipator else ())
+        reads_depth = inputs != {"rgb"} or self.always_use_depth or self.tracker.scanner is not None
+        return frozenset(inputs - {"projection"} | ({"depth"} if reads_depth else set()))
+
+    @property
+    def networks(self) -> dict[str, torch.nn.Module]:
+        """The parts that have weights."""
+        parts = {"mapper": self.anticipator, "pose": self.tracker.estimator}
+        return {name: network for name, network in parts.items() if network is not None and list(network.parameters())}
+
     def new_state(self, rows: int = 1) -> MapState:
         grids = Grids(rows, self.projector.cell_m, self.threshold)
         contact = ContactState(self.robot_radius_m, self.pushes_per_bump, np.zeros(rows, np.int64))

@@ -12,7 +12,9 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from policies.actor_critic import ActorCritic, ArraySpec, Choice, Prediction
+from policies.encoders import sample_places
 from policies.planner import Waypoints
+from policies.recurrent import Recurrent
 from policies.robot import FORWARD, LEFT, RIGHT, Robot
 
 # Turning costs a step each time, so the follower lets the bearing drift to almost a full turn. Anything over a half
@@ -36,6 +38,11 @@ class LocalPolicy(Protocol):
     @property
     def network(self) -> ActorCritic | None: ...
 
+    @property
+    def sensors(self) -> frozenset[str]:
+        """The images that it reads."""
+        ...
+
     def act(self, situation: LocalSituation, rows: np.ndarray) -> tuple[np.ndarray, Choice | None]:
         """An action for each of `rows`, and the network's part in it."""
         ...
@@ -47,6 +54,7 @@ class Follower:
 
     robot: Robot
     network: None = None
+    sensors: frozenset[str] = frozenset()
 
     def act(self, situation: LocalSituation, rows: np.ndarray) -> tuple[np.ndarray, None]:
         return self.towards(situation.waypoints.bearing[rows]), None
@@ -71,7 +79,7 @@ class LocalNetwork(ActorCritic):
             *(nn.Linear(16 * ((image_size // 4 + 1) // 2) ** 2, hidden), nn.ReLU()),
         )
         self.task = nn.Sequential(nn.Linear(7, hidden), nn.ReLU())
-        self.gru = nn.GRUCell(2 * hidden, hidden)
+        self.recurrent = Recurrent(2 * hidden, hidden)
         self.actor, self.critic = nn.Linear(2 * hidden, len(MOVES)), nn.Linear(2 * hidden, 1)
         self.actor.weight.data *= 0.01
 
@@ -82,11 +90,8 @@ class LocalNetwork(ActorCritic):
         angles = [bearing.sin(), bearing.cos(), (2 * bearing).tanh(), (6 * bearing).tanh(), (36 * bearing**2).tanh()]
         task = self.task(torch.stack([range_m, steps.log1p() / 7, *angles], dim=-1))
         features = torch.cat([rearrange(image, "(time batch) f -> time batch f", time=len(task)), task], dim=-1)
-        memories = []
-        for step_features, step_starts in zip(features, starts):
-            memory = self.gru(step_features, memory * ~step_starts[:, None])
-            memories.append(memory)
-        summary = torch.cat([torch.stack(memories), task], dim=-1)
+        outputs, memory = self.recurrent(features, memory, starts)
+        summary = torch.cat([outputs, task], dim=-1)
         return Prediction(self.actor(summary), self.critic(summary)[..., 0], memory)
 
 
@@ -96,9 +101,13 @@ class LearnedLocalPolicy:
     #: The image that it sees: "depth", or "rgb" as grey.
     sensor: str = "depth"
 
+    @property
+    def sensors(self) -> frozenset[str]:
+        return frozenset([self.sensor])
+
     def act(self, situation: LocalSituation, rows: np.ndarray) -> tuple[np.ndarray, Choice]:
-        size, images = self.network.input_spec["image"].shape[0], situation.observation[self.sensor]
-        y, x = (((np.arange(size) + 0.5) * pixels / size).astype(int) for pixels in images.shape[1:3])
+        images = situation.observation[self.sensor]
+        y, x = sample_places(images.shape[1:3], self.network.input_spec["image"].shape)
         small = images[rows[:, None, None], y[:, None], x]
         grey = small.mean(axis=-1) if self.sensor == "rgb" else 255 / (1 + np.where(small > 0, small, np.inf))
         task = np.column_stack([situation.waypoints.range_m, situation.waypoints.bearing, situation.steps])

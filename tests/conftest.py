@@ -1,4 +1,5 @@
 import pytest
+import torch
 from hypothesis import settings
 
 from exploration.builders import limit_threads
@@ -9,6 +10,11 @@ from tests.worlds import TINY
 # No deadline, because a first call compiles.
 settings.register_profile("seeded", deadline=None, derandomize=True, max_examples=40, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
 
 
 @pytest.fixture(autouse=True)

@@ -1,5 +1,6 @@
 """Small scenes with known geometry, and ways to run an agent in them."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import pytest
 
 from exploration.builders import build_agent, build_environments
 from exploration.config import load_config
-from exploration.envs.episodes import Episode
+from exploration.envs.episodes import Episode, EpisodeQueue
 from exploration.evaluation.map_metrics import agent_map, episode_metrics
 from exploration.rollout import Rollout
 from exploration.sim.layout import find_layout
@@ -29,8 +30,13 @@ TINY = [
     *("TRAIN.TOTAL_STEPS", 80, "TRAIN.ROUND_STEPS", 10, "TRAIN.EPISODE_STEPS", 17, "TRAIN.LOG_PERIOD", 1),
     *("MAPPER.PERIOD", 1, "MAPPER.BATCHES", 1, "MAPPER.BATCH_SIZE", 2, "MAPPER.WIDTH", 4, "MAPPER.REPLAY_SIZE", 64),
     *("GLOBAL.PERIOD", 2, "GLOBAL.GOAL_STEPS", 5, "GLOBAL.MIN_GOAL_STEPS", 2, "GLOBAL.WIDTH", 4, "LOCAL.HIDDEN", 8),
+    *("FLAT.HIDDEN", 8, "FLAT.PPO.EPOCHS", 2, "FLAT.PPO.MINIBATCHES", 2),
     *("GLOBAL.PPO.EPOCHS", 2, "GLOBAL.PPO.MINIBATCHES", 2),
 ]
+
+
+def logged(run):
+    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
 
 
 def build(width_m, height_m, floors=None, blocks=()):
@@ -89,14 +95,16 @@ def run(scene, start=None, steps=300, overrides=(), config="frontier", change_ag
     """One episode. Returns its metrics, with the true "poses", the "actions" and the final "map" beside them."""
     config = load_config(config, ["ENV.NUM_ENVS", 1, "DEVICE", "cpu", *overrides])
     agent = build_agent(config)
-    envs = build_environments(config, iter([Episode(Fixed(scene, start), 0, config.SEED)]), steps, agent.sensors)
+    envs = build_environments(
+        config, EpisodeQueue([Episode(Fixed(scene, start), 0, config.SEED)]), steps, agent.sensors
+    )
     result = {"poses": [], "actions": []}
 
     def observe(transition):
         result["poses"].append(transition.step.final_truth.poses[0])
         result["actions"].append(transition.decision.actions[0])
         if transition.step.results:
-            result.update(episode_metrics(transition, 0), map=agent_map(transition, 0))
+            result.update(episode_metrics(transition, 0), map=transition.state.maps and agent_map(transition, 0))
 
     agent, envs = change_agent(agent) if change_agent else agent, change_envs(envs) if change_envs else envs
     rollout = Rollout(agent, envs, [Watcher(observe)], Stopwatch())

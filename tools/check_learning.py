@@ -55,6 +55,7 @@ class WaypointTrials:
 
     def observe(self, transition: Transition) -> None:
         decision, before, after = transition.decision, transition.truth, transition.step.final_truth
+        assert decision.waypoints is not None
         for row in transition.rows:
             step, point = transition.state.steps[row], decision.waypoints.points[row]
             if row not in self._trials and decision.waypoints.range_m[row] >= LEAST_RANGE_M:
@@ -87,6 +88,8 @@ def check(run: str, scenes: list[str], episodes_per_scene: int, overrides: list[
         plan_episodes(config),
         build_agent(config_from_text(load_checkpoint(Path(run)).config_text, run, ["DEVICE", config.DEVICE])),
     )
+    if not (isinstance(agent, Agent) and isinstance(untrained, Agent)):
+        raise SystemExit(f"{run} is not a hierarchical agent.")
     frames, trained_scores, untrained_scores = FrameScores(agent.mapper), Scorer(), Scorer()
 
     run_episodes(config, agent, episodes, [trained_scores, frames] if agent.mapper.anticipator else [trained_scores])

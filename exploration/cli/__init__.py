@@ -12,6 +12,7 @@ from typing import NoReturn
 
 from exploration.cli import config, evaluate, scene, train, viz
 from exploration.cli import map as map_command
+from exploration.distributed.signals import Interrupted
 from mapper.errors import InputError, did_you_mean
 
 COMMANDS = {"train": train, "eval": evaluate, "viz": viz, "scene": scene, "map": map_command, "config": config}
@@ -44,27 +45,29 @@ def main(argv: Sequence[str] | None = None) -> int:
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)
     try:
-        _run(sys.argv[1:] if argv is None else list(argv))
+        return _run(sys.argv[1:] if argv is None else list(argv), handler) or 0
     except InputError as error:
         print(error, file=sys.stderr)
         return 2
     except OSError as error:
         print(f"{error.filename}: {error.strerror}." if error.filename else error, file=sys.stderr)
         return 2
+    except Interrupted as interruption:
+        print(interruption, file=sys.stderr)
+        return 128 + interruption.number
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
         return 130
     finally:
         for logger in loggers:
             logger.removeHandler(handler)
-    return 0
 
 
-def _run(words: list[str]) -> None:
+def _run(words: list[str], console: logging.Handler) -> int | None:
     if not words or words[0] in ("-h", "--help"):
         lines = [f"  {name:8}{command.__doc__}" for name, command in COMMANDS.items()]
         print("usage: explore COMMAND [--help] ...\n", *lines, sep="\n")
-        return
+        return None
     if words[0] not in COMMANDS:
         raise InputError(
             f"Unknown command {words[0]}; choose from {', '.join(COMMANDS)}.{did_you_mean(words[0], COMMANDS)}"
@@ -77,10 +80,10 @@ def _run(words: list[str]) -> None:
         parser.add_argument(
             "--import", dest="modules", action="append", metavar="MODULE", help="a module that registers your own parts"
         )
-    arguments = parser.parse_intermixed_args(words[1:])
+    arguments = parser.parse_intermixed_args(words[1:], argparse.Namespace(words=words, console=console))
     for module in getattr(arguments, "modules", None) or []:
         _import(module)
-    command.run(arguments)
+    return command.run(arguments)
 
 
 def _import(module: str) -> None:

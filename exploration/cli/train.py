@@ -2,19 +2,42 @@
 
 from __future__ import annotations
 
+import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+
+from exploration.distributed.launcher import LOST_STATUS, MAX_WORKERS, WorkerLost, follow_launcher, launch
+from exploration.distributed.placement import find_placement
+from mapper.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("config", metavar="CONFIG", help="a YAML file, or the name of a shipped config")
     parser.add_argument("--out", required=True, type=Path, metavar="RUN", help="the run's folder")
+    parser.add_argument("--workers", type=int, metavar="N", help="processes to train with on this machine (1)")
 
 
-def run(arguments: Namespace) -> None:
+def run(arguments: Namespace) -> int:
     from exploration.config import load_config
 
-    config = load_config(arguments.config, arguments.overrides)
+    config, count = load_config(arguments.config, arguments.overrides), arguments.workers
+    if count is not None and not 1 <= count <= MAX_WORKERS:
+        raise InputError(f"--workers must be from 1 to {MAX_WORKERS}, not {count}.")
+    place, launched = find_placement(), follow_launcher()
+    if place is None and (count or 1) > 1:
+        return launch(arguments.words, count)
+    if place is not None and count not in (None, place.size):
+        logger.warning("The launcher has started %d workers, so --workers %d has no effect.", place.size, count)
+    if place is not None and place.rank:
+        arguments.console.setLevel(logging.ERROR)  # it has its log file
     from exploration.training.run import train
 
-    train(config, arguments.out)
+    try:
+        train(config, arguments.out, place)
+    except WorkerLost as error:
+        if not launched:  # our own launcher shows the cause
+            logger.error("%s", error)
+        return LOST_STATUS
+    return 0

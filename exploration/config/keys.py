@@ -11,11 +11,12 @@ class Rule(NamedTuple):
 
 
 class Key(NamedTuple):
-    """The default's type is the key's type."""
+    """The default's type is the key's type. An empty list holds `items`."""
 
     default: Any
     meaning: str
     rule: Rule | None = None
+    items: type = str
 
 
 def _between(low: float, high: float) -> Rule:
@@ -35,9 +36,13 @@ _NOT_NEGATIVE = Rule("0 or more", lambda value: value >= 0)
 _SHARE = _between(0, 1)
 _BELOW_ONE = Rule("from 0 to below 1", lambda value: 0 <= value < 1)
 _FUSION = _one_of("max", "overwrite", "moving_average", "entropy_moving_average")
+_SCHEDULE = _one_of("constant", "linear")
 _STEPS = _between(1, 1_000_000)
 _BAND = Rule("two heights up to 2.3, the lower first", lambda band: len(band) == 2 and 0 < band[0] < band[1] <= 2.3)
 _SENSORS = Rule("depth, rgb or semantic", {"depth", "rgb", "semantic"}.issuperset)
+_IMAGES = Rule("depth or rgb", {"depth", "rgb"}.issuperset)
+_GPUS = Rule("numbers from 0 on", lambda gpus: min(gpus, default=0) >= 0)
+_BEST = _one_of("return", "coverage", "coverage_auc", "explored_m2", "map_accuracy_m2", "success", "spl", "soft_spl")
 _BETAS = Rule("two numbers from 0 to below 1", lambda betas: len(betas) == 2 and all(map(_BELOW_ONE.holds, betas)))
 
 
@@ -47,6 +52,7 @@ def _learner(period: int, rate: float, gradient_limit: float) -> dict[str, Any]:
         "PERIOD": Key(period, "Rounds between updates.", _POSITIVE),
         "ADAM": {
             "LR": Key(rate, "Learning rate.", _POSITIVE),
+            "SCHEDULE": Key("constant", "`linear` takes it to 0 as the step budget is spent.", _SCHEDULE),
             "BETAS": Key([0.9, 0.999], "Decay of Adam's two averages.", _BETAS),
             "EPS": Key(1e-5, "Adam's epsilon.", _POSITIVE),
             "MAX_GRAD_NORM": Key(gradient_limit, "Gradients are scaled down to this norm.", _POSITIVE),
@@ -59,7 +65,9 @@ def _ppo(gamma: float, gae_lambda: float, epochs: int, minibatches: int, entropy
         "GAMMA": Key(gamma, "Discount per environment step.", _SHARE),
         "GAE_LAMBDA": Key(gae_lambda, "GAE's lambda, per decision.", _SHARE),
         "CLIP": Key(0.2, "How far the probability ratio may leave 1.", _POSITIVE),
+        "CLIP_SCHEDULE": Key("constant", "`linear` takes that to 0 as the step budget is spent.", _SCHEDULE),
         "EPOCHS": Key(epochs, "Passes over the store per update.", _POSITIVE),
+        "TARGET_KL": Key(0.0, "No pass follows one with a larger divergence; 0 is no limit.", _NOT_NEGATIVE),
         "MINIBATCHES": Key(minibatches, "Minibatches per pass, at most.", _POSITIVE),
         "ENTROPY_WEIGHT": Key(entropy, "Weight of the entropy bonus.", _NOT_NEGATIVE),
         "VALUE_WEIGHT": Key(0.5, "Weight of the value loss.", _NOT_NEGATIVE),
@@ -69,11 +77,12 @@ def _ppo(gamma: float, gae_lambda: float, epochs: int, minibatches: int, entropy
 _TREE: dict[str, Any] = {
     "SEED": Key(0, "Seeds the weights, the episodes and all sampling.", _between(0, 2**32 - 1)),
     "DEVICE": Key("auto", "Where networks run: `auto` (CUDA if there is one), `cpu`, `cuda` or `cuda:N`."),
-    "THREADS": Key(0, "Threads for kernels and networks; 0 is one per core, up to 4.", _between(0, 1024)),
+    "THREADS": Key(0, "Threads of each worker; 0 is its share of the cores, up to 4.", _between(0, 1024)),
+    "MODE": Key("hierarchical", "Mapper, global and local policy, or one network.", _one_of("hierarchical", "flat")),
     "ENV": {
         "BACKEND": Key("embedded", "The simulator: `embedded`."),
         "SCENES": Key(["generated:train"], "Scene files, folders and generated sets.", Rule("at least one", bool)),
-        "NUM_ENVS": Key(16, "Environments stepped together.", _between(1, 4096)),
+        "NUM_ENVS": Key(16, "Environments of each worker.", _between(1, 4096)),
         "TASK": Key("explore", "What episodes are for: `explore` or `pointnav`."),
         "NOISE": Key("none", "The noise of wheels, odometry and depth.", _one_of("none", "locobot", "rough")),
         "SENSORS": Key(["depth"], "Images to render beside those that the agent needs.", _SENSORS),
@@ -156,13 +165,45 @@ _TREE: dict[str, Any] = {
         **_learner(period=1, rate=2e-3, gradient_limit=0.5),
         "PPO": _ppo(gamma=0.9, gae_lambda=0.9, epochs=1, minibatches=2, entropy=0.01),
     },
+    "FLAT": {
+        "SENSORS": Key(["depth"], "The images that the flat policy sees; none makes it blind.", _IMAGES),
+        "IMAGE_SIZE": Key(32, "Side that they are reduced to; 0 keeps the camera's size.", _between(0, 4096)),
+        "ENCODER": Key("small", "The CNN: `small`, `simple_cnn`, `resnet18` or `resnet50`."),
+        "ENCODER_WEIGHTS": Key("", "A run folder or checkpoint whose encoder a new run starts from."),
+        "FROZEN_ENCODER": Key(False, "Keep the encoder as it is, and store its features in place of images."),
+        "RESET_CRITIC": Key(False, "Do not take the critic from `TRAIN.INITIAL_WEIGHTS`."),
+        "RECURRENCE": Key("gru", "The recurrent cell.", _one_of("gru", "lstm")),
+        "HIDDEN": Key(128, "Size of its state, and of the image's embedding.", _between(1, 4096)),
+        "LAYERS": Key(1, "Recurrent layers.", _between(1, 8)),
+        "REWARD_SCALE": Key(1.0, "Multiplies the task's reward.", _POSITIVE),
+        **_learner(period=1, rate=1e-3, gradient_limit=0.5),
+        "PPO": _ppo(gamma=0.99, gae_lambda=0.95, epochs=2, minibatches=2, entropy=0.01),
+    },
     "TRAIN": {
-        "TOTAL_STEPS": Key(1_000_000, "Environment steps to train for, rounded up to a whole round.", _NOT_NEGATIVE),
+        "TOTAL_STEPS": Key(1_000_000, "Environment steps of all workers, rounded up to a whole round.", _NOT_NEGATIVE),
         "EPISODE_STEPS": Key(500, "Step budget of a training episode.", _STEPS),
+        "EPISODES_PER_SCENE": Key(1, "Episodes in a row that an environment spends in one scene.", _STEPS),
+        "DOUBLE_BUFFER": Key(False, "Half of the environments step while the other half is in the network."),
         "ROUND_STEPS": Key(25, "Steps of each environment in a round.", _STEPS),
         "LOG_PERIOD": Key(20, "Rounds that a logged window spans.", _POSITIVE),
         "CHECKPOINT_PERIOD": Key(100, "Rounds between checkpoints.", _POSITIVE),
+        "KEEP_CHECKPOINTS": Key(3, "Older checkpoints to keep, beside the latest and the best.", _NOT_NEGATIVE),
+        "BEST_METRIC": Key("return", "The best checkpoint has the highest of this.", _BEST),
         "INITIAL_WEIGHTS": Key([], "Run folders or checkpoints whose weights a new run starts from; later ones win."),
+    },
+    "WORKERS": {
+        "GPUS": Key([], "The GPU of each worker on a host; by default, each takes the next.", _GPUS, int),
+        "PREEMPT_SHARE": Key(0.6, "Stragglers end their round once this share has; 1 is never.", _between(0.01, 1)),
+        "CHECK_PERIOD": Key(100, "Rounds between checks that all workers have the same weights.", _POSITIVE),
+        "TIMEOUT_S": Key(1800, "Seconds that a worker waits for the others.", _between(1, 1_000_000)),
+    },
+    "COMPUTE": {
+        "DETERMINISTIC": Key(False, "Use deterministic CUDA operations, and never preempt."),
+        "TF32": Key(False, "Let a GPU multiply and convolve in TensorFloat-32."),
+        "MIXED_PRECISION": Key(False, "Run updates in bfloat16 where that is safe."),
+        "COMPILE": Key(False, "Put the convolutional layers through `torch.compile`."),
+        "ACT_ON_CPU": Key(False, "Act on the CPU, and use `DEVICE` for updates alone."),
+        "PROFILE_ROUNDS": Key(0, "Rounds to capture in a trace, from the second on.", _between(0, 1000)),
     },
     "EVAL": {
         "EPISODES": Key(4, "Episodes per scene.", _between(1, 100_000)),

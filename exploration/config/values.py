@@ -16,13 +16,17 @@ _TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", 
 
 def checked_value(name: str, typed: Any, source: str) -> Any:
     """The value for key `name`, or an error that says what it would have to be."""
-    default, _, rule = KEYS[name]
+    default, _, rule, items = KEYS[name]
     is_list = isinstance(default, list)
-    kind = type((default or [""])[0] if is_list else default)
+    kind = (type(default[0]) if default else items) if is_list else type(default)
     try:
         value = [_scalar(kind, item) for item in _items(kind, typed)] if is_list else _scalar(kind, typed)
     except (ValueError, KeyError):
-        wanted = f"a list such as {default or ['a', 'b']}" if is_list else f"{_TYPE_NAMES[kind]}, such as {default!r}"
+        wanted = (
+            f"a list such as {default or (['a', 'b'] if kind is str else [0, 1])}"
+            if is_list
+            else f"{_TYPE_NAMES[kind]}, such as {default!r}"
+        )
         raise InputError(f"{source}: {name} must be {wanted}, not {_shown(typed)}.") from None
     if rule and not rule.holds(value):
         raise InputError(f"{source}: {name} must be {rule.wording}, not {_shown(typed)}.")

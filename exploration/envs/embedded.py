@@ -83,3 +83,6 @@ class EmbeddedBackend:
             "odometry": imperfections.odometry.copy() if self._noise.odometry else relative(truth.starts, truth.poses),
             **{name: array for name, array in extras.items() if name in sensors.names},
         }
+
+    def close(self) -> None:
+        """It holds nothing but memory."""

@@ -6,9 +6,10 @@ import hashlib
 import itertools
 import os
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
@@ -81,17 +82,44 @@ def evaluation_episodes(scenes: Sequence[SceneSource], per_scene: int, seed: int
     return [Episode(scene, number, seed) for scene in scenes for number in range(per_scene)]
 
 
-class TrainingEpisodes(Iterator[Episode]):
-    """Endless passes over the scenes, each in a new order. `count` is all the state there is."""
+class EpisodeSource(Protocol):
+    def next_for(self, row: int) -> Episode | None:
+        """None once there are no more."""
 
-    def __init__(self, scenes: Sequence[SceneSource], seed: int) -> None:
-        self._scenes, self._seed, self.count = scenes, seed, 0
 
-    def __next__(self) -> Episode:
-        number, place = divmod(self.count, len(self._scenes))
-        self.count += 1
-        order = np.random.default_rng([self._seed, number]).permutation(len(self._scenes))
-        return Episode(self._scenes[order[place]], number, self._seed)
+class EpisodeQueue:
+    """Hands out episodes in their order, to whichever row asks."""
+
+    def __init__(self, episodes: Iterable[Episode]) -> None:
+        self._episodes = iter(episodes)
+
+    def next_for(self, row: int) -> Episode | None:
+        return next(self._episodes, None)
+
+
+class TrainingEpisodes:
+    """Endless passes over one worker's scenes, each in a new order. A row stays in a scene for `per_visit` episodes.
+
+    Workers share the scenes out if there are enough. `count`, of visits, is all that a resumed run needs.
+    """
+
+    def __init__(
+        self, scenes: Sequence[SceneSource], seed: int, per_visit: int = 1, rank: int = 0, workers: int = 1
+    ) -> None:
+        self.scenes, self.count = scenes[rank::workers] if len(scenes) >= workers else scenes, 0
+        self._seed, self._per_visit = seed + (rank << 32), per_visit
+        self._last: dict[int, Episode] = {}
+
+    def next_for(self, row: int) -> Episode:
+        last = self._last.get(row)
+        if last is not None and (last.number + 1) % self._per_visit:
+            self._last[row] = replace(last, number=last.number + 1)
+        else:
+            passes, place = divmod(self.count, len(self.scenes))
+            self.count += 1
+            order = np.random.default_rng([self._seed, passes]).permutation(len(self.scenes))
+            self._last[row] = Episode(self.scenes[order[place]], passes * self._per_visit, self._seed)
+        return self._last[row]
 
 
 def _expand(spec: str) -> list[SceneSource]:

@@ -69,8 +69,8 @@ class PointNav:
         self._goals, (self._first_m, self._left_m) = np.zeros((rows, 2)), np.zeros((2, rows))
 
     def place(self, row: int, episode: Episode, layout: Layout) -> np.ndarray:
-        start, goal = _start_and_goal(episode, layout)
-        self._fields[row], self._goals[row] = DistanceField(layout, goal), into_frame(start, goal)
+        start, goal, way_m = _start_and_goal(episode, layout)
+        self._fields[row], self._goals[row] = DistanceField(layout, goal, way_m + 1.5), into_frame(start, goal)
         self._first_m[row] = self._left_m[row] = self._fields[row].at(start)
         return start
 
@@ -96,19 +96,22 @@ class PointNav:
         }
 
 
-def _start_and_goal(episode: Episode, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+def _start_and_goal(episode: Episode, layout: Layout) -> tuple[np.ndarray, np.ndarray, float]:
+    """Also the length of the way between them."""
     rng, fallback = episode.rng("start"), None
-    y, x = np.divmod(layout.standable, layout.map.cells.shape[1])
-    points = (np.column_stack([x, y]) + 0.5) * CELL_M
     for _ in range(_STARTS_TRIED):
         start = layout.random_pose(rng)
-        by_path = DistanceField(layout, start, GOAL_RANGE_M[1]).metres.flat[layout.standable]
-        in_range = (by_path >= GOAL_RANGE_M[0]) & (by_path <= GOAL_RANGE_M[1])
-        round_a_corner = in_range & (by_path >= LEAST_DETOUR * np.hypot(*(points - start[:2]).T))
-        if round_a_corner.any():
-            return start, rng.choice(points[round_a_corner])
-        if fallback is None and in_range.any():
-            fallback = start, rng.choice(points[in_range])
+        field = DistanceField(layout, start, GOAL_RANGE_M[1])
+        x, y = ((first + 0.5 + np.arange(n)) * CELL_M for first, n in zip(field.corner, field.metres.shape[::-1]))
+        in_range = (field.metres >= GOAL_RANGE_M[0]) & (field.metres <= GOAL_RANGE_M[1])
+        straight_squared = ((x - start[0]) ** 2) + ((y - start[1]) ** 2)[:, None]
+        round_a_corner = in_range & (field.metres**2 >= LEAST_DETOUR**2 * straight_squared)
+        detours = round_a_corner.any()
+        if detours or (fallback is None and in_range.any()):
+            v, u = divmod(rng.choice(np.flatnonzero(round_a_corner if detours else in_range)), len(x))
+            fallback = start, np.array([x[u], y[v]]), field.metres[v, u]
+        if detours and fallback:
+            return fallback
     if fallback is None:
         raise InputError(
             f"{episode.scene.path}: too small for PointNav, whose goals are {GOAL_RANGE_M[0]} m away or more."

@@ -2,16 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from itertools import islice
-
 import numpy as np
 
 from exploration.envs.coverage import Coverage, View
-from exploration.envs.episodes import Episode
+from exploration.envs.episodes import EpisodeSource
 from exploration.envs.objectives import Objective
 from exploration.envs.records import Backend, EpisodeResult, Step
 from exploration.sim.scene import CELL_M
+from mapper.errors import InputError
 from policies.robot import STOP
 
 
@@ -19,9 +17,17 @@ class Task:
     """Runs `episodes` on a backend's rows until there are none left. Stopping ends one; the budget cuts it short."""
 
     def __init__(
-        self, backend: Backend, objective: Objective, episodes: Iterator[Episode], max_steps: int, view: View
+        self,
+        backend: Backend,
+        objective: Objective,
+        episodes: EpisodeSource,
+        max_steps: int,
+        view: View,
+        used: np.ndarray | None = None,
     ) -> None:
+        """Only the rows in `used` get episodes, so two tasks can each fill their half of one batch."""
         rows = len(backend.truth.poses)
+        self._used = np.arange(rows) if used is None else used
         self._backend, self._episodes, self._max_steps = backend, episodes, max_steps
         self._objective, self._coverage = objective, Coverage(rows, view)
         self._running, self._actions = np.zeros(rows, bool), np.zeros(rows, np.int64)
@@ -30,7 +36,7 @@ class Task:
         self._explored_cells = np.zeros((rows, max_steps + 1), np.int64)
 
     def reset(self) -> Step:
-        rows = self._begin(np.arange(len(self._running)))
+        rows = self._begin(self._used)
         observation, truth, nobody = self._observe(rows), self._backend.truth, np.zeros_like(self._running)
         return Step(rows, observation, truth, np.zeros(len(nobody)), nobody, nobody, observation, truth, {})
 
@@ -64,13 +70,21 @@ class Task:
         now = (np.flatnonzero(self._running), observation, self._backend.truth)
         return Step(*now, reward, terminated, truncated, final_observation, final_truth, results)
 
+    def close(self) -> None:
+        self._backend.close()
+
     def _observe(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        return {**self._backend.observe(rows), **self._objective.observe()}
+        observation = {**self._backend.observe(rows), **self._objective.observe()}
+        for name in observation.keys() & {"odometry", "goal"}:
+            for row in rows[~np.isfinite(observation[name][rows]).all(axis=1)]:
+                scene = self._backend.truth.episodes[row].scene.path
+                raise InputError(f"{scene}: environment {row} gave the {name} {observation[name][row].tolist()}.")
+        return observation
 
     def _begin(self, rows: np.ndarray) -> np.ndarray:
         """Give these rows their next episodes. Returns those that got one."""
-        episodes = dict(zip(rows.tolist(), islice(self._episodes, len(rows))))
-        begun = rows[: len(episodes)]
+        episodes = {row: episode for row in rows.tolist() if (episode := self._episodes.next_for(row))}
+        begun = np.array(list(episodes), np.int64)
         self._running[rows], self._running[begun] = False, True
         self._backend.begin(episodes, self._objective.place)
         for row in begun:

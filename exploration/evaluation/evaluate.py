@@ -14,10 +14,10 @@ from typing import Any
 import numpy as np
 from yacs.config import CfgNode
 
-from exploration.agent import Agent
+from exploration.acting import Actor
 from exploration.builders import build_environments, build_view, evaluation_steps, limit_threads
 from exploration.config import config_differences, config_from_text, dump_config
-from exploration.envs.episodes import Episode, check_scenes, evaluation_episodes, find_scenes
+from exploration.envs.episodes import Episode, EpisodeQueue, check_scenes, evaluation_episodes, find_scenes
 from exploration.evaluation.files import EpisodeRecord, folder_names, read_results, write_episode, write_results
 from exploration.evaluation.map_metrics import agent_map, episode_metrics
 from exploration.evaluation.statistics import summarise
@@ -55,7 +55,7 @@ class EpisodeWriter:
         rows, decision, truth = transition.rows, transition.decision, transition.step.final_truth
         steps, first = transition.state.steps[rows], rows[decision.first[rows]]
         self._poses[first, 0, 0], self._poses[first, 0, 1] = truth.starts[first], decision.poses[first]
-        self._poses[rows, steps, 0], self._poses[rows, steps, 1] = truth.poses[rows], transition.state.maps.poses[rows]
+        self._poses[rows, steps, 0], self._poses[rows, steps, 1] = truth.poses[rows], transition.state.poses[rows]
         self._actions[rows, steps], self._collided[rows, steps] = decision.actions[rows], truth.collided[rows]
         for row, result in transition.step.results.items():
             end, layout = transition.state.steps[row] + 1, truth.layouts[row]
@@ -83,7 +83,7 @@ def plan_episodes(config: CfgNode) -> list[Episode]:
 
 def run_episodes(
     config: CfgNode,
-    agent: Agent,
+    agent: Actor,
     episodes: Sequence[Episode],
     observers: Sequence[Observer],
     watch: Stopwatch | None = None,
@@ -91,10 +91,9 @@ def run_episodes(
     """Run them all, in front of the observers. Returns the steps taken."""
     budget, steps = evaluation_steps(config), 0
     limit_threads(config.THREADS)
-    with closing(Progress("evaluating", len(episodes) * budget, "step")) as progress:
-        rollout = Rollout(
-            agent, build_environments(config, iter(episodes), budget, agent.sensors), observers, watch or Stopwatch()
-        )
+    envs = build_environments(config, EpisodeQueue(episodes), budget, agent.sensors)
+    with closing(envs), closing(Progress("evaluating", len(episodes) * budget, "step")) as progress:
+        rollout = Rollout(agent, envs, observers, watch or Stopwatch())
         while rollout.running:
             steps += rollout.advance()
             progress.reach(steps)
@@ -102,7 +101,7 @@ def run_episodes(
     return steps
 
 
-def evaluate(name: str, config: CfgNode, agent: Agent, out: Path, overwrite: bool = False) -> dict[str, Any]:
+def evaluate(name: str, config: CfgNode, agent: Actor, out: Path, overwrite: bool = False) -> dict[str, Any]:
     """Write an evaluation folder. Returns its summary. Earlier results stay until the new ones are complete."""
     episodes, budget = plan_episodes(config), evaluation_steps(config)
     weights, staged = _weights_digest(agent), out / ".episodes.partial"
@@ -133,7 +132,7 @@ def evaluate(name: str, config: CfgNode, agent: Agent, out: Path, overwrite: boo
     return summary
 
 
-def _weights_digest(agent: Agent) -> str:
+def _weights_digest(agent: Actor) -> str:
     digest = hashlib.sha256()
     for network in agent.networks.values():
         for tensor in network.state_dict().values():

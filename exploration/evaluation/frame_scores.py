@@ -14,7 +14,7 @@ def true_layouts(transition: Transition, rows: np.ndarray) -> np.ndarray:
     truth, cells, cell_m = (
         transition.step.final_truth,
         transition.update.projection.shape[-1],
-        transition.state.maps.grids.cell_m,
+        transition.maps.grids.cell_m,
     )
     return np.stack([truth.layouts[row].map.seen_from(truth.poses[row], cells, cell_m) for row in rows])
 

@@ -14,16 +14,16 @@ from mapper.scores import confusion, ious
 
 def agent_map(transition: Transition, row: int) -> OccupancyMap:
     """A row's map, in the frame of the scene's grid."""
-    return transition.state.maps.grids.snapshot(row).placed_at(transition.truth.starts[row])
+    return transition.maps.grids.snapshot(row).placed_at(transition.truth.starts[row])
 
 
 def episode_metrics(transition: Transition, row: int) -> dict[str, float]:
     """All metrics of the episode that ended in this row."""
     truth = transition.step.final_truth
-    error = relative(relative(truth.starts[row], truth.poses[row]), transition.state.maps.poses[row])
+    error = relative(relative(truth.starts[row], truth.poses[row]), transition.state.poses[row])
     return {
         **transition.step.results[row].metrics,
-        **map_metrics(agent_map(transition, row), truth.layouts[row]),
+        **(map_metrics(agent_map(transition, row), truth.layouts[row]) if transition.state.maps else {}),
         "pose_error_m": float(np.hypot(error[0], error[1])),
         "pose_error_deg": float(np.degrees(abs(error[2]))),
     }
@@ -32,7 +32,7 @@ def episode_metrics(transition: Transition, row: int) -> dict[str, float]:
 def step_pose_errors(transition: Transition) -> dict[str, float]:
     """The mean error of the robots' last moves, as the agent and as the odometry alone has them."""
     true = relative(transition.truth.poses, transition.step.final_truth.poses)
-    moves = [relative(transition.decision.poses, transition.state.maps.poses), transition.update.pose.odometry_moves]
+    moves = [relative(transition.decision.poses, transition.state.poses), transition.update.pose.odometry_moves]
     errors = relative(true, np.stack(moves))[:, transition.rows]
     metres, degrees = np.hypot(errors[..., 0], errors[..., 1]).mean(1), np.degrees(np.abs(errors[..., 2])).mean(1)
     names = ("step_error_m", "odometry_step_error_m", "step_error_deg", "odometry_step_error_deg")

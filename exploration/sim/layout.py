@@ -19,11 +19,13 @@ class Layout:
     """The largest explorable region of a scene, in the grid's frame.
 
     `map` is FREE on the cells that the robot's disc can touch, and OCCUPIED on the obstacles within
-    `OBSTACLE_MARGIN_M` of them. `standable` holds the flat indices of the cells at whose centre the disc fits.
+    `OBSTACLE_MARGIN_M` of them. `fits` marks the cells at whose centre the disc fits, and `standable` holds their flat
+    indices.
     """
 
     scene: Scene
     map: OccupancyMap
+    fits: np.ndarray
     standable: np.ndarray
     explorable_cells: int
     radius_m: float
@@ -49,7 +51,9 @@ def find_layout(scene: Scene, radius_m: float) -> Layout:
     y, x = np.ogrid[-margin : margin + 1, -margin : margin + 1]
     near = cv2.dilate(explorable, (x**2 + y**2 <= margin**2).astype(np.uint8))
     cells = explorable * np.uint8(FREE) + (near > free) * np.uint8(OCCUPIED)
-    return Layout(scene, OccupancyMap(cells, CELL_M), np.flatnonzero(standable), cv2.countNonZero(explorable), radius_m)
+    return Layout(
+        scene, OccupancyMap(cells, CELL_M), standable, np.flatnonzero(standable), cv2.countNonZero(explorable), radius_m
+    )
 
 
 def _cells_under_disc(radius_m: float) -> np.ndarray:

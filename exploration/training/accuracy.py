@@ -22,7 +22,7 @@ class AccuracyTracker:
 
     def gains_m2(self, transition: Transition) -> np.ndarray:
         """How much each row's map has gained in this step. An episode's first step includes its first frame."""
-        grids, rows, starts = transition.state.maps.grids, transition.rows, transition.truth.starts
+        grids, rows, starts = transition.maps.grids, transition.rows, transition.truth.starts
         changed = transition.update.windows.copy()
         for row in rows[transition.decision.first[rows]]:
             self._verdicts[row] = transition.truth.layouts[row].map.cells.copy()

@@ -2,14 +2,22 @@
 
 from __future__ import annotations
 
+from typing import Any, Callable
+
 import numpy as np
 import psutil
+import torch
 from torch import nn
 from yacs.config import CfgNode
 
+from exploration.acting import Actor
 from exploration.agent import Agent
+from exploration.builders import build_agent, pick_device
+from exploration.distributed.workers import Workers
+from exploration.flat_agent import FlatAgent
 from exploration.training.accuracy import AccuracyTracker
-from exploration.training.learner import AdamSettings, Learner, Optimiser, spec_bytes
+from exploration.training.compute import compile_convolutions
+from exploration.training.learner import Learner, spec_bytes
 from exploration.training.mapper_learner import (
     Lesson,
     MapLesson,
@@ -18,7 +26,8 @@ from exploration.training.mapper_learner import (
     ReplaySettings,
     replay_spec,
 )
-from exploration.training.policy_learners import GlobalLearner, LocalLearner, Schedule
+from exploration.training.optimiser import AdamSettings, Hardware, Optimiser
+from exploration.training.policy_learners import FlatLearner, GlobalLearner, LocalLearner, Schedule
 from exploration.training.ppo import PpoSettings
 from exploration.training.teacher import Teacher
 from mapper.errors import InputError
@@ -30,27 +39,65 @@ def learner_of(network: str) -> str:
     return "mapper" if network == "pose" else network
 
 
-def build_learners(config: CfgNode, agent: Agent) -> list[Learner]:
-    """One for each part that has weights and is not frozen."""
-    builders = {"mapper": _mapper_learner, "local": _local_learner, "global": _global_learner}
+def build_trainee(config: CfgNode, workers: Workers) -> tuple[Actor, list[Learner]]:
+    """An agent on this worker's device, and a learner for each part that has weights and is not frozen."""
+    device, own_config = _device_of(config, workers.place.local_rank), config.clone()
+    workers.use_device(device)
+    own_config.defrost()
+    own_config.DEVICE = "cpu" if config.COMPUTE.ACT_ON_CPU else str(device)
+    agent = build_agent(own_config)
+    if "learned" in config.MAPPER.POSE and "pose" not in agent.networks:
+        raise InputError(f"MAPPER.POSE {config.MAPPER.POSE} has no errors to learn from. Set ENV.NOISE rough.")
+    if isinstance(agent, FlatAgent) and agent.mapper and not (agent.mapper.networks or agent.mapper.tracker.scanner):
+        agent.mapper = None  # it would neither learn nor correct, and nobody looks at training's maps
+    _check_best_metric(config, agent)
+    hardware = Hardware(device if config.COMPUTE.ACT_ON_CPU else None, config.COMPUTE.MIXED_PRECISION)
+    learners = _learners(config, agent, workers, hardware)
+    if not learners:
+        raise InputError(
+            "This config has nothing to learn: no part has weights that are not frozen. Try `explore eval`."
+        )
+    if (sharing := workers.on_this_host()) > 1:
+        _check_memory(f"Running {sharing} workers here", sharing * sum(one.store_bytes for one in learners))
+    for network in agent.networks.values() if config.COMPUTE.COMPILE else ():
+        compile_convolutions(network)
+    return agent, learners
+
+
+def _check_best_metric(config: CfgNode, agent: Actor) -> None:
+    metric = config.TRAIN.BEST_METRIC
+    if metric in ("success", "spl", "soft_spl") and config.ENV.TASK == "explore":
+        raise InputError(f"TRAIN.BEST_METRIC {metric} is not measured when ENV.TASK is explore. Set it to return.")
+    if metric == "map_accuracy_m2" and agent.mapper is None:
+        raise InputError(f"TRAIN.BEST_METRIC {metric} needs a map, and a flat agent trains without one.")
+
+
+def _device_of(config: CfgNode, local_rank: int) -> torch.device:
+    device, count, gpus = pick_device(config.DEVICE), torch.cuda.device_count(), config.WORKERS.GPUS
+    if gpus and (device.type != "cuda" or max(gpus) >= count):
+        raise InputError(f"WORKERS.GPUS is {gpus}, but DEVICE is {device} and this machine has {count} GPUs.")
+    if device.type != "cuda" or (device.index is not None and not gpus):
+        return device
+    gpus = gpus or range(count)
+    return torch.device("cuda", gpus[local_rank % len(gpus)])
+
+
+def _learners(config: CfgNode, agent: Actor, workers: Workers, hardware: Hardware) -> list[Learner]:
     learners: list[Learner] = []
     for part in dict.fromkeys(map(learner_of, agent.networks)):
-        section, taught = (
-            config[part.upper()],
-            [net for name, net in agent.networks.items() if learner_of(name) == part],
-        )
-        network = taught[0] if len(taught) == 1 else nn.ModuleList(taught)
+        section = config[part.upper()]
         if not section.FROZEN:
-            adam = AdamSettings(
-                section.ADAM.LR, tuple(section.ADAM.BETAS), section.ADAM.EPS, section.ADAM.MAX_GRAD_NORM
-            )
+            taught, adam = [net for name, net in agent.networks.items() if learner_of(name) == part], section.ADAM
+            network = taught[0] if len(taught) == 1 else nn.ModuleList(taught)
+            settings = AdamSettings(adam.LR, tuple(adam.BETAS), adam.EPS, adam.MAX_GRAD_NORM, adam.SCHEDULE)
             rng = np.random.default_rng([config.SEED, *part.encode()])
-            learners.append(builders[part](config, agent, Optimiser(part, network, adam, rng)))
+            learners.append(_LEARNERS[part](config, agent, Optimiser(part, network, settings, rng, workers, hardware)))
     return learners
 
 
-def _mapper_learner(config: CfgNode, agent: Agent, optimiser: Optimiser) -> Learner:
+def _mapper_learner(config: CfgNode, agent: Actor, optimiser: Optimiser) -> Learner:
     section, mapper = config.MAPPER, agent.mapper
+    assert mapper is not None
     lessons: list[Lesson] = []
     if mapper.anticipator is not None and "mapper" in agent.networks:
         grow_m = {"visible": 0.0, "grown": section.GROW_M, "full": None}[section.LABELS]
@@ -76,9 +123,21 @@ def _global_learner(config: CfgNode, agent: Agent, optimiser: Optimiser) -> Lear
     return GlobalLearner(agent, optimiser, settings, schedule, section.REWARD_SCALE, accuracy)
 
 
+def _flat_learner(config: CfgNode, agent: FlatAgent, optimiser: Optimiser) -> Learner:
+    settings, schedule = _ppo_settings(config.FLAT.PPO, use_rewards=True), _schedule(config, "FLAT", optimiser)
+    return FlatLearner(agent, optimiser, settings, schedule, config.FLAT.REWARD_SCALE)
+
+
+_LEARNERS: dict[str, Callable[[CfgNode, Any, Optimiser], Learner]] = {
+    "mapper": _mapper_learner,
+    "local": _local_learner,
+    "global": _global_learner,
+    "flat": _flat_learner,
+}
+
+
 def _ppo_settings(ppo: CfgNode, use_rewards: bool) -> PpoSettings:
-    weights = (ppo.ENTROPY_WEIGHT, ppo.VALUE_WEIGHT)
-    return PpoSettings(ppo.GAMMA, ppo.GAE_LAMBDA, ppo.CLIP, ppo.EPOCHS, ppo.MINIBATCHES, *weights, use_rewards)
+    return PpoSettings(**{name.lower(): value for name, value in ppo.items()}, use_rewards=use_rewards)
 
 
 def _schedule(config: CfgNode, section: str, optimiser: Optimiser) -> Schedule:

@@ -6,7 +6,7 @@ import io
 import pickle
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +17,7 @@ from exploration.files import write_atomically
 from mapper.errors import InputError
 
 FORMAT_VERSION = 1
-LATEST = Path("checkpoints/latest.pt")
+LATEST, BEST = Path("checkpoints/latest.pt"), Path("checkpoints/best.pt")
 
 
 @dataclass(frozen=True)
@@ -32,6 +32,10 @@ class Checkpoint:
         buffer = io.BytesIO()
         torch.save({"format_version": FORMAT_VERSION, **content}, buffer)
         write_atomically(self.path, buffer.getvalue())
+
+    def on_cpu(self) -> Checkpoint:
+        """So that it opens on any machine."""
+        return replace(self, weights=_on_cpu(self.weights), training=_on_cpu(self.training))
 
     def restore_weights(self, networks: Mapping[str, nn.Module]) -> None:
         for part, network in networks.items():
@@ -48,6 +52,17 @@ class Checkpoint:
                         f"{needed.get(name)}. The keys that size a network cannot change after training."
                     )
             network.load_state_dict(self.weights[part])
+
+
+def _on_cpu(content: Any) -> Any:
+    if isinstance(content, dict):
+        return {name: _on_cpu(entry) for name, entry in content.items()}
+    return content.cpu() if isinstance(content, torch.Tensor) else content
+
+
+def numbered_checkpoints(run: Path) -> list[Path]:
+    """Oldest first."""
+    return sorted((run / LATEST).parent.glob(f"step-{'[0-9]' * 12}.pt"))
 
 
 def is_checkpoint(path: Path) -> bool:

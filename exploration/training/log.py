@@ -8,10 +8,11 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
-from statistics import fmean
 
+import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 
+from exploration.distributed.workers import Workers
 from exploration.evaluation.map_metrics import episode_metrics, step_pose_errors
 from exploration.files import write_atomically
 from exploration.progress import Progress
@@ -20,21 +21,22 @@ from exploration.stopwatch import Stopwatch
 
 
 class TrainingLog:
-    """Each entry holds the means of what was recorded since the entry before. What was not recorded is left out."""
+    """Each entry holds the means of what all workers recorded since the entry before. The first worker writes it."""
 
     name = "episodes"
 
-    def __init__(self, run: Path, step: int, total_steps: int, watch: Stopwatch) -> None:
-        self._path, self._watch = run / "metrics.jsonl", watch
+    def __init__(self, run: Path, step: int, total_steps: int, watch: Stopwatch, workers: Workers) -> None:
+        self._path, self._watch, self._workers = run / "metrics.jsonl", watch, workers
         self._window: dict[str, list[float]] = defaultdict(list)
-        self._drop_entries_after(step)
-        self._board = SummaryWriter(str(run / "tensorboard"), purge_step=step + 1)
-        self.progress = Progress("training", total_steps, "step", step)
+        #: The first worker's, from the run's first step on.
+        self.entries = self._entries_up_to(step) if workers.leads else []
+        self.board = SummaryWriter(str(run / "tensorboard"), purge_step=step + 1) if workers.leads else None
+        self._progress = Progress("training", total_steps, "step", step, bar=workers.leads)
         self._last_step, self._last_time = step, time.perf_counter()
 
     def observe(self, transition: Transition) -> None:
-        errors = step_pose_errors(transition)
-        if errors["odometry_step_error_m"] > 1e-9:
+        errors = step_pose_errors(transition) if transition.perceived else {}
+        if errors.get("odometry_step_error_m", 0) > 1e-9:
             self.record("pose", errors)
         for row in transition.step.results:
             metrics, budget = episode_metrics(transition, row), len(transition.step.results[row].coverage) - 1
@@ -44,26 +46,49 @@ class TrainingLog:
         for name, value in scalars.items():
             self._window[f"{group}/{name}"].append(value)
 
+    def reach(self, step: int) -> None:
+        self._progress.reach(step)
+
     def write(self, step: int) -> None:
+        sums, seconds = self._pooled()
         steps, now = step - self._last_step, time.perf_counter()
         scalars = {"fps": steps / (now - self._last_time)}
-        scalars.update({name: fmean(values) for name, values in sorted(self._window.items())})
-        scalars.update({f"time_ms/{stage}": 1000 * spent / steps for stage, spent in self._watch.take().items()})
-        with self._path.open("a", encoding="utf-8") as file:
-            file.write(json.dumps({"step": step, **scalars}) + "\n")
-        for name, value in scalars.items():
-            self._board.add_scalar(name, value, step)
-        if "episode/coverage" in scalars:
-            self.progress.note(f"coverage {scalars['episode/coverage']:.2f}")
-        self._window.clear()
+        if "episode/return" in sums:
+            scalars["episodes"] = int(sums["episode/return"][1])
+        scalars.update({name: float(total / count) for name, (total, count) in sorted(sums.items())})
+        scalars.update({f"time_ms/{stage}": 1000 * spent / steps for stage, spent in seconds.items()})
         self._last_step, self._last_time = step, now
+        if self.board is None:
+            return
+        self.entries.append({"step": step, **scalars})
+        with self._path.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(self.entries[-1]) + "\n")
+        for name, value in scalars.items():
+            self.board.add_scalar(name, value, step)
+        if headline := next((name for name in ("success", "coverage") if f"episode/{name}" in scalars), None):
+            self._progress.note(f"{headline} {scalars[f'episode/{headline}']:.2f}")
 
     def close(self) -> None:
-        self.progress.close()
-        self._board.close()
+        self._progress.close()
+        if self.board is not None:
+            self.board.close()
 
-    def _drop_entries_after(self, step: int) -> None:
-        """They describe steps that no checkpoint kept, and that are about to be taken again."""
+    def _pooled(self) -> tuple[dict[str, np.ndarray], dict[str, float]]:
+        """Over all workers: the sum and count of each scalar, and the seconds of each stage."""
+        own = {name: np.array([math.fsum(values), len(values)]) for name, values in self._window.items()}
+        self._window.clear()
+        sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
+        seconds: dict[str, float] = defaultdict(float)
+        for window, stages in self._workers.gather((own, self._watch.take())):
+            for name, pair in window.items():
+                sums[name] += pair
+            for stage, spent in stages.items():
+                seconds[stage] += spent
+        return dict(sums), seconds
+
+    def _entries_up_to(self, step: int) -> list[dict[str, float]]:
+        """Later ones are dropped: they describe steps that no checkpoint kept, and that are about to be taken again."""
         lines = self._path.read_text(encoding="utf-8").splitlines(keepends=True) if self._path.exists() else []
         kept = [line for line in lines if line.endswith("}\n") and json.loads(line)["step"] <= step]
         write_atomically(self._path, "".join(kept))
+        return [json.loads(line) for line in kept]

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from exploration.evaluation.frame_scores import FrameScores, true_layouts
 from exploration.rollout import Transition
-from exploration.training.learner import Optimiser
+from exploration.training.optimiser import Optimiser
 from exploration.training.stores import Replay
 from mapper.anticipation import Anticipator, anticipation_loss
 from mapper.frames import relative

@@ -1,4 +1,4 @@
-"""The learners of the global and the local policy: what each stores, and what it is rewarded for."""
+"""The learners of the global, the local and the flat policy: what each stores, and what it is rewarded for."""
 
 from __future__ import annotations
 
@@ -9,10 +9,11 @@ import numpy as np
 from torch import Tensor
 from torch.nn import functional as F
 
-from exploration.agent import Agent
+from exploration.agent import Agent, AgentState
+from exploration.flat_agent import FlatAgent, FlatState
 from exploration.rollout import Transition
 from exploration.training.accuracy import AccuracyTracker
-from exploration.training.learner import Optimiser
+from exploration.training.optimiser import Optimiser
 from exploration.training.ppo import LossTerm, Ppo, PpoSettings
 from exploration.training.stores import RolloutStore
 from exploration.training.teacher import Teacher
@@ -34,7 +35,6 @@ class Schedule:
 class _PolicyLearner:
     def __init__(
         self,
-        agent: Agent,
         optimiser: Optimiser,
         settings: PpoSettings,
         schedule: Schedule,
@@ -44,7 +44,7 @@ class _PolicyLearner:
         network = optimiser.network
         assert isinstance(network, ActorCritic)
         self.period, self.optimiser = schedule.period, optimiser
-        self._agent, self._gae_lambda, self._ppo = agent, settings.gae_lambda, Ppo(optimiser, settings, extra_terms)
+        self._gae_lambda, self._ppo = settings.gae_lambda, Ppo(optimiser, settings, extra_terms)
         steps = schedule.period * schedule.round_steps
         self._store = RolloutStore(
             network.input_spec, labels, network.memory_size, schedule.rows, steps, settings.gamma
@@ -60,7 +60,9 @@ class _PolicyLearner:
 
     def update(self) -> dict[str, float]:
         rollouts = self._store.take(self._gae_lambda)
-        return {"reward": float(rollouts.rewards[rollouts.valid].mean()), **self._ppo.update(rollouts)}
+        rewards = rollouts.rewards[rollouts.valid]
+        total, count = self.optimiser.workers.sum(rewards.sum(), len(rewards))
+        return {"reward": total / count, **self._ppo.update(rollouts)}
 
     def _credit(self, transition: Transition, rewards: np.ndarray) -> None:
         step = transition.step
@@ -92,8 +94,8 @@ class GlobalLearner(_PolicyLearner):
         reward_scale: float,
         accuracy: AccuracyTracker | None = None,
     ) -> None:
-        super().__init__(agent, optimiser, settings, schedule, {}, ())
-        self._reward_scale, self._accuracy = reward_scale, accuracy
+        super().__init__(optimiser, settings, schedule, {}, ())
+        self._agent, self._reward_scale, self._accuracy = agent, reward_scale, accuracy
 
     def observe(self, transition: Transition) -> None:
         goals = transition.decision.goals
@@ -103,6 +105,7 @@ class GlobalLearner(_PolicyLearner):
         self._credit(transition, self._reward_scale * gains_m2)
 
     def _choose_again(self, transition: Transition, rows: np.ndarray) -> Choice | None:
+        assert isinstance(transition.state, AgentState)
         return self._agent.global_policy.choose(self._agent.global_situation(transition.state), rows).choice
 
 
@@ -122,25 +125,50 @@ class LocalLearner(_PolicyLearner):
         teacher: Teacher | None = None,
     ) -> None:
         labels = {"teacher": ArraySpec((), np.int64)} if teacher else {}
-        super().__init__(agent, optimiser, settings, schedule, labels, [imitation_loss] if teacher else [])
-        self._slack_penalty, self._collision_penalty, self._teacher = slack_penalty, collision_penalty, teacher
+        super().__init__(optimiser, settings, schedule, labels, [imitation_loss] if teacher else [])
+        self._agent, self._teacher = agent, teacher
+        self._slack_penalty, self._collision_penalty = slack_penalty, collision_penalty
 
     def observe(self, transition: Transition) -> None:
         decision, rows, after = transition.decision, transition.rows, transition.step.final_truth
-        assert decision.local_choice is not None
+        assert decision.choice is not None
+        assert decision.waypoints is not None
         true_points = from_frame(transition.truth.poses, into_frame(decision.poses, decision.waypoints.points))
         labels = {}
         if self._teacher is not None:
             actions = self._teacher.actions(transition.truth, true_points, decision.first, rows)
             labels["teacher"] = np.searchsorted(MOVES, actions)
-        self._store.open(decision.local_choice, decision.first[rows], labels)
+        self._store.open(decision.choice, decision.first[rows], labels)
         progress_m = decision.waypoints.range_m - range_and_bearing(after.poses, true_points)[0]
         self._credit(transition, progress_m - self._slack_penalty - self._collision_penalty * after.collided)
 
     def _choose_again(self, transition: Transition, rows: np.ndarray) -> Choice | None:
-        waypoints = Waypoints.seen_from(transition.state.maps.poses, transition.decision.waypoints.points)
+        assert isinstance(transition.state, AgentState)
+        assert transition.decision.waypoints is not None
+        waypoints = Waypoints.seen_from(transition.state.poses, transition.decision.waypoints.points)
         situation = self._agent.local_situation(transition.state, transition.step.final_observation, waypoints)
         return self._agent.local_policy.act(situation, rows)[1]
+
+
+class FlatLearner(_PolicyLearner):
+    """Learns from the task's own reward."""
+
+    name = "flat"
+
+    def __init__(
+        self, agent: FlatAgent, optimiser: Optimiser, settings: PpoSettings, schedule: Schedule, reward_scale: float
+    ) -> None:
+        super().__init__(optimiser, settings, schedule, {}, ())
+        self._agent, self._reward_scale = agent, reward_scale
+
+    def observe(self, transition: Transition) -> None:
+        assert transition.decision.choice is not None
+        self._store.open(transition.decision.choice, transition.decision.first[transition.rows])
+        self._credit(transition, self._reward_scale * transition.step.reward)
+
+    def _choose_again(self, transition: Transition, rows: np.ndarray) -> Choice:
+        assert isinstance(transition.state, FlatState)
+        return self._agent.choose(transition.state, transition.step.final_observation, rows)
 
 
 def imitation_loss(log_probabilities: Tensor, labels: Mapping[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:

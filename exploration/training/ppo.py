@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Callable, NamedTuple
 
@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from exploration.training.learner import Optimiser
+from exploration.training.optimiser import SCHEDULES, Optimiser
 from exploration.training.stores import Rollouts
 
 #: From log-probabilities [sample, action] and labels [sample, ...] to a loss, and scalars to log.
@@ -23,10 +23,13 @@ class PpoSettings:
     gamma: float = 0.99
     gae_lambda: float = 0.95
     clip: float = 0.2
+    clip_schedule: str = "constant"
     epochs: int = 4
     minibatches: int = 4
     entropy_weight: float = 0.01
     value_weight: float = 0.5
+    #: The epochs end once one has passed this; 0 is no limit.
+    target_kl: float = 0.0
     #: False leaves only the extra terms, as in pure imitation.
     use_rewards: bool = True
 
@@ -43,28 +46,37 @@ class Ppo:
         self._optimiser, self._settings, self._extra_terms = optimiser, settings, extra_terms
 
     def update(self, rollouts: Rollouts) -> dict[str, float]:
-        advantages = rollouts.advantages[rollouts.valid]
-        normalised = (rollouts.advantages - advantages.mean()) / (advantages.std() + 1e-6)
-        logged = defaultdict(list)
-        for _ in range(self._settings.epochs):
-            for times, rows in self._minibatches(rollouts):
-                loss, scalars = self._loss(rollouts, normalised, times, rows)
-                self._optimiser.step(loss)
-                for name, value in scalars.items():
-                    logged[name].append(value.detach())
-        return {name: torch.stack(values).mean().item() for name, values in logged.items()}
+        """Statistics are pooled, so that all workers take the steps that one would take with all their rollouts."""
+        optimiser, settings, workers = self._optimiser, self._settings, self._optimiser.workers
+        advantages, units = self._normalised_advantages(rollouts), _units(rollouts)
+        minibatches = min(settings.minibatches, max(workers.gather(len(units))))
+        history: list[tuple[int, dict[str, Tensor]]] = []
+        for _ in range(settings.epochs):
+            for share in np.array_split(optimiser.rng.permutation(units), minibatches):
+                times, rows = _indices(share, len(rollouts.valid))
+                samples = int(rollouts.valid[times, rows].sum())
+                loss, scalars = self._loss(rollouts, advantages, times, rows) if samples else (None, {})
+                optimiser.step(loss, samples)
+                history.append((samples, {name: value.detach() for name, value in scalars.items()}))
+            if settings.target_kl and self._means(history[-minibatches:]).get("kl", 0) > settings.target_kl:
+                break
+        return {**self._means(history), "lr": optimiser.rate}
 
-    def _minibatches(self, rollouts: Rollouts) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Indices that broadcast to [time, batch]: whole rows if there is a memory, else single decisions."""
-        rng, count = self._optimiser.rng, self._settings.minibatches
-        if rollouts.memory.shape[-1]:
-            rows = rng.permutation(np.flatnonzero(rollouts.valid[0]))
-            for share in np.array_split(rows, min(count, len(rows))):
-                yield np.arange(len(rollouts.valid))[:, None], share[None]
-        else:
-            decisions = rng.permutation(np.argwhere(rollouts.valid))
-            for share in np.array_split(decisions, min(count, len(decisions))):
-                yield share[None, :, 0], share[None, :, 1]
+    def _normalised_advantages(self, rollouts: Rollouts) -> np.ndarray:
+        own = rollouts.advantages[rollouts.valid].astype(np.float64)
+        count, total, squares = self._optimiser.workers.sum(len(own), own.sum(), (own**2).sum())
+        mean = total / count
+        return (rollouts.advantages - float(mean)) / float(np.sqrt(max(squares / count - mean**2, 0)) + 1e-6)
+
+    def _means(self, history: Sequence[tuple[int, Mapping[str, Tensor]]]) -> dict[str, float]:
+        """Of each minibatch's scalars, over the samples of all workers."""
+        sums: dict[str, Any] = defaultdict(float)
+        for samples, scalars in history:
+            for name, value in scalars.items():
+                sums[name] += samples * value
+        own = sum(samples for samples, _ in history), {name: float(total) for name, total in sums.items()}
+        counts, totals = zip(*self._optimiser.workers.gather(own))
+        return {name: sum(one.get(name, 0) for one in totals) / sum(counts) for name in max(totals, key=len)}
 
     def _loss(
         self, rollouts: Rollouts, advantages: np.ndarray, times: np.ndarray, rows: np.ndarray
@@ -77,7 +89,7 @@ class Ppo:
         inputs = {name: tensor(array[times, rows]) for name, array in rollouts.inputs.items()}
         memory, starts = tensor(rollouts.memory[times[0], rows[0]]), tensor(rollouts.starts[times, rows])
         logits, values, _ = self._optimiser.network(inputs, memory, starts)
-        log_probabilities, values = logits[tensor(valid)].log_softmax(-1), values[tensor(valid)]
+        log_probabilities, values = logits[tensor(valid)].float().log_softmax(-1), values[tensor(valid)].float()
         terms = [
             term(log_probabilities, {name: samples_of(array) for name, array in rollouts.labels.items()})
             for term in self._extra_terms
@@ -94,7 +106,8 @@ class Ppo:
         settings = self._settings
         log_ratio = log_probabilities.gather(1, samples.actions[:, None])[:, 0] - samples.old_log_probabilities
         ratio = log_ratio.exp()
-        clipped = ratio.clamp(1 - settings.clip, 1 + settings.clip)
+        clip = settings.clip * SCHEDULES[settings.clip_schedule](self._optimiser.share_done)
+        clipped = ratio.clamp(1 - clip, 1 + clip)
         policy_loss = -torch.minimum(ratio * samples.advantages, clipped * samples.advantages).mean()
         value_loss = 0.5 * (values - samples.returns).square().mean()
         entropy = -(log_probabilities.exp() * log_probabilities).sum(-1).mean()
@@ -105,3 +118,13 @@ class Ppo:
             "kl": (ratio - 1 - log_ratio).mean(),
             "clipped_share": (ratio != clipped).float().mean(),
         }
+
+
+def _units(rollouts: Rollouts) -> np.ndarray:
+    """What minibatches are made of: whole rows if there is a memory, else single decisions (time, row)."""
+    return np.flatnonzero(rollouts.valid.any(axis=0)) if rollouts.memory.shape[-1] else np.argwhere(rollouts.valid)
+
+
+def _indices(units: np.ndarray, length: int) -> tuple[np.ndarray, np.ndarray]:
+    """Times and rows that broadcast to [time, batch]."""
+    return (np.arange(length)[:, None], units[None]) if units.ndim == 1 else (units[None, :, 0], units[None, :, 1])

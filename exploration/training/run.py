@@ -1,40 +1,61 @@
-"""A run folder: starting it, resuming it, and keeping its checkpoint."""
+"""A run, put together: its workers, its agent and learners, its folder and its environments."""
 
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
+import numpy as np
+import torch
 from tabulate import tabulate
 from yacs.config import CfgNode
 
-from exploration.agent import Agent
-from exploration.builders import build_agent, build_environments, limit_threads
-from exploration.config import config_differences, config_from_text, dump_config
+from exploration.acting import Actor
+from exploration.builders import build_environments, limit_threads
+from exploration.config import config_differences, dump_config
+from exploration.distributed.launcher import WorkerLost
+from exploration.distributed.placement import Placement, scontrol
+from exploration.distributed.signals import Interrupted, StopRequest, handling_signals
+from exploration.distributed.workers import Workers, join
+from exploration.envs.background import InBackground
 from exploration.envs.episodes import TrainingEpisodes, check_scenes, find_scenes
+from exploration.envs.records import Environments
 from exploration.files import write_atomically
 from exploration.rollout import Rollout
 from exploration.stopwatch import Stopwatch
-from exploration.training.builders import build_learners, learner_of
-from exploration.training.checkpoints import LATEST, Checkpoint, load_checkpoint
+from exploration.training.builders import build_trainee, learner_of
+from exploration.training.checkpoints import LATEST, Checkpoint
+from exploration.training.collector import Collector
+from exploration.training.compute import Tracer, torch_switches
+from exploration.training.folder import Keeper, checkpoint_to_resume, locked, recent_mean
+from exploration.training.initial_weights import load_initial_weights
 from exploration.training.learner import Learner
 from exploration.training.log import TrainingLog
-from exploration.training.trainer import Clock, Trainer
-from mapper.anticipation.resnet import ResNet18
+from exploration.training.provenance import record_launch
+from exploration.training.trainer import Chore, Clock, Trainer
 from mapper.errors import InputError
-from mapper.yaml_files import user_path
 
 logger = logging.getLogger(__name__)
 
-_MAY_CHANGE = ("TRAIN.TOTAL_STEPS", "TRAIN.LOG_PERIOD", "TRAIN.CHECKPOINT_PERIOD", "DEVICE", "THREADS")
 
-
-def train(config: CfgNode, run: Path) -> None:
-    """Train into the folder `run`, from its checkpoint if it has one."""
-    with open_run(config, run) as trainer:
-        trainer.train()
+def train(config: CfgNode, run: Path, place: Placement | None = None) -> None:
+    """Train into the folder `run`, from its checkpoint if it has one. After a signal, raises `Interrupted`."""
+    place, stop = place or Placement(), StopRequest()
+    with handling_signals(stop.receive):
+        try:
+            with join(place, stop, config.WORKERS.TIMEOUT_S) as workers, open_run(config, run, workers) as trainer:
+                trainer.train()
+        except (Interrupted, WorkerLost):
+            if not stop.number:
+                raise
+            interruption = Interrupted(stop.number)
+            if interruption.requeues and place.rank == 0:
+                scontrol("requeue", os.environ["SLURM_JOB_ID"])
+            raise interruption from None
     for learner in trainer.learners:
         if trainer.clock.rounds and not learner.optimiser.steps:
             logger.warning("The run was shorter than %s.PERIOD, so that part has not learned.", learner.name.upper())
@@ -42,91 +63,122 @@ def train(config: CfgNode, run: Path) -> None:
 
 
 @contextmanager
-def open_run(config: CfgNode, run: Path) -> Iterator[Trainer]:
+def open_run(config: CfgNode, run: Path, workers: Workers | None = None) -> Iterator[Trainer]:
     """A trainer at the point where `run` stands. Nothing is written until all input has been checked."""
-    limit_threads(config.THREADS)
-    checkpoint, agent = _checkpoint_to_resume(config, run), build_agent(config)
-    learners = build_learners(config, agent)
-    if not learners:
-        raise InputError(
-            "This config has nothing to learn: no part has weights that are not frozen. Try `explore eval`."
-        )
-    if "learned" in config.MAPPER.POSE and "pose" not in agent.networks:
-        raise InputError(f"MAPPER.POSE {config.MAPPER.POSE} has no errors to learn from. Set ENV.NOISE rough.")
-    scenes = find_scenes(config.ENV.SCENES)
-    check_scenes(scenes, config.ROBOT.RADIUS_M)
-    clock, episodes = Clock(config.TRAIN.TOTAL_STEPS), TrainingEpisodes(scenes, config.SEED)
+    workers, settings = workers or Workers(), config.TRAIN
+    _check_same_config(config, workers)
+    limit_threads(config.THREADS, workers.on_this_host())
+    agent, learners = build_trainee(config, workers)
+    episodes = TrainingEpisodes(
+        find_scenes(config.ENV.SCENES), config.SEED, settings.EPISODES_PER_SCENE, workers.rank, workers.size
+    )
+    check_scenes(episodes.scenes, config.ROBOT.RADIUS_M)
+    clock, watch = Clock(settings.TOTAL_STEPS), Stopwatch(torch.profiler.record_function)
 
-    def save_checkpoint() -> None:
+    def snapshot(visits: int, score: float | None) -> Checkpoint:
         weights = {part: network.state_dict() for part, network in agent.networks.items()}
         optimisers = {learner.name: learner.optimiser.state_dict() for learner in learners}
-        counters = {"rounds": clock.rounds, "steps": clock.steps, "episodes": episodes.count}
-        Checkpoint(run / LATEST, dump_config(config), weights, {**counters, "optimisers": optimisers}).save()
+        counters = {"rounds": clock.rounds, "steps": clock.steps, "episodes": visits, "score": score}
+        return Checkpoint(run / LATEST, dump_config(config), weights, {**counters, "optimisers": optimisers}).on_cpu()
 
-    if checkpoint is None:
-        _load_initial_weights(config, agent)
-        save_checkpoint()
-    else:
-        state = checkpoint.training
-        checkpoint.restore_weights(agent.networks)
-        clock.rounds, clock.steps, episodes.count = state["rounds"], state["steps"], state["episodes"]
-        for learner in learners:
-            learner.optimiser.load_state_dict(state["optimisers"][learner.name])
-        logger.info("Resuming %s at step %s.", run, f"{clock.steps:,}")
-    write_atomically(run / "config.yaml", dump_config(config))
-    logger.info("%s", _table_of_parts(agent, learners, config.TRAIN.ROUND_STEPS))
-    watch, settings = Stopwatch(), config.TRAIN
-    with closing(TrainingLog(run, clock.steps, clock.total_steps, watch)) as log:
-        rollout = Rollout(
-            agent, build_environments(config, episodes, settings.EPISODE_STEPS, agent.sensors), [*learners, log], watch
-        )
-        periods = (settings.ROUND_STEPS, settings.LOG_PERIOD, settings.CHECKPOINT_PERIOD)
-        yield Trainer(rollout, learners, clock, log, watch, save_checkpoint, *periods)
+    def save() -> None:
+        visits = max(workers.gather(episodes.count))
+        if workers.leads:
+            keeper.save(snapshot(visits, recent_mean(log.entries, settings.BEST_METRIC)))
+        workers.meet()  # so that nobody leaves, and alarms a launcher, before the checkpoint is whole
 
-
-def _checkpoint_to_resume(config: CfgNode, run: Path) -> Checkpoint | None:
-    if not (run / LATEST).exists():
-        for name in ("config.yaml", "metrics.jsonl"):
-            if (run / name).exists():
-                raise InputError(f"{run} has a {name} but no checkpoint to resume from. Choose another --out.")
-        return None
-    checkpoint = load_checkpoint(run)
-    if not checkpoint.training["steps"]:
-        return None  # nothing to lose, so a command that failed at the start may be corrected
-    differences = config_differences(config_from_text(checkpoint.config_text, str(checkpoint.path)), config)
-    lines = {key: f"{key} was {old} and is now {new}" for key, (old, new) in differences.items()}
-    refused = [line for key, line in lines.items() if key not in _MAY_CHANGE and not key.startswith("EVAL.")]
-    if refused:
-        raise InputError(
-            f"{run} was started with another config: {'; '.join(refused)}. Repeat the first command to resume it, "
-            "or choose another --out."
-        )
-    for line in lines.values():
-        logger.info("%s.", line)
-    return checkpoint
-
-
-def _load_initial_weights(config: CfgNode, agent: Agent) -> None:
-    loaded: set[str] = set()
-    for source in (load_checkpoint(user_path(name)) for name in config.TRAIN.INITIAL_WEIGHTS):
-        shared = {part: network for part, network in agent.networks.items() if part in source.weights}
-        source.restore_weights(shared)
-        loaded.update(shared)
-        logger.info("Weights taken from %s: %s.", source.path, ", ".join(shared) or "none")
-    if config.MAPPER.IMAGE_WEIGHTS and "mapper" not in loaded:
-        modules = agent.mapper.anticipator.modules() if agent.mapper.anticipator else ()
-        encoders = [module for module in modules if isinstance(module, ResNet18)]
-        if not encoders:
-            raise InputError(
-                "MAPPER.IMAGE_WEIGHTS needs MAPPER.IMAGE_ENCODER resnet18 and an anticipator that reads RGB."
+    with ExitStack() as stack:
+        stack.enter_context(torch_switches(config.COMPUTE.DETERMINISTIC, config.COMPUTE.TF32))
+        envs = [stack.enter_context(closing(one)) for one in _environments(config, episodes, agent)]
+        workers.meet()  # everyone's input is good
+        start = None
+        if workers.leads:
+            stack.enter_context(locked(run))
+            start, keeper = checkpoint_to_resume(config, run), Keeper(run, settings.KEEP_CHECKPOINTS)
+            if start is None:
+                load_initial_weights(config, agent)
+                keeper.save(start := snapshot(0, None))
+            write_atomically(run / "config.yaml", dump_config(config))
+            record_launch(run, start.training["steps"], workers.size, dump_config(config))
+        _restore(workers.from_leader(start), agent, learners, clock, episodes)
+        stack.enter_context(_logging_to(run / "logs" / f"worker-{workers.rank}.log"))
+        if workers.size > 1:
+            logger.info(
+                "Worker %d of %d is on %s; gradients go by %s.",
+                workers.rank,
+                workers.size,
+                workers.device,
+                workers.backend,
             )
-        encoders[0].load_pretrained(config.MAPPER.IMAGE_WEIGHTS)
-    for part in agent.networks:
-        if config[learner_of(part).upper()].FROZEN and part not in loaded:
-            logger.warning("The %s network is frozen with random weights; TRAIN.INITIAL_WEIGHTS gives it others.", part)
+        if clock.steps:
+            logger.info("Resuming %s at step %s.", run, f"{clock.steps:,}")
+        logger.info("%s", _table_of_parts(agent, learners, settings.ROUND_STEPS))
+        log = stack.enter_context(closing(TrainingLog(run, clock.steps, clock.total_steps, watch, workers)))
+        tracer = Tracer(run / "logs" / f"trace-{workers.rank}.json", config.COMPUTE.PROFILE_ROUNDS)
+        stack.callback(tracer.close)
+        rollouts = [Rollout(agent, one, [*learners, log], watch) for one in envs]
+        preempt_share = 1.0 if config.COMPUTE.DETERMINISTIC else config.WORKERS.PREEMPT_SHARE
+        chores = [
+            Chore(config.WORKERS.CHECK_PERIOD, lambda: workers.check_equal(agent.networks)),
+            Chore(settings.LOG_PERIOD, lambda: log.write(clock.steps)),
+            Chore(settings.CHECKPOINT_PERIOD, save),
+            Chore(1, tracer.tick, when_interrupted=False),
+        ]
+        collector = Collector(rollouts, settings.ROUND_STEPS, workers, preempt_share)
+        yield Trainer(collector, learners, clock, log, watch, workers, chores)
 
 
-def _table_of_parts(agent: Agent, learners: Sequence[Learner], round_steps: int) -> str:
+def _check_same_config(config: CfgNode, workers: Workers) -> None:
+    first, *others = workers.gather(config)
+    for rank, other in enumerate(others, start=1):
+        for key, (theirs, ours) in config_differences(first, other).items():
+            if key not in ("DEVICE", "THREADS", "WORKERS.GPUS"):
+                raise InputError(
+                    f"{key} is {theirs} on worker 0 and {ours} on worker {rank}. Give all the same config."
+                )
+
+
+def _environments(config: CfgNode, episodes: TrainingEpisodes, agent: Actor) -> list[Environments]:
+    rows, steps = np.arange(config.ENV.NUM_ENVS), config.TRAIN.EPISODE_STEPS
+    if not config.TRAIN.DOUBLE_BUFFER or len(rows) == 1:
+        return [build_environments(config, episodes, steps, agent.sensors)]
+    thread = ThreadPoolExecutor(1)
+    halves = (build_environments(config, episodes, steps, agent.sensors, half) for half in np.array_split(rows, 2))
+    return [InBackground(half, thread) for half in halves]
+
+
+def _restore(
+    start: Checkpoint | None, agent: Actor, learners: Sequence[Learner], clock: Clock, episodes: TrainingEpisodes
+) -> None:
+    assert start is not None
+    state = start.training
+    start.restore_weights(agent.networks)
+    clock.rounds, clock.steps, episodes.count = state["rounds"], state["steps"], state["episodes"]
+    for learner in learners:
+        learner.optimiser.load_state_dict(state["optimisers"][learner.name])
+
+
+@contextmanager
+def _logging_to(path: Path) -> Iterator[None]:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    packages = [logging.getLogger(name) for name in ("exploration", "mapper")]
+    for package in packages:
+        package.addHandler(handler)
+    try:
+        yield
+    except BaseException as error:
+        cause = (type(error), error, error.__traceback__) if isinstance(error, Exception) else None
+        handler.handle(logging.makeLogRecord({"msg": str(error), "exc_info": cause}))
+        raise
+    finally:
+        for package in packages:
+            package.removeHandler(handler)
+        handler.close()
+
+
+def _table_of_parts(agent: Actor, learners: Sequence[Learner], round_steps: int) -> str:
     stores = {one.name: (f"{one.store_bytes / 1e6:,.1f} MB", f"{one.period * round_steps} steps") for one in learners}
     rows = [
         (

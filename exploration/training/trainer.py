@@ -3,18 +3,20 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Callable
+from dataclasses import dataclass, field
+from typing import Callable, NamedTuple
 
-from exploration.rollout import Rollout
+from exploration.distributed.signals import Interrupted
+from exploration.distributed.workers import Workers
 from exploration.stopwatch import Stopwatch
+from exploration.training.collector import Collector
 from exploration.training.learner import Learner
 from exploration.training.log import TrainingLog
 
 
 @dataclass
 class Clock:
-    """Counts rounds, in which all periods are given, and environment steps, in which the budget is."""
+    """Counts rounds, in which all periods are given, and the steps of all workers, in which the budget is."""
 
     total_steps: int
     rounds: int = 0
@@ -24,6 +26,10 @@ class Clock:
     def finished(self) -> bool:
         return self.steps >= self.total_steps
 
+    @property
+    def share_done(self) -> float:
+        return self.steps / self.total_steps
+
     def advance(self, steps: int) -> None:
         self.rounds, self.steps = self.rounds + 1, self.steps + steps
 
@@ -31,30 +37,45 @@ class Clock:
         return self.rounds % period == 0
 
 
+class Chore(NamedTuple):
+    """Done every `period` rounds, and when the run ends."""
+
+    period: int
+    do: Callable[[], None]
+    when_interrupted: bool = True
+
+
 @dataclass
 class Trainer:
-    rollout: Rollout
+    collector: Collector
     learners: Sequence[Learner]
     clock: Clock
     log: TrainingLog
     watch: Stopwatch
-    save_checkpoint: Callable[[], None]
-    round_steps: int
-    log_period: int
-    checkpoint_period: int
+    workers: Workers
+    chores: list[Chore] = field(default_factory=list)
 
     def train(self) -> None:
         while not self.clock.finished:
-            self.run_round()
-            if self.clock.due(self.log_period) or self.clock.finished:
-                self.log.write(self.clock.steps)
-            if self.clock.due(self.checkpoint_period) or self.clock.finished:
-                self.save_checkpoint()
+            try:
+                self.run_round()
+            except Interrupted:
+                for chore in self.chores:
+                    if chore.when_interrupted and self.workers.stop.patient:
+                        chore.do()
+                raise
+            for chore in self.chores:
+                if self.clock.due(chore.period) or self.clock.finished:
+                    chore.do()
 
     def run_round(self) -> None:
-        self.clock.advance(sum(self.rollout.advance() for _ in range(self.round_steps)))
-        for learner in self.learners:
-            if self.clock.due(learner.period) and learner.ready:
-                with self.watch(f"{learner.name}_update"):
+        share_done, steps = self.clock.share_done, self.collector.collect()
+        with self.watch("waiting"):
+            steps, *ready = self.workers.sum(steps, *(learner.ready for learner in self.learners))
+            self.clock.advance(int(steps))
+            self.workers.stop_if_asked()
+        for learner, anyone_ready in zip(self.learners, ready):
+            if anyone_ready and self.clock.due(learner.period):
+                with self.watch(f"{learner.name}_update"), learner.optimiser.updating(share_done):
                     self.log.record(learner.name, learner.update())
-        self.log.progress.reach(self.clock.steps)
+        self.log.reach(self.clock.steps)

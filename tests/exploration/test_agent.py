@@ -6,7 +6,7 @@ import pytest
 from exploration import load_agent
 from exploration.builders import build_environments
 from exploration.config import load_config
-from exploration.envs.episodes import evaluation_episodes, find_scenes
+from exploration.envs.episodes import EpisodeQueue, evaluation_episodes, find_scenes
 from exploration.rollout import Rollout
 from exploration.sim.motion import move
 from exploration.stopwatch import Stopwatch
@@ -47,7 +47,7 @@ class Scrambled:
 def actions_of(name, scrambled):
     config, agent = open_agent(name, ["ENV.NUM_ENVS", 2])
     episodes, actions = evaluation_episodes(find_scenes(["generated:val:3"]), 1, 0), []
-    envs = Scrambled(build_environments(config, iter(episodes), 60), scrambled)
+    envs = Scrambled(build_environments(config, EpisodeQueue(episodes), 60), scrambled)
     rollout = Rollout(agent, envs, [Watcher(lambda step: actions.append(step.decision.actions.tolist()))], Stopwatch())
     while rollout.running:
         rollout.advance()

@@ -77,9 +77,10 @@ def test_the_shipped_configs_have_the_parts_that_their_names_promise():
         {name: build_agent(load_config(name)) for name in shipped_configs()},
         ["mapper", "local", "global"],
     )
-    assert {name: [*agent.networks, *agent.sensors] for name, agent in agents.items()} == {
+    assert {name: [*agent.networks, *agent.sensors - {"depth"}] for name, agent in agents.items()} == {
         "ans_depth": ["local", "global"],
         "ans_rgb": [*everything, "rgb"],
+        "explore_flat": ["flat"],
         "frontier": [],
         "mapper_only": ["mapper"],
         "occant_depth": everything,
@@ -87,6 +88,7 @@ def test_the_shipped_configs_have_the_parts_that_their_names_promise():
         "occant_rgb": [*everything, "rgb"],
         "occant_rgbd": [*everything, "rgb"],
         "occant_rgbd_resnet": [*everything, "rgb"],
+        "pointnav_ddppo": ["flat"],
         "random": [],
     }
 

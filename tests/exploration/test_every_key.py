@@ -12,6 +12,8 @@ from exploration import builders
 from exploration.config import load_config
 from exploration.config.keys import KEYS
 from exploration.config.loader import value_of
+from exploration.distributed.workers import Workers
+from exploration.envs.episodes import EpisodeQueue
 from exploration.evaluation.evaluate import Scorer, plan_episodes, run_episodes
 from exploration.stored_agents import open_agent
 from exploration.training.checkpoints import Checkpoint, load_checkpoint
@@ -36,6 +38,13 @@ BASE += (
 #: Numbers that are not listed here are halved, and flags are flipped.
 OTHER_VALUES = {
     "SEED": 1,
+    "MODE": "flat",
+    "FLAT.SENSORS": "rgb",
+    "FLAT.ENCODER": "resnet18",
+    "FLAT.RECURRENCE": "lstm",
+    **dict.fromkeys(["FLAT.LAYERS", "FLAT.PERIOD", "TRAIN.EPISODES_PER_SCENE"], 2),
+    **{key: "linear" for key in KEYS if key.endswith("SCHEDULE")},
+    **{key: 1e-30 for key in KEYS if key.endswith("TARGET_KL")},
     "ENV.TASK": "pointnav",
     "ENV.NOISE": "locobot",
     "NOISE.RGB": 0.2,
@@ -65,17 +74,26 @@ OTHER_VALUES = {
     **{key: [0.5, 0.9] for key in KEYS if key.endswith("BETAS")},
     **{key: 1e-3 for key in KEYS if key.endswith("MAX_GRAD_NORM")},
 }
+FLAT = ("MODE", "flat", "FLAT.PPO.CLIP", 1e-4)
 #: Keys that matter only beside other settings.
 NEEDS = {
     **dict.fromkeys(["NOISE.ACTUATION", "NOISE.ODOMETRY", "NOISE.DEPTH", "MAPPER.POSE"], ("ENV.NOISE", "rough")),
     **dict.fromkeys(["NOISE.RGB", "MAPPER.IMAGE_ENCODER", "MAPPER.ALWAYS_USE_DEPTH"], ("MAPPER.ANTICIPATOR", "rgb")),
+    **{key: FLAT for key in KEYS if key.startswith("FLAT.")},
     "MAPPER.GROW_M": ("MAPPER.LABELS", "grown"),
     "ROBOT.SLIDING": ("ROBOT.RADIUS_M", 0.5, "ROBOT.TURN_DEG", 1),
 }
-# MAPPER.IMAGE_WEIGHTS is tested with the anticipators.
+TESTED_ELSEWHERE = {
+    "MAPPER.IMAGE_WEIGHTS",  # mapper/test_anticipators.py
+    *("FLAT.ENCODER_WEIGHTS", "FLAT.RESET_CRITIC"),  # training/test_flat.py
+    *("TRAIN.KEEP_CHECKPOINTS", "TRAIN.BEST_METRIC", "WORKERS.TIMEOUT_S"),  # training/test_run_folder.py
+    *("COMPUTE.DETERMINISTIC", "COMPUTE.TF32", "COMPUTE.COMPILE", "COMPUTE.ACT_ON_CPU"),  # training/test_compute.py
+    *("COMPUTE.PROFILE_ROUNDS", "WORKERS.GPUS"),  # the same
+    "WORKERS.PREEMPT_SHARE",  # distributed/test_workers.py
+}
 TESTED_BELOW = {
     "ENV.SENSORS",
-    "MAPPER.IMAGE_WEIGHTS",
+    "WORKERS.CHECK_PERIOD",
     "DEVICE",
     "THREADS",
     "ENV.BACKEND",
@@ -95,7 +113,12 @@ def training_outcome(*overrides):
         train(load_config("occant_depth", [*BASE, *overrides]), Path(folder))
         entries = map(json.loads, Path(folder, "metrics.jsonl").read_text().splitlines())
         logged = [
-            {name: value for name, value in entry.items() if not name.startswith(("time", "fps"))} for entry in entries
+            {
+                name: value
+                for name, value in entry.items()
+                if not name.startswith(("time", "fps")) and not name.endswith("/lr")
+            }
+            for entry in entries
         ]
         weights = load_checkpoint(Path(folder)).weights
         return logged, [tensor.double().sum().item() for part in weights.values() for tensor in part.values()]
@@ -105,10 +128,14 @@ def test_the_same_seed_gives_the_same_run():
     assert training_outcome() == training_outcome("SEED", 0)
 
 
-@pytest.mark.parametrize("key", [key for key in KEYS if key not in TESTED_BELOW and not key.startswith("EVAL.")])
+@pytest.mark.parametrize(
+    "key", [key for key in KEYS if key not in TESTED_BELOW | TESTED_ELSEWHERE and not key.startswith("EVAL.")]
+)
 def test_the_key_changes_training(key):
     needs = NEEDS.get(key, ())
-    assert training_outcome(*needs, *changed(key, load_config("occant_depth", BASE))) != training_outcome(*needs)
+    assert training_outcome(*needs, *changed(key, load_config("occant_depth", [*BASE, *needs]))) != training_outcome(
+        *needs
+    )
 
 
 @pytest.mark.parametrize("key", [key for key in KEYS if key.startswith("EVAL.")])
@@ -124,7 +151,7 @@ def test_the_key_changes_evaluation(key, tiny_run):
 
 def test_sensors_adds_images_to_the_observation():
     config = load_config("frontier", [*TINY, "ENV.SENSORS", "[semantic]"])
-    assert set(builders.build_environments(config, iter(plan_episodes(config)), 5).reset().observation) == {
+    assert set(builders.build_environments(config, EpisodeQueue(plan_episodes(config)), 5).reset().observation) == {
         "depth",
         "odometry",
         "semantic",
@@ -155,9 +182,16 @@ def test_the_backend_is_looked_up_in_its_registry(monkeypatch, tmp_path):
 
 def test_checkpoints_are_written_at_the_start_on_their_period_and_at_the_end(monkeypatch, tmp_path):
     steps = []
-    monkeypatch.setattr(Checkpoint, "save", lambda self: steps.append(self.training["steps"]))
+    monkeypatch.setattr(Checkpoint, "save", lambda self: steps.append((self.path.name, self.training["steps"])))
     train(load_config("occant_depth", [*TINY, "TRAIN.CHECKPOINT_PERIOD", 3]), tmp_path)
-    assert steps == [0, 60, 80]
+    assert [step for name, step in steps if name == "latest.pt"] == [0, 60, 80]
+
+
+def test_weights_are_compared_on_their_period_and_at_the_end(monkeypatch, tmp_path):
+    checks = []
+    monkeypatch.setattr(Workers, "check_equal", lambda self, networks: checks.append(list(networks)))
+    train(load_config("occant_depth", [*TINY, "WORKERS.CHECK_PERIOD", 3]), tmp_path)
+    assert checks == [["mapper", "local", "global"]] * 2
 
 
 def test_initial_weights_stay_in_a_frozen_part_which_has_no_store(tiny_run, tmp_path):

@@ -129,7 +129,7 @@ def test_a_start_depends_on_the_scenes_name_the_number_and_the_seed_alone():
 def test_training_visits_every_scene_once_a_pass():
     scenes = find_scenes(["generated:train:5"])
     episodes = TrainingEpisodes(scenes, seed=0)
-    drawn = [next(episodes) for _ in range(15)]
+    drawn = [episodes.next_for(0) for _ in range(15)]
     assert len(set(drawn)) == 15
     assert all({episode.scene for episode in drawn[first : first + 5]} == set(scenes) for first in (0, 5, 10))
 

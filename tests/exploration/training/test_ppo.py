@@ -4,7 +4,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exploration.training.learner import AdamSettings, Optimiser
+from exploration.training.optimiser import AdamSettings, Optimiser
 from exploration.training.ppo import Ppo, PpoSettings
 from exploration.training.stores import Replay, RolloutStore
 from mapper.errors import InputError

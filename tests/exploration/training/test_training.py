@@ -1,4 +1,3 @@
-import json
 import logging
 import os
 import shutil
@@ -11,7 +10,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from exploration.builders import build_environments
 from exploration.config import load_config
-from exploration.envs.episodes import evaluation_episodes, find_scenes
+from exploration.envs.episodes import EpisodeQueue, evaluation_episodes, find_scenes
 from exploration.envs.records import Truth
 from exploration.evaluation.map_metrics import episode_metrics
 from exploration.rollout import Rollout
@@ -25,27 +24,23 @@ from exploration.training.stores import RolloutStore
 from exploration.training.teacher import Teacher
 from mapper.errors import InputError
 from policies.robot import FORWARD, LEFT, Robot
-from tests.worlds import ONE, TINY, Watcher, build
+from tests.worlds import ONE, TINY, Watcher, build, logged
 
 
 def tiny(*overrides):
     return load_config("occant_depth", [*TINY, *overrides])
 
 
-def entries(run):
-    return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
-
-
 def test_each_learner_is_logged_on_its_own_period_and_an_empty_window_logs_nothing(tiny_run):
     groups = {
-        entry["step"]: {name.split("/")[0] for name in entry} - {"step", "fps", "time_ms"}
-        for entry in entries(tiny_run)
+        entry["step"]: {name.split("/")[0] for name in entry} - {"step", "fps", "episodes", "time_ms"}
+        for entry in logged(tiny_run)
     }
     always, sometimes = {"mapper", "local"}, {"global", "episode"}
     assert groups == {20: always, 40: always | sometimes, 60: always, 80: always | sometimes}
     board = EventAccumulator(str(tiny_run / "tensorboard")).Reload()
-    logged = [(entry["step"], pytest.approx(entry["global/entropy"])) for entry in entries(tiny_run)[1::2]]
-    assert [(event.step, event.value) for event in board.Scalars("global/entropy")] == logged
+    written = [(entry["step"], pytest.approx(entry["global/entropy"])) for entry in logged(tiny_run)[1::2]]
+    assert [(event.step, event.value) for event in board.Scalars("global/entropy")] == written
 
 
 def test_a_run_starts_by_stating_its_networks_and_stores_and_an_eta(tmp_path, caplog, monkeypatch):
@@ -62,7 +57,7 @@ def test_the_same_command_resumes_weights_optimisers_and_counters(tiny_run, tmp_
         file.write('{"step": 100, "fps": 1}\n{"step": 12')  # as a kill would leave it
     before = torch.load(run / LATEST, weights_only=True)
     with open_run(tiny(), run) as trainer:
-        trainer.save_checkpoint()
+        trainer.chores[2].do()
     after = torch.load(run / LATEST, weights_only=True)
     torch.testing.assert_close(after["weights"], before["weights"], rtol=0, atol=0)
     for name, state in before["training"]["optimisers"].items():
@@ -71,7 +66,7 @@ def test_the_same_command_resumes_weights_optimisers_and_counters(tiny_run, tmp_
         assert resumed["rng"] == state["rng"]
     train(tiny("TRAIN.TOTAL_STEPS", 120), run)
     state = load_checkpoint(run).training
-    assert [entry["step"] for entry in entries(run)] == [20, 40, 60, 80, 100, 120]
+    assert [entry["step"] for entry in logged(run)] == [20, 40, 60, 80, 100, 120]
     assert (state["rounds"], state["optimisers"]["mapper"]["steps"]) == (6, 6)
     assert state["episodes"] > before["training"]["episodes"]
 
@@ -93,7 +88,7 @@ def test_a_failed_save_leaves_the_last_checkpoint_whole(tiny_run, tmp_path, monk
         with pytest.raises(OSError, match="No space"):
             trainer.train()
     assert load_checkpoint(run).training["steps"] == 80
-    assert [path.name for path in (run / "checkpoints").iterdir()] == ["latest.pt"]
+    assert not list(run.glob("checkpoints/.*"))
 
 
 class RunsCode:
@@ -135,7 +130,7 @@ def test_both_policies_bootstrap_at_a_time_limit_and_credit_every_step(tmp_path,
     monkeypatch.setattr(RolloutStore, "credit", lambda s, rows, r: (credited.append(r.sum()), credit(s, rows, r)))
     train(tiny("GLOBAL.REWARD", "area_seen", "TRAIN.EPISODE_STEPS", 40), tmp_path)
     assert np.count_nonzero(values) == len(values) == 4
-    assert sum(credited[1::2]) == pytest.approx(0.05 * 2 * entries(tmp_path)[-1]["episode/return"])
+    assert sum(credited[1::2]) == pytest.approx(0.05 * 2 * logged(tmp_path)[-1]["episode/return"])
 
 
 @pytest.mark.parametrize("cell_m", [0.05, 0.1])
@@ -158,7 +153,7 @@ def test_the_accuracy_rewards_add_up_to_the_final_map_accuracy(tiny_run, cell_m)
             (sums[row], episode_metrics(transition, row)["map_accuracy_m2"]) for row in transition.step.results
         )
 
-    envs = build_environments(config, iter(evaluation_episodes(find_scenes(["generated:val:3"]), 1, 0)), 80)
+    envs = build_environments(config, EpisodeQueue(evaluation_episodes(find_scenes(["generated:val:3"]), 1, 0)), 80)
     rollout = Rollout(agent, envs, [Watcher(observe)], Stopwatch())
     while rollout.running:
         rollout.advance()
@@ -192,15 +187,6 @@ def test_the_anticipator_and_the_imitating_local_policy_learn_within_seconds(tmp
         ),
         tmp_path,
     )
-    last = entries(tmp_path)[-1]
+    last = logged(tmp_path)[-1]
     assert last["mapper/iou"] > last["mapper/projection_iou"] + 0.05
     assert last["local/agreement"] > 0.9
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
-@pytest.mark.parametrize("training", ["imitation", "ppo"])
-def test_a_run_trained_and_resumed_on_cuda_opens_on_the_cpu(tmp_path, training):
-    for steps in (40, 80):
-        train(tiny("DEVICE", "cuda", "LOCAL.TRAINING", training, "TRAIN.TOTAL_STEPS", steps), tmp_path)
-    networks = open_agent(str(tmp_path), ["DEVICE", "cpu"])[1].networks.values()
-    assert all(weights.isfinite().all() for network in networks for weights in network.parameters())

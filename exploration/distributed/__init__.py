@@ -1,0 +1,1 @@
+"""Processes that train together: starting them, joining them, and stopping them."""

@@ -1,0 +1,63 @@
+"""The weights that a new run starts from."""
+
+from __future__ import annotations
+
+import copy
+import logging
+from dataclasses import replace
+
+from yacs.config import CfgNode
+
+from exploration.acting import Actor
+from exploration.training.builders import learner_of
+from exploration.training.checkpoints import load_checkpoint
+from mapper.anticipation.resnet import ResNet18
+from mapper.errors import InputError
+from mapper.yaml_files import user_path
+from policies.flat import FlatNetwork
+
+logger = logging.getLogger(__name__)
+
+
+def load_initial_weights(config: CfgNode, agent: Actor) -> None:
+    flat = agent.networks.get("flat")
+    loaded: set[str] = set()
+    new_critic = copy.deepcopy(flat.critic.state_dict()) if isinstance(flat, FlatNetwork) else {}
+    for source in (load_checkpoint(user_path(name)) for name in config.TRAIN.INITIAL_WEIGHTS):
+        shared = {part: network for part, network in agent.networks.items() if part in source.weights}
+        if not shared:
+            raise InputError(f"{source.path} has none of this agent's networks ({', '.join(agent.networks)}).")
+        source.restore_weights(shared)
+        loaded.update(shared)
+        logger.info("Weights taken from %s: %s.", source.path, ", ".join(shared))
+    if config.MAPPER.IMAGE_WEIGHTS and "mapper" not in loaded:
+        _load_image_encoder(agent, config.MAPPER.IMAGE_WEIGHTS)
+    if isinstance(flat, FlatNetwork):
+        if config.FLAT.RESET_CRITIC:
+            flat.critic.load_state_dict(new_critic)
+        if config.FLAT.ENCODER_WEIGHTS:
+            _load_flat_encoder(flat, config.FLAT.ENCODER_WEIGHTS)
+        elif config.FLAT.FROZEN_ENCODER and "flat" not in loaded:
+            logger.warning("The encoder is frozen with random weights; FLAT.ENCODER_WEIGHTS gives it others.")
+    for part in agent.networks:
+        if config[learner_of(part).upper()].FROZEN and part not in loaded:
+            logger.warning("The %s network is frozen with random weights; TRAIN.INITIAL_WEIGHTS gives it others.", part)
+
+
+def _load_image_encoder(agent: Actor, source: str) -> None:
+    modules = agent.networks["mapper"].modules() if "mapper" in agent.networks else ()
+    encoders = [module for module in modules if isinstance(module, ResNet18)]
+    if not encoders:
+        raise InputError("MAPPER.IMAGE_WEIGHTS needs MAPPER.IMAGE_ENCODER resnet18 and an anticipator that reads RGB.")
+    encoders[0].load_pretrained(source)
+
+
+def _load_flat_encoder(network: FlatNetwork, name: str) -> None:
+    if network.encoder is None:
+        raise InputError("FLAT.ENCODER_WEIGHTS is set, but a policy with no FLAT.SENSORS has no encoder.")
+    source = load_checkpoint(user_path(name))
+    stored = source.weights.get("flat", {})
+    weights = {key.removeprefix("encoder."): value for key, value in stored.items() if key.startswith("encoder.")}
+    replace(source, weights={"flat encoder": weights} if weights else {}).restore_weights(
+        {"flat encoder": network.encoder}
+    )

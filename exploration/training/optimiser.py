@@ -1,0 +1,110 @@
+"""The optimiser that every learner uses."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from exploration.distributed.workers import Workers
+from mapper.errors import InputError
+
+#: From the share of the step budget that is done to the share of a setting that is left.
+SCHEDULES: dict[str, Callable[[float], float]] = {"constant": lambda done: 1.0, "linear": lambda done: 1 - done}
+
+
+@dataclass(frozen=True)
+class AdamSettings:
+    rate: float = 1e-3
+    betas: tuple[float, float] = (0.9, 0.999)
+    eps: float = 1e-5
+    max_gradient_norm: float = 0.5
+    schedule: str = "constant"
+
+
+@dataclass(frozen=True)
+class Hardware:
+    """Where updates run, if not where the network acts, and whether in bfloat16."""
+
+    device: torch.device | None = None
+    mixed_precision: bool = False
+
+
+class Optimiser:
+    """Adam on the gradient of all workers, with a limit, and the random stream from which minibatches are drawn."""
+
+    def __init__(
+        self,
+        name: str,
+        network: nn.Module,
+        settings: AdamSettings,
+        rng: np.random.Generator,
+        workers: Workers | None = None,
+        hardware: Hardware | None = None,
+    ) -> None:
+        self.network, self.rng, self.workers, self.steps, self.share_done = network, rng, workers or Workers(), 0, 0.0
+        self._name, self._settings, self._hardware = name, settings, hardware or Hardware()
+        self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
+        self._adam = torch.optim.Adam(self._parameters, settings.rate, settings.betas, settings.eps, foreach=True)
+
+    @property
+    def rate(self) -> float:
+        return self._settings.rate * SCHEDULES[self._settings.schedule](self.share_done)
+
+    @contextmanager
+    def updating(self, share_done: float) -> Iterator[None]:
+        self.share_done = share_done
+        self._adam.param_groups[0]["lr"] = self.rate
+        with self._on_update_device(), self._precision(self._hardware.mixed_precision):
+            yield
+
+    def step(self, loss: Tensor | None, samples: int = 1) -> None:
+        """`loss` is a mean over `samples`. A worker that has none takes part with None."""
+        with self._precision(mixed=False):
+            if loss is not None:
+                loss.backward()
+            self.workers.average_gradients(self._parameters, 0 if loss is None else samples)
+            norm = nn.utils.clip_grad_norm_(self._parameters, self._settings.max_gradient_norm, foreach=True)
+            if not norm.isfinite():
+                raise InputError(
+                    f"The {self._name} learner's gradient is not finite; the last checkpoint is untouched. "
+                    f"Try a lower {self._name.upper()}.ADAM.LR in a new --out, with TRAIN.INITIAL_WEIGHTS to go on."
+                )
+            self._adam.step()
+        self._adam.zero_grad()
+        self.steps += 1
+
+    def tensor(self, array: np.ndarray) -> Tensor:
+        """The array on the network's device."""
+        return torch.from_numpy(array).to(self._parameters[0].device)
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"adam": self._adam.state_dict(), "rng": self.rng.bit_generator.state, "steps": self.steps}
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        """The state is the first worker's; the others draw from far along its stream."""
+        with self._on_update_device():
+            self._adam.load_state_dict(state["adam"])
+        stream = np.random.PCG64()
+        stream.state, self.steps = state["rng"], state["steps"]
+        self.rng.bit_generator.state = (stream.jumped(self.workers.rank) if self.workers.rank else stream).state
+
+    def _precision(self, mixed: bool) -> torch.autocast:
+        # A cache would keep the weights of before the last step.
+        return torch.autocast(self._parameters[0].device.type, torch.bfloat16, mixed, cache_enabled=False)
+
+    @contextmanager
+    def _on_update_device(self) -> Iterator[None]:
+        home, away = self._parameters[0].device, self._hardware.device
+        if away is not None:
+            self.network.to(away)
+        try:
+            yield
+        finally:
+            if away is not None:
+                self.network.to(home)

@@ -1,0 +1,78 @@
+"""CNNs that turn images [batch, channel, y, x] into flat features."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Callable
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+_RESNET_WIDTH, _RESNET_GROUPS, _RESNET_FEATURES = 32, 16, 2048
+
+
+def small_cnn(channels: int, side: int) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(channels, 16, 4, 4), nn.ReLU(), nn.Conv2d(16, 32, 3, 2, 1), nn.ReLU(), nn.Flatten())
+
+
+def simple_cnn(channels: int, side: int) -> nn.Sequential:
+    """The layers of habitat-baselines' SimpleCNN."""
+    first, second = nn.Conv2d(channels, 32, 8, 4), nn.Conv2d(32, 64, 4, 2)
+    return nn.Sequential(first, nn.ReLU(True), second, nn.ReLU(True), nn.Conv2d(64, 32, 3), nn.Flatten())
+
+
+def _normalised(inputs: int, outputs: int, size: int, stride: int = 1, groups: int = _RESNET_GROUPS) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, size, stride, size // 2, bias=False), nn.GroupNorm(groups, outputs))
+
+
+class _Block(nn.Module):
+    def __init__(self, inputs: int, width: int, stride: int, bottleneck: bool) -> None:
+        super().__init__()
+        self.outputs = 4 * width if bottleneck else width
+        if bottleneck:
+            narrow = [_normalised(inputs, width, 1), nn.ReLU(True), _normalised(width, width, 3, stride)]
+            self.body = nn.Sequential(*narrow, nn.ReLU(True), _normalised(width, self.outputs, 1))
+        else:
+            self.body = nn.Sequential(
+                _normalised(inputs, width, 3, stride), nn.ReLU(True), _normalised(width, width, 3)
+            )
+        same_shape = stride == 1 and inputs == self.outputs
+        self.shortcut = nn.Identity() if same_shape else _normalised(inputs, self.outputs, 1, stride)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return (self.body(features) + self.shortcut(features)).relu()
+
+
+def resnet(channels: int, side: int, blocks: tuple[int, ...], bottleneck: bool) -> nn.Sequential:
+    """DD-PPO's: half the usual width, on the halved image. Group norm, since a rollout's frames are too alike to give
+    batch statistics."""
+    stem = _normalised(channels, _RESNET_WIDTH, 7, 2)
+    layers, inputs = nn.Sequential(nn.AvgPool2d(2), stem, nn.ReLU(True), nn.MaxPool2d(3, 2, 1)), _RESNET_WIDTH
+    for stage, count in enumerate(blocks):
+        for index in range(count):
+            block = _Block(inputs, _RESNET_WIDTH * 2**stage, 2 if stage and not index else 1, bottleneck)
+            layers.append(block)
+            inputs = block.outputs
+    cells = -(-(side // 2) // 32)
+    compression = _normalised(inputs, max(round(_RESNET_FEATURES / cells**2), 1), 3, groups=1)
+    return layers.extend([compression, nn.ReLU(True), nn.Flatten()])
+
+
+#: Each is given the number of channels, and the image's shorter side.
+ENCODERS: dict[str, Callable[[int, int], nn.Module]] = {
+    "small": small_cnn,
+    "simple_cnn": simple_cnn,
+    "resnet18": lambda channels, side: resnet(channels, side, (2, 2, 2, 2), bottleneck=False),
+    "resnet50": lambda channels, side: resnet(channels, side, (3, 4, 6, 3), bottleneck=True),
+}
+
+
+def feature_count(encoder: nn.Module, channels: int, height: int, width: int) -> int:
+    with torch.no_grad():
+        return encoder(torch.zeros(1, channels, height, width)).shape[1]
+
+
+def sample_places(pixels: Sequence[int], samples: Sequence[int]) -> list[np.ndarray]:
+    """Along each axis, the pixels that stand for a smaller image's."""
+    return [((np.arange(count) + 0.5) * size / count).astype(np.int64) for size, count in zip(pixels, samples)]

@@ -1,0 +1,70 @@
+"""Three real processes, which torchrun starts once."""
+
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from exploration.distributed.workers import backend_for
+from tests.exploration.distributed.scenarios import LENGTHS, joined, rollouts_of, update
+from tests.worlds import ROOT, logged
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("workers")
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
+    scenarios = ["--nproc-per-node=3", "-m", "tests.exploration.distributed.scenarios", str(folder)]
+    subprocess.run([*torchrun, *scenarios], cwd=ROOT, check=True)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def found(folder):
+    return [torch.load(folder / f"{rank}.pt") for rank in range(3)]
+
+
+@pytest.mark.parametrize("case", LENGTHS)
+def test_the_workers_update_is_one_workers_on_the_joined_batch(found, case):
+    parts = [rollouts_of(rank, lengths) for rank, lengths in enumerate(LENGTHS[case])]
+    alone, on_its_own_part = update(joined(parts)), update(parts[0])
+    for worker in found:
+        torch.testing.assert_close(worker[case]["weights"], alone["weights"], rtol=0, atol=2e-6)
+        assert worker[case]["scalars"] == pytest.approx(alone["scalars"], abs=1e-5)
+    assert (alone["weights"]["actor.bias"] - on_its_own_part["weights"]["actor.bias"]).abs().max() > 1e-3
+
+
+def test_a_target_divergence_a_short_rollout_and_a_late_worker_leave_the_weights_equal(found):
+    assert 0 < found[0]["early stop"]["steps"] < 100
+    for worker in found[1:]:
+        torch.testing.assert_close(worker["early stop"], found[0]["early stop"], rtol=0, atol=0)
+
+
+def test_the_first_weight_that_differs_is_named(found):
+    assert {worker["difference"] for worker in found} == {"The weight part.1.weight differs between workers 0 and 2."}
+
+
+@pytest.mark.parametrize("mode", ["flat", "hierarchical"])
+def test_a_straggler_ends_every_round_after_a_quarter_and_steps_are_counted_as_taken(found, folder, mode):
+    assert [worker[mode]["moves"] for worker in found] == [[24] * 4, [24] * 4, [6] * 4]
+    entries = logged(folder / mode)
+    assert [entry["step"] for entry in entries] == [54, 108, 162, 216]
+    # Episodes take 17 steps: each of the four quick robots ends two in its 48, and the slow ones none in their 12.
+    assert [entry.get("episodes", 0) for entry in entries] == [0, 4, 4, 0]
+
+
+@pytest.mark.parametrize("mode", ["deterministic", "patient"])
+def test_preemption_can_be_turned_off(found, mode):
+    assert [worker[mode]["moves"] for worker in found] == [[24] * 3] * 3
+
+
+def test_each_worker_has_its_own_scenes_and_seed(found):
+    assert [worker["flat"]["scenes"] for worker in found] == [{(f"val/{rank}", rank << 32)} for rank in range(3)]
+
+
+@pytest.mark.parametrize(
+    ("gpus", "backend"), [("ab", "nccl"), ("aba", "gloo"), (["a", None], "gloo"), ([None], "gloo")]
+)
+def test_nccl_needs_a_gpu_for_each_worker(gpus, backend):
+    assert backend_for(list(gpus)) == backend

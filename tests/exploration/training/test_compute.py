@@ -1,0 +1,115 @@
+"""Devices, precision, the compiler and the profiler."""
+
+import json
+
+import pytest
+import torch
+
+from exploration.config import load_config
+from exploration.distributed.placement import Placement
+from exploration.distributed.workers import Workers
+from exploration.stored_agents import open_agent
+from exploration.training import builders
+from exploration.training.run import open_run, train
+from mapper.errors import InputError
+from policies.recurrent import Recurrent
+from tests.pretend_gpu import GPU, PretendGpu
+from tests.worlds import TINY
+
+RUNS = [
+    ("occant_rgbd", "ENV.NOISE", "rough", "MAPPER.POSE", "learned"),
+    ("ans_depth", "LOCAL.TRAINING", "ppo", "COMPUTE.ACT_ON_CPU", True),
+    ("pointnav_ddppo", "FLAT.SENSORS", "[depth, rgb]", "FLAT.RECURRENCE", "lstm", "FLAT.LAYERS", 2),
+    ("explore_flat", "FLAT.FROZEN_ENCODER", True),
+]
+
+
+def flat(*overrides):
+    return load_config("explore_flat", [*TINY, *overrides])
+
+
+@pytest.fixture
+def pretend_gpu(monkeypatch):
+    monkeypatch.setattr(builders, "pick_device", lambda name: GPU)
+    monkeypatch.setattr("exploration.builders.pick_device", torch.device)
+    with PretendGpu() as gpu:
+        yield gpu
+
+
+@pytest.mark.parametrize("words", RUNS, ids=lambda words: words[0])
+def test_no_tensor_is_left_on_the_wrong_device_in_training_or_on_resuming(tmp_path, pretend_gpu, words):
+    for steps in (40, 80):
+        train(load_config(words[0], [*TINY, *words[1:], "TRAIN.TOTAL_STEPS", steps]), tmp_path)
+    assert pretend_gpu.convolutions["gpu"] > 0
+
+
+def test_the_pretend_gpu_catches_a_tensor_that_was_left_behind(tmp_path, pretend_gpu, monkeypatch):
+    forward = Recurrent.forward
+    monkeypatch.setattr(Recurrent, "forward", lambda self, x, memory, starts: forward(self, x, memory, starts.cpu()))
+    with pytest.raises(RuntimeError, match="same device"):
+        train(flat(), tmp_path)
+
+
+@pytest.mark.parametrize("on_cpu", [False, True])
+def test_acting_can_stay_on_the_cpu_while_updates_run_on_the_gpu(tmp_path, pretend_gpu, on_cpu):
+    with open_run(flat("COMPUTE.ACT_ON_CPU", on_cpu), tmp_path) as trainer:
+        pretend_gpu.convolutions.update(gpu=0, cpu=0)
+        trainer.run_round()
+    acting, updating = 2 * 10, 2 * 2 * 2  # two layers; ten steps; two epochs of two minibatches
+    assert pretend_gpu.convolutions == {"gpu": updating + acting * (not on_cpu), "cpu": acting * on_cpu}
+
+
+@pytest.mark.parametrize(
+    ("gpus", "device", "expected"), [([], "auto", [0, 1, 0]), ([1, 1, 0], "cuda", [1, 1, 0]), ([], "cuda:1", [1, 1, 1])]
+)
+def test_each_worker_takes_the_next_gpu_unless_told_otherwise(monkeypatch, gpus, device, expected):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    config = flat("DEVICE", device, "WORKERS.GPUS", gpus)
+    assert [builders._device_of(config, rank).index for rank in range(3)] == expected
+    with pytest.raises(InputError, match="this machine has 2 GPUs"):
+        builders.build_trainee(flat("DEVICE", device, "WORKERS.GPUS", [2]), Workers(Placement()))
+
+
+@pytest.mark.parametrize("on", [False, True])
+def test_switches_hold_during_a_run_and_are_put_back(tmp_path, on):
+    def switches():
+        return (
+            torch.backends.cuda.matmul.allow_tf32,
+            torch.backends.cudnn.allow_tf32,
+            torch.are_deterministic_algorithms_enabled(),
+        )
+
+    before = switches()
+    with open_run(flat("COMPUTE.TF32", on, "COMPUTE.DETERMINISTIC", on), tmp_path):
+        assert switches() == (on, on, on)
+    assert switches() == before
+
+
+def test_compiled_layers_are_used_and_saved_under_their_plain_names(tmp_path, monkeypatch):
+    graphs, compile_ = [], torch.compile
+    monkeypatch.setattr(
+        torch, "compile", lambda f, **more: compile_(f, backend=lambda g, _: graphs.append(g) or g, **more)
+    )
+    train(flat("COMPUTE.COMPILE", True), tmp_path)
+    assert any("conv2d" in graph.code for graph in graphs)
+    assert list(open_agent(str(tmp_path))[1].networks) == ["flat"]
+
+
+def test_a_trace_holds_the_named_stages_of_the_rounds_asked_for(tmp_path):
+    train(flat("COMPUTE.PROFILE_ROUNDS", 2), tmp_path)
+    names = [event["name"] for event in json.loads((tmp_path / "logs/trace-0.json").read_text())["traceEvents"]]
+    assert (names.count("flat_update"), names.count("environment")) == (2, 20)
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("switch", ["COMPUTE.TF32", "COMPUTE.MIXED_PRECISION", "COMPUTE.DETERMINISTIC"])
+@pytest.mark.parametrize("words", RUNS, ids=lambda words: words[0])
+def test_a_run_trained_and_resumed_on_cuda_opens_on_the_cpu(tmp_path, words, switch):
+    for steps in (40, 80):
+        train(
+            load_config(words[0], [*TINY, *words[1:], "DEVICE", "cuda", switch, True, "TRAIN.TOTAL_STEPS", steps]),
+            tmp_path,
+        )
+    networks = open_agent(str(tmp_path), ["DEVICE", "cpu"])[1].networks.values()
+    assert all(weights.isfinite().all() for network in networks for weights in network.parameters())
