@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from torch import nn
@@ -48,6 +48,8 @@ class Agent:
     global_policy: GlobalPolicy
     planner: Planner
     local_policy: LocalPolicy
+    #: Takes over from the global policy when an observation holds a goal.
+    given_goal: GlobalPolicy = field(default_factory=GivenGoal)
     sample_actions: bool = True
 
     @property
@@ -90,7 +92,7 @@ class Agent:
         with watch("global"):
             finished = self.planner.finished(state.plans, poses) & (state.steps >= state.earliest_renewal)
             due = rows[(finished | (state.steps >= state.latest_renewal))[rows]]
-            policy = self.global_policy if np.isnan(state.task_goals[rows]).any() else GivenGoal()
+            policy = self.global_policy if np.isnan(state.task_goals[rows]).any() else self.given_goal
             goals = policy.choose(self.global_situation(state), due) if len(due) else None
         with watch("planner"):
             if goals is not None:

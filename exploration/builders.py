@@ -1,29 +1,21 @@
-"""Config to agents and environments. To add a part, put a function into one of the registries here."""
+"""Config to agents. To add a part, put a function into one of the registries here."""
 
 from __future__ import annotations
 
-import logging
 import math
 import os
 from collections.abc import Mapping
 from typing import Any, Callable
 
 import cv2
-import numpy as np
 import torch
 from yacs.config import CfgNode
 
 from exploration.acting import Actor
 from exploration.agent import Agent
 from exploration.config.loader import value_of
-from exploration.envs.coverage import View
-from exploration.envs.embedded import EmbeddedBackend, Sensors
-from exploration.envs.episodes import EpisodeSource
-from exploration.envs.objectives import Explore, Objective, PointNav
-from exploration.envs.records import Backend
-from exploration.envs.task import Task
+from exploration.environment_builders import BACKENDS, TASKS, build_camera, build_noise, build_robot, ego_cells
 from exploration.flat_agent import FlatAgent
-from exploration.sim.noise import Noise
 from mapper.anticipation import Anticipator
 from mapper.anticipation.images import ImageToMap
 from mapper.anticipation.unet import UNet
@@ -46,29 +38,10 @@ from policies.goals.learned import GlobalNetwork, LearnedGoals
 from policies.goals.random import RandomGoals
 from policies.local import Follower, LearnedLocalPolicy, LocalNetwork, LocalPolicy
 from policies.planner import Planner
-from policies.robot import FORWARD, LEFT, RIGHT, STOP, Robot
-
-logger = logging.getLogger(__name__)
+from policies.robot import FORWARD, LEFT, RIGHT, STOP
 
 _SLIPPING_COURSE_SLACK = math.radians(18)
 _MAX_AUTOMATIC_THREADS = 4  # the networks and batches are too small to gain from more
-
-
-def build_robot(config: CfgNode) -> Robot:
-    return Robot(config.ROBOT.RADIUS_M, config.ROBOT.FORWARD_M, math.radians(config.ROBOT.TURN_DEG))
-
-
-def build_camera(config: CfgNode) -> Camera:
-    camera = config.CAMERA
-    return Camera(camera.WIDTH, camera.HEIGHT, camera.HFOV_DEG, camera.MOUNT_HEIGHT_M, camera.MAX_DEPTH_M)
-
-
-def build_view(config: CfgNode) -> View:
-    return View(config.METRICS.FOV_DEG, config.METRICS.AHEAD_M, config.METRICS.SIDE_M, config.METRICS.EYE_HEIGHT_M)
-
-
-def _ego_cells(config: CfgNode) -> int:
-    return round(config.MAPPER.EGO_SIZE_M / config.MAPPER.CELL_SIZE_M)
 
 
 def _frontier(config: CfgNode, nearest: bool) -> FrontierGoals:
@@ -88,22 +61,12 @@ def _unet(config: CfgNode) -> UNet:
 
 def _image_to_map(config: CfgNode) -> ImageToMap:
     section, slope = config.MAPPER, build_camera(config).half_width_slope
-    return ImageToMap(section.IMAGE_ENCODER, section.WIDTH, _ego_cells(config), section.PATCH, slope)
+    return ImageToMap(section.IMAGE_ENCODER, section.WIDTH, ego_cells(config), section.PATCH, slope)
 
 
 def _rgb_anticipator(config: CfgNode, unet: UNet | None) -> RgbAnticipator:
     section = config.MAPPER
-    return RgbAnticipator(_image_to_map(config), section.WIDTH, _ego_cells(config), section.PATCH, unet)
-
-
-def build_noise(config: CfgNode) -> Noise:
-    scales, on, rough = config.NOISE, config.ENV.NOISE != "none", config.ENV.NOISE == "rough"
-    return Noise(scales.ACTUATION * on, scales.ODOMETRY * on, rough, scales.DEPTH * rough, scales.RGB)
-
-
-def _embedded(config: CfgNode, sensors: frozenset[str]) -> EmbeddedBackend:
-    rig = Sensors(build_camera(config), sensors, _ego_cells(config), config.MAPPER.CELL_SIZE_M)
-    return EmbeddedBackend(config.ENV.NUM_ENVS, build_robot(config), rig, build_noise(config), config.ROBOT.SLIDING)
+    return RgbAnticipator(_image_to_map(config), section.WIDTH, ego_cells(config), section.PATCH, unet)
 
 
 ANTICIPATORS: dict[str, Callable[[CfgNode], Anticipator | None]] = {
@@ -128,12 +91,6 @@ LOCAL_POLICIES: dict[str, Callable[[CfgNode], LocalPolicy]] = {
         LocalNetwork(config.LOCAL.IMAGE_SIZE, config.LOCAL.HIDDEN), config.LOCAL.IMAGE
     ),
     "follower": lambda config: Follower(build_robot(config)),
-}
-#: Each is also given the names of the sensors that are wanted.
-BACKENDS: dict[str, Callable[[CfgNode, frozenset[str]], Backend]] = {"embedded": _embedded}
-TASKS: dict[str, Callable[[CfgNode], Objective]] = {
-    "explore": lambda config: Explore(),
-    "pointnav": lambda config: PointNav(config.ENV.NUM_ENVS),
 }
 _REGISTRIES: dict[str, Mapping[str, Any]] = {
     "MAPPER.ANTICIPATOR": ANTICIPATORS,
@@ -173,11 +130,11 @@ def build_agent(config: CfgNode, camera: Camera | None = None, real_robot: bool 
 
 
 def _hierarchical_agent(config: CfgNode, mapper: Mapper, slips: bool) -> Actor:
-    navigates = config.ENV.TASK == "pointnav"
-    global_policy = GivenGoal() if navigates else _seeded(config, GLOBAL_POLICIES[config.GLOBAL.POLICY])
+    navigates, given_goal = config.ENV.TASK == "pointnav", GivenGoal(config.POINTNAV.SUCCESS_M)
+    global_policy = given_goal if navigates else _seeded(config, GLOBAL_POLICIES[config.GLOBAL.POLICY])
     slack = _SLIPPING_COURSE_SLACK if slips else 0.0
     planner = Planner(build_robot(config), config.PLANNER.CLEARANCE_M, config.PLANNER.WAYPOINT_M, course_slack=slack)
-    return Agent(mapper, global_policy, planner, _seeded(config, LOCAL_POLICIES[config.LOCAL.POLICY]))
+    return Agent(mapper, global_policy, planner, _seeded(config, LOCAL_POLICIES[config.LOCAL.POLICY]), given_goal)
 
 
 def _flat_agent(config: CfgNode, mapper: Mapper, slips: bool) -> Actor:
@@ -212,7 +169,7 @@ def _mapper(config: CfgNode, camera: Camera | None, real_robot: bool) -> Mapper:
         estimator = _seeded(config, lambda _: PoseEstimator()) if "learned" in section.POSE else None
         tracker = PoseTracker(Scanner(lens), estimator, match_scans="scan" in section.POSE)
     return Mapper(
-        projector=Projector(lens, _ego_cells(config), section.CELL_SIZE_M, section.OBSTACLE_BAND_M),
+        projector=Projector(lens, ego_cells(config), section.CELL_SIZE_M, section.OBSTACLE_BAND_M),
         anticipator=_seeded(config, ANTICIPATORS[section.ANTICIPATOR]),
         fusion=Fusion(section.FUSION, section.MOMENTUM, section.MAX_ENTROPY),
         anticipation_fusion=Fusion(section.ANTICIPATION_FUSION, section.MOMENTUM, section.MAX_ENTROPY),
@@ -223,24 +180,6 @@ def _mapper(config: CfgNode, camera: Camera | None, real_robot: bool) -> Mapper:
         always_use_depth=section.ALWAYS_USE_DEPTH,
         device=pick_device(config.DEVICE),
     )
-
-
-def build_environments(
-    config: CfgNode,
-    episodes: EpisodeSource,
-    max_steps: int,
-    sensors: frozenset[str] = frozenset(),
-    rows: np.ndarray | None = None,
-) -> Task:
-    """`sensors` are those that the agent needs. `rows` are those of ENV.NUM_ENVS to use, if not all."""
-    if config.ENV.TASK == "explore" and config.MAPPER.EGO_SIZE_M > config.METRICS.AHEAD_M:
-        logger.warning("MAPPER.EGO_SIZE_M reaches past METRICS.AHEAD_M: the agent may finish before coverage does.")
-    backend = BACKENDS[config.ENV.BACKEND](config, sensors.union(config.ENV.SENSORS))
-    return Task(backend, TASKS[config.ENV.TASK](config), episodes, max_steps, build_view(config), rows)
-
-
-def evaluation_steps(config: CfgNode) -> int:
-    return config.EVAL.EPISODE_STEPS or TASKS[config.ENV.TASK](config).default_steps
 
 
 def pick_device(name: str) -> torch.device:

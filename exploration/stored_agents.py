@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from yacs.config import CfgNode
@@ -11,29 +12,34 @@ from exploration.acting import Actor
 from exploration.builders import build_agent
 from exploration.config import config_from_text, load_config
 from exploration.config.keys import KEYS
-from exploration.config.loader import shipped_configs
-from exploration.training.checkpoints import is_checkpoint, load_checkpoint
+from exploration.config.loader import own_overrides, shipped_configs, translation_of
+from exploration.training.checkpoints import Checkpoint, is_checkpoint, load_checkpoint
 from mapper.camera import Camera
 from mapper.errors import InputError
+from mapper.yaml_files import user_path
+
+logger = logging.getLogger(__name__)
 
 _TEST_SCENES = ("ENV.SCENES", "generated:test")
 # These say where a run was trained, not what it is: every trained agent meets the same episodes.
-_NOT_INHERITED = ("DEVICE", "auto", "THREADS", 0, "SEED", 0, *_TEST_SCENES)
+_NOT_INHERITED = ("DEVICE", "auto", "THREADS", 0, "SEED", 0, "HABITAT.GPUS", "[]", *_TEST_SCENES)
+# What a Habitat config decides when it evaluates a checkpoint; the networks are the checkpoint's affair.
+_OF_THE_TASK = ("SEED", "ENV.", "NOISE.", "ROBOT.", "CAMERA.", "POINTNAV.", "HABITAT.", "EVAL.")
+_SWAPPABLE = (
+    "LOCAL.POLICY",
+    "MAPPER.POSE",
+    "MAPPER.FUSION",
+    "MAPPER.ANTICIPATION_FUSION",
+    "MAPPER.THRESHOLD",
+    "PLANNER.WAYPOINT_M",
+)
 
 
 def open_agent(
     name: str, overrides: Sequence[object] = (), camera: Camera | None = None, real_robot: bool = False
 ) -> tuple[CfgNode, Actor]:
     """An agent ready to be evaluated, from a run folder, a checkpoint, or a config that needs no weights."""
-    checkpoint = load_checkpoint(Path(name)) if is_checkpoint(Path(name)) else None
-    meant_as_folder = Path(name).is_dir() or (len(Path(name).parts) > 1 and not Path(name).suffix)
-    if checkpoint is None and meant_as_folder and name not in shipped_configs() and not Path(name).is_file():
-        raise InputError(f"{name}: not a run folder, since it has no checkpoints/latest.pt.")
-    if checkpoint is None:
-        names_scenes = KEYS["ENV.SCENES"].default != load_config(name).ENV.SCENES
-        config = load_config(name, overrides if names_scenes else [*_TEST_SCENES, *overrides])
-    else:
-        config = config_from_text(checkpoint.config_text, name, [*_NOT_INHERITED, *overrides])
+    config, checkpoint = _config_and_checkpoint(name, overrides)
     agent = build_agent(config, camera, real_robot)
     agent.sample_actions = config.EVAL.SAMPLE_ACTIONS
     if checkpoint is not None:
@@ -44,3 +50,34 @@ def open_agent(
             f"Train it with `explore train {name} --out RUN`, then name RUN instead."
         )
     return config, agent
+
+
+def evaluation_config(name: str, overrides: Sequence[object] = ()) -> CfgNode:
+    """The config that `open_agent` would give, whether or not there are weights."""
+    translation = None if is_checkpoint(Path(name)) else translation_of(name, overrides, evaluating=True)
+    if translation is not None:
+        return config_from_text("{}", name, [*_words(translation.values), *own_overrides(overrides)])
+    return _config_and_checkpoint(name, overrides)[0]
+
+
+def _config_and_checkpoint(name: str, overrides: Sequence[object]) -> tuple[CfgNode, Checkpoint | None]:
+    if is_checkpoint(Path(name)):
+        checkpoint = load_checkpoint(Path(name))
+        return config_from_text(checkpoint.config_text, name, [*_NOT_INHERITED, *overrides]), checkpoint
+    meant_as_folder = Path(name).is_dir() or (len(Path(name).parts) > 1 and not Path(name).suffix)
+    if meant_as_folder and name not in shipped_configs() and not Path(name).is_file():
+        raise InputError(f"{name}: not a run folder, since it has no checkpoints/latest.pt.")
+    if translation := translation_of(name, overrides, evaluating=True):
+        stored = user_path(str(translation.experiment.settings["EVAL_CKPT_PATH_DIR"]))
+        if not is_checkpoint(stored):
+            raise InputError(f"{name}: EVAL_CKPT_PATH_DIR must be a run folder or a checkpoint of ours, not {stored}.")
+        logger.info("%s", translation.report)
+        task = {key: translation.values.get(key, KEYS[key].default) for key in KEYS if key.startswith(_OF_THE_TASK)}
+        chosen = {key: translation.values[key] for key in _SWAPPABLE if key in translation.values}
+        return _config_and_checkpoint(str(stored), [*_words({**task, **chosen}), *own_overrides(overrides)])
+    names_scenes = KEYS["ENV.SCENES"].default != load_config(name).ENV.SCENES
+    return load_config(name, overrides if names_scenes else [*_TEST_SCENES, *overrides]), None
+
+
+def _words(values: Mapping[str, object]) -> list[object]:
+    return [word for pair in values.items() for word in pair]

@@ -15,3 +15,7 @@ class Robot:
     radius_m: float = 0.1
     forward_m: float = 0.25
     turn_rad: float = math.radians(10)
+
+    @property
+    def turn_deg(self) -> float:
+        return math.degrees(self.turn_rad)

@@ -7,8 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from exploration.builders import build_agent, build_environments
+from exploration.builders import build_agent
 from exploration.config import load_config
+from exploration.environment_builders import build_environments
 from exploration.envs.episodes import Episode, EpisodeQueue
 from exploration.evaluation.map_metrics import agent_map, episode_metrics
 from exploration.rollout import Rollout
@@ -74,11 +75,12 @@ class Fixed:
     """A scene source for a scene made in a test, with a start of the test's choosing."""
 
     name = path = "fixed"
+    listed = ()
 
     def __init__(self, scene, start=None):
         self.scene, self.start = scene, start
 
-    def load(self, radius_m):
+    def load(self, radius_m, start=None):
         layout = find_layout(self.scene, radius_m)
         if self.start is not None:
             object.__setattr__(layout, "random_pose", lambda rng: np.array(self.start, float))

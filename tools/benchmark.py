@@ -19,9 +19,9 @@ import torch
 from tabulate import tabulate
 from torch.nn import functional as F
 
-from exploration.builders import evaluation_steps
 from exploration.config import load_config
-from exploration.evaluation.evaluate import EpisodeWriter, Scorer, plan_episodes, run_episodes
+from exploration.environment_builders import evaluation_steps, plan_episodes
+from exploration.evaluation.evaluate import EpisodeWriter, Scorer, run_episodes
 from exploration.rollout import Transition
 from exploration.stopwatch import Stopwatch
 from exploration.stored_agents import open_agent

@@ -15,7 +15,7 @@ from statistics import median
 import numpy as np
 from tabulate import tabulate
 
-from exploration.builders import BACKENDS
+from exploration.environment_builders import BACKENDS
 from exploration.envs.embedded import EmbeddedBackend
 
 #: Rounds to warm up for, rounds to time, and the steps of one worker's round.

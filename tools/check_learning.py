@@ -13,8 +13,9 @@ from yacs.config import CfgNode
 from exploration.agent import Agent
 from exploration.builders import GLOBAL_POLICIES, build_agent
 from exploration.config import config_from_text
+from exploration.environment_builders import plan_episodes
 from exploration.envs.episodes import Episode
-from exploration.evaluation.evaluate import Scorer, plan_episodes, run_episodes
+from exploration.evaluation.evaluate import Scorer, run_episodes
 from exploration.evaluation.frame_scores import FrameScores
 from exploration.evaluation.statistics import bootstrap_interval
 from exploration.rollout import Transition

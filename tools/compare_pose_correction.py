@@ -7,7 +7,8 @@ import argparse
 import numpy as np
 from tabulate import tabulate
 
-from exploration.evaluation.evaluate import Scorer, plan_episodes, run_episodes
+from exploration.environment_builders import plan_episodes
+from exploration.evaluation.evaluate import Scorer, run_episodes
 from exploration.stored_agents import open_agent
 
 

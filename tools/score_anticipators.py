@@ -9,7 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from tabulate import tabulate
 
-from exploration.evaluation.evaluate import plan_episodes, run_episodes
+from exploration.environment_builders import plan_episodes
+from exploration.evaluation.evaluate import run_episodes
 from exploration.evaluation.frame_scores import FrameScores, true_layouts
 from exploration.rollout import Transition
 from exploration.stored_agents import open_agent

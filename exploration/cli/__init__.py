@@ -10,12 +10,21 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
-from exploration.cli import config, evaluate, scene, train, viz
+from exploration.cli import check_habitat, config, episodes, evaluate, scene, train, viz
 from exploration.cli import map as map_command
 from exploration.distributed.signals import Interrupted
 from mapper.errors import InputError, did_you_mean
 
-COMMANDS = {"train": train, "eval": evaluate, "viz": viz, "scene": scene, "map": map_command, "config": config}
+COMMANDS = {
+    "train": train,
+    "eval": evaluate,
+    "viz": viz,
+    "scene": scene,
+    "episodes": episodes,
+    "map": map_command,
+    "config": config,
+    "check-habitat": check_habitat,
+}
 
 
 class _Parser(argparse.ArgumentParser):
@@ -65,7 +74,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def _run(words: list[str], console: logging.Handler) -> int | None:
     if not words or words[0] in ("-h", "--help"):
-        lines = [f"  {name:8}{command.__doc__}" for name, command in COMMANDS.items()]
+        lines = [f"  {name:15}{command.__doc__}" for name, command in COMMANDS.items()]
         print("usage: explore COMMAND [--help] ...\n", *lines, sep="\n")
         return None
     if words[0] not in COMMANDS:
@@ -75,7 +84,7 @@ def _run(words: list[str], console: logging.Handler) -> int | None:
     command = COMMANDS[words[0]]
     parser = _Parser(prog=f"explore {words[0]}", description=command.__doc__, allow_abbrev=False)
     command.add_arguments(parser)
-    if command in (train, evaluate, config):
+    if command in (train, evaluate, config, scene, episodes, check_habitat):
         parser.add_argument("overrides", nargs="*", default=[], metavar="KEY VALUE", help="config keys to override")
         parser.add_argument(
             "--import", dest="modules", action="append", metavar="MODULE", help="a module that registers your own parts"

@@ -3,32 +3,47 @@
 from __future__ import annotations
 
 import json
+import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("path", metavar="PATH", help="a ROS map's YAML file, or generated:SPLIT/NUMBER")
+    parser.add_argument("path", metavar="PATH", help="a ROS map's YAML file, a mesh, or generated:SPLIT/NUMBER")
     parser.add_argument("--resolution", type=float, metavar="M", help="metres a pixel, in place of the file's own")
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument("--png", type=Path, metavar="FILE", help="draw the scene")
+    parser.add_argument("--glb", type=Path, metavar="FILE", help="write it as a mesh that Habitat can render")
 
 
 def run(arguments: Namespace) -> None:
-    from exploration.envs.episodes import find_scenes
+    from exploration.config import config_from_text
+    from exploration.environment_builders import build_mesh_options
+    from exploration.envs.scenes import find_scenes
     from exploration.sim.layout import find_layout
+    from exploration.sim.meshes.export import export_scene
     from mapper.errors import InputError
-    from policies.robot import Robot
 
-    source, *others = find_scenes([arguments.path])
+    config = config_from_text("{}", "the defaults", arguments.overrides)
+    source, *others = find_scenes([arguments.path], build_mesh_options(config), config.ENV.SCENES_DIR)
     if others:
         raise InputError(f"{arguments.path} holds {len(others) + 1} scenes. Name one, such as {source.path}.")
+    if arguments.glb and arguments.glb.resolve() == Path(source.path).resolve():
+        raise InputError(f"--glb {arguments.glb} would replace the scene itself.")
     scene, original = source.read(arguments.resolution)
-    layout, (height, width) = find_layout(scene, Robot().radius_m), original.free.shape
+    layout, size_m = (
+        find_layout(scene, config.ROBOT.RADIUS_M),
+        [side * original.resolution_m for side in original.free.shape[::-1]],
+    )
+    if building := source.building():
+        size_m = (building.bounds_m[1] - building.bounds_m[0])[:2].tolist()
+        print(f"{source.path}: {building.describe()}.", file=sys.stderr)
+    if arguments.glb:
+        export_scene(scene, arguments.glb)
     facts = {
         "resolution_m": original.resolution_m,
-        "width_m": width * original.resolution_m,
-        "height_m": height * original.resolution_m,
+        "width_m": size_m[0],
+        "height_m": size_m[1],
         "free_m2": int(original.free.sum()) * original.resolution_m**2,
         "explorable_m2": layout.explorable_m2,
     }

@@ -22,7 +22,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> int:
     from exploration.config import load_config
 
-    config, count = load_config(arguments.config, arguments.overrides), arguments.workers
+    count = arguments.workers
     if count is not None and not 1 <= count <= MAX_WORKERS:
         raise InputError(f"--workers must be from 1 to {MAX_WORKERS}, not {count}.")
     place, launched = find_placement(), follow_launcher()
@@ -32,6 +32,7 @@ def run(arguments: Namespace) -> int:
         logger.warning("The launcher has started %d workers, so --workers %d has no effect.", place.size, count)
     if place is not None and place.rank:
         arguments.console.setLevel(logging.ERROR)  # it has its log file
+    config = load_config(arguments.config, arguments.overrides)
     from exploration.training.run import train
 
     try:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from typing import Any, Callable, NamedTuple
 
 
@@ -43,6 +44,7 @@ _SENSORS = Rule("depth, rgb or semantic", {"depth", "rgb", "semantic"}.issuperse
 _IMAGES = Rule("depth or rgb", {"depth", "rgb"}.issuperset)
 _GPUS = Rule("numbers from 0 on", lambda gpus: min(gpus, default=0) >= 0)
 _BEST = _one_of("return", "coverage", "coverage_auc", "explored_m2", "map_accuracy_m2", "success", "spl", "soft_spl")
+_HYDRA = Rule("habitat.KEY=VALUE", lambda changes: all(re.fullmatch(r"habitat\.[\w.]+=.*", one) for one in changes))
 _BETAS = Rule("two numbers from 0 to below 1", lambda betas: len(betas) == 2 and all(map(_BELOW_ONE.holds, betas)))
 
 
@@ -69,6 +71,8 @@ def _ppo(gamma: float, gae_lambda: float, epochs: int, minibatches: int, entropy
         "EPOCHS": Key(epochs, "Passes over the store per update.", _POSITIVE),
         "TARGET_KL": Key(0.0, "No pass follows one with a larger divergence; 0 is no limit.", _NOT_NEGATIVE),
         "MINIBATCHES": Key(minibatches, "Minibatches per pass, at most.", _POSITIVE),
+        "NORMALISE_ADVANTAGES": Key(True, "Scale them to mean 0 and deviation 1, over all workers."),
+        "CLIP_VALUES": Key(False, "A value gains nothing from moving further than `CLIP`."),
         "ENTROPY_WEIGHT": Key(entropy, "Weight of the entropy bonus.", _NOT_NEGATIVE),
         "VALUE_WEIGHT": Key(0.5, "Weight of the value loss.", _NOT_NEGATIVE),
     }
@@ -80,21 +84,43 @@ _TREE: dict[str, Any] = {
     "THREADS": Key(0, "Threads of each worker; 0 is its share of the cores, up to 4.", _between(0, 1024)),
     "MODE": Key("hierarchical", "Mapper, global and local policy, or one network.", _one_of("hierarchical", "flat")),
     "ENV": {
-        "BACKEND": Key("embedded", "The simulator: `embedded`."),
-        "SCENES": Key(["generated:train"], "Scene files, folders and generated sets.", Rule("at least one", bool)),
+        "BACKEND": Key("embedded", "The simulator: `embedded` or `habitat`."),
+        "SCENES": Key(
+            ["generated:train"], "Scenes, folders, episode files and generated sets.", Rule("at least one", bool)
+        ),
+        "SCENES_DIR": Key("data/scene_datasets", "Where the scenes that episode files name are."),
+        "SKIP_UNREACHABLE": Key(False, "Leave out listed episodes that the embedded robot cannot do, and say so."),
         "NUM_ENVS": Key(16, "Environments of each worker.", _between(1, 4096)),
         "TASK": Key("explore", "What episodes are for: `explore` or `pointnav`."),
         "NOISE": Key("none", "The noise of wheels, odometry and depth.", _one_of("none", "locobot", "rough")),
         "SENSORS": Key(["depth"], "Images to render beside those that the agent needs.", _SENSORS),
     },
+    "POINTNAV": {
+        "SUCCESS_M": Key(0.2, "A stop nearer than this to the goal succeeds.", _between(0.05, 10)),
+        "SUCCESS_REWARD": Key(2.5, "The reward for that, beside the metres of progress."),
+        "SLACK_REWARD": Key(-0.01, "The reward for every step."),
+    },
+    "MESH": {
+        "UP": Key("auto", "A mesh's vertical axis.", _one_of("auto", "x", "y", "z", "-x", "-y", "-z")),
+        "UNIT_M": Key(0.0, "Metres in its unit; 0 guesses.", _between(0, 1000)),
+        "FLOOR": Key(0, "Its floor, from 1 at the bottom; 0 is the lowest large one.", _NOT_NEGATIVE),
+        "STEP_M": Key(0.2, "What lies within this of the floor's level is floor.", _between(0.01, 0.5)),
+    },
+    "HABITAT": {
+        "GPUS": Key([], "GPUs that simulators take in turn, -1 for none; by default, the worker's.", None, int),
+        "OVERRIDES": Key([], "Changes to its Hydra config, each `habitat.KEY=VALUE`.", _HYDRA),
+    },
     "NOISE": {
+        "CONTROLLER": Key("ILQR", "Whose noise the wheels have.", _one_of("ILQR", "Proportional", "Movebase")),
         "ACTUATION": Key(1.0, "Multiplies the wheels' noise under `locobot` and `rough`.", _between(0, 10)),
         "ODOMETRY": Key(1.0, "Multiplies the odometry's noise under both.", _between(0, 10)),
         "DEPTH": Key(1.0, "Multiplies the depth's noise under `rough`.", _between(0, 10)),
+        "ALWAYS_DEPTH": Key(False, "Add that noise whatever `ENV.NOISE` is."),
         "RGB": Key(0.0, "Standard deviation of Gaussian noise on RGB, as a share of its range.", _SHARE),
     },
     "ROBOT": {
         "RADIUS_M": Key(0.1, "Radius of the robot's disc.", _between(0.03, 1)),
+        "HEIGHT_M": Key(1.5, "In a mesh, the robot passes under what is higher.", _between(0.55, 2.3)),
         "FORWARD_M": Key(0.25, "Length of a forward step.", _between(0.05, 1)),
         "TURN_DEG": Key(10.0, "Angle of a turn.", _between(1, 90)),
         "SLIDING": Key(True, "The robot slides along what it hits; if false, it stops there."),
@@ -104,6 +130,7 @@ _TREE: dict[str, Any] = {
         "HEIGHT": Key(128, "Image height in pixels.", _between(8, 4096)),
         "HFOV_DEG": Key(90.0, "Horizontal field of view.", _between(20, 160)),
         "MOUNT_HEIGHT_M": Key(1.25, "Height above the floor.", _between(0.05, 2.3)),
+        "MIN_DEPTH_M": Key(0.0, "Nothing is measured up to this depth.", _between(0, 1.5)),
         "MAX_DEPTH_M": Key(10.0, "Nothing is measured from this depth on.", _between(2, 100)),
     },
     "METRICS": {
@@ -206,7 +233,8 @@ _TREE: dict[str, Any] = {
         "PROFILE_ROUNDS": Key(0, "Rounds to capture in a trace, from the second on.", _between(0, 1000)),
     },
     "EVAL": {
-        "EPISODES": Key(4, "Episodes per scene.", _between(1, 100_000)),
+        "EPISODES": Key(0, "Episodes per scene; 0 is 4, or all that an episode file lists.", _between(0, 100_000)),
+        "MAX_EPISODES": Key(0, "Episodes in all, spread over the scenes; 0 is no limit.", _NOT_NEGATIVE),
         "EPISODE_STEPS": Key(0, "Step budget of an episode; 0 is the task's own.", _between(0, 1_000_000)),
         "SAMPLE_ACTIONS": Key(True, "Networks sample their actions; if false, they take the likeliest."),
     },

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from pathlib import Path
@@ -11,10 +12,15 @@ from typing import Any
 import yaml
 from yacs.config import CfgNode
 
+from exploration.config.habitat.reading import is_theirs, read_experiment
+from exploration.config.habitat.translation import Translation, translate
 from exploration.config.keys import KEYS
 from exploration.config.values import checked_value
+from exploration.distributed.placement import Placement, find_placement
 from mapper.errors import InputError, did_you_mean
 from mapper.yaml_files import parse_yaml, read_yaml_mapping, user_path
+
+logger = logging.getLogger(__name__)
 
 MAX_BASE_DEPTH = 20
 _SECTIONS = {name[:end] for name in KEYS for end, letter in enumerate(name) if letter == "."}
@@ -29,7 +35,25 @@ def shipped_configs() -> dict[str, Path]:
 
 def load_config(name: str | Path, overrides: Sequence[object] = ()) -> CfgNode:
     """The defaults, then the file's bases, then the file (or shipped config), then the KEY VALUE overrides."""
+    if translation := translation_of(name, overrides):
+        logger.info("%s", translation.report)
+        return _resolved(translation.values, own_overrides(overrides))
     return _resolved(_read_with_bases(_find(str(name), Path()), ()), overrides)
+
+
+def translation_of(name: str | Path, overrides: Sequence[object] = (), evaluating: bool = False) -> Translation | None:
+    """None, unless it is a config of the Habitat era. Overrides may be in its names or in ours."""
+    path = _find(str(name), Path())
+    if not is_theirs(read_yaml_mapping(path)):
+        return None
+    theirs = [(key, value) for key, value in _pairs(overrides) if key.upper() not in KEYS]
+    own = dict(_checked_entries(dict(_pairs(own_overrides(overrides))), "command line"))
+    return translate(read_experiment(path, theirs), own, evaluating, (find_placement() or Placement()).size)
+
+
+def own_overrides(overrides: Sequence[object]) -> list[object]:
+    """Those that are in our names."""
+    return [word for pair in _pairs(overrides) if pair[0].upper() in KEYS for word in pair]
 
 
 def config_from_text(text: str, source: str, overrides: Sequence[object] = ()) -> CfgNode:
@@ -100,6 +124,8 @@ def _read_with_bases(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
     if len(children) > MAX_BASE_DEPTH:
         raise InputError(f"{path}: more than {MAX_BASE_DEPTH} levels of _BASE_.")
     content, values = read_yaml_mapping(path), {}
+    if is_theirs(content):
+        raise InputError(f"{path}: a Habitat config cannot be a _BASE_. `explore config` prints one that can.")
     for name in [name for name in content if name.upper() == "_BASE_"]:
         base = content.pop(name)
         if not isinstance(base, str):

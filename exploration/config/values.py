@@ -20,7 +20,7 @@ def checked_value(name: str, typed: Any, source: str) -> Any:
     is_list = isinstance(default, list)
     kind = (type(default[0]) if default else items) if is_list else type(default)
     try:
-        value = [_scalar(kind, item) for item in _items(kind, typed)] if is_list else _scalar(kind, typed)
+        value = [scalar(kind, item) for item in list_items(kind, typed)] if is_list else scalar(kind, typed)
     except (ValueError, KeyError):
         wanted = (
             f"a list such as {default or (['a', 'b'] if kind is str else [0, 1])}"
@@ -40,7 +40,7 @@ def _shown(typed: Any) -> str:
     return "a section" if isinstance(typed, dict) else f"{typed!r:.80}"
 
 
-def _scalar(kind: type, typed: Any) -> Any:
+def scalar(kind: type, typed: Any) -> Any:
     if isinstance(typed, (list, tuple, dict)):
         raise ValueError
     text = str(typed).strip()
@@ -54,7 +54,7 @@ def _scalar(kind: type, typed: Any) -> Any:
     return kind(number)
 
 
-def _items(kind: type, typed: Any) -> Any:
+def list_items(kind: type, typed: Any) -> Any:
     if isinstance(typed, (list, tuple)):
         return typed
     if isinstance(typed, dict):

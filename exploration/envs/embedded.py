@@ -2,34 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
-from einops import rearrange
 
 from exploration.envs.episodes import Episode
+from exploration.envs.layouts import Layouts, standing_place
 from exploration.envs.records import Placement, Truth
+from exploration.envs.sensors import Sensors
 from exploration.sim.appearance import Painter
+from exploration.sim.layout import Layout
 from exploration.sim.motion import move
 from exploration.sim.noise import Imperfections, Noise
 from exploration.sim.render import DepthRenderer
-from mapper.camera import Camera
+from mapper.errors import InputError
 from mapper.frames import relative
 from mapper.kernels import Ragged
 from policies.robot import Robot
 
 _SIGHT_M = 1e4  # light has no range
-
-
-@dataclass(frozen=True)
-class Sensors:
-    """Depth and odometry are always there. `names` may add "rgb", "semantic" and, for an oracle, "true_layout"."""
-
-    camera: Camera = field(default_factory=Camera)
-    names: frozenset[str] = frozenset()
-    ego_cells: int = 65
-    ego_cell_m: float = 0.05
 
 
 class EmbeddedBackend:
@@ -41,48 +33,52 @@ class EmbeddedBackend:
         self._render = DepthRenderer(replace(sensors.camera, max_depth_m=_SIGHT_M) if self._painter else sensors.camera)
         self._imperfections = Imperfections(rows, self._noise, robot)
         self._heights_cm, self._ceilings_m = Ragged(rows, np.zeros((0, 0), np.uint8)), np.zeros(rows)
-        self.truth = Truth({}, {}, np.zeros((rows, 3)), np.zeros((rows, 3)), np.zeros(rows, bool))
+        self._layouts, self.truth = Layouts(robot.radius_m), Truth.blank(rows)
 
     def begin(self, episodes: Mapping[int, Episode], place: Placement) -> None:
-        old = self.truth
-        loaded = {episode.scene: old.layouts[row] for row, episode in old.episodes.items()}
-        layouts, starts, poses, collided = dict(old.layouts), old.starts.copy(), old.poses.copy(), old.collided.copy()
+        old, layouts = self.truth, dict(self.truth.layouts)
+        starts, poses, collided, goals = (array.copy() for array in (old.starts, old.poses, old.collided, old.goals))
         for row, episode in episodes.items():
-            if episode.scene not in loaded:
-                loaded[episode.scene] = episode.scene.load(self._robot.radius_m)
-            layout = layouts[row] = loaded[episode.scene]
+            layout = layouts[row] = self._layouts.load(row, episode)
             self._heights_cm[row], self._ceilings_m[row] = layout.scene.height_cm, layout.scene.ceiling_m
-            starts[row] = poses[row] = place(row, episode, layout)
-            collided[row] = False
+            pose, goal = place(row, episode, layout)
+            if listed := episode.listed:
+                pose = np.append(_fitted(episode, layout, listed.start), pose[2])
+                goal = _fitted(episode, layout, listed.goal) if listed.goal and goal is not None else None
+            starts[row] = poses[row] = pose
+            collided[row], goals[row] = False, np.nan if goal is None else goal
             if self._painter:
                 self._painter.begin(row, layout.scene, Episode(episode.scene, 0, 0).rng("appearance"))
         self._imperfections.begin({row: episode.rng("noise") for row, episode in episodes.items()})
-        self.truth = Truth({**old.episodes, **episodes}, layouts, starts, poses, collided)
+        arrays = {"starts": starts, "poses": poses, "collided": collided, "goals": goals}
+        self.truth = replace(old, episodes={**old.episodes, **episodes}, layouts=layouts, **arrays)
 
     def move(self, actions: np.ndarray, rows: np.ndarray) -> None:
         slips = self._imperfections.slips(actions, rows)
         poses, collided = move(self._heights_cm, self.truth.poses, actions, rows, self._robot, slips, self._sliding)
         if self._noise.odometry:
             self._imperfections.count_motion(self.truth.poses, poses, rows)
-        self.truth = replace(self.truth, poses=poses, collided=collided)
+        moved_m = np.hypot(*(poses - self.truth.poses)[:, :2].T)
+        self.truth = replace(self.truth, poses=poses, collided=collided, moved_m=moved_m)
 
     def observe(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        truth, sensors, imperfections = self.truth, self._sensors, self._imperfections
+        truth, images = self.truth, {}
         columns = self._render.columns(self._heights_cm, self._ceilings_m, truth.poses, rows)
-        extras = {}
         if self._painter:
-            rgb, extras["semantic"] = self._painter(columns, self._heights_cm, self._ceilings_m, truth.poses, rows)
-            extras["rgb"] = imperfections.spoil_rgb(rgb, rows)
-            columns *= columns < sensors.camera.max_depth_m
-        if "true_layout" in sensors.names:
-            layouts = extras["true_layout"] = np.zeros((len(columns), sensors.ego_cells, sensors.ego_cells), np.uint8)
-            for row in rows:
-                layouts[row] = truth.layouts[row].map.seen_from(truth.poses[row], sensors.ego_cells, sensors.ego_cell_m)
-        return {
-            "depth": rearrange(imperfections.spoil_depth(columns, rows), "batch column row -> batch row column"),
-            "odometry": imperfections.odometry.copy() if self._noise.odometry else relative(truth.starts, truth.poses),
-            **{name: array for name, array in extras.items() if name in sensors.names},
-        }
+            images["rgb"], images["semantic"] = self._painter(
+                columns, self._heights_cm, self._ceilings_m, truth.poses, rows
+            )
+            columns *= columns < self._sensors.camera.max_depth_m
+        return self._sensors.observation(
+            columns, images, relative(truth.starts, truth.poses), truth, self._imperfections, rows
+        )
 
     def close(self) -> None:
         """It holds nothing but memory."""
+
+
+def _fitted(episode: Episode, layout: Layout, point: Sequence[float]) -> np.ndarray:
+    place = standing_place(layout, np.array(point))
+    if place is None:
+        raise InputError(f"{episode.scene.path}: the start or goal of episode number {episode.number} is out of reach.")
+    return place

@@ -8,29 +8,29 @@ from typing import Protocol
 import numpy as np
 
 from exploration.envs.episodes import Episode
-from exploration.envs.records import Truth
+from exploration.envs.habitat.episode_files import ListedEpisode
+from exploration.envs.records import Start, Truth
 from exploration.sim.geodesic import DistanceField
 from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M
 from mapper.errors import InputError
-from mapper.frames import into_frame
+from mapper.frames import into_frame, relative
 
 logger = logging.getLogger(__name__)
 
-SUCCESS_M = 0.2
 GOAL_RANGE_M = (1.0, 10.0)
 LEAST_DETOUR = 1.1
 _STARTS_TRIED = 30
-_SLACK_REWARD, _SUCCESS_REWARD = -0.01, 2.5
 
 
 class Objective(Protocol):
     #: The step budget, unless the user sets another.
     default_steps: int
 
-    def place(self, row: int, episode: Episode, layout: Layout) -> np.ndarray:
-        """Set up an episode. Returns the pose that it starts from."""
-        ...
+    def place(self, row: int, episode: Episode, layout: Layout) -> Start: ...
+
+    def begin(self, truth: Truth, rows: np.ndarray) -> None:
+        """The backend has put these rows where `place` asked, or as near as it could."""
 
     def observe(self) -> dict[str, np.ndarray]:
         """What is added to the observation."""
@@ -46,8 +46,13 @@ class Explore:
 
     default_steps = 1000
 
-    def place(self, row: int, episode: Episode, layout: Layout) -> np.ndarray:
-        return layout.random_pose(episode.rng("start"))
+    def place(self, row: int, episode: Episode, layout: Layout) -> Start:
+        return Start(
+            _listed_pose(episode.listed, layout) if episode.listed else layout.random_pose(episode.rng("start"))
+        )
+
+    def begin(self, truth: Truth, rows: np.ndarray) -> None:
+        """It keeps nothing."""
 
     def observe(self) -> dict[str, np.ndarray]:
         return {}
@@ -64,15 +69,34 @@ class PointNav:
 
     default_steps = 500
 
-    def __init__(self, rows: int) -> None:
+    def __init__(
+        self, rows: int, success_m: float = 0.2, success_reward: float = 2.5, slack_reward: float = -0.01
+    ) -> None:
+        self._success_m, self._success_reward, self._slack_reward = success_m, success_reward, slack_reward
         self._fields: dict[int, DistanceField] = {}
         self._goals, (self._first_m, self._left_m) = np.zeros((rows, 2)), np.zeros((2, rows))
 
-    def place(self, row: int, episode: Episode, layout: Layout) -> np.ndarray:
-        start, goal, way_m = _start_and_goal(episode, layout)
-        self._fields[row], self._goals[row] = DistanceField(layout, goal, way_m + 1.5), into_frame(start, goal)
-        self._first_m[row] = self._left_m[row] = self._fields[row].at(start)
-        return start
+    def place(self, row: int, episode: Episode, layout: Layout) -> Start:
+        if episode.listed and episode.listed.goal:
+            goal = into_frame(layout.scene.origin, np.array(episode.listed.goal[:2]))
+            return Start(_listed_pose(episode.listed, layout), goal)
+        start, goal, self._first_m[row] = _start_and_goal(episode, layout)
+        return Start(start, goal)
+
+    def begin(self, truth: Truth, rows: np.ndarray) -> None:
+        for row in rows:
+            self._goals[row], episode = into_frame(truth.starts[row], truth.goals[row]), truth.episodes[row]
+            self._fields.pop(row, None)
+            if truth.to_goal_m[row] == np.inf and not episode.listed:
+                logger.warning("%s: the backend finds no way to a goal, so ours is measured.", episode.scene.path)
+            if not np.isfinite(truth.to_goal_m[row]):
+                self._fields[row] = DistanceField(truth.layouts[row], truth.goals[row], float(self._first_m[row]) + 1.5)
+            self._first_m[row] = self._left_m[row] = self._way_m(truth, row)
+            if self._first_m[row] == np.inf or (episode.listed and truth.to_goal_m[row] == np.inf):
+                raise InputError(
+                    f"{episode.scene.path}: a robot of radius {truth.layouts[row].radius_m} m cannot reach the goal of "
+                    f"episode {episode.listed.id if episode.listed else episode.number}."
+                )
 
     def observe(self) -> dict[str, np.ndarray]:
         return {"goal": self._goals.copy()}
@@ -80,20 +104,31 @@ class PointNav:
     def rewards(self, truth: Truth, rows: np.ndarray, stopped: np.ndarray, newly_seen_m2: np.ndarray) -> np.ndarray:
         before_m = self._left_m.copy()
         for row in rows:
-            left_m = self._fields[row].at(truth.poses[row])
+            left_m = self._way_m(truth, row)
             # A robot can squeeze into a gap that no cell's centre fits; it is then as far as it last was.
             self._left_m[row] = left_m if left_m < np.inf else before_m[row]
-        return before_m - self._left_m + _SLACK_REWARD + _SUCCESS_REWARD * (stopped & (self._left_m < SUCCESS_M))
+        succeeded = stopped & (self._left_m < self._success_m)
+        return before_m - self._left_m + self._slack_reward + self._success_reward * succeeded
 
     def metrics(self, row: int, stopped: bool, path_m: float) -> dict[str, float]:
         first_m, left_m = self._first_m[row], self._left_m[row]
-        success, efficiency = float(stopped and left_m < SUCCESS_M), first_m / max(first_m, path_m)
+        success = float(stopped and left_m < self._success_m)
+        # An episode that starts on its goal is done perfectly by staying there.
+        efficiency = first_m / max(first_m, path_m) if path_m else 1.0
+        progress = max(0, 1 - left_m / first_m) if first_m else 1.0
         return {
             "success": success,
             "spl": success * efficiency,
-            "soft_spl": max(0, 1 - left_m / first_m) * efficiency,
+            "soft_spl": progress * efficiency,
             "distance_to_goal_m": left_m,
         }
+
+    def _way_m(self, truth: Truth, row: int) -> float:
+        return self._fields[row].at(truth.poses[row]) if row in self._fields else truth.to_goal_m[row]
+
+
+def _listed_pose(listed: ListedEpisode, layout: Layout) -> np.ndarray:
+    return relative(layout.scene.origin, np.array([*listed.start[:2], listed.yaw]))
 
 
 def _start_and_goal(episode: Episode, layout: Layout) -> tuple[np.ndarray, np.ndarray, float]:

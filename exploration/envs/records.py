@@ -4,15 +4,23 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Callable, Protocol
+from typing import Callable, NamedTuple, Protocol
 
 import numpy as np
 
 from exploration.envs.episodes import Episode
 from exploration.sim.layout import Layout
 
-#: Is told of a row's new episode and its layout, and returns the pose to start from.
-Placement = Callable[[int, Episode, Layout], np.ndarray]
+
+class Start(NamedTuple):
+    """In the grid's frame. A backend may move both a little, to where its robot fits."""
+
+    pose: np.ndarray
+    goal: np.ndarray | None = None
+
+
+#: Is told of a row's new episode and its layout.
+Placement = Callable[[int, Episode, Layout], Start]
 
 
 @dataclass(frozen=True)
@@ -24,6 +32,18 @@ class Truth:
     starts: np.ndarray
     poses: np.ndarray
     collided: np.ndarray
+    #: The length of the last move.
+    moved_m: np.ndarray
+    #: Who has left the layout's floor.
+    away: np.ndarray
+    #: NaN where there is no goal, or the backend does not measure the way to it.
+    goals: np.ndarray
+    to_goal_m: np.ndarray
+
+    @classmethod
+    def blank(cls, rows: int) -> Truth:
+        poses, nobody, unknown = np.zeros((rows, 3)), np.zeros(rows, bool), np.full(rows, np.nan)
+        return cls({}, {}, poses, poses, nobody, np.zeros(rows), nobody, np.full((rows, 2), np.nan), unknown)
 
 
 @dataclass(frozen=True)

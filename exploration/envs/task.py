@@ -44,11 +44,11 @@ class Task:
         self._actions = actions
 
     def receive(self) -> Step:
-        rows, before = np.flatnonzero(self._running), self._backend.truth
+        rows = np.flatnonzero(self._running)
         self._backend.move(self._actions, rows)
         observation = final_observation = self._observe(rows)
         final_truth, seen_before = self._backend.truth, self._coverage.seen_cells.copy()
-        self._coverage.look(final_truth.poses, rows)
+        self._coverage.look(final_truth.poses, rows[~final_truth.away[rows]])
         terminated = self._running & (self._actions == STOP)
         newly_seen_m2 = (self._coverage.seen_cells - seen_before) * CELL_M**2
         reward = self._objective.rewards(final_truth, rows, terminated, newly_seen_m2) * self._running
@@ -56,7 +56,7 @@ class Task:
         self._explored_cells[rows, self._steps[rows]] = self._coverage.explored_cells[rows]
         self._returns += reward
         self._collisions += final_truth.collided
-        self._path_m += np.hypot(*(final_truth.poses - before.poses)[:, :2].T)
+        self._path_m += final_truth.moved_m
 
         truncated = self._running & ~terminated & (self._steps >= self._max_steps)
         ended = np.flatnonzero(terminated | truncated)
@@ -89,7 +89,8 @@ class Task:
         self._backend.begin(episodes, self._objective.place)
         for row in begun:
             self._coverage.begin(row, self._backend.truth.layouts[row])
-        self._coverage.look(self._backend.truth.poses, begun)
+        self._objective.begin(self._backend.truth, begun)
+        self._coverage.look(self._backend.truth.poses, begun[~self._backend.truth.away[begun]])
         self._steps[begun] = self._collisions[begun] = self._path_m[begun] = self._returns[begun] = 0
         self._explored_cells[begun, 0] = self._coverage.explored_cells[begun]
         return begun

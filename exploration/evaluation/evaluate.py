@@ -15,9 +15,10 @@ import numpy as np
 from yacs.config import CfgNode
 
 from exploration.acting import Actor
-from exploration.builders import build_environments, build_view, evaluation_steps, limit_threads
+from exploration.builders import limit_threads
 from exploration.config import config_differences, config_from_text, dump_config
-from exploration.envs.episodes import Episode, EpisodeQueue, check_scenes, evaluation_episodes, find_scenes
+from exploration.environment_builders import build_environments, build_view, evaluation_steps, plan_episodes
+from exploration.envs.episodes import Episode, EpisodeQueue
 from exploration.evaluation.files import EpisodeRecord, folder_names, read_results, write_episode, write_results
 from exploration.evaluation.map_metrics import agent_map, episode_metrics
 from exploration.evaluation.statistics import summarise
@@ -73,12 +74,6 @@ class EpisodeWriter:
                 grid_origin=layout.scene.origin,
             )
             write_episode(self._folders[truth.episodes[row]], record)
-
-
-def plan_episodes(config: CfgNode) -> list[Episode]:
-    scenes = find_scenes(config.ENV.SCENES)
-    check_scenes(scenes, config.ROBOT.RADIUS_M)
-    return evaluation_episodes(scenes, config.EVAL.EPISODES, config.SEED)
 
 
 def run_episodes(

@@ -12,11 +12,12 @@ from exploration.sim.scene import CELL_M, Scene
 from mapper.occupancy import FREE, OCCUPIED, OccupancyMap
 
 OBSTACLE_MARGIN_M = 0.15
+_NEAR_CELLS = 7  # other simulators leave a robot more or less room at a wall
 
 
 @dataclass(frozen=True)
 class Layout:
-    """The largest explorable region of a scene, in the grid's frame.
+    """An explorable region of a scene, in the grid's frame.
 
     `map` is FREE on the cells that the robot's disc can touch, and OCCUPIED on the obstacles within
     `OBSTACLE_MARGIN_M` of them. `fits` marks the cells at whose centre the disc fits, and `standable` holds their flat
@@ -39,12 +40,13 @@ class Layout:
         return np.array([(x + 0.5) * CELL_M, (y + 0.5) * CELL_M, rng.uniform(-np.pi, np.pi)])
 
 
-def find_layout(scene: Scene, radius_m: float) -> Layout:
-    """The layout for a disc of this radius; it is empty if the disc fits nowhere."""
+def find_layout(scene: Scene, radius_m: float, start: np.ndarray | None = None) -> Layout:
+    """The region around `start` (grid frame), or else the largest. It is empty if the disc fits nowhere."""
     free = (scene.height_cm == 0).view(np.uint8)
     count, regions = cv2.connectedComponents(cv2.erode(free, _cells_under_disc(radius_m)), connectivity=4)
     sizes = np.bincount(regions[regions > 0], minlength=2)
-    standable = (regions == sizes.argmax()) & (count > 1)
+    cell = None if start is None else nearest_cell(regions, start)
+    standable = (regions == (sizes.argmax() if cell is None else regions[cell[1], cell[0]])) & (count > 1)
     # The robot also stands between cell centres, which lets it reach a little further, into the corners.
     explorable = cv2.dilate(standable.view(np.uint8), _cells_under_disc(radius_m + CELL_M / 4)) & free
     margin = round(OBSTACLE_MARGIN_M / CELL_M)
@@ -54,6 +56,15 @@ def find_layout(scene: Scene, radius_m: float) -> Layout:
     return Layout(
         scene, OccupancyMap(cells, CELL_M), standable, np.flatnonzero(standable), cv2.countNonZero(explorable), radius_m
     )
+
+
+def nearest_cell(mask: np.ndarray, point: np.ndarray) -> np.ndarray | None:
+    """The marked cell (x, y) nearest to a point, if one is close."""
+    low, high = (
+        np.maximum(np.floor(point / CELL_M).astype(int) + offset, 0) for offset in (-_NEAR_CELLS, _NEAR_CELLS + 1)
+    )
+    cells = np.argwhere(mask[low[1] : high[1], low[0] : high[0]])[:, ::-1] + low
+    return cells[np.hypot(*(cells + 0.5 - point / CELL_M).T).argmin()] if len(cells) else None
 
 
 def _cells_under_disc(radius_m: float) -> np.ndarray:

@@ -39,6 +39,11 @@ def move(
     return poses, collided
 
 
+def disc_fits(height_cm: np.ndarray, point: np.ndarray, radius_m: float) -> bool:
+    reach = radius_m / CELL_M + _SKIN_CELLS
+    return _nearest_solid(height_cm, point[0] / CELL_M, point[1] / CELL_M, reach)[2] >= reach
+
+
 @kernel
 def _drive(
     rows: np.ndarray,

@@ -11,9 +11,22 @@ from mapper.frames import compose, relative
 from mapper.kernels import kernel, spread
 from policies.robot import FORWARD, RIGHT, STOP, Robot
 
-# LoCoBot under its ILQR controller, as measured for PyRobot: metres ahead, metres right and radians.
-_MEANS = {"forward": (0.014, 0.009, 0.008), "turn": (0.003, 0.003, 0.023)}
-_VARIANCES = {"forward": (0.006, 0.005, 0.004), "turn": (0.002, 0.003, 0.012)}
+# A LoCoBot under each controller, as measured for PyRobot: the means, then the variances, of metres ahead, metres right
+# and radians.
+CONTROLLERS = {
+    "ILQR": {
+        "forward": ((0.014, 0.009, 0.008), (0.006, 0.005, 0.004)),
+        "turn": ((0.003, 0.003, 0.023), (0.002, 0.003, 0.012)),
+    },
+    "Proportional": {
+        "forward": ((0.017, 0.042, 0.031), (0.007, 0.023, 0.026)),
+        "turn": ((0.001, 0.005, 0.043), (0.001, 0.004, 0.017)),
+    },
+    "Movebase": {
+        "forward": ((0.074, 0.036, 0.189), (0.019, 0.033, 0.038)),
+        "turn": ((0.002, 0.003, 0.219), (0.0, 0.002, 0.019)),
+    },
+}
 _ODOMETRY_BIAS = np.array([0.025, 0.0157])
 # A Kinect measures disparity, in eighths of a pixel, so its error grows with the square of the depth.
 _DISPARITY_AT_1_M, _DISPARITY_SIGMA, _DISPARITY_STEP = 35.13, 0.0278, 0.125
@@ -33,13 +46,14 @@ class Noise:
     rough: bool = False
     depth: float = 0.0
     rgb: float = 0.0
+    controller: str = "ILQR"
 
 
 class Imperfections:
     """The noise of a batch of robots, and the poses that their odometry reports."""
 
     def __init__(self, rows: int, noise: Noise, robot: Robot) -> None:
-        self._noise, self._robot = noise, robot
+        self.noise, self._robot = noise, robot
         self._rngs: dict[int, np.random.Generator] = {}
         self._biases, self.odometry = np.zeros((rows, 2)), np.zeros((rows, 3))
         # Reading a table from a random place is many times cheaper than drawing a number for every pixel.
@@ -50,21 +64,22 @@ class Imperfections:
     def begin(self, rngs: Mapping[int, np.random.Generator]) -> None:
         self._rngs.update(rngs)
         for row, rng in rngs.items():
-            self._biases[row] = _ODOMETRY_BIAS * (rng.uniform(-2, 2, 2) if self._noise.rough else 1)
+            self._biases[row] = _ODOMETRY_BIAS * (rng.uniform(-2, 2, 2) if self.noise.rough else 1)
             self.odometry[row] = 0
 
     def slips(self, actions: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """What each robot does on top of its action: [batch, (ahead, left, yaw)]."""
         slips = np.zeros((len(actions), 3))
-        for row in rows[actions[rows] != STOP] if self._noise.actuation else ():
+        for row in rows[actions[rows] != STOP] if self.noise.actuation else ():
             drives = actions[row] == FORWARD
             kind, axis, command = ("forward", 0, self._robot.forward_m) if drives else ("turn", 2, self._robot.turn_rad)
+            means, variances = CONTROLLERS[self.noise.controller][kind]
             while True:
                 draws = self._rngs[row].standard_normal(3)
-                slip = _MEANS[kind] + draws * np.sqrt(_VARIANCES[kind])
+                slip = means + draws * np.sqrt(variances)
                 if np.abs(draws).max() <= 3 and slip[axis] >= -0.95 * command:
                     break
-            slips[row] = self._noise.actuation * slip * (1, -1, -1 if actions[row] == RIGHT else 1)
+            slips[row] = self.noise.actuation * slip * (1, -1, -1 if actions[row] == RIGHT else 1)
         return slips
 
     def count_motion(self, before: np.ndarray, after: np.ndarray, rows: np.ndarray) -> None:
@@ -73,7 +88,7 @@ class Imperfections:
             relative(before[rows], after[rows]),
             np.array([self._rngs[row].standard_normal(3) for row in rows]),
         )
-        rough, scale = self._noise.rough, self._noise.odometry
+        rough, scale = self.noise.rough, self.noise.odometry
         sizes = np.column_stack([np.hypot(moves[:, 0], moves[:, 1]), np.abs(moves[:, 2])])
         told = np.maximum(sizes + scale * (self._biases[rows] + (0 if rough else 1e-3 * draws[:, :2])), 0)
         moves *= np.divide(told, sizes, out=np.zeros_like(sizes), where=sizes > 1e-9)[:, [0, 0, 1]]
@@ -81,17 +96,17 @@ class Imperfections:
 
     def spoil_depth(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Depth [batch, column, row] with jitter, disparity noise, ragged edges and blind patches."""
-        if not self._noise.depth:
+        if not self.noise.depth:
             return columns
         spoiled, draws = np.zeros_like(columns), np.zeros((len(columns), 1 + _PATCHES, 4))
         for row in rows:
             draws[row] = self._rngs[row].random(draws.shape[1:])
-        spread(_spoil_depth, rows, columns, draws, self._normals, self._jitters, float(self._noise.depth), spoiled)
+        spread(_spoil_depth, rows, columns, draws, self._normals, self._jitters, float(self.noise.depth), spoiled)
         return spoiled
 
     def spoil_rgb(self, rgb: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        for row in rows if self._noise.rgb else ():
-            grain = self._rngs[row].standard_normal(rgb.shape[1:], np.float32) * (255 * self._noise.rgb)
+        for row in rows if self.noise.rgb else ():
+            grain = self._rngs[row].standard_normal(rgb.shape[1:], np.float32) * (255 * self.noise.rgb)
             rgb[row] = np.clip(np.rint(rgb[row] + grain), 0, 255)
         return rgb
 

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from pathlib import Path
 
 import cv2
 import numpy as np
 
-from mapper.frames import compose
+from mapper.errors import InputError
+from mapper.frames import compose, from_frame
 
 CELL_M = 0.05
 WALL_CM = 255  # this height stands for "up to the ceiling"
+MAX_SCENE_M2 = 250_000
 _BORDER_CELLS = 4
 
 
@@ -41,10 +44,17 @@ class Scene:
     things: np.ndarray
     origin: np.ndarray = field(default_factory=lambda: np.zeros(3))
     ceiling_m: float = 2.6
+    #: The floor's own level, in a building of several.
+    floor_m: float = 0.0
 
     def __post_init__(self) -> None:
         if (self.height_cm[[0, -1]] != WALL_CM).any() or (self.height_cm[:, [0, -1]] != WALL_CM).any():
             raise ValueError("A scene's outermost cells must be wall; `Scene.enclosing` adds them.")
+
+    def in_own_frame(self, point: np.ndarray) -> tuple[float, float, float]:
+        """From the grid's frame to (x, y, z) on the floor."""
+        x, y = from_frame(self.origin, point[:2]).tolist()
+        return x, y, self.floor_m
 
     @classmethod
     def enclosing(
@@ -60,4 +70,13 @@ class Scene:
             np.pad(height_cm[inside], _BORDER_CELLS, constant_values=WALL_CM),
             np.pad(things[inside], _BORDER_CELLS, constant_values=int(Thing.WALL)),
             shift if origin is None else compose(origin, shift),
+        )
+
+
+def check_scene_size(path: Path, size_m: np.ndarray, hint: str) -> None:
+    width_m, height_m = size_m
+    if width_m * height_m > MAX_SCENE_M2:
+        raise InputError(
+            f"{path}: it measures {width_m:,.0f} × {height_m:,.0f} m, more than the {MAX_SCENE_M2:,} m² that a scene "
+            f"may have. {hint}"
         )

@@ -8,23 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
-from exploration.sim.scene import CELL_M, WALL_CM, Scene
+from exploration.sim.meshes.files import is_mesh
+from exploration.sim.scene import CELL_M, WALL_CM, Scene, check_scene_size
 from mapper.errors import InputError
 from mapper.ros_map import YAML_SUFFIXES, RosMap
 from mapper.yaml_files import MAX_YAML_BYTES
 
-MAX_SCENE_M2 = 250_000
 _SLACK = 1e-6  # in pixels: a cell that only shares an edge with a pixel does not hold it
 
 
 def scene_from_ros_map(ros_map: RosMap, path: Path) -> Scene:
     """Resample to the simulator's cells. A cell is solid if any pixel in it is, so thin walls survive."""
-    height_m, width_m = np.array(ros_map.free.shape) * ros_map.resolution_m
-    if height_m * width_m > MAX_SCENE_M2:
-        raise InputError(
-            f"{path}: the map measures {width_m:,.0f} × {height_m:,.0f} m, more than the {MAX_SCENE_M2:,} m² that a "
-            "scene may have. Is its resolution in metres a pixel?"
-        )
+    check_scene_size(
+        path, np.array(ros_map.free.shape[::-1]) * ros_map.resolution_m, "Is its resolution in metres a pixel?"
+    )
     pixels_per_cell = CELL_M / ros_map.resolution_m
     free = _all_in_cell(_all_in_cell(ros_map.free, pixels_per_cell).T, pixels_per_cell).T
     if not free.any():
@@ -33,19 +30,25 @@ def scene_from_ros_map(ros_map: RosMap, path: Path) -> Scene:
 
 
 def find_scene_files(path: Path) -> list[Path]:
-    """The file itself, or the ROS maps in a folder and all below it, in order of their paths."""
+    """The file itself, or the ROS maps and meshes in a folder and all below it, in order of their paths."""
     if path.is_file():
         return [path]
     if not path.is_dir():
         raise InputError(f"{path}: no such scene file or folder.")
-    described = (file for file in sorted(path.rglob("*")) if file.suffix.lower() in YAML_SUFFIXES and file.is_file())
     # macOS leaves a binary ._NAME beside each file that it copies to a foreign disk.
-    described = (file for file in described if not file.name.startswith("._"))
+    files = [file for file in sorted(path.rglob("*")) if file.is_file() and not file.name.startswith("._")]
+    # Scans come with a second, labelled mesh, which habitat-sim finds by itself.
+    meshes = {file for file in files if is_mesh(file) and not file.stem.lower().endswith("semantic")}
+    if not (scenes := [file for file in files if file in meshes or _is_map(file)]):
+        raise InputError(f"{path}: no ROS map (a .yaml file that names an image) and no mesh in or below this folder.")
+    return scenes
+
+
+def _is_map(path: Path) -> bool:
     # A map beside a trajectory is one that an agent made.
-    files = [file for file in described if _names_an_image(file) and not (file.parent / "trajectory.csv").exists()]
-    if not files:
-        raise InputError(f"{path}: no ROS map (a .yaml file that names an image) in this folder or below it.")
-    return files
+    return (
+        path.suffix.lower() in YAML_SUFFIXES and _names_an_image(path) and not (path.parent / "trajectory.csv").exists()
+    )
 
 
 def _names_an_image(path: Path) -> bool:

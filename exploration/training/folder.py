@@ -20,7 +20,7 @@ logger = logging.getLogger(__name__)
 
 #: Keys, and sections, that change how a run is carried out and not what it is.
 MAY_CHANGE = (
-    *("DEVICE", "THREADS", "WORKERS.", "COMPUTE.", "EVAL."),
+    *("DEVICE", "THREADS", "WORKERS.", "COMPUTE.", "EVAL.", "HABITAT.GPUS", "ENV.SCENES_DIR"),
     *("TRAIN.TOTAL_STEPS", "TRAIN.LOG_PERIOD", "TRAIN.CHECKPOINT_PERIOD", "TRAIN.KEEP_CHECKPOINTS"),
 )
 _EPISODES_PER_SCORE = 100

@@ -117,6 +117,7 @@ class MapperLearner:
 
     def observe(self, transition: Transition) -> None:
         rows = transition.rows[(transition.state.steps[transition.rows] - 1) % self._settings.keep_every == 0]
+        rows = rows[~transition.step.final_truth.away[rows]]  # on another floor, the layout is no label
         if len(rows):
             self._replay.add(
                 {name: array for one in self._lessons for name, array in one.frames(transition, rows).items()}
@@ -125,11 +126,16 @@ class MapperLearner:
     def update(self) -> dict[str, float]:
         optimiser, history = self.optimiser, []
         for _ in range(self._settings.batches):
+            if not self.ready:  # but another worker is
+                optimiser.step(None)
+                continue
             frames = self._replay.sample(self._settings.batch_size, optimiser.rng)
             batch = {name: optimiser.tensor(array) for name, array in frames.items()}
             losses = {name: loss for lesson in self._lessons for name, loss in lesson.losses(batch).items()}
             stacked = torch.stack(list(losses.values()))
             optimiser.step(stacked.sum())
             history.append(stacked.detach())
+        if not history:
+            return {}
         scores = {name: value for lesson in self._lessons for name, value in lesson.take_scores().items()}
         return {**dict(zip(losses, torch.stack(history).mean(0).tolist())), **scores}

@@ -30,6 +30,8 @@ class PpoSettings:
     value_weight: float = 0.5
     #: The epochs end once one has passed this; 0 is no limit.
     target_kl: float = 0.0
+    normalise_advantages: bool = True
+    clip_values: bool = False
     #: False leaves only the extra terms, as in pure imitation.
     use_rewards: bool = True
 
@@ -39,6 +41,7 @@ class _Samples(NamedTuple):
     old_log_probabilities: Tensor
     advantages: Tensor
     returns: Tensor
+    old_values: Tensor
 
 
 class Ppo:
@@ -63,6 +66,8 @@ class Ppo:
         return {**self._means(history), "lr": optimiser.rate}
 
     def _normalised_advantages(self, rollouts: Rollouts) -> np.ndarray:
+        if not self._settings.normalise_advantages:
+            return rollouts.advantages
         own = rollouts.advantages[rollouts.valid].astype(np.float64)
         count, total, squares = self._optimiser.workers.sum(len(own), own.sum(), (own**2).sum())
         mean = total / count
@@ -95,7 +100,13 @@ class Ppo:
             for term in self._extra_terms
         ]
         if self._settings.use_rewards:
-            arrays = (rollouts.actions, rollouts.log_probabilities, advantages, rollouts.returns)
+            arrays = (
+                rollouts.actions,
+                rollouts.log_probabilities,
+                advantages,
+                rollouts.returns,
+                rollouts.returns - rollouts.advantages,
+            )
             terms.append(self._clipped_loss(log_probabilities, values, _Samples(*map(samples_of, arrays))))
         scalars = {name: value for _, logged in terms for name, value in logged.items()}
         return torch.stack([loss for loss, _ in terms]).sum(), scalars
@@ -109,7 +120,11 @@ class Ppo:
         clip = settings.clip * SCHEDULES[settings.clip_schedule](self._optimiser.share_done)
         clipped = ratio.clamp(1 - clip, 1 + clip)
         policy_loss = -torch.minimum(ratio * samples.advantages, clipped * samples.advantages).mean()
-        value_loss = 0.5 * (values - samples.returns).square().mean()
+        errors = (values - samples.returns).square()
+        if settings.clip_values:
+            held = samples.old_values + (values - samples.old_values).clamp(-clip, clip)
+            errors = torch.maximum(errors, (held - samples.returns).square())
+        value_loss = 0.5 * errors.mean()
         entropy = -(log_probabilities.exp() * log_probabilities).sum(-1).mean()
         return policy_loss + settings.value_weight * value_loss - settings.entropy_weight * entropy, {
             "policy_loss": policy_loss,

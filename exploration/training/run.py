@@ -15,14 +15,15 @@ from tabulate import tabulate
 from yacs.config import CfgNode
 
 from exploration.acting import Actor
-from exploration.builders import build_environments, limit_threads
+from exploration.builders import limit_threads
 from exploration.config import config_differences, dump_config
 from exploration.distributed.launcher import WorkerLost
 from exploration.distributed.placement import Placement, scontrol
 from exploration.distributed.signals import Interrupted, StopRequest, handling_signals
 from exploration.distributed.workers import Workers, join
+from exploration.environment_builders import build_environments, build_scenes
 from exploration.envs.background import InBackground
-from exploration.envs.episodes import TrainingEpisodes, check_scenes, find_scenes
+from exploration.envs.episodes import TrainingEpisodes
 from exploration.envs.records import Environments
 from exploration.files import write_atomically
 from exploration.rollout import Rollout
@@ -69,10 +70,8 @@ def open_run(config: CfgNode, run: Path, workers: Workers | None = None) -> Iter
     _check_same_config(config, workers)
     limit_threads(config.THREADS, workers.on_this_host())
     agent, learners = build_trainee(config, workers)
-    episodes = TrainingEpisodes(
-        find_scenes(config.ENV.SCENES), config.SEED, settings.EPISODES_PER_SCENE, workers.rank, workers.size
-    )
-    check_scenes(episodes.scenes, config.ROBOT.RADIUS_M)
+    scenes = build_scenes(config, workers.rank, workers.size)
+    episodes = TrainingEpisodes(scenes, config.SEED, settings.EPISODES_PER_SCENE, workers.rank)
     clock, watch = Clock(settings.TOTAL_STEPS), Stopwatch(torch.profiler.record_function)
 
     def snapshot(visits: int, score: float | None) -> Checkpoint:
@@ -132,7 +131,7 @@ def _check_same_config(config: CfgNode, workers: Workers) -> None:
     first, *others = workers.gather(config)
     for rank, other in enumerate(others, start=1):
         for key, (theirs, ours) in config_differences(first, other).items():
-            if key not in ("DEVICE", "THREADS", "WORKERS.GPUS"):
+            if key not in ("DEVICE", "THREADS", "WORKERS.GPUS", "HABITAT.GPUS"):
                 raise InputError(
                     f"{key} is {theirs} on worker 0 and {ours} on worker {rank}. Give all the same config."
                 )

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
 from mapper.errors import InputError
 from policies.goals import GlobalSituation, Goals
 
-# Inside the task's 0.2 m, to leave room for pose error, yet wide enough that a step cannot cross it.
-_STOP_WITHIN_M = 0.14
+# Of the radius of success: it leaves room for pose error, yet the standard robot's step cannot cross it.
+_STOP_SHARE = 0.7
 _REPLAN_STEPS = 10  # a path through the unknown soon stops being the shortest
 
 
+@dataclass(frozen=True)
 class GivenGoal:
-    network = None
+    success_m: float = 0.2
+    network: None = None
 
     def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals:
         if np.isnan(situation.task_goals[rows]).any():
             raise InputError('A PointNav agent needs a "goal" (x, y) in its first observation.')
-        return Goals(rows, situation.task_goals[rows], _REPLAN_STEPS, _REPLAN_STEPS, stop_within_m=_STOP_WITHIN_M)
+        return Goals(
+            rows, situation.task_goals[rows], _REPLAN_STEPS, _REPLAN_STEPS, stop_within_m=_STOP_SHARE * self.success_m
+        )

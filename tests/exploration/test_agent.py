@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from exploration import load_agent
-from exploration.builders import build_environments
 from exploration.config import load_config
-from exploration.envs.episodes import EpisodeQueue, evaluation_episodes, find_scenes
+from exploration.environment_builders import build_environments
+from exploration.envs.episodes import EpisodeQueue, evaluation_episodes
+from exploration.envs.scenes import find_scenes
 from exploration.rollout import Rollout
 from exploration.sim.motion import move
 from exploration.stopwatch import Stopwatch

@@ -8,13 +8,14 @@ from pathlib import Path
 import pytest
 import torch
 
-from exploration import builders
+from exploration import builders, environment_builders
 from exploration.config import load_config
 from exploration.config.keys import KEYS
 from exploration.config.loader import value_of
 from exploration.distributed.workers import Workers
+from exploration.environment_builders import plan_episodes
 from exploration.envs.episodes import EpisodeQueue
-from exploration.evaluation.evaluate import Scorer, plan_episodes, run_episodes
+from exploration.evaluation.evaluate import Scorer, run_episodes
 from exploration.stored_agents import open_agent
 from exploration.training.checkpoints import Checkpoint, load_checkpoint
 from exploration.training.run import train
@@ -39,6 +40,11 @@ BASE += (
 OTHER_VALUES = {
     "SEED": 1,
     "MODE": "flat",
+    "NOISE.CONTROLLER": "Movebase",
+    "CAMERA.MIN_DEPTH_M": 1.5,
+    "POINTNAV.SUCCESS_M": 5,
+    "EVAL.EPISODES": 2,
+    "EVAL.MAX_EPISODES": 3,
     "FLAT.SENSORS": "rgb",
     "FLAT.ENCODER": "resnet18",
     "FLAT.RECURRENCE": "lstm",
@@ -77,9 +83,12 @@ OTHER_VALUES = {
 FLAT = ("MODE", "flat", "FLAT.PPO.CLIP", 1e-4)
 #: Keys that matter only beside other settings.
 NEEDS = {
-    **dict.fromkeys(["NOISE.ACTUATION", "NOISE.ODOMETRY", "NOISE.DEPTH", "MAPPER.POSE"], ("ENV.NOISE", "rough")),
+    **dict.fromkeys(
+        ["NOISE.CONTROLLER", "NOISE.ACTUATION", "NOISE.ODOMETRY", "NOISE.DEPTH", "MAPPER.POSE"], ("ENV.NOISE", "rough")
+    ),
     **dict.fromkeys(["NOISE.RGB", "MAPPER.IMAGE_ENCODER", "MAPPER.ALWAYS_USE_DEPTH"], ("MAPPER.ANTICIPATOR", "rgb")),
     **{key: FLAT for key in KEYS if key.startswith("FLAT.")},
+    **{key: ("ENV.TASK", "pointnav", "POINTNAV.SUCCESS_M", 10) for key in KEYS if key.startswith("POINTNAV.")},
     "MAPPER.GROW_M": ("MAPPER.LABELS", "grown"),
     "ROBOT.SLIDING": ("ROBOT.RADIUS_M", 0.5, "ROBOT.TURN_DEG", 1),
 }
@@ -89,6 +98,9 @@ TESTED_ELSEWHERE = {
     *("TRAIN.KEEP_CHECKPOINTS", "TRAIN.BEST_METRIC", "WORKERS.TIMEOUT_S"),  # training/test_run_folder.py
     *("COMPUTE.DETERMINISTIC", "COMPUTE.TF32", "COMPUTE.COMPILE", "COMPUTE.ACT_ON_CPU"),  # training/test_compute.py
     *("COMPUTE.PROFILE_ROUNDS", "WORKERS.GPUS"),  # the same
+    *("MESH.UP", "MESH.UNIT_M", "MESH.FLOOR", "MESH.STEP_M", "ROBOT.HEIGHT_M"),  # sim/test_meshes.py
+    *("ENV.SCENES_DIR", "ENV.SKIP_UNREACHABLE"),  # envs/test_episode_files.py
+    *("HABITAT.GPUS", "HABITAT.OVERRIDES"),  # in_habitat/test_backend.py
     "WORKERS.PREEMPT_SHARE",  # distributed/test_workers.py
 }
 TESTED_BELOW = {
@@ -151,7 +163,9 @@ def test_the_key_changes_evaluation(key, tiny_run):
 
 def test_sensors_adds_images_to_the_observation():
     config = load_config("frontier", [*TINY, "ENV.SENSORS", "[semantic]"])
-    assert set(builders.build_environments(config, EpisodeQueue(plan_episodes(config)), 5).reset().observation) == {
+    assert set(
+        environment_builders.build_environments(config, EpisodeQueue(plan_episodes(config)), 5).reset().observation
+    ) == {
         "depth",
         "odometry",
         "semantic",
@@ -174,7 +188,9 @@ def test_device_picks_cuda_where_there_is_one_and_is_refused_where_there_is_none
 def test_the_backend_is_looked_up_in_its_registry(monkeypatch, tmp_path):
     built = []
     monkeypatch.setitem(
-        builders.BACKENDS, "mine", lambda *given: built.append(1) or builders.BACKENDS["embedded"](*given)
+        environment_builders.BACKENDS,
+        "mine",
+        lambda *given: built.append(1) or environment_builders.BACKENDS["embedded"](*given),
     )
     train(load_config("occant_depth", [*TINY, "ENV.BACKEND", "mine"]), tmp_path)
     assert built == [1]

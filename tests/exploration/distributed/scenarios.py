@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from exploration import builders
+from exploration import environment_builders
 from exploration.config import load_config
 from exploration.distributed.placement import find_placement
 from exploration.distributed.signals import StopRequest
@@ -84,7 +84,7 @@ def straggle(workers, run, name, *overrides):
             scenes.update((episode.scene.name, episode.seed) for episode in self.truth.episodes.values())
             super().move(actions, rows)
 
-    builders.EmbeddedBackend = Counted
+    environment_builders.EmbeddedBackend = Counted
     sizes = ["TRAIN.ROUND_STEPS", 12, "TRAIN.TOTAL_STEPS", 200, "WORKERS.CHECK_PERIOD", 1]
     config = load_config(name, [*TINY, *sizes, "ENV.SCENES", "generated:val:3", *overrides])
     with open_run(config, run, workers) as trainer:

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 
 from exploration.envs.coverage import Coverage, View
-from exploration.envs.embedded import EmbeddedBackend, Sensors
-from exploration.envs.episodes import Episode, TrainingEpisodes, find_scenes
+from exploration.envs.embedded import EmbeddedBackend
+from exploration.envs.episodes import Episode, TrainingEpisodes
 from exploration.envs.objectives import Explore
+from exploration.envs.scenes import find_scenes
+from exploration.envs.sensors import Sensors
 from exploration.envs.task import Task
 from exploration.sim.generator import generate
 from exploration.sim.layout import find_layout

@@ -1,11 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import skfmm
 
 from exploration import load_agent
-from exploration.envs.episodes import Episode, find_scenes
+from exploration.envs.embedded import EmbeddedBackend
+from exploration.envs.episodes import Episode
 from exploration.envs.objectives import PointNav
-from exploration.envs.records import Truth
+from exploration.envs.scenes import find_scenes
+from exploration.envs.sensors import Sensors
 from exploration.sim.generator import generate
 from exploration.sim.geodesic import DistanceField
 from exploration.sim.layout import find_layout
@@ -17,6 +21,13 @@ from policies.robot import STOP, Robot
 from tests.worlds import ONE, Fixed, build, depth_at, run
 
 SCREEN = build(10, 8, blocks=[(4.9, 0, 5.1, 5, 3)])
+
+
+def begin(task, episode):
+    backend = EmbeddedBackend(1, Robot(), Sensors())
+    backend.begin({0: episode}, task.place)
+    task.begin(backend.truth, ONE)
+    return backend.truth
 
 
 def test_the_way_round_a_wall_has_the_length_that_geometry_gives():
@@ -42,7 +53,7 @@ def test_goals_are_1_to_10_m_away_round_a_corner_and_given_relative_to_the_start
     for scene in find_scenes(["generated:val:3"]):
         layout, task = scene.load(0.1), PointNav(1)
         for number in range(4):
-            start = task.place(0, Episode(scene, number, 0), layout)
+            start = begin(task, Episode(scene, number, 0)).starts[0]
             goal = task.observe()["goal"][0]
             by_path = DistanceField(layout, start, 11).at(from_frame(start, goal))
             assert max(1, 1.1 * np.hypot(*goal)) - 0.01 <= by_path <= 10.01
@@ -59,10 +70,11 @@ def test_a_room_with_no_corner_to_go_round_is_announced_and_a_tiny_one_refused(c
 @pytest.mark.parametrize(("off_m", "stopped", "success"), [(0.19, True, 1), (0.21, True, 0), (0.1, False, 0)])
 def test_success_takes_a_stop_within_20_cm(off_m, stopped, success):
     source, task = Fixed(SCREEN, (2.9, 2, 0)), PointNav(1)
-    start = task.place(0, Episode(source, 0, 0), source.load(0.1))
+    truth = begin(task, Episode(source, 0, 0))
+    start = truth.starts[0]
     first_m, poses = task.metrics(0, False, 0)["distance_to_goal_m"], np.zeros((1, 3))
     poses[0, :2] = from_frame(start, task.observe()["goal"][0] + [0, off_m])
-    reward = task.rewards(Truth({}, {}, poses, poses, None), ONE, np.array([stopped]), None)
+    reward = task.rewards(replace(truth, poses=poses), ONE, np.array([stopped]), None)
     assert reward == pytest.approx(first_m - off_m - 0.01 + 2.5 * success)
     expected = {
         "success": success,

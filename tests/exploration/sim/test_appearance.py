@@ -1,7 +1,8 @@
 import numpy as np
 
-from exploration.envs.embedded import EmbeddedBackend, Sensors
+from exploration.envs.embedded import EmbeddedBackend
 from exploration.envs.episodes import Episode
+from exploration.envs.sensors import Sensors
 from exploration.sim.scene import Thing
 from policies.robot import Robot
 from tests.worlds import ONE, Fixed, build

@@ -6,10 +6,11 @@ import pytest
 import torch
 
 import exploration
-from exploration.builders import build_environments
 from exploration.config import load_config
+from exploration.environment_builders import build_environments
 from exploration.envs.embedded import EmbeddedBackend
-from exploration.envs.episodes import SceneSource, TrainingEpisodes, find_scenes
+from exploration.envs.episodes import TrainingEpisodes
+from exploration.envs.scenes import SceneSource, find_scenes
 from exploration.flat_agent import FlatAgent
 from exploration.training.checkpoints import load_checkpoint
 from exploration.training.run import open_run, train
@@ -150,7 +151,7 @@ def test_a_pose_that_is_not_a_number_names_its_scene_and_leaves_the_checkpoint_c
 
 
 def test_memory_stays_flat_over_a_thousand_scenes(monkeypatch):
-    monkeypatch.setattr(SceneSource, "load", lambda self, radius_m: Fixed(build(5, 5)).load(radius_m))
+    monkeypatch.setattr(SceneSource, "load", lambda self, radius_m, start: Fixed(build(5, 5)).load(radius_m))
     episodes = TrainingEpisodes(find_scenes(["generated:train:1000"]), 0)
     envs, used = build_environments(load_config("explore_flat", ["ENV.NUM_ENVS", 4]), episodes, 1), []
     envs.reset()

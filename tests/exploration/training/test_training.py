@@ -1,6 +1,7 @@
 import logging
 import os
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,10 +9,11 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from exploration.builders import build_environments
 from exploration.config import load_config
-from exploration.envs.episodes import EpisodeQueue, evaluation_episodes, find_scenes
+from exploration.environment_builders import build_environments
+from exploration.envs.episodes import EpisodeQueue, evaluation_episodes
 from exploration.envs.records import Truth
+from exploration.envs.scenes import find_scenes
 from exploration.evaluation.map_metrics import episode_metrics
 from exploration.rollout import Rollout
 from exploration.sim.layout import find_layout
@@ -164,7 +166,7 @@ def test_the_accuracy_rewards_add_up_to_the_final_map_accuracy(tiny_run, cell_m)
 @pytest.mark.parametrize(("blocks", "expected"), [([], FORWARD), ([(2.5, 1, 2.7, 3.2, 0.1)], LEFT)])
 def test_the_teacher_steers_round_what_only_the_truth_shows(blocks, expected):
     poses = np.array([[2.0, 3, 0]])
-    truth = Truth({}, {0: find_layout(build(6, 6, blocks=blocks), 0.1)}, poses, poses, np.zeros(1, bool))
+    truth = replace(Truth.blank(1), layouts={0: find_layout(build(6, 6, blocks=blocks), 0.1)}, poses=poses)
     assert Teacher(1, Robot(), 1.25).actions(truth, np.array([[3.2, 3]]), np.ones(1, bool), ONE) == [expected]
 
 

@@ -1,0 +1,84 @@
+"""Applying the table, and saying what came of each key."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from typing import Any
+
+from exploration.config.habitat.combined import Theirs, combine
+from exploration.config.habitat.reading import Experiment
+from exploration.config.habitat.table import TABLE, Combined, Only, Rule, To, Unused
+from exploration.config.keys import KEYS
+from exploration.config.values import checked_value, list_items
+from mapper.errors import InputError, did_you_mean
+
+
+@dataclass(frozen=True)
+class Translation:
+    values: dict[str, Any]
+    report: str
+    experiment: Experiment
+
+
+def translate(experiment: Experiment, own: Mapping[str, Any], evaluating: bool, workers: int) -> Translation:
+    """`own` are overrides in our names, which win. Refuses, in one message, all that we lack."""
+    source, settings = str(experiment.path), experiment.settings
+    theirs, values, notes = Theirs(settings, source), {}, defaultdict(list)
+    section = "GLOBAL" if str(settings["TRAINER_NAME"]).startswith("occant") else "FLAT"
+    for key, typed in settings.items():
+        rule = _rule_for(key)
+        if key == "NUM_PROCESSES" and str(typed) == "-1":
+            rule = Unused("NUM_ENVIRONMENTS replaces it")
+        theirs.lacking += _lacking(key, typed, rule)
+        if isinstance(rule, To) and not _lacking(key, typed, rule):
+            names = rule.keys.replace("POLICY.", f"{section}.", rule.keys.startswith("POLICY.")).split()
+            values.update({name: checked_value(name, _converted(rule, typed), f"{source}: {key}") for name in names})
+            note = " and ".join(f"{name} {values[name]}" for name in names)
+        elif isinstance(rule, Unused):
+            note = f"no effect: {rule.reason}"
+        else:
+            note = f"goes into {rule.keys}" if isinstance(rule, Combined) else "as here"
+        if key in experiment.stated:
+            notes[note].append(key.removeprefix("TASK_CONFIG."))
+    defaults = {name: key.default for name, key in KEYS.items()}
+    combined = combine(theirs, {**defaults, **values, **own}, experiment.codebase, evaluating, workers)
+    if theirs.lacking:
+        raise InputError(f"{source} asks for what this project lacks: {'; '.join(dict.fromkeys(theirs.lacking))}.")
+    if own.get("ENV.BACKEND", "habitat") != "habitat":
+        combined["ENV.SCENES"] = ["generated:test" if evaluating else "generated:train"]
+    combined = {name: checked_value(name, value, source) for name, value in combined.items()}
+    lines = [
+        f"  {', '.join(keys)} -> {note}" for note, keys in sorted(notes.items(), key=lambda e: "no effect" in e[0])
+    ]
+    together = ", ".join(f"{name} {value}" for name, value in combined.items() if name not in own)
+    report = "\n".join(
+        [f"{source} is read as a config of {experiment.codebase}:", *lines, f"  Worked out: {together}."]
+    )
+    return Translation({**values, **combined}, report, experiment)
+
+
+def _rule_for(key: str) -> Rule | None:
+    return TABLE.get(key) or next((rule for pattern, rule in TABLE.items() if fnmatchcase(key, pattern)), None)
+
+
+def _lacking(key: str, typed: Any, rule: Rule | None) -> list[str]:
+    if rule is None:
+        hint = did_you_mean(key, [*(name for name in TABLE if "*" not in name), *KEYS]).strip()
+        return [] if typed == "" else [f"the key {key}" + f" ({hint})" * bool(hint)]
+    if isinstance(rule, Only):
+        return [f"{key} {item}" for item in list_items(str, typed) if str(item) not in rule.values]
+    if isinstance(rule, To) and isinstance(rule.convert, dict) and str(typed).lower() not in rule.convert:
+        return [f"{key} {typed}"]
+    return []
+
+
+def _converted(rule: To, typed: Any) -> Any:
+    if isinstance(rule.convert, dict):
+        return rule.convert[str(typed).lower()]
+    try:
+        return rule.convert(typed) if rule.convert else typed
+    except (ValueError, TypeError):
+        return typed  # to be refused with what it would have to be

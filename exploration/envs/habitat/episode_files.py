@@ -1,0 +1,115 @@
+"""Habitat's PointNav, ObjectNav and exploration episode files."""
+
+from __future__ import annotations
+
+import gzip
+import json
+import math
+import zlib
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
+
+from exploration.envs.habitat.axes import Point, from_world, rotation_of, to_world, yaw_of
+from exploration.files import write_atomically
+from mapper.errors import InputError
+
+MAX_UNPACKED_BYTES = 1_000_000_000
+_USUAL_PREFIX = "data/scene_datasets/"
+_MISSING_SHOWN = 100
+
+
+class ListedEpisode(NamedTuple):
+    """In the scene's frame. ObjectNav and exploration episodes have no goal."""
+
+    id: str
+    start: Point
+    yaw: float
+    goal: Point | None = None
+
+
+def is_episode_file(path: Path) -> bool:
+    return path.name.lower().endswith((".json.gz", ".json"))
+
+
+def read_episode_file(path: Path, scenes_dir: Path) -> dict[Path, list[ListedEpisode]]:
+    """The episodes by scene file, with those of a `content` folder beside the file."""
+    by_id: dict[str, list[ListedEpisode]] = defaultdict(list)
+    contents = [file for file in sorted(path.parent.glob("content/*.json*")) if not file.name.startswith(".")]
+    for file in [path, *filter(is_episode_file, contents)]:
+        for index, entry in enumerate(_entries(file)):
+            try:
+                by_id[entry["scene_id"].replace("\\", "/")].append(_listed(entry, index))
+            except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+                fault = (
+                    f"has no {error}" if isinstance(error, KeyError) else "has a position or rotation that is not one"
+                )
+                raise InputError(f"{file}: episode number {index} {fault}.") from None
+    if not by_id:
+        raise InputError(f"{path}: it lists no episodes, and there are none in a `content` folder beside it.")
+    files = {scene_id: _find_scene(scene_id, scenes_dir, path.parent) for scene_id in by_id}
+    if missing := sorted(scene_id for scene_id, file in files.items() if file is None):
+        more = f" and {len(missing) - _MISSING_SHOWN} more" * (len(missing) > _MISSING_SHOWN)
+        raise InputError(
+            f"{path}: {len(missing)} of its {len(files)} scenes are not in {scenes_dir}, which ENV.SCENES_DIR sets: "
+            f"{', '.join(missing[:_MISSING_SHOWN])}{more}."
+        )
+    by_file: dict[Path, list[ListedEpisode]] = defaultdict(list)
+    for scene_id, scene_file in files.items():
+        assert scene_file is not None
+        by_file[scene_file] += by_id[scene_id]
+    return by_file
+
+
+def write_episode_file(path: Path, by_scene: Mapping[str, Sequence[ListedEpisode]], goal_radius_m: float) -> None:
+    entries = [
+        {
+            "episode_id": episode.id,
+            "scene_id": scene_id,
+            "start_position": to_world(episode.start),
+            "start_rotation": rotation_of(episode.yaw),
+            "goals": [{"position": to_world(episode.goal), "radius": goal_radius_m}] if episode.goal else [],
+        }
+        for scene_id, episodes in by_scene.items()
+        for episode in episodes
+    ]
+    text = json.dumps({"episodes": entries}).encode()
+    write_atomically(path, gzip.compress(text, mtime=0) if path.suffix.lower() == ".gz" else text)
+
+
+def _entries(path: Path) -> list[Any]:
+    try:
+        with path.open("rb") as raw:
+            # By content, since a browser may unpack a download and keep its name.
+            file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+            # Skipping ahead measures the size without taking the memory.
+            file.seek(MAX_UNPACKED_BYTES)
+            too_large = bool(file.read(1))
+            file.seek(0)
+            content = None if too_large else json.loads(file.read())
+    except FileNotFoundError:
+        raise InputError(f"{path}: no such episode file.") from None
+    except (ValueError, EOFError, gzip.BadGzipFile, zlib.error, RecursionError):
+        raise InputError(f"{path}: damaged, or not JSON.") from None
+    if too_large:
+        raise InputError(f"{path}: unpacked, it is larger than the {MAX_UNPACKED_BYTES:,} bytes that it may have.")
+    if not isinstance(content, dict) or not isinstance(content.get("episodes"), list):
+        raise InputError(f'{path}: not a Habitat episode file, which has a list of "episodes".')
+    return content["episodes"]
+
+
+def _listed(entry: Mapping[str, Any], index: int) -> ListedEpisode:
+    goals = [] if entry.get("object_category") else entry.get("goals") or []
+    goal = from_world(goals[0]["position"]) if goals else None
+    start, yaw = from_world(entry["start_position"]), yaw_of(entry["start_rotation"])
+    if not all(math.fabs(number) < 1e6 for number in (*start, yaw, *(goal or ()))):
+        raise ValueError
+    return ListedEpisode(str(entry.get("episode_id", index)), start, yaw, goal)
+
+
+def _find_scene(scene_id: str, scenes_dir: Path, beside: Path) -> Path | None:
+    """Habitat's rule comes first. Then ever shorter ends of the path, since files name their author's folders."""
+    parts = PurePosixPath(scene_id.removeprefix(_USUAL_PREFIX)).parts
+    tails = [Path(*parts[first:]) for first in range(len(parts))]
+    return next((folder / tail for tail in tails for folder in (scenes_dir, beside) if (folder / tail).is_file()), None)

@@ -1,0 +1,124 @@
+"""One `habitat.Env`, in a process of habitat-lab's `VectorEnv`. Positions cross the pipe in the scene's frame."""
+
+from __future__ import annotations
+
+import traceback
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from exploration.envs.habitat.axes import Point, from_world, rotation_of, to_world, yaw_of
+from exploration.sim.noise import Noise
+
+_ACTIONS = ("stop", "move_forward", "turn_left", "turn_right")
+
+
+class Begin(NamedTuple):
+    """With `snap`, start and goal are moved onto the navigation mesh."""
+
+    scene_file: str
+    start: Point
+    yaw: float
+    goal: Point | None
+    snap: bool
+    seed: int
+
+
+class Report(NamedTuple):
+    images: dict[str, np.ndarray]
+    position: Point
+    yaw: float
+    collided: bool
+    goal: Point | None
+    measures: dict[str, float]
+
+
+class Failure(NamedTuple):
+    cause: str
+
+
+class Simulator:
+    """`step` takes a `Begin` or an action, and gives a `Report` or a `Failure`. It is all one call so that every
+    simulator can load its scene at the same time. Unpickling `simulator_class` registers it in this process."""
+
+    observation_space = action_space = None
+
+    def __init__(self, config: Any, gpu: int, noise: Noise, simulator_class: type) -> None:
+        self._config, self._gpu, self._noise = config, gpu, noise
+        self._env: Any = None
+        self._goal: Point | None = None
+
+    def step(self, order: Begin | int) -> tuple[Report | Failure, float, bool, dict[str, Any]]:
+        try:
+            images = self._begin(order) if isinstance(order, Begin) else self._env.step(_ACTIONS[order])
+            return self._report(images, moved=not isinstance(order, Begin) and order != 0), 0.0, False, {}
+        except Exception:  # the other end of the pipe would see only that it has closed
+            return Failure(traceback.format_exc()), 0.0, False, {}
+
+    def close(self) -> None:
+        if self._env is not None:
+            self._env.close()
+
+    def _begin(self, order: Begin) -> Any:
+        if self._env is None:
+            self._open(order)
+        elif order.snap and self._env.current_episode.scene_id != order.scene_file:
+            self._reset(order)  # to load the navigation mesh
+        if order.snap:
+            order = order._replace(start=self._snapped(order.start), goal=order.goal and self._snapped(order.goal))
+        images, self._goal = self._reset(order), order.goal
+        np.random.seed(order.seed)  # habitat-sim draws its noise from there
+        if self._noise.actuation:
+            self._make_wheels_noisy()
+        return images
+
+    def _open(self, order: Begin) -> None:
+        import habitat
+
+        with habitat.config.read_write(self._config):
+            self._config.simulator.habitat_sim_v0.gpu_device_id = self._gpu
+        dataset = habitat.make_dataset("PointNav-v1")
+        dataset.episodes = [_their_episode(order)]
+        self._env = habitat.Env(self._config, dataset)
+
+    def _reset(self, order: Begin) -> Any:
+        self._env.current_episode = _their_episode(order)
+        return self._env.reset()
+
+    def _snapped(self, point: Point) -> Point:
+        snapped = from_world(self._env.sim.pathfinder.snap_point(np.array(to_world(point), np.float32)))
+        if np.isnan(snapped).any():
+            raise ValueError(f"Habitat's navigation mesh has no place near {point}.")
+        return snapped
+
+    def _make_wheels_noisy(self) -> None:
+        """habitat-lab 0.3 has no setting for this, though habitat-sim still has the controls."""
+        import habitat_sim
+
+        actions, simulator = self._env.sim.get_agent(0).agent_config.action_space, self._config.simulator
+        for index, amount in ((1, simulator.forward_step_size), (2, simulator.turn_angle), (3, simulator.turn_angle)):
+            actuation = habitat_sim.PyRobotNoisyActuationSpec(
+                amount=amount,
+                robot="LoCoBot",
+                controller=self._noise.controller,
+                noise_multiplier=self._noise.actuation,
+            )
+            actions[index] = habitat_sim.ActionSpec(f"pyrobot_noisy_{_ACTIONS[index]}", actuation)
+
+    def _report(self, images: Any, moved: bool) -> Report:
+        state = self._env.sim.get_agent_state()
+        turn, collided = state.rotation, moved and bool(self._env.sim.previous_step_collided)
+        yaw, measures = yaw_of((turn.x, turn.y, turn.z, turn.w)), dict(self._env.get_metrics())
+        return Report(dict(images), from_world(state.position), yaw, collided, self._goal, measures)
+
+
+def _their_episode(order: Begin) -> Any:
+    from habitat.tasks.nav.nav import NavigationEpisode, NavigationGoal
+
+    return NavigationEpisode(
+        episode_id="0",
+        scene_id=order.scene_file,
+        start_position=to_world(order.start),
+        start_rotation=rotation_of(order.yaw),
+        goals=[NavigationGoal(position=to_world(order.goal))] if order.goal else [],
+    )

@@ -1,0 +1,83 @@
+"""The layout that each episode takes place in, and whether it can."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from exploration.envs.episodes import Episode
+from exploration.envs.scenes import SceneSource
+from exploration.sim.layout import Layout, nearest_cell
+from exploration.sim.motion import disc_fits
+from exploration.sim.scene import CELL_M
+from mapper.errors import InputError
+from mapper.frames import into_frame
+
+logger = logging.getLogger(__name__)
+
+#: A robot further than this above or below a floor is not on it.
+SAME_FLOOR_M = 0.75
+
+
+class Layouts:
+    """Keeps the layout of each row, and loads none that some row already has."""
+
+    def __init__(self, robot_radius_m: float) -> None:
+        self._radius_m = robot_radius_m
+        self._held: dict[int, tuple[SceneSource, Layout]] = {}
+
+    def load(self, row: int, episode: Episode) -> Layout:
+        start = np.array(episode.listed.start) if episode.listed else None
+        same_scene = (layout for scene, layout in self._held.values() if scene == episode.scene)
+        layout = next((one for one in same_scene if start is None or standing_place(one, start) is not None), None)
+        self._held[row] = episode.scene, layout or episode.scene.load(self._radius_m, start)
+        return self._held[row][1]
+
+
+def standing_place(layout: Layout, point: np.ndarray) -> np.ndarray | None:
+    """From (x, y, z) in the scene's frame to (x, y) in the grid's: the same place if the robot fits there, else one
+    close by. None if that is not in this layout."""
+    place = into_frame(layout.scene.origin, point[:2])
+    cell = nearest_cell(layout.fits, place) if abs(point[2] - layout.scene.floor_m) <= SAME_FLOOR_M else None
+    if cell is None:
+        return None
+    centre = (cell + 0.5) * CELL_M
+    beside = np.hypot(*(centre - place)) < 1.5 * CELL_M
+    return place if beside and disc_fits(layout.scene.height_cm, place, layout.radius_m) else centre
+
+
+def checked_scenes(
+    scenes: Sequence[SceneSource], robot_radius_m: float, needs_goals: bool, skip_unreachable: bool = False
+) -> list[SceneSource]:
+    """Load every file once, so that a bad one, or an episode that cannot be run, is named before any work starts."""
+    usable, impossible = [], []
+    for scene in scenes:
+        if scene.listed:
+            layouts, kept = Layouts(robot_radius_m), []
+            for number, listed in enumerate(scene.listed):
+                # Each floor gets a row of its own, so that none is loaded twice.
+                layout = layouts.load(round(listed.start[2]), Episode(scene, number, 0))
+                points = [listed.start, *([listed.goal] if needs_goals and listed.goal else [])]
+                if all(standing_place(layout, np.array(point)) is not None for point in points):
+                    kept.append(listed)
+                else:
+                    impossible.append(f"{listed.id} of {scene.name}")
+            usable += [replace(scene, listed=tuple(kept))] * bool(kept)
+        else:
+            if not scene.generated:
+                scene.load(robot_radius_m)
+            if (building := scene.building()) and (scene.mesh.up == "auto" or not scene.mesh.unit_m):
+                logger.info("%s: taken to be a mesh in which %s.", scene.path, building.describe())
+            usable.append(scene)
+    if impossible:
+        message = (
+            f"{len(impossible):,} episodes have a start or a goal that a robot of radius {robot_radius_m} m cannot "
+            f"reach on one floor: {', '.join(impossible[:5])}{', ...' * (len(impossible) > 5)}."
+        )
+        if not (skip_unreachable and usable):
+            raise InputError(message + " ENV.SKIP_UNREACHABLE true leaves them out." * bool(usable))
+        logger.warning("%s They are left out.", message)
+    return usable

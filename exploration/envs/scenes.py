@@ -1,0 +1,104 @@
+"""Which scenes a list of files, folders and generated sets stands for."""
+
+from __future__ import annotations
+
+import itertools
+import os
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+
+from exploration.envs.habitat.episode_files import ListedEpisode, is_episode_file, read_episode_file
+from exploration.sim.generator import SPLITS, generate
+from exploration.sim.layout import Layout, find_layout
+from exploration.sim.meshes.building import Building, MeshOptions
+from exploration.sim.meshes.files import is_mesh
+from exploration.sim.scene import CELL_M, Scene
+from exploration.sim.scene_files import find_scene_files, scene_from_ros_map
+from mapper.errors import InputError
+from mapper.frames import into_frame
+from mapper.ros_map import RosMap, read_ros_map
+from mapper.yaml_files import user_path
+
+_GENERATED = re.compile(rf"generated:({'|'.join(SPLITS)})(?::([1-9]\d{{0,4}})|/(\d{{1,9}}))?")
+_GENERATED_COUNTS = {"train": 20_000, "val": 16, "test": 16}
+
+
+@dataclass(frozen=True)
+class SceneSource:
+    """`path` is a file, or `generated:SPLIT/NUMBER`. `listed` are its episodes, if they come from a file."""
+
+    name: str
+    path: str
+    mesh: MeshOptions = field(default_factory=MeshOptions)
+    listed: tuple[ListedEpisode, ...] = field(default=(), compare=False, repr=False)
+
+    @property
+    def generated(self) -> bool:
+        return _GENERATED.fullmatch(self.path) is not None
+
+    def building(self) -> Building | None:
+        return Building(Path(self.path), self.mesh) if is_mesh(self.path) else None
+
+    def read(self, resolution_m: float | None = None, standing_at_m: float | None = None) -> tuple[Scene, RosMap]:
+        """The scene, and its free space before any resampling. `resolution_m` replaces a map's own."""
+        if resolution_m is not None and (self.generated or is_mesh(self.path)):
+            raise InputError(f"{self.path}: only a map has a resolution to set; a mesh has MESH.UNIT_M.")
+        if generated := _GENERATED.fullmatch(self.path):
+            scene = generate(generated[1], int(generated[3]))
+        elif building := self.building():
+            scene = building.scene(standing_at_m)
+        else:
+            ros_map = read_ros_map(Path(self.path), resolution_m)
+            return scene_from_ros_map(ros_map, Path(self.path)), ros_map
+        return scene, RosMap(scene.height_cm == 0, CELL_M, scene.origin)
+
+    def load(self, robot_radius_m: float, start: np.ndarray | None = None) -> Layout:
+        """The largest region, or the one around a `start` (x, y, z) in the scene's frame."""
+        scene = self.read(standing_at_m=None if start is None else start[2])[0]
+        layout = find_layout(scene, robot_radius_m, None if start is None else into_frame(scene.origin, start[:2]))
+        if not layout.explorable_cells:
+            raise InputError(f"{self.path}: a robot of radius {robot_radius_m} m fits nowhere in this scene.")
+        return layout
+
+
+def find_scenes(specs: Sequence[str], mesh: MeshOptions | None = None, scenes_dir: str = ".") -> list[SceneSource]:
+    """From scene files, episode files, folders, `generated:SPLIT`, `generated:SPLIT:COUNT` and `generated:SPLIT/N`."""
+    scenes: dict[str, SceneSource] = {}
+    for scene in itertools.chain.from_iterable(_expand(spec, scenes_dir) for spec in dict.fromkeys(specs)):
+        twin = scenes.setdefault(scene.name, scene)
+        if twin is not scene and Path(twin.path).resolve() != Path(scene.path).resolve():
+            raise InputError(f"{twin.path} and {scene.path} are both named {scene.name}. Rename one, or its folder.")
+        if twin is not scene:
+            scenes[scene.name] = replace(twin, listed=twin.listed + scene.listed)
+    return [_with_options(scene, mesh or MeshOptions()) if is_mesh(scene.path) else scene for scene in scenes.values()]
+
+
+def _with_options(scene: SceneSource, mesh: MeshOptions) -> SceneSource:
+    if scene.listed:  # whose positions take the mesh as habitat-sim does, so nothing is left to guess
+        mesh = replace(mesh, up="z" if mesh.up == "auto" else mesh.up, unit_m=mesh.unit_m or 1.0)
+    return replace(scene, mesh=mesh)
+
+
+def _expand(spec: str, scenes_dir: str) -> list[SceneSource]:
+    if not spec.startswith("generated:"):
+        path = user_path(spec)
+        if is_episode_file(path):
+            by_scene = read_episode_file(path, user_path(scenes_dir))
+            return [replace(_of_file(file), listed=tuple(episodes)) for file, episodes in by_scene.items()]
+        return [_of_file(file) for file in find_scene_files(path)]
+    match = _GENERATED.fullmatch(spec)
+    if match is None:
+        raise InputError(f"{spec}: expected generated:SPLIT or generated:SPLIT:COUNT, with one of {', '.join(SPLITS)}.")
+    split, count, number = match.groups()
+    numbers = [int(number)] if number else range(int(count or _GENERATED_COUNTS[split]))
+    return [SceneSource(f"{split}/{number}", f"generated:{split}/{number}") for number in numbers]
+
+
+def _of_file(file: Path) -> SceneSource:
+    # Not resolve(): a link's own name and folder are the ones that the user sees.
+    full = Path(os.path.normpath(file.absolute()))
+    return SceneSource(f"{full.parent.name}/{full.stem}", str(file))

@@ -1,0 +1,49 @@
+"""What a robot senses, and how clean images become its observation on any backend."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+import numpy as np
+from einops import rearrange
+
+from exploration.envs.records import Truth
+from exploration.sim.noise import Imperfections
+from mapper.camera import Camera
+
+
+@dataclass(frozen=True)
+class Sensors:
+    """Depth and odometry are always there. `names` may add "rgb", "semantic" and, for an oracle, "true_layout"."""
+
+    camera: Camera = field(default_factory=Camera)
+    names: frozenset[str] = frozenset()
+    ego_cells: int = 65
+    ego_cell_m: float = 0.05
+    min_depth_m: float = 0.0
+
+    def observation(
+        self,
+        columns: np.ndarray,
+        images: Mapping[str, np.ndarray],
+        exact_odometry: np.ndarray,
+        truth: Truth,
+        imperfections: Imperfections,
+        rows: np.ndarray,
+    ) -> dict[str, np.ndarray]:
+        """`columns` is depth [batch, column, row]."""
+        columns, extras = (
+            imperfections.spoil_depth(columns, rows),
+            {name: images[name] for name in images.keys() & self.names},
+        )
+        if self.min_depth_m:
+            columns *= columns > self.min_depth_m
+        if "rgb" in extras:
+            extras["rgb"] = imperfections.spoil_rgb(extras["rgb"], rows)
+        if "true_layout" in self.names:
+            layouts = extras["true_layout"] = np.zeros((len(columns), self.ego_cells, self.ego_cells), np.uint8)
+            for row in rows:
+                layouts[row] = truth.layouts[row].map.seen_from(truth.poses[row], self.ego_cells, self.ego_cell_m)
+        odometry = imperfections.odometry.copy() if imperfections.noise.odometry else exact_odometry
+        return {"depth": rearrange(columns, "batch column row -> batch row column"), "odometry": odometry, **extras}

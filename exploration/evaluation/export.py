@@ -1,0 +1,32 @@
+"""An evaluation's episodes, in files that Habitat reads."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from pathlib import Path
+
+from yacs.config import CfgNode
+
+from exploration.environment_builders import TASKS, plan_episodes
+from exploration.envs.habitat.episode_files import ListedEpisode, write_episode_file
+from exploration.envs.habitat.scene_files import file_for_habitat
+from exploration.envs.layouts import Layouts
+from mapper.frames import compose
+
+
+def export_episodes(config: CfgNode, path: Path) -> int:
+    """Returns how many there are. Each scene keeps its name, as a file under `scenes` beside the episodes."""
+    episodes, objective, layouts = plan_episodes(config), TASKS[config.ENV.TASK](config), Layouts(config.ROBOT.RADIUS_M)
+    scenes = dict.fromkeys(episode.scene for episode in episodes)
+    files = {scene: file_for_habitat(scene, path.parent / "scenes" / f"{scene.name}.glb") for scene in scenes}
+    by_scene = defaultdict(list)
+    for index, episode in enumerate(episodes):
+        layout = layouts.load(0, episode)
+        start, scene = objective.place(0, episode, layout), layout.scene
+        yaw = float(compose(scene.origin, start.pose)[2])
+        goal = None if start.goal is None else scene.in_own_frame(start.goal)
+        listed = episode.listed or ListedEpisode(str(index), scene.in_own_frame(start.pose), yaw, goal)
+        by_scene[Path(os.path.relpath(files[episode.scene], path.parent)).as_posix()].append(listed)
+    write_episode_file(path, by_scene, config.POINTNAV.SUCCESS_M)
+    return len(episodes)

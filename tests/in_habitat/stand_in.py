@@ -1,0 +1,129 @@
+"""Our renderer in habitat-sim's place, under the real habitat-lab. Load it with `--import`.
+
+It converts axes by itself, from Habitat's documented conventions, so that it does not share the backend's mistakes.
+"""
+
+import functools
+import importlib
+import os
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import numpy as np
+
+from exploration.envs.layouts import standing_place
+from exploration.envs.scenes import SceneSource
+from exploration.sim.appearance import Painter
+from exploration.sim.geodesic import DistanceField
+from exploration.sim.meshes.building import MeshOptions
+from exploration.sim.motion import move
+from exploration.sim.noise import Imperfections, Noise
+from exploration.sim.render import DepthRenderer
+from mapper.camera import Camera
+from mapper.kernels import Ragged
+from policies.robot import Robot
+
+# The simulators' processes start afresh, and must find this file too.
+sys.path.insert(0, str(Path(__file__).parent))
+os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [sys.path[0], os.environ.get("PYTHONPATH")]))
+importlib.import_module("placeholders")
+habitat, quaternion = importlib.import_module("habitat"), importlib.import_module("quaternion")
+ONE = np.arange(1)
+
+
+@functools.lru_cache(4)
+def _layout(path, radius_m):
+    return SceneSource("", path, MeshOptions("z", 1.0)).load(radius_m)
+
+
+@habitat.registry.register_simulator(name="Sim-v0")
+class StandIn(habitat.Simulator):
+    previous_step_collided = False
+
+    def __init__(self, config):
+        self.habitat_config, self.pathfinder = config, self
+        agent = config.agents.main_agent
+        sensors = [habitat.registry.get_sensor(sensor.type)(sensor) for sensor in agent.sim_sensors.values()]
+        self._suite, lens = habitat.SensorSuite(sensors), agent.sim_sensors.depth_sensor
+        camera = Camera(lens.width, lens.height, lens.hfov, lens.position[1], 1e4)
+        self._renderer, self._painter = DepthRenderer(camera), Painter(1, camera) if len(sensors) > 1 else None
+        self._robot = Robot(agent.radius, config.forward_step_size, np.radians(config.turn_angle))
+        self._sliding, self._actions = config.habitat_sim_v0.allow_sliding, {}
+        self.reconfigure(config)
+
+    @property
+    def sensor_suite(self):
+        return self._suite
+
+    def reconfigure(self, config, episode=None):
+        agent = config.agents.main_agent
+        self._layout, self._field, self._wheels = _layout(config.scene, agent.radius), None, None
+        self._heights, self._ceilings = (
+            Ragged(1, self._layout.scene.height_cm),
+            np.array([self._layout.scene.ceiling_m]),
+        )
+        _, y, _, w = agent.start_rotation
+        self._poses = np.array([[*self._on_grid(agent.start_position), 2 * np.arctan2(y, w) + np.pi / 2]])
+        self._actions.clear()  # habitat-sim too makes its agent anew for a new scene
+        if self._painter:
+            self._painter.begin(0, self._layout.scene, np.random.default_rng(0))
+
+    def reset(self):
+        return self.step(None)
+
+    def step(self, action):
+        if action is not None:
+            actions = np.array([action])
+            self._poses, collided = move(
+                self._heights, self._poses, actions, ONE, self._robot, self._slips(actions), self._sliding
+            )
+            self.previous_step_collided = collided[0]
+        columns = self._renderer.columns(self._heights, self._ceilings, self._poses, ONE)
+        images = {"depth": np.ascontiguousarray(columns[0].T)}
+        if self._painter:
+            rgb, semantic = self._painter(columns, self._heights, self._ceilings, self._poses, ONE)
+            images.update(rgb=rgb[0], semantic=semantic[0].astype(np.int32))
+        return self._suite.get_observations(images)
+
+    def step_physics(self, seconds):
+        pass
+
+    def seed(self, seed):
+        pass
+
+    def get_agent(self, index):
+        return SimpleNamespace(agent_config=SimpleNamespace(action_space=self._actions))
+
+    def get_agent_state(self, index=0):
+        half = (self._poses[0, 2] - np.pi / 2) / 2
+        rotation = quaternion.quaternion(np.cos(half), 0, np.sin(half), 0)
+        return SimpleNamespace(position=self._in_world(self._poses[0]), rotation=rotation)
+
+    def geodesic_distance(self, position, goals, episode=None):
+        if self._field is None:
+            self._field = DistanceField(self._layout, self._on_grid(goals[0]), 8)
+        return self._field.at(self._on_grid(position))
+
+    def snap_point(self, point):
+        place = standing_place(self._layout, np.array([point[0], -point[2], point[1]], float))
+        return np.full(3, np.nan) if place is None else self._in_world(place)
+
+    def _slips(self, actions):
+        if not self._actions:
+            return None
+        if self._wheels is None:
+            name, actuation = self._actions[actions[0]].given
+            assert name.startswith("pyrobot_noisy_")
+            self._wheels = Imperfections(
+                1, Noise(actuation.noise_multiplier, controller=actuation.controller), self._robot
+            )
+            self._wheels.begin({0: np.random.default_rng(np.random.randint(2**31))})
+        return self._wheels.slips(actions, ONE)
+
+    def _on_grid(self, position):
+        return np.array([position[0], -position[2]]) - self._layout.scene.origin[:2]
+
+    def _in_world(self, place):
+        x, y = place[:2] + self._layout.scene.origin[:2]
+        return np.array([x, self._layout.scene.floor_m, -y])

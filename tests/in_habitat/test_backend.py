@@ -1,0 +1,224 @@
+import dataclasses
+import json
+import os
+import signal
+from contextlib import closing
+
+import numpy as np
+import psutil
+import pytest
+
+from exploration.cli import main
+from exploration.config import load_config
+from exploration.environment_builders import BACKENDS, build_environments, build_robot, plan_episodes
+from exploration.envs.episodes import EpisodeQueue
+from exploration.envs.habitat.library import HabitatSettings, hydra_config
+from exploration.envs.sensors import Sensors
+from exploration.evaluation.backend_check import compare_backends
+from exploration.evaluation.evaluate import Scorer, run_episodes
+from exploration.sim.meshes.export import export_scene
+from exploration.stored_agents import open_agent
+from exploration.training.checkpoints import load_checkpoint
+from exploration.training.run import train
+from mapper.camera import Camera
+from mapper.errors import InputError
+from policies.robot import FORWARD, LEFT
+from tests.worlds import TINY, Watcher, build, logged
+
+HABITAT = ["ENV.BACKEND", "habitat"]
+
+
+def scores(*overrides, observers=()):
+    (config, agent), scorer = open_agent("frontier", ["ENV.NUM_ENVS", 3, "THREADS", 1, *overrides]), Scorer()
+    episodes = plan_episodes(config)
+    run_episodes(config, agent, episodes, [scorer, *observers])
+    return {name: np.array([scorer.metrics[one][name] for one in episodes]) for name in scorer.metrics[episodes[0]]}
+
+
+def environments(*overrides):
+    config = load_config("frontier", [*TINY, *HABITAT, *overrides])
+    return closing(build_environments(config, EpisodeQueue(plan_episodes(config)), 50))
+
+
+@pytest.mark.parametrize(
+    ("name", "overrides", "learners"),
+    [
+        ("occant_rgbd", ["ENV.NOISE", "rough", "MAPPER.POSE", "learned"], {"mapper", "local", "global"}),
+        ("pointnav_ddppo", ["TRAIN.DOUBLE_BUFFER", True], {"flat"}),
+        ("occant_gt", [], {"local", "global"}),
+    ],
+)
+def test_training_takes_updates(tmp_path, name, overrides, learners):
+    train(load_config(name, [*TINY, *HABITAT, *overrides]), tmp_path)
+    optimisers = load_checkpoint(tmp_path).training["optimisers"]
+    assert {part for part, state in optimisers.items() if state["steps"]} == learners
+    assert logged(tmp_path)[-1]["episode/coverage"] > 0
+
+
+def test_frontier_gets_the_same_coverage_through_habitat_as_directly():
+    same = ["ENV.SCENES", "generated:val:3", "EVAL.EPISODES", 2, "EVAL.EPISODE_STEPS", 250]
+    direct, through = scores(*same), scores(*same, *HABITAT)
+    assert through["coverage"].mean() == pytest.approx(direct["coverage"].mean(), abs=0.02)
+    assert through["iou"].mean() == pytest.approx(direct["iou"].mean(), abs=0.02)
+    assert through["coverage"].mean() > 0.25
+
+
+def test_our_measures_are_habitat_labs_on_the_same_episodes_also_when_measured_without_it(tmp_path, monkeypatch):
+    file = tmp_path / "val.json.gz"
+    assert (
+        main(["episodes", "pointnav_ddppo", "--out", str(file), "--scenes", "generated:val/0", "--episodes", "8"]) == 0
+    )
+    backends, theirs, make = [], {}, BACKENDS["habitat"]
+    monkeypatch.setitem(BACKENDS, "habitat", lambda *given: backends.append(make(*given)) or backends[0])
+    monkeypatch.setattr("exploration.envs.task.Task._result", spying(backends, theirs))
+    same = ["ENV.SCENES", file, "ENV.TASK", "pointnav", "EVAL.EPISODE_STEPS", 60]
+    through = scores(*same, *HABITAT)
+    backends.clear()
+    direct = scores(*same)
+    assert 0 < through["success"].mean() < 1
+    for ours, name in [("success",) * 2, ("spl",) * 2, ("soft_spl",) * 2, ("distance_to_goal_m", "distance_to_goal")]:
+        expected = [theirs[number][name] for number in range(8)]
+        assert through[ours] == pytest.approx(expected, abs=1e-5)
+        assert direct[ours] == pytest.approx(expected, abs=1e-3)
+
+
+def spying(backends, measures):
+    from exploration.envs.task import Task
+
+    result = Task._result
+
+    def spy(task, row):
+        for backend in backends:
+            measures[backend.truth.episodes[row].number] = backend.reports[row].measures
+        return result(task, row)
+
+    return spy
+
+
+def test_habitat_lab_reads_the_episode_files_that_we_write(tmp_path):
+    import habitat
+
+    file = tmp_path / "val.json.gz"
+    main(["episodes", "pointnav_ddppo", "--out", str(file), "--scenes", "generated:val:2", "--episodes", "3"])
+    settings = habitat.config.default_structured_configs.DatasetConfig(data_path=str(file), scenes_dir=str(tmp_path))
+    episodes = habitat.make_dataset("PointNav-v1", config=settings).episodes
+    assert [episode.scene_id for episode in episodes] == [f"{tmp_path}/scenes/val/{n}.glb" for n in (0, 0, 0, 1, 1, 1)]
+
+
+@pytest.mark.parametrize("noise", ["locobot", "rough"])
+def test_noise_reaches_wheels_and_odometry_in_every_episode_and_is_seeded(noise):
+    turns, noisy = [], ["ENV.NOISE", noise, "MAPPER.POSE", "odometry", "ENV.SCENES", "generated:val:2"]
+
+    def observe(transition):
+        turned = transition.step.final_truth.poses[0, 2] - transition.truth.poses[0, 2]
+        turns.append(abs(np.sin(turned)))
+
+    short = [*HABITAT, *noisy, "EVAL.EPISODES", 1, "EVAL.EPISODE_STEPS", 20]
+    first, second = scores(*short, "ENV.NUM_ENVS", 1, observers=[Watcher(observe)]), scores(*short)
+    assert len(np.unique(np.round(turns, 5))) > 35
+    assert first["pose_error_deg"].min() > 0.1
+    assert first["pose_error_m"] == pytest.approx(second["pose_error_m"])
+
+
+def test_our_config_becomes_its_hydra_config():
+    robot = build_robot(load_config("frontier", ["ROBOT.RADIUS_M", 0.18, "ROBOT.TURN_DEG", 30]))
+    sensors = Sensors(Camera(64, 48, 79, 0.88, 5), frozenset(["semantic"]))
+    settings = HabitatSettings(
+        robot_height_m=0.88, sliding=False, overrides=["habitat.simulator.agents.main_agent.max_climb=0.1"]
+    )
+    simulator = hydra_config(robot, sensors, settings).simulator
+    agent = simulator.agents.main_agent
+    assert (simulator.turn_angle, simulator.habitat_sim_v0.allow_sliding) == (30, False)
+    assert (agent.radius, agent.height, agent.max_climb) == (0.18, 0.88, 0.1)
+    lenses = {name: (one.width, one.height, one.hfov, one.position[1]) for name, one in agent.sim_sensors.items()}
+    assert lenses == dict.fromkeys(["depth_sensor", "semantic_sensor"], (64, 48, 79, 0.88))
+    with pytest.raises(InputError, match=r"HABITAT\.OVERRIDES habitat\.simulator\.turn=5"):
+        hydra_config(robot, sensors, dataclasses.replace(settings, overrides=["habitat.simulator.turn=5"]))
+
+
+def test_simulators_take_the_listed_gpus_in_turn_across_workers(monkeypatch):
+    import habitat
+
+    gpus, vector = [], habitat.VectorEnv
+    monkeypatch.setattr(
+        habitat,
+        "VectorEnv",
+        lambda make, given, **more: gpus.extend(one[1] for one in given) or vector(make, given, **more),
+    )
+    for name, value in {
+        "RANK": 1,
+        "LOCAL_RANK": 1,
+        "WORLD_SIZE": 2,
+        "MASTER_ADDR": "127.0.0.1",
+        "MASTER_PORT": 1,
+    }.items():
+        monkeypatch.setenv(name, str(value))
+    with environments("HABITAT.GPUS", [4, 5, 6], "HABITAT.OVERRIDES", "habitat.simulator.turn_angle=90") as envs:
+        envs.reset()
+        envs.send(np.full(2, LEFT))
+        assert envs.receive().observation["odometry"][:, 2] == pytest.approx(np.pi / 2)
+    assert gpus == [6, 4]
+
+
+def test_a_robot_that_climbs_a_storey_is_announced_and_sees_nothing_more_of_its_floor(tmp_path, monkeypatch, caplog):
+    from exploration.envs.habitat.backend import HabitatBackend
+
+    export_scene(build(8, 8), tmp_path / "room.glb")
+    with environments("ENV.SCENES", tmp_path / "room.glb") as envs:
+        envs.reset()
+        report_of = HabitatBackend._report_of
+        monkeypatch.setattr(
+            HabitatBackend, "_report_of", lambda self, row: report_of(self, row)._replace(position=(4, 4, 3 * row))
+        )
+        envs.send(np.full(2, LEFT))
+        reward = envs.receive().reward
+    assert (reward[0] > 0, reward[1]) == (True, 0)
+    assert "left its floor" in caplog.text
+
+
+def test_a_simulator_that_fails_or_dies_is_named_and_the_others_end():
+    def simulators():
+        return [
+            one
+            for one in psutil.Process().children(recursive=True)
+            if one.ppid() != os.getpid() and one.status() != "zombie"
+        ]
+
+    with environments() as envs:
+        envs.reset()
+        envs.send(np.array([FORWARD, 9]))
+        with pytest.raises(RuntimeError, match=r"(?s)Habitat failed in generated:train/0.*IndexError"):
+            envs.receive()
+    with environments() as envs:
+        envs.reset()
+        running = simulators()
+        running[0].send_signal(signal.SIGKILL)
+        with pytest.raises(RuntimeError, match="simulator died in generated:train/0"):
+            envs.receive()
+    assert (len(running), psutil.wait_procs(running, timeout=30)[1]) == (2, [])
+
+
+def test_their_command_line_trains_and_evaluates_their_config_on_their_episodes(tmp_path, monkeypatch):
+    from tools.run import run
+
+    monkeypatch.chdir(tmp_path)
+    for split in ("train", "val"):
+        main(["episodes", "pointnav_ddppo", "--out", f"data/{split}.json.gz", "--scenes", f"generated:{split}/0"])
+    sizes = "{WIDTH: 48, HEIGHT: 48}"
+    (tmp_path / "task.yaml").write_text(
+        f"ENVIRONMENT: {{MAX_EPISODE_STEPS: 9}}\nSIMULATOR: {{DEPTH_SENSOR: {sizes}}}\n"
+        "DATASET:\n  DATA_PATH: data/{split}.json.gz"
+    )
+    (tmp_path / "ppo.yaml").write_text(
+        "BASE_TASK_CONFIG_PATH: task.yaml\nNUM_PROCESSES: 2\nSENSORS: [DEPTH_SENSOR]\nTEST_EPISODE_COUNT: 3\n"
+        "RL: {POLICY: {name: PointNavBaselinePolicy}, PPO: {hidden_size: 8}}"
+    )
+    assert run("ppo.yaml", "train", [], ["NUM_UPDATES", "3"]) == run("ppo.yaml", "eval", [], []) == 0
+    assert load_checkpoint(tmp_path / "data/checkpoints").training["steps"] == 3 * 5 * 2
+    assert json.loads((tmp_path / "data/checkpoints-ppo-val/summary.json").read_text())["episodes"] == 3
+
+
+def test_the_check_passes_on_a_faithful_simulator_and_fails_on_one_that_turns_too_far():
+    assert all(finding.passed for finding in compare_backends(load_config("frontier")))
+    wrong = compare_backends(load_config("frontier", ["HABITAT.OVERRIDES", "habitat.simulator.turn_angle=12"]))
+    assert not all(finding.passed for finding in wrong)
