@@ -1,15 +1,21 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+HABITAT := .venv-habitat
 
-.PHONY: demo test lint bench
+.PHONY: demo test test-core test-habitat lint bench
 
 demo: $(INSTALLED)
 	$(BIN)/python tools/demo.py runs/demo
 
+test: test-core test-habitat
+
 # Kernels check their indices here, so they get a cache apart from the fast ones.
-test: $(INSTALLED)
+test-core: $(INSTALLED)
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/checked-kernels $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+test-habitat: $(HABITAT)/installed
+	NUMBA_CACHE_DIR=$(HABITAT)/kernels $(HABITAT)/bin/pytest tests/in_habitat
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -24,4 +30,10 @@ $(INSTALLED): pyproject.toml requirements.txt
 	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'The pinned versions need Python 3.11: make PYTHON=python3.11')"
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --requirement requirements.txt --editable ".[dev]"
+	touch $@
+
+# habitat-lab holds NumPy at 1.26, so it cannot share the other environment.
+$(HABITAT)/installed: pyproject.toml requirements-habitat.txt
+	$(PYTHON) -m venv $(HABITAT)
+	$(HABITAT)/bin/pip install --quiet --no-compile --requirement requirements-habitat.txt --editable ".[habitat]"
 	touch $@

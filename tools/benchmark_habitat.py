@@ -25,7 +25,11 @@ from exploration.training.run import open_run
 
 ENVS, ROLLOUT, EPISODE_STEPS, NEVER = 4, 128, 100, -30.0
 THEIRS = """# @package _global_
-defaults: [/benchmark/nav/pointnav/pointnav_base, /habitat_baselines: habitat_baselines_rl_config_base, _self_]
+defaults:
+  - /benchmark/nav/pointnav/pointnav_base
+  - /habitat/dataset: dataset_config_schema
+  - /habitat_baselines: habitat_baselines_rl_config_base
+  - _self_
 """
 THEIR_KEYS = {
     "habitat.dataset.type": "PointNav-v1",
@@ -97,7 +101,7 @@ def benchmark(repeats: int, updates: int) -> None:
     torch.set_num_threads(1)
     sys.path.insert(0, str(Path(__file__).parents[1] / "tests/in_habitat"))
     importlib.import_module("stand_in")
-    ours = {
+    ours: dict[str, tuple[Any, ...]] = {
         "ours, with their network and settings": (updates, *LIKE_THEIRS, "ENV.BACKEND", "habitat"),
         "`pointnav_ddppo` through habitat-lab": (4 * updates, "ENV.BACKEND", "habitat"),
         "`pointnav_ddppo` as shipped (embedded)": (4 * updates,),
