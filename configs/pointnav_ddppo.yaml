@@ -2,6 +2,7 @@
 MODE: flat
 ENV:
   TASK: pointnav
+  NUM_ENVS: 32
 MAPPER:
   POSE: odometry
 FLAT:
