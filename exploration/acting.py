@@ -13,7 +13,7 @@ from exploration.stopwatch import Stopwatch
 from mapper.mapping import Mapper, MapState, MapUpdate
 from policies.actor_critic import Choice
 from policies.goals import Goals
-from policies.planner import Waypoints
+from policies.planner import Plans, Waypoints
 
 #: Arrays with a row per robot: "depth" [batch, height, width] in metres and "odometry" [batch, (x, y, yaw)]; perhaps
 #: "rgb" [batch, height, width, 3], and a "goal" [batch, (x, y)] relative to the start.
@@ -24,7 +24,7 @@ Observation = Mapping[str, np.ndarray]
 class Decision:
     """What a batch of robots did in one step, and from which estimated poses. `first` marks an episode's first step.
 
-    `choice` is that of the network which picked the actions, if one did.
+    `choice` is that of the network which picked the actions, if one did. `plans` change with the next decision.
     """
 
     first: np.ndarray
@@ -33,6 +33,7 @@ class Decision:
     choice: Choice | None = None
     goals: Goals | None = None
     waypoints: Waypoints | None = None
+    plans: Plans | None = None
 
 
 class ActorState(Protocol):

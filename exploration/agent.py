@@ -110,7 +110,7 @@ class Agent:
         first = state.steps == 0
         state.steps[rows] += 1
         state.last_actions[rows] = actions[rows]
-        return Decision(first, poses, actions, choice, goals, waypoints)
+        return Decision(first, poses, actions, choice, goals, waypoints, state.plans)
 
     def global_situation(self, state: AgentState) -> GlobalSituation:
         mapped_m = window_corners(state.maps.grids.written, state.maps.grids.cell_m)

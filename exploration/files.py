@@ -1,9 +1,15 @@
-"""Writing files so that a crash leaves the old one whole."""
+"""Writing files so that neither a crash nor a second process spoils them."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from mapper.errors import InputError
 
 
 def write_atomically(path: Path, data: bytes | str, shared: bool = False) -> None:
@@ -18,3 +24,18 @@ def write_atomically(path: Path, data: bytes | str, shared: bool = False) -> Non
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system frees the lock when its process ends, however that happens."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"{folder} is in use by another process. Stop that one, or choose another --out.") from None
+    try:
+        yield
+    finally:
+        lock.release()

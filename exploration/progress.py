@@ -15,7 +15,7 @@ _SECONDS_TO_FIRST_LINE, _SECONDS_BETWEEN_LINES = 3, 30
 
 class Progress:
     def __init__(self, title: str, total: int, unit: str, done: int = 0, bar: bool = True) -> None:
-        self._title, self._total, self._unit, self._note = title, total, unit, ""
+        self._title, self._total, self._unit, self._note, self._done = title, total, unit, "", done
         self._bar = tqdm(desc=title, total=total, initial=done, unit=unit) if bar and sys.stderr.isatty() else None
         self._first: int | None = None
         self._started = self._next_line = 0.0
@@ -25,8 +25,12 @@ class Progress:
         if self._bar is not None:
             self._bar.set_postfix_str(text, refresh=False)
 
+    def advance(self, more: int) -> None:
+        self.reach(self._done + more)
+
     def reach(self, done: int) -> None:
         done, now = min(done, self._total), time.perf_counter()
+        self._done = done
         if self._bar is not None:
             self._bar.update(done - self._bar.n)
         elif self._first is None:  # the rate is taken from here on, since the first steps load and compile

@@ -4,14 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from exploration.acting import Actor, ActorState, Decision
+from exploration.acting import Actor, ActorState, Decision, Observation
 from exploration.envs.records import Environments, Step, Truth
 from exploration.stopwatch import Stopwatch
 from mapper.mapping import MapState, MapUpdate
+
+
+@dataclass(frozen=True)
+class Moment:
+    """`rows`, just after they have perceived `observation`."""
+
+    rows: np.ndarray
+    truth: Truth
+    observation: Observation
+    perceived: MapUpdate | None
+    state: ActorState
 
 
 @dataclass(frozen=True)
@@ -24,6 +35,10 @@ class Transition:
     step: Step
     perceived: MapUpdate | None
     state: ActorState
+
+    @property
+    def after(self) -> Moment:
+        return Moment(self.rows, self.step.final_truth, self.step.final_observation, self.perceived, self.state)
 
     @property
     def update(self) -> MapUpdate:
@@ -44,9 +59,17 @@ class Observer(Protocol):
     def observe(self, transition: Transition) -> None: ...
 
 
+@runtime_checkable
+class StartObserver(Protocol):
+    """An observer that is also shown the first frame of each episode."""
+
+    def begin(self, moment: Moment) -> None: ...
+
+
 class Rollout:
     def __init__(self, agent: Actor, envs: Environments, observers: Sequence[Observer], watch: Stopwatch) -> None:
         self._agent, self._envs, self._observers, self._watch = agent, envs, observers, watch
+        self._start_observers = [observer for observer in observers if isinstance(observer, StartObserver)]
         self._step = envs.reset()
         self._state = agent.new_state(len(self._step.reward))
         self._begin(self._step.rows)
@@ -84,4 +107,6 @@ class Rollout:
     def _begin(self, rows: np.ndarray) -> None:
         if len(rows):
             self._agent.reset(self._state, rows, [self._step.truth.episodes[row].rng("agent") for row in rows])
-            self._agent.perceive(self._state, self._step.observation, rows)
+            update = self._agent.perceive(self._state, self._step.observation, rows)
+            for observer in self._start_observers:
+                observer.begin(Moment(rows, self._step.truth, self._step.observation, update, self._state))

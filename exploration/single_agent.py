@@ -22,7 +22,8 @@ class SingleAgent:
     """An agent for one robot, which keeps its own state."""
 
     def __init__(self, agent: Actor, seed: int = 0) -> None:
-        assert agent.mapper is not None
+        if agent.mapper is None:
+            raise InputError("A class of your own needs no load_agent: make an instance of it.")
         self._projector = agent.mapper.projector
         self._agent, self._seed = agent, seed
         self._state, self._rows, self._watch = agent.new_state(1), np.arange(1), Stopwatch()

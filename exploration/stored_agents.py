@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from yacs.config import CfgNode
 
 from exploration.acting import Actor
-from exploration.builders import build_agent
+from exploration.builders import build_agent, check_registered_names
 from exploration.config import config_from_text, load_config
 from exploration.config.keys import KEYS
 from exploration.config.loader import own_overrides, shipped_configs, translation_of
+from exploration.outside_agent import OutsideAgent, names_class
 from exploration.training.checkpoints import Checkpoint, is_checkpoint, load_checkpoint
 from mapper.camera import Camera
 from mapper.errors import InputError
@@ -35,21 +37,44 @@ _SWAPPABLE = (
 )
 
 
+@dataclass(frozen=True)
+class StoredAgent:
+    """All that it takes to build an agent, here or in another process."""
+
+    name: str
+    config: CfgNode
+    checkpoint: Checkpoint | None = None
+
+    def build(self, camera: Camera | None = None, real_robot: bool = False) -> Actor:
+        if names_class(self.name):
+            return OutsideAgent(self.name)
+        agent = build_agent(self.config, camera, real_robot)
+        agent.sample_actions = self.config.EVAL.SAMPLE_ACTIONS
+        if self.checkpoint is not None:
+            self.checkpoint.restore_weights(agent.networks)
+        elif agent.networks:
+            raise InputError(
+                f"{self.name} is a config without weights for its learned parts ({', '.join(agent.networks)}). "
+                f"Train it with `explore train {self.name} --out RUN`, then name RUN instead."
+            )
+        return agent
+
+
+def find_agent(name: str, overrides: Sequence[object] = ()) -> StoredAgent:
+    """From a run folder, a checkpoint, a config that needs no weights, or `module:Class`."""
+    if names_class(name):  # one instance at a time, since it may hold a large model or a connection
+        config = config_from_text("{}", name, [*_TEST_SCENES, "ENV.NUM_ENVS", 1, *overrides])
+        check_registered_names(config)
+        return StoredAgent(name, config)
+    return StoredAgent(name, *_config_and_checkpoint(name, overrides))
+
+
 def open_agent(
     name: str, overrides: Sequence[object] = (), camera: Camera | None = None, real_robot: bool = False
 ) -> tuple[CfgNode, Actor]:
-    """An agent ready to be evaluated, from a run folder, a checkpoint, or a config that needs no weights."""
-    config, checkpoint = _config_and_checkpoint(name, overrides)
-    agent = build_agent(config, camera, real_robot)
-    agent.sample_actions = config.EVAL.SAMPLE_ACTIONS
-    if checkpoint is not None:
-        checkpoint.restore_weights(agent.networks)
-    elif agent.networks:
-        raise InputError(
-            f"{name} is a config without weights for its learned parts ({', '.join(agent.networks)}). "
-            f"Train it with `explore train {name} --out RUN`, then name RUN instead."
-        )
-    return config, agent
+    """An agent ready to be evaluated, and its config."""
+    stored = find_agent(name, overrides)
+    return stored.config, stored.build(camera, real_robot)
 
 
 def evaluation_config(name: str, overrides: Sequence[object] = ()) -> CfgNode:

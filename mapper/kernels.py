@@ -26,6 +26,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
 
 
+def inline_kernel(function: Function) -> Function:
+    """For a kernel's inner loop, where a call that passes arrays would cost more than its work."""
+    return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
 def set_kernel_threads(count: int) -> None:
     """Let `spread` use this many threads, the caller's included."""
     global _threads, _helpers

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from mapper.occupancy import FREE, OCCUPIED
@@ -12,8 +14,12 @@ def confusion(claims: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return np.bincount((claims * np.uint8(3) + truth).ravel(), minlength=9).reshape(3, 3)
 
 
-def ious(counts: np.ndarray) -> dict[str, float]:
-    """Intersection over union per class, and their mean. A class that neither map has is in full agreement."""
-    unions = counts.sum(axis=0) + counts.sum(axis=1) - counts.diagonal()
-    free, occupied = (float(counts[kind, kind] / unions[kind]) if unions[kind] else 1.0 for kind in (FREE, OCCUPIED))
-    return {"iou_free": free, "iou_occupied": occupied, "iou": (free + occupied) / 2}
+def ious(counts: np.ndarray) -> dict[str, Any]:
+    """Intersection over union per class, and their mean, of counts [..., claimed, true].
+
+    A class that neither map has is in full agreement.
+    """
+    shared = counts.diagonal(axis1=-2, axis2=-1)
+    unions = counts.sum(axis=-1) + counts.sum(axis=-2) - shared
+    ratios = np.moveaxis(np.divide(shared, unions, out=np.ones(unions.shape), where=unions > 0), -1, 0)
+    return {"iou_free": ratios[FREE], "iou_occupied": ratios[OCCUPIED], "iou": (ratios[FREE] + ratios[OCCUPIED]) / 2}

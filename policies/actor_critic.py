@@ -33,6 +33,8 @@ class Choice:
     actions: np.ndarray
     log_probabilities: np.ndarray
     values: np.ndarray
+    #: Of every action, [row, action].
+    all_log_probabilities: np.ndarray | None = None
 
 
 class ActorCritic(nn.Module):
@@ -71,4 +73,5 @@ class ActorCritic(nn.Module):
             draws = np.array([rngs[row].random() for row in rows]) * cumulative[:, -1]
             actions = (cumulative < draws[:, None]).sum(axis=1)
         chosen = log_probabilities[np.arange(len(rows)), actions]
-        return Choice(rows, inputs, memory, after.cpu().numpy(), actions, chosen, values[0].cpu().numpy())
+        after_memory, worths = after.cpu().numpy(), values[0].cpu().numpy()
+        return Choice(rows, inputs, memory, after_memory, actions, chosen, worths, log_probabilities)

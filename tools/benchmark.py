@@ -20,8 +20,9 @@ from tabulate import tabulate
 from torch.nn import functional as F
 
 from exploration.config import load_config
-from exploration.environment_builders import evaluation_steps, plan_episodes
-from exploration.evaluation.evaluate import EpisodeWriter, Scorer, run_episodes
+from exploration.environment_builders import plan_episodes
+from exploration.evaluation.running import run_episodes
+from exploration.evaluation.writer import EpisodeWriter
 from exploration.rollout import Transition
 from exploration.stopwatch import Stopwatch
 from exploration.stored_agents import open_agent
@@ -62,9 +63,9 @@ def evaluation(name: str, overrides: list[object]) -> Workload:
 
     def run(warps: Warps, folder: Path) -> tuple[int, float, dict[str, float]]:
         folders = {episode: folder / str(index) for index, episode in enumerate(episodes)}
-        writer = EpisodeWriter(folders, config.ENV.NUM_ENVS, evaluation_steps(config))
+        writer = EpisodeWriter(config, agent, folders)
         watch, start = Stopwatch(), time.perf_counter()
-        steps = run_episodes(config, agent, episodes, [Scorer(), writer, warps], watch)
+        steps = run_episodes(config, agent, episodes, [*writer.observers, warps], watch)
         return steps, time.perf_counter() - start, watch.take()
 
     return run

@@ -15,8 +15,9 @@ from exploration.builders import GLOBAL_POLICIES, build_agent
 from exploration.config import config_from_text
 from exploration.environment_builders import plan_episodes
 from exploration.envs.episodes import Episode
-from exploration.evaluation.evaluate import Scorer, run_episodes
 from exploration.evaluation.frame_scores import FrameScores
+from exploration.evaluation.running import run_episodes
+from exploration.evaluation.scorer import Scorer
 from exploration.evaluation.statistics import bootstrap_interval
 from exploration.rollout import Transition
 from exploration.stored_agents import open_agent

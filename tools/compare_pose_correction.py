@@ -8,7 +8,8 @@ import numpy as np
 from tabulate import tabulate
 
 from exploration.environment_builders import plan_episodes
-from exploration.evaluation.evaluate import Scorer, run_episodes
+from exploration.evaluation.running import run_episodes
+from exploration.evaluation.scorer import Scorer
 from exploration.stored_agents import open_agent
 
 

@@ -3,22 +3,23 @@
 from __future__ import annotations
 
 import argparse
-import importlib
 import logging
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import NoReturn
 
-from exploration.cli import check_habitat, config, episodes, evaluate, scene, train, viz
+from exploration.cli import check_habitat, compare, config, episodes, evaluate, play, scene, train, viz
 from exploration.cli import map as map_command
 from exploration.distributed.signals import Interrupted
+from exploration.user_modules import import_user_module
 from mapper.errors import InputError, did_you_mean
 
 COMMANDS = {
     "train": train,
     "eval": evaluate,
+    "compare": compare,
     "viz": viz,
+    "play": play,
     "scene": scene,
     "episodes": episodes,
     "map": map_command,
@@ -84,23 +85,12 @@ def _run(words: list[str], console: logging.Handler) -> int | None:
     command = COMMANDS[words[0]]
     parser = _Parser(prog=f"explore {words[0]}", description=command.__doc__, allow_abbrev=False)
     command.add_arguments(parser)
-    if command in (train, evaluate, config, scene, episodes, check_habitat):
+    if command in (train, evaluate, play, config, scene, episodes, check_habitat):
         parser.add_argument("overrides", nargs="*", default=[], metavar="KEY VALUE", help="config keys to override")
         parser.add_argument(
-            "--import", dest="modules", action="append", metavar="MODULE", help="a module that registers your own parts"
+            "--import", dest="modules", action="append", default=[], metavar="MODULE", help="registers your own parts"
         )
     arguments = parser.parse_intermixed_args(words[1:], argparse.Namespace(words=words, console=console))
-    for module in getattr(arguments, "modules", None) or []:
-        _import(module)
+    for module in getattr(arguments, "modules", []):
+        import_user_module(module)
     return command.run(arguments)
-
-
-def _import(module: str) -> None:
-    path = Path(module)
-    is_path = path.suffix == ".py" or module.startswith(".") or len(path.parts) > 1
-    # An installed command does not look in the working folder by itself.
-    sys.path.insert(0, str(path.parent.resolve()))
-    try:
-        importlib.import_module(path.stem.lstrip(".") if is_path else module)
-    except ModuleNotFoundError as error:
-        raise InputError(f"--import {module}: {error}.") from None

@@ -8,6 +8,8 @@ from pathlib import Path
 
 from mapper.errors import InputError
 
+AGENT_HELP = "a run folder, a checkpoint, a config without learned parts, or module:Class"
+
 
 def add_episode_options(parser: ArgumentParser) -> None:
     parser.add_argument("--scenes", nargs="+", default=[], metavar="PATH", help="files and folders (generated:test)")

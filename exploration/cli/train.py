@@ -6,9 +6,8 @@ import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from exploration.distributed.launcher import LOST_STATUS, MAX_WORKERS, WorkerLost, follow_launcher, launch
+from exploration.distributed.launcher import LOST_STATUS, WorkerLost, check_worker_count, follow_launcher, launch
 from exploration.distributed.placement import find_placement
-from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)
 
@@ -23,8 +22,7 @@ def run(arguments: Namespace) -> int:
     from exploration.config import load_config
 
     count = arguments.workers
-    if count is not None and not 1 <= count <= MAX_WORKERS:
-        raise InputError(f"--workers must be from 1 to {MAX_WORKERS}, not {count}.")
+    check_worker_count(count)
     place, launched = find_placement(), follow_launcher()
     if place is None and (count or 1) > 1:
         return launch(arguments.words, count)

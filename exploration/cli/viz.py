@@ -1,4 +1,4 @@
-"""Draw an evaluation's maps and coverage, and write report.html."""
+"""Write report.html, with an evaluation's curves, maps, player and videos, or a run's curves."""
 
 from __future__ import annotations
 
@@ -7,10 +7,18 @@ from pathlib import Path
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("folder", type=Path, metavar="DIR", help="a folder written by `explore eval`")
+    parser.add_argument(
+        "folder", type=Path, metavar="DIR", help="a folder written by `explore eval` or `explore train`"
+    )
+    parser.add_argument(
+        "--episodes", nargs="+", default=[], metavar="NAME", help="get videos and a figure (the worst and the best)"
+    )
+    parser.add_argument("--no-video", action="store_true", help="leave out the videos")
 
 
 def run(arguments: Namespace) -> None:
-    from exploration.viz.report import write_report
+    from exploration.viz.folders import draw_evaluation, draw_run
 
-    print(write_report(arguments.folder))
+    folder = arguments.folder
+    is_run = (folder / "metrics.jsonl").exists() and not (folder / "summary.json").exists()
+    print(draw_run(folder) if is_run else draw_evaluation(folder, arguments.episodes, not arguments.no_video))

@@ -218,6 +218,13 @@ _TREE: dict[str, Any] = {
         "BEST_METRIC": Key("return", "The best checkpoint has the highest of this.", _BEST),
         "INITIAL_WEIGHTS": Key([], "Run folders or checkpoints whose weights a new run starts from; later ones win."),
     },
+    "VALIDATION": {
+        "PERIOD": Key(
+            0, "Rounds between validations, which then choose the best checkpoint; 0 is none.", _NOT_NEGATIVE
+        ),
+        "SCENES": Key(["generated:val"], "Where they take place.", Rule("at least one", bool)),
+        "EPISODES": Key(1, "Episodes in each of those scenes, of `EVAL.EPISODE_STEPS`.", _between(1, 100_000)),
+    },
     "WORKERS": {
         "GPUS": Key([], "The GPU of each worker on a host; by default, each takes the next.", _GPUS, int),
         "PREEMPT_SHARE": Key(0.6, "Stragglers end their round once this share has; 1 is never.", _between(0.01, 1)),
@@ -237,6 +244,9 @@ _TREE: dict[str, Any] = {
         "MAX_EPISODES": Key(0, "Episodes in all, spread over the scenes; 0 is no limit.", _NOT_NEGATIVE),
         "EPISODE_STEPS": Key(0, "Step budget of an episode; 0 is the task's own.", _between(0, 1_000_000)),
         "SAMPLE_ACTIONS": Key(True, "Networks sample their actions; if false, they take the likeliest."),
+        "VIEWS": Key(
+            250, "Camera views that an episode keeps for `explore viz`; 0 records nothing.", _between(0, 10_000)
+        ),
     },
 }
 

@@ -14,6 +14,7 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from exploration.distributed.signals import handling_signals
+from mapper.errors import InputError
 
 #: The exit status of a worker that ends because another has.
 LOST_STATUS = 3
@@ -24,6 +25,11 @@ _GRACE_SECONDS, _POLL_SECONDS = 5.0, 0.05
 
 class WorkerLost(RuntimeError):
     pass
+
+
+def check_worker_count(count: int | None) -> None:
+    if count is not None and not 1 <= count <= MAX_WORKERS:
+        raise InputError(f"--workers must be from 1 to {MAX_WORKERS}, not {count}.")
 
 
 def launch(words: Sequence[str], count: int) -> int:

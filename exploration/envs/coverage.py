@@ -46,9 +46,9 @@ class Coverage:
         limits = (self._view.ahead_m / CELL_M, self._view.side_m / CELL_M)
         spread(_look, rows, self._flags.packed, poses, self._slopes, limits, self.seen_cells, self.explored_cells)
 
-    def seen(self, row: int) -> np.ndarray:
-        """A mask [y, x] over the scene's grid."""
-        return self._flags[row] & _SEEN > 0
+    def seen(self, row: int, part: tuple[slice, ...] = ()) -> np.ndarray:
+        """A mask [y, x] over the scene's grid, or a part of it."""
+        return self._flags[row][part] & _SEEN > 0
 
 
 @kernel

@@ -38,7 +38,9 @@ class Objective(Protocol):
 
     def rewards(self, truth: Truth, rows: np.ndarray, stopped: np.ndarray, newly_seen_m2: np.ndarray) -> np.ndarray: ...
 
-    def metrics(self, row: int, stopped: bool, path_m: float) -> dict[str, float]: ...
+    def by_step(self, row: int, stopped: bool, path_m: np.ndarray) -> dict[str, np.ndarray]:
+        """Its own metrics, at each step of the episode that has just ended."""
+        ...
 
 
 class Explore:
@@ -60,7 +62,7 @@ class Explore:
     def rewards(self, truth: Truth, rows: np.ndarray, stopped: np.ndarray, newly_seen_m2: np.ndarray) -> np.ndarray:
         return newly_seen_m2
 
-    def metrics(self, row: int, stopped: bool, path_m: float) -> dict[str, float]:
+    def by_step(self, row: int, stopped: bool, path_m: np.ndarray) -> dict[str, np.ndarray]:
         return {}
 
 
@@ -74,6 +76,7 @@ class PointNav:
     ) -> None:
         self._success_m, self._success_reward, self._slack_reward = success_m, success_reward, slack_reward
         self._fields: dict[int, DistanceField] = {}
+        self._distances_m: dict[int, list[float]] = {}
         self._goals, (self._first_m, self._left_m) = np.zeros((rows, 2)), np.zeros((2, rows))
 
     def place(self, row: int, episode: Episode, layout: Layout) -> Start:
@@ -92,6 +95,7 @@ class PointNav:
             if not np.isfinite(truth.to_goal_m[row]):
                 self._fields[row] = DistanceField(truth.layouts[row], truth.goals[row], float(self._first_m[row]) + 1.5)
             self._first_m[row] = self._left_m[row] = self._way_m(truth, row)
+            self._distances_m[row] = [float(self._left_m[row])]
             if self._first_m[row] == np.inf or (episode.listed and truth.to_goal_m[row] == np.inf):
                 raise InputError(
                     f"{episode.scene.path}: a robot of radius {truth.layouts[row].radius_m} m cannot reach the goal of "
@@ -107,15 +111,17 @@ class PointNav:
             left_m = self._way_m(truth, row)
             # A robot can squeeze into a gap that no cell's centre fits; it is then as far as it last was.
             self._left_m[row] = left_m if left_m < np.inf else before_m[row]
+            self._distances_m[row].append(float(self._left_m[row]))
         succeeded = stopped & (self._left_m < self._success_m)
         return before_m - self._left_m + self._slack_reward + self._success_reward * succeeded
 
-    def metrics(self, row: int, stopped: bool, path_m: float) -> dict[str, float]:
-        first_m, left_m = self._first_m[row], self._left_m[row]
-        success = float(stopped and left_m < self._success_m)
+    def by_step(self, row: int, stopped: bool, path_m: np.ndarray) -> dict[str, np.ndarray]:
+        first_m, left_m = self._first_m[row], np.array(self._distances_m[row])
+        success = np.zeros(len(left_m))
+        success[-1] = stopped and left_m[-1] < self._success_m
         # An episode that starts on its goal is done perfectly by staying there.
-        efficiency = first_m / max(first_m, path_m) if path_m else 1.0
-        progress = max(0, 1 - left_m / first_m) if first_m else 1.0
+        efficiency = np.divide(first_m, path_m, out=np.ones(len(path_m)), where=path_m > first_m)
+        progress = np.maximum(1 - left_m / first_m, 0) if first_m else 1.0
         return {
             "success": success,
             "spl": success * efficiency,

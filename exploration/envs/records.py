@@ -48,11 +48,13 @@ class Truth:
 
 @dataclass(frozen=True)
 class EpisodeResult:
-    """The task's metrics (NaN means "never"), the coverage at steps 0 to the budget, and the cells seen."""
+    """The task's metrics (NaN means "never"), and the cells seen. `by_step` and `poses` run from the start on."""
 
     metrics: dict[str, float]
-    coverage: np.ndarray
+    by_step: dict[str, np.ndarray]
+    poses: np.ndarray
     seen: np.ndarray
+    budget: int
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from exploration.envs.coverage import Coverage, View
 from exploration.envs.episodes import EpisodeSource
 from exploration.envs.objectives import Objective
 from exploration.envs.records import Backend, EpisodeResult, Step
+from exploration.envs.stalls import stalled
 from exploration.sim.scene import CELL_M
 from mapper.errors import InputError
 from policies.robot import STOP
@@ -33,7 +34,7 @@ class Task:
         self._running, self._actions = np.zeros(rows, bool), np.zeros(rows, np.int64)
         self._steps, self._collisions = np.zeros((2, rows), np.int64)
         self._path_m, self._returns = np.zeros((2, rows))
-        self._explored_cells = np.zeros((rows, max_steps + 1), np.int64)
+        self._history = np.zeros((max_steps + 1, rows, 8))
 
     def reset(self) -> Step:
         rows = self._begin(self._used)
@@ -53,10 +54,10 @@ class Task:
         newly_seen_m2 = (self._coverage.seen_cells - seen_before) * CELL_M**2
         reward = self._objective.rewards(final_truth, rows, terminated, newly_seen_m2) * self._running
         self._steps[rows] += 1
-        self._explored_cells[rows, self._steps[rows]] = self._coverage.explored_cells[rows]
         self._returns += reward
         self._collisions += final_truth.collided
         self._path_m += final_truth.moved_m
+        self._remember(rows)
 
         truncated = self._running & ~terminated & (self._steps >= self._max_steps)
         ended = np.flatnonzero(terminated | truncated)
@@ -92,28 +93,39 @@ class Task:
         self._objective.begin(self._backend.truth, begun)
         self._coverage.look(self._backend.truth.poses, begun[~self._backend.truth.away[begun]])
         self._steps[begun] = self._collisions[begun] = self._path_m[begun] = self._returns[begun] = 0
-        self._explored_cells[begun, 0] = self._coverage.explored_cells[begun]
+        self._remember(begun)
         return begun
 
+    def _remember(self, rows: np.ndarray) -> None:
+        totals = (self._coverage.explored_cells, self._coverage.seen_cells, self._collisions, self._path_m)
+        now = np.column_stack([self._backend.truth.poses, *totals, self._returns])
+        self._history[self._steps[rows], rows] = now[rows]
+
     def _result(self, row: int) -> EpisodeResult:
-        explored = self._explored_cells[row, np.minimum(np.arange(self._max_steps + 1), self._steps[row])]
-        coverage = explored / self._backend.truth.layouts[row].explorable_cells
+        steps, layout = self._steps[row], self._backend.truth.layouts[row]
+        history = self._history[: steps + 1, row].copy()
+        poses, (explored, seen, collisions, path_m, returns) = history[:, :3], history[:, 3:].T
+        coverage = explored / layout.explorable_cells
+        by_step = {
+            **self._objective.by_step(row, self._actions[row] == STOP, path_m),
+            "explored_m2": explored * CELL_M**2,
+            "area_seen_m2": seen * CELL_M**2,
+            "coverage": coverage,
+            "coverage_auc": coverage.cumsum() / np.arange(1, steps + 2),
+            "collisions": collisions,
+            "path_m": path_m,
+            "return": returns,
+        }
         metrics = {
-            **self._objective.metrics(row, self._actions[row] == STOP, self._path_m[row]),
-            "explored_m2": explored[-1] * CELL_M**2,
-            "area_seen_m2": self._coverage.seen_cells[row] * CELL_M**2,
-            "coverage": coverage[-1],
-            "coverage_auc": coverage.mean(),
+            **{name: values[-1] for name, values in by_step.items()},
+            "coverage_auc": (coverage.sum() + coverage[-1] * (self._max_steps - steps)) / (self._max_steps + 1),
             "steps_to_90": _first_step(coverage >= 0.9),
             "steps_to_99": _first_step(coverage >= 0.99),
-            "collisions": self._collisions[row],
-            "path_m": self._path_m[row],
-            "return": self._returns[row],
-            "steps": self._steps[row],
+            "steps": steps,
+            "stalled": stalled(poses, done=by_step.get("success", coverage >= 0.99) > 0),
         }
-        return EpisodeResult(
-            {name: float(value) for name, value in metrics.items()}, coverage, self._coverage.seen(row)
-        )
+        plain = {name: float(value) for name, value in metrics.items()}
+        return EpisodeResult(plain, by_step, poses, self._coverage.seen(row), self._max_steps)
 
 
 def _first_step(reached: np.ndarray) -> float:

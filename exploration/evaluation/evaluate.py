@@ -1,129 +1,121 @@
-"""Running an agent over a set of episodes."""
+"""An agent and its episodes, to an evaluation folder."""
 
 from __future__ import annotations
 
 import hashlib
-import shutil
+import logging
+import math
 import time
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from yacs.config import CfgNode
 
 from exploration.acting import Actor
-from exploration.builders import limit_threads
-from exploration.config import config_differences, config_from_text, dump_config
-from exploration.environment_builders import build_environments, build_view, evaluation_steps, plan_episodes
-from exploration.envs.episodes import Episode, EpisodeQueue
-from exploration.evaluation.files import EpisodeRecord, folder_names, read_results, write_episode, write_results
-from exploration.evaluation.map_metrics import agent_map, episode_metrics
-from exploration.evaluation.statistics import summarise
-from exploration.progress import Progress
-from exploration.rollout import Observer, Rollout, Transition
-from exploration.stopwatch import Stopwatch
-from mapper.errors import InputError
-from mapper.frames import compose
+from exploration.builders import count_cores, pick_device
+from exploration.config import dump_config
+from exploration.environment_builders import build_view, evaluation_steps, plan_episodes
+from exploration.envs.episodes import Episode
+from exploration.evaluation.curves import mean_curves, write_curves
+from exploration.evaluation.files import EpisodeFacts, folder_names, write_summary, write_table
+from exploration.evaluation.folder import EvaluationFolder, finished_summary
+from exploration.evaluation.map_metrics import MAP_METRICS
+from exploration.evaluation.processes import Job, run_in_processes
+from exploration.evaluation.running import run_episodes
+from exploration.evaluation.statistics import summarise, summarise_by_size
+from exploration.evaluation.writer import EpisodeWriter
+from exploration.files import locked
+from exploration.outside_agent import OutsideAgent
+from exploration.stored_agents import StoredAgent
+
+logger = logging.getLogger(__name__)
+
+_STEPS_PER_WORKER = 10_000  # with fewer, starting it takes longer than it saves
 
 
-class Scorer:
-    """Collects each episode's metrics."""
+def evaluate(
+    stored: StoredAgent,
+    out: Path,
+    overwrite: bool = False,
+    workers: int | None = 1,
+    modules: Sequence[str] = (),
+    again: bool = True,
+) -> dict[str, Any]:
+    """Write an evaluation folder, going on from the episodes that an earlier try finished. Returns its summary.
 
-    name = "metrics"
-
-    def __init__(self) -> None:
-        self.metrics: dict[Episode, dict[str, float]] = {}
-
-    def observe(self, transition: Transition) -> None:
-        for row in transition.step.results:
-            self.metrics[transition.truth.episodes[row]] = episode_metrics(transition, row)
-
-
-class EpisodeWriter:
-    """Follows each robot, and writes its episode's folder when it ends."""
-
-    name = "files"
-
-    def __init__(self, folders: dict[Episode, Path], rows: int, max_steps: int) -> None:
-        self._folders = folders
-        self._poses = np.zeros((rows, max_steps + 1, 2, 3))
-        self._actions, self._collided = np.zeros((2, rows, max_steps + 1), np.int8)
-
-    def observe(self, transition: Transition) -> None:
-        rows, decision, truth = transition.rows, transition.decision, transition.step.final_truth
-        steps, first = transition.state.steps[rows], rows[decision.first[rows]]
-        self._poses[first, 0, 0], self._poses[first, 0, 1] = truth.starts[first], decision.poses[first]
-        self._poses[rows, steps, 0], self._poses[rows, steps, 1] = truth.poses[rows], transition.state.poses[rows]
-        self._actions[rows, steps], self._collided[rows, steps] = decision.actions[rows], truth.collided[rows]
-        for row, result in transition.step.results.items():
-            end, layout = transition.state.steps[row] + 1, truth.layouts[row]
-            poses = self._poses[row, :end].copy()
-            poses[:, 1] = compose(truth.starts[row], poses[:, 1])
-            record = EpisodeRecord(
-                poses=poses,
-                actions=self._actions[row, 1:end],
-                collided=self._collided[row, 1:end],
-                coverage=result.coverage,
-                made=agent_map(transition, row),
-                layout=layout.map,
-                seen=result.seen,
-                height_cm=layout.scene.height_cm,
-                grid_origin=layout.scene.origin,
-            )
-            write_episode(self._folders[truth.episodes[row]], record)
+    `workers` None takes as many as pay. Each imports `modules`. Unless `again`, the same evaluation is left as it is.
+    """
+    agent, episodes = stored.build(), plan_episodes(stored.config)
+    weights = stored.name if isinstance(agent, OutsideAgent) else _weights_digest(agent)
+    with locked(out):
+        if not again and (summary := finished_summary(out, stored.config, weights)):
+            return summary
+        folder = EvaluationFolder(out, stored.config, weights, overwrite)
+        names = folder_names([f"{episode.scene.name}-{episode.number}" for episode in episodes])
+        folders = {episode: folder.work / "episodes" / name for episode, name in zip(episodes, names)}
+        left = {episode: path for episode, path in folders.items() if EpisodeFacts.find(path) is None}
+        if len(left) < len(folders):
+            logger.info("%s: %d of %d episodes are done already.", out, len(folders) - len(left), len(folders))
+        # If all are, one is run again for the speed.
+        speed = _run(Job(stored, left or dict([folders.copy().popitem()]), modules), agent, workers)
+        summary = _write_results(folder.work, stored, folders, {"steps_per_second": speed, "weights": weights})
+        folder.finish()
+    if stalled := summary["stalled"]:
+        more = ", ..." * (len(stalled) > 5)
+        logger.warning("%d of %d episodes stalled: %s%s.", len(stalled), len(episodes), ", ".join(stalled[:5]), more)
+    return summary
 
 
-def run_episodes(
-    config: CfgNode,
-    agent: Actor,
-    episodes: Sequence[Episode],
-    observers: Sequence[Observer],
-    watch: Stopwatch | None = None,
-) -> int:
-    """Run them all, in front of the observers. Returns the steps taken."""
-    budget, steps = evaluation_steps(config), 0
-    limit_threads(config.THREADS)
-    envs = build_environments(config, EpisodeQueue(episodes), budget, agent.sensors)
-    with closing(envs), closing(Progress("evaluating", len(episodes) * budget, "step")) as progress:
-        rollout = Rollout(agent, envs, observers, watch or Stopwatch())
-        while rollout.running:
-            steps += rollout.advance()
-            progress.reach(steps)
-        progress.reach(len(episodes) * budget)
-    return steps
+def _run(job: Job, agent: Actor, workers: int | None) -> float:
+    """Returns the steps per second."""
+    config, episodes = job.agent.config, list(job.folders)
+    if workers is None:
+        # Habitat has a process for each environment already, and each worker would need memory on the GPU.
+        alone = config.ENV.BACKEND == "habitat" or (agent.networks and pick_device(config.DEVICE).type == "cuda")
+        cores = count_cores() // (config.THREADS or 1)
+        workers = 1 if alone else min(cores, len(episodes) * evaluation_steps(config) // _STEPS_PER_WORKER)
+    if min(workers, len(episodes)) > 1:
+        steps, seconds = run_in_processes(job, min(workers, len(episodes)))
+        return steps / seconds
+    started = time.perf_counter()
+    steps = run_episodes(config, agent, episodes, EpisodeWriter(config, agent, job.folders).observers)
+    return steps / (time.perf_counter() - started)
 
 
-def evaluate(name: str, config: CfgNode, agent: Actor, out: Path, overwrite: bool = False) -> dict[str, Any]:
-    """Write an evaluation folder. Returns its summary. Earlier results stay until the new ones are complete."""
-    episodes, budget = plan_episodes(config), evaluation_steps(config)
-    weights, staged = _weights_digest(agent), out / ".episodes.partial"
-    if not overwrite:
-        _refuse_other_evaluation(out, config, weights)
-    shutil.rmtree(staged, ignore_errors=True)
-    staged.mkdir(parents=True)
-    names = folder_names([f"{episode.scene.name}-{episode.number}" for episode in episodes])
-    folders = {episode: staged / folder for episode, folder in zip(episodes, names)}
-    scorer, started = Scorer(), time.perf_counter()
-    steps = run_episodes(config, agent, episodes, [scorer, EpisodeWriter(folders, config.ENV.NUM_ENVS, budget)])
-    seconds = time.perf_counter() - started
-    metrics = [scorer.metrics[episode] for episode in episodes]
-    summary = {
-        "episodes": len(episodes),
-        "steps_per_second": steps / seconds,
-        "metrics": summarise(metrics, [episode.scene.name for episode in episodes], budget),
-        "agent": name,
-        "weights": weights,
-        "seen": asdict(build_view(config)),
-        "config": dump_config(config),
-    }
+def _write_results(
+    out: Path, stored: StoredAgent, folders: Mapping[Episode, Path], of_the_run: Mapping[str, Any]
+) -> dict[str, Any]:
+    facts = [one for one in map(EpisodeFacts.find, folders.values()) if one]
+    if len(facts) < len(folders):
+        raise OSError(f"Episodes have gone from {out} while it was being written. Give the same command again.")
+    names, scenes = [path.name for path in folders.values()], [episode.scene.name for episode in folders]
+    values = {metric: np.array([one.metrics[metric] for one in facts]) for metric in facts[0].metrics}
+    budget, areas_m2 = evaluation_steps(stored.config), np.array([one.explorable_m2 for one in facts])
+    unmeasured = {metric: math.nan for metric in MAP_METRICS if metric not in values}
     rows: list[dict[str, Any]] = [
-        {"episode": folders[one].name, "scene": one.scene.path, **scorer.metrics[one]} for one in episodes
+        {"episode": name, "scene": episode.scene.path, **one.metrics, **unmeasured, "explorable_m2": one.explorable_m2}
+        for name, episode, one in zip(names, folders, facts)
     ]
-    _replace_episodes(out, staged)
-    write_results(out, rows, summary)
+    summary = {
+        "episodes": len(facts),
+        **of_the_run,
+        "metrics": summarise(values, scenes, budget),
+        "by_size": summarise_by_size(values, scenes, areas_m2, budget),
+        "stalled": [name for name, one in zip(names, facts) if one.metrics["stalled"]],
+        "agent": stored.name,
+        "steps": budget,
+        "seen": asdict(build_view(stored.config)),
+        "config": dump_config(stored.config),
+        "places": {
+            name: {"scene": scene, "explorable_m2": one.explorable_m2, "start": one.start, "goal": one.goal}
+            for name, scene, one in zip(names, scenes, facts)
+        },
+    }
+    write_table(out / "episodes.csv", rows)
+    write_curves(out / "curves.csv", {stored.name: mean_curves(list(folders.values()), scenes, budget)})
+    write_summary(out, summary)
     return summary
 
 
@@ -133,30 +125,3 @@ def _weights_digest(agent: Actor) -> str:
         for tensor in network.state_dict().values():
             digest.update(tensor.cpu().numpy().tobytes())
     return digest.hexdigest()[:16] if agent.networks else "none"
-
-
-def _refuse_other_evaluation(out: Path, config: CfgNode, weights: str) -> None:
-    """The same evaluation may run again. Any other's results would be lost."""
-    advice = "Choose another --out, or add --overwrite."
-    if not (out / "summary.json").exists():
-        if any(out.glob("episodes/*")) or (out / "episodes.csv").exists():
-            raise InputError(f"{out} holds episodes of something else. {advice}")
-        return
-    summary = read_results(out)[1]
-    differences = config_differences(config_from_text(summary["config"], str(out)), config)
-    changed = [f"{key} was {old}" for key, (old, _) in differences.items() if key not in ("THREADS", "DEVICE")]
-    changed += ["its weights differ"] * (summary["weights"] != weights)
-    if changed:
-        raise InputError(f"{out} holds another evaluation ({'; '.join(changed[:4])}). {advice}")
-
-
-def _replace_episodes(out: Path, staged: Path) -> None:
-    for file in ("summary.json", "report.html", "coverage.png"):
-        (out / file).unlink(missing_ok=True)
-    for trajectory in list(out.glob("episodes/*/trajectory.csv")):
-        shutil.rmtree(trajectory.parent)
-    (out / "episodes").mkdir(exist_ok=True)
-    for folder in staged.iterdir():
-        shutil.rmtree(out / "episodes" / folder.name, ignore_errors=True)
-        folder.rename(out / "episodes" / folder.name)
-    staged.rmdir()

@@ -7,126 +7,147 @@ import io
 import json
 import math
 import re
-import zipfile
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from yacs.config import CfgNode
 
+from exploration.config import config_from_text
 from exploration.files import write_atomically
 from mapper.errors import InputError
-from mapper.frames import compose, window_around
-from mapper.occupancy import OccupancyMap
 
 FORMAT_VERSION = 1
+UNFINISHED = "unfinished.json"
 _POSE_COLUMNS = ("x", "y", "yaw", "est_x", "est_y", "est_yaw")
+_SUMMARY_KEYS = {"metrics", "agent", "weights", "config", "steps", "places"}
 
 
 @dataclass(frozen=True)
-class EpisodeRecord:
-    """What is kept of an episode, in the frame of the scene's grid, whose pose in the scene's frame is `grid_origin`.
+class EpisodeFacts:
+    """Written last, so a folder that has them is whole. Places are in the scene's frame."""
 
-    `poses` is [step, (true, estimated), (x, y, yaw)], from the start on; `actions` and `collided` are one shorter.
-    """
+    metrics: dict[str, float]
+    start: list[float]
+    goal: list[float]
+    explorable_m2: float
 
-    poses: np.ndarray
-    actions: np.ndarray
-    collided: np.ndarray
-    coverage: np.ndarray
-    made: OccupancyMap
-    layout: OccupancyMap
-    seen: np.ndarray
-    height_cm: np.ndarray
-    grid_origin: np.ndarray
+    def save(self, folder: Path) -> None:
+        metrics = {name: None if math.isnan(value) else value for name, value in self.metrics.items()}
+        (folder / "episode.json").write_text(json.dumps({**asdict(self), "metrics": metrics}))
+
+    @classmethod
+    def find(cls, folder: Path) -> EpisodeFacts | None:
+        """None if the episode was not finished."""
+        try:
+            facts = json.loads((folder / "episode.json").read_bytes())
+            metrics = {name: math.nan if value is None else value for name, value in facts.pop("metrics").items()}
+            # After a power cut, files that were written before this one may still be empty.
+            return cls(metrics, **facts) if all(file.stat().st_size for file in folder.iterdir()) else None
+        except (OSError, ValueError, KeyError, TypeError):
+            return None
 
 
 @dataclass(frozen=True)
-class EpisodeDrawing:
-    """What pictures need. The arrays [y, x] are on the scene's grid, and the paths [step, (x, y)] in its frame."""
+class Evaluation:
+    """A finished one. `values` has each measured metric's value per episode, NaN for "never"."""
 
-    made: np.ndarray
-    layout: np.ndarray
-    seen: np.ndarray
-    height_cm: np.ndarray
-    path_m: np.ndarray
-    coverage: np.ndarray
-    cell_m: np.ndarray
+    folder: Path
+    summary: dict[str, Any]
+    episodes: list[str]
+    scenes: list[str]
+    values: dict[str, np.ndarray]
+
+    @property
+    def config(self) -> CfgNode:
+        return config_from_text(self.summary["config"], str(self.folder / "summary.json"))
+
+    def folder_of(self, episode: str) -> Path:
+        return self.folder / "episodes" / Path(episode).name
 
 
 def folder_names(names: Sequence[str]) -> list[str]:
     """Names that are safe on any file system and in any spreadsheet, and that differ even where case is ignored."""
     folders: dict[str, str] = {}
     for name in names:
-        folder = re.sub(r"[^\w.-]", "_", name).lstrip(".-")[-120:]
+        folder = re.sub(r"[^\w.-]", "_", name).encode()[-200:].decode(errors="ignore").lstrip(".-")
         while folder.casefold() in folders:
             folder += "_"
         folders[folder.casefold()] = folder
     return list(folders.values())
 
 
-def write_episode(folder: Path, record: EpisodeRecord) -> None:
-    made, layout = record.made, record.layout
-    made.resampled(window_around(made.corners_m, made.cell_m), made.cell_m).trimmed().placed_at(
-        record.grid_origin
-    ).save(folder / "map.yaml")
-    poses = compose(record.grid_origin, record.poses).reshape(-1, 6).tolist()
-    events = zip(["", *record.actions.tolist()], [0, *record.collided.astype(int).tolist()])
+def write_trajectory(folder: Path, poses: np.ndarray, actions: np.ndarray, collided: np.ndarray) -> None:
+    """`poses` is [step, (true, estimated), (x, y, yaw)] from the start on; the others are one shorter."""
+    events = zip(["", *actions.tolist()], [0, *collided.astype(int).tolist()])
     line = "%d,0" + ",%.5f" * 6 + ",%s,%d\n"
-    lines = [line % (step, *pose, *event) for step, (pose, event) in enumerate(zip(poses, events))]
+    lines = [
+        line % (step, *pose, *event) for step, (pose, event) in enumerate(zip(poses.reshape(-1, 6).tolist(), events))
+    ]
     header = f"step,agent,{','.join(_POSE_COLUMNS)},action,collided\n"
-    (folder / "trajectory.csv").write_text(header + "".join(lines), encoding="utf-8")
-    on_scene = made.resampled(np.array([0, 0, *layout.cells.shape[::-1]]), layout.cell_m).cells
-    drawing = EpisodeDrawing(
-        on_scene,
-        layout.cells,
-        record.seen,
-        record.height_cm,
-        record.poses[:, 0, :2],
-        record.coverage,
-        np.array(layout.cell_m),
-    )
-    # np.savez_compressed at its fixed level would take a tenth as long as the episode itself.
-    with zipfile.ZipFile(folder / "drawing.npz", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        for name, array in vars(drawing).items():
-            with archive.open(f"{name}.npy", "w") as file:
-                np.save(file, array)
+    (folder / "trajectory.csv").write_text(header + "".join(lines))
 
 
-def read_drawing(folder: Path) -> EpisodeDrawing:
+def write_by_step(folder: Path, by_step: Mapping[str, np.ndarray]) -> None:
+    table = np.column_stack([np.arange(len(by_step["coverage"])), *by_step.values()])
+    lines = ("%d" + ",%.7g" * len(by_step) + "\n") * len(table) % tuple(table.ravel().tolist())
+    (folder / "steps.csv").write_text(f"step,{','.join(by_step)}\n{lines}")
+
+
+def read_by_step(folder: Path) -> dict[str, np.ndarray]:
     try:
-        with np.load(folder / "drawing.npz", allow_pickle=False) as arrays:
-            return EpisodeDrawing(**arrays)
-    except (OSError, ValueError, TypeError, EOFError, zipfile.BadZipFile):
-        raise InputError(f"{folder / 'drawing.npz'} is missing or damaged. Run the evaluation again.") from None
+        header, *lines = (folder / "steps.csv").read_text(encoding="utf-8-sig").splitlines()
+        columns = dict(zip(header.split(","), np.loadtxt(lines or ["?"], delimiter=",", ndmin=2).T))
+        if not {"step", "coverage", "path_m"} <= columns.keys():
+            raise ValueError
+    except (OSError, ValueError):
+        raise InputError(f"{folder / 'steps.csv'} is missing or damaged. Run the evaluation again.") from None
+    return columns
 
 
-def write_results(out: Path, rows: Sequence[Mapping[str, str | float]], summary: Mapping[str, Any]) -> None:
+def write_table(path: Path, rows: Sequence[Mapping[str, str | float]]) -> None:
+    """As CSV. NaN is left empty."""
     table = io.StringIO()
     writer = csv.DictWriter(table, list(rows[0]), lineterminator="\n")
     writer.writeheader()
     writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
-    write_atomically(out / "episodes.csv", table.getvalue().encode(errors="surrogateescape"))
+    write_atomically(path, table.getvalue().encode(errors="surrogateescape"))
+
+
+def write_summary(out: Path, summary: Mapping[str, Any]) -> None:
     write_atomically(out / "summary.json", json.dumps({**summary, "format_version": FORMAT_VERSION}, indent=2) + "\n")
 
 
-def read_results(out: Path) -> tuple[list[dict[str, str]], dict[str, Any]]:
-    """The rows of episodes.csv, and summary.json."""
+def read_evaluation(out: Path) -> Evaluation:
+    if (out / UNFINISHED).exists() and not (out / "summary.json").exists():
+        raise InputError(f"{out} holds an unfinished evaluation. Its `explore eval` command, given again, finishes it.")
     try:
         summary = json.loads((out / "summary.json").read_text(encoding="utf-8-sig"))
         with (out / "episodes.csv").open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            rows = list(csv.DictReader(file))
-        version = summary["format_version"]
-    except FileNotFoundError as error:
+            rows = [row for row in csv.DictReader(file) if any(row.values())]
+        if (version := summary["format_version"]) <= FORMAT_VERSION and not summary.keys() >= _SUMMARY_KEYS:
+            raise KeyError
+    except (FileNotFoundError, NotADirectoryError) as error:
         raise InputError(f"{out} is not a folder written by `explore eval`: {error.filename} is missing.") from None
     except (ValueError, KeyError, TypeError, csv.Error):
         raise InputError(f"{out}: summary.json or episodes.csv is damaged. Evaluate again with --overwrite.") from None
     if version > FORMAT_VERSION:
         raise InputError(f"{out} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade it.")
-    if not rows or not {"episode", "scene", *summary["metrics"]} <= rows[0].keys():
-        raise InputError(f"{out / 'episodes.csv'} no longer has the rows and comma-separated columns it was given.")
-    return rows, summary
+    try:
+        by_name = {row["episode"]: row for row in rows}
+        rows = [by_name[episode] for episode in summary["places"]]
+        values = {name: np.array([_number(row[name], name) for row in rows]) for name in summary["metrics"]}
+        return Evaluation(out, summary, list(summary["places"]), [row["scene"] for row in rows], values)
+    except (KeyError, ValueError, TypeError):
+        raise InputError(
+            f"{out / 'episodes.csv'} no longer has the rows and comma-separated columns it was given."
+        ) from None
+
+
+def _number(cell: str, metric: str) -> float:
+    return math.nan if cell == "" and metric.startswith("steps_to_") else float(cell)
 
 
 def _cell(value: str | float) -> str:

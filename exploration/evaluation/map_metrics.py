@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import numpy as np
 
+from exploration.evaluation.map_tally import SOLID, tally_of
 from exploration.rollout import Transition
 from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M
-from mapper.frames import relative, window_around
+from mapper.frames import relative, wrap
 from mapper.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
-from mapper.scores import confusion, ious
+from mapper.scores import ious
+
+MAP_METRICS = ("map_accuracy_m2", "map_error_m2", "iou_free", "iou_occupied", "iou", "pose_error_m", "pose_error_deg")
 
 
 def agent_map(transition: Transition, row: int) -> OccupancyMap:
@@ -20,13 +23,16 @@ def agent_map(transition: Transition, row: int) -> OccupancyMap:
 def episode_metrics(transition: Transition, row: int) -> dict[str, float]:
     """All metrics of the episode that ended in this row."""
     truth = transition.step.final_truth
-    error = relative(relative(truth.starts[row], truth.poses[row]), transition.state.poses[row])
-    return {
-        **transition.step.results[row].metrics,
+    judged = {
         **(map_metrics(agent_map(transition, row), truth.layouts[row]) if transition.state.maps else {}),
-        "pose_error_m": float(np.hypot(error[0], error[1])),
-        "pose_error_deg": float(np.degrees(abs(error[2]))),
+        **pose_errors(relative(truth.starts[row], truth.poses[row]), transition.state.poses[row]),
     }
+    return {**transition.step.results[row].metrics, **{name: float(value) for name, value in judged.items()}}
+
+
+def pose_errors(true: np.ndarray, estimated: np.ndarray) -> dict[str, np.ndarray]:
+    x, y, yaw = np.moveaxis(estimated - true, -1, 0)
+    return {"pose_error_m": np.hypot(x, y), "pose_error_deg": np.degrees(np.abs(wrap(yaw)))}
 
 
 def step_pose_errors(transition: Transition) -> dict[str, float]:
@@ -39,15 +45,14 @@ def step_pose_errors(transition: Transition) -> dict[str, float]:
     return dict(zip(names, [*metres.tolist(), *degrees.tolist()]))
 
 
-def map_metrics(made: OccupancyMap, layout: Layout) -> dict[str, float]:
-    """Scores on the scene's cells. All that lies outside the scene is solid."""
-    window = window_around(made.corners_m, CELL_M)
-    claims = made.resampled(window, CELL_M).claims
-    truth = layout.map.resampled(window, CELL_M).cells
-    open_floor = OccupancyMap((layout.scene.height_cm == 0).view(np.uint8), CELL_M).resampled(window, CELL_M).cells
-    counts = confusion(claims, truth)
-    for kind in (FREE, OCCUPIED):  # the layout outside the window is unclaimed too
-        counts[UNKNOWN, kind] += np.count_nonzero(layout.map.cells == kind) - counts[:, kind].sum()
-    wrong = counts[OCCUPIED, FREE] + np.count_nonzero((claims == FREE) & (open_floor == 0))
-    right = counts[FREE, FREE] + counts[OCCUPIED, OCCUPIED]
-    return {"map_accuracy_m2": float(right * CELL_M**2), "map_error_m2": float(wrong * CELL_M**2), **ious(counts)}
+def map_metrics(made: OccupancyMap, layout: Layout) -> dict[str, np.ndarray]:
+    return map_scores(tally_of(made, layout))
+
+
+def map_scores(tally: np.ndarray) -> dict[str, np.ndarray]:
+    """From the scene's cells, counted by [..., claimed class, true kind]."""
+    right = tally[..., FREE, FREE] + tally[..., OCCUPIED, OCCUPIED]
+    wrong = tally[..., OCCUPIED, FREE] + tally[..., FREE, OCCUPIED] + tally[..., FREE, SOLID]
+    counts = tally[..., :SOLID].copy()
+    counts[..., UNKNOWN] += tally[..., SOLID]
+    return {"map_accuracy_m2": right * CELL_M**2, "map_error_m2": wrong * CELL_M**2, **ious(counts)}

@@ -2,49 +2,85 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
-_RESAMPLES = 2000
+_RESAMPLES = 4000
+_SHARES = ("coverage", "iou", "success", "spl", "soft_spl", "stalled")
+_SIZES_M2 = (0, 50, 200, 800, math.inf)
 
 
-def summarise(
-    metrics: Sequence[Mapping[str, float]], scenes: Sequence[str], budget: int
-) -> dict[str, dict[str, object]]:
-    """Each metric's mean and 95% interval. A level that was never reached counts at the budget."""
-    summary: dict[str, dict[str, object]] = {}
-    for name in metrics[0]:
-        values = np.array([episode[name] for episode in metrics])
-        missing = np.isnan(values)
-        values = np.where(missing, budget, values)
-        summary[name] = {"mean": float(values.mean()), "ci95": bootstrap_interval(values, scenes)}
+def counted_at_budget(metrics: Mapping[str, Any], budget: int) -> dict[str, Any]:
+    """A level of coverage that was never reached counts as reached at the budget."""
+    return {name: np.where(np.isnan(values), budget, values)[()] for name, values in metrics.items()}
+
+
+def summarise(values: Mapping[str, np.ndarray], scenes: Sequence[str], budget: int) -> dict[str, dict[str, Any]]:
+    """From each metric's value per episode to its mean and 95% interval."""
+    table = np.column_stack(list(counted_at_budget(values, budget).values()))
+    summary: dict[str, dict[str, Any]] = {}
+    for name, mean, interval in zip(values, table.mean(axis=0), bootstrap_interval(table, scenes).T):
+        summary[name] = {"mean": float(mean), "ci95": within_range(interval, name, budget).tolist()}
         if name.startswith("steps_to_"):
-            summary[name]["reached"] = float(1 - missing.mean())
+            summary[name]["reached"] = float(1 - np.isnan(values[name]).mean())
     return summary
 
 
-def bootstrap_interval(values: np.ndarray, scenes: Sequence[str]) -> list[float]:
-    """A percentile bootstrap of the mean. It draws whole scenes, whose episodes are alike, unless there is only one."""
+def summarise_by_size(
+    values: Mapping[str, np.ndarray], scenes: Sequence[str], areas_m2: np.ndarray, budget: int
+) -> dict[str, dict[str, Any]]:
+    by_size = {}
+    for low, high in zip(_SIZES_M2, _SIZES_M2[1:]):
+        chosen = np.flatnonzero((low <= areas_m2) & (areas_m2 < high))
+        if len(chosen):
+            own = [scenes[index] for index in chosen.tolist()]
+            metrics = summarise({name: column[chosen] for name, column in values.items()}, own, budget)
+            size = f"{low} to {high} m²" if high < math.inf else f"{low} m² or more"
+            by_size[size] = {"scenes": len(set(own)), "episodes": len(own), "metrics": metrics}
+    return by_size
+
+
+def bootstrap_interval(values: np.ndarray, scenes: Sequence[str]) -> np.ndarray:
+    """[(low, high), ...] for the mean of `values` [episode, ...].
+
+    It draws whole scenes, whose episodes are alike, unless there is only one. Percentiles are too close together when
+    scenes are few, so they give only the lopsidedness; the width is Student's, from the deviation of the draws.
+    """
     groups = np.unique(scenes, return_inverse=True)[1] if len(set(scenes)) > 1 else np.arange(len(values))
-    sums, counts = np.bincount(groups, values), np.bincount(groups)
-    draws = np.random.default_rng(0).integers(len(sums), size=(_RESAMPLES, len(sums)))
-    return np.percentile(sums[draws].sum(axis=1) / counts[draws].sum(axis=1), [2.5, 97.5]).tolist()
+    sizes = np.bincount(groups)
+    count, sums = len(sizes), np.zeros((len(sizes), *values.shape[1:]))
+    np.add.at(sums, groups, values)
+    draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES).astype(float)
+    means = (draws / (draws @ sizes)[:, None]) @ sums
+    mean, (low, high) = values.mean(axis=0), np.quantile(means, [0.025, 0.975], axis=0)
+    width = 2 * student_t975(count - 1) * math.sqrt(count / (count - 1)) * means.std(axis=0) if count > 1 else 0.0
+    below = np.divide(mean - low, high - low, out=np.full(np.shape(mean), 0.5), where=high > low).clip(0, 1)
+    width = np.where(np.ptp(values, axis=0) > 0, width, 0)  # or rounding would leave a trace
+    return np.array([mean - below * width, mean + (1 - below) * width])
 
 
-def summary_rows(summary: Mapping[str, Mapping[str, Any]]) -> list[dict[str, str]]:
-    """A summary as the rows of a table."""
-    return [
-        {
-            "metric": name,
-            "mean": _rounded(entry["mean"]),
-            "95% interval": " to ".join(map(_rounded, entry["ci95"])),
-            "": f"reached in {entry['reached']:.0%}" if "reached" in entry else "",
-        }
-        for name, entry in summary.items()
+def within_range(interval: np.ndarray, metric: str, budget: int) -> np.ndarray:
+    """Cut to the values that a metric can take."""
+    highest = 1 if metric.startswith(_SHARES) else budget if metric.startswith("steps") else np.inf
+    return interval.clip(-np.inf if metric == "return" else 0, highest)
+
+
+def student_t975(freedom: int) -> float:
+    """The 97.5th percentile of Student's t, whose density is a power of a cosine if t is written as a tangent."""
+    edges = np.linspace(0, np.pi / 2, 20_001)
+    mass = np.append(0, np.cumsum(np.cos((edges[1:] + edges[:-1]) / 2) ** (freedom - 1)))
+    return math.sqrt(freedom) * math.tan(np.interp(0.95 * mass[-1], mass, edges))
+
+
+def widened_by_seeds(mean: np.ndarray, interval: np.ndarray, *means_by_seed: np.ndarray) -> np.ndarray:
+    """Add to an interval over scenes what trainings differ by. Each of `means_by_seed` is one agent's [seed, ...]."""
+    spreads = [
+        student_t975(len(one) - 1) ** 2 * one.var(axis=0, ddof=1) / len(one) for one in means_by_seed if len(one) > 1
     ]
-
-
-def _rounded(value: float) -> str:
-    return f"{value:.3f}" if value < 10 else f"{value:.1f}"
+    if not spreads:
+        return interval
+    below, above = np.sqrt((interval - mean) ** 2 + sum(spreads))
+    return np.array([mean - below, mean + above])

@@ -14,8 +14,8 @@ from exploration.acting import Actor
 from exploration.agent import Agent
 from exploration.builders import build_agent, pick_device
 from exploration.distributed.workers import Workers
+from exploration.evaluation.map_tally import MapTracker
 from exploration.flat_agent import FlatAgent
-from exploration.training.accuracy import AccuracyTracker
 from exploration.training.compute import compile_convolutions
 from exploration.training.learner import Learner, spec_bytes
 from exploration.training.mapper_learner import (
@@ -118,7 +118,7 @@ def _local_learner(config: CfgNode, agent: Agent, optimiser: Optimiser) -> Learn
 
 def _global_learner(config: CfgNode, agent: Agent, optimiser: Optimiser) -> Learner:
     section = config.GLOBAL
-    accuracy = AccuracyTracker(config.ENV.NUM_ENVS) if section.REWARD == "map_accuracy" else None
+    accuracy = MapTracker(config.ENV.NUM_ENVS) if section.REWARD == "map_accuracy" else None
     settings, schedule = _ppo_settings(section.PPO, use_rewards=True), _schedule(config, "GLOBAL", optimiser)
     return GlobalLearner(agent, optimiser, settings, schedule, section.REWARD_SCALE, accuracy)
 

@@ -1,15 +1,13 @@
-"""A run's folder: its lock, and the checkpoints that it keeps."""
+"""A run's folder: the checkpoint to resume from, and those that it keeps."""
 
 from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from filelock import FileLock, Timeout
 from yacs.config import CfgNode
 
 from exploration.config import config_differences, config_from_text
@@ -24,21 +22,6 @@ MAY_CHANGE = (
     *("TRAIN.TOTAL_STEPS", "TRAIN.LOG_PERIOD", "TRAIN.CHECKPOINT_PERIOD", "TRAIN.KEEP_CHECKPOINTS"),
 )
 _EPISODES_PER_SCORE = 100
-
-
-@contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """The system frees the lock when its process ends, however that happens."""
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock")
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"{folder} is in use by another process. Stop that one, or choose another --out.") from None
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def checkpoint_to_resume(config: CfgNode, run: Path) -> Checkpoint | None:

@@ -7,17 +7,20 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 
 from exploration.distributed.workers import Workers
-from exploration.evaluation.map_metrics import episode_metrics, step_pose_errors
+from exploration.evaluation.map_metrics import agent_map, episode_metrics, step_pose_errors
+from exploration.evaluation.statistics import counted_at_budget
 from exploration.files import write_atomically
 from exploration.progress import Progress
 from exploration.rollout import Transition
 from exploration.stopwatch import Stopwatch
+from exploration.viz.canvas import episode_picture
 
 
 class TrainingLog:
@@ -33,14 +36,18 @@ class TrainingLog:
         self.board = SummaryWriter(str(run / "tensorboard"), purge_step=step + 1) if workers.leads else None
         self._progress = Progress("training", total_steps, "step", step, bar=workers.leads)
         self._last_step, self._last_time = step, time.perf_counter()
+        self._picture: np.ndarray | None = None
 
     def observe(self, transition: Transition) -> None:
         errors = step_pose_errors(transition) if transition.perceived else {}
         if errors.get("odometry_step_error_m", 0) > 1e-9:
             self.record("pose", errors)
         for row in transition.step.results:
-            metrics, budget = episode_metrics(transition, row), len(transition.step.results[row].coverage) - 1
-            self.record("episode", {name: budget if math.isnan(value) else value for name, value in metrics.items()})
+            result = transition.step.results[row]
+            self.record("episode", counted_at_budget(episode_metrics(transition, row), result.budget))
+            if self.board is not None and self._picture is None:
+                made = agent_map(transition, row) if transition.state.maps else None
+                self._picture = episode_picture(transition.truth.layouts[row], result, made)
 
     def record(self, group: str, scalars: Mapping[str, float]) -> None:
         for name, value in scalars.items():
@@ -50,6 +57,8 @@ class TrainingLog:
         self._progress.reach(step)
 
     def write(self, step: int) -> None:
+        if step == self._last_step:
+            return
         sums, seconds = self._pooled()
         steps, now = step - self._last_step, time.perf_counter()
         scalars = {"fps": steps / (now - self._last_time)}
@@ -65,6 +74,9 @@ class TrainingLog:
             file.write(json.dumps(self.entries[-1]) + "\n")
         for name, value in scalars.items():
             self.board.add_scalar(name, value, step)
+        if self._picture is not None:
+            self.board.add_image("episode/map", self._picture, step, dataformats="HWC")
+            self._picture = None
         if headline := next((name for name in ("success", "coverage") if f"episode/{name}" in scalars), None):
             self._progress.note(f"{headline} {scalars[f'episode/{headline}']:.2f}")
 
@@ -88,7 +100,15 @@ class TrainingLog:
 
     def _entries_up_to(self, step: int) -> list[dict[str, float]]:
         """Later ones are dropped: they describe steps that no checkpoint kept, and that are about to be taken again."""
-        lines = self._path.read_text(encoding="utf-8").splitlines(keepends=True) if self._path.exists() else []
-        kept = [line for line in lines if line.endswith("}\n") and json.loads(line)["step"] <= step]
-        write_atomically(self._path, "".join(kept))
-        return [json.loads(line) for line in kept]
+        kept = [entry for entry in read_entries(self._path.parent) if entry["step"] <= step]
+        write_atomically(self._path, "".join(json.dumps(entry) + "\n" for entry in kept))
+        return kept
+
+
+def read_entries(run: Path) -> list[dict[str, float]]:
+    """Of metrics.jsonl. A line that a crash has cut short is left out."""
+    path, entries = run / "metrics.jsonl", []
+    for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines() if path.exists() else []:
+        with suppress(ValueError):
+            entries.append(json.loads(line))
+    return [entry for entry in entries if isinstance(entry, dict) and "step" in entry]

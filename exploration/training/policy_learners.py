@@ -10,9 +10,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from exploration.agent import Agent, AgentState
+from exploration.evaluation.map_tally import MapTracker
 from exploration.flat_agent import FlatAgent, FlatState
 from exploration.rollout import Transition
-from exploration.training.accuracy import AccuracyTracker
 from exploration.training.optimiser import Optimiser
 from exploration.training.ppo import LossTerm, Ppo, PpoSettings
 from exploration.training.stores import RolloutStore
@@ -92,7 +92,7 @@ class GlobalLearner(_PolicyLearner):
         settings: PpoSettings,
         schedule: Schedule,
         reward_scale: float,
-        accuracy: AccuracyTracker | None = None,
+        accuracy: MapTracker | None = None,
     ) -> None:
         super().__init__(optimiser, settings, schedule, {}, ())
         self._agent, self._reward_scale, self._accuracy = agent, reward_scale, accuracy
@@ -101,7 +101,7 @@ class GlobalLearner(_PolicyLearner):
         goals = transition.decision.goals
         if goals is not None and goals.choice is not None:
             self._store.open(goals.choice, transition.decision.first[goals.rows])
-        gains_m2 = transition.step.reward if self._accuracy is None else self._accuracy.gains_m2(transition)
+        gains_m2 = transition.step.reward if self._accuracy is None else accuracy_gains_m2(self._accuracy, transition)
         self._credit(transition, self._reward_scale * gains_m2)
 
     def _choose_again(self, transition: Transition, rows: np.ndarray) -> Choice | None:
@@ -169,6 +169,14 @@ class FlatLearner(_PolicyLearner):
     def _choose_again(self, transition: Transition, rows: np.ndarray) -> Choice:
         assert isinstance(transition.state, FlatState)
         return self._agent.choose(transition.state, transition.step.final_observation, rows)
+
+
+def accuracy_gains_m2(tracker: MapTracker, transition: Transition) -> np.ndarray:
+    """How much each row's map has gained in this step. An episode's first step includes its first frame."""
+    tracker.begin(transition.truth, transition.rows[transition.decision.first[transition.rows]])
+    before = tracker.right_m2
+    tracker.follow(transition.after)
+    return tracker.right_m2 - before
 
 
 def imitation_loss(log_probabilities: Tensor, labels: Mapping[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:

@@ -25,19 +25,20 @@ from exploration.environment_builders import build_environments, build_scenes
 from exploration.envs.background import InBackground
 from exploration.envs.episodes import TrainingEpisodes
 from exploration.envs.records import Environments
-from exploration.files import write_atomically
+from exploration.files import locked, write_atomically
 from exploration.rollout import Rollout
 from exploration.stopwatch import Stopwatch
 from exploration.training.builders import build_trainee, learner_of
 from exploration.training.checkpoints import LATEST, Checkpoint
 from exploration.training.collector import Collector
 from exploration.training.compute import Tracer, torch_switches
-from exploration.training.folder import Keeper, checkpoint_to_resume, locked, recent_mean
+from exploration.training.folder import Keeper, checkpoint_to_resume, recent_mean
 from exploration.training.initial_weights import load_initial_weights
 from exploration.training.learner import Learner
 from exploration.training.log import TrainingLog
 from exploration.training.provenance import record_launch
 from exploration.training.trainer import Chore, Clock, Trainer
+from exploration.training.validation import Validation
 from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -72,6 +73,7 @@ def open_run(config: CfgNode, run: Path, workers: Workers | None = None) -> Iter
     agent, learners = build_trainee(config, workers)
     scenes = build_scenes(config, workers.rank, workers.size)
     episodes = TrainingEpisodes(scenes, config.SEED, settings.EPISODES_PER_SCENE, workers.rank)
+    validation = Validation(config, agent, workers) if config.VALIDATION.PERIOD else None
     clock, watch = Clock(settings.TOTAL_STEPS), Stopwatch(torch.profiler.record_function)
 
     def snapshot(visits: int, score: float | None) -> Checkpoint:
@@ -83,8 +85,20 @@ def open_run(config: CfgNode, run: Path, workers: Workers | None = None) -> Iter
     def save() -> None:
         visits = max(workers.gather(episodes.count))
         if workers.leads:
-            keeper.save(snapshot(visits, recent_mean(log.entries, settings.BEST_METRIC)))
+            score = validated_at(clock.steps) if validation else recent_mean(log.entries, settings.BEST_METRIC)
+            keeper.save(snapshot(visits, score))
         workers.meet()  # so that nobody leaves, and alarms a launcher, before the checkpoint is whole
+
+    def validated_at(step: int) -> float | None:
+        last = log.entries[-1] if log.entries else {}
+        return last.get(f"validation/{settings.BEST_METRIC}") if last.get("step") == step else None
+
+    def validate() -> None:
+        assert validation is not None
+        with watch("validation"):
+            log.record("validation", validation.run())
+        log.write(clock.steps)
+        save()
 
     with ExitStack() as stack:
         stack.enter_context(torch_switches(config.COMPUTE.DETERMINISTIC, config.COMPUTE.TF32))
@@ -119,6 +133,7 @@ def open_run(config: CfgNode, run: Path, workers: Workers | None = None) -> Iter
         preempt_share = 1.0 if config.COMPUTE.DETERMINISTIC else config.WORKERS.PREEMPT_SHARE
         chores = [
             Chore(config.WORKERS.CHECK_PERIOD, lambda: workers.check_equal(agent.networks)),
+            *([Chore(config.VALIDATION.PERIOD, validate, when_interrupted=False)] if validation else []),
             Chore(settings.LOG_PERIOD, lambda: log.write(clock.steps)),
             Chore(settings.CHECKPOINT_PERIOD, save),
             Chore(1, tracer.tick, when_interrupted=False),

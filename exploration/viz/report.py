@@ -1,52 +1,106 @@
-"""The pictures of an evaluation folder, and the page that shows them."""
+"""report.html: one file that needs nothing else."""
 
 from __future__ import annotations
 
-from contextlib import closing
+import base64
+import json
+import math
+from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
-from urllib.parse import quote
+from string import Template
+from typing import Any
 
-import numpy as np
 from tabulate import tabulate
 
-from exploration.evaluation.files import read_drawing, read_results
-from exploration.evaluation.statistics import summary_rows
+from exploration.evaluation.files import Evaluation
+from exploration.evaluation.tables import rounded, size_rows, summary_rows
 from exploration.files import write_atomically
-from exploration.progress import Progress
-from exploration.viz.curves import coverage_figure
-from exploration.viz.maps import episode_figure
+from exploration.sim.scene import CELL_M
+from exploration.viz.palette import CELL_RGB, DEPTH_RGB, LOOKS, MARKS, cell_names
 
-_STYLE = """
-body { font: 15px sans-serif; max-width: 75em; margin: 2em auto; padding: 0 1em }
-img { max-width: 100% }
-td, th { padding: .15em .8em; text-align: left }
-"""
+_PAGE = Path(__file__).with_name("page")
+_COLUMNS = (
+    *("success", "spl", "distance_to_goal_m", "coverage", "coverage_auc", "steps_to_90", "map_accuracy_m2"),
+    *("map_error_m2", "pose_error_m", "collisions", "path_m", "steps"),
+)
 
 
-def write_report(out: Path) -> Path:
-    """Write map.png for each episode, coverage.png and report.html. Returns the page's path."""
-    rows, summary = read_results(out)
-    curves, pictures = [], []
-    with closing(Progress("drawing", len(rows), "episode")) as progress:
-        for row in rows:
-            folder = Path("episodes") / Path(row["episode"]).name
-            drawing = read_drawing(out / folder)
-            title = f"{row['episode']}: coverage {drawing.coverage[-1]:.1%} after {len(drawing.path_m) - 1} steps"
-            episode_figure(drawing, title).savefig(out / folder / "map.png")
-            curves.append(drawing.coverage)
-            image = f'<img loading="lazy" src="{quote(folder.as_posix())}/map.png" alt="{escape(title)}">'
-            pictures.append((drawing.coverage[-1], f"<h3>{escape(row['scene'])}</h3>\n{image}"))
-            progress.reach(len(curves))
-    coverage_figure({summary["agent"]: np.array(curves)}).savefig(out / "coverage.png")
-    page = [
-        f'<!doctype html>\n<html lang="en"><meta charset="utf-8"><title>{escape(summary["agent"])}</title>',
-        f"<style>{_STYLE}</style>\n<h1>{escape(summary['agent'])}: {summary['episodes']} episodes</h1>",
-        '<img src="coverage.png" alt="Coverage over time">',
-        tabulate(summary_rows(summary["metrics"]), "keys", "html", disable_numparse=True),
-        "<h2>Episodes, lowest coverage first</h2>",
-        *(picture for _, picture in sorted(pictures)),
-        "</html>\n",
-    ]
-    write_atomically(out / "report.html", "\n".join(page))
-    return out / "report.html"
+def write_evaluation_page(
+    evaluation: Evaluation, order: Sequence[int], curves_png: bytes, packed: Mapping[int, Mapping[str, Any]]
+) -> Path:
+    """`order` is that of the episodes' table. `packed` has the episodes that can be played."""
+    summary, config = evaluation.summary, evaluation.config
+    scenes = {place["scene"] for place in summary["places"].values()}
+    facts = (
+        f"{len(order)} episodes of up to {summary['steps']:,} steps in {len(scenes)} scenes. "
+        f"Task: {config.ENV.TASK}; noise: {config.ENV.NOISE}; backend: {config.ENV.BACKEND}"
+    )
+    colours = {
+        "cells": CELL_RGB.tolist(),
+        "looks": LOOKS.tolist(),
+        "depth": DEPTH_RGB.tolist(),
+        "marks": MARKS,
+        "names": {"mapped": cell_names(True), "seen": cell_names(False)},
+        "cellM": CELL_M,
+    }
+    body = _template("evaluation.html").substitute(
+        facts=escape(facts),
+        stalled=f'<p class="flag">{len(summary["stalled"])} stalled, and count in every mean.</p>'
+        * bool(summary["stalled"]),
+        summary=tabulate(summary_rows(summary["metrics"]), "keys", "html", disable_numparse=True),
+        sizes=tabulate(size_rows(summary["by_size"]), "keys", "html", disable_numparse=True),
+        curves=_image(curves_png, "Mean curves, with their 95% intervals"),
+        episodes=_episode_table(evaluation, order),
+        config=escape(summary["config"]),
+        data="\n".join([_data("colours", colours), *(_data(f"episode-{index}", one) for index, one in packed.items())]),
+        script="\n".join((_PAGE / name).read_text(encoding="utf-8") for name in ("player.js", "table.js")),
+    )
+    return _write_page(evaluation.folder, summary["agent"], body)
+
+
+def write_training_page(run: Path, curves_png: bytes, config_text: str) -> Path:
+    config = f"<details><summary>Config</summary><pre>{escape(config_text)}</pre></details>"
+    return _write_page(run, run.resolve().name, f"{_image(curves_png, 'Training curves')}\n{config}")
+
+
+def _write_page(folder: Path, title: str, body: str) -> Path:
+    style = (_PAGE / "report.css").read_text(encoding="utf-8")
+    page = _template("report.html").substitute(title=escape(title), style=style, body=body)
+    write_atomically(folder / "report.html", page.encode(errors="replace"))
+    return folder / "report.html"
+
+
+def _episode_table(evaluation: Evaluation, order: Sequence[int]) -> str:
+    columns = [name for name in _COLUMNS if name in evaluation.values]
+    headings = "".join(
+        f"<th><button>{name}</button></th>" for name in ("episode", "scene", "stalled", "explorable_m2", *columns)
+    )
+    rows = []
+    for index in order:
+        episode, stalled = evaluation.episodes[index], evaluation.values["stalled"][index]
+        place = evaluation.summary["places"][episode]
+        cells = [f"<td>{escape(text)}</td>" for text in (episode, place["scene"])]
+        cells.append(f'<td class="flag" data-value="{stalled:g}">{"stalled" if stalled else ""}</td>')
+        cells += map(_number_cell, [place["explorable_m2"], *(evaluation.values[name][index] for name in columns)])
+        rows.append(f'<tr data-episode="{index}" tabindex="0">{"".join(cells)}</tr>\n')
+    return f'<table id="episodes"><thead><tr>{headings}</tr></thead>\n<tbody>\n{"".join(rows)}</tbody></table>'
+
+
+def _number_cell(value: float) -> str:
+    if math.isnan(value):
+        return '<td data-value="Infinity">never</td>'
+    return f'<td data-value="{value:.7g}">{f"{value:.0f}" if value == round(value) else rounded(value)[0]}</td>'
+
+
+def _data(name: str, content: Mapping[str, Any]) -> str:
+    text = json.dumps(content, separators=(",", ":")).replace("<", "\\u003c")
+    return f'<script type="application/json" id="{name}">{text}</script>'
+
+
+def _image(png: bytes, description: str) -> str:
+    return f'<img alt="{description}" src="data:image/png;base64,{base64.b64encode(png).decode()}">'
+
+
+def _template(name: str) -> Template:
+    return Template((_PAGE / name).read_text(encoding="utf-8"))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Callable, Protocol
 
 import numpy as np
 
@@ -43,6 +43,8 @@ class Goals:
     nothing_left: np.ndarray | bool = False
     stop_within_m: np.ndarray | float = 0.0
     choice: Choice | None = None
+    #: For pictures: from a goal's index to the places that were weighed for it, [place, (x, y, side_m, weight)].
+    heat: Callable[[int], np.ndarray] | None = None
 
 
 class GlobalPolicy(Protocol):

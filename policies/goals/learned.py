@@ -86,10 +86,23 @@ class LearnedGoals:
     def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals:
         inputs = self.views(situation, rows)
         choice = self.network.choose(rows, inputs, rngs=situation.rngs if situation.sample else None)
+        poses, spans_m = situation.poses[rows], inputs["spans_m"]
+
+        def heat(index: int) -> np.ndarray:
+            assert choice.all_log_probabilities is not None
+            chances = np.exp(choice.all_log_probabilities[index])
+            points, sides_m = self._blocks(np.arange(len(chances)), poses[index], spans_m[index, None])
+            return np.column_stack([points, sides_m, chances])
+
+        points = self._blocks(choice.actions, poses, spans_m)[0]
+        return Goals(rows, points, self.max_steps, self.min_steps, choice=choice, heat=heat)
+
+    def _blocks(self, actions: np.ndarray, poses: np.ndarray, spans_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The centres and the sides of the blocks that actions stand for."""
         blocks = self.network.cells // 2
-        view, y, x = np.unravel_index(choice.actions, (2, blocks, blocks))
-        offsets = ((np.column_stack([x, y]) + 0.5) / blocks - 0.5) * inputs["spans_m"][np.arange(len(rows)), view, None]
-        return Goals(rows, from_frame(situation.poses[rows], offsets), self.max_steps, self.min_steps, choice=choice)
+        view, y, x = np.unravel_index(actions, (2, blocks, blocks))
+        span_m = np.where(view, spans_m[:, 1], spans_m[:, 0])
+        return from_frame(poses, ((np.column_stack([x, y]) + 0.5) / blocks - 0.5) * span_m[:, None]), span_m / blocks
 
     def views(self, situation: GlobalSituation, rows: np.ndarray) -> dict[str, np.ndarray]:
         """The network's inputs. Views are indexed [y, x] in the robot's frame, and hold shares of a cell's area."""

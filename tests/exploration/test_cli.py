@@ -35,6 +35,14 @@ from mapper.ros_map import write_ros_map
         ("config random GLOBAL.POLICY frontiers", "Did you mean frontier?"),
         ("scene generated:val", "16 scenes"),
         ("viz .", "summary.json is missing"),
+        ("compare a", "two evaluations or more"),
+        ("compare a b", "a is not a folder written by"),
+        ("eval frontier --out out --workers 0", "--workers must be"),
+        ("eval frontier --out out --follow", "needs a run folder"),
+        ("eval nowhere:Agent --out out", "No module named 'nowhere'"),
+        ("eval json:JSONDecodr --out out", "Did you mean JSONDecoder?"),
+        ("play frontier --speed 0", "--speed must be"),
+        ("play frontier --port 70000", "--port 70000"),
     ],
 )
 def test_a_mistake_gives_status_2_and_one_message_and_writes_nothing(tmp_path, monkeypatch, capsys, command, message):

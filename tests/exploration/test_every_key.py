@@ -15,7 +15,8 @@ from exploration.config.loader import value_of
 from exploration.distributed.workers import Workers
 from exploration.environment_builders import plan_episodes
 from exploration.envs.episodes import EpisodeQueue
-from exploration.evaluation.evaluate import Scorer, run_episodes
+from exploration.evaluation.running import run_episodes
+from exploration.evaluation.scorer import Scorer
 from exploration.stored_agents import open_agent
 from exploration.training.checkpoints import Checkpoint, load_checkpoint
 from exploration.training.run import train
@@ -44,6 +45,8 @@ OTHER_VALUES = {
     "CAMERA.MIN_DEPTH_M": 1.5,
     "POINTNAV.SUCCESS_M": 5,
     "EVAL.EPISODES": 2,
+    "VALIDATION.SCENES": "generated:val/1",
+    "VALIDATION.EPISODES": 2,
     "EVAL.MAX_EPISODES": 3,
     "FLAT.SENSORS": "rgb",
     "FLAT.ENCODER": "resnet18",
@@ -81,6 +84,7 @@ OTHER_VALUES = {
     **{key: 1e-3 for key in KEYS if key.endswith("MAX_GRAD_NORM")},
 }
 FLAT = ("MODE", "flat", "FLAT.PPO.CLIP", 1e-4)
+VALIDATED = ("VALIDATION.PERIOD", 4, "VALIDATION.SCENES", "generated:val/0", "EVAL.EPISODE_STEPS", 5)
 #: Keys that matter only beside other settings.
 NEEDS = {
     **dict.fromkeys(
@@ -89,6 +93,7 @@ NEEDS = {
     **dict.fromkeys(["NOISE.RGB", "MAPPER.IMAGE_ENCODER", "MAPPER.ALWAYS_USE_DEPTH"], ("MAPPER.ANTICIPATOR", "rgb")),
     **{key: FLAT for key in KEYS if key.startswith("FLAT.")},
     **{key: ("ENV.TASK", "pointnav", "POINTNAV.SUCCESS_M", 10) for key in KEYS if key.startswith("POINTNAV.")},
+    **{key: VALIDATED for key in KEYS if key.startswith("VALIDATION.")},
     "MAPPER.GROW_M": ("MAPPER.LABELS", "grown"),
     "ROBOT.SLIDING": ("ROBOT.RADIUS_M", 0.5, "ROBOT.TURN_DEG", 1),
 }
@@ -101,6 +106,7 @@ TESTED_ELSEWHERE = {
     *("MESH.UP", "MESH.UNIT_M", "MESH.FLOOR", "MESH.STEP_M", "ROBOT.HEIGHT_M"),  # sim/test_meshes.py
     *("ENV.SCENES_DIR", "ENV.SKIP_UNREACHABLE"),  # envs/test_episode_files.py
     *("HABITAT.GPUS", "HABITAT.OVERRIDES"),  # in_habitat/test_backend.py
+    "EVAL.VIEWS",  # viz/test_pictures.py
     "WORKERS.PREEMPT_SHARE",  # distributed/test_workers.py
 }
 TESTED_BELOW = {
@@ -150,7 +156,7 @@ def test_the_key_changes_training(key):
     )
 
 
-@pytest.mark.parametrize("key", [key for key in KEYS if key.startswith("EVAL.")])
+@pytest.mark.parametrize("key", [key for key in KEYS if key.startswith("EVAL.") and key not in TESTED_ELSEWHERE])
 def test_the_key_changes_evaluation(key, tiny_run):
     def outcome(*overrides):
         (config, agent), scorer = open_agent(str(tiny_run), ["EVAL.EPISODE_STEPS", 10, *overrides]), Scorer()

@@ -15,7 +15,8 @@ from exploration.envs.episodes import EpisodeQueue
 from exploration.envs.habitat.library import HabitatSettings, hydra_config
 from exploration.envs.sensors import Sensors
 from exploration.evaluation.backend_check import compare_backends
-from exploration.evaluation.evaluate import Scorer, run_episodes
+from exploration.evaluation.running import run_episodes
+from exploration.evaluation.scorer import Scorer
 from exploration.sim.meshes.export import export_scene
 from exploration.stored_agents import open_agent
 from exploration.training.checkpoints import load_checkpoint

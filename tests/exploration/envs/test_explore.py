@@ -74,8 +74,8 @@ def test_rows_end_one_by_one_and_restart_within_the_step():
     metrics, start_m2, gain_m2 = stopped.results[0].metrics, 3 * 1.625**2, 0.25 * 3.25
     assert metrics["return"] == pytest.approx(gain_m2, rel=0.03)
     assert metrics["coverage"] == pytest.approx((start_m2 + gain_m2) / 121, rel=0.03)
-    curve = stopped.results[0].coverage
-    assert curve[0] < curve[1] == curve[2] == curve[3]
+    curve = stopped.results[0].by_step["coverage"]
+    assert curve[0] < curve[1] == curve[2]
     assert metrics["coverage_auc"] == pytest.approx((curve[0] + 3 * curve[1]) / 4)
     assert (metrics["path_m"], metrics["collisions"], np.isnan(metrics["steps_to_90"])) == (
         pytest.approx(0.25),

@@ -72,7 +72,7 @@ def test_success_takes_a_stop_within_20_cm(off_m, stopped, success):
     source, task = Fixed(SCREEN, (2.9, 2, 0)), PointNav(1)
     truth = begin(task, Episode(source, 0, 0))
     start = truth.starts[0]
-    first_m, poses = task.metrics(0, False, 0)["distance_to_goal_m"], np.zeros((1, 3))
+    first_m, poses = task.by_step(0, False, np.zeros(1))["distance_to_goal_m"][0], np.zeros((1, 3))
     poses[0, :2] = from_frame(start, task.observe()["goal"][0] + [0, off_m])
     reward = task.rewards(replace(truth, poses=poses), ONE, np.array([stopped]), None)
     assert reward == pytest.approx(first_m - off_m - 0.01 + 2.5 * success)
@@ -82,7 +82,19 @@ def test_success_takes_a_stop_within_20_cm(off_m, stopped, success):
         "soft_spl": (1 - off_m / first_m) / 2,
         "distance_to_goal_m": off_m,
     }
-    assert task.metrics(0, stopped, 2 * first_m) == pytest.approx(expected)
+    by_step = task.by_step(0, stopped, np.array([0, 2 * first_m]))
+    assert {name: values[1] for name, values in by_step.items()} == pytest.approx(expected)
+    assert [values[0] for values in by_step.values()] == [0, 0, 0, first_m]
+
+
+@pytest.mark.parametrize(("path_m", "spl"), [(0, 1), (0.5, 0)])
+def test_spl_is_defined_when_the_start_is_the_goal(path_m, spl):
+    task = PointNav(1)
+    truth = replace(begin(task, Episode(Fixed(SCREEN, (2.9, 2, 0)), 0, 0)), to_goal_m=np.zeros(1))
+    task.begin(truth, ONE)
+    task.rewards(truth, ONE, np.array([True]), None)
+    by_step = task.by_step(0, True, np.array([0.0, path_m]))
+    assert [by_step[name][-1] for name in ("success", "spl", "soft_spl")] == [1, spl, spl]
 
 
 @pytest.mark.parametrize(("noise", "homes", "least_success"), [("none", 8, 1.0), ("locobot", 30, 0.9)])

@@ -1,56 +1,16 @@
-import csv
-import json
+import multiprocessing
 import shutil
 
-import cv2
 import numpy as np
 import pytest
 
 from exploration.cli import main
-from exploration.evaluation.files import folder_names, read_drawing
-from exploration.evaluation.map_metrics import map_metrics
-from exploration.evaluation.statistics import bootstrap_interval, summarise
-from exploration.sim.layout import find_layout
+from exploration.evaluation.files import folder_names
 from exploration.training.checkpoints import load_checkpoint
-from exploration.viz.maps import episode_figure
 from mapper.frames import cell_of, into_frame
-from mapper.occupancy import FREE, GUESSED_FREE, OCCUPIED, OccupancyMap
 from mapper.ros_map import read_ros_map, write_ros_map
+from tests.evaluating import AGENTS, L_SHAPE, evaluate, table
 from tests.worlds import build
-
-L_SHAPE = build(8, 8, floors=[(1, 1, 7, 2.5), (5.5, 1, 7, 7)]).height_cm == 0
-
-
-def table(path):
-    return list(csv.DictReader(path.read_text(encoding="utf-8").splitlines()))
-
-
-def evaluate(out, *words, agent="frontier"):
-    assert main(["eval", str(agent), "--out", str(out), *map(str, words)]) == 0
-    return table(out / "episodes.csv"), json.loads((out / "summary.json").read_text())
-
-
-def test_map_metrics_of_a_map_made_by_hand():
-    layout = find_layout(build(5, 5), 0.1)  # 80 × 80 free cells, from cell 10 on
-    cells = np.zeros((10, 140), np.uint8)  # a strip from cell -20 on, which sticks out of the scene
-    cells[:, :10], cells[:, 27:32], cells[:, 32:52], cells[:, 52:112] = FREE, OCCUPIED, FREE, GUESSED_FREE
-    metrics = map_metrics(OccupancyMap(cells, 0.05, np.array([-1.0, 2, 0])), layout)
-    walls = 4 * 80 * 3 + 4 * 4  # three deep, and four cells at each corner
-    assert metrics["map_accuracy_m2"] == pytest.approx((30 + 780) * 0.05**2)
-    assert metrics["map_error_m2"] == pytest.approx((100 + 20 + 20) * 0.05**2)
-    assert metrics["iou_free"] == pytest.approx(780 / (6400 + 100 + 20))
-    assert metrics["iou_occupied"] == pytest.approx(30 / (walls + 20))
-
-
-def test_a_level_never_reached_counts_at_the_budget_beside_the_share_that_got_there():
-    entry = summarise([{"steps_to_90": 100}, {"steps_to_90": np.nan}], ["a", "b"], 1000)["steps_to_90"]
-    assert entry == {"mean": 550, "ci95": [100, 1000], "reached": 0.5}
-
-
-def test_an_interval_is_as_wide_as_the_scenes_make_it_however_many_episodes_repeat_them():
-    means = np.random.default_rng(0).normal(size=100)
-    low, high = bootstrap_interval(means.repeat(10), [str(scene) for scene in np.arange(100).repeat(10)])
-    assert high - low == pytest.approx(2 * 1.96 * means.std() / 10, rel=0.08)
 
 
 @pytest.mark.parametrize("origin", [(-3, 10, 0), (2, 1, 0.6)])
@@ -133,30 +93,102 @@ def test_a_config_names_its_scenes_and_an_agents_own_maps_are_not_among_them(tmp
         assert [row["episode"] for row in rows] == ["maps_lab-0"]
 
 
-def test_the_picture_of_an_l_shaped_room_is_neither_mirrored_nor_turned(tmp_path):
-    write_ros_map(tmp_path / "lab/map.yaml", L_SHAPE, ~L_SHAPE, 0.05, np.zeros(3))
-    evaluate(tmp_path / "out", "--scenes", tmp_path / "lab", "--episodes", 1)
-    figure = episode_figure(read_drawing(tmp_path / "out/episodes/lab_map-0"), "")
-    figure.savefig(tmp_path / "map.png")
-    image = cv2.imread(str(tmp_path / "map.png"))
-    for axes in figure.axes:
-        box = axes.get_window_extent()
-        white = (image[-int(box.y1) : -int(box.y0), int(box.x0) : int(box.x1)] == 255).all(axis=2)
-        shares = cv2.resize(white.astype(float), (3, 3), interpolation=cv2.INTER_AREA)
-        assert (shares > 0.3).tolist() == [[False, False, True], [False, False, True], [True, True, True]]
-
-
-def test_odd_scene_names_stay_text_in_the_table_and_on_the_page(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write_ros_map(tmp_path / "=1+1" / "<b>é, $_$.yaml", L_SHAPE, ~L_SHAPE, 0.05, np.zeros(3))
-    (row,), _ = evaluate(tmp_path / "out", "--scenes", "=1+1", "--episodes", 1, "--steps", 5)
-    assert (row["scene"], row["episode"][0]) == ("./=1+1/<b>é, $_$.yaml", "_")
-    assert main(["viz", "out"]) == 0
-    page = (tmp_path / "out/report.html").read_text(encoding="utf-8")
-    assert ("<b>" in page, "&lt;b&gt;é" in page) == (False, True)
-    for picture in ("coverage.png", f"episodes/{row['episode']}/map.png"):
-        assert cv2.imdecode(np.fromfile(tmp_path / "out" / picture, np.uint8), 0).std() > 10
-
-
 def test_episode_folders_never_clash():
     assert folder_names(["a/b-0", "a_b-0", "A/b-0", "../c"]) == ["a_b-0", "a_b-0_", "A_b-0__", "_c"]
+
+
+def test_a_class_is_evaluated_as_the_same_agent_is_from_within_but_for_its_map(tmp_path):
+    words = ["--scenes", "generated:val:2", "--episodes", 1, "--steps", 40, "MAPPER.POSE", "odometry"]
+    within = evaluate(tmp_path / "within", *words)[0]
+    rows, summary = evaluate(tmp_path / "outside", *words, agent=f"{AGENTS}:Wrapped")
+    assert [row["coverage_auc"] for row in rows] == [row["coverage_auc"] for row in within]
+    assert rows[0].keys() == within[0].keys()
+    assert {rows[0][name] for name in ("map_accuracy_m2", "iou", "pose_error_m")} == {""}
+    assert ("iou" in summary["metrics"], summary["stalled"]) == (False, [])
+
+
+def test_a_class_that_draws_random_numbers_gets_the_same_for_an_episode_whatever_came_before(tmp_path):
+    both = evaluate(tmp_path / "a", "--scenes", "generated:val:2", "--steps", 20, agent=f"{AGENTS}:Dice")[0]
+    assert evaluate(tmp_path / "b", "--scenes", "generated:val/1", "--steps", 20, agent=f"{AGENTS}:Dice")[0] == both[4:]
+
+
+@pytest.mark.parametrize(("name", "message"), [("Wordy", "gave 'forward'"), ("Mute", "has no method act")])
+def test_a_class_that_is_no_agent_is_told_why(tmp_path, capsys, name, message):
+    assert main(["eval", f"{AGENTS}:{name}", "--out", str(tmp_path), "--scenes", "generated:val:1"]) == 2
+    assert message in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["Spinner", "Quitter"])
+def test_an_agent_that_never_moves_is_flagged(tmp_path, capsys, name):
+    rows, summary = evaluate(tmp_path, "--scenes", "generated:val:1", "--steps", 20, agent=f"{AGENTS}:{name}")
+    assert (summary["stalled"], summary["metrics"]["stalled"]["mean"]) == ([row["episode"] for row in rows], 1)
+    assert "4 of 4 episodes stalled: val_0-0" in capsys.readouterr().err
+
+
+def test_a_crash_keeps_the_finished_episodes_and_the_same_command_does_only_the_others(tmp_path, monkeypatch, capsys):
+    words, agent = ["--scenes", "generated:val:2", "--steps", "10"], f"{AGENTS}:Fragile"
+    whole = evaluate(tmp_path / "whole", *words, agent=agent)
+    monkeypatch.setenv("CRASH_AFTER", "5")
+    with pytest.raises(ZeroDivisionError):
+        main(["eval", agent, "--out", str(tmp_path / "out"), *words])
+    assert len(list(tmp_path.glob("out/episodes/*/episode.json"))) == 5
+    assert main(["viz", str(tmp_path / "out")]) == main(["eval", "random", "--out", str(tmp_path / "out"), *words]) == 2
+    assert "holds part of another evaluation" in capsys.readouterr().err
+    (tmp_path / "out/episodes/val_0-1/steps.csv").write_text("")
+    rows, summary = evaluate(tmp_path / "out", *words, agent=agent)  # which would crash again at a sixth episode
+    assert (rows, summary["metrics"]) == (whole[0], whole[1]["metrics"])
+    assert "4 of 8 episodes are done already" in capsys.readouterr().err
+
+
+def test_workers_give_the_results_of_one_process_and_a_killed_one_is_reported(tmp_path, monkeypatch, capsys):
+    words, agent = ["--scenes", "generated:val:2", "--steps", "10", "--workers"], f"{AGENTS}:Fragile"
+    alone = evaluate(tmp_path / "alone", *words, 1, agent=agent)[0]
+    monkeypatch.setenv("KILLED_AFTER", "3")
+    assert main(["eval", agent, "--out", str(tmp_path / "out"), *words, "2"]) == 2
+    assert "A worker was killed" in capsys.readouterr().err
+    monkeypatch.delenv("KILLED_AFTER")
+    assert evaluate(tmp_path / "out", *words, 2, agent=agent)[0] == alone
+    assert multiprocessing.active_children() == []
+
+
+def test_workers_get_the_weights(tmp_path, tiny_run):
+    words = [
+        "--scenes",
+        "generated:val:2",
+        "--episodes",
+        1,
+        "--steps",
+        20,
+        "ENV.NUM_ENVS",
+        1,
+        "THREADS",
+        1,
+        "--workers",
+    ]
+    assert (
+        evaluate(tmp_path / "a", *words, 2, agent=tiny_run)[0] == evaluate(tmp_path / "b", *words, 1, agent=tiny_run)[0]
+    )
+
+
+def test_a_checkpoint_and_nothing_else_rebuilds_its_agent(tmp_path, tiny_run):
+    words, alone = (
+        ["--scenes", "generated:val:1", "--steps", 10],
+        shutil.copy(tiny_run / "checkpoints/latest.pt", tmp_path),
+    )
+    assert evaluate(tmp_path / "a", *words, agent=alone)[0] == evaluate(tmp_path / "b", *words, agent=tiny_run)[0]
+
+
+def test_results_are_split_by_size_and_curves_follow_steps_and_metres(tmp_path):
+    for name, side_m in [("small", 5), ("large", 12)]:
+        free = build(side_m + 1, side_m + 1).height_cm == 0
+        write_ros_map(tmp_path / f"maps/{name}.yaml", free, ~free, 0.05, np.zeros(3))
+    rows, summary = evaluate(tmp_path / "out", "--scenes", tmp_path / "maps", "--episodes", 1, "--steps", 100)
+    by_size = {size: group["metrics"]["coverage"]["mean"] for size, group in summary["by_size"].items()}
+    large, small = (float(row["coverage"]) for row in rows)
+    assert by_size == pytest.approx({"0 to 50 m²": small, "50 to 200 m²": large})
+    episodes = [table(tmp_path / "out/episodes" / row["episode"] / "steps.csv") for row in rows]
+    points = [point for point in table(tmp_path / "out/curves.csv") if point["metric"] == "coverage"]
+    assert {point["against"] for point in points} == {"step", "path_m"}
+    for point in points:
+        so_far = [[step for step in steps if float(step[point["against"]]) <= float(point["x"])] for steps in episodes]
+        assert float(point["mean"]) == pytest.approx(np.mean([float(steps[-1]["coverage"]) for steps in so_far]))

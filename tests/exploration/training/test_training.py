@@ -15,12 +15,13 @@ from exploration.envs.episodes import EpisodeQueue, evaluation_episodes
 from exploration.envs.records import Truth
 from exploration.envs.scenes import find_scenes
 from exploration.evaluation.map_metrics import episode_metrics
+from exploration.evaluation.map_tally import MapTracker
 from exploration.rollout import Rollout
 from exploration.sim.layout import find_layout
 from exploration.stopwatch import Stopwatch
 from exploration.stored_agents import open_agent
-from exploration.training.accuracy import AccuracyTracker
 from exploration.training.checkpoints import LATEST, load_checkpoint
+from exploration.training.policy_learners import accuracy_gains_m2
 from exploration.training.run import open_run, train
 from exploration.training.stores import RolloutStore
 from exploration.training.teacher import Teacher
@@ -147,10 +148,10 @@ def test_the_accuracy_rewards_add_up_to_the_final_map_accuracy(tiny_run, cell_m)
         "MAPPER.CELL_SIZE_M",
         cell_m,
     ]
-    (config, agent), tracker, sums, pairs = open_agent(str(tiny_run), overrides), AccuracyTracker(2), np.zeros(2), []
+    (config, agent), tracker, sums, pairs = open_agent(str(tiny_run), overrides), MapTracker(2), np.zeros(2), []
 
     def observe(transition):
-        sums[:] = sums * ~transition.decision.first + tracker.gains_m2(transition)
+        sums[:] = sums * ~transition.decision.first + accuracy_gains_m2(tracker, transition)
         pairs.extend(
             (sums[row], episode_metrics(transition, row)["map_accuracy_m2"]) for row in transition.step.results
         )
@@ -160,7 +161,7 @@ def test_the_accuracy_rewards_add_up_to_the_final_map_accuracy(tiny_run, cell_m)
     while rollout.running:
         rollout.advance()
     assert len(pairs) == 3
-    assert np.allclose(*zip(*pairs), rtol=0.002)
+    assert np.allclose(*zip(*pairs), rtol=1e-9)
 
 
 @pytest.mark.parametrize(("blocks", "expected"), [([], FORWARD), ([(2.5, 1, 2.7, 3.2, 0.1)], LEFT)])

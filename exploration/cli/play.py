@@ -1,0 +1,32 @@
+"""Watch an agent live, in a browser."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+
+from exploration.cli.episode_options import AGENT_HELP, add_episode_options, episode_overrides
+from mapper.errors import InputError
+
+
+def add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("agent", metavar="AGENT", help=AGENT_HELP)
+    add_episode_options(parser)
+    parser.add_argument("--speed", type=float, default=25, metavar="N", help="steps a second, at most (25)")
+    parser.add_argument(
+        "--port", type=int, default=0, metavar="N", help="of the page, on this machine only (any free one)"
+    )
+    parser.add_argument("--no-browser", action="store_true", help="only print the page's address")
+
+
+def run(arguments: Namespace) -> None:
+    if not arguments.speed >= 0.01:
+        raise InputError(f"--speed must be 0.01 or more, not {arguments.speed:g}.")
+    from exploration.stored_agents import find_agent
+    from exploration.viz.live import play
+
+    play(
+        find_agent(arguments.agent, episode_overrides(arguments)),
+        arguments.port,
+        arguments.speed,
+        not arguments.no_browser,
+    )

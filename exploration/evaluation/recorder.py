@@ -1,0 +1,163 @@
+"""Following each robot, for the pictures."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import numpy as np
+
+from exploration.acting import Decision
+from exploration.envs.coverage import Coverage, View
+from exploration.evaluation.map_tally import SOLID, true_kinds
+from exploration.evaluation.recording import Recording, Snapshot
+from exploration.evaluation.scorer import Scorer
+from exploration.rollout import Moment, Transition
+from exploration.sim.scene import CELL_M
+from mapper.frames import cell_of, compose, from_frame
+from mapper.kernels import kernel
+from mapper.occupancy import FREE, GUESSED_FREE, OCCUPIED, UNKNOWN
+from policies.encoders import sample_places
+from policies.goals import Goals
+
+_CAMERA_PIXELS, _PLAN_POINTS, _HEAT_PLACES = 64, 40, 64
+_NO_EGO, _NO_PLAN, _NO_HEAT = np.zeros((0, 0), np.uint8), np.zeros((0, 2)), np.zeros((0, 4))
+
+
+class Recorder:
+    """Takes a snapshot `every` so many steps. It reads the map's changes from `scorer`, which must observe first."""
+
+    name = "pictures"
+
+    def __init__(self, scorer: Scorer, every: int, view: View) -> None:
+        #: Each row's episode so far.
+        self.recordings: dict[int, Recording] = {}
+        self._scorer, self._every, self._view = scorer, every, view
+        self._sight: _Sight | None = None
+        self._last_goals: dict[int, tuple[Goals, int]] = {}
+        self._heat: dict[int, np.ndarray] = {}
+
+    def begin(self, moment: Moment) -> None:
+        truth, mapped = moment.truth, moment.state.maps is not None
+        if not mapped:
+            self._sight = self._sight or _Sight(len(truth.poses), self._view)
+            self._sight.begin(moment)
+        for row in moment.rows.tolist():
+            self.recordings[row] = Recording(true_kinds(truth.layouts[row]), truth.goals[row], mapped)
+            self._heat[row] = _NO_HEAT
+            self._last_goals.pop(row, None)
+        self._note(moment, moment.rows, None)
+
+    def observe(self, transition: Transition) -> None:
+        rows, goals = transition.rows, transition.decision.goals
+        if goals is not None and goals.heat is not None:
+            self._last_goals.update({row: (goals, index) for index, row in enumerate(goals.rows.tolist())})
+        due = (transition.state.steps % self._every == 0) | transition.step.ended
+        self._note(transition.after, rows[due[rows]], transition.decision)
+
+    def _note(self, moment: Moment, due: np.ndarray, decision: Decision | None) -> None:
+        poses = np.stack([moment.truth.poses, compose(moment.truth.starts, moment.state.poses)], axis=1)
+        source = self._scorer.tracker or self._sight
+        assert source is not None
+        if self._sight:
+            self._sight.follow(moment)
+        for row in moment.rows.tolist():
+            self.recordings[row].poses.append(poses[row])
+            self.recordings[row].changes.append(source.changes(row))
+        for row in due.tolist():
+            recording, start = self.recordings[row], moment.truth.starts[row]
+            pictures = _camera(moment, row), _ego_classes(moment, row)
+            step, intent = len(recording.poses) - 1, _intent(decision, row, start)
+            recording.snapshots.append(Snapshot(step, *pictures, *intent, self._heat_of(row, start)))
+
+    def _heat_of(self, row: int, start: np.ndarray) -> np.ndarray:
+        if row in self._last_goals:
+            goals, index = self._last_goals.pop(row)
+            assert goals.heat is not None
+            places = goals.heat(index)
+            places = places[np.argsort(places[:, 3])[-_HEAT_PLACES:]]
+            self._heat[row] = np.column_stack([from_frame(start, places), places[:, 2:]])
+        return self._heat[row]
+
+
+class _Sight:
+    """The cells that come into view, in place of the changes to a map."""
+
+    def __init__(self, rows: int, view: View) -> None:
+        self._coverage, self._reach = Coverage(rows, view), math.ceil(math.hypot(view.ahead_m, view.side_m) / CELL_M)
+        self._unseen: dict[int, np.ndarray] = {}
+        self._places = np.zeros((rows, 2), np.int64)
+
+    def begin(self, moment: Moment) -> None:
+        for row in moment.rows.tolist():
+            self._coverage.begin(row, moment.truth.layouts[row])
+            self._unseen[row] = seen_classes(true_kinds(moment.truth.layouts[row]))
+
+    def follow(self, moment: Moment) -> None:
+        self._coverage.look(moment.truth.poses, moment.rows[~moment.truth.away[moment.rows]])
+        self._places = cell_of(moment.truth.poses, CELL_M)
+
+    def changes(self, row: int) -> np.ndarray:
+        (x0, y0), (x1, y1) = np.maximum(self._places[row] + [[-self._reach - 1], [self._reach + 2]], 0)
+        unseen = self._unseen[row][y0:y1, x0:x1]
+        y, x = np.nonzero(unseen * self._coverage.seen(row, np.s_[y0:y1, x0:x1]))
+        changes = np.column_stack([x + x0, y + y0, unseen[y, x]]).astype(np.int16)
+        unseen[y, x] = UNKNOWN
+        return changes
+
+
+def seen_classes(kinds: np.ndarray) -> np.ndarray:
+    """What a perfect map would make of each cell."""
+    return np.where((kinds == OCCUPIED) | (kinds == SOLID), np.uint8(OCCUPIED), np.uint8(FREE))
+
+
+def _intent(decision: Decision | None, row: int, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The goal, and what is left of the way there."""
+    if decision is None or decision.plans is None:
+        return np.full(2, np.nan), _NO_PLAN
+    plans = decision.plans
+    ahead = plans.paths[row][plans.aims[row] :]
+    thinned = ahead[:: len(ahead) // _PLAN_POINTS + 1]
+    points = from_frame(start, np.concatenate([plans.goals[row, None], thinned, ahead[-1:]]))
+    return points[0], points[1:]
+
+
+def _camera(moment: Moment, row: int) -> np.ndarray:
+    image = moment.observation.get("rgb", moment.observation["depth"])[row]
+    y, x = _thumbnail_places(*image.shape[:2])
+    return image[y[:, None], x] if image.ndim == 3 else _nearness(image, y, x)
+
+
+@functools.cache
+def _thumbnail_places(*shape: int) -> list[np.ndarray]:
+    scale = min(_CAMERA_PIXELS / max(shape), 1)
+    return sample_places(shape, [max(round(side * scale), 1) for side in shape])
+
+
+def _ego_classes(moment: Moment, row: int) -> np.ndarray:
+    update, maps = moment.perceived, moment.state.maps
+    if update is None or maps is None:
+        return _NO_EGO
+    sight = update.projection if update.visible is None else update.visible
+    guess = sight if update.anticipation is None else update.anticipation
+    return _classify(sight[row], guess[row], np.float32(maps.grids.level / 255))
+
+
+@kernel
+def _nearness(depth_m: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
+    levels = np.zeros((len(y), len(x)), np.uint8)
+    for u in range(len(x)):
+        for v in range(len(y)):
+            depth = depth_m[np.uint64(y[v]), np.uint64(x[u])]
+            levels[v, u] = np.float32(255) / (np.float32(1) + depth) if depth > 0 else 0
+    return levels
+
+
+@kernel
+def _classify(sight: np.ndarray, guess: np.ndarray, level: np.float32) -> np.ndarray:
+    classes = np.empty(sight.shape[1:], np.uint8)
+    for v in range(np.uint64(sight.shape[1])):
+        for u in range(np.uint64(sight.shape[2])):
+            guessed = (guess[1, v, u] >= level) * (GUESSED_FREE + (guess[0, v, u] >= level))
+            classes[v, u] = FREE + (sight[0, v, u] >= level) if sight[1, v, u] >= level else guessed
+    return classes

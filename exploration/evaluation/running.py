@@ -1,0 +1,67 @@
+"""Running an agent over episodes, in this process."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import closing
+from typing import Callable
+
+from yacs.config import CfgNode
+
+from exploration.acting import Actor
+from exploration.builders import limit_threads
+from exploration.config import config_from_text, dump_config
+from exploration.environment_builders import build_environments, evaluation_steps
+from exploration.envs.episodes import Episode, EpisodeQueue, EpisodeSource
+from exploration.progress import Progress
+from exploration.rollout import Observer, Rollout, Transition
+from exploration.stopwatch import Stopwatch
+
+
+def run_episodes(
+    config: CfgNode,
+    agent: Actor,
+    episodes: Sequence[Episode],
+    observers: Sequence[Observer],
+    watch: Stopwatch | None = None,
+) -> int:
+    """Run them all, in front of the observers, and show the progress. Returns the steps taken."""
+    with closing(Progress("evaluating", len(episodes) * evaluation_steps(config), "step")) as progress:
+
+        def show(budget_used: int) -> bool:
+            progress.advance(budget_used)
+            return True
+
+        return run_from(config, agent, EpisodeQueue(episodes), len(episodes), observers, show, watch)
+
+
+def run_from(
+    config: CfgNode,
+    agent: Actor,
+    source: EpisodeSource,
+    most_rows: int,
+    observers: Sequence[Observer],
+    go_on: Callable[[int], bool],
+    watch: Stopwatch | None = None,
+) -> int:
+    """Returns the steps taken. After each, `go_on` is told how much of the episodes' budgets it has used up."""
+    rows, steps, spare = min(config.ENV.NUM_ENVS, most_rows), 0, _SpareSteps()
+    config = config_from_text(dump_config(config), "the config", ["ENV.NUM_ENVS", rows])
+    limit_threads(config.THREADS)
+    with closing(build_environments(config, source, evaluation_steps(config), agent.sensors)) as envs:
+        rollout = Rollout(agent, envs, [*observers, spare], watch or Stopwatch())
+        while rollout.running:
+            taken = rollout.advance()
+            steps += taken
+            if not go_on(taken + spare.last):
+                break
+    return steps
+
+
+class _SpareSteps:
+    """Of the episodes that the last step ended."""
+
+    name, last = "metrics", 0
+
+    def observe(self, transition: Transition) -> None:
+        self.last = sum(result.budget + 1 - len(result.poses) for result in transition.step.results.values())

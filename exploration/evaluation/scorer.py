@@ -1,0 +1,75 @@
+"""Every metric, at every step of an episode and for the whole of it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Callable
+
+import numpy as np
+
+from exploration.envs.episodes import Episode
+from exploration.evaluation.map_metrics import map_scores, pose_errors
+from exploration.evaluation.map_tally import MapTracker
+from exploration.rollout import Moment, Transition
+from mapper.frames import compose
+
+
+@dataclass(frozen=True)
+class Score:
+    """`poses` is [step, (true, estimated), (x, y, yaw)] in the frame of the scene's grid. Step 0 is the start."""
+
+    metrics: dict[str, float]
+    by_step: dict[str, np.ndarray]
+    poses: np.ndarray
+    actions: np.ndarray
+
+
+class Scorer:
+    """Collects each episode's metrics, and hands its whole score and its row to `on_end`."""
+
+    name = "metrics"
+
+    def __init__(self, on_end: Callable[[Score, int], None] | None = None, judge_pose: bool = True) -> None:
+        self.metrics: dict[Episode, dict[str, float]] = {}
+        self._on_end, self._judge_pose = on_end, judge_pose
+        self._tracker: MapTracker | None = None
+        self._trails: dict[int, list[tuple[np.ndarray, int, np.ndarray | None]]] = {}
+
+    @property
+    def tracker(self) -> MapTracker | None:
+        """For an agent that maps."""
+        return self._tracker
+
+    def begin(self, moment: Moment) -> None:
+        if moment.state.maps is not None:
+            self._tracker = self._tracker or MapTracker(len(moment.truth.poses))
+            self._tracker.begin(moment.truth, moment.rows)
+        self._trails.update({row: [] for row in moment.rows.tolist()})
+        self._note(moment)
+
+    def observe(self, transition: Transition) -> None:
+        self._note(transition.after)
+        for row in transition.step.results:
+            score = self._score(transition, row)
+            self.metrics[transition.truth.episodes[row]] = score.metrics
+            if self._on_end:
+                self._on_end(score, row)
+
+    def _note(self, moment: Moment) -> None:
+        if self._tracker:
+            self._tracker.follow(moment)
+        poses, actions = moment.state.poses.copy(), moment.state.last_actions.tolist()
+        tallies = self._tracker.tallies.copy() if self._tracker else None
+        for row in moment.rows.tolist():
+            self._trails[row].append((poses[row], actions[row], None if tallies is None else tallies[row]))
+
+    def _score(self, transition: Transition, row: int) -> Score:
+        result, (poses, actions, tallies) = transition.step.results[row], zip(*self._trails.pop(row))
+        estimated = compose(transition.truth.starts[row], np.array(poses))
+        judged = {
+            **(map_scores(np.array(tallies)) if self._tracker else {}),
+            **(pose_errors(result.poses, estimated) if self._judge_pose else {}),
+        }
+        metrics = {**result.metrics, **{name: float(values[-1]) for name, values in judged.items()}}
+        both = np.stack([result.poses, estimated], axis=1)
+        return Score(metrics, {**result.by_step, **judged}, both, np.array(actions[1:]))

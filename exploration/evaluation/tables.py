@@ -1,0 +1,102 @@
+"""Summaries and comparisons as tables, for a terminal, Markdown, LaTeX and a spreadsheet."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tabulate import tabulate
+
+from exploration.evaluation.compare import Contender, Difference, Estimate, differences
+from exploration.evaluation.files import write_table
+from exploration.files import write_atomically
+
+_BY_SIZE = ("success", "spl", "coverage", "coverage_auc", "explored_m2", "map_accuracy_m2")
+
+
+def summary_rows(metrics: Mapping[str, Mapping[str, Any]]) -> list[dict[str, str]]:
+    rows = []
+    for name, entry in metrics.items():
+        mean, low, high = rounded(entry["mean"], *entry["ci95"])
+        note = f"reached in {entry['reached']:.0%}" if "reached" in entry else ""
+        rows.append({"metric": name, "mean": mean, "95% interval": f"{low} to {high}", "": note})
+    return rows
+
+
+def size_rows(by_size: Mapping[str, Mapping[str, Any]]) -> list[dict[str, str]]:
+    return [
+        {
+            "explorable area": size,
+            "scenes": str(group["scenes"]),
+            **{
+                name: _with_interval(Estimate(group["metrics"][name]["mean"], group["metrics"][name]["ci95"]))
+                for name in [name for name in _BY_SIZE if name in group["metrics"]][:3]
+            },
+        }
+        for size, group in by_size.items()
+    ]
+
+
+def rounded(*values: float, sign: str = "-") -> list[str]:
+    """All to the same place."""
+    largest = max(map(abs, values))
+    places = 3 if largest < 10 else 1
+    return [f"{round(value, places) + 0.0:{sign}.{places}f}" for value in values]
+
+
+class ComparisonTable:
+    """A row for each metric that the first contender has. The others are set against that one."""
+
+    def __init__(self, contenders: Sequence[Contender]) -> None:
+        base, *others = self._contenders = contenders
+        self.differences = {other.name: differences(base, other) for other in others}
+        self._metrics = list(dict.fromkeys(metric for one in contenders for metric in one.metrics))
+        self._estimates = {one.name: {metric: one.estimate(metric) for metric in one.metrics} for one in contenders}
+
+    def text(self, style: str = "simple") -> str:
+        """`style` is one of tabulate's."""
+        headings, rows = ["metric"], [[metric] for metric in self._metrics]
+        for name, estimates in self._estimates.items():
+            shown = re.sub(r"([\\|*_<>&`\[\]$])", r"\\\1", name) if style == "github" else name
+            headings += [shown, *(["difference", "scenes won, lost"] if name in self.differences else [])]
+            for row in rows:
+                row.append(_with_interval(estimates[row[0]]) if row[0] in estimates else "")
+                if name in self.differences:
+                    row += _difference_cells(self.differences[name].get(row[0]))
+        return tabulate(rows, headings, style, disable_numparse=True)
+
+    def write(self, folder: Path) -> None:
+        base = self._contenders[0]
+        note = f"Means over {len(base.keys)} episodes in {len(set(base.scenes))} scenes, with 95% intervals."
+        markdown = f"{self.text('github')}\n\n{note} Differences are paired, and against the first agent.\n"
+        # Signs are set as mathematics, so that a minus is not a hyphen.
+        latex = re.sub(r"(?<=[\s(])([+-])(?=\d+\.\d)", r"$\1$", self.text("latex_booktabs"))
+        write_atomically(folder / "comparison.md", markdown.encode(errors="replace"))
+        write_atomically(folder / "comparison.tex", f"% {note} Needs booktabs.\n{latex}\n".encode(errors="replace"))
+        rows = [
+            _csv_row(name, metric, estimate, self.differences.get(name, {}).get(metric))
+            for name, estimates in self._estimates.items()
+            for metric, estimate in estimates.items()
+        ]
+        write_table(folder / "comparison.csv", rows)
+
+
+def _with_interval(estimate: Estimate, sign: str = "-") -> str:
+    mean, low, high = rounded(estimate.mean, *estimate.interval, sign=sign)
+    return mean if low == high else f"{mean} ({low} to {high})"
+
+
+def _difference_cells(difference: Difference | None) -> list[str]:
+    if difference is None:
+        return ["", ""]
+    return [_with_interval(difference, "+"), "" if difference.won is None else f"{difference.won}, {difference.lost}"]
+
+
+def _csv_row(agent: str, metric: str, own: Estimate, difference: Difference | None) -> dict[str, Any]:
+    against = (difference.mean, *difference.interval, difference.won, difference.lost) if difference else (None,) * 5
+    names = ("mean", "ci95_low", "ci95_high", "difference", "difference_low", "difference_high", "won", "lost")
+    numbers = (math.nan if value is None else value for value in (own.mean, *own.interval, *against))
+    return {"agent": agent, "metric": metric, **dict(zip(names, numbers))}

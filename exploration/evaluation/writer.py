@@ -1,0 +1,54 @@
+"""Writing each episode's folder as it ends."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+from yacs.config import CfgNode
+
+from exploration.acting import Actor
+from exploration.environment_builders import build_view, evaluation_steps
+from exploration.envs.episodes import Episode
+from exploration.evaluation.files import EpisodeFacts, write_by_step, write_trajectory
+from exploration.evaluation.map_metrics import agent_map
+from exploration.evaluation.recorder import Recorder
+from exploration.evaluation.scorer import Score, Scorer
+from exploration.outside_agent import OutsideAgent
+from exploration.rollout import Observer, Transition
+from mapper.frames import compose, from_frame, window_around
+
+
+class EpisodeWriter:
+    """Show a rollout to all of `observers`, in their order."""
+
+    name = "files"
+
+    def __init__(self, config: CfgNode, agent: Actor, folders: Mapping[Episode, Path]) -> None:
+        self._folders, self._ended = folders, list[tuple[Score, int]]()
+        scorer = Scorer(lambda score, row: self._ended.append((score, row)), not isinstance(agent, OutsideAgent))
+        every = math.ceil(evaluation_steps(config) / max(config.EVAL.VIEWS, 1))
+        self._recorder = Recorder(scorer, every, build_view(config)) if config.EVAL.VIEWS else None
+        self.observers: list[Observer] = [scorer, *([self._recorder] if self._recorder else []), self]
+
+    def observe(self, transition: Transition) -> None:
+        while self._ended:
+            self._write(transition, *self._ended.pop())
+
+    def _write(self, transition: Transition, score: Score, row: int) -> None:
+        truth = transition.truth
+        folder, layout = self._folders[truth.episodes[row]], truth.layouts[row]
+        folder.mkdir(parents=True, exist_ok=True)
+        poses = compose(layout.scene.origin, score.poses)
+        write_trajectory(folder, poses, score.actions, np.diff(score.by_step["collisions"]))
+        write_by_step(folder, score.by_step)
+        if transition.state.maps is not None:
+            made = agent_map(transition, row)
+            upright = made.resampled(window_around(made.corners_m, made.cell_m), made.cell_m)
+            upright.trimmed().placed_at(layout.scene.origin).save(folder / "map.yaml")
+        if self._recorder:
+            self._recorder.recordings[row].save(folder)
+        goal = from_frame(layout.scene.origin, truth.goals[row]).tolist() if np.isfinite(truth.goals[row, 0]) else []
+        EpisodeFacts(score.metrics, poses[0, 0].tolist(), goal, layout.explorable_m2).save(folder)

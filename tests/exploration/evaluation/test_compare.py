@@ -1,0 +1,113 @@
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+
+from exploration.cli import main
+from exploration.evaluation.files import write_table
+from mapper.ros_map import write_ros_map
+from tests.evaluating import AGENTS, L_SHAPE, evaluate, table
+
+EPISODES = ("--scenes", "generated:val:3", "--episodes", 2, "--steps", 15)
+
+
+@pytest.fixture(scope="module")
+def base(tmp_path_factory):
+    evaluate(out := tmp_path_factory.mktemp("compare") / "base", *EPISODES)
+    return out
+
+
+def changed_copy(base, out, weights="none", **gains):
+    """The same evaluation, with each episode's gain added to some metrics, and its rows the other way round."""
+    rows, summary = table(shutil.copytree(base, out) / "episodes.csv"), json.loads((base / "summary.json").read_text())
+    for metric, by_episode in gains.items():
+        for row, gain in zip(rows, by_episode):
+            row[metric] = float(row[metric]) + gain
+    write_table(out / "episodes.csv", rows[::-1])
+    (out / "summary.json").write_text(json.dumps({**summary, "weights": weights}))
+    return out
+
+
+def compare(capsys, *words):
+    capsys.readouterr()
+    assert main(["compare", *map(str, words), "--json"]) == 0
+    return json.loads(capsys.readouterr().out)
+
+
+def test_a_steady_gain_has_no_spread_however_much_the_episodes_differ(base, tmp_path, capsys):
+    better = changed_copy(base, tmp_path / "better", explored_m2=[0.5] * 6)
+    found = compare(capsys, base, f"{better}/", changed_copy(base, tmp_path / "same"))
+    assert list(found) == ["better", "same"]
+    assert found["better"]["explored_m2"] == {"difference": pytest.approx(0.5), "ci95": pytest.approx([0.5, 0.5])}
+    assert found["same"]["steps_to_90"] == {"difference": 0, "ci95": [0, 0]}
+    assert not list(tmp_path.glob("*/comparison"))
+
+
+def test_tables_count_scenes_by_the_better_direction_and_keep_names_as_text(base, tmp_path):
+    gains = [1, 1, 3, -1, 0, -1]
+    other = changed_copy(base, tmp_path / "=1+1 <b>|_&$x$", explored_m2=gains, collisions=gains)
+    assert main(["compare", str(base), str(other)]) == 0
+    out = other / "comparison"
+    rows = {row["metric"]: row for row in table(out / "comparison.csv") if row["agent"] != "base"}
+    assert [(rows[name]["won"], rows[name]["lost"]) for name in ("explored_m2", "collisions", "path_m")] == [
+        ("2", "1"),
+        ("1", "2"),
+        ("", ""),
+    ]
+    assert {row["agent"] for name in ("comparison.csv", "curves.csv") for row in table(out / name)} == {
+        "base",
+        f"./{other.name}",
+    }
+    assert r"=1+1 \<b\>\|\_\&\$x\$" in (out / "comparison.md").read_text()
+    assert r"\_\&\$x\$" in (latex := (out / "comparison.tex").read_text())
+    assert re.search(r"\$\+\$0.500 \(\$-\$\d.\d{3} to \$\+\$\d.\d{3}\)", latex)
+    assert ((out / "curves.pdf").read_bytes()[:4], (out / "curves.png").read_bytes()[1:4]) == (b"%PDF", b"PNG")
+
+
+def test_trainings_are_pooled_with_students_interval_over_their_means(base, tmp_path, capsys):
+    seeds = [changed_copy(base, tmp_path / f"s{gain}", str(gain), explored_m2=[gain] * 6) for gain in (1, 2, 3)]
+    found = compare(capsys, base, f"ours={','.join(map(str, seeds))}")["ours"]["explored_m2"]
+    assert [found["difference"], *found["ci95"]] == pytest.approx(2 + np.array([0, -1, 1]) * 4.3027 / 3**0.5, abs=1e-3)
+    assert main(["compare", str(base), f"{base},{base}"]) == 2
+    assert "cannot be pooled" in capsys.readouterr().err
+
+
+def test_evaluations_with_other_starts_are_pooled_as_more_episodes(base, tmp_path, capsys):
+    evaluate(second := tmp_path / "second", *EPISODES, "--seed", 1)
+    pool = [changed_copy(one, tmp_path / f"c{gain}", explored_m2=[gain] * 6) for one, gain in [(second, 1), (base, 4)]]
+    found = compare(capsys, f"{base},{second}", ",".join(map(str, pool)))
+    assert found["c1"]["explored_m2"]["ci95"] == pytest.approx([2.5, 2.5])
+
+
+def test_an_agent_without_a_map_is_compared_on_the_rest(base, tmp_path, capsys):
+    evaluate(tmp_path / "base", *EPISODES, agent=f"{AGENTS}:Spinner")
+    found = compare(capsys, base, tmp_path / "base", "--out", tmp_path / "tables")["base"]
+    assert ("iou" in found, found["path_m"]["difference"] < 0) == (False, True)
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["--seed", 1], "--seed is 0 and 1"),
+        (["--episodes", 1], "3 episodes that {other} lacks: val_0-1"),
+        (["--steps", 16], "--steps: 15 and 16"),
+        (["CAMERA.HFOV_DEG", 79], "CAMERA.HFOV_DEG is 90.0 and 79.0"),
+        (["ENV.NOISE", "locobot"], "ENV.NOISE is none and locobot"),
+        (["METRICS.AHEAD_M", 5], "METRICS.AHEAD_M is 3.25 and 5.0"),
+    ],
+)
+def test_other_episodes_or_sensors_are_refused_by_name(base, tmp_path, capsys, words, message):
+    evaluate(tmp_path, *EPISODES, *words)
+    assert main(["compare", str(base), str(tmp_path)]) == 2
+    assert message.format(other=tmp_path) in capsys.readouterr().err
+    assert main(["compare", str(base), str(tmp_path), "--json", f"--allow={words[0]}"]) == 2 * words[0].startswith("--")
+
+
+def test_a_scene_that_was_edited_under_the_same_name_is_refused(tmp_path, capsys):
+    for name, free in [("a", L_SHAPE), ("b", L_SHAPE[:, ::-1])]:
+        write_ros_map(tmp_path / "lab/map.yaml", free, ~free, 0.05, np.zeros(3))
+        evaluate(tmp_path / name, "--scenes", tmp_path / "lab", "--steps", 2)
+    assert main(["compare", str(tmp_path / "a"), str(tmp_path / "b")]) == 2
+    assert "Episode lab_map-0 differs" in capsys.readouterr().err
