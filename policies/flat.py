@@ -19,6 +19,7 @@ from policies.robot import STOP
 
 _NEARNESS_LEVELS = 2**15 - 1
 _EMBEDDING = 32
+_CPU_CHUNK_PIXELS, _LEAST_CHUNK = 2**19, 8  # whose activations stay in the cache from layer to layer
 _FIRST_STOP_LOGIT = -3.0  # an untrained policy that stopped at every fourth step would see nothing but starts
 
 
@@ -73,6 +74,7 @@ class FlatNetwork(ActorCritic):
         for module in (*encoder.modules(), self.vision[0]):
             if isinstance(module, (nn.Conv2d, nn.Linear)):
                 nn.init.kaiming_normal_(module.weight, nonlinearity="relu")
+        encoder.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         images = {"depth": ArraySpec(settings.image, np.int16), "rgb": ArraySpec((*settings.image, 3), np.uint8)}
         if settings.frozen_encoder:
             encoder.requires_grad_(False)
@@ -109,6 +111,11 @@ class FlatNetwork(ActorCritic):
         return Prediction(self.actor(outputs), self.critic(outputs)[..., 0], memory)
 
     def _encode(self, images: Mapping[str, Tensor]) -> Tensor:
+        first = next(iter(images.values()))
+        size = max(_CPU_CHUNK_PIXELS // (first.shape[1] * first.shape[2]), _LEAST_CHUNK)
+        if first.device.type == "cpu" and len(first) > size:
+            chunks = zip(*(image.split(size) for image in images.values()))
+            return torch.cat([self._encode(dict(zip(images, chunk))) for chunk in chunks])
         assert self.encoder is not None
         planes = [
             images[name][..., None] * (4 / _NEARNESS_LEVELS) if name == "depth" else images[name] / 128

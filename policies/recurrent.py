@@ -7,6 +7,8 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
+from policies.gru import gru_sequence
+
 
 class Recurrent(nn.Module):
     """Its memory is one flat vector per row, whatever the kind and the number of layers."""
@@ -22,6 +24,9 @@ class Recurrent(nn.Module):
         memory, (steps, rows) = memory * ~starts[0, :, None], starts.shape
         if steps == 1:
             return self._run(features, memory)
+        if isinstance(self.cells, nn.GRU) and self._layers == 1 and features.device.type == "cpu":
+            states = gru_sequence(self.cells, features, memory, starts)
+            return states, states[-1]
         # Each stretch of one episode becomes a sequence of its own, so that all run in a single call.
         begins = starts.T.cpu().clone()
         begins[:, 0] = True

@@ -12,9 +12,10 @@ import os
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, Callable
 
 import torch
 from tabulate import tabulate
@@ -96,11 +97,20 @@ def our_speed(episodes: Path, folder: Path, updates: int, *overrides: object) ->
         return (trainer.clock.steps - steps) / (time.perf_counter() - start)
 
 
-def benchmark(repeats: int, updates: int) -> None:
-    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+def alone(speed: Callable[..., float], episodes: Path, *given: object) -> float:
+    """In a new process, so that neither trainer meets the other's settings of torch or of the allocator."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), _prepare) as process:
+        return process.submit(speed, episodes, Path(tempfile.mkdtemp(dir=episodes.parent)), *given).result()
+
+
+def _prepare() -> None:
     torch.set_num_threads(1)
     sys.path.insert(0, str(Path(__file__).parents[1] / "tests/in_habitat"))
     importlib.import_module("stand_in")
+
+
+def benchmark(repeats: int, updates: int) -> None:
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     ours: dict[str, tuple[Any, ...]] = {
         "ours, with their network and settings": (updates, *LIKE_THEIRS, "ENV.BACKEND", "habitat"),
         "`pointnav_ddppo` through habitat-lab": (4 * updates, "ENV.BACKEND", "habitat"),
@@ -112,8 +122,9 @@ def benchmark(repeats: int, updates: int) -> None:
             load_config("pointnav_ddppo", ["ENV.SCENES", "generated:train:4", "EVAL.EPISODES", 50]), episodes
         )
         for _ in range(repeats):
-            speeds = [their_speed(episodes, Path(tempfile.mkdtemp(dir=name)), updates)]
-            runs.append(speeds + [our_speed(episodes, Path(tempfile.mkdtemp(dir=name)), *one) for one in ours.values()])
+            runs.append(
+                [alone(their_speed, episodes, updates), *(alone(our_speed, episodes, *one) for one in ours.values())]
+            )
     rows = [
         [title, median(run[index] for run in runs), median(run[index] / run[0] for run in runs)]
         for index, title in enumerate(["habitat-baselines, SimpleCNN", *ours])

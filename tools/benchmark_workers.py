@@ -19,7 +19,7 @@ from exploration.environment_builders import BACKENDS
 from exploration.envs.embedded import EmbeddedBackend
 
 #: Rounds to warm up for, rounds to time, and the steps of one worker's round.
-WORKLOADS = {"pointnav_ddppo": (20, 60, 16 * 32), "explore_flat": (8, 32, 16 * 64), "occant_depth": (20, 20, 16 * 25)}
+WORKLOADS = {"pointnav_ddppo": (12, 40, 32 * 32), "explore_flat": (8, 24, 32 * 64), "occant_depth": (20, 20, 16 * 25)}
 STRAGGLER_DELAY_S = 0.05
 
 
@@ -48,7 +48,7 @@ def benchmark(repeats: int) -> None:
             rows, ["steps a second", "1 worker", "2 workers", "ratio"], "github", floatfmt=("", ".0f", ".0f", ".2f")
         )
     )
-    slowed = ["--import", __file__, "ENV.BACKEND", "slowed", "TRAIN.ROUND_STEPS", 32, "TRAIN.TOTAL_STEPS", 40_000]
+    slowed = ["--import", __file__, "ENV.BACKEND", "slowed", "TRAIN.ROUND_STEPS", 32, "TRAIN.TOTAL_STEPS", 60_000]
     waits, preempts = (speed("explore_flat", 3, cores, *slowed, "WORKERS.PREEMPT_SHARE", share) for share in (1, 0.6))
     print(f"\nOne of three workers slowed: {waits:.0f} steps a second without preemption, {preempts:.0f} with it.")
 

@@ -31,7 +31,7 @@ from exploration.stopwatch import Stopwatch
 from exploration.training.builders import build_trainee, learner_of
 from exploration.training.checkpoints import LATEST, Checkpoint
 from exploration.training.collector import Collector
-from exploration.training.compute import Tracer, torch_switches
+from exploration.training.compute import Tracer, keep_freed_memory, torch_switches
 from exploration.training.folder import Keeper, checkpoint_to_resume, recent_mean
 from exploration.training.initial_weights import load_initial_weights
 from exploration.training.learner import Learner
@@ -70,6 +70,7 @@ def open_run(config: CfgNode, run: Path, workers: Workers | None = None) -> Iter
     workers, settings = workers or Workers(), config.TRAIN
     _check_same_config(config, workers)
     limit_threads(config.THREADS, workers.on_this_host())
+    keep_freed_memory()
     agent, learners = build_trainee(config, workers)
     scenes = build_scenes(config, workers.rank, workers.size)
     episodes = TrainingEpisodes(scenes, config.SEED, settings.EPISODES_PER_SCENE, workers.rank)

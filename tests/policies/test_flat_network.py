@@ -27,6 +27,25 @@ def test_sequences_with_restarts_match_torchs_own_cell_stepped_by_hand(kind, lay
         torch.testing.assert_close(after[row], state.flatten())
 
 
+def test_the_gru_has_the_gradients_of_finite_differences():
+    torch.manual_seed(0)
+    recurrent, starts = Recurrent(2, 3).double(), torch.tensor([[0, 1], [0, 0], [1, 0], [0, 0]], dtype=torch.bool)
+    features, memory = (torch.randn(*shape, dtype=torch.double, requires_grad=True) for shape in [(4, 2, 2), (2, 3)])
+    assert torch.autograd.gradcheck(
+        lambda features, memory, *_: recurrent(features, memory, starts), (features, memory, *recurrent.parameters())
+    )
+
+
+def test_a_batch_too_large_for_the_cache_gives_what_its_frames_give_alone():
+    network, depth = FlatNetwork(FlatSettings((1, 2, 3), image=(256, 256))), torch.randint(9999, (1, 19, 256, 256))
+
+    def values(rows):
+        inputs = {"depth": depth[:, rows], "last_action": torch.ones(1, len(rows), dtype=torch.long)}
+        return network(inputs, torch.zeros(len(rows), 128), torch.zeros(1, len(rows), dtype=torch.bool)).values[0]
+
+    torch.testing.assert_close(values(list(range(19))), torch.cat([values([row]) for row in range(19)]))
+
+
 @pytest.mark.parametrize(("name", "convolutions"), [("resnet18", 17 + 3 + 1), ("resnet50", 49 + 4 + 1)])
 def test_resnets_have_their_depth_and_a_frame_gives_the_same_features_in_any_batch(name, convolutions):
     encoder, images = ENCODERS[name](1, 128), torch.rand(3, 1, 128, 128)
