@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 def load_agent(name: str | Path, camera: Camera | None = None, overrides: Sequence[object] = ()) -> SingleAgent:
-    """An agent for one robot, from a run folder, a checkpoint, or a config that needs no weights.
+    """An agent for one robot, from a run folder, a checkpoint, or a config with shipped weights or none.
 
     `camera` replaces the config's camera. `overrides` are KEY, VALUE pairs, as on the command line.
     """

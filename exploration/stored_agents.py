@@ -22,6 +22,7 @@ from mapper.yaml_files import user_path
 
 logger = logging.getLogger(__name__)
 
+SHIPPED_WEIGHTS = Path(__file__).with_name("weights")
 _TEST_SCENES = ("ENV.SCENES", "generated:test")
 # These say where a run was trained, not what it is: every trained agent meets the same episodes.
 _NOT_INHERITED = ("DEVICE", "auto", "THREADS", 0, "SEED", 0, "HABITAT.GPUS", "[]", *_TEST_SCENES)
@@ -61,7 +62,7 @@ class StoredAgent:
 
 
 def find_agent(name: str, overrides: Sequence[object] = ()) -> StoredAgent:
-    """From a run folder, a checkpoint, a config that needs no weights, or `module:Class`."""
+    """From a run folder, a checkpoint, a config with shipped weights or none, or `module:Class`."""
     if names_class(name):  # one instance at a time, since it may hold a large model or a connection
         config = config_from_text("{}", name, [*_TEST_SCENES, "ENV.NUM_ENVS", 1, *overrides])
         check_registered_names(config)
@@ -86,8 +87,9 @@ def evaluation_config(name: str, overrides: Sequence[object] = ()) -> CfgNode:
 
 
 def _config_and_checkpoint(name: str, overrides: Sequence[object]) -> tuple[CfgNode, Checkpoint | None]:
-    if is_checkpoint(Path(name)):
-        checkpoint = load_checkpoint(Path(name))
+    shipped = name in shipped_configs() and not Path(name).is_file() and (SHIPPED_WEIGHTS / f"{name}.pt").is_file()
+    if is_checkpoint(Path(name)) or shipped:
+        checkpoint = load_checkpoint(Path(name) if is_checkpoint(Path(name)) else SHIPPED_WEIGHTS / f"{name}.pt")
         return config_from_text(checkpoint.config_text, name, [*_NOT_INHERITED, *overrides]), checkpoint
     meant_as_folder = Path(name).is_dir() or (len(Path(name).parts) > 1 and not Path(name).suffix)
     if meant_as_folder and name not in shipped_configs() and not Path(name).is_file():

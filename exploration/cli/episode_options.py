@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mapper.errors import InputError
 
-AGENT_HELP = "a run folder, a checkpoint, a config without learned parts, or module:Class"
+AGENT_HELP = "a run folder, a checkpoint, a config with shipped weights or none, or module:Class"
 
 
 def add_episode_options(parser: ArgumentParser) -> None:

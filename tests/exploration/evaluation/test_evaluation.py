@@ -192,3 +192,8 @@ def test_results_are_split_by_size_and_curves_follow_steps_and_metres(tmp_path):
     for point in points:
         so_far = [[step for step in steps if float(step[point["against"]]) <= float(point["x"])] for steps in episodes]
         assert float(point["mean"]) == pytest.approx(np.mean([float(steps[-1]["coverage"]) for steps in so_far]))
+
+
+def test_the_shipped_pointnav_agent_reaches_most_goals(tmp_path):
+    metrics = evaluate(tmp_path, "--scenes", "generated:val:8", "--steps", 250, agent="pointnav_ddppo")[1]["metrics"]
+    assert metrics["success"]["mean"] > 0.8

@@ -65,6 +65,18 @@ def test_the_axis_the_unit_and_the_floors_are_found(tmp_path, suffix, up, unit_m
     assert np.count_nonzero(scene.height_cm == 0) * 0.05**2 == pytest.approx(8 * 5 - 1)
 
 
+def test_a_scan_with_rough_surfaces_holes_and_a_slight_tilt_is_read_as_its_model_is(tmp_path):
+    rng, model = np.random.default_rng(0), trimesh.util.concatenate([*storey(0, 6), *storey(3, 8)])
+    scan = trimesh.Trimesh(*trimesh.remesh.subdivide_to_size(model.vertices, model.faces, 0.3))
+    scan.vertices += rng.normal(0, 0.01, scan.vertices.shape)
+    scan.update_faces(rng.random(len(scan.faces)) > 0.03)
+    scan.apply_transform(trimesh.transformations.euler_matrix(0.005, -0.005, 0.5)).export(tmp_path / "scan.ply")
+    found = Building(tmp_path / "scan.ply", MeshOptions())
+    assert (found.up, found.unit_m) == ("z", 1)
+    assert [floor.level_m for floor in found.floors] == pytest.approx([0, 3], abs=0.1)
+    assert np.count_nonzero(found.scene(standing_at_m=3).height_cm == 0) * 0.05**2 == pytest.approx(39, rel=0.05)
+
+
 @pytest.mark.parametrize(
     ("overrides", "free_m2"),
     [
