@@ -3,6 +3,9 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 HABITAT := .venv-habitat
 
+# Tests start many processes, each of which would compile what it imports anew.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-core test-habitat lint bench
 
 demo: $(INSTALLED)

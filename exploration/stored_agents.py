@@ -13,7 +13,7 @@ from exploration.acting import Actor
 from exploration.builders import build_agent, check_registered_names
 from exploration.config import config_from_text, load_config
 from exploration.config.keys import KEYS
-from exploration.config.loader import own_overrides, shipped_configs, translation_of
+from exploration.config.loader import own_overrides, shipped_configs, translation_of, value_of
 from exploration.outside_agent import OutsideAgent, names_class
 from exploration.training.checkpoints import Checkpoint, is_checkpoint, load_checkpoint
 from mapper.camera import Camera
@@ -29,12 +29,8 @@ _NOT_INHERITED = ("DEVICE", "auto", "THREADS", 0, "SEED", 0, "HABITAT.GPUS", "[]
 # What a Habitat config decides when it evaluates a checkpoint; the networks are the checkpoint's affair.
 _OF_THE_TASK = ("SEED", "ENV.", "NOISE.", "ROBOT.", "CAMERA.", "POINTNAV.", "HABITAT.", "EVAL.")
 _SWAPPABLE = (
-    "LOCAL.POLICY",
-    "MAPPER.POSE",
-    "MAPPER.FUSION",
-    "MAPPER.ANTICIPATION_FUSION",
-    "MAPPER.THRESHOLD",
-    "PLANNER.WAYPOINT_M",
+    *("THREADS", "LOCAL.POLICY", "GLOBAL.GOAL_STEPS", "PLANNER.WAYPOINT_M", "MAPPER.POSE", "MAPPER.OBSTACLE_BAND_M"),
+    *("MAPPER.FUSION", "MAPPER.ANTICIPATION_FUSION", "MAPPER.MOMENTUM", "MAPPER.MAX_ENTROPY", "MAPPER.THRESHOLD"),
 )
 
 
@@ -101,7 +97,17 @@ def _config_and_checkpoint(name: str, overrides: Sequence[object]) -> tuple[CfgN
         logger.info("%s", translation.report)
         task = {key: translation.values.get(key, KEYS[key].default) for key in KEYS if key.startswith(_OF_THE_TASK)}
         chosen = {key: translation.values[key] for key in _SWAPPABLE if key in translation.values}
-        return _config_and_checkpoint(str(stored), [*_words({**task, **chosen}), *own_overrides(overrides)])
+        config, found = _config_and_checkpoint(str(stored), [*_words({**task, **chosen}), *own_overrides(overrides)])
+        unheeded = [
+            f"{key} {value_of(config, key)}"
+            for key, value in translation.values.items()
+            if value != value_of(config, key) and key not in task and not key.startswith("TRAIN.")
+        ]
+        if unheeded:
+            logger.warning(
+                "The networks and their training are the checkpoint's, so these hold: %s.", ", ".join(unheeded)
+            )
+        return config, found
     names_scenes = KEYS["ENV.SCENES"].default != load_config(name).ENV.SCENES
     return load_config(name, overrides if names_scenes else [*_TEST_SCENES, *overrides]), None
 

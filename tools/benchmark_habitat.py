@@ -113,7 +113,7 @@ def benchmark(repeats: int, updates: int) -> None:
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     ours: dict[str, tuple[Any, ...]] = {
         "ours, with their network and settings": (updates, *LIKE_THEIRS, "ENV.BACKEND", "habitat"),
-        "`pointnav_ddppo` through habitat-lab": (4 * updates, "ENV.BACKEND", "habitat"),
+        "`pointnav_ddppo` through habitat-lab": (updates, "ENV.BACKEND", "habitat"),
         "`pointnav_ddppo` as shipped (embedded)": (4 * updates,),
     }
     with tempfile.TemporaryDirectory() as name:
@@ -135,5 +135,5 @@ def benchmark(repeats: int, updates: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--updates", type=int, default=5, help="timed, after one that is not")
+    parser.add_argument("--updates", type=int, default=3, help="timed, after one that is not")
     benchmark(**vars(parser.parse_args()))

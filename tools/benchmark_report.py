@@ -26,7 +26,9 @@ def benchmark(agent: str, scenes: list[str]) -> None:
         episodes = ["--scenes", *scenes, "EVAL.EPISODES", 100, "EVAL.MAX_EPISODES"]
         seconds = {"0": 0.0, "250": 0.0}
         for views in ("0", "250", "250", "0"):  # in this order, a machine that changes speed favours neither
-            explore("eval", agent, "--out", out / views, *episodes, 32, "EVAL.VIEWS", views, "THREADS", 1, "--workers", 1)
+            explore(
+                "eval", agent, "--out", out / views, *episodes, 32, "EVAL.VIEWS", views, "THREADS", 1, "--workers", 1
+            )
             seconds[views] += 1 / read_evaluation(out / views).summary["steps_per_second"]
         print(f"Recording slows evaluation by {seconds['250'] / seconds['0'] - 1:.1%}.")
         explore("eval", agent, "--out", out / "whole", *episodes, 100)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import importlib
 import os
 import socket
 from collections.abc import Iterator, Mapping, Sequence
@@ -143,6 +144,9 @@ def join(place: Placement, stop: StopRequest, timeout_s: float) -> Iterator[Work
         yield Workers(place, stop=stop)
         return
     timeout = timedelta(seconds=timeout_s)
+    # Adam would import this later, and its default arguments would then keep the group alive. One of the group's
+    # threads that is still at work when Python shuts down aborts the process.
+    importlib.import_module("torch.distributed.nn")
     try:
         address = f"[{place.address}]" if ":" in place.address else place.address
         store = next(dist.rendezvous(f"tcp://{address}:{place.port}", place.rank, place.size, timeout=timeout))[0]

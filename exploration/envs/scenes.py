@@ -88,7 +88,9 @@ def _expand(spec: str, scenes_dir: str) -> list[SceneSource]:
         path = user_path(spec)
         if is_episode_file(path):
             by_scene = read_episode_file(path, user_path(scenes_dir))
-            return [replace(_of_file(file), listed=tuple(episodes)) for file, episodes in by_scene.items()]
+            # Datasets such as Replica give every scene the same file and folder name.
+            folders = 1 + (len({_of_file(file).name for file in by_scene}) < len({file.resolve() for file in by_scene}))
+            return [replace(_of_file(file, folders), listed=tuple(episodes)) for file, episodes in by_scene.items()]
         return [_of_file(file) for file in find_scene_files(path)]
     match = _GENERATED.fullmatch(spec)
     if match is None:
@@ -98,7 +100,7 @@ def _expand(spec: str, scenes_dir: str) -> list[SceneSource]:
     return [SceneSource(f"{split}/{number}", f"generated:{split}/{number}") for number in numbers]
 
 
-def _of_file(file: Path) -> SceneSource:
+def _of_file(file: Path, folders: int = 1) -> SceneSource:
     # Not resolve(): a link's own name and folder are the ones that the user sees.
     full = Path(os.path.normpath(file.absolute()))
-    return SceneSource(f"{full.parent.name}/{full.stem}", str(file))
+    return SceneSource("/".join([*(full.parent.parts[1:][-folders:] or [""]), full.stem]), str(file))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import tempfile
 from collections import defaultdict
 from pathlib import Path
 
@@ -12,14 +13,17 @@ from exploration.environment_builders import TASKS, plan_episodes
 from exploration.envs.habitat.episode_files import ListedEpisode, write_episode_file
 from exploration.envs.habitat.scene_files import file_for_habitat
 from exploration.envs.layouts import Layouts
+from exploration.envs.scenes import SceneSource
+from exploration.files import write_atomically
+from mapper.errors import InputError
 from mapper.frames import compose
 
 
-def export_episodes(config: CfgNode, path: Path) -> int:
-    """Returns how many there are. Each scene keeps its name, as a file under `scenes` beside the episodes."""
+def export_episodes(config: CfgNode, path: Path, overwrite: bool = False) -> int:
+    """Returns how many there are. A scene that Habitat cannot read as it is goes under `scenes` beside the episodes."""
     episodes, objective, layouts = plan_episodes(config), TASKS[config.ENV.TASK](config), Layouts(config.ROBOT.RADIUS_M)
     scenes = dict.fromkeys(episode.scene for episode in episodes)
-    files = {scene: file_for_habitat(scene, path.parent / "scenes" / f"{scene.name}.glb") for scene in scenes}
+    files = {scene: _scene_file(scene, path.parent / "scenes" / f"{scene.name}.glb", overwrite) for scene in scenes}
     by_scene = defaultdict(list)
     for index, episode in enumerate(episodes):
         layout = layouts.load(0, episode)
@@ -30,3 +34,17 @@ def export_episodes(config: CfgNode, path: Path) -> int:
         by_scene[Path(os.path.relpath(files[episode.scene], path.parent)).as_posix()].append(listed)
     write_episode_file(path, by_scene, config.POINTNAV.SUCCESS_M)
     return len(episodes)
+
+
+def _scene_file(scene: SceneSource, target: Path, overwrite: bool) -> Path:
+    with tempfile.TemporaryDirectory() as scratch:
+        if (file := file_for_habitat(scene, Path(scratch, "scene.glb"))).parent != Path(scratch):
+            return file
+        content = file.read_bytes()
+    if target.exists() and target.read_bytes() != content:
+        if not scene.generated and target.samefile(scene.path):
+            raise InputError(f"{target} would be replaced by its own export. Choose an --out in another folder.")
+        if not overwrite:
+            raise InputError(f"{target} exists, and is another scene. Choose another --out, or add --overwrite.")
+    write_atomically(target, content)
+    return target

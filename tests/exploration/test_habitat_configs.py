@@ -11,6 +11,7 @@ from exploration.config import config_from_text, dump_config, load_config
 from exploration.config.habitat.table import TABLE, To
 from exploration.config.keys import KEYS
 from exploration.config.loader import value_of
+from exploration.stored_agents import find_agent
 from exploration.training.checkpoints import load_checkpoint
 from mapper.errors import InputError
 from tests.worlds import DATA, ROOT, needs_data
@@ -69,6 +70,24 @@ def test_it_says_what_it_mapped_and_what_has_no_effect(experiment, caplog):
         assert line in caplog.text
 
 
+def test_the_command_line_wins_and_what_is_then_not_read_is_said_to_have_no_effect(experiment, caplog):
+    caplog.set_level(logging.INFO)
+    experiment.write_text(experiment.read_text() + "TOTAL_NUM_STEPS: 7e6\nT_EXP: 9\n")
+    overrides = ["NUM_UPDATES", 10, "NUM_ENVIRONMENTS", 2, "ENV.BACKEND", "embedded"]
+    assert load_config(experiment, overrides).TRAIN.TOTAL_STEPS == 10 * 8 * 2
+    assert "DATASET.DATA_PATH, TOTAL_NUM_STEPS, T_EXP -> no effect" in caplog.text
+    assert "NUM_PROCESSES -> no effect: another key sets ENV.NUM_ENVS" in caplog.text
+    named = load_config(experiment, [*overrides, "TASK_CONFIG.DATASET.DATA_PATH", "my/{split}.json"])
+    assert named.ENV.SCENES == ["my/train.json"]
+
+
+def test_an_evaluation_heeds_what_it_can_and_says_where_the_checkpoint_holds(experiment, tiny_run, caplog):
+    keys = ["TRAINER_NAME", "occant_exp", "EVAL_CKPT_PATH_DIR", tiny_run, "RL.ANS.goal_interval", 50]
+    config = find_agent(str(experiment), [*keys, "RL.ANS.LOCAL_POLICY.hidden_size", 99]).config
+    assert values(config, "GLOBAL.GOAL_STEPS", "LOCAL.HIDDEN") == [50, 8]
+    assert re.search("these hold: .*LOCAL.HIDDEN 8", caplog.text)
+
+
 @pytest.mark.parametrize(
     ("overrides", "message"),
     [
@@ -79,6 +98,11 @@ def test_it_says_what_it_mapped_and_what_has_no_effect(experiment, caplog):
         (["TASK_CONFIG.TASK.POSSIBLE_ACTIONS", "[STOP, LOOK_UP]"], "POSSIBLE_ACTIONS LOOK_UP"),
         (["TASK_CONFIG.SIMULATOR.DEPTH_SENSOR.ORIENTATION", "[-0.3, 0, 0]"], "ORIENTATION -0.3"),
         (["TASK_CONFIG.SIMULATOR.RGB_SENSOR.WIDTH", "64"], "different sizes"),
+        (["TASK_CONFIG.TASK.POSSIBLE_ACTIONS", "[STOP, MOVE_FORWARD, TURN_LEFT]"], "without TURN_RIGHT"),
+        (["TASK_CONFIG.TASK.SENSORS", "[GPS_SENSOR]"], "SENSORS without a goal"),
+        (["RL.PPO.policy", "BASELINE", "RL.DDPPO.backbone", "se_resneXt50"], "se_resneXt50"),
+        (["RL.ANS.thresh_obstacle", "0.9", "RL.ANS.thresh_explored", "0.3"], "different values"),
+        (["TRAINER_NAME", "occant_exp", "SENSORS", "[SEMANTIC_SENSOR]"], "SENSORS SEMANTIC_SENSOR"),
         (["RL.PPO.clip", "0.1"], r"the key RL.PPO.clip \(Did you mean"),
         (["RL.PPO.lr", "fast"], "RL.PPO.lr: FLAT.ADAM.LR must be a number"),
         (["NUM_UPDATES", "many"], "NUM_UPDATES must be a value such as"),

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from exploration.config.habitat.table import MAPPER, SIMULATOR, TASK
+from exploration.config.habitat.reading import Experiment
+from exploration.config.habitat.table import ANS, MAPPER, SIMULATOR, TASK
 from exploration.config.values import list_items, scalar
 from mapper.errors import InputError
 
@@ -15,8 +16,9 @@ _STEPS_TO_A_GOAL = 100  # a rough length of a PointNav episode, to turn steps in
 class Theirs:
     """Their settings, read by type. What we lack is gathered in `lacking`."""
 
-    def __init__(self, settings: Mapping[str, Any], source: str) -> None:
-        self._settings, self._source = settings, source
+    def __init__(self, experiment: Experiment) -> None:
+        self._settings, self._source, self.overridden = experiment.settings, experiment.path, experiment.overridden
+        self.read: set[str] = set()
         self.lacking: list[str] = []
 
     def __contains__(self, key: str) -> bool:
@@ -25,6 +27,7 @@ class Theirs:
     def get(self, key: str, default: Any) -> Any:
         """As the default's type."""
         typed = self._settings.get(key, default)
+        self.read.add(key)
         try:
             return list_items(str, typed) if isinstance(default, list) else scalar(type(default), typed)
         except (ValueError, KeyError):
@@ -36,20 +39,52 @@ class Theirs:
         return ours.get(name, ours[default])
 
 
-def combine(theirs: Theirs, ours: Mapping[str, Any], codebase: str, evaluating: bool, workers: int) -> dict[str, Any]:
+def combine(theirs: Theirs, ours: Mapping[str, Any], evaluating: bool, workers: int) -> dict[str, Any]:
     """`ours` holds a value for every key, with those that translate directly already in it."""
-    split = theirs.get("EVAL.SPLIT" if evaluating else "TASK_CONFIG.DATASET.SPLIT", "")
+    _check_task(theirs, navigates=ours["ENV.TASK"] == "pointnav")
     values = {
         "ENV.BACKEND": "habitat",
-        "ENV.SCENES": [theirs.get("TASK_CONFIG.DATASET.DATA_PATH", "").replace("{split}", split)],
+        "ENV.SCENES": [_scenes(theirs, ours, evaluating)],
         **_noise(theirs),
-        **(_flat(theirs, ours, codebase, workers) if ours["MODE"] == "flat" else _hierarchy(theirs, ours)),
+        **(_flat(theirs, ours, workers) if ours["MODE"] == "flat" else _hierarchy(theirs, ours)),
     }
     repeat = "TASK_CONFIG.ENVIRONMENT.ITERATOR_OPTIONS.MAX_SCENE_REPEAT_"
     length = _STEPS_TO_A_GOAL if ours["ENV.TASK"] == "pointnav" else max(values["TRAIN.EPISODE_STEPS"], 1)
     limits = [theirs.get(repeat + "EPISODES", -1), -(-theirs.get(repeat + "STEPS", 10_000) // length)]
     values["TRAIN.EPISODES_PER_SCENE"] = min((limit for limit in limits if limit > 0), default=1_000_000)
     return values
+
+
+def _check_task(theirs: Theirs, navigates: bool) -> None:
+    """The table refuses what their lists have too much of, and this what they lack."""
+    needed = ["MOVE_FORWARD", "TURN_LEFT", "TURN_RIGHT", *["STOP"] * navigates]
+    actions = theirs.get(TASK + "POSSIBLE_ACTIONS", needed)
+    theirs.lacking += [f"{TASK}POSSIBLE_ACTIONS without {action}" for action in needed if action not in actions]
+    if navigates and not any("GOAL" in name for name in theirs.get(TASK + "SENSORS", ["GOAL"])):
+        theirs.lacking.append(f"{TASK}SENSORS without a goal")
+    images = theirs.get("SENSORS", [])
+    theirs.lacking += [f"SENSORS {name}" for name in images if name not in ("RGB_SENSOR", "DEPTH_SENSOR")]
+    thresholds = [
+        key for key in (ANS + "thresh_obstacle", ANS + "thresh_explored", MAPPER + "thresh_explored") if key in theirs
+    ]
+    if len({theirs.get(key, 0.6) for key in thresholds}) > 1:
+        theirs.lacking.append(f"different values for {' and '.join(thresholds)}")
+
+
+def _scenes(theirs: Theirs, ours: Mapping[str, Any], evaluating: bool) -> str:
+    """Without Habitat, their dataset is used only if the command line names it."""
+    path = "TASK_CONFIG.DATASET.DATA_PATH"
+    if ours["ENV.BACKEND"] != "habitat" and path not in theirs.overridden:
+        return "generated:test" if evaluating else "generated:train"
+    split = theirs.get("EVAL.SPLIT" if evaluating else "TASK_CONFIG.DATASET.SPLIT", "")
+    return theirs.get(path, "").replace("{split}", split)
+
+
+def _total_steps(theirs: Theirs, count: str, steps_each: int) -> int:
+    """TOTAL_NUM_STEPS if it is set, unless the command line gives only the `count`."""
+    recounted = count in theirs.overridden and "TOTAL_NUM_STEPS" not in theirs.overridden and theirs.get(count, 1) >= 0
+    total = -1 if recounted else theirs.get("TOTAL_NUM_STEPS", -1)
+    return total if total >= 0 else theirs.get(count, 1) * steps_each
 
 
 def _camera(theirs: Theirs, sensors: list[str]) -> dict[str, Any]:
@@ -90,21 +125,20 @@ def _discounts(theirs: Theirs, section: str, steps_per_decision: int) -> dict[st
     return values
 
 
-def _flat(theirs: Theirs, ours: Mapping[str, Any], codebase: str, workers: int) -> dict[str, Any]:
+def _flat(theirs: Theirs, ours: Mapping[str, Any], workers: int) -> dict[str, Any]:
     names = [] if theirs.get("FORCE_BLIND_POLICY", False) else theirs.get("SENSORS", [])
     sensors = [name.split("_")[0].lower() for name in names if name in ("RGB_SENSOR", "DEPTH_SENSOR")]
-    theirs.lacking += [f"SENSORS {name}" for name in names if name not in ("RGB_SENSOR", "DEPTH_SENSOR")]
     task_sensors = set(theirs.get(TASK + "SENSORS", []))
     if "POINTGOAL_SENSOR" in task_sensors and not any("GPS" in name or "POSE" in name for name in task_sensors):
         theirs.lacking.append(f"{TASK}SENSORS with a goal but no pose")
     steps, round_steps = theirs.get("TASK_CONFIG.ENVIRONMENT.MAX_EPISODE_STEPS", 1), ours["TRAIN.ROUND_STEPS"]
-    per_update, total = round_steps * ours["ENV.NUM_ENVS"] * workers, theirs.get("TOTAL_NUM_STEPS", -1)
-    total = total if total >= 0 else theirs.get("NUM_UPDATES", 1) * per_update
+    per_update = round_steps * ours["ENV.NUM_ENVS"] * workers
+    total = _total_steps(theirs, "NUM_UPDATES", per_update)
     checkpoints, period = theirs.get("NUM_CHECKPOINTS", 10), theirs.get("CHECKPOINT_INTERVAL", -1)
     values = {
         **_camera(theirs, sensors),
         **_discounts(theirs, "FLAT", 1),
-        **_flat_network(theirs, codebase),
+        **_flat_network(theirs),
         "FLAT.SENSORS": sensors,
         "FLAT.IMAGE_SIZE": 0,
         "FLAT.PPO.CLIP_VALUES": True,
@@ -125,9 +159,7 @@ def _flat(theirs: Theirs, ours: Mapping[str, Any], codebase: str, workers: int) 
     return values
 
 
-def _flat_network(theirs: Theirs, codebase: str) -> dict[str, Any]:
-    if codebase == "habitat-pointnav-aux":
-        return {"FLAT.ENCODER": "resnet18"}
+def _flat_network(theirs: Theirs) -> dict[str, Any]:
     if theirs.get("RL.POLICY.name", "") == "PointNavBaselinePolicy":
         return {"FLAT.ENCODER": "simple_cnn"}
     return {
@@ -151,7 +183,7 @@ def _hierarchy(theirs: Theirs, ours: Mapping[str, Any]) -> dict[str, Any]:
     values = {
         **_camera(theirs, ["depth", "rgb"] if "rgb" in anticipator else ["depth"]),
         **_discounts(theirs, "GLOBAL", ours["GLOBAL.GOAL_STEPS"]),
-        "TRAIN.TOTAL_STEPS": theirs.get("NUM_EPISODES", 1) * steps,
+        "TRAIN.TOTAL_STEPS": _total_steps(theirs, "NUM_EPISODES", steps),
         "TRAIN.EPISODE_STEPS": steps,
         "EVAL.EPISODE_STEPS": steps,
         "MAPPER.EGO_SIZE_M": round(theirs.get(MAPPER + "map_size", 1) * cell_m, 6),

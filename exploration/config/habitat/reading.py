@@ -24,6 +24,7 @@ class Experiment:
     path: Path
     codebase: str
     stated: dict[str, Any]
+    overridden: frozenset[str]
 
     @property
     def settings(self) -> dict[str, Any]:
@@ -49,7 +50,7 @@ def read_experiment(path: Path, overrides: Sequence[tuple[str, object]]) -> Expe
         for name in str(own.get("BASE_TASK_CONFIG_PATH", DEFAULTS[codebase]["BASE_TASK_CONFIG_PATH"])).split(","):
             file = _find_task_file(name.strip(), path)
             task.update(_flat(read_yaml_mapping(file), file, "TASK_CONFIG."))
-    return Experiment(path, codebase, {**task, **own})
+    return Experiment(path, codebase, {**task, **own}, frozenset(name for name, _ in overrides))
 
 
 def _codebase(stated: Mapping[str, Any]) -> str:

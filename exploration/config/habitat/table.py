@@ -27,11 +27,17 @@ class Combined(NamedTuple):
     keys: str
 
 
+class Elsewhere(NamedTuple):
+    """Is read outside the translation."""
+
+    use: str
+
+
 class Unused(NamedTuple):
     reason: str
 
 
-Rule = Union[To, Only, Combined, Unused]
+Rule = Union[To, Only, Combined, Elsewhere, Unused]
 
 
 def _only(*values: str) -> Only:
@@ -73,9 +79,9 @@ TABLE: dict[str, Rule] = {
     **dict.fromkeys(["TASK_CONFIG.SEED", "PYT_RANDOM_SEED"], To("SEED")),
     "SIMULATOR_GPU_IDS": To("HABITAT.GPUS"),
     "FORCE_TORCH_SINGLE_THREADED": To("THREADS", {"true": 1, "false": 0}),
-    "CHECKPOINT_FOLDER": Combined("the run folder of tools/run.py"),
-    "EVAL_CKPT_PATH_DIR": Combined("the run that is evaluated"),
-    **dict.fromkeys(["BASE_TASK_CONFIG_PATH", "CMD_TRAILING_OPTS"], Combined("all TASK_CONFIG keys")),
+    "CHECKPOINT_FOLDER": Elsewhere("the run folder of tools/run.py"),
+    "EVAL_CKPT_PATH_DIR": Elsewhere("the run that is evaluated"),
+    **dict.fromkeys(["BASE_TASK_CONFIG_PATH", "CMD_TRAILING_OPTS"], Elsewhere("where more keys come from")),
     "EVAL.USE_CKPT_CONFIG": Unused("the task comes from this file, and the networks from the checkpoint"),
     **dict.fromkeys(
         ["TENSORBOARD_DIR", "LOG_FILE", "VIDEO_*", "VERBOSE", "WRITER_TYPE", "WB.*", "PROFILING.*"], _OUTPUT
@@ -256,6 +262,7 @@ DEFAULTS: dict[str, dict[str, Any]] = {
         "NUM_EPISODES": 20_000,
         "T_EXP": 1000,
         "T_MAX": 500,
+        "RL.SUCCESS_REWARD": 10.0,
         SIMULATOR + "ACTION_SPACE_CONFIG": "pyrobotnoisy",
         TASK + "GT_EGO_MAP_ANTICIPATED.GT_TYPE": "grown_occupancy",
         ANS + "reward_type": "area_seen",

@@ -10,7 +10,7 @@ from typing import Any
 
 from exploration.config.habitat.combined import Theirs, combine
 from exploration.config.habitat.reading import Experiment
-from exploration.config.habitat.table import TABLE, Combined, Only, Rule, To, Unused
+from exploration.config.habitat.table import TABLE, Combined, Elsewhere, Only, Rule, To, Unused
 from exploration.config.keys import KEYS
 from exploration.config.values import checked_value, list_items
 from mapper.errors import InputError, did_you_mean
@@ -26,30 +26,28 @@ class Translation:
 def translate(experiment: Experiment, own: Mapping[str, Any], evaluating: bool, workers: int) -> Translation:
     """`own` are overrides in our names, which win. Refuses, in one message, all that we lack."""
     source, settings = str(experiment.path), experiment.settings
-    theirs, values, notes = Theirs(settings, source), {}, defaultdict(list)
+    theirs, values, setters = Theirs(experiment), {}, {}
     section = "GLOBAL" if str(settings["TRAINER_NAME"]).startswith("occant") else "FLAT"
-    for key, typed in settings.items():
-        rule = _rule_for(key)
-        if key == "NUM_PROCESSES" and str(typed) == "-1":
-            rule = Unused("NUM_ENVIRONMENTS replaces it")
-        theirs.lacking += _lacking(key, typed, rule)
-        if isinstance(rule, To) and not _lacking(key, typed, rule):
+    rules = {key: _rule_for(key) for key in sorted(settings, key=experiment.overridden.__contains__)}
+    if str(settings.get("NUM_PROCESSES")) == "-1":
+        rules["NUM_PROCESSES"] = Unused("NUM_ENVIRONMENTS replaces it")
+    for key, rule in rules.items():
+        theirs.lacking += (lacking := _lacking(key, settings[key], rule))
+        if isinstance(rule, To) and not lacking:
             names = rule.keys.replace("POLICY.", f"{section}.", rule.keys.startswith("POLICY.")).split()
-            values.update({name: checked_value(name, _converted(rule, typed), f"{source}: {key}") for name in names})
-            note = " and ".join(f"{name} {values[name]}" for name in names)
-        elif isinstance(rule, Unused):
-            note = f"no effect: {rule.reason}"
-        else:
-            note = f"goes into {rule.keys}" if isinstance(rule, Combined) else "as here"
-        if key in experiment.stated:
-            notes[note].append(key.removeprefix("TASK_CONFIG."))
-    defaults = {name: key.default for name, key in KEYS.items()}
-    combined = combine(theirs, {**defaults, **values, **own}, experiment.codebase, evaluating, workers)
+            setters[key] = {
+                name: checked_value(name, _converted(rule, settings[key]), f"{source}: {key}") for name in names
+            }
+            values.update(setters[key])
+    defaults = {**{name: key.default for name, key in KEYS.items()}, "ENV.BACKEND": "habitat"}
+    combined = combine(theirs, {**defaults, **values, **own}, evaluating, workers)
     if theirs.lacking:
         raise InputError(f"{source} asks for what this project lacks: {'; '.join(dict.fromkeys(theirs.lacking))}.")
-    if own.get("ENV.BACKEND", "habitat") != "habitat":
-        combined["ENV.SCENES"] = ["generated:test" if evaluating else "generated:train"]
     combined = {name: checked_value(name, value, source) for name, value in combined.items()}
+    notes = defaultdict(list)
+    for key in experiment.stated:
+        note = _note(rules[key], setters.get(key, {}), {**values, **own}, key in theirs.read)
+        notes[note].append(key.removeprefix("TASK_CONFIG."))
     lines = [
         f"  {', '.join(keys)} -> {note}" for note, keys in sorted(notes.items(), key=lambda e: "no effect" in e[0])
     ]
@@ -58,6 +56,17 @@ def translate(experiment: Experiment, own: Mapping[str, Any], evaluating: bool, 
         [f"{source} is read as a config of {experiment.codebase}:", *lines, f"  Worked out: {together}."]
     )
     return Translation({**values, **combined}, report, experiment)
+
+
+def _note(rule: Rule | None, sets: Mapping[str, Any], final: Mapping[str, Any], was_read: bool) -> str:
+    if sets:
+        held = " and ".join(f"{name} {value}" for name, value in sets.items() if final[name] == value)
+        return held or f"no effect: another key sets {' and '.join(sets)}"
+    if isinstance(rule, Combined):
+        return f"goes into {rule.keys}" if was_read else "no effect: it does not apply beside the other settings"
+    if isinstance(rule, Unused):
+        return f"no effect: {rule.reason}"
+    return rule.use if isinstance(rule, Elsewhere) else "as here"
 
 
 def _rule_for(key: str) -> Rule | None:
@@ -71,7 +80,7 @@ def _lacking(key: str, typed: Any, rule: Rule | None) -> list[str]:
     if isinstance(rule, Only):
         return [f"{key} {item}" for item in list_items(str, typed) if str(item) not in rule.values]
     if isinstance(rule, To) and isinstance(rule.convert, dict) and str(typed).lower() not in rule.convert:
-        return [f"{key} {typed}"]
+        return [f"{key} {typed}" if typed != "" else f"an empty {key}"]
     return []
 
 

@@ -25,6 +25,7 @@ from exploration.envs.sensors import Sensors
 from exploration.sim.layout import Layout
 from exploration.sim.noise import Imperfections, Noise
 from exploration.sim.scene import CELL_M
+from mapper.errors import InputError
 from mapper.frames import compose, into_frame, relative
 from policies.robot import Robot
 
@@ -158,9 +159,9 @@ class HabitatBackend:
         try:
             report = self._envs.wait_step_at(self._places[row])[0]
         except (EOFError, OSError, RuntimeError):
-            raise RuntimeError(
-                f"Habitat's simulator died in {scene}. HABITAT_SIM_LOG=verbose shows why; with no GPU, or another one "
-                "than the first, set HABITAT.GPUS."
+            raise InputError(
+                f"Habitat's simulator died in {scene}. HABITAT_SIM_LOG=verbose shows why; it was given the GPU "
+                f"{self._gpus[row % len(self._gpus)]}, which HABITAT.GPUS sets (-1 for none)."
             ) from None
         if isinstance(report, Failure):
             raise RuntimeError(f"Habitat failed in {scene}:\n{report.cause}")

@@ -6,7 +6,7 @@ import gzip
 import json
 import math
 import zlib
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
@@ -48,7 +48,8 @@ def read_episode_file(path: Path, scenes_dir: Path) -> dict[Path, list[ListedEpi
                 raise InputError(f"{file}: episode number {index} {fault}.") from None
     if not by_id:
         raise InputError(f"{path}: it lists no episodes, and there are none in a `content` folder beside it.")
-    files = {scene_id: _find_scene(scene_id, scenes_dir, path.parent) for scene_id in by_id}
+    namesakes = Counter(name for *_, name in {PurePosixPath(scene_id).parts[-2:] or ("",) for scene_id in by_id})
+    files = {one: _find_scene(one, (scenes_dir, path.parent), namesakes[PurePosixPath(one).name] > 1) for one in by_id}
     if missing := sorted(scene_id for scene_id, file in files.items() if file is None):
         more = f" and {len(missing) - _MISSING_SHOWN} more" * (len(missing) > _MISSING_SHOWN)
         raise InputError(
@@ -108,8 +109,8 @@ def _listed(entry: Mapping[str, Any], index: int) -> ListedEpisode:
     return ListedEpisode(str(entry.get("episode_id", index)), start, yaw, goal)
 
 
-def _find_scene(scene_id: str, scenes_dir: Path, beside: Path) -> Path | None:
+def _find_scene(scene_id: str, folders: Sequence[Path], needs_folder: bool) -> Path | None:
     """Habitat's rule comes first. Then ever shorter ends of the path, since files name their author's folders."""
     parts = PurePosixPath(scene_id.removeprefix(_USUAL_PREFIX)).parts
-    tails = [Path(*parts[first:]) for first in range(len(parts))]
-    return next((folder / tail for tail in tails for folder in (scenes_dir, beside) if (folder / tail).is_file()), None)
+    tails = [Path(*parts[first:]) for first in range(max(len(parts) - needs_folder, 1))]
+    return next((folder / tail for tail in tails for folder in folders if (folder / tail).is_file()), None)

@@ -16,7 +16,7 @@ from exploration.sim.meshes.survey import TO_Z_UP, Floor, find_floors, guess_uni
 from exploration.sim.scene import CELL_M, WALL_CM, Scene, check_scene_size
 from mapper.errors import InputError
 
-_METHOD = 1  # raise it when the same file would give another scene, so that caches are not believed
+_METHOD = 2  # raise it when the same file would give another scene, so that caches are not believed
 _NOOK_CELLS = 400
 
 

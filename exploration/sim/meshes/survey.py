@@ -50,15 +50,16 @@ def find_floors(triangles: np.ndarray) -> list[Floor]:
     """Of an upright mesh in metres, from the lowest up. One of walls alone gets a floor of no area at their foot."""
     planes, top = _planes(*_level_faces(triangles, area_vectors(triangles), 2)), float(triangles[..., 2].max())
     rooms = {level: _standing_room_m2(triangles, level) for level in planes}
-    largest = max(rooms.values(), default=0)
+    largest = max((area for area, _ in rooms.values()), default=0)
     floors: list[Floor] = []
-    for level, area in rooms.items():
+    for level, (area, roofed) in rooms.items():
         # Nothing rises from a roof; a table, or the top of a slab whose underside was taken, is close above a floor.
         on_roof, close_above = top - level < 1 and level > planes[0], bool(floors) and level - floors[-1].level_m
         if area <= _LEAST_FLOOR_SHARE * largest or on_roof:
             continue
         if close_above and close_above < _STOREY_M:
-            if area < 0.8 * floors[-1].area_m2:
+            # The ceiling of a large storey can have more room on it than the floor of a small one, but no roof.
+            if area < 0.8 * floors[-1].area_m2 and (len(floors) == 1 or roofed <= 2 * rooms[floors[-1].level_m][1]):
                 continue
             floors.pop()
         ceiling = next((other for other in planes if other - level > _STOREY_M), top)
@@ -69,14 +70,15 @@ def find_floors(triangles: np.ndarray) -> list[Floor]:
     return floors
 
 
-def _standing_room_m2(triangles: np.ndarray, level_m: float) -> float:
-    """Roughly, the area of a plane that has nothing close above it."""
+def _standing_room_m2(triangles: np.ndarray, level_m: float) -> tuple[float, float]:
+    """Roughly, the area of a plane that has nothing close above it, and the part of that which is under a roof."""
     low, size = triangles.min(axis=(0, 1)), np.ptp(triangles, axis=(0, 1))
     cell_m = max(float(size[:2].max()) / _SURVEY_CELLS, 0.1)
     cells = (triangles - np.array([*low[:2], level_m])) / np.array([cell_m, cell_m, 1])
     shape = int(size[1] / cell_m) + 1, int(size[0] / cell_m) + 1
-    ground, above = (np.isfinite(highest_points(cells, shape, *band)) for band in ((-0.1, 0.1), (0.2, 1.5)))
-    return np.count_nonzero(ground & ~above) * cell_m**2
+    bands = ((-0.1, 0.1), (0.2, 1.5), (_STOREY_M, 3 * _STOREY_M))
+    ground, above, roof = (np.isfinite(highest_points(cells, shape, *band)) for band in bands)
+    return np.count_nonzero(ground & ~above) * cell_m**2, np.count_nonzero(ground & ~above & roof) * cell_m**2
 
 
 def _level_faces(triangles: np.ndarray, vectors: np.ndarray, axis: int) -> tuple[np.ndarray, np.ndarray]:

@@ -70,6 +70,15 @@ def test_two_jobs_of_two_workers_share_a_host_and_one_goes_on_with_a_single_work
     assert [json.loads(path.read_text())["workers"] for path in sorted(run.glob("launches/*.json"))] == [2, 1]
 
 
+def test_no_thread_of_the_process_group_outlives_a_run_to_abort_the_exit(tmp_path):
+    (tmp_path / "threads.py").write_text(
+        "import atexit, glob, os\n"
+        "names = lambda: [open(file).read() for file in glob.glob('/proc/self/task/*/comm')]\n"
+        "atexit.register(lambda: any('gloo' in name for name in names()) and os._exit(9))"
+    )
+    assert finish(start(tmp_path / "run", "--workers", 2, "--import", tmp_path / "threads.py"))[0] == 0
+
+
 def test_torchrun_restarts_a_job_whose_worker_was_killed_and_it_goes_on_from_its_checkpoint(tmp_path):
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
     more = ["TRAIN.TOTAL_STEPS", 160, "TRAIN.CHECKPOINT_PERIOD", 1]

@@ -12,6 +12,7 @@ from exploration.config import load_config
 from exploration.environment_builders import plan_episodes
 from exploration.envs.habitat import episode_files
 from exploration.envs.habitat.episode_files import read_episode_file
+from exploration.envs.scenes import find_scenes
 from mapper.errors import InputError
 from tests.exploration.sim.test_meshes import house
 from tests.worlds import DATA, needs_data
@@ -99,6 +100,26 @@ def test_our_episodes_written_in_their_format_give_the_same_results(tmp_path, ta
     listed = evaluate(tmp_path / "listed", "--steps", 15, "--scenes", tmp_path / "a.json.gz", *keys)
     for name in ("explored_m2", "return"):
         assert [float(row[name]) for row in listed] == pytest.approx([float(row[name]) for row in direct], rel=0.01)
+
+
+def test_scenes_of_one_file_name_are_told_apart_by_their_folders(tmp_path):
+    names = [f"{flat}/habitat/mesh.glb" for flat in ("a", "b")]
+    for name in names:
+        (tmp_path / name).parent.mkdir(parents=True)
+        house(tmp_path / name)
+    file = write(tmp_path / "a.json.gz", *(entry(0, scene=name) for name in names))
+    assert [scene.name for scene in find_scenes([str(file)])] == ["a/habitat/mesh", "b/habitat/mesh"]
+    house(tmp_path / "mesh.glb")
+    with pytest.raises(InputError, match="2 of its 2 scenes"):
+        find_scenes([str(write(file, entry(0, scene="c/mesh.glb"), entry(1, scene="d/mesh.glb")))])
+
+
+def test_writing_episodes_replaces_no_mesh_of_the_users(tmp_path, capsys):
+    (tmp_path / "scenes/lab").mkdir(parents=True)
+    glb, ply = (house(tmp_path / f"scenes/lab/house.{suffix}", up="y") for suffix in ("glb", "ply"))
+    before, words = glb.read_bytes(), ["episodes", "frontier", "--out", str(tmp_path / "a.json.gz"), "--scenes"]
+    assert main([*words, str(glb), "--overwrite"]) == main([*words, str(ply)]) == 2
+    assert (glb.read_bytes(), "its own export" in capsys.readouterr().err) == (before, True)
 
 
 def test_all_missing_scenes_are_listed_in_one_message(tmp_path, scenes):

@@ -65,6 +65,14 @@ def test_the_axis_the_unit_and_the_floors_are_found(tmp_path, suffix, up, unit_m
     assert np.count_nonzero(scene.height_cm == 0) * 0.05**2 == pytest.approx(8 * 5 - 1)
 
 
+@pytest.mark.parametrize("length", [4, 8, 14])
+def test_the_ceiling_of_a_large_storey_is_not_the_floor_of_a_small_one_above_it(tmp_path, length):
+    trimesh.util.concatenate([box(0, 0, 0, 20, 10, 2.6), box(0, 0, 3, length, 10, 5.6)]).invert().export(
+        tmp_path / "a.glb"
+    )
+    assert [floor.level_m for floor in Building(tmp_path / "a.glb", MeshOptions()).floors] == pytest.approx([0, 3])
+
+
 def test_a_scan_with_rough_surfaces_holes_and_a_slight_tilt_is_read_as_its_model_is(tmp_path):
     rng, model = np.random.default_rng(0), trimesh.util.concatenate([*storey(0, 6), *storey(3, 8)])
     scan = trimesh.Trimesh(*trimesh.remesh.subdivide_to_size(model.vertices, model.faces, 0.3))
