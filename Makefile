@@ -32,7 +32,7 @@ bench: $(INSTALLED)
 $(INSTALLED): pyproject.toml requirements.txt
 	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'The pinned versions need Python 3.11: make PYTHON=python3.11')"
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --requirement requirements.txt --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-compile --requirement requirements.txt --editable ".[dev]"
 	touch $@
 
 # habitat-lab holds NumPy at 1.26, so it cannot share the other environment.

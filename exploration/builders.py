@@ -192,16 +192,16 @@ def pick_device(name: str) -> torch.device:
     return torch.device(name)
 
 
-def count_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+def usable_cores() -> set[int]:
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
 
 
 def thread_share(processes: int) -> int:
-    return min(max(count_cores() // processes, 1), _MAX_AUTOMATIC_THREADS)
+    return min(max(len(usable_cores()) // processes, 1), _MAX_AUTOMATIC_THREADS)
 
 
 def limit_threads(threads: int, processes: int = 1) -> None:
-    """Cap the kernels, torch and OpenCV, for the whole process. 0 takes a fair share among `processes`."""
+    """Cap the kernels, torch and OpenCV, for the whole process. 0 takes a fair share among `processes` on its cores."""
     threads = threads or thread_share(processes)
     set_kernel_threads(threads)
     torch.set_num_threads(threads)

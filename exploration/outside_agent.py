@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import operator
 import random
 import re
@@ -29,7 +30,7 @@ def names_class(name: str) -> bool:
 class OutsideState:
     """`poses` are the odometry's, since such an agent tells nothing of its own estimate."""
 
-    instances: list[Any]
+    instance: Any
     poses: np.ndarray
     steps: np.ndarray
     last_actions: np.ndarray
@@ -37,7 +38,7 @@ class OutsideState:
 
 
 class OutsideAgent:
-    """Each robot is an instance of the class, made without arguments."""
+    """A batch of one robot, so that the global generators can be seeded for its episode."""
 
     mapper, sample_actions = None, True
 
@@ -47,36 +48,42 @@ class OutsideAgent:
         self._name, self._make = name, getattr(module, class_name, None)
         if not callable(self._make):
             raise InputError(f"{module_name} has no class {class_name}.{did_you_mean(class_name, dir(module))}")
+        try:
+            inspect.signature(self._make).bind()
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{name} must take no arguments ({error}). Name a function that gives them.") from None
         self.sensors = frozenset({"depth"})
         self.networks: dict[str, nn.Module] = {}
 
     def new_state(self, rows: int) -> OutsideState:
-        assert self._make is not None
-        instances = [self._make() for _ in range(rows)]
+        if rows > 1:
+            raise InputError(f"{self._name} drives one robot in each process. Use --workers in place of ENV.NUM_ENVS.")
+        _seed_globally(0)
+        instance = self._call(self._make)
         for method in ("reset", "act"):
-            if not callable(getattr(instances[0], method, None)):
+            if not callable(getattr(instance, method, None)):
                 raise InputError(f"{self._name} has no method {method}. An agent needs reset() and act(observation).")
-        return OutsideState(instances, np.zeros((rows, 3)), np.zeros(rows, np.int64), np.zeros(rows, np.int64))
+        return OutsideState(instance, np.zeros((1, 3)), np.zeros(1, np.int64), np.zeros(1, np.int64))
 
     def reset(self, state: OutsideState, rows: np.ndarray, rngs: Sequence[np.random.Generator]) -> None:
-        state.steps[rows] = 0
-        for row, rng in zip(rows, rngs):
-            seed = int(rng.integers(2**32))
-            for set_seed in (random.seed, np.random.seed, torch.manual_seed):
-                set_seed(seed)
-            state.instances[row].reset()
+        state.steps[0] = 0
+        _seed_globally(int(rngs[0].integers(2**32)))
+        self._call(state.instance.reset)
 
     def perceive(self, state: OutsideState, observation: Observation, rows: np.ndarray) -> None:
-        state.poses = state.poses.copy()
-        state.poses[rows] = observation["odometry"][rows]
+        state.poses = observation["odometry"].copy()
 
     def decide(self, state: OutsideState, observation: Observation, rows: np.ndarray, watch: Stopwatch) -> Decision:
-        actions, first = np.full(len(state.steps), STOP), state.steps == 0
-        for row in rows:
-            own = {name: array[row].copy() for name, array in observation.items()}
-            actions[row] = state.last_actions[row] = self._checked(state.instances[row].act(own))
-        state.steps[rows] += 1
-        return Decision(first, state.poses, actions)
+        own = {name: array[0].copy() for name, array in observation.items()}
+        state.last_actions[0] = self._checked(self._call(state.instance.act, own))
+        state.steps += 1
+        return Decision(state.steps == 1, state.poses, state.last_actions.copy())
+
+    def _call(self, function: Any, *arguments: object) -> Any:
+        try:
+            return function(*arguments)
+        except Exception as error:  # which might pass for a mistake in the command, or fail to cross a pipe
+            raise RuntimeError(f"{self._name} raised {error!r}.") from error
 
     def _checked(self, action: Any) -> int:
         try:
@@ -85,3 +92,8 @@ class OutsideAgent:
         except TypeError:
             pass
         raise InputError(f"{self._name}.act gave {action!r}. An action is 0 stop, 1 forward, 2 left or 3 right.")
+
+
+def _seed_globally(seed: int) -> None:
+    for set_seed in (random.seed, np.random.seed, torch.manual_seed):
+        set_seed(seed)

@@ -59,7 +59,7 @@ class StoredAgent:
 
 def find_agent(name: str, overrides: Sequence[object] = ()) -> StoredAgent:
     """From a run folder, a checkpoint, a config with shipped weights or none, or `module:Class`."""
-    if names_class(name):  # one instance at a time, since it may hold a large model or a connection
+    if names_class(name):
         config = config_from_text("{}", name, [*_TEST_SCENES, "ENV.NUM_ENVS", 1, *overrides])
         check_registered_names(config)
         return StoredAgent(name, config)

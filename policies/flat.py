@@ -63,10 +63,10 @@ class FlatNetwork(ActorCritic):
     def _add_vision(self) -> None:
         settings = self.settings
         channels = ("depth" in settings.sensors) + 3 * ("rgb" in settings.sensors)
-        encoder = self.encoder = ENCODERS[settings.encoder](channels, min(settings.image))
         try:
+            encoder = self.encoder = ENCODERS[settings.encoder](channels, min(settings.image))
             features = feature_count(encoder, channels, *settings.image)
-        except RuntimeError:
+        except (RuntimeError, ZeroDivisionError):
             raise InputError(
                 f"Images of {settings.image} pixels are too small for {settings.encoder}. Raise FLAT.IMAGE_SIZE."
             ) from None

@@ -27,6 +27,11 @@ class Wordy(Mute):
         return "forward"
 
 
+class Needy(Spinner):
+    def __init__(self, weights):
+        pass
+
+
 class Dice(Mute):
     def act(self, observation):
         return random.choice([1, 1, 2, 3])
@@ -37,7 +42,7 @@ class Fragile(Dice):
 
     def reset(self):
         if str(self.episodes) == os.environ.get("CRASH_AFTER"):
-            raise ZeroDivisionError
+            raise TimeoutError
         if str(self.episodes) == os.environ.get("KILLED_AFTER"):
             os.kill(os.getpid(), signal.SIGKILL)
         self.episodes += 1

@@ -1,4 +1,7 @@
-"""Training speed with one and two workers on a core each, and with a straggler among three."""
+"""Training speed with one and two workers on a core each, and with a straggler among three.
+
+Two separate runs at once show what the machine itself allows: its cores may share a cache, or be shared with others.
+"""
 
 from __future__ import annotations
 
@@ -9,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from statistics import median
 
@@ -19,37 +23,38 @@ from exploration.environment_builders import BACKENDS
 from exploration.envs.embedded import EmbeddedBackend
 
 #: Rounds to warm up for, rounds to time, and the steps of one worker's round.
-WORKLOADS = {"pointnav_ddppo": (12, 40, 32 * 32), "explore_flat": (8, 24, 32 * 64), "occant_depth": (20, 20, 16 * 25)}
-STRAGGLER_DELAY_S = 0.05
+WORKLOADS = {"pointnav_ddppo": (8, 24, 32 * 32), "occant_depth": (4, 20, 16 * 25)}
+LOG_PERIOD, STRAGGLER_DELAY_S = 4, 0.1
 
 
 def speed(config: str, workers: int, cores: list[int], *overrides: object) -> float:
     """Steps a second after the warm-up."""
     warm_up, timed, round_steps = WORKLOADS[config]
     with tempfile.TemporaryDirectory() as run:
-        keys = ["TRAIN.TOTAL_STEPS", (warm_up + timed) * round_steps * workers, "TRAIN.LOG_PERIOD", 4, *overrides]
-        words = ["train", config, "--out", run, "--workers", workers, "THREADS", 1, "DEVICE", "cpu", *keys]
-        command = [sys.executable, "-m", "exploration", *map(str, words)]
-        subprocess.run(
-            command, check=True, stderr=subprocess.DEVNULL, preexec_fn=lambda: os.sched_setaffinity(0, cores)
-        )
+        keys = ["TRAIN.TOTAL_STEPS", (warm_up + timed) * round_steps * workers, "TRAIN.LOG_PERIOD", LOG_PERIOD]
+        words = ["train", config, "--out", run, "--workers", workers, "THREADS", 1, "DEVICE", "cpu", *keys, *overrides]
+        pinned = ["taskset", "--cpu-list", ",".join(map(str, cores)), sys.executable, "-m", "exploration"]
+        if (done := subprocess.run([*pinned, *map(str, words)], capture_output=True, text=True)).returncode:
+            raise SystemExit(done.stderr)
         entries = [json.loads(line) for line in Path(run, "metrics.jsonl").read_text().splitlines()]
-    steps = np.diff([0, *(entry["step"] for entry in entries)])[warm_up // 4 :]
-    return steps.sum() / (steps / [entry["fps"] for entry in entries[warm_up // 4 :]]).sum()
+    steps = np.diff([0, *(entry["step"] for entry in entries)])[warm_up // LOG_PERIOD :]
+    return steps.sum() / (steps / [entry["fps"] for entry in entries[warm_up // LOG_PERIOD :]]).sum()
+
+
+def scaling(config: str, cores: list[int]) -> list[float]:
+    one, two = speed(config, 1, cores[:1]), speed(config, 2, cores)
+    with ThreadPoolExecutor(2) as both:
+        apart = sum(both.map(lambda core: speed(config, 1, [core]), cores))
+    return [one, two, two / one, apart / one]
 
 
 def benchmark(repeats: int) -> None:
-    cores, rows = sorted(os.sched_getaffinity(0))[:2], []
-    for config in WORKLOADS:
-        pairs = [(speed(config, 1, cores[:1]), speed(config, 2, cores)) for _ in range(repeats)]
-        rows.append([config, *map(median, zip(*pairs)), median(two / one for one, two in pairs)])
-    print(
-        tabulate(
-            rows, ["steps a second", "1 worker", "2 workers", "ratio"], "github", floatfmt=("", ".0f", ".0f", ".2f")
-        )
-    )
-    slowed = ["--import", __file__, "ENV.BACKEND", "slowed", "TRAIN.ROUND_STEPS", 32, "TRAIN.TOTAL_STEPS", 60_000]
-    waits, preempts = (speed("explore_flat", 3, cores, *slowed, "WORKERS.PREEMPT_SHARE", share) for share in (1, 0.6))
+    cores = sorted(os.sched_getaffinity(0))[:2]
+    rows = [[config, *map(median, zip(*(scaling(config, cores) for _ in range(repeats))))] for config in WORKLOADS]
+    headings = [f"median of {repeats}", "1 worker", "2 workers", "ratio", "ratio of two separate runs"]
+    print(tabulate(rows, headings, "github", floatfmt=("", ".0f", ".0f", ".2f", ".2f")), flush=True)
+    slowed = ["--import", __file__, "ENV.BACKEND", "slowed", "TRAIN.TOTAL_STEPS", 48_000]
+    waits, preempts = (speed("pointnav_ddppo", 3, cores, *slowed, "WORKERS.PREEMPT_SHARE", share) for share in (1, 0.6))
     print(f"\nOne of three workers slowed: {waits:.0f} steps a second without preemption, {preempts:.0f} with it.")
 
 
@@ -66,5 +71,5 @@ BACKENDS["slowed"] = lambda *given: _slowed(BACKENDS["embedded"](*given))  # typ
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=1)
+    parser.add_argument("--repeats", type=int, default=3)
     benchmark(parser.parse_args().repeats)

@@ -22,12 +22,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--allow", action="append", default=[], metavar="KEY", help="a condition that is meant to differ"
     )
+    parser.add_argument("--metrics", nargs="+", default=[], metavar="NAME", help="for the Markdown and LaTeX tables")
 
 
 def run(arguments: Namespace) -> None:
     from exploration.evaluation.compare import Contender, check_comparable
     from exploration.evaluation.curves import write_curves
-    from exploration.evaluation.files import read_evaluation
+    from exploration.evaluation.files import UNFINISHED, read_evaluation
     from exploration.evaluation.tables import ComparisonTable
 
     if len(arguments.folders) < 2:
@@ -35,8 +36,10 @@ def run(arguments: Namespace) -> None:
     pools = _named_pools(arguments.folders)
     contenders = [Contender(name, [read_evaluation(folder) for folder in pool]) for name, pool in pools.items()]
     check_comparable(contenders, arguments.allow)
-    table = ComparisonTable(contenders)
+    table = ComparisonTable(contenders, arguments.metrics)
     out = arguments.out or (None if arguments.json else contenders[-1].evaluations[0].folder / "comparison")
+    if out is not None and any((out / name).exists() for name in ("summary.json", "metrics.jsonl", UNFINISHED)):
+        raise InputError(f"{out} holds an evaluation or a run, whose curves would be replaced. Choose another --out.")
     if arguments.json:
         found = {
             name: {metric: {"difference": one.mean, "ci95": one.interval} for metric, one in own.items()}

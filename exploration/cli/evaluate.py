@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> None:
     from tabulate import tabulate
 
     from exploration.evaluation.evaluate import evaluate
-    from exploration.evaluation.tables import size_rows, summary_rows
+    from exploration.evaluation.tables import counted, size_rows, summary_rows
     from exploration.stored_agents import find_agent
 
     overrides = episode_overrides(arguments)
@@ -38,4 +38,5 @@ def run(arguments: Namespace) -> None:
     summary = as_asked(find_agent(arguments.agent, overrides), arguments.out)
     for rows in (summary_rows(summary["metrics"]), size_rows(summary["by_size"])):
         print(tabulate(rows, "keys", disable_numparse=True), end="\n\n")
-    print(f"{summary['episodes']} episodes at {summary['steps_per_second']:,.0f} steps a second, in {arguments.out}")
+    episodes = counted(summary["episodes"], "episode")
+    print(f"{episodes} at {summary['steps_per_second']:,.0f} steps a second, in {arguments.out}")

@@ -20,7 +20,7 @@ from mapper.errors import InputError
 LOST_STATUS = 3
 MAX_WORKERS = 256
 _LAUNCHED = "EXPLORE_LAUNCHED"
-_GRACE_SECONDS, _POLL_SECONDS = 5.0, 0.05
+_GRACE_SECONDS, _STOP_SECONDS, _POLL_SECONDS = 5.0, 120.0, 0.05
 
 
 class WorkerLost(RuntimeError):
@@ -68,6 +68,8 @@ def launch(words: Sequence[str], count: int) -> int:
             output.seek(0)
             said = output.read().decode(errors="replace")
             sys.stderr.write(f"Worker {rank}: {said}" if said else "")
+        if status == LOST_STATUS and None in statuses:
+            print(f"Worker {statuses.index(None)} did not answer within WORKERS.TIMEOUT_S.", file=sys.stderr)
         if status < 0:
             hint = " Did the machine run out of memory?" if status == -signal.SIGKILL else ""
             print(f"Worker {rank} was killed by {signal.Signals(-status).name}.{hint}", file=sys.stderr)
@@ -98,7 +100,8 @@ def _wait(workers: Sequence[subprocess.Popen[bytes]]) -> list[int | None]:
     """Their statuses, once all have ended or one has failed and the others have had time to notice."""
     deadline = float("inf")
     while None in (statuses := [worker.poll() for worker in workers]) and time.monotonic() < deadline:
-        if any(statuses):
-            deadline = min(deadline, time.monotonic() + _GRACE_SECONDS)
+        for status in filter(None, statuses):
+            # After an orderly stop, the first worker may still have simulators to close and a job to requeue.
+            deadline = min(deadline, time.monotonic() + (_STOP_SECONDS if status > 128 else _GRACE_SECONDS))
         time.sleep(_POLL_SECONDS)
     return statuses

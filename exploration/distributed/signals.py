@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import signal
+import socket
 import threading
 import time
 from collections.abc import Iterator
@@ -12,6 +13,7 @@ from typing import Callable
 
 _STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
 _ECHO_SECONDS = 1.0  # one Ctrl-C reaches a worker twice: from the terminal, and from its launcher
+_STUCK_SECONDS = 3.0
 
 
 class Interrupted(KeyboardInterrupt):
@@ -50,3 +52,36 @@ def handling_signals(handle: Callable[[int], None]) -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+@contextmanager
+def unless_stuck(stop: StopRequest, leave: Callable[[Interrupted], None]) -> Iterator[None]:
+    """Python runs no handler while it waits for other workers, so a thread listens too. If a signal that should end the
+    process at once goes unheard, it calls `leave` and exits."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    heard, told = socket.socketpair()
+
+    def listen() -> None:
+        first = 0.0
+        while numbers := heard.recv(1):
+            if (number := numbers[0]) in _STOPS:
+                first = first or time.monotonic()
+                insists = number == signal.SIGINT and time.monotonic() - first > _ECHO_SECONDS
+                if (insists or not stop.patient) and not over.wait(_STUCK_SECONDS) and (insists or not stop.number):
+                    leave(Interrupted(number))
+                    os._exit(128 + number)
+
+    told.setblocking(False)
+    over, listener, before = threading.Event(), threading.Thread(target=listen), signal.set_wakeup_fd(told.fileno())
+    listener.start()
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(before)
+        over.set()
+        told.shutdown(socket.SHUT_RDWR)
+        listener.join()
+        told.close()
+        heard.close()

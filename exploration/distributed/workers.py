@@ -72,7 +72,7 @@ class Workers:
             gpu = f"{socket.gethostname()} {torch.cuda.get_device_properties(device).uuid}"
         self.backend, self.device = backend_for(self.gather(gpu)), device
         if self.backend == "nccl" and self.size > 1:
-            self._gradient_group = dist.new_group(backend="nccl")
+            self._gradient_group = dist.new_group(backend="nccl", timeout=self._store.timeout)
 
     def average_gradients(self, parameters: Sequence[Tensor], samples: int) -> None:
         """Give everyone the gradient of the mean loss over all samples. This is also a moment to stop."""

@@ -12,7 +12,13 @@ import numpy as np
 from exploration.config import config_differences
 from exploration.evaluation.curves import Curve, Curves, sample_episodes
 from exploration.evaluation.files import Evaluation
-from exploration.evaluation.statistics import bootstrap_interval, counted_at_budget, widened_by_seeds, within_range
+from exploration.evaluation.statistics import (
+    bootstrap_interval,
+    counted_at_budget,
+    no_narrower_than_wilson,
+    widened_by_seeds,
+    within_range,
+)
 from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -34,6 +40,13 @@ LOWER_IS_BETTER = (
     *("map_error_m2", "pose_error_m", "pose_error_deg"),
 )
 NEITHER_IS_BETTER = ("path_m", "steps")
+_REACHED = {"steps_to_90": "reached_90", "steps_to_99": "reached_99"}
+#: In which the evaluations of one agent may differ.
+_NOT_THE_AGENT = (
+    *("SEED", "THREADS", "DEVICE", "ENV.", "HABITAT.", "WORKERS.", "COMPUTE.", "VALIDATION."),
+    *("EVAL.EPISODE", "EVAL.MAX_EPISODES", "EVAL.VIEWS", "TRAIN.INITIAL_WEIGHTS", "FLAT.ENCODER_WEIGHTS"),
+    *("TRAIN.LOG_PERIOD", "TRAIN.CHECKPOINT_PERIOD", "TRAIN.KEEP_CHECKPOINTS", "TRAIN.BEST_METRIC"),
+)
 _TIE = 1e-9
 _SAME_PLACE = 1e-3
 
@@ -59,7 +72,7 @@ class Contender:
     """One agent. Its evaluations may differ in the episodes' seed, and in the training that gave the weights."""
 
     def __init__(self, name: str, evaluations: Sequence[Evaluation]) -> None:
-        self.name, self.evaluations, self._budget = name, evaluations, evaluations[0].summary["steps"]
+        self.name, self.evaluations, self.budget = name, evaluations, evaluations[0].summary["steps"]
         by_training: dict[str, dict[_Key, tuple[Evaluation, int]]] = defaultdict(dict)
         for evaluation in evaluations:
             own, seed = by_training[evaluation.summary["weights"]], evaluation.config.SEED
@@ -73,12 +86,14 @@ class Contender:
         self.trainings = list(by_training.values())
         self.keys = sorted(self.trainings[0])
         self.scenes = [self.trainings[0][key][0].summary["places"][key[1]]["scene"] for key in self.keys]
-        self.metrics = [name for name in evaluations[0].values if all(name in one.values for one in evaluations)]
+        shared = [name for name in evaluations[0].values if all(name in one.values for one in evaluations)]
+        self.metrics = [one for name in shared for one in (name, *([_REACHED[name]] if name in _REACHED else []))]
 
     def values(self, metric: str) -> np.ndarray:
         """[training, episode]."""
-        found = [[own[key][0].values[metric][own[key][1]] for key in self.keys] for own in self.trainings]
-        return counted_at_budget({metric: np.array(found)}, self._budget)[metric]
+        stored = next((name for name, share in _REACHED.items() if share == metric), metric)
+        found = np.array([[own[key][0].values[stored][own[key][1]] for key in self.keys] for own in self.trainings])
+        return counted_at_budget({metric: found}, self.budget)[metric] if stored == metric else 1.0 - np.isnan(found)
 
     def estimate(self, metric: str) -> Estimate:
         mean, (low, high) = self._mean_and_interval(metric, self.values(metric))
@@ -86,7 +101,7 @@ class Contender:
 
     def curves(self) -> Curves:
         folders = [own[key][0].folder_of(key[1]) for own in self.trainings for key in self.keys]
-        sampled = sample_episodes(folders, self._budget)
+        sampled = sample_episodes(folders, self.budget)
         return {
             key: Curve(x, *self._mean_and_interval(key[0], values.reshape(len(self.trainings), -1, len(x))))
             for key, (x, values) in sampled.items()
@@ -94,7 +109,8 @@ class Contender:
 
     def _mean_and_interval(self, metric: str, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mean, over_scenes = values.mean(axis=(0, 1)), bootstrap_interval(values.mean(axis=0), self.scenes)
-        return mean, within_range(widened_by_seeds(mean, over_scenes, values.mean(axis=1)), metric, self._budget)
+        over_scenes = no_narrower_than_wilson(over_scenes, metric, mean, values.size)
+        return mean, within_range(widened_by_seeds(mean, over_scenes, values.mean(axis=1)), metric, self.budget)
 
 
 def differences(base: Contender, other: Contender) -> dict[str, Difference]:
@@ -104,7 +120,8 @@ def differences(base: Contender, other: Contender) -> dict[str, Difference]:
         before, after = base.values(metric), other.values(metric)
         paired = after.mean(axis=0) - before.mean(axis=0)
         over_scenes = bootstrap_interval(paired, base.scenes)
-        low, high = widened_by_seeds(paired.mean(), over_scenes, before.mean(axis=1), after.mean(axis=1)).tolist()
+        interval = widened_by_seeds(paired.mean(), over_scenes, before.mean(axis=1), after.mean(axis=1))
+        low, high = within_range(interval, metric, base.budget, difference=True).tolist()
         gains = np.bincount(groups, -paired if metric in LOWER_IS_BETTER else paired)
         won, lost = (None, None) if metric in NEITHER_IS_BETTER else (int(sum(gains > _TIE)), int(sum(gains < -_TIE)))
         found[metric] = Difference(float(paired.mean()), (low, high), won, lost)
@@ -117,6 +134,7 @@ def check_comparable(contenders: Sequence[Contender], allowed: Collection[str] =
     for contender in contenders:
         for evaluation in contender.evaluations:
             _check_conditions(first, evaluation, allowed)
+            _check_same_agent(contender.evaluations[0], evaluation, allowed)
         for training in contender.trainings:
             _check_episodes(reference, training, exact_places="ENV.BACKEND" not in allowed)
 
@@ -132,6 +150,15 @@ def _check_conditions(first: Evaluation, other: Evaluation, allowed: Collection[
         logger.warning(
             "%s map to different ranges: MAPPER.EGO_SIZE_M is %s and %s.", both, *changed["MAPPER.EGO_SIZE_M"]
         )
+
+
+def _check_same_agent(first: Evaluation, other: Evaluation, allowed: Collection[str]) -> None:
+    for key, (one, two) in config_differences(first.config, other.config).items():
+        if not key.startswith(_NOT_THE_AGENT) and key not in allowed:
+            raise InputError(
+                f"{first.folder} and {other.folder} are not one agent: {key} is {one} and {two}. "
+                f"To pool them all the same, add --allow {key}."
+            )
 
 
 def _check_episodes(

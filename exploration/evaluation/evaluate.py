@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from exploration.acting import Actor
-from exploration.builders import count_cores, pick_device
+from exploration.builders import pick_device, usable_cores
 from exploration.config import dump_config
 from exploration.environment_builders import build_view, evaluation_steps, plan_episodes
 from exploration.envs.episodes import Episode
@@ -63,7 +63,7 @@ def evaluate(
         summary = _write_results(folder.work, stored, folders, {"steps_per_second": speed, "weights": weights})
         folder.finish()
     if stalled := summary["stalled"]:
-        more = ", ..." * (len(stalled) > 5)
+        more = " and more" * (len(stalled) > 5)
         logger.warning("%d of %d episodes stalled: %s%s.", len(stalled), len(episodes), ", ".join(stalled[:5]), more)
     return summary
 
@@ -74,7 +74,7 @@ def _run(job: Job, agent: Actor, workers: int | None) -> float:
     if workers is None:
         # Habitat has a process for each environment already, and each worker would need memory on the GPU.
         alone = config.ENV.BACKEND == "habitat" or (agent.networks and pick_device(config.DEVICE).type == "cuda")
-        cores = count_cores() // (config.THREADS or 1)
+        cores = len(usable_cores()) // (config.THREADS or 1)
         workers = 1 if alone else min(cores, len(episodes) * evaluation_steps(config) // _STEPS_PER_WORKER)
     if min(workers, len(episodes)) > 1:
         steps, seconds = run_in_processes(job, min(workers, len(episodes)))

@@ -21,6 +21,7 @@ from mapper.errors import InputError
 
 FORMAT_VERSION = 1
 UNFINISHED = "unfinished.json"
+EPISODE_FILES = ("episode.json", "trajectory.csv", "steps.csv", "map.yaml", "map.pgm", "recording.npz")
 _POSE_COLUMNS = ("x", "y", "yaw", "est_x", "est_y", "est_yaw")
 _SUMMARY_KEYS = {"metrics", "agent", "weights", "config", "steps", "places"}
 
@@ -45,7 +46,8 @@ class EpisodeFacts:
             facts = json.loads((folder / "episode.json").read_bytes())
             metrics = {name: math.nan if value is None else value for name, value in facts.pop("metrics").items()}
             # After a power cut, files that were written before this one may still be empty.
-            return cls(metrics, **facts) if all(file.stat().st_size for file in folder.iterdir()) else None
+            written = [folder / name for name in EPISODE_FILES if (folder / name).exists()]
+            return cls(metrics, **facts) if all(file.stat().st_size for file in written) else None
         except (OSError, ValueError, KeyError, TypeError):
             return None
 

@@ -3,21 +3,26 @@
 from __future__ import annotations
 
 import json
+import logging
 import shutil
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from yacs.config import CfgNode
 
 from exploration.config import config_differences, config_from_text, dump_config
-from exploration.evaluation.files import UNFINISHED, read_evaluation
+from exploration.evaluation.files import EPISODE_FILES, UNFINISHED, read_evaluation
 from exploration.files import write_atomically
 from mapper.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 _MAY_CHANGE = ("THREADS", "DEVICE", "ENV.NUM_ENVS", "HABITAT.GPUS")
 _ADVICE = "Choose another --out, or add --overwrite."
 _RESULTS = ("episodes.csv", "curves.csv", "summary.json")
 _PICTURES = ("report.html", "curves.png", "curves.pdf")
+_EPISODE_PICTURES = ("map.png", "figure.png", "figure.pdf", "video.webm", "video.gif")
 
 
 class EvaluationFolder:
@@ -36,15 +41,17 @@ class EvaluationFolder:
 
     def finish(self) -> None:
         if self.work != self._out:
+            if (self._out / "report.html").exists():
+                logger.info("The pictures in %s were of the earlier results. `explore viz` makes new ones.", self._out)
             for name in (*_RESULTS[::-1], *_PICTURES):
                 (self._out / name).unlink(missing_ok=True)
             _remove_episodes(self._out)
             # Without a summary the folder itself is the place of work, so a crash from here on is continued there.
             (self.work / UNFINISHED).replace(self._out / UNFINISHED)
-            for path in [*self.work.glob("episodes/*"), *(self.work / name for name in _RESULTS)]:
-                shutil.rmtree(self._out / path.relative_to(self.work), ignore_errors=True)
-                (self._out / "episodes").mkdir(exist_ok=True)
-                path.replace(self._out / path.relative_to(self.work))
+            by_episode = (path for name in EPISODE_FILES[::-1] for path in self.work.glob(f"episodes/*/{name}"))
+            for path in [*by_episode, *(self.work / name for name in _RESULTS)]:
+                (target := self._out / path.relative_to(self.work)).parent.mkdir(parents=True, exist_ok=True)
+                path.replace(target)
         (self._out / UNFINISHED).unlink()
         shutil.rmtree(self._out / ".next", ignore_errors=True)
 
@@ -82,5 +89,9 @@ def _changes(earlier: dict[str, Any], config: CfgNode, weights: str) -> list[str
 
 
 def _remove_episodes(folder: Path) -> None:
+    """Whatever else the user has put there stays."""
     for trajectory in list(folder.glob("episodes/*/trajectory.csv")):
-        shutil.rmtree(trajectory.parent)
+        for name in (*EPISODE_FILES, *_EPISODE_PICTURES):
+            trajectory.with_name(name).unlink(missing_ok=True)
+        with suppress(OSError):
+            trajectory.parent.rmdir()

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 _RESAMPLES = 4000
-_SHARES = ("coverage", "iou", "success", "spl", "soft_spl", "stalled")
+_SHARES = ("coverage", "iou", "success", "spl", "soft_spl", "stalled", "reached")
+_RATES = ("success", "stalled", "reached")
 _SIZES_M2 = (0, 50, 200, 800, math.inf)
 
 
@@ -23,7 +24,8 @@ def summarise(values: Mapping[str, np.ndarray], scenes: Sequence[str], budget: i
     table = np.column_stack(list(counted_at_budget(values, budget).values()))
     summary: dict[str, dict[str, Any]] = {}
     for name, mean, interval in zip(values, table.mean(axis=0), bootstrap_interval(table, scenes).T):
-        summary[name] = {"mean": float(mean), "ci95": within_range(interval, name, budget).tolist()}
+        plausible = within_range(no_narrower_than_wilson(interval, name, mean, len(table)), name, budget)
+        summary[name] = {"mean": float(mean), "ci95": plausible.tolist()}
         if name.startswith("steps_to_"):
             summary[name]["reached"] = float(1 - np.isnan(values[name]).mean())
     return summary
@@ -62,10 +64,19 @@ def bootstrap_interval(values: np.ndarray, scenes: Sequence[str]) -> np.ndarray:
     return np.array([mean - below * width, mean + (1 - below) * width])
 
 
-def within_range(interval: np.ndarray, metric: str, budget: int) -> np.ndarray:
-    """Cut to the values that a metric can take."""
+def no_narrower_than_wilson(interval: np.ndarray, metric: str, mean: np.ndarray, episodes: int) -> np.ndarray:
+    """For a rate. A bootstrap cannot draw the failure that it has not seen."""
+    if not metric.startswith(_RATES):
+        return interval
+    slack = 1.96**2 / episodes
+    ends = (mean + slack / 2 + np.array([-1, 1]) * np.sqrt(slack * mean * (1 - mean) + slack**2 / 4)) / (1 + slack)
+    return np.array([min(interval[0], ends[0]), max(interval[1], ends[1])])
+
+
+def within_range(interval: np.ndarray, metric: str, budget: int, difference: bool = False) -> np.ndarray:
+    """Cut to the values that a metric, or a difference in it, can take."""
     highest = 1 if metric.startswith(_SHARES) else budget if metric.startswith("steps") else np.inf
-    return interval.clip(-np.inf if metric == "return" else 0, highest)
+    return interval.clip(-highest if difference or metric == "return" else 0, highest)
 
 
 def student_t975(freedom: int) -> float:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +13,9 @@ from tabulate import tabulate
 from exploration.evaluation.compare import Contender, Difference, Estimate, differences
 from exploration.evaluation.files import write_table
 from exploration.files import write_atomically
+from mapper.errors import InputError, did_you_mean
 
-_BY_SIZE = ("success", "spl", "coverage", "coverage_auc", "explored_m2", "map_accuracy_m2")
+_HEADLINES = ("success", "spl", "coverage", "coverage_auc", "map_accuracy_m2", "explored_m2")
 
 
 def summary_rows(metrics: Mapping[str, Mapping[str, Any]]) -> list[dict[str, str]]:
@@ -30,10 +31,10 @@ def size_rows(by_size: Mapping[str, Mapping[str, Any]]) -> list[dict[str, str]]:
     return [
         {
             "explorable area": size,
-            "scenes": str(group["scenes"]),
+            "scenes": "1 (over episodes)" if group["scenes"] == 1 < group["episodes"] else str(group["scenes"]),
             **{
                 name: _with_interval(Estimate(group["metrics"][name]["mean"], group["metrics"][name]["ci95"]))
-                for name in [name for name in _BY_SIZE if name in group["metrics"]][:3]
+                for name in _headlines(group["metrics"])
             },
         }
         for size, group in by_size.items()
@@ -48,12 +49,16 @@ def rounded(*values: float, sign: str = "-") -> list[str]:
 
 
 class ComparisonTable:
-    """A row for each metric that the first contender has. The others are set against that one."""
+    """The others are set against the first contender. Tables show `metrics`, or else all; LaTeX, the chief three."""
 
-    def __init__(self, contenders: Sequence[Contender]) -> None:
+    def __init__(self, contenders: Sequence[Contender], metrics: Sequence[str] = ()) -> None:
         base, *others = self._contenders = contenders
         self.differences = {other.name: differences(base, other) for other in others}
         self._metrics = list(dict.fromkeys(metric for one in contenders for metric in one.metrics))
+        for metric in metrics:
+            if metric not in self._metrics:
+                raise InputError(f"No evaluation has the metric {metric}.{did_you_mean(metric, self._metrics)}")
+        self._metrics, self._columns = list(metrics or self._metrics), list(metrics or _headlines(self._metrics))
         self._estimates = {one.name: {metric: one.estimate(metric) for metric in one.metrics} for one in contenders}
 
     def text(self, style: str = "simple") -> str:
@@ -70,18 +75,41 @@ class ComparisonTable:
 
     def write(self, folder: Path) -> None:
         base = self._contenders[0]
-        note = f"Means over {len(base.keys)} episodes in {len(set(base.scenes))} scenes, with 95% intervals."
+        episodes, scenes = counted(len(base.keys), "episode"), counted(len(set(base.scenes)), "scene")
+        note = f"Means over {episodes} in {scenes}, with 95% intervals."
         markdown = f"{self.text('github')}\n\n{note} Differences are paired, and against the first agent.\n"
-        # Signs are set as mathematics, so that a minus is not a hyphen.
-        latex = re.sub(r"(?<=[\s(])([+-])(?=\d+\.\d)", r"$\1$", self.text("latex_booktabs"))
         write_atomically(folder / "comparison.md", markdown.encode(errors="replace"))
-        write_atomically(folder / "comparison.tex", f"% {note} Needs booktabs.\n{latex}\n".encode(errors="replace"))
+        write_atomically(
+            folder / "comparison.tex", f"% {note} Needs booktabs.\n{self._latex()}\n".encode(errors="replace")
+        )
         rows = [
             _csv_row(name, metric, estimate, self.differences.get(name, {}).get(metric))
             for name, estimates in self._estimates.items()
             for metric, estimate in estimates.items()
         ]
         write_table(folder / "comparison.csv", rows)
+
+    def _latex(self) -> str:
+        """A row for each agent, as in a paper, and under it its difference from the first."""
+        rows = []
+        for name, estimates in self._estimates.items():
+            rows.append([name, *(_with_interval(estimates[one]) if one in estimates else "" for one in self._columns)])
+            if name in self.differences:
+                rows.append(
+                    ["difference", *(_difference_cells(self.differences[name].get(one))[0] for one in self._columns)]
+                )
+        aligned = ["left", *["center"] * len(self._columns)]
+        table = tabulate(rows, ["agent", *self._columns], "latex_booktabs", disable_numparse=True, colalign=aligned)
+        # Signs are set as mathematics, so that a minus is not a hyphen.
+        return re.sub(r"(?<=[\s(])([+-])(?=\d+\.\d)", r"$\1$", table).replace("\n difference", "\n \\quad difference")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def _headlines(metrics: Collection[str]) -> list[str]:
+    return [name for name in _HEADLINES if name in metrics][:3]
 
 
 def _with_interval(estimate: Estimate, sign: str = "-") -> str:

@@ -16,7 +16,7 @@ from exploration.builders import build_agent, pick_device
 from exploration.distributed.workers import Workers
 from exploration.evaluation.map_tally import MapTracker
 from exploration.flat_agent import FlatAgent
-from exploration.training.compute import compile_convolutions
+from exploration.training.compute import check_compiler, compile_convolutions
 from exploration.training.learner import Learner, spec_bytes
 from exploration.training.mapper_learner import (
     Lesson,
@@ -59,6 +59,8 @@ def build_trainee(config: CfgNode, workers: Workers) -> tuple[Actor, list[Learne
         )
     if (sharing := workers.on_this_host()) > 1:
         _check_memory(f"Running {sharing} workers here", sharing * sum(one.store_bytes for one in learners))
+    if config.COMPUTE.COMPILE:
+        check_compiler()
     for network in agent.networks.values() if config.COMPUTE.COMPILE else ():
         compile_convolutions(network)
     return agent, learners

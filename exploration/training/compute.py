@@ -5,12 +5,15 @@ from __future__ import annotations
 import ctypes
 import os
 import platform
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import torch
 from torch import nn
+
+from mapper.errors import InputError
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
@@ -39,6 +42,12 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for option, size in ((_M_MMAP_THRESHOLD, 32 << 20), (_M_TRIM_THRESHOLD, 512 << 20)):
             ctypes.CDLL(None).mallopt(option, size)
+
+
+def check_compiler() -> None:
+    names = os.environ.get("CXX", "").split()[:1] or ["g++", "clang++", "cl"]
+    if not any(map(shutil.which, names)):
+        raise InputError(f"COMPUTE.COMPILE needs a C++ compiler, and there is no {' or '.join(names)} on PATH.")
 
 
 def compile_convolutions(network: nn.Module) -> None:

@@ -12,6 +12,7 @@ from yacs.config import CfgNode
 
 from exploration.config import config_differences, config_from_text
 from exploration.training.checkpoints import BEST, LATEST, Checkpoint, load_checkpoint, numbered_checkpoints
+from exploration.training.log import read_entries
 from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -31,18 +32,19 @@ def checkpoint_to_resume(config: CfgNode, run: Path) -> Checkpoint | None:
                 raise InputError(f"{run} has a {name} but no checkpoint to resume from. Choose another --out.")
         return None
     checkpoint = load_checkpoint(run)
-    if not checkpoint.training["steps"]:
-        return None  # nothing to lose, so a command that failed at the start may be corrected
-    differences = config_differences(config_from_text(checkpoint.config_text, str(checkpoint.path)), config)
+    earlier, steps = config_from_text(checkpoint.config_text, str(checkpoint.path)), checkpoint.training["steps"]
+    # With nothing to lose, a command that failed at the start may be corrected.
+    failed_at_once = not steps and earlier.TRAIN.TOTAL_STEPS and not read_entries(run)
+    differences = config_differences(earlier, config)
     lines = {key: f"{key} was {old} and is now {new}" for key, (old, new) in differences.items()}
-    if refused := [line for key, line in lines.items() if not key.startswith(MAY_CHANGE)]:
+    if refused := [line for key, line in lines.items() if not (key.startswith(MAY_CHANGE) or failed_at_once)]:
         raise InputError(
             f"{run} was started with another config: {'; '.join(refused)}. Repeat the first command to resume it, "
             "or choose another --out."
         )
     for line in lines.values():
         logger.info("%s.", line)
-    return checkpoint
+    return None if failed_at_once else checkpoint
 
 
 class Keeper:

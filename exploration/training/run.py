@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
+import socket
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
@@ -15,11 +16,11 @@ from tabulate import tabulate
 from yacs.config import CfgNode
 
 from exploration.acting import Actor
-from exploration.builders import limit_threads
+from exploration.builders import limit_threads, usable_cores
 from exploration.config import config_differences, dump_config
 from exploration.distributed.launcher import WorkerLost
 from exploration.distributed.placement import Placement, scontrol
-from exploration.distributed.signals import Interrupted, StopRequest, handling_signals
+from exploration.distributed.signals import Interrupted, StopRequest, handling_signals, unless_stuck
 from exploration.distributed.workers import Workers, join
 from exploration.environment_builders import build_environments, build_scenes
 from exploration.envs.background import InBackground
@@ -36,6 +37,7 @@ from exploration.training.folder import Keeper, checkpoint_to_resume, recent_mea
 from exploration.training.initial_weights import load_initial_weights
 from exploration.training.learner import Learner
 from exploration.training.log import TrainingLog
+from exploration.training.log_file import holding_records, logging_to
 from exploration.training.provenance import record_launch
 from exploration.training.trainer import Chore, Clock, Trainer
 from exploration.training.validation import Validation
@@ -47,16 +49,19 @@ logger = logging.getLogger(__name__)
 def train(config: CfgNode, run: Path, place: Placement | None = None) -> None:
     """Train into the folder `run`, from its checkpoint if it has one. After a signal, raises `Interrupted`."""
     place, stop = place or Placement(), StopRequest()
-    with handling_signals(stop.receive):
+
+    def requeue(interruption: Interrupted) -> None:
+        if interruption.requeues and place.rank == 0:
+            scontrol("requeue", os.environ["SLURM_JOB_ID"])
+
+    with handling_signals(stop.receive), unless_stuck(stop, requeue):
         try:
             with join(place, stop, config.WORKERS.TIMEOUT_S) as workers, open_run(config, run, workers) as trainer:
                 trainer.train()
         except (Interrupted, WorkerLost):
             if not stop.number:
                 raise
-            interruption = Interrupted(stop.number)
-            if interruption.requeues and place.rank == 0:
-                scontrol("requeue", os.environ["SLURM_JOB_ID"])
+            requeue(interruption := Interrupted(stop.number))
             raise interruption from None
     for learner in trainer.learners:
         if trainer.clock.rounds and not learner.optimiser.steps:
@@ -69,10 +74,12 @@ def open_run(config: CfgNode, run: Path, workers: Workers | None = None) -> Iter
     """A trainer at the point where `run` stands. Nothing is written until all input has been checked."""
     workers, settings = workers or Workers(), config.TRAIN
     _check_same_config(config, workers)
-    limit_threads(config.THREADS, workers.on_this_host())
+    cores = socket.gethostname(), usable_cores()
+    limit_threads(config.THREADS, workers.gather(cores).count(cores))
     keep_freed_memory()
-    agent, learners = build_trainee(config, workers)
-    scenes = build_scenes(config, workers.rank, workers.size)
+    with holding_records() as said_early:
+        agent, learners = build_trainee(config, workers)
+        scenes = build_scenes(config, workers.rank, workers.size)
     episodes = TrainingEpisodes(scenes, config.SEED, settings.EPISODES_PER_SCENE, workers.rank)
     validation = Validation(config, agent, workers) if config.VALIDATION.PERIOD else None
     clock, watch = Clock(settings.TOTAL_STEPS), Stopwatch(torch.profiler.record_function)
@@ -115,7 +122,7 @@ def open_run(config: CfgNode, run: Path, workers: Workers | None = None) -> Iter
             write_atomically(run / "config.yaml", dump_config(config))
             record_launch(run, start.training["steps"], workers.size, dump_config(config))
         _restore(workers.from_leader(start), agent, learners, clock, episodes)
-        stack.enter_context(_logging_to(run / "logs" / f"worker-{workers.rank}.log"))
+        stack.enter_context(logging_to(run / "logs" / f"worker-{workers.rank}.log", said_early))
         if workers.size > 1:
             logger.info(
                 "Worker %d of %d is on %s; gradients go by %s.",
@@ -171,26 +178,6 @@ def _restore(
     clock.rounds, clock.steps, episodes.count = state["rounds"], state["steps"], state["episodes"]
     for learner in learners:
         learner.optimiser.load_state_dict(state["optimisers"][learner.name])
-
-
-@contextmanager
-def _logging_to(path: Path) -> Iterator[None]:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    handler = logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")
-    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-    packages = [logging.getLogger(name) for name in ("exploration", "mapper")]
-    for package in packages:
-        package.addHandler(handler)
-    try:
-        yield
-    except BaseException as error:
-        cause = (type(error), error, error.__traceback__) if isinstance(error, Exception) else None
-        handler.handle(logging.makeLogRecord({"msg": str(error), "exc_info": cause}))
-        raise
-    finally:
-        for package in packages:
-            package.removeHandler(handler)
-        handler.close()
 
 
 def _table_of_parts(agent: Actor, learners: Sequence[Learner], round_steps: int) -> str:

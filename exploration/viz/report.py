@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import base64
 import json
-import math
 from collections.abc import Mapping, Sequence
 from html import escape
 from pathlib import Path
 from string import Template
 from typing import Any
 
+import numpy as np
 from tabulate import tabulate
 
 from exploration.evaluation.files import Evaluation
-from exploration.evaluation.tables import rounded, size_rows, summary_rows
+from exploration.evaluation.tables import counted, size_rows, summary_rows
 from exploration.files import write_atomically
 from exploration.sim.scene import CELL_M
 from exploration.viz.palette import CELL_RGB, DEPTH_RGB, LOOKS, MARKS, cell_names
@@ -33,7 +33,8 @@ def write_evaluation_page(
     summary, config = evaluation.summary, evaluation.config
     scenes = {place["scene"] for place in summary["places"].values()}
     facts = (
-        f"{len(order)} episodes of up to {summary['steps']:,} steps in {len(scenes)} scenes. "
+        f"{counted(len(order), 'episode')} of up to {counted(summary['steps'], 'step')} "
+        f"in {counted(len(scenes), 'scene')}. Intervals are 95%, over {'scenes' if len(scenes) > 1 else 'episodes'}. "
         f"Task: {config.ENV.TASK}; noise: {config.ENV.NOISE}; backend: {config.ENV.BACKEND}"
     )
     colours = {
@@ -76,21 +77,24 @@ def _episode_table(evaluation: Evaluation, order: Sequence[int]) -> str:
     headings = "".join(
         f"<th><button>{name}</button></th>" for name in ("episode", "scene", "stalled", "explorable_m2", *columns)
     )
-    rows = []
+    areas_m2 = np.array([place["explorable_m2"] for place in evaluation.summary["places"].values()])
+    numbers, rows = [_number_cells(one) for one in (areas_m2, *(evaluation.values[name] for name in columns))], []
     for index in order:
         episode, stalled = evaluation.episodes[index], evaluation.values["stalled"][index]
         place = evaluation.summary["places"][episode]
         cells = [f"<td>{escape(text)}</td>" for text in (episode, place["scene"])]
         cells.append(f'<td class="flag" data-value="{stalled:g}">{"stalled" if stalled else ""}</td>')
-        cells += map(_number_cell, [place["explorable_m2"], *(evaluation.values[name][index] for name in columns)])
+        cells += (column[index] for column in numbers)
         rows.append(f'<tr data-episode="{index}" tabindex="0">{"".join(cells)}</tr>\n')
     return f'<table id="episodes"><thead><tr>{headings}</tr></thead>\n<tbody>\n{"".join(rows)}</tbody></table>'
 
 
-def _number_cell(value: float) -> str:
-    if math.isnan(value):
-        return '<td data-value="Infinity">never</td>'
-    return f'<td data-value="{value:.7g}">{f"{value:.0f}" if value == round(value) else rounded(value)[0]}</td>'
+def _number_cells(values: np.ndarray) -> list[str]:
+    """All to the same place."""
+    known = values[~np.isnan(values)]
+    places = 0 if (known == known.round()).all() else 3 if known.max() < 10 else 1
+    never = '<td data-value="Infinity">never</td>'
+    return [never if np.isnan(one) else f'<td data-value="{one:.7g}">{one:.{places}f}</td>' for one in values]
 
 
 def _data(name: str, content: Mapping[str, Any]) -> str:

@@ -99,6 +99,8 @@ class Screen:
                     pen.line((left, top + 9, left + 13, top + 9), colour, 3)
                 pen.text((left + 19, top + 9), name, INK, _font(12), "lm")
                 left += 31 + pen.textlength(name, _font(12))
+        if np.isfinite(self._recording.target).all():
+            pen.text((left, _LEGEND_TOP + 30), "★ the task's goal", INK, _font(12), "lm")
         return np.asarray(image)
 
 

@@ -39,6 +39,8 @@ from mapper.ros_map import write_ros_map
         ("compare a b", "a is not a folder written by"),
         ("eval frontier --out out --workers 0", "--workers must be"),
         ("eval frontier --out out --follow", "needs a run folder"),
+        ("eval my:Agent --out out --follow", "needs a run folder"),
+        ("train explore_flat --out out FLAT.ENCODER resnet18 FLAT.IMAGE_SIZE 1", "too small for resnet18"),
         ("eval nowhere:Agent --out out", "No module named 'nowhere'"),
         ("eval json:JSONDecodr --out out", "Did you mean JSONDecoder?"),
         ("play frontier --speed 0", "--speed must be"),

@@ -94,6 +94,7 @@ NEEDS = {
     **{key: FLAT for key in KEYS if key.startswith("FLAT.")},
     **{key: ("ENV.TASK", "pointnav", "POINTNAV.SUCCESS_M", 10) for key in KEYS if key.startswith("POINTNAV.")},
     **{key: VALIDATED for key in KEYS if key.startswith("VALIDATION.")},
+    "TRAIN.EPISODES_PER_SCENE": ("ENV.SCENES", "generated:train:4"),
     "MAPPER.GROW_M": ("MAPPER.LABELS", "grown"),
     "ROBOT.SLIDING": ("ROBOT.RADIUS_M", 0.5, "ROBOT.TURN_DEG", 1),
 }
@@ -158,8 +159,10 @@ def test_the_key_changes_training(key):
 
 @pytest.mark.parametrize("key", [key for key in KEYS if key.startswith("EVAL.") and key not in TESTED_ELSEWHERE])
 def test_the_key_changes_evaluation(key, tiny_run):
+    few = ["EVAL.EPISODE_STEPS", 10, "ENV.SCENES", "generated:val/0"]
+
     def outcome(*overrides):
-        (config, agent), scorer = open_agent(str(tiny_run), ["EVAL.EPISODE_STEPS", 10, *overrides]), Scorer()
+        (config, agent), scorer = open_agent(str(tiny_run), [*few, *overrides]), Scorer()
         run_episodes(config, agent, plan_episodes(config), [scorer])
         return config, [metrics["explored_m2"] for metrics in scorer.metrics.values()]
 

@@ -194,7 +194,7 @@ def test_a_simulator_that_fails_or_dies_is_named_and_the_others_end():
         envs.reset()
         running = simulators()
         running[0].send_signal(signal.SIGKILL)
-        with pytest.raises(RuntimeError, match="simulator died in generated:train/0"):
+        with pytest.raises(InputError, match="simulator died in generated:train/0"):
             envs.receive()
     assert (len(running), psutil.wait_procs(running, timeout=30)[1]) == (2, [])
 

@@ -13,6 +13,7 @@ import pytest
 import torch
 
 from exploration.cli import main
+from exploration.distributed import launcher
 from exploration.distributed.placement import Placement, find_placement
 from exploration.training.checkpoints import load_checkpoint
 from mapper.errors import InputError
@@ -26,9 +27,9 @@ def words(run, *more, config="explore_flat"):
     return ["train", config, "--out", str(run), *map(str, [*TINY, "WORKERS.TIMEOUT_S", 120, *more])]
 
 
-def start(run, *more, config="explore_flat", fault=None, launcher=(), **variables):
+def start(run, *more, config="explore_flat", fault=None, through=(), **variables):
     faulty = ["--import", Path(__file__).with_name("faults.py")] if fault else []
-    command = [sys.executable, *launcher, "-m", "exploration", *words(run, *more, *faulty, config=config)]
+    command = [sys.executable, *through, "-m", "exploration", *words(run, *more, *faulty, config=config)]
     variables = {**os.environ, "FAULT": fault or "", **{name: str(value) for name, value in variables.items()}}
     return subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=variables)
 
@@ -82,7 +83,7 @@ def test_no_thread_of_the_process_group_outlives_a_run_to_abort_the_exit(tmp_pat
 def test_torchrun_restarts_a_job_whose_worker_was_killed_and_it_goes_on_from_its_checkpoint(tmp_path):
     torchrun = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1", "--nproc-per-node=2"]
     more = ["TRAIN.TOTAL_STEPS", 160, "TRAIN.CHECKPOINT_PERIOD", 1]
-    status, said = finish(start(tmp_path, *more, fault="SIGKILL 1 25", launcher=[*torchrun, "--max-restarts=1"]))
+    status, said = finish(start(tmp_path, *more, fault="SIGKILL 1 25", through=[*torchrun, "--max-restarts=1"]))
     assert status == 0, said
     assert "at step 80" in said
     assert [entry["step"] for entry in logged(tmp_path)] == [40, 80, 120, 160]
@@ -120,16 +121,39 @@ def test_a_kill_during_a_save_loses_only_the_steps_since_the_last_checkpoint(tmp
     assert not list(tmp_path.glob("checkpoints/.*"))
 
 
-@pytest.mark.parametrize(
-    ("fault", "status", "cause"),
-    [("raise 1 15", 1, "ValueError: The wheels fell off."), ("SIGKILL-launcher 1 15", -9, "")],
-)
-def test_a_failure_shows_its_cause_and_leaves_no_process(tmp_path, fault, status, cause):
-    outcome, said = finish(start(tmp_path, "--workers", 2, *ENDLESS, "TRAIN.DOUBLE_BUFFER", True, fault=fault))
-    assert outcome == status
-    assert said.rstrip().endswith(cause)
-    assert cause in (tmp_path / "logs/worker-1.log").read_text()
+def test_a_failure_shows_its_cause_and_leaves_no_process(tmp_path):
+    outcome, said = finish(start(tmp_path, "--workers", 2, *ENDLESS, "TRAIN.DOUBLE_BUFFER", True, fault="raise 1 15"))
+    assert (outcome, said.rstrip().endswith("ValueError: The wheels fell off.")) == (1, True)
+    assert "The wheels fell off." in (tmp_path / "logs/worker-1.log").read_text()
     assert nobody_is_left(tmp_path)
+
+
+def test_a_killed_launcher_leaves_no_process(tmp_path):
+    assert finish(start(tmp_path, "--workers", 2, *ENDLESS, fault="SIGKILL-launcher 1 15"))[0] == -9
+    assert nobody_is_left(tmp_path)
+
+
+@pytest.mark.parametrize(("first", "status", "said"), [(3, 3, "Worker 1 did not answer"), (138, 138, "has requeued")])
+def test_the_launcher_names_a_worker_that_hangs_but_waits_for_one_that_is_stopping(
+    tmp_path, monkeypatch, capsys, first, status, said
+):
+    worker = tmp_path / "python"
+    worker.write_text(f'#!/bin/sh\n[ $RANK = 0 ] && exit {first}\nsleep 2\ntouch "{tmp_path}/has requeued"\nexit 138')
+    worker.chmod(0o755)
+    monkeypatch.setattr(sys, "executable", str(worker))
+    monkeypatch.setattr(launcher, "_GRACE_SECONDS", 0.0)
+    assert launcher.launch([], 2) == status
+    assert said in capsys.readouterr().err + str(list(tmp_path.iterdir()))
+
+
+def test_a_signal_ends_a_worker_that_waits_for_others_to_join(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    worker = start(tmp_path, RANK=0, WORLD_SIZE=2, MASTER_ADDR="127.0.0.1", MASTER_PORT=port)
+    while not any(one.laddr.port == port for one in psutil.Process(worker.pid).net_connections()):
+        time.sleep(0.1)
+    worker.terminate()
+    assert worker.wait(timeout=60) == 143  # and not after WORKERS.TIMEOUT_S
 
 
 def test_a_mistake_that_every_worker_meets_is_told_once(tmp_path):

@@ -5,7 +5,7 @@ import pytest
 
 from exploration.envs.coverage import Coverage, View
 from exploration.envs.embedded import EmbeddedBackend
-from exploration.envs.episodes import Episode, TrainingEpisodes
+from exploration.envs.episodes import Episode, EpisodeQueue, TrainingEpisodes
 from exploration.envs.objectives import Explore
 from exploration.envs.scenes import find_scenes
 from exploration.envs.sensors import Sensors
@@ -56,7 +56,7 @@ def test_seen_cells_agree_with_lines_of_sight_to_their_centres():
 
 def test_rows_end_one_by_one_and_restart_within_the_step():
     episodes = [Episode(Fixed(build(12, 12), (5.3, 6, 0)), number, 0) for number in range(3)]
-    task = Task(EmbeddedBackend(2, Robot(), Sensors()), Explore(), iter(episodes), 3, View())
+    task = Task(EmbeddedBackend(2, Robot(), Sensors()), Explore(), EpisodeQueue(episodes), 3, View())
     first, steps = task.reset(), []
     for actions in [(FORWARD, LEFT), (STOP, LEFT), (FORWARD, LEFT)]:
         task.send(np.array(actions))

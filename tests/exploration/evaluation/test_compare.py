@@ -48,7 +48,8 @@ def test_a_steady_gain_has_no_spread_however_much_the_episodes_differ(base, tmp_
 def test_tables_count_scenes_by_the_better_direction_and_keep_names_as_text(base, tmp_path):
     gains = [1, 1, 3, -1, 0, -1]
     other = changed_copy(base, tmp_path / "=1+1 <b>|_&$x$", explored_m2=gains, collisions=gains)
-    assert main(["compare", str(base), str(other)]) == 0
+    assert main(["compare", str(base), str(other), "--out", str(base)]) == 2
+    assert main(["compare", str(base), str(other), "--metrics", "explored_m2", "reached_90"]) == 0
     out = other / "comparison"
     rows = {row["metric"]: row for row in table(out / "comparison.csv") if row["agent"] != "base"}
     assert [(rows[name]["won"], rows[name]["lost"]) for name in ("explored_m2", "collisions", "path_m")] == [
@@ -79,6 +80,19 @@ def test_evaluations_with_other_starts_are_pooled_as_more_episodes(base, tmp_pat
     pool = [changed_copy(one, tmp_path / f"c{gain}", explored_m2=[gain] * 6) for one, gain in [(second, 1), (base, 4)]]
     found = compare(capsys, f"{base},{second}", ",".join(map(str, pool)))
     assert found["c1"]["explored_m2"]["ci95"] == pytest.approx([2.5, 2.5])
+    evaluate(tmp_path / "random", *EPISODES, "--seed", 1, agent="random")
+    assert main(["compare", f"{base},{second}", f"mix={base},{tmp_path / 'random'}"]) == 2
+    assert "not one agent: " in capsys.readouterr().err
+
+
+def test_the_share_that_reached_a_level_stands_beside_its_steps_and_a_difference_stays_possible(base, tmp_path, capsys):
+    rows = table(changed_copy(base, tmp_path / "a") / "episodes.csv")
+    write_table(
+        tmp_path / "a/episodes.csv", [{**row, "steps_to_90": 9 if "_0" in row["episode"] else ""} for row in rows]
+    )
+    found = compare(capsys, base, tmp_path / "a")["a"]
+    assert (found["steps_to_90"]["difference"], found["reached_90"]["difference"]) == pytest.approx((-2, 1 / 3))
+    assert found["reached_90"]["ci95"][1] == 1
 
 
 def test_an_agent_without_a_map_is_compared_on_the_rest(base, tmp_path, capsys):

@@ -54,7 +54,9 @@ def test_a_trained_agent_meets_the_default_episodes_whatever_it_was_trained_on(t
 
 def test_another_evaluation_is_replaced_only_when_asked(tmp_path, capsys):
     words = ["--scenes", "generated:val:1", "--steps", "5"]
-    assert evaluate(tmp_path, *words)[0] == evaluate(tmp_path, *words)[0]
+    first = evaluate(tmp_path, *words)[0]
+    (notes := tmp_path / "episodes/val_0-0/notes.txt").touch()
+    assert (evaluate(tmp_path, *words)[0], notes.exists()) == (first, True)
     assert main(["eval", "random", "--out", str(tmp_path), *words]) == 2
     assert "GLOBAL.POLICY was frontier" in capsys.readouterr().err
     evaluate(tmp_path, *words, "--episodes", 1, "--overwrite")
@@ -112,7 +114,10 @@ def test_a_class_that_draws_random_numbers_gets_the_same_for_an_episode_whatever
     assert evaluate(tmp_path / "b", "--scenes", "generated:val/1", "--steps", 20, agent=f"{AGENTS}:Dice")[0] == both[4:]
 
 
-@pytest.mark.parametrize(("name", "message"), [("Wordy", "gave 'forward'"), ("Mute", "has no method act")])
+@pytest.mark.parametrize(
+    ("name", "message"),
+    [("Wordy", "gave 'forward'"), ("Mute", "has no method act"), ("Needy", "must take no arguments")],
+)
 def test_a_class_that_is_no_agent_is_told_why(tmp_path, capsys, name, message):
     assert main(["eval", f"{AGENTS}:{name}", "--out", str(tmp_path), "--scenes", "generated:val:1"]) == 2
     assert message in capsys.readouterr().err
@@ -129,7 +134,7 @@ def test_a_crash_keeps_the_finished_episodes_and_the_same_command_does_only_the_
     words, agent = ["--scenes", "generated:val:2", "--steps", "10"], f"{AGENTS}:Fragile"
     whole = evaluate(tmp_path / "whole", *words, agent=agent)
     monkeypatch.setenv("CRASH_AFTER", "5")
-    with pytest.raises(ZeroDivisionError):
+    with pytest.raises(RuntimeError, match="Fragile raised TimeoutError"):
         main(["eval", agent, "--out", str(tmp_path / "out"), *words])
     assert len(list(tmp_path.glob("out/episodes/*/episode.json"))) == 5
     assert main(["viz", str(tmp_path / "out")]) == main(["eval", "random", "--out", str(tmp_path / "out"), *words]) == 2

@@ -44,3 +44,10 @@ def test_pooled_intervals_cover_it_too_when_trainings_differ_more_than_scenes():
 @pytest.mark.parametrize("freedom", [1, 2, 5, 17, 1000, 100_000])
 def test_students_percentile_is_scipys(freedom):
     assert student_t975(freedom) == pytest.approx(stats.t.ppf(0.975, freedom), rel=1e-3)
+
+
+@pytest.mark.parametrize("successes", [0, 19, 20])
+def test_a_rate_is_no_surer_than_wilsons_interval(successes):
+    low, high = summarise({"success": 1.0 * (np.arange(20) < successes)}, np.arange(20), 1)["success"]["ci95"]
+    wilson = stats.binomtest(successes, 20).proportion_ci(method="wilson")
+    assert (low <= wilson.low + 1e-4, high >= wilson.high - 1e-4, high - low < 0.3) == (True, True, True)

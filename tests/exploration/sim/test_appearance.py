@@ -2,6 +2,7 @@ import numpy as np
 
 from exploration.envs.embedded import EmbeddedBackend
 from exploration.envs.episodes import Episode
+from exploration.envs.records import Start
 from exploration.envs.sensors import Sensors
 from exploration.sim.scene import Thing
 from policies.robot import Robot
@@ -12,7 +13,7 @@ def observe(pose, name="a", sensors=("rgb", "semantic")):
     source = Fixed(build(16, 8, blocks=[(3, 3.5, 4, 4.5, 0.7)]))
     source.scene.things[source.scene.height_cm == 70], source.name = Thing.TABLE, name
     backend = EmbeddedBackend(1, Robot(), Sensors(names=frozenset(sensors)))
-    backend.begin({0: Episode(source, 0, 0)}, lambda *_: pose)
+    backend.begin({0: Episode(source, 0, 0)}, lambda *_: Start(pose))
     return {name: array[0] for name, array in backend.observe(ONE).items()}
 
 

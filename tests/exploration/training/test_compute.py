@@ -91,6 +91,10 @@ def test_compiled_layers_are_used_and_saved_under_their_plain_names(tmp_path, mo
     monkeypatch.setattr(
         torch, "compile", lambda f, **more: compile_(f, backend=lambda g, _: graphs.append(g) or g, **more)
     )
+    monkeypatch.setenv("CXX", "no-such-compiler")
+    with pytest.raises(InputError, match="there is no no-such-compiler"):
+        train(flat("COMPUTE.COMPILE", True), tmp_path)
+    monkeypatch.setenv("CXX", "sh")
     train(flat("COMPUTE.COMPILE", True), tmp_path)
     assert any("conv2d" in graph.code for graph in graphs)
     assert list(open_agent(str(tmp_path))[1].networks) == ["flat"]

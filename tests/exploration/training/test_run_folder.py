@@ -12,6 +12,7 @@ from exploration.training.checkpoints import BEST, Checkpoint, load_checkpoint
 from exploration.training.folder import Keeper, recent_mean
 from exploration.training.run import open_run, train
 from mapper.errors import InputError
+from tests.exploration.sim.test_meshes import house
 from tests.worlds import TINY, logged
 
 
@@ -23,6 +24,18 @@ def test_two_runs_cannot_share_a_folder(tmp_path):
     with open_run(flat(), tmp_path), pytest.raises(InputError, match="in use by another process"):
         train(flat(), tmp_path)
     train(flat(), tmp_path)
+
+
+def test_a_run_of_no_steps_is_kept_like_any_other(tmp_path):
+    train(flat("TRAIN.TOTAL_STEPS", 0), tmp_path)
+    with pytest.raises(InputError, match="SEED was 0 and is now 9"):
+        train(flat("SEED", 9), tmp_path)
+
+
+def test_what_is_said_of_the_scenes_reaches_the_log_file(tmp_path, caplog):
+    caplog.set_level("INFO")
+    train(flat("ENV.SCENES", house(tmp_path / "house.glb")), tmp_path / "run")
+    assert "taken to be a mesh" in (tmp_path / "run/logs/worker-0.log").read_text()
 
 
 @pytest.mark.parametrize(("older", "steps"), [(0, []), (1, [60, 80])])
