@@ -111,9 +111,17 @@ def _prepare() -> None:
 
 def benchmark(repeats: int, updates: int) -> None:
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+    like_theirs = [*LIKE_THEIRS, "ENV.BACKEND", "habitat"]
     ours: dict[str, tuple[Any, ...]] = {
-        "ours, with their network and settings": (updates, *LIKE_THEIRS, "ENV.BACKEND", "habitat"),
-        "`pointnav_ddppo` through habitat-lab": (updates, "ENV.BACKEND", "habitat"),
+        "ours, with their network and settings": (updates, *like_theirs),
+        "the same, with `COMPUTE.MIXED_PRECISION`": (updates, *like_theirs, "COMPUTE.MIXED_PRECISION", True),
+        "`pointnav_ddppo` through habitat-lab, 8 environments": (
+            2 * updates,
+            "ENV.BACKEND",
+            "habitat",
+            "ENV.NUM_ENVS",
+            8,
+        ),
         "`pointnav_ddppo` as shipped (embedded)": (4 * updates,),
     }
     with tempfile.TemporaryDirectory() as name:
