@@ -9,7 +9,12 @@ import tempfile
 import time
 from pathlib import Path
 
+from exploration.environment_builders import plan_episodes
 from exploration.evaluation.files import read_evaluation
+from exploration.evaluation.running import run_episodes
+from exploration.evaluation.writer import EpisodeWriter
+from exploration.stopwatch import Stopwatch
+from exploration.stored_agents import find_agent, open_agent
 
 
 def explore(*words: object) -> float:
@@ -19,19 +24,30 @@ def explore(*words: object) -> float:
     return time.perf_counter() - start
 
 
-def benchmark(agent: str, scenes: list[str]) -> None:
+def recording_share(name: str, scenes: list[str], out: Path) -> float:
+    """One rollout is written twice, with and without its recording, so that both meet the same machine."""
+    keys, watch, observers = ["ENV.SCENES", scenes, "EVAL.EPISODES", 1, "THREADS", 1], Stopwatch(), []
+    config, agent = open_agent(name, keys)
+    episodes = plan_episodes(config)
+    for kind, own in {"recording": config, "plain": find_agent(name, [*keys, "EVAL.VIEWS", 0]).config}.items():
+        folders = {episode: out / kind / str(index) for index, episode in enumerate(episodes)}
+        for observer in EpisodeWriter(own, agent, folders).observers:
+            observer.name = kind
+            observers.append(observer)
+    run_episodes(config, agent, episodes, observers, watch)
+    seconds = watch.take()
+    recording = seconds.pop("recording_record")
+    return (recording - seconds["plain_record"]) / sum(seconds.values())
+
+
+def benchmark(agent: str, scenes: list[str], no_report: bool) -> None:
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder)
-        explore("eval", agent, "--out", out / "warm", "--scenes", "generated:val:1", "--steps", 50)  # compiles
-        episodes = ["--scenes", *scenes, "EVAL.EPISODES", 100, "EVAL.MAX_EPISODES"]
-        seconds = {"0": 0.0, "250": 0.0}
-        for views in ("0", "250", "250", "0"):  # in this order, a machine that changes speed favours neither
-            explore(
-                "eval", agent, "--out", out / views, *episodes, 32, "EVAL.VIEWS", views, "THREADS", 1, "--workers", 1
-            )
-            seconds[views] += 1 / read_evaluation(out / views).summary["steps_per_second"]
-        print(f"Recording slows evaluation by {seconds['250'] / seconds['0'] - 1:.1%}.")
-        explore("eval", agent, "--out", out / "whole", *episodes, 100)
+        recording_share(agent, ["generated:val:1"], out)  # compiles
+        print(f"Recording slows evaluation by {recording_share(agent, scenes, out):.1%}.")
+        if no_report:
+            return
+        explore("eval", agent, "--out", out / "whole", "--scenes", *scenes, "--episodes", 100, "EVAL.MAX_EPISODES", 100)
         whole, taken = read_evaluation(out / "whole"), explore("viz", out / "whole")
         print(f"{len(whole.episodes)} episodes of {whole.values['steps'].mean():.0f} steps on average,", end=" ")
         print(f"at {whole.summary['steps_per_second']:,.0f} steps a second on all cores.")
@@ -42,4 +58,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("agent", nargs="?", default="frontier")
     parser.add_argument("--scenes", nargs="+", default=["generated:test"])
+    parser.add_argument("--no-report", action="store_true")
     benchmark(**vars(parser.parse_args()))

@@ -1,6 +1,7 @@
 """Training speed with one and two workers on a core each, and with a straggler among three.
 
-Two separate runs at once show what the machine itself allows: its cores may share a cache, or be shared with others.
+The jobs that are compared take short turns, paused in between, so that all meet the same machine. Two separate runs at
+once show what the machine itself allows. Linux only.
 """
 
 from __future__ import annotations
@@ -8,53 +9,92 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import signal
 import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 from tabulate import tabulate
 
 from exploration.environment_builders import BACKENDS
 from exploration.envs.embedded import EmbeddedBackend
+from exploration.stored_agents import SHIPPED_WEIGHTS
 
-#: Rounds to warm up for, rounds to time, and the steps of one worker's round.
-WORKLOADS = {"pointnav_ddppo": (8, 24, 32 * 32), "occant_depth": (4, 20, 16 * 25)}
-LOG_PERIOD, STRAGGLER_DELAY_S = 4, 0.1
+TURN_S, WARM_UP_ROUNDS, STRAGGLER_DELAY_S = 2.0, 4, 0.1
+# An untrained policy stops early, so it spends much of a round on new scenes, and each worker a different amount.
+WORKLOADS = {
+    "`pointnav_ddppo`, first rounds": ["pointnav_ddppo"],
+    "`pointnav_ddppo`, from its shipped weights": [
+        "pointnav_ddppo",
+        "TRAIN.INITIAL_WEIGHTS",
+        str(SHIPPED_WEIGHTS / "pointnav_ddppo.pt"),
+    ],
+    "`occant_depth`": ["occant_depth"],
+}
 
 
-def speed(config: str, workers: int, cores: list[int], *overrides: object) -> float:
-    """Steps a second after the warm-up."""
-    warm_up, timed, round_steps = WORKLOADS[config]
+class Job(NamedTuple):
+    process: subprocess.Popen[bytes]
+    log: Path
+
+    def steps(self) -> list[int]:
+        """After each round so far."""
+        if self.process.poll() is not None:
+            raise SystemExit(f"{self.process.args!r} has failed.")
+        return [json.loads(line)["step"] for line in self.log.read_text().split("\n")[:-1]] if self.log.exists() else []
+
+
+@contextmanager
+def paused_job(config: str, workers: int, cores: Sequence[int], *overrides: object) -> Iterator[Job]:
     with tempfile.TemporaryDirectory() as run:
-        keys = ["TRAIN.TOTAL_STEPS", (warm_up + timed) * round_steps * workers, "TRAIN.LOG_PERIOD", LOG_PERIOD]
-        words = ["train", config, "--out", run, "--workers", workers, "THREADS", 1, "DEVICE", "cpu", *keys, *overrides]
+        keys = ["THREADS", 1, "DEVICE", "cpu", "TRAIN.TOTAL_STEPS", 10**9, "TRAIN.LOG_PERIOD", 1, *overrides]
         pinned = ["taskset", "--cpu-list", ",".join(map(str, cores)), sys.executable, "-m", "exploration"]
-        if (done := subprocess.run([*pinned, *map(str, words)], capture_output=True, text=True)).returncode:
-            raise SystemExit(done.stderr)
-        entries = [json.loads(line) for line in Path(run, "metrics.jsonl").read_text().splitlines()]
-    steps = np.diff([0, *(entry["step"] for entry in entries)])[warm_up // LOG_PERIOD :]
-    return steps.sum() / (steps / [entry["fps"] for entry in entries[warm_up // LOG_PERIOD :]]).sum()
+        command = [*pinned, *map(str, ["train", config, "--out", run, "--workers", workers, *keys])]
+        job = Job(
+            subprocess.Popen(command, stderr=subprocess.DEVNULL, start_new_session=True), Path(run, "metrics.jsonl")
+        )
+        try:
+            while len(job.steps()) < WARM_UP_ROUNDS:
+                time.sleep(0.05)
+            os.killpg(job.process.pid, signal.SIGSTOP)
+            yield job
+        finally:
+            if job.process.poll() is None:
+                os.killpg(job.process.pid, signal.SIGKILL)
+            job.process.wait()
 
 
-def scaling(config: str, cores: list[int]) -> list[float]:
-    one, two = speed(config, 1, cores[:1]), speed(config, 2, cores)
-    with ThreadPoolExecutor(2) as both:
-        apart = sum(both.map(lambda core: speed(config, 1, [core]), cores))
-    return [one, two, two / one, apart / one]
+def speeds(teams: Sequence[Sequence[Job]], seconds: float) -> list[float]:
+    """The steps a second of each team, whose jobs run together."""
+    before, turns = [sum(job.steps()[-1] for job in team) for team in teams], round(seconds / TURN_S)
+    for team in [*teams] * turns:
+        for number, wait_s in ((signal.SIGCONT, TURN_S), (signal.SIGSTOP, 0)):
+            for job in team:
+                os.killpg(job.process.pid, number)
+            time.sleep(wait_s)
+    return [(sum(job.steps()[-1] for job in team) - first) / (turns * TURN_S) for team, first in zip(teams, before)]
 
 
-def benchmark(repeats: int) -> None:
-    cores = sorted(os.sched_getaffinity(0))[:2]
-    rows = [[config, *map(median, zip(*(scaling(config, cores) for _ in range(repeats))))] for config in WORKLOADS]
-    headings = [f"median of {repeats}", "1 worker", "2 workers", "ratio", "ratio of two separate runs"]
+def benchmark(seconds: float) -> None:
+    cores, rows = sorted(os.sched_getaffinity(0))[:2], []
+    for title, (config, *keys) in WORKLOADS.items():
+        with ExitStack() as jobs:
+            places = [(1, cores[:1]), (1, cores[:1]), (1, cores[1:]), (2, cores)]
+            alone, left, right, joined = (jobs.enter_context(paused_job(config, *place, *keys)) for place in places)
+            one, two, apart = speeds([[alone], [joined], [left, right]], seconds)
+        rows.append([title, one, two, two / one, apart / one])
+    headings = ["steps a second", "1 worker", "2 workers", "ratio", "ratio of two separate runs"]
     print(tabulate(rows, headings, "github", floatfmt=("", ".0f", ".0f", ".2f", ".2f")), flush=True)
-    slowed = ["--import", __file__, "ENV.BACKEND", "slowed", "TRAIN.TOTAL_STEPS", 48_000]
-    waits, preempts = (speed("pointnav_ddppo", 3, cores, *slowed, "WORKERS.PREEMPT_SHARE", share) for share in (1, 0.6))
+    slowed = ["--import", __file__, "ENV.BACKEND", "slowed", "WORKERS.PREEMPT_SHARE"]
+    with ExitStack() as jobs:
+        teams = [[jobs.enter_context(paused_job("pointnav_ddppo", 3, cores, *slowed, share))] for share in (1, 0.6)]
+        waits, preempts = speeds(teams, seconds / 2)
     print(f"\nOne of three workers slowed: {waits:.0f} steps a second without preemption, {preempts:.0f} with it.")
 
 
@@ -71,5 +111,5 @@ BACKENDS["slowed"] = lambda *given: _slowed(BACKENDS["embedded"](*given))  # typ
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=3)
-    benchmark(parser.parse_args().repeats)
+    parser.add_argument("--seconds", type=float, default=30, help="that each job is timed for")
+    benchmark(parser.parse_args().seconds)

@@ -39,8 +39,7 @@ class Workers:
     def sum(self, *numbers: float) -> np.ndarray:
         totals = np.array(numbers, np.float64)
         if self.size > 1:
-            with self._talking():
-                dist.all_reduce(torch.from_numpy(totals))
+            self._add_up(torch.from_numpy(totals))
         return totals
 
     def meet(self) -> None:
@@ -81,8 +80,7 @@ class Workers:
             counts = torch.tensor([1.0, 0.0], device=gradients[0].device)
             joined = torch.cat([*(gradient.flatten() for gradient in gradients), counts]).mul_(samples)
             joined[-1] = bool(self.stop.number)
-            with self._talking():
-                dist.all_reduce(joined, group=self._gradient_group)
+            self._add_up(joined, self._gradient_group)
             means = (joined[:-2] / joined[-2]).split([one.numel() for one in parameters])
             for parameter, gradient, mean in zip(parameters, gradients, means):
                 parameter.grad = gradient.copy_(mean.view(parameter.shape))
@@ -124,6 +122,14 @@ class Workers:
             for rank, digests in enumerate(others, start=1):
                 if digests[name] != digest:
                     raise RuntimeError(f"The weight {name} differs between workers 0 and {rank}.")
+
+    def _add_up(self, tensor: Tensor, group: Any = None) -> None:
+        with self._talking():
+            if self.size == 2 and tensor.device.type == "cpu":  # one exchange, where gloo's ring would make several
+                dist.all_gather(both := [torch.empty_like(tensor) for _ in range(2)], tensor)
+                torch.add(both[0], both[1], out=tensor)
+            else:
+                dist.all_reduce(tensor, group=group)
 
     @contextmanager
     def _talking(self) -> Iterator[None]:
