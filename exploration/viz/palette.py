@@ -21,7 +21,7 @@ CELLS = {
     "floor not mapped": SAND,
     "wall not mapped": "#a8a8a8",
 }
-MARKS = {"true path": "#009e73", "estimated path": "#aa3377", "goal and plan": "#332288", "goal heat map": "#e69f00"}
+MARKS = {"true path": "#009e73", "estimated path": "#aa3377", "goal and plan": "#332288", "goal heat map": "#8856d8"}
 AGENTS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
 _WRONGLY_FREE, _WRONG_WALL, _FLOOR, _WALL = range(5, 9)
 
