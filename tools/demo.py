@@ -7,6 +7,8 @@ from pathlib import Path
 
 from exploration.cli import main
 
+METRICS = ("coverage", "coverage_auc", "map_accuracy_m2", "iou", "collisions")
+
 
 def explore(*words: object) -> None:
     print("\n$ explore", *words, flush=True)
@@ -22,7 +24,7 @@ def demo(out: Path, steps: int) -> None:
         explore("eval", agent, "--out", out / name, *test, "--overwrite")
         explore("viz", out / name)
     explore("viz", out / "run")
-    explore("compare", *(out / name for name in agents), "--out", out / "comparison")
+    explore("compare", *(out / name for name in agents), "--out", out / "comparison", "--metrics", *METRICS)
     print("\nOpen in a browser:", *(out / name / "report.html" for name in (*agents, "run")), sep="\n  ")
 
 

@@ -47,7 +47,7 @@ def run(arguments: Namespace) -> None:
         }
         print(json.dumps(found, indent=2))
     else:
-        print(table.text())
+        print("\n\n".join(table.text(only=name) for name in table.differences))
     if out is not None:
         from exploration.viz.curves import curves_figure, save_figure
 

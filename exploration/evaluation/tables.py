@@ -61,10 +61,12 @@ class ComparisonTable:
         self._metrics, self._columns = list(metrics or self._metrics), list(metrics or _headlines(self._metrics))
         self._estimates = {one.name: {metric: one.estimate(metric) for metric in one.metrics} for one in contenders}
 
-    def text(self, style: str = "simple") -> str:
-        """`style` is one of tabulate's."""
+    def text(self, style: str = "simple", only: str | None = None) -> str:
+        """`style` is one of tabulate's. `only` names the one contender to show beside the first."""
         headings, rows = ["metric"], [[metric] for metric in self._metrics]
         for name, estimates in self._estimates.items():
+            if only is not None and name not in (only, self._contenders[0].name):
+                continue
             shown = re.sub(r"([\\|*_<>&`\[\]$])", r"\\\1", name) if style == "github" else name
             headings += [shown, *(["difference", "scenes won, lost"] if name in self.differences else [])]
             for row in rows:
