@@ -61,6 +61,10 @@ def config_from_text(text: str, source: str, overrides: Sequence[object] = ()) -
     return _resolved(dict(_checked_entries(parse_yaml(text, source), source)), overrides)
 
 
+def with_overrides(config: CfgNode, overrides: Sequence[object]) -> CfgNode:
+    return _resolved(_flat(config), overrides)
+
+
 def dump_config(config: CfgNode) -> str:
     return yaml.safe_dump(_nested(_flat(config)), sort_keys=False, allow_unicode=True)
 

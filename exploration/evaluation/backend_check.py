@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from yacs.config import CfgNode
 
-from exploration.config import config_from_text, dump_config
+from exploration.config import with_overrides
 from exploration.environment_builders import BACKENDS, TASKS
 from exploration.envs.episodes import Episode
 from exploration.envs.records import Start
@@ -33,7 +33,7 @@ class Finding(NamedTuple):
 def compare_backends(config: CfgNode) -> list[Finding]:
     """Each step of ours starts from Habitat's pose, so that differences do not add up."""
     fixed = ["ENV.NUM_ENVS", 1, "ENV.TASK", "pointnav", "ENV.NOISE", "none", "NOISE.ALWAYS_DEPTH", False]
-    config = config_from_text(dump_config(config), "the config", fixed)
+    config = with_overrides(config, fixed)
     rows, rng, (scene,) = np.arange(1), np.random.default_rng(0), find_scenes(["generated:val/0"])
     ours, place, errors = BACKENDS["embedded"](config, frozenset()), TASKS["pointnav"](config).place, []
     with closing(BACKENDS["habitat"](config, frozenset())) as theirs:

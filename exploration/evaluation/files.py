@@ -9,6 +9,7 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -62,7 +63,7 @@ class Evaluation:
     scenes: list[str]
     values: dict[str, np.ndarray]
 
-    @property
+    @cached_property
     def config(self) -> CfgNode:
         return config_from_text(self.summary["config"], str(self.folder / "summary.json"))
 

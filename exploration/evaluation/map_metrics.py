@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from exploration.evaluation.map_tally import SOLID, tally_of
+from exploration.evaluation.map_tally import SOLID, right_m2, tally_of
 from exploration.rollout import Transition
 from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M
@@ -51,8 +51,7 @@ def map_metrics(made: OccupancyMap, layout: Layout) -> dict[str, np.ndarray]:
 
 def map_scores(tally: np.ndarray) -> dict[str, np.ndarray]:
     """From the scene's cells, counted by [..., claimed class, true kind]."""
-    right = tally[..., FREE, FREE] + tally[..., OCCUPIED, OCCUPIED]
     wrong = tally[..., OCCUPIED, FREE] + tally[..., FREE, OCCUPIED] + tally[..., FREE, SOLID]
     counts = tally[..., :SOLID].copy()
     counts[..., UNKNOWN] += tally[..., SOLID]
-    return {"map_accuracy_m2": right * CELL_M**2, "map_error_m2": wrong * CELL_M**2, **ious(counts)}
+    return {"map_accuracy_m2": right_m2(tally), "map_error_m2": wrong * CELL_M**2, **ious(counts)}

@@ -35,6 +35,10 @@ def tally_of(made: OccupancyMap, layout: Layout) -> np.ndarray:
     return tally
 
 
+def right_m2(tally: np.ndarray) -> np.ndarray:
+    return (tally[..., FREE, FREE] + tally[..., OCCUPIED, OCCUPIED]) * CELL_M**2
+
+
 class MapTracker:
     """Keeps each row's tally up to date, from the cells that changed."""
 
@@ -43,10 +47,6 @@ class MapTracker:
         self._classes, self._kinds = (Ragged(rows, np.zeros((0, 0), np.uint8)) for _ in range(2))
         self._extents, self._fresh = np.zeros((rows, 4), np.int64), np.zeros(rows, bool)
         self._changes, self._change_counts = np.zeros((rows, 0, 3), np.int16), np.zeros(rows, np.int64)
-
-    @property
-    def right_m2(self) -> np.ndarray:
-        return (self.tallies[:, FREE, FREE] + self.tallies[:, OCCUPIED, OCCUPIED]) * CELL_M**2
 
     def begin(self, truth: Truth, rows: np.ndarray) -> None:
         for row in rows:

@@ -17,7 +17,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from exploration.builders import thread_share
-from exploration.config import config_from_text, dump_config
+from exploration.config import with_overrides
 from exploration.environment_builders import evaluation_steps
 from exploration.envs.episodes import Episode
 from exploration.evaluation.running import run_from
@@ -54,7 +54,7 @@ _board: _Board
 def run_in_processes(job: Job, count: int) -> tuple[int, float]:
     """Returns the steps taken, and the seconds from the first episode's start to the last one's end."""
     board, config = _Board(), job.agent.config
-    own = config_from_text(dump_config(config), job.agent.name, ["THREADS", config.THREADS or thread_share(count)])
+    own = with_overrides(config, ["THREADS", config.THREADS or thread_share(count)])
     # Pickled here, since torch would otherwise pass each tensor through a file in shared memory.
     packed = pickle.dumps(replace(job, agent=replace(job.agent, config=own)))
     progress = Progress("evaluating", len(job.folders) * evaluation_steps(config), "step")

@@ -10,7 +10,7 @@ from yacs.config import CfgNode
 
 from exploration.acting import Actor
 from exploration.builders import limit_threads
-from exploration.config import config_from_text, dump_config
+from exploration.config import with_overrides
 from exploration.environment_builders import build_environments, evaluation_steps
 from exploration.envs.episodes import Episode, EpisodeQueue, EpisodeSource
 from exploration.progress import Progress
@@ -46,7 +46,7 @@ def run_from(
 ) -> int:
     """Returns the steps taken. After each, `go_on` is told how much of the episodes' budgets it has used up."""
     rows, steps, spare = min(config.ENV.NUM_ENVS, most_rows), 0, _SpareSteps()
-    config = config_from_text(dump_config(config), "the config", ["ENV.NUM_ENVS", rows])
+    config = with_overrides(config, ["ENV.NUM_ENVS", rows])
     limit_threads(config.THREADS)
     with closing(build_environments(config, source, evaluation_steps(config), agent.sensors)) as envs:
         rollout = Rollout(agent, envs, [*observers, spare], watch or Stopwatch())

@@ -32,18 +32,14 @@ class Scorer:
     def __init__(self, on_end: Callable[[Score, int], None] | None = None, judge_pose: bool = True) -> None:
         self.metrics: dict[Episode, dict[str, float]] = {}
         self._on_end, self._judge_pose = on_end, judge_pose
-        self._tracker: MapTracker | None = None
+        #: For an agent that maps.
+        self.tracker: MapTracker | None = None
         self._trails: dict[int, list[tuple[np.ndarray, int, np.ndarray | None]]] = {}
-
-    @property
-    def tracker(self) -> MapTracker | None:
-        """For an agent that maps."""
-        return self._tracker
 
     def begin(self, moment: Moment) -> None:
         if moment.state.maps is not None:
-            self._tracker = self._tracker or MapTracker(len(moment.truth.poses))
-            self._tracker.begin(moment.truth, moment.rows)
+            self.tracker = self.tracker or MapTracker(len(moment.truth.poses))
+            self.tracker.begin(moment.truth, moment.rows)
         self._trails.update({row: [] for row in moment.rows.tolist()})
         self._note(moment)
 
@@ -56,10 +52,10 @@ class Scorer:
                 self._on_end(score, row)
 
     def _note(self, moment: Moment) -> None:
-        if self._tracker:
-            self._tracker.follow(moment)
+        if self.tracker:
+            self.tracker.follow(moment)
         poses, actions = moment.state.poses.copy(), moment.state.last_actions.tolist()
-        tallies = self._tracker.tallies.copy() if self._tracker else None
+        tallies = self.tracker.tallies.copy() if self.tracker else None
         for row in moment.rows.tolist():
             self._trails[row].append((poses[row], actions[row], None if tallies is None else tallies[row]))
 
@@ -67,7 +63,7 @@ class Scorer:
         result, (poses, actions, tallies) = transition.step.results[row], zip(*self._trails.pop(row))
         estimated = compose(transition.truth.starts[row], np.array(poses))
         judged = {
-            **(map_scores(np.array(tallies)) if self._tracker else {}),
+            **(map_scores(np.array(tallies)) if self.tracker else {}),
             **(pose_errors(result.poses, estimated) if self._judge_pose else {}),
         }
         metrics = {**result.metrics, **{name: float(values[-1]) for name, values in judged.items()}}

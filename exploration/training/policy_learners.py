@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from exploration.agent import Agent, AgentState
-from exploration.evaluation.map_tally import MapTracker
+from exploration.evaluation.map_tally import MapTracker, right_m2
 from exploration.flat_agent import FlatAgent, FlatState
 from exploration.rollout import Transition
 from exploration.training.optimiser import Optimiser
@@ -174,9 +174,9 @@ class FlatLearner(_PolicyLearner):
 def accuracy_gains_m2(tracker: MapTracker, transition: Transition) -> np.ndarray:
     """How much each row's map has gained in this step. An episode's first step includes its first frame."""
     tracker.begin(transition.truth, transition.rows[transition.decision.first[transition.rows]])
-    before = tracker.right_m2
+    before = right_m2(tracker.tallies)
     tracker.follow(transition.after)
-    return tracker.right_m2 - before
+    return right_m2(tracker.tallies) - before
 
 
 def imitation_loss(log_probabilities: Tensor, labels: Mapping[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:

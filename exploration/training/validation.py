@@ -7,7 +7,7 @@ import torch
 from yacs.config import CfgNode
 
 from exploration.acting import Actor
-from exploration.config import config_from_text, dump_config
+from exploration.config import with_overrides
 from exploration.distributed.workers import Workers
 from exploration.environment_builders import evaluation_steps, plan_episodes
 from exploration.envs.episodes import EpisodeQueue
@@ -22,7 +22,7 @@ class Validation:
     def __init__(self, config: CfgNode, agent: Actor, workers: Workers) -> None:
         section = config.VALIDATION
         keys = ["ENV.SCENES", section.SCENES, "EVAL.EPISODES", section.EPISODES, "SEED", 0]
-        self._config = config_from_text(dump_config(config), "VALIDATION", [*keys, "THREADS", torch.get_num_threads()])
+        self._config = with_overrides(config, [*keys, "THREADS", torch.get_num_threads()])
         self._episodes = plan_episodes(self._config)[workers.rank :: workers.size]
         self._agent, self._workers = agent, workers
 
