@@ -5,3 +5,5 @@ LOCAL:
   POLICY: follower
 PLANNER:
   CLEARANCE_M: 0.04  # the follower needs little room, and shorter paths see more
+ENV:
+  NUM_ENVS: 48

@@ -1,5 +1,7 @@
 # Trains the mapper alone, on frames that `frontier` gathers. Choose MAPPER.ANTICIPATOR and MAPPER.POSE.
 _BASE_: frontier.yaml
+ENV:
+  NUM_ENVS: 16
 MAPPER:
   ANTICIPATOR: depth
   ALWAYS_USE_DEPTH: true

@@ -1,6 +1,5 @@
-# After Occupancy Anticipation: the map also holds a U-Net's guesses, and goals are rewarded for its accuracy.
+# After Occupancy Anticipation: the map also holds a U-Net's guesses.
 _BASE_: ans_depth.yaml
 MAPPER:
   ANTICIPATOR: depth
-GLOBAL:
-  REWARD: map_accuracy
+  ANTICIPATE_EVERY: 4

@@ -54,7 +54,7 @@ class Agent:
 
     @property
     def sensors(self) -> frozenset[str]:
-        return self.mapper.sensors | self.local_policy.sensors
+        return self.mapper.sensors | self.local_policy.sensors | getattr(self.global_policy, "sensors", frozenset())
 
     @property
     def networks(self) -> dict[str, nn.Module]:
@@ -73,7 +73,7 @@ class Agent:
     def reset(self, state: AgentState, rows: np.ndarray, rngs: Sequence[np.random.Generator]) -> None:
         state.maps.reset(rows)
         state.terrain.clear(rows)
-        state.task_goals[rows] = np.nan
+        state.task_goals[rows], state.plans.goals[rows] = np.nan, 0
         state.memory[rows] = state.steps[rows] = state.earliest_renewal[rows] = state.latest_renewal[rows] = 0
         for row, rng in zip(rows, rngs):
             state.rngs[row] = rng
@@ -93,7 +93,7 @@ class Agent:
             finished = self.planner.finished(state.plans, poses) & (state.steps >= state.earliest_renewal)
             due = rows[(finished | (state.steps >= state.latest_renewal))[rows]]
             policy = self.global_policy if np.isnan(state.task_goals[rows]).any() else self.given_goal
-            goals = policy.choose(self.global_situation(state), due) if len(due) else None
+            goals = policy.choose(self.global_situation(state, observation), due) if len(due) else None
         with watch("planner"):
             if goals is not None:
                 self.planner.set_goals(state.plans, state.terrain, poses, goals)
@@ -112,11 +112,10 @@ class Agent:
         state.last_actions[rows] = actions[rows]
         return Decision(first, poses, actions, choice, goals, waypoints, state.plans)
 
-    def global_situation(self, state: AgentState) -> GlobalSituation:
+    def global_situation(self, state: AgentState, observation: Observation) -> GlobalSituation:
         mapped_m = window_corners(state.maps.grids.written, state.maps.grids.cell_m)
-        return GlobalSituation(
-            state.terrain, state.maps.poses, mapped_m, state.rngs, self.sample_actions, state.task_goals
-        )
+        progress = state.task_goals, state.steps, state.plans.goals, observation
+        return GlobalSituation(state.terrain, state.maps.poses, mapped_m, state.rngs, self.sample_actions, *progress)
 
     def local_situation(self, state: AgentState, observation: Observation, waypoints: Waypoints) -> LocalSituation:
         rngs = state.rngs if self.sample_actions else None

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Mapping
 from typing import Any, Callable
 
-import cv2
 import torch
 from yacs.config import CfgNode
 
@@ -22,7 +20,6 @@ from mapper.anticipation.unet import UNet
 from mapper.anticipation.variants import DepthAnticipator, DilatingAnticipator, OracleAnticipator, RgbAnticipator
 from mapper.camera import Camera
 from mapper.errors import InputError, did_you_mean
-from mapper.kernels import set_kernel_threads
 from mapper.mapping import Mapper
 from mapper.pose.learned import PoseEstimator
 from mapper.pose.scans import Scanner
@@ -32,23 +29,35 @@ from mapper.registration import Fusion
 from policies.encoders import ENCODERS
 from policies.flat import FlatNetwork, FlatSettings
 from policies.goals import GlobalPolicy
-from policies.goals.frontier import FrontierGoals, FrontierSettings
+from policies.goals.frontier import FrontierGoals
 from policies.goals.given import GivenGoal
 from policies.goals.learned import GlobalNetwork, LearnedGoals
+from policies.goals.oracle import CERTAIN_GUESSES_M, OracleGoals
+from policies.goals.previews import Previews
 from policies.goals.random import RandomGoals
+from policies.goals.ranked import RankedGoals, RankingNetwork
+from policies.goals.viewpoints import Viewpoints, ViewpointSettings
 from policies.local import Follower, LearnedLocalPolicy, LocalNetwork, LocalPolicy
 from policies.planner import Planner
 from policies.robot import FORWARD, LEFT, RIGHT, STOP
 
 _SLIPPING_COURSE_SLACK = math.radians(18)
-_MAX_AUTOMATIC_THREADS = 4  # the networks and batches are too small to gain from more
 
 
-def _frontier(config: CfgNode, nearest: bool) -> FrontierGoals:
+def _view_range_m(config: CfgNode) -> float:
+    return min(config.MAPPER.EGO_SIZE_M, config.CAMERA.MAX_DEPTH_M)
+
+
+def _viewpoints(config: CfgNode, **settings: Any) -> Viewpoints:
     # The egocentric map is half as wide on each side as it is deep, so only this much of the view has its full range.
     half_angle = min(math.atan(0.5), math.radians(config.CAMERA.HFOV_DEG) / 2 - 0.1)
-    range_m = min(config.MAPPER.EGO_SIZE_M, config.CAMERA.MAX_DEPTH_M)
-    return FrontierGoals(build_robot(config), range_m, half_angle, FrontierSettings(nearest=nearest))
+    return Viewpoints(build_robot(config), _view_range_m(config), half_angle, ViewpointSettings(**settings))
+
+
+def _ranked(config: CfgNode) -> RankedGoals:
+    viewpoints = _viewpoints(config, rival_share=0.45)
+    previews = Previews(viewpoints, _view_range_m(config), math.radians(config.CAMERA.HFOV_DEG) / 2)
+    return RankedGoals(RankingNetwork(config.GLOBAL.VIEWPOINTS, config.GLOBAL.HIDDEN), viewpoints, previews)
 
 
 def _goal_settings(config: CfgNode) -> tuple[float, int, int]:
@@ -82,8 +91,10 @@ GLOBAL_POLICIES: dict[str, Callable[[CfgNode], GlobalPolicy]] = {
     "learned": lambda config: LearnedGoals(
         GlobalNetwork(config.GLOBAL.VIEW_CELLS, config.GLOBAL.WIDTH), *_goal_settings(config)
     ),
-    "frontier": lambda config: _frontier(config, nearest=False),
-    "nearest_frontier": lambda config: _frontier(config, nearest=True),
+    "frontier": lambda config: FrontierGoals(_viewpoints(config)),
+    "ranked": _ranked,
+    "oracle": lambda config: OracleGoals(_viewpoints(config, see_through_guesses_m=CERTAIN_GUESSES_M)),
+    "nearest_frontier": lambda config: FrontierGoals(_viewpoints(config, nearest=True)),
     "random": lambda config: RandomGoals(*_goal_settings(config)),
 }
 LOCAL_POLICIES: dict[str, Callable[[CfgNode], LocalPolicy]] = {
@@ -177,6 +188,7 @@ def _mapper(config: CfgNode, camera: Camera | None, real_robot: bool) -> Mapper:
         robot_radius_m=config.ROBOT.RADIUS_M,
         tracker=tracker,
         pushes_per_bump=2 if _slips(config, real_robot) else 1,
+        anticipate_every=section.ANTICIPATE_EVERY,
         always_use_depth=section.ALWAYS_USE_DEPTH,
         device=pick_device(config.DEVICE),
     )
@@ -190,22 +202,6 @@ def pick_device(name: str) -> torch.device:
     if name not in known:
         raise InputError(f"DEVICE must be {' or '.join(known)} on this machine, not {name!r}.")
     return torch.device(name)
-
-
-def usable_cores() -> set[int]:
-    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
-
-
-def thread_share(processes: int) -> int:
-    return min(max(len(usable_cores()) // processes, 1), _MAX_AUTOMATIC_THREADS)
-
-
-def limit_threads(threads: int, processes: int = 1) -> None:
-    """Cap the kernels, torch and OpenCV, for the whole process. 0 takes a fair share among `processes` on its cores."""
-    threads = threads or thread_share(processes)
-    set_kernel_threads(threads)
-    torch.set_num_threads(threads)
-    cv2.setNumThreads(1)
 
 
 def _seeded(config: CfgNode, build: Callable[[CfgNode], Any]) -> Any:

@@ -16,6 +16,7 @@ OBSERVED, ANTICIPATED, VISITED, BUMPED = 0, 2, 4, 5
 LAYERS = 6
 
 CHUNK_CELLS = 120  # grids grow by this much; it divides evenly into the planner's coarser cells
+PIECE_CELLS = 32  # kernels look for changes in pieces of a line; with a fixed length, they are vectorised whole
 MAX_CELLS = 150_000_000
 
 

@@ -25,20 +25,26 @@ class MapState:
 
     grids: Grids
     poses: np.ndarray
-    started: np.ndarray
+    #: How many each map has had.
+    frames: np.ndarray
     track: TrackState
     contact: ContactState
 
+    @property
+    def started(self) -> np.ndarray:
+        return self.frames > 0
+
     def reset(self, rows: np.ndarray) -> None:
         self.grids.clear(rows)
-        self.started[rows] = self.contact.failed_pushes[rows] = False
+        self.frames[rows] = self.contact.failed_pushes[rows] = 0
 
 
 @dataclass(frozen=True)
 class MapUpdate:
     """One frame's egocentric maps [batch, (occupied, explored), cells, cells], and the windows that they changed.
 
-    `visible` is the anticipator's estimate of the projection, if it makes one.
+    `visible` is the anticipator's estimate of the projection, if it makes one. Only `anticipated_rows` were put
+    through it.
     """
 
     projection: np.ndarray
@@ -46,6 +52,7 @@ class MapUpdate:
     anticipation: np.ndarray | None
     pose: PoseUpdate
     windows: np.ndarray
+    anticipated_rows: np.ndarray
 
     @property
     def best(self) -> np.ndarray:
@@ -68,6 +75,8 @@ class Mapper:
     pushes_per_bump: int = 1
     #: Register the projection even where the anticipator has its own estimate of it.
     always_use_depth: bool = False
+    #: Views that follow each other give nearly the same guesses, and the network is most of a step's cost.
+    anticipate_every: int = 1
     device: torch.device | str = "cpu"
 
     @property
@@ -86,7 +95,7 @@ class Mapper:
     def new_state(self, rows: int = 1) -> MapState:
         grids = Grids(rows, self.projector.cell_m, self.threshold)
         contact = ContactState(self.robot_radius_m, self.pushes_per_bump, np.zeros(rows, np.int64))
-        return MapState(grids, np.zeros((rows, 3)), np.zeros(rows, bool), TrackState(rows), contact)
+        return MapState(grids, np.zeros((rows, 3)), np.zeros(rows, np.int64), TrackState(rows), contact)
 
     def update(
         self, state: MapState, observation: Mapping[str, np.ndarray], pushed_m: np.ndarray, rows: np.ndarray
@@ -97,7 +106,8 @@ class Mapper:
             raise InputError(f"The odometry must be three finite numbers (x, y, yaw), not {odometry[rows].tolist()}.")
         columns = self.projector.columns_of(observation["depth"])
         projection = self.projector.project_columns(columns, rows)
-        visible, anticipation = self._anticipate({**observation, "projection": projection}, rows)
+        due = rows[state.frames[rows] % self._anticipation_period == 0]
+        visible, anticipation = self._anticipate({**observation, "projection": projection}, due)
         pose = self.tracker.update(state.track, state.poses, state.started, columns, odometry, rows)
         before = np.where(state.started[:, None], state.poses, pose.poses)
         touched = mark_contact(grids, state.contact, before, pose.poses, pushed_m * state.started, rows)
@@ -105,22 +115,28 @@ class Mapper:
         surfaces = observed is projection
         viewed = register(grids, observed, pose.poses, rows, self.fusion, OBSERVED, self.projector.blind_m, surfaces)
         if anticipation is not None and self.anticipation_fusion:
-            register(grids, anticipation, pose.poses, rows, self.anticipation_fusion, ANTICIPATED)
-        state.poses, state.started[rows] = pose.poses, True
-        return MapUpdate(projection, visible, anticipation, pose, join_windows(touched, viewed))
+            guessed = register(grids, anticipation, pose.poses, due, self.anticipation_fusion, ANTICIPATED)
+            viewed = join_windows(viewed, guessed)
+        state.poses = pose.poses
+        state.frames[rows] += 1
+        return MapUpdate(projection, visible, anticipation, pose, join_windows(touched, viewed), due)
 
     def classify(self, ego_maps: np.ndarray) -> np.ndarray:
         """Egocentric maps as UNKNOWN, FREE or OCCUPIED per cell."""
         true = ego_maps >= self.threshold
         return true[:, 1] * (true[:, 0] + np.uint8(FREE))
 
+    @property
+    def _anticipation_period(self) -> int:
+        return self.anticipate_every if self.anticipator and self.anticipator.inputs != ("rgb",) else 1
+
     def _anticipate(self, frame: Mapping[str, np.ndarray], rows: np.ndarray) -> list[np.ndarray | None]:
         maps: list[np.ndarray | None] = [None, None]
-        if self.anticipator is not None:
+        if self.anticipator is not None and len(rows):
             with torch.inference_mode():
                 inputs = {name: torch.from_numpy(frame[name][rows]).to(self.device) for name in self.anticipator.inputs}
                 for index, logits in enumerate(self.anticipator(inputs)):
                     if logits is not None:
-                        maps[index] = probabilities = np.zeros_like(frame["projection"])
+                        maps[index] = probabilities = np.zeros(frame["projection"].shape, np.float32)
                         probabilities[rows] = logits.sigmoid().cpu().numpy()
         return maps

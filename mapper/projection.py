@@ -14,7 +14,7 @@ from einops import rearrange
 from mapper.camera import Camera
 from mapper.errors import InputError
 from mapper.frames import ego_cell_centres
-from mapper.kernels import kernel, spread
+from mapper.kernels import inline_kernel, kernel, spread
 
 _MAX_SECTORS = 128
 _NOTHING, _FLOOR, _OBSTACLE = 0, 1, 2
@@ -27,6 +27,9 @@ class _Geometry(NamedTuple):
     ahead_slopes: np.ndarray
     up_slopes: np.ndarray
     left_slopes: np.ndarray
+    #: Per image row, depths that settle a pixel's kind: floor above the first, not floor below the second, and too
+    #: high to matter above the third.
+    sure_depths_m: np.ndarray
     sector_of_cell: np.ndarray
     sectors: int
     half_width_slope: float
@@ -51,9 +54,8 @@ class Projector:
         ahead, up = camera.row_slopes()
         low_m, high_m = obstacle_band_m
         distances_m = map(float, (camera.mount_height_m, camera.max_depth_m, low_m, high_m, cell_m))
-        self._geometry = _Geometry(
-            ahead, up, camera.column_slopes(), sector_of_cell, sectors, camera.half_width_slope, *distances_m
-        )
+        by_pixel = ahead, up, camera.column_slopes(), _sure_depths(camera, low_m, high_m)
+        self._geometry = _Geometry(*by_pixel, sector_of_cell, sectors, camera.half_width_slope, *distances_m)
         steepest = up[-1] / max(ahead[-1], 1e-6)
         #: Nearer than this, the lowest obstacles pass under the picture: free space there is assumed, not seen.
         self.blind_m = max(camera.mount_height_m - low_m, 0) / max(-steepest, 1e-6) + 2 * cell_m
@@ -76,6 +78,15 @@ class Projector:
         maps = np.zeros((len(columns), 2, self.cells, self.cells), np.float32)
         spread(_project, rows, columns, self._geometry, maps)
         return maps
+
+
+def _sure_depths(camera: Camera, low_m: float, high_m: float) -> np.ndarray:
+    up, mount_m = camera.row_slopes()[1], camera.mount_height_m
+    if camera.pitch_down_deg or not low_m < mount_m < high_m:
+        return np.full((3, len(up)), [[np.inf], [0], [np.inf]], np.float32)
+    with np.errstate(divide="ignore"):
+        floor_m, too_high_m = (mount_m - low_m) / np.maximum(-up, 0), (high_m - mount_m) / np.maximum(up, 0)
+    return np.abs([floor_m * 1.0001, floor_m * 0.9999, too_high_m * 1.0001]).astype(np.float32)
 
 
 @kernel
@@ -105,12 +116,18 @@ def _scan_image(
     cells, per_m, sectors = len(occupied), 1 / geometry.cell_m, geometry.sectors
     ahead_slopes, up_slopes, per_ahead = geometry.ahead_slopes, geometry.up_slopes, 1 / geometry.ahead_slopes
     height, level = depth_columns.shape[1], ahead_slopes[0] == ahead_slopes[-1]
-    blocked_at_m = np.full(sectors, np.inf)
+    blocked_at_m, sure_depths_m = np.full(sectors, np.inf), geometry.sure_depths_m
+    max_depth_m = np.nextafter(np.float32(geometry.max_depth_m), np.float32(0))
     for column in range(len(depth_columns)):
         depth_m, left_slope = depth_columns[column], geometry.left_slopes[column]
         across = sectors * left_slope / (2 * geometry.half_width_slope)
         last, last_ahead_m, last_up_m, last_sector, hole, pixel = _NOTHING, 0.0, 0.0, -1, 0, height
-        while pixel > 0:
+        top, floor_from, furthest = _telling_part(depth_columns, column, sure_depths_m, max_depth_m)
+        middle = sectors / 2 - across * per_ahead[0]
+        if floor_from < height - 1 and 0 <= middle < sectors and blocked_at_m[np.uint64(middle)] == np.inf:
+            free_to_m[np.uint64(middle)] = max(free_to_m[np.uint64(middle)], furthest * ahead_slopes[0])
+            pixel = floor_from + 1
+        while pixel > top:
             pixel -= 1
             at = np.uint64(pixel)
             depth = depth_m[at]
@@ -139,7 +156,7 @@ def _scan_image(
                 inside = ahead_m * per_m + 0.5 / np.sqrt(1 + slope * slope)
                 if inside < cells and 0 <= cells / 2 - inside * slope < cells:
                     occupied[cells - 1 - int(inside), int(cells / 2 - inside * slope)] = 1
-                while level and pixel > 0 and depth_m[np.uint64(pixel - 1)] == depth:  # further up the same wall
+                while level and pixel > top and depth_m[np.uint64(pixel - 1)] == depth:  # further up the same wall
                     pixel -= 1
                 up_m = geometry.mount_height_m + depth * up_slopes[pixel]
             if joined and kind == last:
@@ -149,3 +166,23 @@ def _scan_image(
     for sector in range(sectors):
         if blocked_at_m[sector] < np.inf:
             free_to_m[sector] = blocked_at_m[sector]
+
+
+@inline_kernel
+def _telling_part(
+    depth_columns: np.ndarray, column: int, sure_depths_m: np.ndarray, max_depth_m: np.float32
+) -> tuple[int, int, float]:
+    """Of a column: the highest pixel that can add anything, the highest of the plain floor at its foot, and that depth.
+
+    Above the first there is only more of the same wall, and what is too high. Plain floor leads ever further away.
+    """
+    last, one = np.uint64(depth_columns.shape[1] - 1), np.uint64(1)
+    top, floor_from = np.int32(last), np.int32(0)
+    for pixel in range(last):  # free of branches, so that it is vectorised
+        depth, below = depth_columns[column, pixel], depth_columns[column, pixel + one]
+        valid = (depth > 0) & (depth < max_depth_m)
+        floor = valid & (depth > sure_depths_m[0, pixel]) & (depth >= below) & (below > sure_depths_m[0, pixel + one])
+        idle = valid & ((depth > sure_depths_m[2, pixel]) | (depth == below) & (below < sure_depths_m[1, pixel + one]))
+        top = np.int32(min(top, np.int32(last) if idle else np.int32(pixel)))
+        floor_from = np.int32(max(floor_from, np.int32(0) if floor else np.int32(pixel + one)))
+    return int(top), int(floor_from), depth_columns[column, np.uint64(floor_from)]

@@ -105,12 +105,19 @@ def _register(
                 ego[0, at], ego[1, at] = ego_maps[row, 0, v, u] * (_ONE if take_max else explored), explored
         cos, sin = np.cos(poses_cells[row, 2]), np.sin(poses_cells[row, 2])
         grid, (x0, y0, x1, y1) = grids[row], windows[row]
+        # Samples are taken only around the cells that could change the grid.
+        far, left, right_end = _telling_box(ego, cells + 3, np.float32(0 if take_max else 0.99 * level / 255))
+        changed = np.array([x1, y1, x0, y0])
         for y in range(y0, y1):
             dx, dy = x0 + 0.5 - poses_cells[row, 0], y + 0.5 - poses_cells[row, 1]
             first_down, first_right = cells + 0.5 - cos * dx - sin * dy, (cells + 1) / 2 - cos * dy + sin * dx
-            low, high = _steps_inside(first_down, -cos, cells + 1, 0, x1 - x0)
-            low, high = _steps_inside(first_right, sin, cells + 1, low, high)
-            count = np.uint64(max(high - low, 0))
+            low, high = _steps_inside(first_down - far, -cos, cells + 1 - far, 0, x1 - x0)
+            low, high = _steps_inside(first_right - left, sin, right_end - left, low, high)
+            if high <= low:
+                continue
+            count = np.uint64(high - low)
+            changed[0], changed[1] = min(changed[0], x0 + low), min(changed[1], y)
+            changed[2], changed[3] = max(changed[2], x0 + high), y + 1
 
             # In fixed point, a step along the line is an addition, and a cell's index a shift.
             down = int((first_down - cos * low) * _UNIT) + _NUDGE
@@ -143,6 +150,23 @@ def _register(
                     explored = kept * old_explored + (_ONE - kept) * explored
                 grid[layer, grid_y, grid_x + i] = np.int32(occupied + _HALF)
                 grid[layer + 1, grid_y, grid_x + i] = np.int32(explored + _HALF)
+        if changed[0] < changed[2]:
+            windows[row] = changed
+
+
+@kernel
+def _telling_box(ego: np.ndarray, side: int, least: np.float32) -> tuple[int, int, int]:
+    """The last line and the columns on either side before the two channels add up to more than `least`."""
+    top, columns = side - 2, np.zeros(side, np.float32)
+    for v in range(side - 2, 0, -1):
+        first, count = np.uint64(v * side), 0
+        for u in range(np.uint64(side)):
+            total = ego[0, first + u] + ego[1, first + u]
+            columns[u] += total > least
+            count += total > least
+        top = v - 1 if count else top
+    telling = np.flatnonzero(columns)
+    return (top, telling[0] - 1, telling[-1] + 1) if len(telling) else (top, 0, 0)
 
 
 @kernel

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -41,6 +42,8 @@ class ActorCritic(nn.Module):
     """A distribution over discrete actions, and a value. Inputs arrive in the compact types of `input_spec`."""
 
     input_spec: dict[str, ArraySpec]
+    #: Inputs that only the critic reads, and only in training.
+    critic_spec: Mapping[str, ArraySpec] = MappingProxyType({})
     memory_size: int = 0
 
     def forward(self, inputs: Mapping[str, Tensor], memory: Tensor, starts: Tensor) -> Prediction:

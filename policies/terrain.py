@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mapper.grid import ANTICIPATED, BUMPED, CHUNK_CELLS, OBSERVED, VISITED, Grids, regrown
+from mapper.grid import ANTICIPATED, BUMPED, CHUNK_CELLS, OBSERVED, PIECE_CELLS, VISITED, Grids, regrown
 from mapper.kernels import Ragged, kernel, spread
 from mapper.occupancy import FREE, OCCUPIED, UNKNOWN
 
@@ -115,12 +115,15 @@ def _update(
     stride, reach, full = len(rings), rings.shape[2] // 2, np.uint8(level)
     # Two samples share a wall that falls between cells, so that neither reaches the full level.
     part = np.uint8(level - level // 3)
+    line, width = np.empty(PIECE_CELLS, np.uint8), np.uint64(PIECE_CELLS)
     for row in rows:
         grid, terrain, counts, summary = grids[row], terrains[row], ring_counts[row], summaries[row]
         x0, y0, x1, y1 = windows[row]
-        line, width, first = np.empty(x1 - x0, np.uint8), np.uint64(x1 - x0), np.uint64(x0)
-        for map_y in range(y0, y1):
-            v = np.uint64(map_y)
+        pieces = (x1 - x0 - 1) // PIECE_CELLS + 1
+        for piece in range((y1 - y0) * pieces):
+            map_y, from_x = y0 + piece // pieces, min(x0 + piece % pieces * PIECE_CELLS, grid.shape[2] - PIECE_CELLS)
+            v, first = np.uint64(map_y), np.uint64(from_x)
+            any_changed = False
             for i in range(width):  # free of branches and signed indices, so that it is vectorised
                 u = first + i
                 seen, guessed = grid[OBSERVED + 1, v, u] >= full, grid[ANTICIPATED + 1, v, u] >= full
@@ -132,11 +135,12 @@ def _update(
                     + _GUESSED * (guessed & ~seen)
                     + _GUESSED_OBSTACLE * (guessed & ~seen & (grid[ANTICIPATED, v, u] >= full))
                 )
-            for i in range(width):
+                any_changed |= line[i] != summary[v, u]
+            for i in range(width if any_changed else np.uint64(0)):
                 changed = line[i] ^ summary[v, first + i]
                 if not changed:
                     continue
-                map_x = x0 + np.int64(i)
+                map_x = from_x + np.int64(i)
                 summary[map_y, map_x], y, x, found = line[i], map_y // stride, map_x // stride, 0
                 for part_y in range(y * stride, (y + 1) * stride):
                     for part_x in range(x * stride, (x + 1) * stride):

@@ -2,8 +2,8 @@ import pytest
 import torch
 from hypothesis import settings
 
-from exploration.builders import limit_threads
 from exploration.config import load_config
+from exploration.machine import limit_threads
 from exploration.training.run import train
 from tests.worlds import TINY
 

@@ -150,6 +150,7 @@ _TREE: dict[str, Any] = {
         "MAX_ENTROPY": Key(0.6, "`entropy_moving_average` skips samples above this many nats.", _between(0, 0.7)),
         "POSE": Key("scan", "What corrects odometry.", _one_of("odometry", "learned", "scan", "learned_and_scan")),
         "ANTICIPATOR": Key("none", "`none`, `depth`, `rgbd`, `rgb`, `rgb_visible`, `oracle` or `dilated`."),
+        "ANTICIPATE_EVERY": Key(1, "Steps between its guesses, unless it also stands in for depth.", _STEPS),
         "ALWAYS_USE_DEPTH": Key(False, "Map what depth shows, even where the anticipator estimates that from RGB."),
         "LABELS": Key("full", "How much of the true layout it learns.", _one_of("visible", "grown", "full")),
         "GROW_M": Key(0.3, "How far `grown` labels and the `dilated` map reach from the visible.", _between(0, 10)),
@@ -170,12 +171,16 @@ _TREE: dict[str, Any] = {
         "WAYPOINT_M": Key(1.25, "Greatest distance to a waypoint.", _between(0.3, 10)),
     },
     "GLOBAL": {
-        "POLICY": Key("learned", "What picks goals: `learned`, `frontier`, `nearest_frontier` or `random`."),
-        "GOAL_STEPS": Key(25, "Steps that a learned or random goal stands for, at most.", _STEPS),
+        "POLICY": Key(
+            "learned", "What picks goals: `learned`, `ranked`, `frontier`, `nearest_frontier`, `oracle` or `random`."
+        ),
+        "GOAL_STEPS": Key(25, "Steps that a `learned` or `random` goal stands for, at most.", _STEPS),
         "MIN_GOAL_STEPS": Key(5, "Steps that it stands for even if it is reached sooner.", _STEPS),
         "CROP_M": Key(12.8, "Side of the view around the robot; random goals lie in the same square.", _POSITIVE),
         "VIEW_CELLS": Key(32, "Side of each view, in cells.", _multiple_of(4, 256)),
-        "WIDTH": Key(16, "Channels of the network's finest level.", _between(2, 512)),
+        "WIDTH": Key(16, "Channels of the finest level of `learned`'s network.", _between(2, 512)),
+        "VIEWPOINTS": Key(12, "Viewpoints that `ranked` chooses from.", _between(2, 35)),
+        "HIDDEN": Key(64, "Size of its network's layers.", _between(1, 4096)),
         "REWARD": Key("area_seen", "The reward is the gain in this.", _one_of("area_seen", "map_accuracy")),
         "REWARD_SCALE": Key(0.05, "Reward per m².", _POSITIVE),
         **_learner(period=20, rate=1e-3, gradient_limit=0.5),

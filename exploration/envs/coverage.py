@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from exploration.sim.layout import Layout
+from exploration.sim.rays import plain_depths
 from exploration.sim.scene import CELL_M, WALL_CM
 from mapper.kernels import Ragged, kernel, spread
 from mapper.occupancy import FREE
@@ -35,6 +36,8 @@ class Coverage:
         half_width = math.tan(math.radians(view.fov_deg) / 2)
         rays = math.ceil(_RAYS_PER_CELL * 2 * half_width * view.ahead_m / CELL_M)
         self._slopes = np.linspace(-half_width, half_width, rays + 1)
+        self._limits = (view.ahead_m / CELL_M, view.side_m / CELL_M)
+        self._ends = np.minimum(self._limits[0] + 1, (self._limits[1] + 1) / np.maximum(np.abs(self._slopes), 1e-12))
 
     def begin(self, row: int, layout: Layout) -> None:
         tall = layout.scene.height_cm >= min(round(100 * self._view.eye_height_m), WALL_CM)
@@ -43,8 +46,9 @@ class Coverage:
 
     def look(self, poses: np.ndarray, rows: np.ndarray) -> None:
         """Mark what `rows` see from their true poses (grid frame)."""
-        limits = (self._view.ahead_m / CELL_M, self._view.side_m / CELL_M)
-        spread(_look, rows, self._flags.packed, poses, self._slopes, limits, self.seen_cells, self.explored_cells)
+        starts = plain_depths(self._flags, _EXPLORABLE | _SEEN, poses, rows, self._slopes, self._ends)
+        rays = (self._slopes, starts, self._ends)
+        spread(_look, rows, self._flags.packed, poses, *rays, self._limits, self.seen_cells, self.explored_cells)
 
     def seen(self, row: int, part: tuple[slice, ...] = ()) -> np.ndarray:
         """A mask [y, x] over the scene's grid, or a part of it."""
@@ -57,6 +61,8 @@ def _look(
     all_flags: Sequence[np.ndarray],
     poses: np.ndarray,
     slopes: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
     limits: tuple[float, float],
     seen_cells: np.ndarray,
     explored_cells: np.ndarray,
@@ -66,24 +72,27 @@ def _look(
         stride, flags = all_flags[row].shape[1], all_flags[row].ravel()
         x, y = poses[row, 0] / CELL_M, poses[row, 1] / CELL_M
         cos, sin = np.cos(poses[row, 2]), np.sin(poses[row, 2])
-        for slope in slopes:
-            dx, dy = cos - sin * slope, sin + cos * slope
+        seen, explored, widest = 0, 0, slopes[-1]
+        for ray, slope in enumerate(slopes):
+            dx, dy, start, end = cos - sin * slope, sin + cos * slope, starts[row, ray], ends[ray]
             per_x, per_y = 1 / max(abs(dx), 1e-12), 1 / max(abs(dy), 1e-12)
-            next_x, next_y = (1 - x % 1 if dx > 0 else x % 1) * per_x, (1 - y % 1 if dy > 0 else y % 1) * per_y
-            step_x, step_y = (1 if dx > 0 else -1), (stride if dy > 0 else -stride)
-            cell, end = int(y) * stride + int(x), min(max_ahead + 1, (max_side + 1) / max(abs(slope), 1e-12))
+            from_x, from_y = x + start * dx, y + start * dy
+            u, v, step_u, step_v = int(from_x), int(from_y), 1 if dx > 0 else -1, 1 if dy > 0 else -1
+            next_x = start + (u + 1 - from_x if dx > 0 else from_x - u) * per_x
+            next_y = start + (v + 1 - from_y if dy > 0 else from_y - v) * per_y
             while min(next_x, next_y) < end:
                 if next_x < next_y:
-                    cell, next_x = cell + step_x, next_x + per_x
+                    u, next_x = u + step_u, next_x + per_x
                 else:
-                    cell, next_y = cell + step_y, next_y + per_y
-                flag = flags[np.uint64(cell)]
-                if not flag & _SEEN:
-                    to_x, to_y = cell % stride + 0.5 - x, cell // stride + 0.5 - y
-                    ahead, side = cos * to_x + sin * to_y, abs(cos * to_y - sin * to_x)
-                    if ahead <= max_ahead and side <= min(max_side, ahead * slopes[-1]):
-                        flags[cell] |= _SEEN
-                        seen_cells[row] += 1
-                        explored_cells[row] += flag & _EXPLORABLE > 0
+                    v, next_y = v + step_v, next_y + per_y
+                cell = np.uint64(v * stride + u)
+                flag = flags[cell]
+                to_x, to_y = u + 0.5 - x, v + 0.5 - y
+                ahead, side = cos * to_x + sin * to_y, abs(cos * to_y - sin * to_x)
+                new = (flag < _SEEN) & (ahead <= max_ahead) & (side <= max_side) & (side <= ahead * widest)
+                flags[cell] = flag + _SEEN * new
+                seen, explored = seen + new, explored + (new & (flag & _EXPLORABLE > 0))
                 if flag & _TALL:
                     break
+        seen_cells[row] += seen
+        explored_cells[row] += explored

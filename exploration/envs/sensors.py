@@ -11,11 +11,14 @@ from einops import rearrange
 from exploration.envs.records import Truth
 from exploration.sim.noise import Imperfections
 from mapper.camera import Camera
+from mapper.frames import relative
 
 
 @dataclass(frozen=True)
 class Sensors:
-    """Depth and odometry are always there. `names` may add "rgb", "semantic" and, for an oracle, "true_layout"."""
+    """Depth and odometry are always there. `names` may add "rgb", "semantic" and, for oracles, "true_layout"
+    (the classes under the egocentric map) and "true_floor" (an `OccupancyMap` of all floor, in the episode frame).
+    """
 
     camera: Camera = field(default_factory=Camera)
     names: frozenset[str] = frozenset()
@@ -45,5 +48,9 @@ class Sensors:
             layouts = extras["true_layout"] = np.zeros((len(columns), self.ego_cells, self.ego_cells), np.uint8)
             for row in rows:
                 layouts[row] = truth.layouts[row].map.seen_from(truth.poses[row], self.ego_cells, self.ego_cell_m)
+        if "true_floor" in self.names:
+            floors = extras["true_floor"] = np.full(len(columns), None)
+            for row in rows:
+                floors[row] = truth.layouts[row].floor.placed_at(relative(truth.starts[row], np.zeros(3)))
         odometry = imperfections.odometry.copy() if imperfections.noise.odometry else exact_odometry
         return {"depth": rearrange(columns, "batch column row -> batch row column"), "odometry": odometry, **extras}

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from exploration.acting import Actor
-from exploration.builders import pick_device, usable_cores
+from exploration.builders import pick_device
 from exploration.config import dump_config
 from exploration.environment_builders import build_view, evaluation_steps, plan_episodes
 from exploration.envs.episodes import Episode
@@ -27,6 +27,7 @@ from exploration.evaluation.running import run_episodes
 from exploration.evaluation.statistics import summarise, summarise_by_size
 from exploration.evaluation.writer import EpisodeWriter
 from exploration.files import locked
+from exploration.machine import usable_cores
 from exploration.outside_agent import OutsideAgent
 from exploration.stored_agents import StoredAgent
 

@@ -31,6 +31,8 @@ class FrameScores:
         self.add(transition.update, transition.rows, true_layouts(transition, transition.rows))
 
     def add(self, update: MapUpdate, rows: np.ndarray, layouts: np.ndarray) -> None:
+        due = np.isin(rows, update.anticipated_rows)
+        rows, layouts = rows[due], layouts[due]
         for counts, ego_maps in zip(self._counts, (update.best, update.projection)):
             counts += confusion(self._mapper.classify(ego_maps[rows]), layouts)
 

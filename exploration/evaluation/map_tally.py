@@ -13,7 +13,7 @@ from exploration.envs.records import Truth
 from exploration.rollout import Moment
 from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M
-from mapper.grid import ANTICIPATED, BUMPED, OBSERVED, VISITED, regrown
+from mapper.grid import ANTICIPATED, BUMPED, OBSERVED, PIECE_CELLS, VISITED, regrown
 from mapper.kernels import Ragged, inline_kernel, kernel, spread
 from mapper.occupancy import FREE, GUESSED_FREE, OCCUPIED, UNKNOWN, OccupancyMap
 
@@ -104,26 +104,29 @@ def _follow(
     all_changes: np.ndarray,
     change_counts: np.ndarray,
 ) -> None:
-    full = np.uint8(level)
+    full, line, width = np.uint8(level), np.empty(PIECE_CELLS, np.uint8), np.uint64(PIECE_CELLS)
     for row in rows:
         grid, classes, kinds, frame = grids[row], all_classes[row], all_kinds[row], _frame(starts[row], cell_m)
         (x0, y0, x1, y1), tally, changes, count = windows[row], tallies[row], all_changes[row], 0
-        line, width, first = np.empty(x1 - x0, np.uint8), np.uint64(x1 - x0), np.uint64(x0 - extents[row, 0])
-        for y in range(y0, y1):
-            v, changed = np.uint64(y - extents[row, 1]), np.uint8(0)
+        pieces = (x1 - x0 - 1) // PIECE_CELLS + 1
+        for piece in range((y1 - y0) * pieces):
+            y, x = y0 + piece // pieces, min(x0 + piece % pieces * PIECE_CELLS, extents[row, 2] - PIECE_CELLS)
+            v, first, changed = np.uint64(y - extents[row, 1]), np.uint64(x - extents[row, 0]), False
             for i in range(width):  # `Grids.snapshot`, free of branches so that it is vectorised
                 u = first + i
-                guess = (grid[ANTICIPATED + 1, v, u] >= full) * (GUESSED_FREE + (grid[ANTICIPATED, v, u] >= full))
-                sight = FREE + (grid[OBSERVED, v, u] >= full)
+                guess = np.uint8(
+                    (grid[ANTICIPATED + 1, v, u] >= full) * (GUESSED_FREE + (grid[ANTICIPATED, v, u] >= full))
+                )
+                sight = np.uint8(FREE + (grid[OBSERVED, v, u] >= full))
                 seen = sight if grid[OBSERVED + 1, v, u] >= full else guess
-                walked = FREE if grid[VISITED, v, u] >= full else seen
-                line[i] = OCCUPIED if grid[BUMPED, v, u] >= full else walked
-                changed |= line[i] ^ classes[v, u]
+                walked = np.uint8(FREE) if grid[VISITED, v, u] >= full else seen
+                line[i] = np.uint8(OCCUPIED) if grid[BUMPED, v, u] >= full else walked
+                changed |= line[i] != classes[v, u]
             for i in range(width if changed else np.uint64(0)):
                 old = classes[v, first + i]
                 if line[i] != old:
                     classes[v, first + i] = line[i]
-                    count = _reclassify(x0 + np.int64(i), y, old, line[i], frame, kinds, tally, changes, count)
+                    count = _reclassify(x + np.int64(i), y, old, line[i], frame, kinds, tally, changes, count)
         change_counts[row] = count
 
 

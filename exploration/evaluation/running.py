@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from contextlib import closing
 from typing import Callable
@@ -9,10 +10,10 @@ from typing import Callable
 from yacs.config import CfgNode
 
 from exploration.acting import Actor
-from exploration.builders import limit_threads
 from exploration.config import with_overrides
 from exploration.environment_builders import build_environments, evaluation_steps
 from exploration.envs.episodes import Episode, EpisodeQueue, EpisodeSource
+from exploration.machine import keep_freed_memory, limit_threads
 from exploration.progress import Progress
 from exploration.rollout import Observer, Rollout, Transition
 from exploration.stopwatch import Stopwatch
@@ -45,9 +46,11 @@ def run_from(
     watch: Stopwatch | None = None,
 ) -> int:
     """Returns the steps taken. After each, `go_on` is told how much of the episodes' budgets it has used up."""
-    rows, steps, spare = min(config.ENV.NUM_ENVS, most_rows), 0, _SpareSteps()
+    # Batches of equal size, since a last one that is nearly empty would cost almost as much as a full one.
+    rows, steps, spare = math.ceil(most_rows / math.ceil(most_rows / config.ENV.NUM_ENVS)), 0, _SpareSteps()
     config = with_overrides(config, ["ENV.NUM_ENVS", rows])
     limit_threads(config.THREADS)
+    keep_freed_memory()
     with closing(build_environments(config, source, evaluation_steps(config), agent.sensors)) as envs:
         rollout = Rollout(agent, envs, [*observers, spare], watch or Stopwatch())
         while rollout.running:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -34,6 +35,11 @@ class Layout:
     @property
     def explorable_m2(self) -> float:
         return self.explorable_cells * CELL_M**2
+
+    @cached_property
+    def floor(self) -> OccupancyMap:
+        """FREE on all of the scene's floor, in reach or not."""
+        return OccupancyMap((self.scene.height_cm == 0) * np.uint8(FREE), CELL_M)
 
     def random_pose(self, rng: np.random.Generator) -> np.ndarray:
         y, x = divmod(int(rng.choice(self.standable)), self.map.cells.shape[1])

@@ -17,6 +17,7 @@ from exploration.distributed.workers import Workers
 from exploration.evaluation.map_tally import MapTracker
 from exploration.flat_agent import FlatAgent
 from exploration.training.compute import check_compiler, compile_convolutions
+from exploration.training.global_learner import GlobalLearner
 from exploration.training.learner import Learner, spec_bytes
 from exploration.training.mapper_learner import (
     Lesson,
@@ -27,7 +28,7 @@ from exploration.training.mapper_learner import (
     replay_spec,
 )
 from exploration.training.optimiser import AdamSettings, Hardware, Optimiser
-from exploration.training.policy_learners import FlatLearner, GlobalLearner, LocalLearner, Schedule
+from exploration.training.policy_learners import FlatLearner, LocalLearner, Schedule
 from exploration.training.ppo import PpoSettings
 from exploration.training.teacher import Teacher
 from mapper.errors import InputError

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import ctypes
 import os
-import platform
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,8 +12,6 @@ import torch
 from torch import nn
 
 from mapper.errors import InputError
-
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 @contextmanager
@@ -35,13 +31,6 @@ def torch_switches(deterministic: bool, tf32: bool) -> Iterator[None]:
         cuda.allow_tf32, cudnn.allow_tf32, cudnn.deterministic = before
         if deterministic and not strict:
             torch.use_deterministic_algorithms(False)
-
-
-def keep_freed_memory() -> None:
-    """glibc hands large blocks back to the system, and every minibatch would then fault them in again."""
-    if platform.libc_ver()[0] == "glibc":
-        for option, size in ((_M_MMAP_THRESHOLD, 32 << 20), (_M_TRIM_THRESHOLD, 512 << 20)):
-            ctypes.CDLL(None).mallopt(option, size)
 
 
 def check_compiler() -> None:

@@ -116,7 +116,7 @@ class MapperLearner:
         return len(self._replay) > 0
 
     def observe(self, transition: Transition) -> None:
-        rows = transition.rows[(transition.state.steps[transition.rows] - 1) % self._settings.keep_every == 0]
+        rows = transition.rows[transition.state.steps[transition.rows] % self._settings.keep_every == 0]
         rows = rows[~transition.step.final_truth.away[rows]]  # on another floor, the layout is no label
         if len(rows):
             self._replay.add(

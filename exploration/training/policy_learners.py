@@ -1,4 +1,4 @@
-"""The learners of the global, the local and the flat policy: what each stores, and what it is rewarded for."""
+"""What all policies' learners share, and those of the local and the flat policy."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from exploration.agent import Agent, AgentState
-from exploration.evaluation.map_tally import MapTracker, right_m2
 from exploration.flat_agent import FlatAgent, FlatState
 from exploration.rollout import Transition
 from exploration.training.optimiser import Optimiser
@@ -32,7 +31,7 @@ class Schedule:
     rows: int
 
 
-class _PolicyLearner:
+class PolicyLearner:
     def __init__(
         self,
         optimiser: Optimiser,
@@ -43,11 +42,16 @@ class _PolicyLearner:
     ) -> None:
         network = optimiser.network
         assert isinstance(network, ActorCritic)
-        self.period, self.optimiser = schedule.period, optimiser
+        self.period, self.optimiser, self._network = schedule.period, optimiser, network
         self._gae_lambda, self._ppo = settings.gae_lambda, Ppo(optimiser, settings, extra_terms)
         steps = schedule.period * schedule.round_steps
         self._store = RolloutStore(
-            network.input_spec, labels, network.memory_size, schedule.rows, steps, settings.gamma
+            {**network.input_spec, **network.critic_spec},
+            labels,
+            network.memory_size,
+            schedule.rows,
+            steps,
+            settings.gamma,
         )
 
     @property
@@ -80,36 +84,7 @@ class _PolicyLearner:
         raise NotImplementedError
 
 
-class GlobalLearner(_PolicyLearner):
-    """Rewards a goal with the area seen while it stood or, given a tracker, with the gain in map accuracy."""
-
-    name = "global"
-
-    def __init__(
-        self,
-        agent: Agent,
-        optimiser: Optimiser,
-        settings: PpoSettings,
-        schedule: Schedule,
-        reward_scale: float,
-        accuracy: MapTracker | None = None,
-    ) -> None:
-        super().__init__(optimiser, settings, schedule, {}, ())
-        self._agent, self._reward_scale, self._accuracy = agent, reward_scale, accuracy
-
-    def observe(self, transition: Transition) -> None:
-        goals = transition.decision.goals
-        if goals is not None and goals.choice is not None:
-            self._store.open(goals.choice, transition.decision.first[goals.rows])
-        gains_m2 = transition.step.reward if self._accuracy is None else accuracy_gains_m2(self._accuracy, transition)
-        self._credit(transition, self._reward_scale * gains_m2)
-
-    def _choose_again(self, transition: Transition, rows: np.ndarray) -> Choice | None:
-        assert isinstance(transition.state, AgentState)
-        return self._agent.global_policy.choose(self._agent.global_situation(transition.state), rows).choice
-
-
-class LocalLearner(_PolicyLearner):
+class LocalLearner(PolicyLearner):
     """Imitates the teacher if there is one. The reward is the true progress to the waypoint, less the penalties."""
 
     name = "local"
@@ -150,7 +125,7 @@ class LocalLearner(_PolicyLearner):
         return self._agent.local_policy.act(situation, rows)[1]
 
 
-class FlatLearner(_PolicyLearner):
+class FlatLearner(PolicyLearner):
     """Learns from the task's own reward."""
 
     name = "flat"
@@ -169,14 +144,6 @@ class FlatLearner(_PolicyLearner):
     def _choose_again(self, transition: Transition, rows: np.ndarray) -> Choice:
         assert isinstance(transition.state, FlatState)
         return self._agent.choose(transition.state, transition.step.final_observation, rows)
-
-
-def accuracy_gains_m2(tracker: MapTracker, transition: Transition) -> np.ndarray:
-    """How much each row's map has gained in this step. An episode's first step includes its first frame."""
-    tracker.begin(transition.truth, transition.rows[transition.decision.first[transition.rows]])
-    before = right_m2(tracker.tallies)
-    tracker.follow(transition.after)
-    return right_m2(tracker.tallies) - before
 
 
 def imitation_loss(log_probabilities: Tensor, labels: Mapping[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:

@@ -16,7 +16,6 @@ from tabulate import tabulate
 from yacs.config import CfgNode
 
 from exploration.acting import Actor
-from exploration.builders import limit_threads, usable_cores
 from exploration.config import config_differences, dump_config
 from exploration.distributed.launcher import WorkerLost
 from exploration.distributed.placement import Placement, scontrol
@@ -27,12 +26,13 @@ from exploration.envs.background import InBackground
 from exploration.envs.episodes import TrainingEpisodes
 from exploration.envs.records import Environments
 from exploration.files import locked, write_atomically
+from exploration.machine import keep_freed_memory, limit_threads, usable_cores
 from exploration.rollout import Rollout
 from exploration.stopwatch import Stopwatch
 from exploration.training.builders import build_trainee, learner_of
 from exploration.training.checkpoints import LATEST, Checkpoint
 from exploration.training.collector import Collector
-from exploration.training.compute import Tracer, keep_freed_memory, torch_switches
+from exploration.training.compute import Tracer, torch_switches
 from exploration.training.folder import Keeper, checkpoint_to_resume, recent_mean
 from exploration.training.initial_weights import load_initial_weights
 from exploration.training.learner import Learner

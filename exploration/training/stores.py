@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Callable
 
 import numpy as np
 
@@ -115,6 +116,11 @@ class RolloutStore:
         """Their episodes are over. What would have followed is worth 0 after a real ending, not after a time limit."""
         slots = self._counts[rows] - 1, rows
         self._ends[slots], self._final_values[slots] = True, final_values
+
+    def revalue(self, value_of: Callable[[Mapping[str, np.ndarray]], np.ndarray]) -> None:
+        """Value all decisions at once, from their inputs."""
+        held = np.arange(len(self._values))[:, None] < self._counts
+        self._values[held] = value_of({name: array[held] for name, array in self._inputs.items()})
 
     def take(self, gae_lambda: float) -> Rollouts:
         """Remove the finished decisions, and return them with their advantages."""

@@ -12,10 +12,10 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from exploration.builders import thread_share
 from exploration.evaluation.curves import mean_curves
 from exploration.evaluation.files import Evaluation, read_by_step, read_evaluation
 from exploration.evaluation.recording import has_recording, read_recording
+from exploration.machine import thread_share
 from exploration.progress import Progress
 from exploration.training.log import read_entries
 from exploration.viz.canvas import Canvas

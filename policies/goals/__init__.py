@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Callable, Protocol
 
@@ -23,6 +23,10 @@ class GlobalSituation:
     sample: bool
     #: Where the task wants each robot to go (episode frame); NaN in exploration.
     task_goals: np.ndarray
+    steps: np.ndarray
+    #: The goals that are being replaced.
+    last_goals: np.ndarray
+    observation: Mapping[str, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class Goals:
 
 
 class GlobalPolicy(Protocol):
+    """One that reads the observation may name what it needs there in `sensors`."""
+
     @property
     def network(self) -> ActorCritic | None: ...
 

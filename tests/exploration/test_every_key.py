@@ -74,7 +74,7 @@ OTHER_VALUES = {
     "METRICS.EYE_HEIGHT_M": 0.05,
     "PLANNER.CLEARANCE_M": 0.8,
     "GLOBAL.POLICY": "random",
-    "GLOBAL.REWARD": "area_seen",
+    "GLOBAL.REWARD": "map_accuracy",
     "GLOBAL.MIN_GOAL_STEPS": 5,
     "LOCAL.POLICY": "follower",
     "LOCAL.TRAINING": "imitation",
@@ -95,6 +95,10 @@ NEEDS = {
     **{key: ("ENV.TASK", "pointnav", "POINTNAV.SUCCESS_M", 10) for key in KEYS if key.startswith("POINTNAV.")},
     **{key: VALIDATED for key in KEYS if key.startswith("VALIDATION.")},
     "TRAIN.EPISODES_PER_SCENE": ("ENV.SCENES", "generated:train:4"),
+    **{
+        f"GLOBAL.{key}": ("GLOBAL.POLICY", "learned")
+        for key in ("GOAL_STEPS", "MIN_GOAL_STEPS", "CROP_M", "VIEW_CELLS", "WIDTH")
+    },
     "MAPPER.GROW_M": ("MAPPER.LABELS", "grown"),
     "ROBOT.SLIDING": ("ROBOT.RADIUS_M", 0.5, "ROBOT.TURN_DEG", 1),
 }

@@ -16,7 +16,7 @@ from tests.worlds import ONE, build, run
 TWO_ROOMS = [(0.5, 0.5, 4, 4.5), (4.2, 0.5, 9.5, 4.5)]
 
 
-@pytest.mark.parametrize("policy", ["frontier", "nearest_frontier", "random", "learned"])
+@pytest.mark.parametrize("policy", ["frontier", "nearest_frontier", "random", "learned", "ranked", "oracle"])
 def test_in_a_sealed_room_the_agent_stops_without_ramming_the_walls(policy):
     result = run(build(4, 4.5), (2, 2, 0.3), steps=600, overrides=["GLOBAL.POLICY", policy])
     assert result["actions"][-1] == STOP
@@ -77,7 +77,7 @@ def test_the_cell_that_the_network_picks_is_the_place_that_it_was_shown(view):
     solid = np.zeros((200, 200), bool)
     solid[130:150, 20:40] = True
     corners = np.array([[[0, 0], [10, 0], [10, 10], [0, 10]]])
-    situation = GlobalSituation(terrain_of(grids_of(solid)), np.array([[5, 4, 1.0]]), corners, [], False, None)
+    situation = GlobalSituation(terrain_of(grids_of(solid)), np.array([[5, 4, 1.0]]), corners, [], False, *[None] * 4)
     assert np.allclose(LearnedGoals(PicksTheWall()).choose(situation, ONE).points, [[1.5, 7]], atol=0.6)
 
 

@@ -21,7 +21,7 @@ from exploration.sim.layout import find_layout
 from exploration.stopwatch import Stopwatch
 from exploration.stored_agents import open_agent
 from exploration.training.checkpoints import LATEST, load_checkpoint
-from exploration.training.policy_learners import accuracy_gains_m2
+from exploration.training.global_learner import accuracy_gains_m2
 from exploration.training.run import open_run, train
 from exploration.training.stores import RolloutStore
 from exploration.training.teacher import Teacher

@@ -1,0 +1,86 @@
+"""The global policy's learner: what a goal is rewarded for, and what its critic is told."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from exploration.agent import Agent, AgentState
+from exploration.evaluation.map_tally import MapTracker, right_m2
+from exploration.rollout import Transition
+from exploration.training.optimiser import Optimiser
+from exploration.training.policy_learners import PolicyLearner, Schedule
+from exploration.training.ppo import PpoSettings
+from policies.actor_critic import Choice
+
+_SEEN_PER_EXPLORABLE = 1.04  # walls are seen too
+
+
+class GlobalLearner(PolicyLearner):
+    """Rewards a goal with the area seen while it stood or, given a tracker, with the gain in map accuracy.
+
+    A critic that asks for "truth" is told how large the building is, and how much of it is left.
+    """
+
+    name = "global"
+
+    def __init__(
+        self,
+        agent: Agent,
+        optimiser: Optimiser,
+        settings: PpoSettings,
+        schedule: Schedule,
+        reward_scale: float,
+        accuracy: MapTracker | None = None,
+    ) -> None:
+        super().__init__(optimiser, settings, schedule, {}, ())
+        self._agent, self._reward_scale, self._accuracy = agent, reward_scale, accuracy
+        self._tells_truth, self._seen_m2 = "truth" in self._network.critic_spec, np.zeros(schedule.rows)
+
+    def observe(self, transition: Transition) -> None:
+        goals, first = transition.decision.goals, transition.decision.first
+        self._seen_m2[first] = 0
+        if goals is not None and goals.choice is not None:
+            self._store.open(self._with_truth(goals.choice, transition), first[goals.rows])
+        self._seen_m2 += transition.step.reward
+        gains_m2 = transition.step.reward if self._accuracy is None else accuracy_gains_m2(self._accuracy, transition)
+        self._credit(transition, self._reward_scale * gains_m2)
+
+    def update(self) -> dict[str, float]:
+        if self._tells_truth:
+            self._store.revalue(self._values)
+        return super().update()
+
+    def _choose_again(self, transition: Transition, rows: np.ndarray) -> Choice | None:
+        assert isinstance(transition.state, AgentState)
+        situation = self._agent.global_situation(transition.state, transition.step.final_observation)
+        choice = self._agent.global_policy.choose(situation, rows).choice
+        if choice is None or not self._tells_truth:
+            return choice
+        return replace(choice, values=self._values(self._with_truth(choice, transition).inputs))
+
+    def _with_truth(self, choice: Choice, transition: Transition) -> Choice:
+        if not self._tells_truth:
+            return choice
+        whole_m2 = np.array([transition.truth.layouts[row].explorable_m2 for row in choice.rows])
+        left_m2 = np.maximum(_SEEN_PER_EXPLORABLE * whole_m2 - self._seen_m2[choice.rows], 0)
+        truth = np.column_stack([np.log(whole_m2) - 5.5, np.log(left_m2 + 5) - 4.5, 3 * left_m2 / whole_m2 - 1.5])
+        return replace(choice, inputs={**choice.inputs, "truth": truth.astype(np.float32)})
+
+    def _values(self, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
+        tensor, count = self.optimiser.tensor, len(inputs["truth"])
+        with torch.inference_mode():
+            tensors = {name: tensor(array[None]) for name, array in inputs.items()}
+            prediction = self._network(tensors, tensor(np.zeros((count, 0))), tensor(np.zeros((1, count), bool)))
+            return prediction.values[0].float().cpu().numpy()
+
+
+def accuracy_gains_m2(tracker: MapTracker, transition: Transition) -> np.ndarray:
+    """How much each row's map has gained in this step. An episode's first step includes its first frame."""
+    tracker.begin(transition.truth, transition.rows[transition.decision.first[transition.rows]])
+    before = right_m2(tracker.tallies)
+    tracker.follow(transition.after)
+    return right_m2(tracker.tallies) - before

@@ -1,0 +1,34 @@
+"""The frontier explorer that is told the layout, and so knows what each viewpoint would really show."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from mapper.occupancy import OCCUPIED
+from policies.goals import GlobalSituation, Goals
+from policies.goals.frontier import FrontierGoals
+from policies.terrain import GUESSED
+
+#: For `ViewpointSettings`: floor hides nothing, and a wall all.
+CERTAIN_GUESSES_M = (1e3, 1e-3)
+
+
+@dataclass(frozen=True)
+class OracleGoals(FrontierGoals):
+    """It still drives on mapped floor alone, and looks only one viewpoint ahead."""
+
+    sensors: frozenset[str] = frozenset(["true_floor"])
+
+    def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals:
+        terrain = situation.terrain
+        for row in rows:
+            told = terrain.note(row, "told", np.bool_)
+            if not (told[0, 0] and told[-1, -1]):  # the terrain has grown
+                halves = situation.observation["true_floor"][row].resampled(
+                    2 * terrain.extents[row], terrain.cell_m / 2
+                )
+                floor = halves.cells.reshape(len(told), 2, -1, 2).all(axis=(1, 3))
+                terrain.layers[row][GUESSED], told[:] = OCCUPIED - floor, True
+        return super().choose(situation, rows)
