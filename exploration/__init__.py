@@ -8,17 +8,25 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from exploration.single_agent import SingleAgent
+    from exploration.single_gym_agent import SingleGymAgent
     from mapper.camera import Camera
 
 
-def load_agent(name: str | Path, camera: Camera | None = None, overrides: Sequence[object] = ()) -> SingleAgent:
+def load_agent(
+    name: str | Path, camera: Camera | None = None, overrides: Sequence[object] = ()
+) -> SingleAgent | SingleGymAgent:
     """An agent for one robot, from a run folder, a checkpoint, or a config with shipped weights or none.
 
     `camera` replaces the config's camera. `overrides` are KEY, VALUE pairs, as on the command line.
     """
     # Imported here so that the command line starts without torch.
+    from exploration.gym_agent import GymAgent
+    from exploration.gym_builders import gym_spaces
     from exploration.single_agent import SingleAgent
+    from exploration.single_gym_agent import SingleGymAgent
     from exploration.stored_agents import open_agent
 
     config, agent = open_agent(str(name), overrides, camera, real_robot=True)
+    if isinstance(agent, GymAgent):
+        return SingleGymAgent(agent, *gym_spaces(config), config.SEED)
     return SingleAgent(agent, config.SEED)

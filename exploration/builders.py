@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any, Callable
 
@@ -12,8 +13,18 @@ from yacs.config import CfgNode
 from exploration.acting import Actor
 from exploration.agent import Agent
 from exploration.config.loader import value_of
-from exploration.environment_builders import BACKENDS, TASKS, build_camera, build_noise, build_robot, ego_cells
+from exploration.environment_builders import (
+    BACKENDS,
+    GYMNASIUM,
+    TASKS,
+    build_camera,
+    build_noise,
+    build_robot,
+    ego_cells,
+)
 from exploration.flat_agent import FlatAgent
+from exploration.flat_builders import build_array_network, build_robot_network
+from exploration.gym_agent import GymAgent
 from mapper.anticipation import Anticipator
 from mapper.anticipation.images import ImageToMap
 from mapper.anticipation.unet import UNet
@@ -26,8 +37,7 @@ from mapper.pose.scans import Scanner
 from mapper.pose.tracking import PoseTracker
 from mapper.projection import Projector
 from mapper.registration import Fusion
-from policies.encoders import ENCODERS
-from policies.flat import FlatNetwork, FlatSettings
+from policies.encoders import ENCODERS, TIMM
 from policies.goals import GlobalPolicy
 from policies.goals.frontier import FrontierGoals
 from policies.goals.given import GivenGoal
@@ -39,7 +49,6 @@ from policies.goals.ranked import RankedGoals, RankingNetwork
 from policies.goals.viewpoints import Viewpoints, ViewpointSettings
 from policies.local import Follower, LearnedLocalPolicy, LocalNetwork, LocalPolicy
 from policies.planner import Planner
-from policies.robot import FORWARD, LEFT, RIGHT, STOP
 
 _SLIPPING_COURSE_SLACK = math.radians(18)
 
@@ -108,7 +117,7 @@ _REGISTRIES: dict[str, Mapping[str, Any]] = {
     "GLOBAL.POLICY": GLOBAL_POLICIES,
     "LOCAL.POLICY": LOCAL_POLICIES,
     "FLAT.ENCODER": ENCODERS,
-    "ENV.BACKEND": BACKENDS,
+    "ENV.BACKEND": ChainMap({GYMNASIUM: None}, BACKENDS),
     "ENV.TASK": TASKS,
 }
 
@@ -116,7 +125,7 @@ _REGISTRIES: dict[str, Mapping[str, Any]] = {
 def check_registered_names(config: CfgNode) -> None:
     for key, registry in _REGISTRIES.items():
         name = value_of(config, key)
-        if name not in registry:
+        if name not in registry and not (registry is ENCODERS and name.startswith(TIMM)):
             raise InputError(f"{key} must be {' or '.join(registry)}, not {name!r}.{did_you_mean(name, registry)}")
 
 
@@ -125,6 +134,10 @@ def build_agent(config: CfgNode, camera: Camera | None = None, real_robot: bool 
     check_registered_names(config)
     if camera is not None and not isinstance(camera, Camera):
         raise InputError("camera must be a mapper.Camera; `Camera.from_intrinsics` makes one from a calibration.")
+    if config.ENV.BACKEND == GYMNASIUM:
+        if config.MODE != "flat":
+            raise InputError("ENV.BACKEND gymnasium needs MODE flat: the hierarchy runs on our own tasks alone.")
+        return GymAgent(_seeded(config, build_array_network).to(pick_device(config.DEVICE)))
     build = _flat_agent if config.MODE == "flat" else _hierarchical_agent
     agent: Actor = build(config, _mapper(config, camera, real_robot), _slips(config, real_robot))
     if (
@@ -149,19 +162,7 @@ def _hierarchical_agent(config: CfgNode, mapper: Mapper, slips: bool) -> Actor:
 
 
 def _flat_agent(config: CfgNode, mapper: Mapper, slips: bool) -> Actor:
-    section, navigates = config.FLAT, config.ENV.TASK == "pointnav"
-    settings = FlatSettings(
-        actions=(STOP, FORWARD, LEFT, RIGHT) if navigates else (FORWARD, LEFT, RIGHT),
-        sensors=tuple(sorted(set(section.SENSORS))),
-        image=(section.IMAGE_SIZE or config.CAMERA.HEIGHT, section.IMAGE_SIZE or config.CAMERA.WIDTH),
-        encoder=section.ENCODER,
-        frozen_encoder=section.FROZEN_ENCODER,
-        has_goal=navigates,
-        hidden=section.HIDDEN,
-        recurrence=section.RECURRENCE,
-        layers=section.LAYERS,
-    )
-    return FlatAgent(_seeded(config, lambda _: FlatNetwork(settings)), build_robot(config), mapper)
+    return FlatAgent(_seeded(config, build_robot_network), build_robot(config), mapper)
 
 
 def _view_of(camera: Camera) -> tuple[float, ...]:

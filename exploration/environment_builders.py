@@ -17,10 +17,11 @@ from exploration.envs.habitat.backend import HabitatBackend
 from exploration.envs.habitat.library import HabitatSettings, import_habitat
 from exploration.envs.layouts import checked_scenes
 from exploration.envs.objectives import Explore, Objective, PointNav
-from exploration.envs.records import Backend
+from exploration.envs.records import Backend, Environments
 from exploration.envs.scenes import SceneSource, find_scenes
 from exploration.envs.sensors import Sensors
 from exploration.envs.task import Task
+from exploration.gym_builders import build_gym_environments, gym_scene, gym_steps
 from exploration.sim.meshes.building import MeshOptions
 from exploration.sim.noise import Noise
 from mapper.camera import Camera
@@ -28,6 +29,8 @@ from mapper.errors import InputError
 from policies.robot import Robot
 
 logger = logging.getLogger(__name__)
+
+GYMNASIUM = "gymnasium"
 
 
 def build_robot(config: CfgNode) -> Robot:
@@ -91,6 +94,8 @@ TASKS: dict[str, Callable[[CfgNode], Objective]] = {"explore": lambda config: Ex
 
 def build_scenes(config: CfgNode, rank: int = 0, workers: int = 1) -> list[SceneSource]:
     """One worker's share of the scenes, checked. If there are too few to share out, each gets all."""
+    if config.ENV.BACKEND == GYMNASIUM:
+        return [gym_scene(config)]
     in_habitat, navigates = config.ENV.BACKEND == "habitat", config.ENV.TASK == "pointnav"
     if in_habitat:
         import_habitat()
@@ -110,7 +115,8 @@ def plan_episodes(config: CfgNode) -> list[Episode]:
 
 
 def evaluation_steps(config: CfgNode) -> int:
-    return config.EVAL.EPISODE_STEPS or TASKS[config.ENV.TASK](config).default_steps
+    own = gym_steps(config) if config.ENV.BACKEND == GYMNASIUM else TASKS[config.ENV.TASK](config).default_steps
+    return config.EVAL.EPISODE_STEPS or own
 
 
 def build_environments(
@@ -119,8 +125,10 @@ def build_environments(
     max_steps: int,
     sensors: frozenset[str] = frozenset(),
     rows: np.ndarray | None = None,
-) -> Task:
+) -> Environments:
     """`sensors` are those that the agent needs. `rows` are those of ENV.NUM_ENVS to use, if not all."""
+    if config.ENV.BACKEND == GYMNASIUM:
+        return build_gym_environments(config, episodes, max_steps, rows)
     if config.ENV.TASK == "explore" and config.MAPPER.EGO_SIZE_M > config.METRICS.AHEAD_M:
         logger.warning("MAPPER.EGO_SIZE_M reaches past METRICS.AHEAD_M: the agent may finish before coverage does.")
     backend = BACKENDS[config.ENV.BACKEND](config, sensors.union(config.ENV.SENSORS))

@@ -15,6 +15,7 @@ from mapper.frames import from_frame, range_and_bearing
 from mapper.mapping import Mapper, MapState, MapUpdate
 from policies.actor_critic import Choice
 from policies.flat import FlatNetwork
+from policies.flat.history import History
 from policies.robot import FORWARD, STOP, Robot
 
 
@@ -24,6 +25,7 @@ class FlatState:
     poses: np.ndarray
     task_goals: np.ndarray
     memory: np.ndarray
+    history: History
     rngs: list[np.random.Generator]
     steps: np.ndarray
     last_actions: np.ndarray
@@ -50,7 +52,15 @@ class FlatAgent:
         maps, memory = self.mapper.new_state(rows) if self.mapper else None, (rows, self.network.memory_size)
         rngs = [np.random.default_rng(row) for row in range(rows)]
         poses, goals = np.zeros((rows, 3)), np.full((rows, 2), np.nan)
-        return FlatState(maps, poses, goals, np.zeros(memory, np.float32), rngs, *np.zeros((2, rows), np.int64))
+        return FlatState(
+            maps,
+            poses,
+            goals,
+            np.zeros(memory, np.float32),
+            History(self.network, rows),
+            rngs,
+            *np.zeros((2, rows), np.int64),
+        )
 
     def reset(self, state: FlatState, rows: np.ndarray, rngs: Sequence[np.random.Generator]) -> None:
         if state.maps:
@@ -80,10 +90,12 @@ class FlatAgent:
         actions, first = np.full(len(state.steps), STOP), state.steps == 0
         actions[rows] = state.last_actions[rows] = np.take(self.network.settings.actions, choice.actions)
         state.memory[rows] = choice.memory_after
+        state.history.keep(choice.inputs, rows)
         state.steps[rows] += 1
         return Decision(first, state.poses, actions, choice)
 
     def choose(self, state: FlatState, observation: Observation, rows: np.ndarray) -> Choice:
         goals = np.column_stack(range_and_bearing(state.poses, state.task_goals))
-        inputs = self.network.inputs(observation, rows, state.last_actions, goals)
+        now = self.network.inputs(observation, rows, state.last_actions, goals)
+        inputs = state.history.with_past(now, rows, state.steps[rows])
         return self.network.choose(rows, inputs, state.memory[rows], state.rngs if self.sample_actions else None)

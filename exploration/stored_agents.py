@@ -44,6 +44,8 @@ class StoredAgent:
 
     def build(self, camera: Camera | None = None, real_robot: bool = False) -> Actor:
         if names_class(self.name):
+            if self.config.ENV.BACKEND == "gymnasium":
+                raise InputError(f"{self.name}: a class of your own drives our robot, and cannot run in Gymnasium.")
             return OutsideAgent(self.name)
         agent = build_agent(self.config, camera, real_robot)
         agent.sample_actions = self.config.EVAL.SAMPLE_ACTIONS

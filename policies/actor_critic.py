@@ -11,16 +11,25 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from policies.distributions import ArraySpec, Distribution
 
-class ArraySpec(NamedTuple):
-    shape: tuple[int, ...]
-    dtype: type
+
+class Beliefs(NamedTuple):
+    """For auxiliary tasks: the belief that each teaches, and the embedding of what was seen; [time, batch, ...]."""
+
+    each: Sequence[Tensor]
+    seen: Tensor
+    #: Of each belief's part in the policy, if that is learned.
+    log_weights: Tensor | None = None
 
 
 class Prediction(NamedTuple):
-    logits: Tensor  # [time, batch, action]
+    logits: Tensor  # [time, batch, output], for the network's distribution
     values: Tensor  # [time, batch]
     memory: Tensor  # [batch, memory_size], after the last step
+    #: If a value is learned as a histogram.
+    value_logits: Tensor | None = None
+    beliefs: Beliefs | None = None
 
 
 @dataclass(frozen=True)
@@ -39,15 +48,23 @@ class Choice:
 
 
 class ActorCritic(nn.Module):
-    """A distribution over discrete actions, and a value. Inputs arrive in the compact types of `input_spec`."""
+    """A distribution over actions, and a value. Inputs arrive in the compact types of `input_spec`."""
 
     input_spec: dict[str, ArraySpec]
     #: Inputs that only the critic reads, and only in training.
     critic_spec: Mapping[str, ArraySpec] = MappingProxyType({})
     memory_size: int = 0
 
+    def __init__(self, distribution: Distribution) -> None:
+        super().__init__()
+        self.distribution = distribution
+
     def forward(self, inputs: Mapping[str, Tensor], memory: Tensor, starts: Tensor) -> Prediction:
         """Inputs are [time, batch, ...]. The memory is cleared wherever `starts` [time, batch] is true."""
+        raise NotImplementedError
+
+    def value_errors(self, value_logits: Tensor, returns: Tensor) -> Tensor:
+        """The loss of each value, for a network that predicts `value_logits`."""
         raise NotImplementedError
 
     @property
@@ -67,14 +84,8 @@ class ActorCritic(nn.Module):
         with torch.inference_mode():
             tensors = {name: torch.from_numpy(array[None]).to(device) for name, array in inputs.items()}
             starts = torch.zeros(1, len(rows), dtype=torch.bool, device=device)
-            logits, values, after = self(tensors, torch.from_numpy(memory).to(device), starts)
-            log_probabilities = logits[0].log_softmax(-1).cpu().numpy()
-        if rngs is None:
-            actions = log_probabilities.argmax(axis=1)
-        else:
-            cumulative = np.exp(log_probabilities).cumsum(axis=1, dtype=np.float64)
-            draws = np.array([rngs[row].random() for row in rows]) * cumulative[:, -1]
-            actions = (cumulative < draws[:, None]).sum(axis=1)
-        chosen = log_probabilities[np.arange(len(rows)), actions]
-        after_memory, worths = after.cpu().numpy(), values[0].cpu().numpy()
-        return Choice(rows, inputs, memory, after_memory, actions, chosen, worths, log_probabilities)
+            outputs, values, after, *_ = self(tensors, torch.from_numpy(memory).to(device), starts)
+            actions, chosen, every = self.distribution.draw(
+                outputs[0], None if rngs is None else [rngs[row] for row in rows]
+            )
+        return Choice(rows, inputs, memory, after.cpu().numpy(), actions, chosen, values[0].cpu().numpy(), every)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Callable
 
@@ -9,11 +10,21 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mapper.errors import InputError, did_you_mean
+
+TIMM = "timm:"
 _RESNET_WIDTH, _RESNET_GROUPS, _RESNET_FEATURES = 32, 16, 2048
 
 
 def small_cnn(channels: int, side: int) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(channels, 16, 4, 4), nn.ReLU(), nn.Conv2d(16, 32, 3, 2, 1), nn.ReLU(), nn.Flatten())
+
+
+def fine_cnn(channels: int, side: int) -> nn.Sequential:
+    """For small grids, in which every cell counts."""
+    return nn.Sequential(
+        nn.Conv2d(channels, 16, 3, 1, 1), nn.ReLU(), nn.Conv2d(16, 32, 3, 2, 1), nn.ReLU(), nn.Flatten()
+    )
 
 
 def simple_cnn(channels: int, side: int) -> nn.Sequential:
@@ -62,10 +73,34 @@ def resnet(channels: int, side: int, blocks: tuple[int, ...], bottleneck: bool) 
 #: Each is given the number of channels, and the image's shorter side.
 ENCODERS: dict[str, Callable[[int, int], nn.Module]] = {
     "small": small_cnn,
+    "fine": fine_cnn,
+    "mlp": lambda channels, side: nn.Flatten(),
     "simple_cnn": simple_cnn,
     "resnet18": lambda channels, side: resnet(channels, side, (2, 2, 2, 2), bottleneck=False),
     "resnet50": lambda channels, side: resnet(channels, side, (3, 4, 6, 3), bottleneck=True),
 }
+
+
+def timm_encoder(name: str, channels: int, image: tuple[int, int]) -> nn.Module:
+    """With fresh weights. An update must see what acting saw, so it has no dropout, and group norm for batch norm."""
+    try:
+        import timm
+    except ImportError:
+        raise InputError(f'FLAT.ENCODER {TIMM}{name} needs timm: pip install "active-exploration[timm]".') from None
+    if name not in timm.list_models():
+        raise InputError(f"FLAT.ENCODER: timm has no model {name}.{did_you_mean(name, timm.list_models())}")
+    try:
+        model = timm.create_model(name, num_classes=0, in_chans=channels, img_size=image)
+    except TypeError:  # only those that are made for one size take it
+        model = timm.create_model(name, num_classes=0, in_chans=channels)
+    for parent in list(model.modules()):
+        for attribute, layer in parent.named_children():
+            if isinstance(layer, nn.BatchNorm2d):
+                norm = nn.GroupNorm(
+                    math.gcd(max(layer.num_features // 4, 1), layer.num_features, _RESNET_GROUPS), layer.num_features
+                )
+                setattr(parent, attribute, nn.Sequential(norm, getattr(layer, "act", nn.Identity())))
+    return model.eval()
 
 
 def feature_count(encoder: nn.Module, channels: int, height: int, width: int) -> int:

@@ -11,7 +11,8 @@ import torch
 from einops import rearrange
 from torch import Tensor, nn
 
-from policies.actor_critic import ActorCritic, ArraySpec, Choice, Prediction
+from policies.actor_critic import ActorCritic, Choice, Prediction
+from policies.distributions import ArraySpec, Categorical
 from policies.encoders import sample_places
 from policies.planner import Waypoints
 from policies.recurrent import Recurrent
@@ -68,7 +69,7 @@ class LocalNetwork(ActorCritic):
     """A small CNN over the image, joined with the waypoint and the time, into a GRU."""
 
     def __init__(self, image_size: int = 32, hidden: int = 64) -> None:
-        super().__init__()
+        super().__init__(Categorical(len(MOVES)))
         self.memory_size = hidden
         self.input_spec = {
             "image": ArraySpec((image_size, image_size), np.uint8),

@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> None:
 
         return follow(Path(arguments.agent), arguments.out, overrides, partial(as_asked, again=False))
     summary = as_asked(find_agent(arguments.agent, overrides), arguments.out)
-    for rows in (summary_rows(summary["metrics"]), size_rows(summary["by_size"])):
+    for rows in filter(None, (summary_rows(summary["metrics"]), size_rows(summary["by_size"]))):
         print(tabulate(rows, "keys", disable_numparse=True), end="\n\n")
     episodes = counted(summary["episodes"], "episode")
     print(f"{episodes} at {summary['steps_per_second']:,.0f} steps a second, in {arguments.out}")

@@ -24,8 +24,11 @@ def run(arguments: Namespace) -> None:
     from exploration.stored_agents import find_agent
     from exploration.viz.live import play
 
+    stored = find_agent(arguments.agent, episode_overrides(arguments))
+    if stored.config.ENV.BACKEND == "gymnasium":
+        raise InputError("A Gymnasium environment has no map to watch. `explore eval` films it with GYM.VIDEO_EVERY 1.")
     play(
-        find_agent(arguments.agent, episode_overrides(arguments)),
+        stored,
         arguments.port,
         arguments.speed,
         not arguments.no_browser,

@@ -5,6 +5,8 @@ from __future__ import annotations
 import re
 from typing import Any, Callable, NamedTuple
 
+from exploration.config.arguments import are_keyword_arguments
+
 
 class Rule(NamedTuple):
     wording: str
@@ -38,23 +40,41 @@ _SHARE = _between(0, 1)
 _BELOW_ONE = Rule("from 0 to below 1", lambda value: 0 <= value < 1)
 _FUSION = _one_of("max", "overwrite", "moving_average", "entropy_moving_average")
 _SCHEDULE = _one_of("constant", "linear")
+_DECAYS = ("constant", "linear", "step", "cosine", "cosine_restarts")
+_SIZES = Rule("sizes from 1 to 8,192", lambda sizes: len(sizes) <= 32 and all(1 <= size <= 8192 for size in sizes))
+_NONE_NEGATIVE = Rule("numbers from 0 on", lambda numbers: min(numbers, default=0) >= 0)
+_RANGE = Rule("two numbers, the lower first", lambda ends: len(ends) == 2 and ends[0] < ends[1])
+_BINS = Rule("0, or from 2 to 10,000", lambda bins: bins == 0 or 2 <= bins <= 10_000)
+_ARGUMENTS = Rule('text such as "{port: 2000}"', are_keyword_arguments)
+_ARGUMENTS_EACH = Rule('texts such as "{port: 2000}"', lambda texts: are_keyword_arguments(*texts))
+_AUXILIARY = Rule(
+    "cpc_STEPS (1 to 99), cpc_weighted, inverse_dynamics or temporal_distance",
+    lambda names: all(
+        re.fullmatch(r"cpc_([1-9]\d?|weighted)|inverse_dynamics|temporal_distance", one) for one in names
+    ),
+)
 _STEPS = _between(1, 1_000_000)
 _BAND = Rule("two heights up to 2.3, the lower first", lambda band: len(band) == 2 and 0 < band[0] < band[1] <= 2.3)
 _SENSORS = Rule("depth, rgb or semantic", {"depth", "rgb", "semantic"}.issuperset)
 _IMAGES = Rule("depth or rgb", {"depth", "rgb"}.issuperset)
-_GPUS = Rule("numbers from 0 on", lambda gpus: min(gpus, default=0) >= 0)
 _BEST = _one_of("return", "coverage", "coverage_auc", "explored_m2", "map_accuracy_m2", "success", "spl", "soft_spl")
 _HYDRA = Rule("habitat.KEY=VALUE", lambda changes: all(re.fullmatch(r"habitat\.[\w.]+=.*", one) for one in changes))
 _BETAS = Rule("two numbers from 0 to below 1", lambda betas: len(betas) == 2 and all(map(_BELOW_ONE.holds, betas)))
 
 
-def _learner(period: int, rate: float, gradient_limit: float) -> dict[str, Any]:
+def _learner(period: int, rate: float, gradient_limit: float, policy: bool = True) -> dict[str, Any]:
+    schedules = _one_of(*_DECAYS, *["kl_adaptive"] * policy)
+    adaptive = {"KL": Key(0.01, "The divergence of an update that `kl_adaptive` aims at.", _POSITIVE)} if policy else {}
     return {
         "FROZEN": Key(False, "Keep this part's weights as they are."),
         "PERIOD": Key(period, "Rounds between updates.", _POSITIVE),
         "ADAM": {
             "LR": Key(rate, "Learning rate.", _POSITIVE),
-            "SCHEDULE": Key("constant", "`linear` takes it to 0 as the step budget is spent.", _SCHEDULE),
+            "SCHEDULE": Key("constant", "How it changes as the step budget is spent.", schedules),
+            "STAGES": Key(4, "Equal parts of the budget, under `step` and `cosine_restarts`.", _between(1, 10_000)),
+            "STAGE_FACTOR": Key(0.5, "Each of them starts at this share of the one before.", _between(0.001, 1)),
+            **adaptive,
+            "WEIGHT_DECAY": Key(0.0, "Above 0, the optimiser is AdamW with this decay.", _NOT_NEGATIVE),
             "BETAS": Key([0.9, 0.999], "Decay of Adam's two averages.", _BETAS),
             "EPS": Key(1e-5, "Adam's epsilon.", _POSITIVE),
             "MAX_GRAD_NORM": Key(gradient_limit, "Gradients are scaled down to this norm.", _POSITIVE),
@@ -65,12 +85,13 @@ def _learner(period: int, rate: float, gradient_limit: float) -> dict[str, Any]:
 def _ppo(gamma: float, gae_lambda: float, epochs: int, minibatches: int, entropy: float) -> dict[str, Key]:
     return {
         "GAMMA": Key(gamma, "Discount per environment step.", _SHARE),
-        "GAE_LAMBDA": Key(gae_lambda, "GAE's lambda, per decision.", _SHARE),
+        "GAE_LAMBDA": Key(gae_lambda, "GAE's lambda, per decision; 1 gives plain returns.", _SHARE),
         "CLIP": Key(0.2, "How far the probability ratio may leave 1.", _POSITIVE),
         "CLIP_SCHEDULE": Key("constant", "`linear` takes that to 0 as the step budget is spent.", _SCHEDULE),
         "EPOCHS": Key(epochs, "Passes over the store per update.", _POSITIVE),
         "TARGET_KL": Key(0.0, "No pass follows one with a larger divergence; 0 is no limit.", _NOT_NEGATIVE),
         "MINIBATCHES": Key(minibatches, "Minibatches per pass, at most.", _POSITIVE),
+        "MINIBATCH_SIZE": Key(0, "Decisions in each, over all workers, in place of that number.", _NOT_NEGATIVE),
         "NORMALISE_ADVANTAGES": Key(True, "Scale them to mean 0 and deviation 1, over all workers."),
         "CLIP_VALUES": Key(False, "A value gains nothing from moving further than `CLIP`."),
         "ENTROPY_WEIGHT": Key(entropy, "Weight of the entropy bonus.", _NOT_NEGATIVE),
@@ -84,7 +105,7 @@ _TREE: dict[str, Any] = {
     "THREADS": Key(0, "Threads of each worker; 0 is its share of the cores, up to 4.", _between(0, 1024)),
     "MODE": Key("hierarchical", "Mapper, global and local policy, or one network.", _one_of("hierarchical", "flat")),
     "ENV": {
-        "BACKEND": Key("embedded", "The simulator: `embedded` or `habitat`."),
+        "BACKEND": Key("embedded", "The simulator: `embedded`, `habitat` or `gymnasium`."),
         "SCENES": Key(
             ["generated:train"], "Scenes, folders, episode files and generated sets.", Rule("at least one", bool)
         ),
@@ -109,6 +130,13 @@ _TREE: dict[str, Any] = {
     "HABITAT": {
         "GPUS": Key([], "GPUs that simulators take in turn, -1 for none; by default, the worker's.", None, int),
         "OVERRIDES": Key([], "Changes to its Hydra config, each `habitat.KEY=VALUE`.", _HYDRA),
+    },
+    "GYM": {
+        "ID": Key("CartPole-v1", "The registered Gymnasium environment."),
+        "ARGUMENTS": Key("", "Keyword arguments for it, as YAML text.", _ARGUMENTS),
+        "ARGUMENTS_EACH": Key([], "More of them, one text for each environment of each worker.", _ARGUMENTS_EACH),
+        "PROCESSES": Key(False, "Give each environment a process of its own."),
+        "VIDEO_EVERY": Key(0, "Film the episodes whose number is a multiple of this; 0 is none.", _NOT_NEGATIVE),
     },
     "NOISE": {
         "CONTROLLER": Key("ILQR", "Whose noise the wheels have.", _one_of("ILQR", "Proportional", "Movebase")),
@@ -164,7 +192,7 @@ _TREE: dict[str, Any] = {
         "REPLAY_EVERY": Key(4, "Steps between the frames that are kept.", _POSITIVE),
         "BATCH_SIZE": Key(32, "Frames per batch.", _between(1, 65_536)),
         "BATCHES": Key(24, "Batches per update.", _POSITIVE),
-        **_learner(period=4, rate=1e-3, gradient_limit=1.0),
+        **_learner(period=4, rate=1e-3, gradient_limit=1.0, policy=False),
     },
     "PLANNER": {
         "CLEARANCE_M": Key(0.11, "Room that paths keep between robot and walls, where they can.", _between(0, 1)),
@@ -200,14 +228,50 @@ _TREE: dict[str, Any] = {
     "FLAT": {
         "SENSORS": Key(["depth"], "The images that the flat policy sees; none makes it blind.", _IMAGES),
         "IMAGE_SIZE": Key(32, "Side that they are reduced to; 0 keeps the camera's size.", _between(0, 4096)),
-        "ENCODER": Key("small", "The CNN: `small`, `simple_cnn`, `resnet18` or `resnet50`."),
+        "ENCODER": Key("small", "`small`, `fine`, `mlp`, `simple_cnn`, `resnet18`, `resnet50` or `timm:NAME`."),
         "ENCODER_WEIGHTS": Key("", "A run folder or checkpoint whose encoder a new run starts from."),
         "FROZEN_ENCODER": Key(False, "Keep the encoder as it is, and store its features in place of images."),
         "RESET_CRITIC": Key(False, "Do not take the critic from `TRAIN.INITIAL_WEIGHTS`."),
-        "RECURRENCE": Key("gru", "The recurrent cell.", _one_of("gru", "lstm")),
+        "RECURRENCE": Key("gru", "The recurrent cell.", _one_of("gru", "lstm", "none")),
         "HIDDEN": Key(128, "Size of its state, and of the image's embedding.", _between(1, 4096)),
         "LAYERS": Key(1, "Recurrent layers.", _between(1, 8)),
+        "MLP": Key([], "Sizes of the layers that read a Gymnasium environment's vectors.", _SIZES, int),
+        "HEAD_LAYERS": Key(
+            [], "Sizes of the layers that the actor and the critic each have to themselves.", _SIZES, int
+        ),
+        "ACTIVATION": Key("relu", "What follows both kinds of layer.", _one_of("relu", "tanh")),
+        "LAYER_NORM": Key(False, "Normalise after those layers, the image's embedding, and a plain CNN's layers."),
+        "COORDINATES": Key(False, "Add two channels to images, with each pixel's place."),
+        "STACKED_FRAMES": Key(1, "Frames that it sees at a time; of a robot, only the images.", _between(1, 64)),
+        "ELAPSED_TIME": Key(False, "It is told its steps, as a share of `TRAIN.EPISODE_STEPS`."),
+        "CRITIC_ONLY": Key([], "Parts of a Gymnasium observation that the actor does not see."),
+        "NORMALISE_OBSERVATIONS": Key(False, "Scale a Gymnasium observation's floats by their running moments."),
+        "NORMALISE_RETURNS": Key(False, "Divide rewards by the running deviation of the discounted return."),
+        "NORMALISED_LIMIT": Key(10.0, "Both are then clipped to plus or minus this.", _POSITIVE),
+        "VALUE_BINS": Key(0, "Bins of an HL-Gauss value; 0 is a plain number.", _BINS),
+        "VALUE_RANGE": Key([-10.0, 10.0], "The returns that they span, after all scaling.", _RANGE),
+        "HINT_WEIGHT": Key(0.0, "Weight of a Gymnasium environment's exploration hints.", _NOT_NEGATIVE),
         "REWARD_SCALE": Key(1.0, "Multiplies the task's reward.", _POSITIVE),
+        "ACTIONS": {
+            "TEMPERATURE": Key(False, "The network also predicts how widely its actions spread."),
+            "DISTRIBUTION": Key("normal", "That of continuous actions.", _one_of("normal", "beta")),
+            "INITIAL_STD": Key(1.0, "The deviation that `normal` starts with.", _POSITIVE),
+            "SCALED": Key(False, "Its -1 and 1 stand for the bounds. Either way, actions are clipped to them."),
+            "PERTURBATION": Key(0.0, "RPO: in updates, its mean is moved by up to this.", _NOT_NEGATIVE),
+            "BETA_FLOOR": Key(1.0, "Both parameters of `beta` stay above this.", _between(0.01, 100)),
+            "UNIFORM_SHARE": Key(0.0, "The share of a uniform distribution that is mixed into it.", _BELOW_ONE),
+        },
+        "AUX": {
+            "TASKS": Key([], "Auxiliary tasks.", _AUXILIARY),
+            "WEIGHTS": Key([0.1], "Of their losses: one for all, or one each.", _NONE_NEGATIVE),
+            "SUBSAMPLE": Key(0.2, "The share of the steps that each predicts from.", _between(0.001, 1)),
+            "FUSION": Key(
+                "single",
+                "One belief for all tasks, or how one for each is fused.",
+                _one_of("single", "average", "first", "gate", "attention"),
+            ),
+            "ENTROPY_WEIGHT": Key(0.01, "Of the bonus for an even `gate` or `attention`.", _NOT_NEGATIVE),
+        },
         **_learner(period=1, rate=1e-3, gradient_limit=0.5),
         "PPO": _ppo(gamma=0.99, gae_lambda=0.95, epochs=2, minibatches=2, entropy=0.01),
     },
@@ -217,8 +281,12 @@ _TREE: dict[str, Any] = {
         "EPISODES_PER_SCENE": Key(1, "Episodes in a row that an environment spends in one scene.", _STEPS),
         "DOUBLE_BUFFER": Key(False, "Half of the environments step while the other half is in the network."),
         "ROUND_STEPS": Key(25, "Steps of each environment in a round.", _STEPS),
+        "BATCH_SIZE": Key(0, "Steps in a round over all workers and environments, in place of that.", _NOT_NEGATIVE),
+        "CURRICULUM": Key("none", "What changes the environments as the run goes on: `none` or `building_size`."),
+        "WANDB_PROJECT": Key("", "A Weights & Biases project that gets a copy of the log."),
         "LOG_PERIOD": Key(20, "Rounds that a logged window spans.", _POSITIVE),
         "CHECKPOINT_PERIOD": Key(100, "Rounds between checkpoints.", _POSITIVE),
+        "CHECKPOINT_STEPS": Key([], "Steps at which a checkpoint is kept for good.", _NONE_NEGATIVE, int),
         "KEEP_CHECKPOINTS": Key(3, "Older checkpoints to keep, beside the latest and the best.", _NOT_NEGATIVE),
         "BEST_METRIC": Key("return", "The best checkpoint has the highest of this.", _BEST),
         "INITIAL_WEIGHTS": Key([], "Run folders or checkpoints whose weights a new run starts from; later ones win."),
@@ -231,7 +299,7 @@ _TREE: dict[str, Any] = {
         "EPISODES": Key(1, "Episodes in each of those scenes, of `EVAL.EPISODE_STEPS`.", _between(1, 100_000)),
     },
     "WORKERS": {
-        "GPUS": Key([], "The GPU of each worker on a host; by default, each takes the next.", _GPUS, int),
+        "GPUS": Key([], "The GPU of each worker on a host; by default, each takes the next.", _NONE_NEGATIVE, int),
         "PREEMPT_SHARE": Key(0.6, "Stragglers end their round once this share has; 1 is never.", _between(0.01, 1)),
         "CHECK_PERIOD": Key(100, "Rounds between checks that all workers have the same weights.", _POSITIVE),
         "TIMEOUT_S": Key(1800, "Seconds that a worker waits for the others.", _between(1, 1_000_000)),

@@ -27,6 +27,8 @@ def checked_value(name: str, typed: Any, source: str) -> Any:
             if is_list
             else f"{_TYPE_NAMES[kind]}, such as {default!r}"
         )
+        if rule and name.startswith("GYM.ARGUMENTS"):  # a mapping that is not in quotes has lost its types
+            wanted = f"{rule.wording}, in quotes"
         raise InputError(f"{source}: {name} must be {wanted}, not {_shown(typed)}.") from None
     if rule and not rule.holds(value):
         raise InputError(f"{source}: {name} must be {rule.wording}, not {_shown(typed)}.")

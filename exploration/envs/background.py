@@ -13,18 +13,18 @@ class InBackground:
     """Those that share a `thread` step in the order of their calls, so that a seeded run stays the same."""
 
     def __init__(self, envs: Environments, thread: Executor) -> None:
-        self._envs, self._thread = envs, thread
+        self.inner, self._thread = envs, thread
 
     def reset(self) -> Step:
-        return self._envs.reset()
+        return self.inner.reset()
 
     def send(self, actions: np.ndarray) -> None:
-        self._envs.send(actions)
-        self._next = self._thread.submit(self._envs.receive)
+        self.inner.send(actions)
+        self._next = self._thread.submit(self.inner.receive)
 
     def receive(self) -> Step:
         return self._next.result()
 
     def close(self) -> None:
         self._thread.shutdown(cancel_futures=True)
-        self._envs.close()
+        self.inner.close()

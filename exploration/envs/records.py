@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Callable, NamedTuple, Protocol
+from typing import Any, Callable, NamedTuple, Protocol
 
 import numpy as np
 
@@ -55,6 +55,9 @@ class EpisodeResult:
     poses: np.ndarray
     seen: np.ndarray
     budget: int
+    #: From a Gymnasium environment: its exploration hint, and the episode as WebM.
+    hint: Mapping[str, Any] | None = None
+    video: bytes = b""
 
 
 @dataclass(frozen=True)
@@ -99,7 +102,8 @@ class Backend(Protocol):
     def begin(self, episodes: Mapping[int, Episode], place: Placement) -> None:
         """Put these rows at the start of these episodes."""
 
-    def move(self, actions: np.ndarray, rows: np.ndarray) -> None: ...
+    def move(self, actions: np.ndarray, rows: np.ndarray) -> None:
+        """The embedded backend also takes [batch, (forward, left, stop)]: shares of a step and a turn, and a flag."""
 
     def observe(self, rows: np.ndarray) -> dict[str, np.ndarray]: ...
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from exploration.envs.habitat.episode_files import ListedEpisode, is_episode_file, read_episode_file
-from exploration.sim.generator import SPLITS, generate
+from exploration.sim.generator import SPLITS, generate, planned_area_m2
 from exploration.sim.layout import Layout, find_layout
 from exploration.sim.meshes.building import Building, MeshOptions
 from exploration.sim.meshes.files import is_mesh
@@ -42,6 +42,12 @@ class SceneSource:
 
     def building(self) -> Building | None:
         return Building(Path(self.path), self.mesh) if is_mesh(self.path) else None
+
+    def rough_area_m2(self, robot_radius_m: float) -> float:
+        generated = _GENERATED.fullmatch(self.path)
+        return (
+            planned_area_m2(generated[1], int(generated[3])) if generated else self.load(robot_radius_m).explorable_m2
+        )
 
     def read(self, resolution_m: float | None = None, standing_at_m: float | None = None) -> tuple[Scene, RosMap]:
         """The scene, and its free space before any resampling. `resolution_m` replaces a map's own."""

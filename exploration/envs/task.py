@@ -50,7 +50,7 @@ class Task:
         observation = final_observation = self._observe(rows)
         final_truth, seen_before = self._backend.truth, self._coverage.seen_cells.copy()
         self._coverage.look(final_truth.poses, rows[~final_truth.away[rows]])
-        terminated = self._running & (self._actions == STOP)
+        terminated = self._running & self._stopping
         newly_seen_m2 = (self._coverage.seen_cells - seen_before) * CELL_M**2
         reward = self._objective.rewards(final_truth, rows, terminated, newly_seen_m2) * self._running
         self._steps[rows] += 1
@@ -73,6 +73,10 @@ class Task:
 
     def close(self) -> None:
         self._backend.close()
+
+    @property
+    def _stopping(self) -> np.ndarray:
+        return self._actions == STOP if self._actions.ndim == 1 else self._actions[:, 2] > 0
 
     def _observe(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         observation = {**self._backend.observe(rows), **self._objective.observe()}
@@ -107,7 +111,7 @@ class Task:
         poses, (explored, seen, collisions, path_m, returns) = history[:, :3], history[:, 3:].T
         coverage = explored / layout.explorable_cells
         by_step = {
-            **self._objective.by_step(row, self._actions[row] == STOP, path_m),
+            **self._objective.by_step(row, self._stopping[row], path_m),
             "explored_m2": explored * CELL_M**2,
             "area_seen_m2": seen * CELL_M**2,
             "coverage": coverage,

@@ -19,6 +19,7 @@ CURVES = (
     ("coverage", "path_m"),
     ("map_accuracy_m2", "step"),
     ("map_error_m2", "step"),
+    ("return", "step"),
 )
 
 
@@ -44,12 +45,12 @@ def sample_episodes(folders: Sequence[Path], budget: int) -> dict[tuple[str, str
     episodes = [{name: one for name, one in read_by_step(folder).items() if name in needed} for folder in folders]
     axes = {
         "step": np.unique(np.linspace(0, budget, _POINTS).round()),
-        "path_m": np.linspace(0, max(episode["path_m"][-1] for episode in episodes), _POINTS),
+        "path_m": np.linspace(0, max(episode.get("path_m", [0])[-1] for episode in episodes), _POINTS),
     }
     return {
         (metric, against): (axes[against], np.array([along(one, metric, against, axes[against]) for one in episodes]))
         for metric, against in CURVES
-        if all(metric in episode for episode in episodes)
+        if all(metric in episode for episode in episodes) and not (metric == "return" and "coverage" in episodes[0])
     }
 
 

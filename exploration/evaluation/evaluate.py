@@ -16,7 +16,7 @@ import numpy as np
 from exploration.acting import Actor
 from exploration.builders import pick_device
 from exploration.config import dump_config
-from exploration.environment_builders import build_view, evaluation_steps, plan_episodes
+from exploration.environment_builders import GYMNASIUM, build_view, evaluation_steps, plan_episodes
 from exploration.envs.episodes import Episode
 from exploration.evaluation.curves import mean_curves, write_curves
 from exploration.evaluation.files import EpisodeFacts, folder_names, write_summary, write_table
@@ -73,8 +73,10 @@ def _run(job: Job, agent: Actor, workers: int | None) -> float:
     """Returns the steps per second."""
     config, episodes = job.agent.config, list(job.folders)
     if workers is None:
-        # Habitat has a process for each environment already, and each worker would need memory on the GPU.
-        alone = config.ENV.BACKEND == "habitat" or (agent.networks and pick_device(config.DEVICE).type == "cuda")
+        # Other simulators have processes and ports of their own, and each worker would need memory on the GPU.
+        alone = config.ENV.BACKEND in ("habitat", GYMNASIUM) or (
+            agent.networks and pick_device(config.DEVICE).type == "cuda"
+        )
         cores = len(usable_cores()) // (config.THREADS or 1)
         workers = 1 if alone else min(cores, len(episodes) * evaluation_steps(config) // _STEPS_PER_WORKER)
     if min(workers, len(episodes)) > 1:
@@ -92,11 +94,18 @@ def _write_results(
     if len(facts) < len(folders):
         raise OSError(f"Episodes have gone from {out} while it was being written. Give the same command again.")
     names, scenes = [path.name for path in folders.values()], [episode.scene.name for episode in folders]
-    values = {metric: np.array([one.metrics[metric] for one in facts]) for metric in facts[0].metrics}
+    shared = [metric for metric in facts[0].metrics if all(metric in one.metrics for one in facts)]
+    values = {metric: np.array([one.metrics[metric] for one in facts]) for metric in shared}
     budget, areas_m2 = evaluation_steps(stored.config), np.array([one.explorable_m2 for one in facts])
     unmeasured = {metric: math.nan for metric in MAP_METRICS if metric not in values}
     rows: list[dict[str, Any]] = [
-        {"episode": name, "scene": episode.scene.path, **one.metrics, **unmeasured, "explorable_m2": one.explorable_m2}
+        {
+            "episode": name,
+            "scene": episode.scene.path,
+            **{metric: one.metrics[metric] for metric in shared},
+            **unmeasured,
+            "explorable_m2": one.explorable_m2,
+        }
         for name, episode, one in zip(names, folders, facts)
     ]
     summary = {
@@ -104,7 +113,7 @@ def _write_results(
         **of_the_run,
         "metrics": summarise(values, scenes, budget),
         "by_size": summarise_by_size(values, scenes, areas_m2, budget),
-        "stalled": [name for name, one in zip(names, facts) if one.metrics["stalled"]],
+        "stalled": [name for name, one in zip(names, facts) if one.metrics.get("stalled")],
         "agent": stored.name,
         "steps": budget,
         "seen": asdict(build_view(stored.config)),

@@ -94,7 +94,7 @@ def write_trajectory(folder: Path, poses: np.ndarray, actions: np.ndarray, colli
 
 
 def write_by_step(folder: Path, by_step: Mapping[str, np.ndarray]) -> None:
-    table = np.column_stack([np.arange(len(by_step["coverage"])), *by_step.values()])
+    table = np.column_stack([np.arange(len(by_step["return"])), *by_step.values()])
     lines = ("%d" + ",%.7g" * len(by_step) + "\n") * len(table) % tuple(table.ravel().tolist())
     (folder / "steps.csv").write_text(f"step,{','.join(by_step)}\n{lines}")
 
@@ -103,7 +103,7 @@ def read_by_step(folder: Path) -> dict[str, np.ndarray]:
     try:
         header, *lines = (folder / "steps.csv").read_text(encoding="utf-8-sig").splitlines()
         columns = dict(zip(header.split(","), np.loadtxt(lines or ["?"], delimiter=",", ndmin=2).T))
-        if not {"step", "coverage", "path_m"} <= columns.keys():
+        if not ({"step", "coverage", "path_m"} <= columns.keys() or list(columns) == ["step", "return"]):
             raise ValueError
     except (OSError, ValueError):
         raise InputError(f"{folder / 'steps.csv'} is missing or damaged. Run the evaluation again.") from None

@@ -18,7 +18,7 @@ from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-_MAY_CHANGE = ("THREADS", "DEVICE", "ENV.NUM_ENVS", "HABITAT.GPUS")
+_MAY_CHANGE = ("THREADS", "DEVICE", "ENV.NUM_ENVS", "HABITAT.GPUS", "GYM.PROCESSES")
 _ADVICE = "Choose another --out, or add --overwrite."
 _RESULTS = ("episodes.csv", "curves.csv", "summary.json")
 _PICTURES = ("report.html", "curves.png", "curves.pdf")
@@ -48,7 +48,9 @@ class EvaluationFolder:
             _remove_episodes(self._out)
             # Without a summary the folder itself is the place of work, so a crash from here on is continued there.
             (self.work / UNFINISHED).replace(self._out / UNFINISHED)
-            by_episode = (path for name in EPISODE_FILES[::-1] for path in self.work.glob(f"episodes/*/{name}"))
+            by_episode = (
+                path for name in ("video.webm", *EPISODE_FILES[::-1]) for path in self.work.glob(f"episodes/*/{name}")
+            )
             for path in [*by_episode, *(self.work / name for name in _RESULTS)]:
                 (target := self._out / path.relative_to(self.work)).parent.mkdir(parents=True, exist_ok=True)
                 path.replace(target)
@@ -90,8 +92,8 @@ def _changes(earlier: dict[str, Any], config: CfgNode, weights: str) -> list[str
 
 def _remove_episodes(folder: Path) -> None:
     """Whatever else the user has put there stays."""
-    for trajectory in list(folder.glob("episodes/*/trajectory.csv")):
+    for steps in list(folder.glob("episodes/*/steps.csv")):
         for name in (*EPISODE_FILES, *_EPISODE_PICTURES):
-            trajectory.with_name(name).unlink(missing_ok=True)
+            steps.with_name(name).unlink(missing_ok=True)
         with suppress(OSError):
-            trajectory.parent.rmdir()
+            steps.parent.rmdir()

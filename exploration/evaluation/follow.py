@@ -45,7 +45,7 @@ def follow(
                     board.add_scalar(f"evaluation/{metric}", entry["mean"], step)
                 board.flush()
                 done.add(step)
-                headline = "spl" if "spl" in summary["metrics"] else "coverage_auc"
+                headline = next(name for name in ("spl", "coverage_auc", "return") if name in summary["metrics"])
                 logger.info("Step %s: %s %.3f.", f"{step:,}", headline, summary["metrics"][headline]["mean"])
             elif not older:
                 if last >= latest.config.TRAIN.TOTAL_STEPS:

@@ -64,7 +64,7 @@ class Scorer:
         estimated = compose(transition.truth.starts[row], np.array(poses))
         judged = {
             **(map_scores(np.array(tallies)) if self.tracker else {}),
-            **(pose_errors(result.poses, estimated) if self._judge_pose else {}),
+            **(pose_errors(result.poses, estimated) if self._judge_pose and transition.truth.layouts else {}),
         }
         metrics = {**result.metrics, **{name: float(values[-1]) for name, values in judged.items()}}
         both = np.stack([result.poses, estimated], axis=1)

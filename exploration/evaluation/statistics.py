@@ -36,7 +36,7 @@ def summarise_by_size(
 ) -> dict[str, dict[str, Any]]:
     by_size = {}
     for low, high in zip(_SIZES_M2, _SIZES_M2[1:]):
-        chosen = np.flatnonzero((low <= areas_m2) & (areas_m2 < high))
+        chosen = np.flatnonzero((areas_m2 > 0) & (low <= areas_m2) & (areas_m2 < high))
         if len(chosen):
             own = [scenes[index] for index in chosen.tolist()]
             metrics = summarise({name: column[chosen] for name, column in values.items()}, own, budget)

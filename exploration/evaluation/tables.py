@@ -15,7 +15,7 @@ from exploration.evaluation.files import write_table
 from exploration.files import write_atomically
 from mapper.errors import InputError, did_you_mean
 
-_HEADLINES = ("success", "spl", "coverage", "coverage_auc", "map_accuracy_m2", "explored_m2")
+_HEADLINES = ("success", "spl", "coverage", "coverage_auc", "map_accuracy_m2", "explored_m2", "return")
 
 
 def summary_rows(metrics: Mapping[str, Mapping[str, Any]]) -> list[dict[str, str]]:

@@ -16,6 +16,7 @@ from exploration.evaluation.files import EpisodeFacts, write_by_step, write_traj
 from exploration.evaluation.map_metrics import agent_map
 from exploration.evaluation.recorder import Recorder
 from exploration.evaluation.scorer import Score, Scorer
+from exploration.gym_agent import GymAgent
 from exploration.outside_agent import OutsideAgent
 from exploration.rollout import Observer, Transition
 from mapper.frames import compose, from_frame, window_around
@@ -29,8 +30,9 @@ class EpisodeWriter:
     def __init__(self, config: CfgNode, agent: Actor, folders: Mapping[Episode, Path]) -> None:
         self._folders, self._ended = folders, list[tuple[Score, int]]()
         scorer = Scorer(lambda score, row: self._ended.append((score, row)), not isinstance(agent, OutsideAgent))
+        records = config.EVAL.VIEWS and not isinstance(agent, GymAgent)
         every = math.ceil(evaluation_steps(config) / max(config.EVAL.VIEWS, 1))
-        self._recorder = Recorder(scorer, every, build_view(config)) if config.EVAL.VIEWS else None
+        self._recorder = Recorder(scorer, every, build_view(config)) if records else None
         self.observers: list[Observer] = [scorer, *([self._recorder] if self._recorder else []), self]
 
     def observe(self, transition: Transition) -> None:
@@ -39,11 +41,15 @@ class EpisodeWriter:
 
     def _write(self, transition: Transition, score: Score, row: int) -> None:
         truth = transition.truth
-        folder, layout = self._folders[truth.episodes[row]], truth.layouts[row]
+        folder, layout = self._folders[truth.episodes[row]], truth.layouts.get(row)
         folder.mkdir(parents=True, exist_ok=True)
+        write_by_step(folder, score.by_step)
+        if layout is None:  # a Gymnasium environment
+            if video := transition.step.results[row].video:
+                (folder / "video.webm").write_bytes(video)
+            return EpisodeFacts(score.metrics, [], [], 0.0).save(folder)
         poses = compose(layout.scene.origin, score.poses)
         write_trajectory(folder, poses, score.actions, np.diff(score.by_step["collisions"]))
-        write_by_step(folder, score.by_step)
         if transition.state.maps is not None:
             made = agent_map(transition, row)
             upright = made.resampled(window_around(made.corners_m, made.cell_m), made.cell_m)

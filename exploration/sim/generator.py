@@ -24,10 +24,9 @@ _SUBPIXEL_BITS = 4
 
 def generate(split: str, number: int) -> Scene:
     """Building `number` of a split. The split is part of the seed, so no two splits share a building."""
-    rng = np.random.default_rng([SPLITS.index(split), number])
-    style, least_m2, most_m2 = list(STYLES.values())[number % len(STYLES)]
+    rng, style = np.random.default_rng([SPLITS.index(split), number]), list(STYLES.values())[number % len(STYLES)][0]
     while True:
-        plan = connect(rng, style(rng, np.exp(rng.uniform(np.log(least_m2), np.log(most_m2)))))
+        plan = connect(rng, style(rng, _area_m2(rng, number)))
         height_cm, things = _draw(plan, furnish(rng, plan), _random_bend(rng, plan))
         if rng.random() < 0.35:
             _roughen(rng, height_cm, things)
@@ -38,6 +37,16 @@ def generate(split: str, number: int) -> Scene:
             pockets = free & (layout.map.cells != FREE)
             scene.height_cm[pockets], scene.things[pockets] = WALL_CM, Thing.WALL
             return Scene(scene.height_cm, scene.things, ceiling_m=rng.uniform(2.4, 3.2))
+
+
+def planned_area_m2(split: str, number: int) -> float:
+    """Roughly that of the building, without making it."""
+    return _area_m2(np.random.default_rng([SPLITS.index(split), number]), number)
+
+
+def _area_m2(rng: Generator, number: int) -> float:
+    _, least_m2, most_m2 = list(STYLES.values())[number % len(STYLES)]
+    return np.exp(rng.uniform(np.log(least_m2), np.log(most_m2)))
 
 
 def _random_bend(rng: Generator, plan: FloorPlan) -> Callable[[np.ndarray], np.ndarray]:

@@ -27,12 +27,14 @@ def move(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The poses (grid frame) after the actions of `rows`, and who collided. A slide counts as a collision.
 
+    An action is a number, or shares of a step and a turn (forward, left).
     `slips` [batch, (ahead, left, yaw)] are added to the actions. Translation comes first, then rotation.
     """
     poses, collided, taken = poses.copy(), np.zeros(len(poses), bool), actions[rows]
     moves = np.zeros_like(poses) if slips is None else slips.copy()
-    moves[rows, 0] += robot.forward_m * (taken == FORWARD)
-    moves[rows, 2] += robot.turn_rad * ((taken == LEFT).astype(float) - (taken == RIGHT))
+    ahead, left = (taken == FORWARD, 1.0 * (taken == LEFT) - (taken == RIGHT)) if taken.ndim == 1 else taken.T[:2]
+    moves[rows, 0] += robot.forward_m * ahead
+    moves[rows, 2] += robot.turn_rad * left
     drivers = rows[moves[rows, :2].any(axis=1)]
     _drive(drivers, heights_cm.packed, poses, moves / CELL_M, robot.radius_m / CELL_M, sliding, collided)
     poses[rows, 2] = wrap(poses[rows, 2] + moves[rows, 2])

@@ -9,7 +9,7 @@ import numpy as np
 
 from mapper.frames import compose, relative
 from mapper.kernels import kernel, spread
-from policies.robot import FORWARD, RIGHT, STOP, Robot
+from policies.robot import FORWARD, LEFT, RIGHT, STOP, Robot
 
 # A LoCoBot under each controller, as measured for PyRobot: the means, then the variances, of metres ahead, metres right
 # and radians.
@@ -69,6 +69,9 @@ class Imperfections:
 
     def slips(self, actions: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """What each robot does on top of its action: [batch, (ahead, left, yaw)]."""
+        if actions.ndim == 2:  # speeds slip as the actions do of which they are shares
+            driving, turning = np.full(len(actions), FORWARD), np.where(actions[:, 1] < 0, RIGHT, LEFT)
+            return actions[:, :1] * self.slips(driving, rows) + np.abs(actions[:, 1:2]) * self.slips(turning, rows)
         slips = np.zeros((len(actions), 3))
         for row in rows[actions[rows] != STOP] if self.noise.actuation else ():
             drives = actions[row] == FORWARD

@@ -16,9 +16,12 @@ from exploration.builders import build_agent, pick_device
 from exploration.distributed.workers import Workers
 from exploration.evaluation.map_tally import MapTracker
 from exploration.flat_agent import FlatAgent
+from exploration.gym_agent import GymAgent
 from exploration.training.compute import check_compiler, compile_convolutions
+from exploration.training.flat_learner import FlatLearner
 from exploration.training.global_learner import GlobalLearner
 from exploration.training.learner import Learner, spec_bytes
+from exploration.training.loss_terms import AuxiliaryLoss
 from exploration.training.mapper_learner import (
     Lesson,
     MapLesson,
@@ -28,8 +31,9 @@ from exploration.training.mapper_learner import (
     replay_spec,
 )
 from exploration.training.optimiser import AdamSettings, Hardware, Optimiser
-from exploration.training.policy_learners import FlatLearner, LocalLearner, Schedule
+from exploration.training.policy_learners import LocalLearner, Schedule
 from exploration.training.ppo import PpoSettings
+from exploration.training.schedules import Decay
 from exploration.training.teacher import Teacher
 from mapper.errors import InputError
 from policies.actor_critic import ActorCritic
@@ -38,6 +42,17 @@ from policies.actor_critic import ActorCritic
 def learner_of(network: str) -> str:
     """The learner, and the section of the config, that a network belongs to."""
     return "mapper" if network == "pose" else network
+
+
+def round_steps(config: CfgNode, workers: int) -> int:
+    """Of each environment."""
+    steps, left = divmod(config.TRAIN.BATCH_SIZE, environments := workers * config.ENV.NUM_ENVS)
+    if left:
+        raise InputError(
+            f"TRAIN.BATCH_SIZE {config.TRAIN.BATCH_SIZE} must be a multiple of the {environments} environments that "
+            f"{workers} workers have in all (ENV.NUM_ENVS each)."
+        )
+    return steps or config.TRAIN.ROUND_STEPS
 
 
 def build_trainee(config: CfgNode, workers: Workers) -> tuple[Actor, list[Learner]]:
@@ -69,7 +84,10 @@ def build_trainee(config: CfgNode, workers: Workers) -> tuple[Actor, list[Learne
 
 def _check_best_metric(config: CfgNode, agent: Actor) -> None:
     metric = config.TRAIN.BEST_METRIC
-    if metric in ("success", "spl", "soft_spl") and config.ENV.TASK == "explore":
+    if isinstance(agent, GymAgent):
+        if metric not in ("return", "success"):
+            raise InputError(f"TRAIN.BEST_METRIC {metric} is not measured in Gymnasium. Set it to return or success.")
+    elif metric in ("success", "spl", "soft_spl") and config.ENV.TASK == "explore":
         raise InputError(f"TRAIN.BEST_METRIC {metric} is not measured when ENV.TASK is explore. Set it to return.")
     if metric == "map_accuracy_m2" and agent.mapper is None:
         raise InputError(f"TRAIN.BEST_METRIC {metric} needs a map, and a flat agent trains without one.")
@@ -90,12 +108,16 @@ def _learners(config: CfgNode, agent: Actor, workers: Workers, hardware: Hardwar
     for part in dict.fromkeys(map(learner_of, agent.networks)):
         section = config[part.upper()]
         if not section.FROZEN:
-            taught, adam = [net for name, net in agent.networks.items() if learner_of(name) == part], section.ADAM
+            taught = [net for name, net in agent.networks.items() if learner_of(name) == part]
             network = taught[0] if len(taught) == 1 else nn.ModuleList(taught)
-            settings = AdamSettings(adam.LR, tuple(adam.BETAS), adam.EPS, adam.MAX_GRAD_NORM, adam.SCHEDULE)
-            rng = np.random.default_rng([config.SEED, *part.encode()])
+            settings, rng = _adam_settings(section.ADAM), np.random.default_rng([config.SEED, *part.encode()])
             learners.append(_LEARNERS[part](config, agent, Optimiser(part, network, settings, rng, workers, hardware)))
     return learners
+
+
+def _adam_settings(adam: CfgNode) -> AdamSettings:
+    decay, kl = Decay(adam.SCHEDULE, adam.STAGES, adam.STAGE_FACTOR), adam.KL if adam.SCHEDULE == "kl_adaptive" else 0
+    return AdamSettings(adam.LR, tuple(adam.BETAS), adam.EPS, adam.MAX_GRAD_NORM, decay, adam.WEIGHT_DECAY, kl)
 
 
 def _mapper_learner(config: CfgNode, agent: Actor, optimiser: Optimiser) -> Learner:
@@ -126,9 +148,15 @@ def _global_learner(config: CfgNode, agent: Agent, optimiser: Optimiser) -> Lear
     return GlobalLearner(agent, optimiser, settings, schedule, section.REWARD_SCALE, accuracy)
 
 
-def _flat_learner(config: CfgNode, agent: FlatAgent, optimiser: Optimiser) -> Learner:
+def _flat_learner(config: CfgNode, agent: FlatAgent | GymAgent, optimiser: Optimiser) -> Learner:
     settings, schedule = _ppo_settings(config.FLAT.PPO, use_rewards=True), _schedule(config, "FLAT", optimiser)
-    return FlatLearner(agent, optimiser, settings, schedule, config.FLAT.REWARD_SCALE)
+    section, tasks, weights = config.FLAT, config.FLAT.AUX.TASKS, config.FLAT.AUX.WEIGHTS
+    if tasks and len(weights) not in (1, len(tasks)):
+        raise InputError(f"FLAT.AUX.WEIGHTS has {len(weights)} numbers for {len(tasks)} tasks. Give one, or one each.")
+    each = weights * len(tasks) if len(weights) == 1 else weights
+    terms = [AuxiliaryLoss(agent.network, each, section.AUX.SUBSAMPLE, section.AUX.ENTROPY_WEIGHT)] if tasks else []
+    options = (section.REWARD_SCALE, terms, section.HINT_WEIGHT, section.NORMALISED_LIMIT)
+    return FlatLearner(agent, optimiser, settings, schedule, *options)
 
 
 _LEARNERS: dict[str, Callable[[CfgNode, Any, Optimiser], Learner]] = {
@@ -145,7 +173,7 @@ def _ppo_settings(ppo: CfgNode, use_rewards: bool) -> PpoSettings:
 
 def _schedule(config: CfgNode, section: str, optimiser: Optimiser) -> Schedule:
     assert isinstance(optimiser.network, ActorCritic)
-    schedule = Schedule(config[section].PERIOD, config.TRAIN.ROUND_STEPS, config.ENV.NUM_ENVS)
+    schedule = Schedule(config[section].PERIOD, round_steps(config, optimiser.workers.size), config.ENV.NUM_ENVS)
     decisions = schedule.period * schedule.round_steps * schedule.rows
     _check_memory(f"{section}.PERIOD", decisions * spec_bytes(optimiser.network.input_spec))
     return schedule

@@ -14,6 +14,7 @@ from exploration.rollout import Transition
 from exploration.training.optimiser import Optimiser
 from exploration.training.policy_learners import PolicyLearner, Schedule
 from exploration.training.ppo import PpoSettings
+from exploration.training.stores import Rollouts
 from policies.actor_critic import Choice
 
 _SEEN_PER_EXPLORABLE = 1.04  # walls are seen too
@@ -49,10 +50,10 @@ class GlobalLearner(PolicyLearner):
         gains_m2 = transition.step.reward if self._accuracy is None else accuracy_gains_m2(self._accuracy, transition)
         self._credit(transition, self._reward_scale * gains_m2)
 
-    def update(self) -> dict[str, float]:
+    def _take(self) -> Rollouts:
         if self._tells_truth:
             self._store.revalue(self._values)
-        return super().update()
+        return super()._take()
 
     def _choose_again(self, transition: Transition, rows: np.ndarray) -> Choice | None:
         assert isinstance(transition.state, AgentState)

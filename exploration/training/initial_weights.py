@@ -6,6 +6,7 @@ import copy
 import logging
 from dataclasses import replace
 
+from torch import nn
 from yacs.config import CfgNode
 
 from exploration.acting import Actor
@@ -15,6 +16,7 @@ from mapper.anticipation.resnet import ResNet18
 from mapper.errors import InputError
 from mapper.yaml_files import user_path
 from policies.flat import FlatNetwork
+from policies.flat.trunk import Trunk
 
 logger = logging.getLogger(__name__)
 
@@ -22,7 +24,8 @@ logger = logging.getLogger(__name__)
 def load_initial_weights(config: CfgNode, agent: Actor) -> None:
     flat = agent.networks.get("flat")
     loaded: set[str] = set()
-    new_critic = copy.deepcopy(flat.critic.state_dict()) if isinstance(flat, FlatNetwork) else {}
+    critic = nn.ModuleList([flat.critic_layers, flat.critic] if isinstance(flat, Trunk) else [])
+    new_critic = copy.deepcopy(critic.state_dict())
     for source in (load_checkpoint(user_path(name)) for name in config.TRAIN.INITIAL_WEIGHTS):
         shared = {part: network for part, network in agent.networks.items() if part in source.weights}
         if not shared:
@@ -32,9 +35,9 @@ def load_initial_weights(config: CfgNode, agent: Actor) -> None:
         logger.info("Weights taken from %s: %s.", source.path, ", ".join(shared))
     if config.MAPPER.IMAGE_WEIGHTS and "mapper" not in loaded:
         _load_image_encoder(agent, config.MAPPER.IMAGE_WEIGHTS)
+    if config.FLAT.RESET_CRITIC:
+        critic.load_state_dict(new_critic)
     if isinstance(flat, FlatNetwork):
-        if config.FLAT.RESET_CRITIC:
-            flat.critic.load_state_dict(new_critic)
         if config.FLAT.ENCODER_WEIGHTS:
             _load_flat_encoder(flat, config.FLAT.ENCODER_WEIGHTS)
         elif config.FLAT.FROZEN_ENCODER and "flat" not in loaded:

@@ -9,7 +9,7 @@ import numpy as np
 
 from exploration.rollout import Observer
 from exploration.training.optimiser import Optimiser
-from policies.actor_critic import ArraySpec
+from policies.distributions import ArraySpec
 
 
 class Learner(Observer, Protocol):

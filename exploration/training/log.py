@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
+from typing import Callable
 
 import numpy as np
 from torch.utils.tensorboard import SummaryWriter
@@ -37,6 +38,8 @@ class TrainingLog:
         self._progress = Progress("training", total_steps, "step", step, bar=workers.leads)
         self._last_step, self._last_time = step, time.perf_counter()
         self._picture: np.ndarray | None = None
+        #: Each is given every entry.
+        self.copies: list[Callable[[Mapping[str, float]], None]] = []
 
     def observe(self, transition: Transition) -> None:
         errors = step_pose_errors(transition) if transition.perceived else {}
@@ -44,6 +47,12 @@ class TrainingLog:
             self.record("pose", errors)
         for row in transition.step.results:
             result = transition.step.results[row]
+            if result.video:
+                name = f"worker-{self._workers.rank}-episode-{transition.truth.episodes[row].number}.webm"
+                write_atomically(self._path.with_name("videos") / name, result.video)
+            if row not in transition.truth.layouts:
+                self.record("episode", result.metrics)
+                continue
             self.record("episode", counted_at_budget(episode_metrics(transition, row), result.budget))
             if self.board is not None and self._picture is None:
                 made = agent_map(transition, row) if transition.state.maps else None
@@ -74,10 +83,12 @@ class TrainingLog:
             file.write(json.dumps(self.entries[-1]) + "\n")
         for name, value in scalars.items():
             self.board.add_scalar(name, value, step)
+        for copy in self.copies:
+            copy(self.entries[-1])
         if self._picture is not None:
             self.board.add_image("episode/map", self._picture, step, dataformats="HWC")
             self._picture = None
-        if headline := next((name for name in ("success", "coverage") if f"episode/{name}" in scalars), None):
+        if headline := next((name for name in ("success", "coverage", "return") if f"episode/{name}" in scalars), None):
             self._progress.note(f"{headline} {scalars[f'episode/{headline}']:.2f}")
 
     def close(self) -> None:

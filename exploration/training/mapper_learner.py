@@ -19,7 +19,7 @@ from mapper.anticipation import Anticipator, anticipation_loss
 from mapper.frames import relative
 from mapper.mapping import Mapper
 from mapper.pose.learned import PAIR_SHAPE, PoseEstimator
-from policies.actor_critic import ArraySpec
+from policies.distributions import ArraySpec
 
 
 @dataclass(frozen=True)

@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
-from typing import Any, Callable
+from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from exploration.distributed.workers import Workers
+from exploration.training.schedules import Decay
 from mapper.errors import InputError
 
-#: From the share of the step budget that is done to the share of a setting that is left.
-SCHEDULES: dict[str, Callable[[float], float]] = {"constant": lambda done: 1.0, "linear": lambda done: 1 - done}
+_KL_FACTOR, _KL_RANGE = 1.5, (0.01, 10.0)
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,10 @@ class AdamSettings:
     betas: tuple[float, float] = (0.9, 0.999)
     eps: float = 1e-5
     max_gradient_norm: float = 0.5
-    schedule: str = "constant"
+    decay: Decay = field(default_factory=Decay)
+    weight_decay: float = 0.0
+    #: The rate is adapted so that updates have about this divergence; 0 leaves it.
+    target_kl: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -50,11 +53,18 @@ class Optimiser:
         self.network, self.rng, self.workers, self.steps, self.share_done = network, rng, workers or Workers(), 0, 0.0
         self._name, self._settings, self._hardware = name, settings, hardware or Hardware()
         self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        self._adam = torch.optim.Adam(self._parameters, settings.rate, settings.betas, settings.eps, foreach=True)
+        adam = (settings.rate, settings.betas, settings.eps, settings.weight_decay)
+        self._adam, self._adapted = torch.optim.AdamW(self._parameters, *adam, foreach=True), 1.0
 
     @property
     def rate(self) -> float:
-        return self._settings.rate * SCHEDULES[self._settings.schedule](self.share_done)
+        return self._settings.rate * self._settings.decay(self.share_done) * self._adapted
+
+    def adapt(self, kl: float) -> None:
+        """To the divergence of the last update, if that is off its target by more than a factor of two."""
+        if target := self._settings.target_kl:
+            factor = _KL_FACTOR if kl < target / 2 else 1 / _KL_FACTOR if kl > 2 * target else 1
+            self._adapted = float(np.clip(self._adapted * factor, *_KL_RANGE))
 
     @contextmanager
     def updating(self, share_done: float) -> Iterator[None]:
@@ -84,14 +94,19 @@ class Optimiser:
         return torch.from_numpy(array).to(self._parameters[0].device)
 
     def state_dict(self) -> dict[str, Any]:
-        return {"adam": self._adam.state_dict(), "rng": self.rng.bit_generator.state, "steps": self.steps}
+        return {
+            "adam": self._adam.state_dict(),
+            "rng": self.rng.bit_generator.state,
+            "steps": self.steps,
+            "adapted": self._adapted,
+        }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The state is the first worker's; the others draw from far along its stream."""
         with self._on_update_device():
             self._adam.load_state_dict(state["adam"])
         stream = np.random.PCG64()
-        stream.state, self.steps = state["rng"], state["steps"]
+        stream.state, self.steps, self._adapted = state["rng"], state["steps"], state["adapted"]
         self.rng.bit_generator.state = (stream.jumped(self.workers.rank) if self.workers.rank else stream).state
 
     def _precision(self, mixed: bool) -> torch.autocast:

@@ -1,4 +1,4 @@
-"""What all policies' learners share, and those of the local and the flat policy."""
+"""What all policies' learners share, and the local policy's."""
 
 from __future__ import annotations
 
@@ -6,18 +6,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from torch import Tensor
-from torch.nn import functional as F
 
 from exploration.agent import Agent, AgentState
-from exploration.flat_agent import FlatAgent, FlatState
 from exploration.rollout import Transition
+from exploration.training.loss_terms import LossTerm, imitation_loss
 from exploration.training.optimiser import Optimiser
-from exploration.training.ppo import LossTerm, Ppo, PpoSettings
-from exploration.training.stores import RolloutStore
+from exploration.training.ppo import Ppo, PpoSettings
+from exploration.training.stores import Rollouts, RolloutStore
 from exploration.training.teacher import Teacher
 from mapper.frames import from_frame, into_frame, range_and_bearing
-from policies.actor_critic import ActorCritic, ArraySpec, Choice
+from policies.actor_critic import ActorCritic, Choice
+from policies.distributions import ArraySpec
 from policies.local import MOVES
 from policies.planner import Waypoints
 
@@ -52,6 +51,7 @@ class PolicyLearner:
             schedule.rows,
             steps,
             settings.gamma,
+            network.distribution.spec,
         )
 
     @property
@@ -63,10 +63,16 @@ class PolicyLearner:
         return bool(self._store.finished.any())
 
     def update(self) -> dict[str, float]:
-        rollouts = self._store.take(self._gae_lambda)
+        rollouts = self._take()
         rewards = rollouts.rewards[rollouts.valid]
         total, count = self.optimiser.workers.sum(rewards.sum(), len(rewards))
-        return {"reward": total / count, **self._ppo.update(rollouts)}
+        return {"reward": total / count, **self._learn(rollouts)}
+
+    def _take(self) -> Rollouts:
+        return self._store.take(self._gae_lambda)
+
+    def _learn(self, rollouts: Rollouts) -> dict[str, float]:
+        return self._ppo.update(rollouts)
 
     def _credit(self, transition: Transition, rewards: np.ndarray) -> None:
         step = transition.step
@@ -123,30 +129,3 @@ class LocalLearner(PolicyLearner):
         waypoints = Waypoints.seen_from(transition.state.poses, transition.decision.waypoints.points)
         situation = self._agent.local_situation(transition.state, transition.step.final_observation, waypoints)
         return self._agent.local_policy.act(situation, rows)[1]
-
-
-class FlatLearner(PolicyLearner):
-    """Learns from the task's own reward."""
-
-    name = "flat"
-
-    def __init__(
-        self, agent: FlatAgent, optimiser: Optimiser, settings: PpoSettings, schedule: Schedule, reward_scale: float
-    ) -> None:
-        super().__init__(optimiser, settings, schedule, {}, ())
-        self._agent, self._reward_scale = agent, reward_scale
-
-    def observe(self, transition: Transition) -> None:
-        assert transition.decision.choice is not None
-        self._store.open(transition.decision.choice, transition.decision.first[transition.rows])
-        self._credit(transition, self._reward_scale * transition.step.reward)
-
-    def _choose_again(self, transition: Transition, rows: np.ndarray) -> Choice:
-        assert isinstance(transition.state, FlatState)
-        return self._agent.choose(transition.state, transition.step.final_observation, rows)
-
-
-def imitation_loss(log_probabilities: Tensor, labels: Mapping[str, Tensor]) -> tuple[Tensor, dict[str, Tensor]]:
-    loss = F.nll_loss(log_probabilities, labels["teacher"])
-    agreement = (log_probabilities.argmax(-1) == labels["teacher"]).float().mean()
-    return loss, {"imitation_loss": loss, "agreement": agreement}

@@ -5,17 +5,17 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Callable, NamedTuple
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from exploration.training.optimiser import SCHEDULES, Optimiser
+from exploration.training.loss_terms import LossTerm, Minibatch
+from exploration.training.optimiser import Optimiser
+from exploration.training.schedules import Decay
 from exploration.training.stores import Rollouts
-
-#: From log-probabilities [sample, action] and labels [sample, ...] to a loss, and scalars to log.
-LossTerm = Callable[[Tensor, Mapping[str, Tensor]], tuple[Tensor, dict[str, Tensor]]]
+from policies.actor_critic import ActorCritic
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,8 @@ class PpoSettings:
     clip_schedule: str = "constant"
     epochs: int = 4
     minibatches: int = 4
+    #: In decisions of all workers; if given, it sets their number.
+    minibatch_size: int = 0
     entropy_weight: float = 0.01
     value_weight: float = 0.5
     #: The epochs end once one has passed this; 0 is no limit.
@@ -36,34 +38,35 @@ class PpoSettings:
     use_rewards: bool = True
 
 
-class _Samples(NamedTuple):
-    actions: Tensor
-    old_log_probabilities: Tensor
-    advantages: Tensor
-    returns: Tensor
-    old_values: Tensor
-
-
 class Ppo:
     def __init__(self, optimiser: Optimiser, settings: PpoSettings, extra_terms: Sequence[LossTerm] = ()) -> None:
         self._optimiser, self._settings, self._extra_terms = optimiser, settings, extra_terms
+        assert isinstance(optimiser.network, ActorCritic)
+        self._network = optimiser.network
 
     def update(self, rollouts: Rollouts) -> dict[str, float]:
         """Statistics are pooled, so that all workers take the steps that one would take with all their rollouts."""
         optimiser, settings, workers = self._optimiser, self._settings, self._optimiser.workers
         advantages, units = self._normalised_advantages(rollouts), _units(rollouts)
-        minibatches = min(settings.minibatches, max(workers.gather(len(units))))
+        counts, decisions = zip(*workers.gather((len(units), int(rollouts.valid.sum()))))
+        wanted = (
+            max(round(sum(decisions) / settings.minibatch_size), 1) if settings.minibatch_size else settings.minibatches
+        )
+        minibatches = min(wanted, max(counts))
         history: list[tuple[int, dict[str, Tensor]]] = []
         for _ in range(settings.epochs):
             for share in np.array_split(optimiser.rng.permutation(units), minibatches):
                 times, rows = _indices(share, len(rollouts.valid))
                 samples = int(rollouts.valid[times, rows].sum())
-                loss, scalars = self._loss(rollouts, advantages, times, rows) if samples else (None, {})
+                loss, logged = self._loss(rollouts, advantages, times, rows) if samples else (None, {})
                 optimiser.step(loss, samples)
-                history.append((samples, {name: value.detach() for name, value in scalars.items()}))
+                history.append((samples, {name: value.detach() for name, value in logged.items()}))
             if settings.target_kl and self._means(history[-minibatches:]).get("kl", 0) > settings.target_kl:
                 break
-        return {**self._means(history), "lr": optimiser.rate}
+        scalars = {**self._means(history), "lr": optimiser.rate}
+        if "kl" in scalars:
+            optimiser.adapt(scalars["kl"])
+        return scalars
 
     def _normalised_advantages(self, rollouts: Rollouts) -> np.ndarray:
         if not self._settings.normalise_advantages:
@@ -88,44 +91,41 @@ class Ppo:
     ) -> tuple[Tensor, dict[str, Tensor]]:
         tensor, valid = self._optimiser.tensor, rollouts.valid[times, rows]
 
-        def samples_of(array: np.ndarray) -> Any:
+        def samples_of(array: np.ndarray) -> Tensor:
             return tensor(array[times, rows][valid])
 
         inputs = {name: tensor(array[times, rows]) for name, array in rollouts.inputs.items()}
-        memory, starts = tensor(rollouts.memory[times[0], rows[0]]), tensor(rollouts.starts[times, rows])
-        logits, values, _ = self._optimiser.network(inputs, memory, starts)
-        log_probabilities, values = logits[tensor(valid)].float().log_softmax(-1), values[tensor(valid)].float()
-        terms = [
-            term(log_probabilities, {name: samples_of(array) for name, array in rollouts.labels.items()})
-            for term in self._extra_terms
-        ]
+        starts = rollouts.starts[times, rows]
+        prediction = self._network(inputs, tensor(rollouts.memory[times[0], rows[0]]), tensor(starts))
+        labels = {name: samples_of(array) for name, array in rollouts.labels.items()}
+        batch = Minibatch(prediction, valid, starts, tensor(rollouts.actions[times, rows]), labels, self._optimiser.rng)
+        terms = [term(batch) for term in self._extra_terms]
         if self._settings.use_rewards:
-            arrays = (
-                rollouts.actions,
-                rollouts.log_probabilities,
-                advantages,
-                rollouts.returns,
-                rollouts.returns - rollouts.advantages,
-            )
-            terms.append(self._clipped_loss(log_probabilities, values, _Samples(*map(samples_of, arrays))))
+            old = (rollouts.log_probabilities, advantages, rollouts.returns, rollouts.advantages)
+            terms.append(self._clipped_loss(batch, *map(samples_of, old)))
         scalars = {name: value for _, logged in terms for name, value in logged.items()}
         return torch.stack([loss for loss, _ in terms]).sum(), scalars
 
     def _clipped_loss(
-        self, log_probabilities: Tensor, values: Tensor, samples: _Samples
+        self,
+        batch: Minibatch,
+        old_log_probabilities: Tensor,
+        advantages: Tensor,
+        returns: Tensor,
+        raw_advantages: Tensor,
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        settings = self._settings
-        log_ratio = log_probabilities.gather(1, samples.actions[:, None])[:, 0] - samples.old_log_probabilities
+        settings, outputs, actions = (
+            self._settings,
+            batch.samples(batch.prediction.logits),
+            batch.samples(batch.actions),
+        )
+        log_probabilities, entropies = self._network.distribution.judge(outputs, actions, batch.rng)
+        log_ratio = log_probabilities - old_log_probabilities
         ratio = log_ratio.exp()
-        clip = settings.clip * SCHEDULES[settings.clip_schedule](self._optimiser.share_done)
+        clip = settings.clip * Decay(settings.clip_schedule)(self._optimiser.share_done)
         clipped = ratio.clamp(1 - clip, 1 + clip)
-        policy_loss = -torch.minimum(ratio * samples.advantages, clipped * samples.advantages).mean()
-        errors = (values - samples.returns).square()
-        if settings.clip_values:
-            held = samples.old_values + (values - samples.old_values).clamp(-clip, clip)
-            errors = torch.maximum(errors, (held - samples.returns).square())
-        value_loss = 0.5 * errors.mean()
-        entropy = -(log_probabilities.exp() * log_probabilities).sum(-1).mean()
+        policy_loss = -torch.minimum(ratio * advantages, clipped * advantages).mean()
+        value_loss, entropy = self._value_loss(batch, returns, returns - raw_advantages, clip), entropies.mean()
         return policy_loss + settings.value_weight * value_loss - settings.entropy_weight * entropy, {
             "policy_loss": policy_loss,
             "value_loss": value_loss,
@@ -133,6 +133,16 @@ class Ppo:
             "kl": (ratio - 1 - log_ratio).mean(),
             "clipped_share": (ratio != clipped).float().mean(),
         }
+
+    def _value_loss(self, batch: Minibatch, returns: Tensor, old_values: Tensor, clip: float) -> Tensor:
+        if batch.prediction.value_logits is not None:
+            return self._network.value_errors(batch.samples(batch.prediction.value_logits), returns).mean()
+        values = batch.samples(batch.prediction.values).float()
+        errors = (values - returns).square()
+        if self._settings.clip_values:
+            held = old_values + (values - old_values).clamp(-clip, clip)
+            errors = torch.maximum(errors, (held - returns).square())
+        return 0.5 * errors.mean()
 
 
 def _units(rollouts: Rollouts) -> np.ndarray:

@@ -8,7 +8,9 @@ import socket
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
+from dataclasses import replace
 from pathlib import Path
+from typing import Callable
 
 import numpy as np
 import torch
@@ -29,10 +31,11 @@ from exploration.files import locked, write_atomically
 from exploration.machine import keep_freed_memory, limit_threads, usable_cores
 from exploration.rollout import Rollout
 from exploration.stopwatch import Stopwatch
-from exploration.training.builders import build_trainee, learner_of
+from exploration.training.builders import build_trainee, learner_of, round_steps
 from exploration.training.checkpoints import LATEST, Checkpoint
 from exploration.training.collector import Collector
 from exploration.training.compute import Tracer, torch_switches
+from exploration.training.curricula import CURRICULA, Course
 from exploration.training.folder import Keeper, checkpoint_to_resume, recent_mean
 from exploration.training.initial_weights import load_initial_weights
 from exploration.training.learner import Learner
@@ -41,7 +44,8 @@ from exploration.training.log_file import holding_records, logging_to
 from exploration.training.provenance import record_launch
 from exploration.training.trainer import Chore, Clock, Trainer
 from exploration.training.validation import Validation
-from mapper.errors import InputError
+from exploration.training.wandb_log import WandbLog, import_wandb
+from mapper.errors import InputError, did_you_mean
 
 logger = logging.getLogger(__name__)
 
@@ -74,6 +78,9 @@ def open_run(config: CfgNode, run: Path, workers: Workers | None = None) -> Iter
     """A trainer at the point where `run` stands. Nothing is written until all input has been checked."""
     workers, settings = workers or Workers(), config.TRAIN
     _check_same_config(config, workers)
+    curriculum, steps_each = _curriculum(settings.CURRICULUM), round_steps(config, workers.size)
+    if settings.WANDB_PROJECT:
+        import_wandb()
     cores = socket.gethostname(), usable_cores()
     limit_threads(config.THREADS, workers.gather(cores).count(cores))
     keep_freed_memory()
@@ -96,6 +103,14 @@ def open_run(config: CfgNode, run: Path, workers: Workers | None = None) -> Iter
             score = validated_at(clock.steps) if validation else recent_mean(log.entries, settings.BEST_METRIC)
             keeper.save(snapshot(visits, score))
         workers.meet()  # so that nobody leaves, and alarms a launcher, before the checkpoint is whole
+
+    def save_named() -> None:
+        """Those steps that the last round has passed."""
+        for step in [step for step in named_steps if step <= clock.steps]:
+            named_steps.remove(step)
+            checkpoint = snapshot(max(workers.gather(episodes.count)), None)
+            if workers.leads:
+                replace(checkpoint, path=(run / LATEST).with_name(f"at-{step}.pt")).save()
 
     def validated_at(step: int) -> float | None:
         last = log.entries[-1] if log.entries else {}
@@ -133,8 +148,15 @@ def open_run(config: CfgNode, run: Path, workers: Workers | None = None) -> Iter
             )
         if clock.steps:
             logger.info("Resuming %s at step %s.", run, f"{clock.steps:,}")
-        logger.info("%s", _table_of_parts(agent, learners, settings.ROUND_STEPS))
+        logger.info("%s", _table_of_parts(agent, learners, steps_each))
         log = stack.enter_context(closing(TrainingLog(run, clock.steps, clock.total_steps, watch, workers)))
+        if settings.WANDB_PROJECT and workers.leads:
+            log.copies.append(stack.enter_context(closing(WandbLog(settings.WANDB_PROJECT, run, config))).write)
+        named_steps = {step for step in settings.CHECKPOINT_STEPS if step > clock.steps or not clock.steps}
+        course = Course([getattr(one, "inner", one) for one in envs], episodes, scenes, config.ROBOT.RADIUS_M)
+        every_round = [Chore(1, save_named), Chore(1, lambda: curriculum(course, min(clock.share_done, 1)), False)]
+        for chore in every_round:
+            chore.do()
         tracer = Tracer(run / "logs" / f"trace-{workers.rank}.json", config.COMPUTE.PROFILE_ROUNDS)
         stack.callback(tracer.close)
         rollouts = [Rollout(agent, one, [*learners, log], watch) for one in envs]
@@ -143,10 +165,11 @@ def open_run(config: CfgNode, run: Path, workers: Workers | None = None) -> Iter
             Chore(config.WORKERS.CHECK_PERIOD, lambda: workers.check_equal(agent.networks)),
             *([Chore(config.VALIDATION.PERIOD, validate, when_interrupted=False)] if validation else []),
             Chore(settings.LOG_PERIOD, lambda: log.write(clock.steps)),
+            *every_round,
             Chore(settings.CHECKPOINT_PERIOD, save),
             Chore(1, tracer.tick, when_interrupted=False),
         ]
-        collector = Collector(rollouts, settings.ROUND_STEPS, workers, preempt_share)
+        collector = Collector(rollouts, steps_each, workers, preempt_share)
         yield Trainer(collector, learners, clock, log, watch, workers, chores)
 
 
@@ -158,6 +181,14 @@ def _check_same_config(config: CfgNode, workers: Workers) -> None:
                 raise InputError(
                     f"{key} is {theirs} on worker 0 and {ours} on worker {rank}. Give all the same config."
                 )
+
+
+def _curriculum(name: str) -> Callable[[Course, float], None]:
+    if name not in CURRICULA:
+        raise InputError(
+            f"TRAIN.CURRICULUM must be {' or '.join(CURRICULA)}, not {name!r}.{did_you_mean(name, CURRICULA)}"
+        )
+    return CURRICULA[name]
 
 
 def _environments(config: CfgNode, episodes: TrainingEpisodes, agent: Actor) -> list[Environments]:

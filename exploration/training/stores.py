@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Callable
+from typing import Any, Callable
 
 import numpy as np
 
-from policies.actor_critic import ArraySpec, Choice
+from policies.actor_critic import Choice
+from policies.distributions import ArraySpec
+
+_NUMBER = ArraySpec((), np.int64)
 
 
 class Replay:
@@ -68,6 +71,7 @@ class RolloutStore:
         rows: int,
         steps: int,
         gamma: float,
+        action: ArraySpec = _NUMBER,
     ) -> None:
         def zeros(dtype: type, *shape: int) -> np.ndarray:
             # Room for a decision at every step. Time comes first, so the slots that stay empty take no real memory.
@@ -79,7 +83,7 @@ class RolloutStore:
         self._inputs = {name: zeros(dtype, *shape) for name, (shape, dtype) in inputs.items()}
         self._labels = {name: zeros(dtype, *shape) for name, (shape, dtype) in labels.items()}
         self._memory = zeros(np.float32, memory_size)
-        self._actions, self._durations = zeros(np.int64), zeros(np.int64)
+        self._actions, self._durations = zeros(action.dtype, *action.shape), zeros(np.int64)
         self._log_probabilities, self._values = zeros(np.float32), zeros(np.float32)
         self._rewards, self._final_values = zeros(np.float32), zeros(np.float32)
         self._starts, self._ends = zeros(np.bool_), zeros(np.bool_)
@@ -98,8 +102,8 @@ class RolloutStore:
         slots = self._counts[choice.rows], choice.rows
         for name, array in self._inputs.items():
             array[slots] = choice.inputs[name]
-        for name, values in (labels or {}).items():
-            self._labels[name][slots] = values
+        for name, array in self._labels.items():
+            array[slots] = labels[name] if labels else 0
         self._memory[slots], self._starts[slots] = choice.memory_before, starts
         self._actions[slots], self._log_probabilities[slots] = choice.actions, choice.log_probabilities
         self._values[slots] = choice.values
@@ -117,19 +121,25 @@ class RolloutStore:
         slots = self._counts[rows] - 1, rows
         self._ends[slots], self._final_values[slots] = True, final_values
 
+    def label_last(self, row: int, count: int, labels: Mapping[str, Any]) -> None:
+        """Of a row's last `count` decisions, those that no update has taken yet."""
+        for name, value in labels.items():
+            self._labels[name][max(self._counts[row] - count, 0) : self._counts[row], row] = value
+
     def revalue(self, value_of: Callable[[Mapping[str, np.ndarray]], np.ndarray]) -> None:
         """Value all decisions at once, from their inputs."""
         held = np.arange(len(self._values))[:, None] < self._counts
         self._values[held] = value_of({name: array[held] for name, array in self._inputs.items()})
 
-    def take(self, gae_lambda: float) -> Rollouts:
+    def take(self, gae_lambda: float, reward_scale: float = 1.0, reward_limit: float = np.inf) -> Rollouts:
         """Remove the finished decisions, and return them with their advantages."""
         finished = self.finished
         length = finished.max()
         valid = np.arange(length)[:, None] < finished
         discounts = self._gamma ** self._durations[:length]
         next_values = np.where(self._ends[:length], self._final_values[:length], self._values[1 : length + 1])
-        errors = (self._rewards[:length] + discounts * next_values - self._values[:length]) * valid
+        rewards = (self._rewards[:length] * reward_scale).clip(-reward_limit, reward_limit)
+        errors = (rewards + discounts * next_values - self._values[:length]) * valid
         advantages = np.zeros((length + 1, len(finished)), np.float32)
         for time in reversed(range(length)):
             carried = discounts[time] * gae_lambda * ~self._ends[time] * valid[time]

@@ -28,7 +28,7 @@ class Clock:
 
     @property
     def share_done(self) -> float:
-        return self.steps / self.total_steps
+        return self.steps / max(self.total_steps, 1)
 
     def advance(self, steps: int) -> None:
         self.rounds, self.steps = self.rounds + 1, self.steps + steps

@@ -21,10 +21,12 @@ _LABELS = {
     "step": "steps",
     "path_m": "distance travelled (m)",
     "coverage": "coverage",
+    "return": "return",
     "distance_to_goal_m": "distance to goal (m)",
     "map_accuracy_m2": "map accuracy (m²)",
     "map_error_m2": "map error (m²)",
 }
+_LIMITS = {"coverage": (0, 1), "return": (None, None)}
 _DASHES = ("-", "--", "-.", ":")
 _LEADING = ("success", "spl", "coverage", "coverage_auc", "return", "map_accuracy_m2", "collisions", "stalled")
 _OF_LEARNERS = ("loss", "iou", "pose_loss", "imitation_loss", "reward", "value_loss", "entropy", "kl")
@@ -43,7 +45,7 @@ def curves_figure(curves: Mapping[str, Curves]) -> Figure:
                 colour, dashes = AGENTS[index % len(AGENTS)], _DASHES[index % len(_DASHES)]
                 (lines[agent],) = axes.plot(curve.x, curve.mean, dashes, color=colour, linewidth=1.8)
                 axes.fill_between(curve.x, *curve.interval, color=colour, alpha=0.15, linewidth=0)
-        axes.set(xlabel=_LABELS[against], ylabel=_LABELS[metric], ylim=(0, 1 if metric == "coverage" else None))
+        axes.set(xlabel=_LABELS[against], ylabel=_LABELS[metric], ylim=_LIMITS.get(metric, (0, None)))
     names = [name.encode(errors="replace").decode() for name in lines]
     legend = figure.legend(lines.values(), names, loc="outside upper center", ncols=min(len(lines), 5), frameon=False)
     for text in legend.get_texts():

@@ -22,7 +22,7 @@ from exploration.viz.canvas import Canvas
 from exploration.viz.curves import curves_figure, save_figure, training_figure
 from exploration.viz.maps import episode_figure
 from exploration.viz.packing import pack
-from exploration.viz.report import write_evaluation_page, write_training_page
+from exploration.viz.report import write_evaluation_page, write_returns_page, write_training_page
 from exploration.viz.screen import Screen, caption_of
 from exploration.viz.video import write_videos
 from mapper.errors import InputError, did_you_mean
@@ -44,6 +44,8 @@ def draw_evaluation(out: Path, featured: Sequence[str] = (), videos: bool = True
     scenes = [place["scene"] for place in evaluation.summary["places"].values()]
     curves = {evaluation.summary["agent"]: mean_curves(folders, scenes, evaluation.summary["steps"])}
     curves_png = save_figure(curves_figure(curves), out / "curves")
+    if "coverage" not in evaluation.values:
+        return write_returns_page(evaluation, curves_png)
     if not any(map(has_recording, folders)):
         logger.warning("%s has no recordings (EVAL.VIEWS 0), so it gets no maps, player or videos.", out)
         return write_evaluation_page(evaluation, order, curves_png, {})
@@ -64,8 +66,10 @@ def draw_run(run: Path) -> Path:
 
 
 def worst_first(evaluation: Evaluation) -> list[int]:
-    """Stalled episodes, then the others by SPL or by coverage."""
+    """Stalled episodes, then the others by SPL, by coverage or by return."""
     values = evaluation.values
+    if "coverage" not in values:
+        return np.argsort(values["return"]).tolist()
     keys = [values["soft_spl"], values["spl"]] if "spl" in values else [values["coverage_auc"], values["coverage"]]
     return np.lexsort([*keys, -values["stalled"]]).tolist()
 

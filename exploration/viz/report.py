@@ -60,9 +60,26 @@ def write_evaluation_page(
     return _write_page(evaluation.folder, summary["agent"], body)
 
 
+def write_returns_page(evaluation: Evaluation, curves_png: bytes) -> Path:
+    """For a Gymnasium environment, which has no maps. Videos stay in the episodes' folders."""
+    summary = evaluation.summary
+    table = tabulate(summary_rows(summary["metrics"]), "keys", "html", disable_numparse=True)
+    facts = f"{counted(len(evaluation.episodes), 'episode')} of {evaluation.config.GYM.ID}. Intervals are 95%."
+    body = [
+        f'<p class="muted">{escape(facts)}</p>',
+        table,
+        _image(curves_png, "The mean return"),
+        _folded(summary["config"]),
+    ]
+    return _write_page(evaluation.folder, summary["agent"], "\n".join(body))
+
+
+def _folded(config_text: str) -> str:
+    return f"<details><summary>Config</summary><pre>{escape(config_text)}</pre></details>"
+
+
 def write_training_page(run: Path, curves_png: bytes, config_text: str) -> Path:
-    config = f"<details><summary>Config</summary><pre>{escape(config_text)}</pre></details>"
-    return _write_page(run, run.resolve().name, f"{_image(curves_png, 'Training curves')}\n{config}")
+    return _write_page(run, run.resolve().name, f"{_image(curves_png, 'Training curves')}\n{_folded(config_text)}")
 
 
 def _write_page(folder: Path, title: str, body: str) -> Path:

@@ -3,27 +3,20 @@
 from __future__ import annotations
 
 import math
-import os
-import shutil
-import tempfile
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 
-import cv2
 import numpy as np
 from PIL import Image
 
 from exploration.evaluation.recording import Recording
 from exploration.viz.canvas import Canvas
 from exploration.viz.palette import CELL_RGB, DEPTH_RGB, GREY, MARKS, PAPER, SAND, rgb
-from exploration.viz.screen import SIZE, Screen, caption_of
-from mapper.errors import InputError
+from exploration.viz.screen import Screen, caption_of
+from exploration.webm import WebmWriter
 
 _USUAL_SECONDS, _FRAME_RATES, _LAST_FRAME_SECONDS = 20, (8, 30), 1.5
 _GIF_FRAMES, _GIF_FRAME_MS = 125, 100
-_STDERR_LOCK = threading.Lock()
 
 
 def write_videos(recording: Recording, by_step: Mapping[str, np.ndarray], title: str, folder: Path) -> None:
@@ -31,37 +24,16 @@ def write_videos(recording: Recording, by_step: Mapping[str, np.ndarray], title:
     screen, shots, kept = Screen(recording, Canvas.around(recording), title), recording.snapshots, []
     rate = int(np.clip(len(shots) // _USUAL_SECONDS, *_FRAME_RATES))
     palette = _gif_palette(coloured_camera=shots[0].camera.ndim == 3)
-    # OpenCV takes a "%" in a path for a pattern, and on Windows cannot open one with accents.
-    with tempfile.TemporaryDirectory() as scratch:
-        with _quietly():
-            video = cv2.VideoWriter(f"{scratch}/video.webm", cv2.VideoWriter.fourcc(*"VP80"), rate, SIZE)
-        if not video.isOpened():
-            raise InputError(
-                "This OpenCV cannot write WebM. Install opencv-python-headless from PyPI, or add --no-video."
-            )
-        for index, shot in enumerate(shots):
-            frame, last = screen.draw(shot, caption_of(by_step, shot.step)), shot is shots[-1]
-            for _ in range(round(_LAST_FRAME_SECONDS * rate) if last else 1):
-                video.write(cv2.cvtColor(frame, cv2.COLOR_RGB2BGR))
-            if last or index % math.ceil(len(shots) / _GIF_FRAMES) == 0:
-                kept.append(Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE))
-        video.release()
-        shutil.copyfile(f"{scratch}/video.webm", folder / "video.webm")
+    video = WebmWriter(rate)
+    for index, shot in enumerate(shots):
+        frame, last = screen.draw(shot, caption_of(by_step, shot.step)), shot is shots[-1]
+        for _ in range(round(_LAST_FRAME_SECONDS * rate) if last else 1):
+            video.add(frame)
+        if last or index % math.ceil(len(shots) / _GIF_FRAMES) == 0:
+            kept.append(Image.fromarray(frame).quantize(palette=palette, dither=Image.Dither.NONE))
+    (folder / "video.webm").write_bytes(video.finish())
     durations = [_GIF_FRAME_MS] * (len(kept) - 1) + [round(1000 * _LAST_FRAME_SECONDS)]
     kept[0].save(folder / "video.gif", save_all=True, append_images=kept[1:], duration=durations, loop=0)
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """OpenCV prints that the codec's tag "is not supported", since WebM has no tags, and then uses it."""
-    with _STDERR_LOCK, Path(os.devnull).open("wb") as nowhere:
-        before = os.dup(2)
-        os.dup2(nowhere.fileno(), 2)
-        try:
-            yield
-        finally:
-            os.dup2(before, 2)
-            os.close(before)
 
 
 def _gif_palette(coloured_camera: bool) -> Image.Image:

@@ -14,7 +14,8 @@ from torch.nn import functional as F
 from mapper.frames import from_frame, into_frame
 from mapper.kernels import kernel, spread
 from mapper.occupancy import FREE, OCCUPIED
-from policies.actor_critic import ActorCritic, ArraySpec, Prediction
+from policies.actor_critic import ActorCritic, Prediction
+from policies.distributions import ArraySpec, Categorical
 from policies.goals import GlobalSituation, Goals
 from policies.terrain import GUESSED, SEEN, TRAIL
 
@@ -50,7 +51,7 @@ class GlobalNetwork(ActorCritic):
     """Each view has its own tower; they share a summary of both, from which the value also comes."""
 
     def __init__(self, cells: int = 32, width: int = 16) -> None:
-        super().__init__()
+        super().__init__(Categorical(2 * (cells // 2) ** 2))
         self.cells = cells
         self.input_spec = {
             "views": ArraySpec((2, len(CHANNELS), cells, cells), np.uint8),

@@ -10,7 +10,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from policies.actor_critic import ActorCritic, ArraySpec, Prediction
+from policies.actor_critic import ActorCritic, Prediction
+from policies.distributions import ArraySpec, Categorical
 from policies.goals import GlobalSituation, Goals
 from policies.goals.previews import FEATURES, LOG_WORTH, PRESENT, Previews
 from policies.goals.viewpoints import Viewpoints, points_of
@@ -24,7 +25,7 @@ class RankingNetwork(ActorCritic):
     """Adds a score to the logarithm of each viewpoint's worth. The critic has weights of its own."""
 
     def __init__(self, places: int = 12, width: int = 64) -> None:
-        super().__init__()
+        super().__init__(Categorical(places))
         self.places = places
         self.input_spec = {
             "viewpoints": ArraySpec((places, FEATURES), np.float32),

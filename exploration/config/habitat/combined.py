@@ -11,6 +11,18 @@ from exploration.config.values import list_items, scalar
 from mapper.errors import InputError
 
 _STEPS_TO_A_GOAL = 100  # a rough length of a PointNav episode, to turn steps in a scene into episodes
+#: Of habitat-pointnav-aux: our name for each, and their defaults for its steps and its weight.
+_AUXILIARY_TASKS = {
+    **{f"CPCA{copy}": ("cpc", 2**index, 0.05) for index, copy in enumerate(["", "_A", "_B", "_C", "_D"])},
+    "CPCA_Weighted": ("cpc_weighted", 0, 0.05),
+    "InverseDynamicsTask": ("inverse_dynamics", 0, 0.01),
+    "TemporalDistanceTask": ("temporal_distance", 0, 0.1),
+}
+_FUSIONS = {
+    **dict.fromkeys(["BASELINE", "SINGLE_BELIEF"], "single"),
+    **{"AVERAGE_BELIEF": "average", "FIXED_ATTENTION_BELIEF": "first"},
+    **{"SOFTMAX_BELIEF": "gate", "ATTENTIVE_BELIEF": "attention"},
+}
 
 
 class Theirs:
@@ -139,6 +151,7 @@ def _flat(theirs: Theirs, ours: Mapping[str, Any], workers: int) -> dict[str, An
         **_camera(theirs, sensors),
         **_discounts(theirs, "FLAT", 1),
         **_flat_network(theirs),
+        **_auxiliary_tasks(theirs),
         "FLAT.SENSORS": sensors,
         "FLAT.IMAGE_SIZE": 0,
         "FLAT.PPO.CLIP_VALUES": True,
@@ -167,6 +180,27 @@ def _flat_network(theirs: Theirs) -> dict[str, Any]:
         "FLAT.RECURRENCE": theirs.pick("RL.DDPPO.rnn_type", "GRU", {"GRU": "gru", "LSTM": "lstm"}),
         "FLAT.LAYERS": theirs.get("RL.DDPPO.num_recurrent_layers", 1),
     }
+
+
+def _auxiliary_tasks(theirs: Theirs) -> dict[str, Any]:
+    fusion, names, weights, shares = theirs.pick("RL.PPO.policy", "BASELINE", _FUSIONS), [], [], []
+    for task in theirs.get("RL.AUX_TASKS.tasks", []):
+        if task not in _AUXILIARY_TASKS:
+            theirs.lacking.append(f"RL.AUX_TASKS.tasks {task}")
+            continue
+        (name, steps, weight), section = _AUXILIARY_TASKS[task], f"RL.AUX_TASKS.{task}."
+        names.append(f"{name}_{theirs.get(section + 'num_steps', steps)}" if steps else name)
+        weights.append(theirs.get(section + "loss_factor", weight) * theirs.get("RL.PPO.aux_loss_coef", 1.0))
+        shares.append(theirs.get(section + "subsample_rate", 0.2))
+    entropy = theirs.get("RL.AUX_TASKS.entropy_coef", 0.0) if names else 0
+    ours = {
+        "TASKS": names,
+        "WEIGHTS": weights,
+        "SUBSAMPLE": max(shares, default=0),
+        "FUSION": fusion,
+        "ENTROPY_WEIGHT": entropy,
+    }
+    return {f"FLAT.AUX.{key}": value for key, value in ours.items()} if names else {}
 
 
 def _hierarchy(theirs: Theirs, ours: Mapping[str, Any]) -> dict[str, Any]:

@@ -91,7 +91,7 @@ TABLE: dict[str, Rule] = {
     **dict.fromkeys(
         ["RL.DDPPO.distrib_backend", "RL.DDPPO.force_distributed", "*.GPU_DEVICE_ID", "*.GPU_GPU"], _DEVICES
     ),
-    **dict.fromkeys(["ORBSLAM2.*", "RL.GYM_*", "RL.PPO.POLICY.midlevel_medium", "RL.PPO.aux_loss_coef"], _OFF),
+    **dict.fromkeys(["ORBSLAM2.*", "RL.GYM_*", "RL.PPO.POLICY.midlevel_medium"], _OFF),
     # The task
     TASK + "TYPE": To("ENV.TASK", {"nav-v0": "pointnav", "exp-v0": "explore"}),
     TASK + "SENSORS": _only(
@@ -163,9 +163,9 @@ TABLE: dict[str, Rule] = {
     "RL.PPO.num_steps": To("TRAIN.ROUND_STEPS"),
     "RL.PPO.hidden_size": To("FLAT.HIDDEN"),
     "RL.PPO.use_double_buffered_sampler": To("TRAIN.DOUBLE_BUFFER"),
-    "RL.PPO.policy": _only("BASELINE"),
-    "RL.AUX_TASKS.tasks": _only(),
-    "RL.AUX_TASKS.*": _OFF,
+    **dict.fromkeys(["RL.PPO.policy", "RL.PPO.aux_loss_coef"], Combined("FLAT.AUX")),
+    "RL.AUX_TASKS.FPCTask_*": Unused("habitat-pointnav-aux does not read it either"),
+    "RL.AUX_TASKS.*": Combined("FLAT.AUX"),
     "RL.COVERAGE_REWARD": Unused("habitat-pointnav-aux does not read it either"),
     "RL.POLICY.name": _only("PointNavResNetPolicy", "PointNavBaselinePolicy"),
     "RL.POLICY.action_distribution_type": _only("categorical"),

@@ -8,7 +8,8 @@ from exploration.training.optimiser import AdamSettings, Optimiser
 from exploration.training.ppo import Ppo, PpoSettings
 from exploration.training.stores import Replay, RolloutStore
 from mapper.errors import InputError
-from policies.actor_critic import ArraySpec, Choice
+from policies.actor_critic import Choice
+from policies.distributions import ArraySpec
 from policies.local import LocalNetwork
 from tests.worlds import ONE
 

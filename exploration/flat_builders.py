@@ -1,0 +1,70 @@
+"""Config to flat networks."""
+
+from __future__ import annotations
+
+from yacs.config import CfgNode
+
+from exploration.envs.gym.spaces import observed_in
+from exploration.gym_builders import build_distribution, gym_spaces
+from mapper.errors import InputError
+from policies.flat import FlatNetwork, FlatSettings
+from policies.flat.arrays import ArrayNetwork
+from policies.robot import FORWARD, LEFT, RIGHT, STOP
+
+_FOR_GYMNASIUM = ("MLP", "CRITIC_ONLY", "NORMALISE_OBSERVATIONS", "HINT_WEIGHT")
+_FOR_ROBOTS = ("FROZEN_ENCODER", "ENCODER_WEIGHTS")
+
+
+def build_robot_network(config: CfgNode) -> FlatNetwork:
+    _refuse(
+        config, _FOR_GYMNASIUM, "needs ENV.BACKEND gymnasium, which also has our tasks (GYM.ID exploration/PointNav-v0)"
+    )
+    return FlatNetwork(_settings(config), config.FLAT.ACTIONS.TEMPERATURE)
+
+
+def build_array_network(config: CfgNode) -> ArrayNetwork:
+    _refuse(config, _FOR_ROBOTS, "does not work with ENV.BACKEND gymnasium")
+    observations, actions = gym_spaces(config)
+    return ArrayNetwork(observed_in(observations), _settings(config), build_distribution(config, actions))
+
+
+def _refuse(config: CfgNode, keys: tuple[str, ...], reason: str) -> None:
+    for key in keys:
+        if config.FLAT[key]:
+            raise InputError(f"FLAT.{key} {reason}.")
+
+
+def _settings(config: CfgNode) -> FlatSettings:
+    section, navigates = config.FLAT, config.ENV.TASK == "pointnav"
+    if section.AUX.TASKS and section.RECURRENCE == "none":
+        raise InputError("FLAT.AUX.TASKS teach a belief, so they need FLAT.RECURRENCE gru or lstm.")
+    if section.VALUE_BINS and section.PPO.CLIP_VALUES:
+        raise InputError("FLAT.PPO.CLIP_VALUES is for a plain value. Set it to false, or FLAT.VALUE_BINS to 0.")
+    if section.FROZEN_ENCODER and section.STACKED_FRAMES > 1:
+        raise InputError("A frozen encoder's features stand for one frame. Set FLAT.STACKED_FRAMES to 1.")
+    return FlatSettings(
+        actions=(STOP, FORWARD, LEFT, RIGHT) if navigates else (FORWARD, LEFT, RIGHT),
+        sensors=tuple(sorted(set(section.SENSORS))),
+        image=(section.IMAGE_SIZE or config.CAMERA.HEIGHT, section.IMAGE_SIZE or config.CAMERA.WIDTH),
+        frozen_encoder=section.FROZEN_ENCODER,
+        has_goal=navigates,
+        most_image_side=section.IMAGE_SIZE,
+        mlp=tuple(section.MLP),
+        critic_only=tuple(section.CRITIC_ONLY),
+        normalised_limit=section.NORMALISED_LIMIT * section.NORMALISE_OBSERVATIONS,
+        encoder=section.ENCODER,
+        coordinates=section.COORDINATES,
+        stacked_frames=section.STACKED_FRAMES,
+        time_budget=config.TRAIN.EPISODE_STEPS * section.ELAPSED_TIME,
+        hidden=section.HIDDEN,
+        recurrence=section.RECURRENCE,
+        layers=section.LAYERS,
+        head_layers=tuple(section.HEAD_LAYERS),
+        activation=section.ACTIVATION,
+        layer_norm=section.LAYER_NORM,
+        value_bins=section.VALUE_BINS,
+        value_range=tuple(section.VALUE_RANGE),
+        normalise_returns=section.NORMALISE_RETURNS,
+        auxiliary_tasks=tuple(section.AUX.TASKS),
+        fusion=section.AUX.FUSION,
+    )

@@ -1,0 +1,6 @@
+"""Flat policies: one network from observations to actions."""
+
+from policies.flat.robot import FlatNetwork
+from policies.flat.settings import FlatSettings
+
+__all__ = ["FlatNetwork", "FlatSettings"]
