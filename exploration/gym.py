@@ -77,7 +77,8 @@ class TaskEnv(gymnasium.Env):
             speeds = np.asarray(action, float).clip(-1, 1)
             self._task.send(np.array([[*speeds, self._navigates and np.abs(speeds).max() < _STOP_BELOW]]))
         step = self._task.receive()
-        info: dict[str, Any] = dict(step.results[0].metrics) if step.results else {}
+        metrics = step.results[0].metrics if step.results else {}
+        info: dict[str, Any] = {name: value for name, value in metrics.items() if not np.isnan(value)}
         info.update({"is_success": bool(info["success"])} if "success" in info else {})
         return self._observe(step), float(step.reward[0]), bool(step.terminated[0]), bool(step.truncated[0]), info
 

@@ -64,9 +64,12 @@ class Trainer:
                     if chore.when_interrupted and self.workers.stop.patient:
                         chore.do()
                 raise
-            for chore in self.chores:
-                if self.clock.due(chore.period) or self.clock.finished:
-                    chore.do()
+            self.do_chores()
+
+    def do_chores(self) -> None:
+        for chore in self.chores:
+            if self.clock.due(chore.period) or self.clock.finished:
+                chore.do()
 
     def run_round(self) -> None:
         share_done, steps = self.clock.share_done, self.collector.collect()

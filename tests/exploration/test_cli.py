@@ -63,7 +63,7 @@ def test_an_override_that_does_not_fit_the_weights_is_refused_by_name(tiny_run, 
 def test_config_prints_the_resolved_config(capsys):
     assert main(["config", "occant_depth", "TRAIN.TOTAL_STEPS", "1e7"]) == 0
     config = yaml.safe_load(capsys.readouterr().out)
-    assert (config["TRAIN"]["TOTAL_STEPS"], config["GLOBAL"]["REWARD"]) == (10_000_000, "map_accuracy")
+    assert (config["TRAIN"]["TOTAL_STEPS"], config["GLOBAL"]["REWARD"]) == (10_000_000, "area_seen")
 
 
 def test_scene_reports_sizes_and_areas_at_the_resolution_given(tmp_path, capsys):

@@ -73,6 +73,8 @@ def test_a_mistake_is_named_with_its_file(tmp_path, text, message):
 
 
 def test_the_shipped_configs_have_the_parts_that_their_names_promise():
+    import highway_env  # noqa: F401
+
     agents, everything = (
         {name: build_agent(load_config(name)) for name in shipped_configs()},
         ["mapper", "local", "global"],
@@ -82,6 +84,7 @@ def test_the_shipped_configs_have_the_parts_that_their_names_promise():
         "ans_rgb": [*everything, "rgb"],
         "explore_flat": ["flat"],
         "frontier": [],
+        **{name: ["flat"] for name in ("gym_cartpole", "gym_highway", "gym_pendulum")},
         "mapper_only": ["mapper"],
         "occant_depth": everything,
         "occant_gt": ["local", "global", "true_layout"],
@@ -89,6 +92,8 @@ def test_the_shipped_configs_have_the_parts_that_their_names_promise():
         "occant_rgbd": [*everything, "rgb"],
         "occant_rgbd_resnet": [*everything, "rgb"],
         "pointnav_ddppo": ["flat"],
+        "oracle": ["true_floor"],
+        "pointnav_aux": ["flat"],
         "random": [],
     }
 

@@ -54,6 +54,20 @@ OTHER_VALUES = {
     **dict.fromkeys(["FLAT.LAYERS", "FLAT.PERIOD", "TRAIN.EPISODES_PER_SCENE"], 2),
     **{key: "linear" for key in KEYS if key.endswith("SCHEDULE")},
     **{key: 1e-30 for key in KEYS if key.endswith("TARGET_KL")},
+    **{key: 0.5 for key in KEYS if key.endswith(("WEIGHT_DECAY", "PERTURBATION", "UNIFORM_SHARE"))},
+    **{key: 1e-30 for key in KEYS if key.endswith("ADAM.KL")},
+    **{key: 1 for key in KEYS if key.endswith("STAGES")},
+    **{key: 40 for key in KEYS if key.endswith(("MINIBATCH_SIZE", "TRAIN.BATCH_SIZE", "VALUE_BINS"))},
+    **dict.fromkeys(["FLAT.MLP", "FLAT.HEAD_LAYERS", "FLAT.AUX.WEIGHTS"], "[3]"),
+    "FLAT.ACTIVATION": "tanh",
+    "FLAT.STACKED_FRAMES": 2,
+    "FLAT.NORMALISED_LIMIT": 0.01,
+    "FLAT.VALUE_RANGE": [0, 3],
+    "FLAT.ACTIONS.DISTRIBUTION": "beta",
+    "FLAT.AUX.TASKS": "cpc_2",
+    "FLAT.AUX.FUSION": "first",
+    "GYM.ID": "CartPole-v1",
+    "GYM.ARGUMENTS": "{g: 3}",
     "ENV.TASK": "pointnav",
     "ENV.NOISE": "locobot",
     "NOISE.RGB": 0.2,
@@ -85,6 +99,8 @@ OTHER_VALUES = {
 }
 FLAT = ("MODE", "flat", "FLAT.PPO.CLIP", 1e-4)
 VALIDATED = ("VALIDATION.PERIOD", 4, "VALIDATION.SCENES", "generated:val/0", "EVAL.EPISODE_STEPS", 5)
+GYM = (*FLAT, "ENV.BACKEND", "gymnasium", "GYM.ID", "Pendulum-v1")
+BELIEFS = (*FLAT, "FLAT.AUX.TASKS", "[cpc_1, inverse_dynamics]", "FLAT.AUX.FUSION", "gate")
 #: Keys that matter only beside other settings.
 NEEDS = {
     **dict.fromkeys(
@@ -93,6 +109,21 @@ NEEDS = {
     **dict.fromkeys(["NOISE.RGB", "MAPPER.IMAGE_ENCODER", "MAPPER.ALWAYS_USE_DEPTH"], ("MAPPER.ANTICIPATOR", "rgb")),
     **{key: FLAT for key in KEYS if key.startswith("FLAT.")},
     **{key: ("ENV.TASK", "pointnav", "POINTNAV.SUCCESS_M", 10) for key in KEYS if key.startswith("POINTNAV.")},
+    **{key: GYM for key in KEYS if key.startswith(("GYM.", "FLAT.ACTIONS.", "FLAT.MLP", "FLAT.NORMALISE_OBS"))},
+    **{key: BELIEFS for key in KEYS if key.startswith("FLAT.AUX.")},
+    **{f"FLAT.ACTIONS.{key}": (*GYM, "FLAT.ACTIONS.DISTRIBUTION", "beta") for key in ("BETA_FLOOR", "UNIFORM_SHARE")},
+    **{
+        key: (
+            *FLAT * key.startswith("FLAT"),
+            f"{key.rpartition('.')[0]}.SCHEDULE",
+            "kl_adaptive" if "KL" in key else "step",
+        )
+        for key in KEYS
+        if key.endswith(("STAGES", "STAGE_FACTOR", "ADAM.KL"))
+    },
+    "FLAT.ACTIVATION": (*FLAT, "FLAT.HEAD_LAYERS", "[3]"),
+    "FLAT.NORMALISED_LIMIT": (*FLAT, "FLAT.NORMALISE_RETURNS", True),
+    "FLAT.VALUE_RANGE": (*FLAT, "FLAT.VALUE_BINS", 5),
     **{key: VALIDATED for key in KEYS if key.startswith("VALIDATION.")},
     "TRAIN.EPISODES_PER_SCENE": ("ENV.SCENES", "generated:train:4"),
     **{
@@ -111,6 +142,9 @@ TESTED_ELSEWHERE = {
     *("MESH.UP", "MESH.UNIT_M", "MESH.FLOOR", "MESH.STEP_M", "ROBOT.HEIGHT_M"),  # sim/test_meshes.py
     *("ENV.SCENES_DIR", "ENV.SKIP_UNREACHABLE"),  # envs/test_episode_files.py
     *("HABITAT.GPUS", "HABITAT.OVERRIDES"),  # in_habitat/test_backend.py
+    *("FLAT.CRITIC_ONLY", "FLAT.HINT_WEIGHT", "TRAIN.CURRICULUM"),  # training/test_options.py
+    *("TRAIN.CHECKPOINT_STEPS", "TRAIN.WANDB_PROJECT"),  # the same
+    *("GYM.ARGUMENTS_EACH", "GYM.PROCESSES", "GYM.VIDEO_EVERY"),  # envs/test_gymnasium.py
     "EVAL.VIEWS",  # viz/test_pictures.py
     "WORKERS.PREEMPT_SHARE",  # distributed/test_workers.py
 }

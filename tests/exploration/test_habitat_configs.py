@@ -127,7 +127,6 @@ def test_every_published_experiment_resolves_or_is_refused_by_the_name_of_what_w
         lacking = {
             "imagenav": "IMAGEGOAL_SENSOR",
             "objectnav": "ObjectNav-v1",
-            "AUX_TASKS": "AUX_TASKS.tasks",
             '"MIDLEVEL"': "MIDLEVEL",
         }
         if names := [name for mark, name in lacking.items() if mark in text]:
@@ -136,6 +135,20 @@ def test_every_published_experiment_resolves_or_is_refused_by_the_name_of_what_w
         else:
             check_registered_names(config := load_config(file))
             assert config_from_text(dump_config(config), "") == config
+
+
+@needs_data
+def test_the_auxiliary_tasks_of_habitat_pointnav_aux_arrive():
+    (file,) = THEIRS.glob("pointnav-aux/*/config/official_gc/cpca-id-td_attn-2e.pn.yaml")
+    assert dict(load_config(file).FLAT.AUX) == {
+        "TASKS": [*(f"cpc_{steps}" for steps in (1, 2, 4, 8, 16)), "inverse_dynamics", "temporal_distance"],
+        "WEIGHTS": [0.1] * 6 + [0.4],
+        "SUBSAMPLE": 0.2,
+        "FUSION": "attention",
+        "ENTROPY_WEIGHT": 0.01,
+    }
+    with pytest.raises(InputError, match=r"lacks: RL\.AUX_TASKS\.tasks GID"):
+        load_config(file, ["RL.AUX_TASKS.tasks", "[CPCA, GID]"])
 
 
 @needs_data

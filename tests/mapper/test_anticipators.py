@@ -83,7 +83,7 @@ def test_labels_are_the_layout_within_the_stated_distance_of_what_is_visible(tmp
         with open_run(
             load_config("mapper_only", [*TINY, "MAPPER.LABELS", labels, "MAPPER.GROW_M", 0.5]), tmp_path / labels
         ) as trainer:
-            trainer.collector.rollouts[0].advance()
+            trainer.collector.collect()
         return frames[0]
 
     full = first_frames("full")
