@@ -1,4 +1,4 @@
 # An oracle: its anticipation is the true layout around it.
-_BASE_: occant_depth.yaml
+_BASE_: heat_map.yaml
 MAPPER:
   ANTICIPATOR: oracle

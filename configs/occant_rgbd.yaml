@@ -1,5 +1,5 @@
 # Anticipates from the depth's projection and the image's features.
-_BASE_: occant_depth.yaml
+_BASE_: heat_map.yaml
 MAPPER:
   ANTICIPATOR: rgbd
   REPLAY_SIZE: 10000

@@ -96,7 +96,7 @@ class Categorical(Distribution):
 
     def judge(self, outputs: Tensor, actions: Tensor, rng: np.random.Generator | None = None) -> tuple[Tensor, Tensor]:
         every = self._log_probabilities(outputs)
-        return every.gather(1, actions[:, None])[:, 0], -(every.exp() * every).sum(-1)
+        return -F.nll_loss(every, actions, reduction="none"), -(every.exp() * every).sum(-1)
 
     def bounded(self, actions: np.ndarray) -> np.ndarray:
         return actions

@@ -25,11 +25,11 @@ from exploration.evaluation.running import run_episodes
 from exploration.evaluation.writer import EpisodeWriter
 from exploration.rollout import Transition
 from exploration.stopwatch import Stopwatch
-from exploration.stored_agents import open_agent
-from exploration.training.run import open_run, train
+from exploration.stored_agents import SHIPPED_WEIGHTS, open_agent
+from exploration.training.run import open_run
 
 WARP_EVERY = 50  # batch steps
-TRAINING_ROUNDS = 40  # a whole number of every learner's period, and of episodes
+TRAINING_ROUNDS = 40  # a whole number of every learner's period
 
 
 class Warps:
@@ -72,7 +72,8 @@ def evaluation(name: str, overrides: list[object]) -> Workload:
 
 
 def training(overrides: list[object]) -> Workload:
-    """Only timed: the weights are thrown away."""
+    """From the shipped weights, as in most of a run. Only timed: what is learned is thrown away."""
+    overrides = [*overrides, "TRAIN.INITIAL_WEIGHTS", str(SHIPPED_WEIGHTS / "occant_depth.pt")]
 
     def run(warps: Warps, folder: Path) -> tuple[int, float, dict[str, float]]:
         with open_run(load_config("occant_depth", overrides), folder) as trainer:
@@ -95,24 +96,18 @@ def measure(workload: Workload) -> dict[str, float]:
     return {**whole, **{f"{stage}, µs a step": 1e6 * spent / steps for stage, spent in stages.items()}}
 
 
-def benchmark(scenes: list[str], agent: str | None, episodes: int, repeats: int, noise: str | None) -> None:
-    one_core: list[object] = ["THREADS", 1, "DEVICE", "cpu"]
-    overrides = [*one_core, "ENV.SCENES", scenes, "EVAL.EPISODES", episodes, "SEED", 0]
+def benchmark(scenes: list[str], agent: str, episodes: int, repeats: int, noise: str | None) -> None:
+    overrides: list[object] = ["THREADS", 1, "DEVICE", "cpu", "ENV.SCENES", scenes, "EVAL.EPISODES", episodes]
     results: dict[str, list[dict[str, float]]] = defaultdict(list)
-    with tempfile.TemporaryDirectory() as folder:
-        # Both compile their kernels, and the first gives `occant_depth` weights if it has none.
-        train(load_config("occant_depth", [*one_core, "TRAIN.TOTAL_STEPS", 400 if agent else 24_000]), Path(folder))
-        brief = ["ENV.SCENES", "generated:val:1", "EVAL.EPISODE_STEPS", 20, "ENV.NOISE", noise or "none"]
-        measure(evaluation("frontier", [*one_core, *brief]))
-        workloads = {
-            "frontier": evaluation("frontier", overrides),
-            "occant_depth": evaluation(agent or folder, overrides),
-            "training": training(overrides),
-        }
-        if noise:
-            for pose in ("odometry", "scan"):
-                noisy = [*overrides, "ENV.NOISE", noise, "MAPPER.POSE", pose]
-                workloads[f"{noise}, {pose}"] = evaluation(agent or folder, noisy)
+    brief = ["ENV.SCENES", "generated:val:1", "EVAL.EPISODE_STEPS", 20, "ENV.NOISE", noise or "none"]
+    measure(evaluation(agent, [*overrides, *brief]))  # compiles the kernels
+    workloads = {
+        "frontier": evaluation("frontier", overrides),
+        agent: evaluation(agent, overrides),
+        "training": training(overrides),
+    }
+    for pose in ("odometry", "scan") if noise else ():
+        workloads[f"{noise}, {pose}"] = evaluation(agent, [*overrides, "ENV.NOISE", noise, "MAPPER.POSE", pose])
     for _ in range(repeats):
         for name, workload in workloads.items():
             results[name].append(measure(workload))
@@ -129,8 +124,8 @@ def benchmark(scenes: list[str], agent: str | None, episodes: int, repeats: int,
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scenes", nargs="+", default=["generated:test"])
-    parser.add_argument("--agent", help="an occant_depth run; without one, it is trained for a minute first")
-    parser.add_argument("--episodes", type=int, default=1, help="per scene")
+    parser.add_argument("--agent", default="occant_depth")
+    parser.add_argument("--episodes", type=int, default=2, help="per scene")
     parser.add_argument("--repeats", type=int, default=3)
-    parser.add_argument("--noise", help="also time occant_depth under this noise, without and with pose correction")
+    parser.add_argument("--noise", help="also time the agent under this noise, without and with pose correction")
     benchmark(**vars(parser.parse_args()))

@@ -1,4 +1,4 @@
-"""Train all three parts for a moment, and set the result beside `frontier` and `random`."""
+"""Train all three parts for a moment, and set the result beside the shipped agent and `frontier`."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ def explore(*words: object) -> None:
 
 def demo(out: Path, steps: int) -> None:
     explore("train", "occant_depth", "--out", out / "run", "TRAIN.TOTAL_STEPS", steps)
-    agents = {"frontier": "frontier", "random": "random", "occant_depth": out / "run"}
+    agents = {"frontier": "frontier", "shipped": "occant_depth", "just-trained": out / "run"}
     for name, agent in agents.items():
         test = ("--scenes", "generated:test:8", "--episodes", 1, "--steps", 500)
         explore("eval", agent, "--out", out / name, *test, "--overwrite")

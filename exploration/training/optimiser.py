@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -54,7 +55,7 @@ class Optimiser:
         self._name, self._settings, self._hardware = name, settings, hardware or Hardware()
         self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         adam = (settings.rate, settings.betas, settings.eps, settings.weight_decay)
-        self._adam, self._adapted = torch.optim.AdamW(self._parameters, *adam, foreach=True), 1.0
+        self._adam, self._adapted = torch.optim.AdamW(self._parameters, *adam, fused=True), 1.0
 
     @property
     def rate(self) -> float:
@@ -75,18 +76,21 @@ class Optimiser:
 
     def step(self, loss: Tensor | None, samples: int = 1) -> None:
         """`loss` is a mean over `samples`. A worker that has none takes part with None."""
-        with self._precision(mixed=False):
+        with self._precision(mixed=False) if self._hardware.mixed_precision else nullcontext():
             if loss is not None:
                 loss.backward()
             self.workers.average_gradients(self._parameters, 0 if loss is None else samples)
-            norm = nn.utils.clip_grad_norm_(self._parameters, self._settings.max_gradient_norm, foreach=True)
-            if not norm.isfinite():
+            norm = torch.cat([one.grad.flatten() for one in self._parameters if one.grad is not None]).norm()
+            if not math.isfinite(size := norm.item()):
                 raise InputError(
                     f"The {self._name} learner's gradient is not finite; the last checkpoint is untouched. "
                     f"Try a lower {self._name.upper()}.ADAM.LR in a new --out, with TRAIN.INITIAL_WEIGHTS to go on."
                 )
+            if size > self._settings.max_gradient_norm:
+                nn.utils.clip_grads_with_norm_(self._parameters, self._settings.max_gradient_norm, norm, foreach=True)
             self._adam.step()
-        self._adam.zero_grad()
+        for parameter in self._parameters:
+            parameter.grad = None
         self.steps += 1
 
     def tensor(self, array: np.ndarray) -> Tensor:

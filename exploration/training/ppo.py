@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from functools import reduce
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from exploration.training.loss_terms import LossTerm, Minibatch
 from exploration.training.optimiser import Optimiser
@@ -47,7 +47,9 @@ class Ppo:
     def update(self, rollouts: Rollouts) -> dict[str, float]:
         """Statistics are pooled, so that all workers take the steps that one would take with all their rollouts."""
         optimiser, settings, workers = self._optimiser, self._settings, self._optimiser.workers
-        advantages, units = self._normalised_advantages(rollouts), _units(rollouts)
+        old_values, units = rollouts.returns - rollouts.advantages, _units(rollouts)
+        columns = (rollouts.log_probabilities, self._normalised_advantages(rollouts), rollouts.returns, old_values)
+        targets = np.stack(columns)
         counts, decisions = zip(*workers.gather((len(units), int(rollouts.valid.sum()))))
         wanted = (
             max(round(sum(decisions) / settings.minibatch_size), 1) if settings.minibatch_size else settings.minibatches
@@ -58,7 +60,7 @@ class Ppo:
             for share in np.array_split(optimiser.rng.permutation(units), minibatches):
                 times, rows = _indices(share, len(rollouts.valid))
                 samples = int(rollouts.valid[times, rows].sum())
-                loss, logged = self._loss(rollouts, advantages, times, rows) if samples else (None, {})
+                loss, logged = self._loss(rollouts, targets, times, rows) if samples else (None, {})
                 optimiser.step(loss, samples)
                 history.append((samples, {name: value.detach() for name, value in logged.items()}))
             if settings.target_kl and self._means(history[-minibatches:]).get("kl", 0) > settings.target_kl:
@@ -78,41 +80,29 @@ class Ppo:
 
     def _means(self, history: Sequence[tuple[int, Mapping[str, Tensor]]]) -> dict[str, float]:
         """Of each minibatch's scalars, over the samples of all workers."""
-        sums: dict[str, Any] = defaultdict(float)
-        for samples, scalars in history:
-            for name, value in scalars.items():
-                sums[name] += samples * value
-        own = sum(samples for samples, _ in history), {name: float(total) for name, total in sums.items()}
+        weights, logged = [samples for samples, _ in history if samples], [one for samples, one in history if samples]
+        columns = {name: torch.stack([one[name] for one in logged]).tolist() for name in next(iter(logged), ())}
+        own = sum(weights), {name: float(np.dot(weights, column)) for name, column in columns.items()}
         counts, totals = zip(*self._optimiser.workers.gather(own))
         return {name: sum(one.get(name, 0) for one in totals) / sum(counts) for name in max(totals, key=len)}
 
     def _loss(
-        self, rollouts: Rollouts, advantages: np.ndarray, times: np.ndarray, rows: np.ndarray
+        self, rollouts: Rollouts, targets: np.ndarray, times: np.ndarray, rows: np.ndarray
     ) -> tuple[Tensor, dict[str, Tensor]]:
         tensor, valid = self._optimiser.tensor, rollouts.valid[times, rows]
-
-        def samples_of(array: np.ndarray) -> Tensor:
-            return tensor(array[times, rows][valid])
-
         inputs = {name: tensor(array[times, rows]) for name, array in rollouts.inputs.items()}
         starts = rollouts.starts[times, rows]
         prediction = self._network(inputs, tensor(rollouts.memory[times[0], rows[0]]), tensor(starts))
-        labels = {name: samples_of(array) for name, array in rollouts.labels.items()}
+        labels = {name: tensor(array[times, rows][valid]) for name, array in rollouts.labels.items()}
         batch = Minibatch(prediction, valid, starts, tensor(rollouts.actions[times, rows]), labels, self._optimiser.rng)
         terms = [term(batch) for term in self._extra_terms]
         if self._settings.use_rewards:
-            old = (rollouts.log_probabilities, advantages, rollouts.returns, rollouts.advantages)
-            terms.append(self._clipped_loss(batch, *map(samples_of, old)))
+            terms.append(self._clipped_loss(batch, *tensor(targets[:, times, rows][:, valid]).unbind()))
         scalars = {name: value for _, logged in terms for name, value in logged.items()}
-        return torch.stack([loss for loss, _ in terms]).sum(), scalars
+        return reduce(torch.add, (loss for loss, _ in terms)), scalars
 
     def _clipped_loss(
-        self,
-        batch: Minibatch,
-        old_log_probabilities: Tensor,
-        advantages: Tensor,
-        returns: Tensor,
-        raw_advantages: Tensor,
+        self, batch: Minibatch, old_log_probabilities: Tensor, advantages: Tensor, returns: Tensor, old_values: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
         settings, outputs, actions = (
             self._settings,
@@ -121,28 +111,27 @@ class Ppo:
         )
         log_probabilities, entropies = self._network.distribution.judge(outputs, actions, batch.rng)
         log_ratio = log_probabilities - old_log_probabilities
-        ratio = log_ratio.exp()
-        clip = settings.clip * Decay(settings.clip_schedule)(self._optimiser.share_done)
-        clipped = ratio.clamp(1 - clip, 1 + clip)
-        policy_loss = -torch.minimum(ratio * advantages, clipped * advantages).mean()
-        value_loss, entropy = self._value_loss(batch, returns, returns - raw_advantages, clip), entropies.mean()
-        return policy_loss + settings.value_weight * value_loss - settings.entropy_weight * entropy, {
-            "policy_loss": policy_loss,
-            "value_loss": value_loss,
-            "entropy": entropy,
-            "kl": (ratio - 1 - log_ratio).mean(),
-            "clipped_share": (ratio != clipped).float().mean(),
-        }
+        ratio, clip = log_ratio.exp(), settings.clip * Decay(settings.clip_schedule)(self._optimiser.share_done)
+        with torch.no_grad():
+            clipped = ratio.clamp(1 - clip, 1 + clip)
+            excess = ratio - clipped
+            logged = {"kl": (ratio - 1 - log_ratio).mean(), "clipped_share": excess.count_nonzero() / len(excess)}
+        # The lesser of the clipped and the plain objective, with a cheaper gradient than `minimum` has.
+        policy_loss = (torch.where(excess * advantages > 0, clipped, ratio) * -advantages).mean()
+        value_loss, entropy = self._value_loss(batch, returns, old_values, clip), entropies.mean()
+        loss = policy_loss.add(value_loss, alpha=settings.value_weight)
+        if settings.entropy_weight:
+            loss = loss.sub(entropy, alpha=settings.entropy_weight)
+        return loss, {"policy_loss": policy_loss, "value_loss": value_loss, "entropy": entropy, **logged}
 
     def _value_loss(self, batch: Minibatch, returns: Tensor, old_values: Tensor, clip: float) -> Tensor:
         if batch.prediction.value_logits is not None:
             return self._network.value_errors(batch.samples(batch.prediction.value_logits), returns).mean()
         values = batch.samples(batch.prediction.values).float()
-        errors = (values - returns).square()
-        if self._settings.clip_values:
-            held = old_values + (values - old_values).clamp(-clip, clip)
-            errors = torch.maximum(errors, (held - returns).square())
-        return 0.5 * errors.mean()
+        if not self._settings.clip_values:
+            return F.mse_loss(values, returns) / 2
+        held = old_values + (values - old_values).clamp(-clip, clip)
+        return torch.maximum((values - returns).square(), (held - returns).square()).mean() / 2
 
 
 def _units(rollouts: Rollouts) -> np.ndarray:

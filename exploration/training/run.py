@@ -89,7 +89,8 @@ def open_run(config: CfgNode, run: Path, workers: Workers | None = None) -> Iter
         scenes = build_scenes(config, workers.rank, workers.size)
     episodes = TrainingEpisodes(scenes, config.SEED, settings.EPISODES_PER_SCENE, workers.rank)
     validation = Validation(config, agent, workers) if config.VALIDATION.PERIOD else None
-    clock, watch = Clock(settings.TOTAL_STEPS), Stopwatch(torch.profiler.record_function)
+    clock = Clock(settings.TOTAL_STEPS)
+    watch = Stopwatch(torch.profiler.record_function) if config.COMPUTE.PROFILE_ROUNDS else Stopwatch()
 
     def snapshot(visits: int, score: float | None) -> Checkpoint:
         weights = {part: network.state_dict() for part, network in agent.networks.items()}

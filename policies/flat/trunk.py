@@ -80,7 +80,7 @@ class Trunk(ActorCritic):
             self.actor(self.actor_layers(summary)),
             self.critic(self.critic_layers(joined([summary, *for_critic]))),
         )
-        values = worths[..., 0] if self.histogram is None else self.histogram.mean(worths)
+        values = worths.squeeze(-1) if self.histogram is None else self.histogram.mean(worths)
         return Prediction(outputs, values, memory, None if self.histogram is None else worths, beliefs)
 
     def value_errors(self, value_logits: Tensor, returns: Tensor) -> Tensor:

@@ -85,6 +85,7 @@ def test_the_shipped_configs_have_the_parts_that_their_names_promise():
         "explore_flat": ["flat"],
         "frontier": [],
         **{name: ["flat"] for name in ("gym_cartpole", "gym_highway", "gym_pendulum")},
+        "heat_map": everything,
         "mapper_only": ["mapper"],
         "occant_depth": everything,
         "occant_gt": ["local", "global", "true_layout"],
