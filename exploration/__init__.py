@@ -10,14 +10,15 @@ if TYPE_CHECKING:
     from exploration.single_agent import SingleAgent
     from exploration.single_gym_agent import SingleGymAgent
     from mapper.camera import Camera
+    from mapper.lidar import Lidar
 
 
 def load_agent(
-    name: str | Path, camera: Camera | None = None, overrides: Sequence[object] = ()
+    name: str | Path, camera: Camera | Lidar | None = None, overrides: Sequence[object] = ()
 ) -> SingleAgent | SingleGymAgent:
     """An agent for one robot, from a run folder, a checkpoint, or a config with shipped weights or none.
 
-    `camera` replaces the config's camera. `overrides` are KEY, VALUE pairs, as on the command line.
+    `camera` replaces the config's camera or lidar. `overrides` are KEY, VALUE pairs, as on the command line.
     """
     # Imported here so that the command line starts without torch.
     from exploration.gym_agent import GymAgent
@@ -26,7 +27,7 @@ def load_agent(
     from exploration.single_gym_agent import SingleGymAgent
     from exploration.stored_agents import open_agent
 
-    config, agent = open_agent(str(name), overrides, camera, real_robot=True)
+    config, agent = open_agent(str(name), [*overrides, "ENV.NUM_AGENTS", 1], camera, real_robot=True)
     if isinstance(agent, GymAgent):
         return SingleGymAgent(agent, *gym_spaces(config), config.SEED)
-    return SingleAgent(agent, config.SEED)
+    return SingleAgent(agent, config.SEED, config.SEMANTIC.CLASSES)

@@ -16,7 +16,8 @@ from policies.goals import Goals
 from policies.planner import Plans, Waypoints
 
 #: Arrays with a row per robot: "depth" [batch, height, width] in metres and "odometry" [batch, (x, y, yaw)]; perhaps
-#: "rgb" [batch, height, width, 3], and a "goal" [batch, (x, y)] relative to the start.
+#: "rgb" [batch, height, width, 3], and a "goal" [batch, (x, y)] relative to the start, or "semantic" labels
+#: [batch, height, width] and a "target" label [batch].
 Observation = Mapping[str, np.ndarray]
 
 

@@ -12,12 +12,14 @@ from exploration.acting import Decision, Observation
 from exploration.stopwatch import Stopwatch
 from mapper.frames import from_frame, window_corners
 from mapper.mapping import Mapper, MapState, MapUpdate
-from policies.goals import GlobalPolicy, GlobalSituation
+from policies.goals import GlobalPolicy, GlobalSituation, Goals
+from policies.goals.approach import Approach
 from policies.goals.given import GivenGoal
 from policies.local import LocalPolicy, LocalSituation
 from policies.planner import Planner, Plans, Waypoints
-from policies.robot import FORWARD, STOP
+from policies.robot import STOP
 from policies.terrain import Terrain
+from policies.traffic import Jams, Traffic
 
 
 @dataclass
@@ -27,7 +29,11 @@ class AgentState:
     maps: MapState
     terrain: Terrain
     plans: Plans
+    jams: Jams
     task_goals: np.ndarray
+    #: The window around the cells that show the class that is looked for, and its label.
+    sighted: np.ndarray
+    targets: np.ndarray
     memory: np.ndarray
     rngs: list[np.random.Generator]
     steps: np.ndarray
@@ -51,10 +57,17 @@ class Agent:
     #: Takes over from the global policy when an observation holds a goal.
     given_goal: GlobalPolicy = field(default_factory=GivenGoal)
     sample_actions: bool = True
+    #: Takes over when the observation's "target" is on the map.
+    approach: Approach | None = None
+
+    @property
+    def traffic(self) -> Traffic:
+        return Traffic(self.planner.robot, self.mapper.team_size)
 
     @property
     def sensors(self) -> frozenset[str]:
-        return self.mapper.sensors | self.local_policy.sensors | getattr(self.global_policy, "sensors", frozenset())
+        own = [*getattr(self.global_policy, "sensors", ()), *["target"] * bool(self.approach)]
+        return self.mapper.sensors.union(self.local_policy.sensors, own)
 
     @property
     def networks(self) -> dict[str, nn.Module]:
@@ -66,25 +79,29 @@ class Agent:
         terrain = self.planner.new_terrain(rows, maps.grids.cell_m)
         memory = np.zeros((rows, local.memory_size if local else 0), np.float32)
         rngs = [np.random.default_rng(row) for row in range(rows)]
-        return AgentState(
-            maps, terrain, Plans(rows), np.full((rows, 2), np.nan), memory, rngs, *np.zeros((4, rows), np.int64)
-        )
+        task = np.full((rows, 2), np.nan), np.zeros((rows, 4), np.int64), np.zeros(rows, np.int64)
+        return AgentState(maps, terrain, Plans(rows), Jams(rows), *task, memory, rngs, *np.zeros((4, rows), np.int64))
 
     def reset(self, state: AgentState, rows: np.ndarray, rngs: Sequence[np.random.Generator]) -> None:
         state.maps.reset(rows)
         state.terrain.clear(rows)
-        state.task_goals[rows], state.plans.goals[rows] = np.nan, 0
+        state.task_goals[rows] = np.nan
+        state.plans.goals[rows] = state.sighted[rows] = state.jams.steps[rows] = 0
         state.memory[rows] = state.steps[rows] = state.earliest_renewal[rows] = state.latest_renewal[rows] = 0
         for row, rng in zip(rows, rngs):
             state.rngs[row] = rng
 
     def perceive(self, state: AgentState, observation: Observation, rows: np.ndarray) -> MapUpdate:
-        pushed_m = (state.last_actions == FORWARD) * self.planner.robot.forward_m
+        pushed_m = self.traffic.pushed_m(state.poses, state.last_actions)
         update = self.mapper.update(state.maps, observation, pushed_m, rows)
         if "goal" in observation:
             fresh = rows[np.isnan(state.task_goals[rows, 0])]
             state.task_goals[fresh] = from_frame(state.maps.poses[fresh], observation["goal"][fresh])
         state.terrain.update(state.maps.grids, update.windows, rows)
+        if self.approach:
+            state.targets[rows] = observation["target"][rows]
+            noticed = self.approach.notice(state.maps.grids, update.windows, state.targets, state.sighted, rows)
+            state.latest_renewal[noticed] = 0
         return update
 
     def decide(self, state: AgentState, observation: Observation, rows: np.ndarray, watch: Stopwatch) -> Decision:
@@ -92,20 +109,24 @@ class Agent:
         with watch("global"):
             finished = self.planner.finished(state.plans, poses) & (state.steps >= state.earliest_renewal)
             due = rows[(finished | (state.steps >= state.latest_renewal))[rows]]
-            policy = self.global_policy if np.isnan(state.task_goals[rows]).any() else self.given_goal
-            goals = policy.choose(self.global_situation(state, observation), due) if len(due) else None
+            goals, overruling = self._new_goals(state, observation, due) if len(due) else (None, None)
         with watch("planner"):
-            if goals is not None:
-                self.planner.set_goals(state.plans, state.terrain, poses, goals)
-                state.earliest_renewal[due] = state.steps[due] + goals.min_steps
-                state.latest_renewal[due] = state.steps[due] + goals.max_steps
+            self._set_goals(state, goals)
+            self._set_goals(state, overruling)
+            if in_teams := self.mapper.team_size > 1:
+                self._set_goals(
+                    state, retreats := self.traffic.retreats(state.jams, state.plans, state.terrain, poses, rows)
+                )
             waypoints = self.planner.waypoints(state.plans, state.terrain, poses, rows)
+            if in_teams:
+                waypoints = self.traffic.steer(waypoints, state.terrain, poses, rows)
         with watch("local"):
             actions[rows], choice = self.local_policy.act(self.local_situation(state, observation, waypoints), rows)
             if choice is not None:
                 state.memory[rows] = choice.memory_after
         if goals is not None:
-            actions[due[goals.nothing_left | state.plans.enclosed[due]]] = STOP
+            done = goals.rows[goals.nothing_left | state.plans.enclosed[goals.rows]]
+            actions[np.setdiff1d(done, retreats.rows) if in_teams and retreats else done] = STOP
         actions[self.planner.should_stop(state.plans, poses)] = STOP
         first = state.steps == 0
         state.steps[rows] += 1
@@ -114,9 +135,33 @@ class Agent:
 
     def global_situation(self, state: AgentState, observation: Observation) -> GlobalSituation:
         mapped_m = window_corners(state.maps.grids.written, state.maps.grids.cell_m)
-        progress = state.task_goals, state.steps, state.plans.goals, observation
+        progress = (
+            state.task_goals,
+            state.steps,
+            state.plans.goals,
+            observation,
+            state.maps.grids,
+            state.targets,
+            self.mapper.team_size,
+        )
         return GlobalSituation(state.terrain, state.maps.poses, mapped_m, state.rngs, self.sample_actions, *progress)
 
     def local_situation(self, state: AgentState, observation: Observation, waypoints: Waypoints) -> LocalSituation:
         rngs = state.rngs if self.sample_actions else None
         return LocalSituation(observation, waypoints, state.steps, state.memory, rngs)
+
+    def _new_goals(
+        self, state: AgentState, observation: Observation, due: np.ndarray
+    ) -> tuple[Goals | None, Goals | None]:
+        """The global policy's, and those beside an object that has been found."""
+        situation = self.global_situation(state, observation)
+        if found := self.approach.choose(situation, state.sighted, due) if self.approach else None:
+            due = np.setdiff1d(due, found.rows)
+        policy = self.global_policy if np.isnan(state.task_goals[due]).any() else self.given_goal
+        return policy.choose(situation, due) if len(due) else None, found
+
+    def _set_goals(self, state: AgentState, goals: Goals | None) -> None:
+        if goals is not None:
+            self.planner.set_goals(state.plans, state.terrain, state.poses, goals)
+            state.earliest_renewal[goals.rows] = state.steps[goals.rows] + goals.min_steps
+            state.latest_renewal[goals.rows] = state.steps[goals.rows] + goals.max_steps

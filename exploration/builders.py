@@ -12,33 +12,39 @@ from yacs.config import CfgNode
 
 from exploration.acting import Actor
 from exploration.agent import Agent
-from exploration.config.loader import value_of
+from exploration.config.combinations import check_combinations
+from exploration.config.loader import value_of, with_overrides
 from exploration.environment_builders import (
     BACKENDS,
     GYMNASIUM,
     TASKS,
     build_camera,
     build_noise,
+    build_range_sensor,
     build_robot,
     ego_cells,
 )
 from exploration.flat_agent import FlatAgent
-from exploration.flat_builders import build_array_network, build_robot_network
+from exploration.flat_builders import build_array_network, build_joint_network, build_robot_network, teammates_read
 from exploration.gym_agent import GymAgent
+from exploration.joint_agent import JointAgent
 from mapper.anticipation import Anticipator
 from mapper.anticipation.images import ImageToMap
 from mapper.anticipation.unet import UNet
 from mapper.anticipation.variants import DepthAnticipator, DilatingAnticipator, OracleAnticipator, RgbAnticipator
 from mapper.camera import Camera
 from mapper.errors import InputError, did_you_mean
+from mapper.lidar import Lidar, LidarProjector
 from mapper.mapping import Mapper
 from mapper.pose.learned import PoseEstimator
-from mapper.pose.scans import Scanner
+from mapper.pose.scans import LidarScanner, Scanner
 from mapper.pose.tracking import PoseTracker
 from mapper.projection import Projector
 from mapper.registration import Fusion
+from mapper.semantics import ClassMapper, Segmenter
 from policies.encoders import ENCODERS, TIMM
 from policies.goals import GlobalPolicy
+from policies.goals.approach import Approach
 from policies.goals.frontier import FrontierGoals
 from policies.goals.given import GivenGoal
 from policies.goals.learned import GlobalNetwork, LearnedGoals
@@ -46,6 +52,8 @@ from policies.goals.oracle import CERTAIN_GUESSES_M, OracleGoals
 from policies.goals.previews import Previews
 from policies.goals.random import RandomGoals
 from policies.goals.ranked import RankedGoals, RankingNetwork
+from policies.goals.semantic import SemanticGoals, SemanticNetwork
+from policies.goals.team import TeamAspect
 from policies.goals.viewpoints import Viewpoints, ViewpointSettings
 from policies.local import Follower, LearnedLocalPolicy, LocalNetwork, LocalPolicy
 from policies.planner import Planner
@@ -54,19 +62,35 @@ _SLIPPING_COURSE_SLACK = math.radians(18)
 
 
 def _view_range_m(config: CfgNode) -> float:
-    return min(config.MAPPER.EGO_SIZE_M, config.CAMERA.MAX_DEPTH_M)
+    return min(config.MAPPER.EGO_SIZE_M, build_range_sensor(config).max_depth_m)
 
 
 def _viewpoints(config: CfgNode, **settings: Any) -> Viewpoints:
-    # The egocentric map is half as wide on each side as it is deep, so only this much of the view has its full range.
-    half_angle = min(math.atan(0.5), math.radians(config.CAMERA.HFOV_DEG) / 2 - 0.1)
-    return Viewpoints(build_robot(config), _view_range_m(config), half_angle, ViewpointSettings(**settings))
+    sensor, section = build_range_sensor(config), config.GLOBAL
+    half_angle = math.radians(sensor.hfov_deg) / 2 - 0.1
+    if isinstance(
+        sensor, Camera
+    ):  # whose map is half as wide on each side as it is deep, so only this has its full range
+        half_angle = min(math.atan(0.5), half_angle)
+    own = ViewpointSettings(section.OVERHEAD_STEPS, turn_weight=section.TURN_WEIGHT, assign=config.TEAM.ASSIGN)
+    return Viewpoints(build_robot(config), _view_range_m(config), half_angle, own._replace(**settings))
+
+
+def _previewed(config: CfgNode, rival_share: float) -> tuple[Viewpoints, Previews]:
+    viewpoints, view_deg = _viewpoints(config, rival_share=rival_share), min(build_range_sensor(config).hfov_deg, 160)
+    return viewpoints, Previews(viewpoints, _view_range_m(config), math.radians(view_deg) / 2)
 
 
 def _ranked(config: CfgNode) -> RankedGoals:
-    viewpoints = _viewpoints(config, rival_share=0.45)
-    previews = Previews(viewpoints, _view_range_m(config), math.radians(config.CAMERA.HFOV_DEG) / 2)
-    return RankedGoals(RankingNetwork(config.GLOBAL.VIEWPOINTS, config.GLOBAL.HIDDEN), viewpoints, previews)
+    aspect = None if (mates := teammates_read(config)) is None else TeamAspect(mates)
+    return RankedGoals(
+        RankingNetwork(config.GLOBAL.VIEWPOINTS, config.GLOBAL.HIDDEN, aspect), *_previewed(config, 0.45)
+    )
+
+
+def _semantic(config: CfgNode) -> SemanticGoals:
+    network = SemanticNetwork(len(config.SEMANTIC.CLASSES), config.GLOBAL.VIEWPOINTS, config.GLOBAL.HIDDEN)
+    return SemanticGoals(network, *_previewed(config, 0.3), config.GLOBAL.GOAL_STEPS, config.GLOBAL.MIN_GOAL_STEPS)
 
 
 def _goal_settings(config: CfgNode) -> tuple[float, int, int]:
@@ -98,10 +122,11 @@ ANTICIPATORS: dict[str, Callable[[CfgNode], Anticipator | None]] = {
 }
 GLOBAL_POLICIES: dict[str, Callable[[CfgNode], GlobalPolicy]] = {
     "learned": lambda config: LearnedGoals(
-        GlobalNetwork(config.GLOBAL.VIEW_CELLS, config.GLOBAL.WIDTH), *_goal_settings(config)
+        GlobalNetwork(config.GLOBAL.VIEW_CELLS, config.GLOBAL.WIDTH, teammates_read(config)), *_goal_settings(config)
     ),
     "frontier": lambda config: FrontierGoals(_viewpoints(config)),
     "ranked": _ranked,
+    "semantic": _semantic,
     "oracle": lambda config: OracleGoals(_viewpoints(config, see_through_guesses_m=CERTAIN_GUESSES_M)),
     "nearest_frontier": lambda config: FrontierGoals(_viewpoints(config, nearest=True)),
     "random": lambda config: RandomGoals(*_goal_settings(config)),
@@ -112,7 +137,9 @@ LOCAL_POLICIES: dict[str, Callable[[CfgNode], LocalPolicy]] = {
     ),
     "follower": lambda config: Follower(build_robot(config)),
 }
+SEGMENTERS: dict[str, Callable[[CfgNode], Segmenter | None]] = {"simulator": lambda config: None}
 _REGISTRIES: dict[str, Mapping[str, Any]] = {
+    "SEMANTIC.SEGMENTER": SEGMENTERS,
     "MAPPER.ANTICIPATOR": ANTICIPATORS,
     "GLOBAL.POLICY": GLOBAL_POLICIES,
     "LOCAL.POLICY": LOCAL_POLICIES,
@@ -127,26 +154,29 @@ def check_registered_names(config: CfgNode) -> None:
         name = value_of(config, key)
         if name not in registry and not (registry is ENCODERS and name.startswith(TIMM)):
             raise InputError(f"{key} must be {' or '.join(registry)}, not {name!r}.{did_you_mean(name, registry)}")
+    check_combinations(config)
 
 
-def build_agent(config: CfgNode, camera: Camera | None = None, real_robot: bool = False) -> Actor:
+def build_agent(config: CfgNode, camera: Camera | Lidar | None = None, real_robot: bool = False) -> Actor:
     """An agent with fresh weights, which depend on SEED alone. A real robot is noisy whatever ENV.NOISE says."""
+    if camera is not None and not isinstance(camera, (Camera, Lidar)):
+        raise InputError("camera must be a mapper.Camera or Lidar; `Camera.from_intrinsics` reads a calibration.")
+    trained_with = build_range_sensor(config)
+    if isinstance(camera, Lidar):
+        lidar = {"BEAMS": camera.width, "FOV_DEG": camera.hfov_deg, "RANGE_M": min(camera.max_depth_m, 100)}
+        config = with_overrides(
+            config, ["ENV.RANGE_SENSOR", "lidar", *(f"LIDAR.{key}={one}" for key, one in lidar.items())]
+        )
     check_registered_names(config)
-    if camera is not None and not isinstance(camera, Camera):
-        raise InputError("camera must be a mapper.Camera; `Camera.from_intrinsics` makes one from a calibration.")
     if config.ENV.BACKEND == GYMNASIUM:
         if config.MODE != "flat":
             raise InputError("ENV.BACKEND gymnasium needs MODE flat: the hierarchy runs on our own tasks alone.")
         return GymAgent(_seeded(config, build_array_network).to(pick_device(config.DEVICE)))
     build = _flat_agent if config.MODE == "flat" else _hierarchical_agent
     agent: Actor = build(config, _mapper(config, camera, real_robot), _slips(config, real_robot))
-    if (
-        camera
-        and ("rgb" in agent.sensors or config.MODE == "flat")
-        and _view_of(camera) != _view_of(build_camera(config))
-    ):
+    if camera and ("rgb" in agent.sensors or config.MODE == "flat") and _view_of(camera) != _view_of(trained_with):
         raise InputError(
-            f"A flat agent, or one that reads RGB, needs the view that it was trained with: {build_camera(config)}."
+            f"A flat agent, or one that reads RGB, needs the view that it was trained with: {trained_with}."
         )
     for network in agent.networks.values():
         network.to(pick_device(config.DEVICE))
@@ -158,15 +188,20 @@ def _hierarchical_agent(config: CfgNode, mapper: Mapper, slips: bool) -> Actor:
     global_policy = given_goal if navigates else _seeded(config, GLOBAL_POLICIES[config.GLOBAL.POLICY])
     slack = _SLIPPING_COURSE_SLACK if slips else 0.0
     planner = Planner(build_robot(config), config.PLANNER.CLEARANCE_M, config.PLANNER.WAYPOINT_M, course_slack=slack)
-    return Agent(mapper, global_policy, planner, _seeded(config, LOCAL_POLICIES[config.LOCAL.POLICY]), given_goal)
+    local_policy = _seeded(config, LOCAL_POLICIES[config.LOCAL.POLICY])
+    approach = Approach(config.OBJECTNAV.SUCCESS_M, config.SEMANTIC.SIGHTINGS) if mapper.classes else None
+    return Agent(mapper, global_policy, planner, local_policy, given_goal, approach=approach)
 
 
 def _flat_agent(config: CfgNode, mapper: Mapper, slips: bool) -> Actor:
-    return FlatAgent(_seeded(config, build_robot_network), build_robot(config), mapper)
+    kind, build = (JointAgent, build_joint_network) if config.TEAM.JOINT else (FlatAgent, build_robot_network)
+    return kind(_seeded(config, build), build_robot(config), mapper, team_size=config.ENV.NUM_AGENTS)
 
 
-def _view_of(camera: Camera) -> tuple[float, ...]:
+def _view_of(camera: Camera | Lidar) -> tuple[float, ...]:
     """All but the resolution and the range."""
+    if isinstance(camera, Lidar):
+        return (round(camera.hfov_deg),)
     return round(camera.hfov_deg), camera.width / camera.height, camera.mount_height_m, camera.pitch_down_deg
 
 
@@ -174,14 +209,23 @@ def _slips(config: CfgNode, real_robot: bool) -> bool:
     return real_robot or build_noise(config).actuation > 0
 
 
-def _mapper(config: CfgNode, camera: Camera | None, real_robot: bool) -> Mapper:
-    section, noise, lens = config.MAPPER, build_noise(config), camera or build_camera(config)
-    tracker = PoseTracker()
+def _mapper(config: CfgNode, camera: Camera | Lidar | None, real_robot: bool) -> Mapper:
+    section, noise, lens = config.MAPPER, build_noise(config), camera or build_range_sensor(config)
+    projector: Projector | LidarProjector
+    tracker, classes = PoseTracker(), None
+    if isinstance(lens, Lidar):
+        projector = LidarProjector(lens, ego_cells(config), section.CELL_SIZE_M)
+    else:
+        projector = Projector(lens, ego_cells(config), section.CELL_SIZE_M, section.OBSTACLE_BAND_M)
+        if config.ENV.TASK == "objectnav" and config.MODE != "flat":
+            segmenter = SEGMENTERS[config.SEMANTIC.SEGMENTER](config)
+            classes = ClassMapper(projector, tuple(config.SEMANTIC.CLASSES), config.SEMANTIC.SIGHTINGS, segmenter)
     if section.POSE != "odometry" and (real_robot or noise.odometry):
         estimator = _seeded(config, lambda _: PoseEstimator()) if "learned" in section.POSE else None
-        tracker = PoseTracker(Scanner(lens), estimator, match_scans="scan" in section.POSE)
+        scanner = LidarScanner(lens) if isinstance(lens, Lidar) else Scanner(lens)
+        tracker = PoseTracker(scanner, estimator, match_scans="scan" in section.POSE)
     return Mapper(
-        projector=Projector(lens, ego_cells(config), section.CELL_SIZE_M, section.OBSTACLE_BAND_M),
+        projector=projector,
         anticipator=_seeded(config, ANTICIPATORS[section.ANTICIPATOR]),
         fusion=Fusion(section.FUSION, section.MOMENTUM, section.MAX_ENTROPY),
         anticipation_fusion=Fusion(section.ANTICIPATION_FUSION, section.MOMENTUM, section.MAX_ENTROPY),
@@ -192,6 +236,9 @@ def _mapper(config: CfgNode, camera: Camera | None, real_robot: bool) -> Mapper:
         anticipate_every=section.ANTICIPATE_EVERY,
         always_use_depth=section.ALWAYS_USE_DEPTH,
         device=pick_device(config.DEVICE),
+        classes=classes,
+        team_size=config.ENV.NUM_AGENTS,
+        shared_map=config.TEAM.SHARED_MAP,
     )
 
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import logging
 import math
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Callable
 
 import numpy as np
@@ -13,10 +15,13 @@ from exploration.distributed.placement import Placement, find_placement
 from exploration.envs.coverage import View
 from exploration.envs.embedded import EmbeddedBackend
 from exploration.envs.episodes import Episode, EpisodeSource, evaluation_episodes
+from exploration.envs.explore import Explore
 from exploration.envs.habitat.backend import HabitatBackend
 from exploration.envs.habitat.library import HabitatSettings, import_habitat
 from exploration.envs.layouts import checked_scenes
-from exploration.envs.objectives import Explore, Objective, PointNav
+from exploration.envs.objectives import Objective
+from exploration.envs.objectnav import ObjectNav, ObjectNavRules
+from exploration.envs.pointnav import PointNav
 from exploration.envs.records import Backend, Environments
 from exploration.envs.scenes import SceneSource, find_scenes
 from exploration.envs.sensors import Sensors
@@ -26,6 +31,7 @@ from exploration.sim.meshes.building import MeshOptions
 from exploration.sim.noise import Noise
 from mapper.camera import Camera
 from mapper.errors import InputError
+from mapper.lidar import Lidar
 from policies.robot import Robot
 
 logger = logging.getLogger(__name__)
@@ -42,6 +48,17 @@ def build_camera(config: CfgNode) -> Camera:
     return Camera(camera.WIDTH, camera.HEIGHT, camera.HFOV_DEG, camera.MOUNT_HEIGHT_M, camera.MAX_DEPTH_M)
 
 
+def build_range_sensor(config: CfgNode) -> Camera | Lidar:
+    lidar = config.LIDAR
+    if config.ENV.RANGE_SENSOR == "lidar":
+        return Lidar(lidar.BEAMS, lidar.FOV_DEG, lidar.HEIGHT_M, lidar.RANGE_M)
+    return build_camera(config)
+
+
+def batch_rows(config: CfgNode) -> int:
+    return config.ENV.NUM_ENVS * config.ENV.NUM_AGENTS
+
+
 def build_view(config: CfgNode) -> View:
     return View(config.METRICS.FOV_DEG, config.METRICS.AHEAD_M, config.METRICS.SIDE_M, config.METRICS.EYE_HEIGHT_M)
 
@@ -49,7 +66,9 @@ def build_view(config: CfgNode) -> View:
 def build_noise(config: CfgNode) -> Noise:
     scales, on, rough = config.NOISE, config.ENV.NOISE != "none", config.ENV.NOISE == "rough"
     depth = scales.DEPTH * (rough or scales.ALWAYS_DEPTH)
-    return Noise(scales.ACTUATION * on, scales.ODOMETRY * on, rough, depth, scales.RGB, scales.CONTROLLER)
+    return Noise(
+        scales.ACTUATION * on, scales.ODOMETRY * on, rough, depth, scales.RGB, scales.CONTROLLER, scales.LABELS
+    )
 
 
 def build_mesh_options(config: CfgNode) -> MeshOptions:
@@ -61,12 +80,16 @@ def ego_cells(config: CfgNode) -> int:
 
 
 def _sensors(config: CfgNode, names: frozenset[str]) -> Sensors:
-    return Sensors(build_camera(config), names, ego_cells(config), config.MAPPER.CELL_SIZE_M, config.CAMERA.MIN_DEPTH_M)
+    sensor, ego_map = build_range_sensor(config), (ego_cells(config), config.MAPPER.CELL_SIZE_M)
+    if isinstance(sensor, Lidar) and (images := sorted(names & {"rgb", "semantic"})):
+        raise InputError(f"ENV.RANGE_SENSOR lidar takes the camera's place, and this config needs {images[0]} images.")
+    min_depth_m = config.CAMERA.MIN_DEPTH_M * isinstance(sensor, Camera)
+    return Sensors(sensor, names, *ego_map, min_depth_m, tuple(config.SEMANTIC.CLASSES))
 
 
 def _embedded(config: CfgNode, sensors: frozenset[str]) -> Backend:
-    rig = _sensors(config, sensors)
-    return EmbeddedBackend(config.ENV.NUM_ENVS, build_robot(config), rig, build_noise(config), config.ROBOT.SLIDING)
+    body = build_robot(config), _sensors(config, sensors), build_noise(config), config.ROBOT.SLIDING
+    return EmbeddedBackend(batch_rows(config), *body, config.ENV.NUM_AGENTS)
 
 
 def _habitat(config: CfgNode, sensors: frozenset[str]) -> Backend:
@@ -75,8 +98,15 @@ def _habitat(config: CfgNode, sensors: frozenset[str]) -> Backend:
     gpus = config.HABITAT.GPUS or [torch.cuda.current_device() if torch.cuda.is_available() else -1]
     # Each worker goes on round the list from where the one before it stopped.
     gpus = np.roll(gpus, -(find_placement() or Placement()).local_rank * config.ENV.NUM_ENVS).tolist()
-    success_m = config.POINTNAV.SUCCESS_M if config.ENV.TASK == "pointnav" else None
-    settings = HabitatSettings(gpus, config.ROBOT.HEIGHT_M, config.ROBOT.SLIDING, success_m, config.HABITAT.OVERRIDES)
+    success_m = {"pointnav": config.POINTNAV.SUCCESS_M, "objectnav": config.OBJECTNAV.VIEW_POINT_M}.get(config.ENV.TASK)
+    settings = HabitatSettings(
+        gpus,
+        config.ROBOT.HEIGHT_M,
+        config.ROBOT.SLIDING,
+        success_m,
+        config.HABITAT.OVERRIDES,
+        config.ENV.TASK == "objectnav",
+    )
     return HabitatBackend(
         config.ENV.NUM_ENVS, build_robot(config), _sensors(config, sensors), build_noise(config), settings
     )
@@ -87,27 +117,54 @@ def _pointnav(config: CfgNode) -> Objective:
     return PointNav(config.ENV.NUM_ENVS, section.SUCCESS_M, section.SUCCESS_REWARD, section.SLACK_REWARD)
 
 
+def _explore(config: CfgNode) -> Objective:
+    team = config.TEAM
+    return Explore(config.ENV.NUM_AGENTS, team.START == "together", team.OWN_SHARE, team.OVERLAP_PENALTY)
+
+
+def _objectnav(config: CfgNode) -> Objective:
+    own = {name.lower(): value for name, value in config.OBJECTNAV.items()}
+    rules = ObjectNavRules(config.SEMANTIC.CLASSES, eye_height_m=config.METRICS.EYE_HEIGHT_M, **own)
+    return ObjectNav(config.ENV.NUM_ENVS, rules)
+
+
 #: Each is also given the names of the sensors that are wanted.
 BACKENDS: dict[str, Callable[[CfgNode, frozenset[str]], Backend]] = {"embedded": _embedded, "habitat": _habitat}
-TASKS: dict[str, Callable[[CfgNode], Objective]] = {"explore": lambda config: Explore(), "pointnav": _pointnav}
+TASKS: dict[str, Callable[[CfgNode], Objective]] = {"explore": _explore, "pointnav": _pointnav, "objectnav": _objectnav}
 
 
 def build_scenes(config: CfgNode, rank: int = 0, workers: int = 1) -> list[SceneSource]:
     """One worker's share of the scenes, checked. If there are too few to share out, each gets all."""
     if config.ENV.BACKEND == GYMNASIUM:
         return [gym_scene(config)]
-    in_habitat, navigates = config.ENV.BACKEND == "habitat", config.ENV.TASK == "pointnav"
+    in_habitat, navigates = config.ENV.BACKEND == "habitat", config.ENV.TASK in ("pointnav", "objectnav")
     if in_habitat:
         import_habitat()
-    scenes = find_scenes(config.ENV.SCENES, build_mesh_options(config), config.ENV.SCENES_DIR)
+    scenes = named_scenes(config, config.ENV.SCENES)
     scenes = scenes[rank::workers] if len(scenes) >= workers else scenes
     for scene in scenes:
-        if navigates and not all(listed.goal for listed in scene.listed):
-            raise InputError(f"The episodes listed for {scene.path} have no goal position. Set ENV.TASK explore.")
+        _check_listed(config, scene)
     # Habitat's own episodes suit it, stairs and all, and a dataset's scans would take long to read beforehand.
     trusted = [scene for scene in scenes if in_habitat and scene.listed]
     others = [scene for scene in scenes if not (in_habitat and scene.listed)]
     return trusted + checked_scenes(others, config.ROBOT.RADIUS_M, navigates, config.ENV.SKIP_UNREACHABLE)
+
+
+def named_scenes(config: CfgNode, specs: Sequence[str]) -> list[SceneSource]:
+    scenes = find_scenes(specs, build_mesh_options(config), config.ENV.SCENES_DIR)
+    return [replace(one, furniture_seed=config.ENV.FURNITURE_SEED) for one in scenes] if config.ENV.FURNISH else scenes
+
+
+def _check_listed(config: CfgNode, scene: SceneSource) -> None:
+    for listed in scene.listed:
+        suited = "objectnav" if listed.view_points else "pointnav" if listed.goal else "explore"
+        if config.ENV.TASK in ("pointnav", "objectnav") and suited != config.ENV.TASK:
+            lacking = "goal position" if config.ENV.TASK == "pointnav" else "object with view points"
+            raise InputError(f"The episodes listed for {scene.path} have no {lacking}. Set ENV.TASK {suited}.")
+        if config.ENV.TASK == "objectnav" and listed.target not in config.SEMANTIC.CLASSES:
+            raise InputError(
+                f"Episode {listed.id} of {scene.path} asks for a {listed.target}. Add it to SEMANTIC.CLASSES."
+            )
 
 
 def plan_episodes(config: CfgNode) -> list[Episode]:
@@ -126,10 +183,16 @@ def build_environments(
     sensors: frozenset[str] = frozenset(),
     rows: np.ndarray | None = None,
 ) -> Environments:
-    """`sensors` are those that the agent needs. `rows` are those of ENV.NUM_ENVS to use, if not all."""
+    """`sensors` are those that the agent needs. `rows` are those of the batch to use, if not all."""
     if config.ENV.BACKEND == GYMNASIUM:
         return build_gym_environments(config, episodes, max_steps, rows)
     if config.ENV.TASK == "explore" and config.MAPPER.EGO_SIZE_M > config.METRICS.AHEAD_M:
         logger.warning("MAPPER.EGO_SIZE_M reaches past METRICS.AHEAD_M: the agent may finish before coverage does.")
+    if (
+        config.ENV.TASK == "explore"
+        and config.ENV.RANGE_SENSOR == "lidar"
+        and config.METRICS.FOV_DEG < config.LIDAR.FOV_DEG
+    ):
+        logger.warning("The lidar sees more than METRICS.FOV_DEG: the agent may finish before coverage does.")
     backend = BACKENDS[config.ENV.BACKEND](config, sensors.union(config.ENV.SENSORS))
     return Task(backend, TASKS[config.ENV.TASK](config), episodes, max_steps, build_view(config), rows)

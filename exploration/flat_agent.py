@@ -16,7 +16,9 @@ from mapper.mapping import Mapper, MapState, MapUpdate
 from policies.actor_critic import Choice
 from policies.flat import FlatNetwork
 from policies.flat.history import History
-from policies.robot import FORWARD, STOP, Robot
+from policies.robot import STOP, Robot
+from policies.teammates import teammate_poses
+from policies.traffic import Traffic
 
 
 @dataclass
@@ -39,10 +41,14 @@ class FlatAgent:
     robot: Robot
     mapper: Mapper | None = None
     sample_actions: bool = True
+    team_size: int = 1
 
     @property
     def sensors(self) -> frozenset[str]:
-        return frozenset(self.network.settings.sensors).union(self.mapper.sensors if self.mapper else ())
+        settings = self.network.settings
+        return frozenset(settings.sensors).union(
+            self.mapper.sensors if self.mapper else (), ["target"] * bool(settings.classes)
+        )
 
     @property
     def networks(self) -> dict[str, nn.Module]:
@@ -73,11 +79,13 @@ class FlatAgent:
     def perceive(self, state: FlatState, observation: Observation, rows: np.ndarray) -> MapUpdate | None:
         update, poses, state.poses = None, observation["odometry"], state.poses.copy()
         if self.mapper and state.maps:
-            pushed_m = (state.last_actions == FORWARD) * self.robot.forward_m
+            pushed_m = Traffic(self.robot, self.team_size).pushed_m(state.poses, state.last_actions)
             update = self.mapper.update(state.maps, observation, pushed_m, rows)
             poses = update.pose.poses
         state.poses[rows] = poses[rows]
         fresh = rows[np.isnan(state.task_goals[rows, 0])]
+        if self.network.settings.classes:  # like Habitat's, such a policy is told where it is from its start
+            state.task_goals[fresh] = state.poses[fresh, :2]
         if self.network.settings.has_goal and len(fresh):
             if "goal" not in observation:
                 raise InputError('A PointNav agent needs a "goal" (x, y) in its first observation.')
@@ -88,14 +96,24 @@ class FlatAgent:
         with watch("flat"):
             choice = self.choose(state, observation, rows)
         actions, first = np.full(len(state.steps), STOP), state.steps == 0
-        actions[rows] = state.last_actions[rows] = np.take(self.network.settings.actions, choice.actions)
-        state.memory[rows] = choice.memory_after
-        state.history.keep(choice.inputs, rows)
+        actions[rows] = state.last_actions[rows] = self._moves(choice)
+        state.memory[choice.rows] = choice.memory_after
+        state.history.keep(choice.inputs, choice.rows)
         state.steps[rows] += 1
         return Decision(first, state.poses, actions, choice)
 
     def choose(self, state: FlatState, observation: Observation, rows: np.ndarray) -> Choice:
         goals = np.column_stack(range_and_bearing(state.poses, state.task_goals))
-        now = self.network.inputs(observation, rows, state.last_actions, goals)
+        known = {"last_action": state.last_actions, "goal": goals}
+        if "target" in self.network.input_spec:
+            known["target"] = observation["target"]
+        if "teammates" in self.network.input_spec:
+            known["teammates"] = teammate_poses(state.poses, self.team_size)
+        return self._choose_from(self.network.inputs(observation, rows, **known), state, rows)
+
+    def _choose_from(self, now: dict[str, np.ndarray], state: FlatState, rows: np.ndarray) -> Choice:
         inputs = state.history.with_past(now, rows, state.steps[rows])
         return self.network.choose(rows, inputs, state.memory[rows], state.rngs if self.sample_actions else None)
+
+    def _moves(self, choice: Choice) -> np.ndarray:
+        return np.take(self.network.settings.actions, choice.actions)

@@ -6,7 +6,9 @@ from yacs.config import CfgNode
 
 from exploration.envs.gym.spaces import observed_in
 from exploration.gym_builders import build_distribution, gym_spaces
+from exploration.joint_agent import joined_observations
 from mapper.errors import InputError
+from policies.distributions import Categorical
 from policies.flat import FlatNetwork, FlatSettings
 from policies.flat.arrays import ArrayNetwork
 from policies.robot import FORWARD, LEFT, RIGHT, STOP
@@ -22,6 +24,19 @@ def build_robot_network(config: CfgNode) -> FlatNetwork:
     return FlatNetwork(_settings(config), config.FLAT.ACTIONS.TEMPERATURE)
 
 
+def build_joint_network(config: CfgNode) -> ArrayNetwork:
+    _refuse(config, (*_FOR_ROBOTS, "HINT_WEIGHT"), "does not work with TEAM.JOINT")
+    settings, robots = _settings(config), config.ENV.NUM_AGENTS
+    actions = Categorical(len(settings.actions) ** robots, config.FLAT.ACTIONS.TEMPERATURE)
+    return ArrayNetwork(joined_observations(settings, robots), settings, actions)
+
+
+def teammates_read(config: CfgNode) -> int | None:
+    """How many teammates a network is told of; None if it has no encoder for them."""
+    mates = config.ENV.NUM_AGENTS - 1
+    return {"always": mates, "never": None, "auto": mates or None}[config.TEAM.ENCODER]
+
+
 def build_array_network(config: CfgNode) -> ArrayNetwork:
     _refuse(config, _FOR_ROBOTS, "does not work with ENV.BACKEND gymnasium")
     observations, actions = gym_spaces(config)
@@ -35,7 +50,7 @@ def _refuse(config: CfgNode, keys: tuple[str, ...], reason: str) -> None:
 
 
 def _settings(config: CfgNode) -> FlatSettings:
-    section, navigates = config.FLAT, config.ENV.TASK == "pointnav"
+    section, task = config.FLAT, config.ENV.TASK
     if section.AUX.TASKS and section.RECURRENCE == "none":
         raise InputError("FLAT.AUX.TASKS teach a belief, so they need FLAT.RECURRENCE gru or lstm.")
     if section.VALUE_BINS and section.PPO.CLIP_VALUES:
@@ -43,11 +58,13 @@ def _settings(config: CfgNode) -> FlatSettings:
     if section.FROZEN_ENCODER and section.STACKED_FRAMES > 1:
         raise InputError("A frozen encoder's features stand for one frame. Set FLAT.STACKED_FRAMES to 1.")
     return FlatSettings(
-        actions=(STOP, FORWARD, LEFT, RIGHT) if navigates else (FORWARD, LEFT, RIGHT),
+        actions=(STOP, FORWARD, LEFT, RIGHT) if task in ("pointnav", "objectnav") else (FORWARD, LEFT, RIGHT),
         sensors=tuple(sorted(set(section.SENSORS))),
         image=(section.IMAGE_SIZE or config.CAMERA.HEIGHT, section.IMAGE_SIZE or config.CAMERA.WIDTH),
         frozen_encoder=section.FROZEN_ENCODER,
-        has_goal=navigates,
+        has_goal=task == "pointnav",
+        classes=len(config.SEMANTIC.CLASSES) * (task == "objectnav"),
+        teammates=teammates_read(config),
         most_image_side=section.IMAGE_SIZE,
         mlp=tuple(section.MLP),
         critic_only=tuple(section.CRITIC_ONLY),

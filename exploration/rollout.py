@@ -106,7 +106,10 @@ class Rollout:
 
     def _begin(self, rows: np.ndarray) -> None:
         if len(rows):
-            self._agent.reset(self._state, rows, [self._step.truth.episodes[row].rng("agent") for row in rows])
+            truth = self._step.truth
+            self._agent.reset(
+                self._state, rows, [truth.episodes[row].rng("agent", row % truth.team_size) for row in rows]
+            )
             update = self._agent.perceive(self._state, self._step.observation, rows)
             for observer in self._start_observers:
                 observer.begin(Moment(rows, self._step.truth, self._step.observation, update, self._state))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,7 +11,8 @@ import numpy as np
 from exploration.acting import Actor
 from exploration.stopwatch import Stopwatch
 from mapper.camera import has_readings
-from mapper.errors import InputError
+from mapper.errors import InputError, did_you_mean
+from mapper.lidar import Lidar
 from mapper.occupancy import OccupancyMap
 from policies.robot import LEFT
 
@@ -21,14 +22,14 @@ logger = logging.getLogger(__name__)
 class SingleAgent:
     """An agent for one robot, which keeps its own state."""
 
-    def __init__(self, agent: Actor, seed: int = 0) -> None:
+    def __init__(self, agent: Actor, seed: int = 0, class_names: Sequence[str] = ()) -> None:
         if agent.mapper is None:
             raise InputError("A class of your own needs no load_agent: make an instance of it.")
-        self._projector = agent.mapper.projector
-        self._agent, self._seed = agent, seed
+        self._projector, self._classes = agent.mapper.projector, agent.mapper.classes
+        self._agent, self._seed, self._class_names = agent, seed, list(class_names)
         self._state, self._rows, self._watch = agent.new_state(1), np.arange(1), Stopwatch()
         assert self._state.maps is not None
-        self._maps, self._goal = self._state.maps, np.full(2, np.nan)
+        self._maps, self._goal, self._target = self._state.maps, np.full(2, np.nan), 0
         self.reset()
 
     def reset(self) -> None:
@@ -38,7 +39,11 @@ class SingleAgent:
     def act(self, observation: Mapping[str, Any]) -> int:
         """0 stop, 1 forward, 2 left or 3 right, from "depth" [height, width] in metres and "odometry" (x, y, yaw)."""
         batch = {name: array[None] for name, array in self._checked(observation).items()}
-        blind = "depth" in self._agent.sensors and not has_readings(batch["depth"], self._projector.camera.max_depth_m)
+        sensor = self._projector.camera
+        if isinstance(sensor, Lidar):  # to which a beam without an echo is a reading too
+            batch["depth"], blind = batch["depth"].clip(max=sensor.max_depth_m), not (batch["depth"] > 0).any()
+        else:
+            blind = "depth" in self._agent.sensors and not has_readings(batch["depth"], sensor.max_depth_m)
         self._agent.perceive(self._state, batch, self._rows)
         if blind:
             # Deciding would take the empty view for one with nothing to find, and in the end report a finished map.
@@ -53,6 +58,13 @@ class SingleAgent:
         return self._maps.grids.snapshot(0)
 
     @property
+    def objects(self) -> OccupancyMap:
+        """In ObjectNav, a map like `map` whose cells hold the label of the class there, or 0."""
+        if self._classes is None:
+            raise InputError("Only a hierarchical agent with ENV.TASK objectnav maps objects.")
+        return self._maps.grids.objects(0)
+
+    @property
     def pose(self) -> np.ndarray:
         """Where on its map the robot stood at the last observation: (x, y, yaw)."""
         return self._state.poses[0].copy()
@@ -65,6 +77,7 @@ class SingleAgent:
             "odometry": ((3,), "fiu", "numbers (x, y, yaw)"),
             "goal": ((2,), "fiu", "numbers (x, y)"),
             "rgb": ((*image, 3), "u", "uint8"),
+            "semantic": (image, "iub", "whole numbers"),
             "true_layout": ((projector.cells,) * 2, "u", "uint8"),
         }
         goal = ["goal"] if observation.get("goal") is not None else []
@@ -75,11 +88,18 @@ class SingleAgent:
             if name not in observation:
                 raise InputError(f'The observation has no "{name}"; its keys are {list(observation)}.')
             array, (shape, kinds, wording) = np.asarray(observation[name]), forms[name]
-            if array.shape not in (shape, (*shape, 1)) or array.dtype.kind not in kinds:
+            if (
+                array.shape not in (shape, (*shape, 1), shape[1:] if shape[0] == 1 else shape)
+                or array.dtype.kind not in kinds
+            ):
                 raise InputError(f'"{name}" must be {shape} {wording}, not {array.dtype} of shape {array.shape}.')
             if name == "goal" and not np.isfinite(array).all():
                 raise InputError(f'"goal" must be finite, not {array.tolist()}.')
             arrays[name] = array.reshape(shape).astype(np.float64 if len(shape) == 1 else array.dtype, copy=False)
+        if self._classes and "semantic" in arrays:
+            self._classes.check(arrays["semantic"], image, '"semantic"')
+        if "target" in self._agent.sensors:
+            arrays["target"] = np.array(self._label_of(observation.get("target")))
         if not self._maps.started[0]:
             self._goal = arrays.get("goal", np.full(2, np.nan)).copy()
         elif goal and not np.allclose(arrays["goal"], self._goal):
@@ -87,3 +107,23 @@ class SingleAgent:
                 'A "goal" is relative to the start: give it with the first observation after reset(), and keep it.'
             )
         return arrays
+
+    def _label_of(self, target: Any) -> int:
+        """It may be left out after the first observation."""
+        names, before = self._class_names, self._target if self._maps.started[0] else 0
+        label = (
+            before
+            if target is None
+            else names.index(target) + 1
+            if isinstance(target, str) and target in names
+            else target
+        )
+        if np.size(label) != 1 or np.asarray(label).dtype.kind not in "iu" or not 1 <= label <= len(names):
+            hint = did_you_mean(target, names) if isinstance(target, str) else ""
+            raise InputError(
+                f'"target" must be one of {", ".join(names)}, or its number from 1 on, not {target!r}.{hint}'
+            )
+        if before and label != before:
+            raise InputError('To look for another "target", call reset() first.')
+        self._target = np.asarray(label).item()
+        return self._target

@@ -6,6 +6,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Callable
 
 from yacs.config import CfgNode
 
@@ -14,20 +15,21 @@ from exploration.builders import build_agent, check_registered_names
 from exploration.config import config_from_text, load_config
 from exploration.config.keys import KEYS
 from exploration.config.loader import own_overrides, shipped_configs, translation_of, value_of
+from exploration.flat_builders import teammates_read
 from exploration.outside_agent import OutsideAgent, names_class
 from exploration.training.checkpoints import Checkpoint, is_checkpoint, load_checkpoint
 from mapper.camera import Camera
 from mapper.errors import InputError
+from mapper.lidar import Lidar
 from mapper.yaml_files import user_path
 
 logger = logging.getLogger(__name__)
 
 SHIPPED_WEIGHTS = Path(__file__).with_name("weights")
-_TEST_SCENES = ("ENV.SCENES", "generated:test")
 # These say where a run was trained, not what it is: every trained agent meets the same episodes.
-_NOT_INHERITED = ("DEVICE", "auto", "THREADS", 0, "SEED", 0, "HABITAT.GPUS", "[]", *_TEST_SCENES)
+_NOT_INHERITED = ("DEVICE", "auto", "THREADS", 0, "SEED", 0, "HABITAT.GPUS", "[]")
 # What a Habitat config decides when it evaluates a checkpoint; the networks are the checkpoint's affair.
-_OF_THE_TASK = ("SEED", "ENV.", "NOISE.", "ROBOT.", "CAMERA.", "POINTNAV.", "HABITAT.", "EVAL.")
+_OF_THE_TASK = ("SEED", "ENV.", "NOISE.", "ROBOT.", "CAMERA.", "POINTNAV.", "OBJECTNAV.", "HABITAT.", "EVAL.")
 _SWAPPABLE = (
     *("THREADS", "LOCAL.POLICY", "GLOBAL.GOAL_STEPS", "PLANNER.WAYPOINT_M", "MAPPER.POSE", "MAPPER.OBSTACLE_BAND_M"),
     *("MAPPER.FUSION", "MAPPER.ANTICIPATION_FUSION", "MAPPER.MOMENTUM", "MAPPER.MAX_ENTROPY", "MAPPER.THRESHOLD"),
@@ -42,10 +44,12 @@ class StoredAgent:
     config: CfgNode
     checkpoint: Checkpoint | None = None
 
-    def build(self, camera: Camera | None = None, real_robot: bool = False) -> Actor:
+    def build(self, camera: Camera | Lidar | None = None, real_robot: bool = False) -> Actor:
         if names_class(self.name):
             if self.config.ENV.BACKEND == "gymnasium":
                 raise InputError(f"{self.name}: a class of your own drives our robot, and cannot run in Gymnasium.")
+            if self.config.ENV.NUM_AGENTS > 1:
+                raise InputError(f"{self.name}: a class of your own drives one robot. For a team, see docs/teams.md.")
             return OutsideAgent(self.name)
         agent = build_agent(self.config, camera, real_robot)
         agent.sample_actions = self.config.EVAL.SAMPLE_ACTIONS
@@ -62,14 +66,14 @@ class StoredAgent:
 def find_agent(name: str, overrides: Sequence[object] = ()) -> StoredAgent:
     """From a run folder, a checkpoint, a config with shipped weights or none, or `module:Class`."""
     if names_class(name):
-        config = config_from_text("{}", name, [*_TEST_SCENES, "ENV.NUM_ENVS", 1, *overrides])
+        config = _on_test_scenes(lambda more: config_from_text("{}", name, ["ENV.NUM_ENVS", 1, *more]), overrides)
         check_registered_names(config)
         return StoredAgent(name, config)
     return StoredAgent(name, *_config_and_checkpoint(name, overrides))
 
 
 def open_agent(
-    name: str, overrides: Sequence[object] = (), camera: Camera | None = None, real_robot: bool = False
+    name: str, overrides: Sequence[object] = (), camera: Camera | Lidar | None = None, real_robot: bool = False
 ) -> tuple[CfgNode, Actor]:
     """An agent ready to be evaluated, and its config."""
     stored = find_agent(name, overrides)
@@ -88,7 +92,12 @@ def _config_and_checkpoint(name: str, overrides: Sequence[object]) -> tuple[CfgN
     shipped = name in shipped_configs() and not Path(name).is_file() and (SHIPPED_WEIGHTS / f"{name}.pt").is_file()
     if is_checkpoint(Path(name)) or shipped:
         checkpoint = load_checkpoint(Path(name) if is_checkpoint(Path(name)) else SHIPPED_WEIGHTS / f"{name}.pt")
-        return config_from_text(checkpoint.config_text, name, [*_NOT_INHERITED, *overrides]), checkpoint
+        # A policy that was trained in teams of one size runs in those of any.
+        alone = teammates_read(config_from_text(checkpoint.config_text, name)) is None
+        kept = [*_NOT_INHERITED, "TEAM.ENCODER", "never" if alone else "always"]
+        return _on_test_scenes(
+            lambda more: config_from_text(checkpoint.config_text, name, [*kept, *more]), overrides
+        ), checkpoint
     meant_as_folder = Path(name).is_dir() or (len(Path(name).parts) > 1 and not Path(name).suffix)
     if meant_as_folder and name not in shipped_configs() and not Path(name).is_file():
         raise InputError(f"{name}: not a run folder, since it has no checkpoints/latest.pt.")
@@ -110,8 +119,15 @@ def _config_and_checkpoint(name: str, overrides: Sequence[object]) -> tuple[CfgN
                 "The networks and their training are the checkpoint's, so these hold: %s.", ", ".join(unheeded)
             )
         return config, found
-    names_scenes = KEYS["ENV.SCENES"].default != load_config(name).ENV.SCENES
-    return load_config(name, overrides if names_scenes else [*_TEST_SCENES, *overrides]), None
+    if load_config(name).ENV.SCENES in (["generated:train"], ["generated:train_homes"]):
+        return _on_test_scenes(lambda more: load_config(name, more), overrides), None
+    return load_config(name, overrides), None
+
+
+def _on_test_scenes(load: Callable[[Sequence[object]], CfgNode], overrides: Sequence[object]) -> CfgNode:
+    """Unless the overrides name others."""
+    homes = load(overrides).ENV.TASK == "objectnav"
+    return load(["ENV.SCENES", "generated:test_homes" if homes else "generated:test", *overrides])
 
 
 def _words(values: Mapping[str, object]) -> list[object]:

@@ -9,6 +9,7 @@ _MODULES = {
     "Camera": "mapper.camera",
     "Floor": "mapper.recordings.floor",
     "Intrinsics": "mapper.recordings.frames",
+    "Lidar": "mapper.lidar",
     "MapBuilder": "mapper.recordings.builder",
     "OccupancyMap": "mapper.occupancy",
     "map_recording": "mapper.recordings.builder",

@@ -9,11 +9,14 @@ from mapper.errors import InputError
 from mapper.frames import join_windows
 from mapper.kernels import Ragged
 from mapper.occupancy import OccupancyMap
+from mapper.teams import team_of
 
 # The layers. Observations and guesses are (occupied, explored) pairs of probabilities, scaled to 255. They are never
 # mixed, so that a guess cannot overrule what was seen.
 OBSERVED, ANTICIPATED, VISITED, BUMPED = 0, 2, 4, 5
 LAYERS = 6
+# A grid with classes goes on: the label of the likeliest, how many have any evidence, and a channel for each.
+OBJECT, CLASSES_PRESENT, FIRST_CLASS = 6, 7, 8
 
 CHUNK_CELLS = 120  # grids grow by this much; it divides evenly into the planner's coarser cells
 PIECE_CELLS = 32  # kernels look for changes in pieces of a line; with a fixed length, they are vectorised whole
@@ -21,36 +24,60 @@ MAX_CELLS = 150_000_000
 
 
 class Grids:
-    """A batch of grids, uint8 [layer, y, x], each in its robot's episode frame."""
+    """A batch of grids, uint8 [layer, y, x], each in its robot's episode frame. Teams of `sharing` rows share one."""
 
-    def __init__(self, rows: int, cell_m: float, threshold: float = 0.6) -> None:
-        self.cell_m = cell_m
+    def __init__(self, rows: int, cell_m: float, threshold: float = 0.6, classes: int = 0, sharing: int = 1) -> None:
+        self.cell_m, self.classes, self.sharing = cell_m, classes, sharing
         #: A layer's value counts as true from this level on.
         self.level = round(255 * threshold)
-        self.layers = Ragged(rows, np.zeros((LAYERS, 0, 0), np.uint8))
+        self.layers = Ragged(rows, np.zeros((FIRST_CLASS + classes if classes else LAYERS, 0, 0), np.uint8))
         #: The window that each grid holds, and the part of it that has been written to.
         self.extents = np.zeros((rows, 4), np.int64)
         self.written = np.zeros((rows, 4), np.int64)
 
     def clear(self, rows: np.ndarray) -> None:
         for row in rows:
-            self.layers[row] = np.zeros((LAYERS, 0, 0), np.uint8)
+            self.layers[row] = self.layers[row][:, :0, :0].copy()
         self.extents[rows] = self.written[rows] = 0
 
     def make_room(self, rows: np.ndarray, windows: np.ndarray) -> None:
         """Grow the grids of `rows` to hold their `windows` [batch, 4]. No array index survives this call."""
+        if self.sharing > 1:
+            by_team = windows.reshape(-1, self.sharing, 4)
+            windows = np.hstack([by_team[..., :2].min(axis=1), by_team[..., 2:].max(axis=1)]).repeat(self.sharing, 0)
         fresh = rows[self.extents[rows, 0] == self.extents[rows, 2]]
         self.written[fresh] = windows[fresh]
         written = join_windows(self.written[rows], windows[rows])
         for index in np.flatnonzero((join_windows(written, self.extents[rows]) != self.extents[rows]).any(axis=1)):
-            self._grow(rows[index], written[index])
+            if rows[index] % self.sharing == 0:
+                self._grow(rows[index], written[index])
         self.written[rows] = written
+
+    def part(self, row: int, window: np.ndarray) -> np.ndarray:
+        """A view of a window that the grid holds."""
+        x0, y0, x1, y1 = window - self.extents[row, [0, 1, 0, 1]]
+        return self.layers[row][:, y0:y1, x0:x1]
+
+    def merge(self, own: Grids, windows: np.ndarray, rows: np.ndarray) -> None:
+        """Within the `windows` of `rows`, take the highest values of their teams' `own` grids."""
+        self.make_room(rows, windows)
+        for row in rows:
+            self.part(row, windows[row])[:] = 0
+            for held, mate in zip(own.written[team := team_of(row, self.sharing)], range(team.start, team.stop)):
+                both = np.concatenate([np.maximum(held, windows[row])[:2], np.minimum(held, windows[row])[2:]])
+                if (both[:2] < both[2:]).all():
+                    np.maximum(part := self.part(row, both), own.part(mate, both), out=part)
+
+    def objects(self, row: int, window: np.ndarray | None = None) -> OccupancyMap:
+        """A map whose cells hold the label of the likeliest class, or 0."""
+        window = self.written[row] if window is None else window
+        origin = np.array([*window[:2] * self.cell_m, 0.0])
+        return OccupancyMap(self.part(row, window)[OBJECT].copy(), self.cell_m, origin)
 
     def snapshot(self, row: int) -> OccupancyMap:
         """The map as it stands. Touch overrules sight, and sight a guess."""
         window = self.written[row]
-        x0, y0, x1, y1 = window - self.extents[row, [0, 1, 0, 1]]
-        true = self.layers[row][:, y0:y1, x0:x1] >= self.level
+        true = self.part(row, window)[:LAYERS] >= self.level
         cells = true[ANTICIPATED + 1] * (true[ANTICIPATED] + np.uint8(occupancy.GUESSED_FREE))
         np.copyto(cells, true[OBSERVED] + np.uint8(occupancy.FREE), where=true[OBSERVED + 1])
         cells[true[VISITED]] = occupancy.FREE
@@ -58,8 +85,9 @@ class Grids:
         return OccupancyMap(cells, self.cell_m, np.array([*window[:2] * self.cell_m, 0.0]))
 
     def _grow(self, row: int, window: np.ndarray) -> None:
-        extent = extent_for(window, self.cell_m)
-        self.layers[row], self.extents[row] = regrown(self.layers[row], self.extents[row], extent), extent
+        extent, team = extent_for(window, self.cell_m), team_of(row, self.sharing)
+        self.layers.share(team, regrown(self.layers[row], self.extents[row], extent))
+        self.extents[team] = extent
 
 
 def extent_for(window: np.ndarray, cell_m: float) -> np.ndarray:

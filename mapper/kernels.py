@@ -40,13 +40,16 @@ def set_kernel_threads(count: int) -> None:
         _threads, _helpers = count, ThreadPoolExecutor(count - 1) if count > 1 else None
 
 
-def spread(batch_kernel: Callable[..., None], rows: np.ndarray, *arguments: Any) -> None:
-    """Run `batch_kernel(rows, *arguments)`, with the rows shared out among the threads."""
-    count = min(_threads, len(rows) // _MIN_ROWS_PER_THREAD)
+def spread(batch_kernel: Callable[..., None], rows: np.ndarray, *arguments: Any, together: int = 1) -> None:
+    """Run `batch_kernel(rows, *arguments)`, with the rows shared out among the threads.
+
+    Rows stay in groups of `together`, which write to the same arrays.
+    """
+    count = min(_threads, len(rows) // max(_MIN_ROWS_PER_THREAD, together))
     if _helpers is None or count < 2:
         batch_kernel(rows, *arguments)
         return
-    shares = [rows[first::count].copy() for first in range(count)]
+    shares = [rows.reshape(-1, together)[first::count].flatten() for first in range(count)]
     others = [_helpers.submit(batch_kernel, share, *arguments) for share in shares[1:]]
     batch_kernel(shares[0], *arguments)
     for other in others:
@@ -66,6 +69,12 @@ class Ragged:
     def __setitem__(self, row: int, array: np.ndarray) -> None:
         self._arrays[row] = np.ascontiguousarray(array)
         _replace(self.packed, row, self._arrays[row])
+
+    def share(self, rows: slice, array: np.ndarray) -> None:
+        """Make it the one array of all these rows."""
+        array = np.ascontiguousarray(array)
+        for row in range(rows.start, rows.stop):
+            self[row] = array
 
 
 # A typed list's own methods are compiled anew in every process; these two come from the cache.

@@ -11,12 +11,14 @@ import torch
 from mapper.anticipation import Anticipator
 from mapper.contact import ContactState, mark_contact
 from mapper.errors import InputError
-from mapper.frames import join_windows
+from mapper.frames import compose, join_windows
 from mapper.grid import ANTICIPATED, OBSERVED, Grids
+from mapper.lidar import LidarProjector
 from mapper.occupancy import FREE
 from mapper.pose.tracking import PoseTracker, PoseUpdate, TrackState
 from mapper.projection import Projector
 from mapper.registration import Fusion, register
+from mapper.semantics import ClassMapper
 
 
 @dataclass
@@ -24,6 +26,8 @@ class MapState:
     """A batch of maps, and where each robot believes it stands (episode frame)."""
 
     grids: Grids
+    #: Each team's map, which is `grids` unless its robots keep their own.
+    merged: Grids
     poses: np.ndarray
     #: How many each map has had.
     frames: np.ndarray
@@ -36,6 +40,7 @@ class MapState:
 
     def reset(self, rows: np.ndarray) -> None:
         self.grids.clear(rows)
+        self.merged.clear(rows)
         self.frames[rows] = self.contact.failed_pushes[rows] = 0
 
 
@@ -64,7 +69,7 @@ class MapUpdate:
 class Mapper:
     """Settings and weights. The maps are in a `MapState`, so one mapper can serve any number of them."""
 
-    projector: Projector
+    projector: Projector | LidarProjector
     anticipator: Anticipator | None = None
     fusion: Fusion = field(default_factory=Fusion)
     anticipation_fusion: Fusion | None = field(default_factory=lambda: Fusion("entropy_moving_average"))
@@ -78,13 +83,17 @@ class Mapper:
     #: Views that follow each other give nearly the same guesses, and the network is most of a step's cost.
     anticipate_every: int = 1
     device: torch.device | str = "cpu"
+    classes: ClassMapper | None = None
+    team_size: int = 1
+    shared_map: bool = True
 
     @property
     def sensors(self) -> frozenset[str]:
         """The images that it reads."""
         inputs = set(self.anticipator.inputs if self.anticipator else ())
         reads_depth = inputs != {"rgb"} or self.always_use_depth or self.tracker.scanner is not None
-        return frozenset(inputs - {"projection"} | ({"depth"} if reads_depth else set()))
+        own = frozenset(inputs - {"projection"} | ({"depth"} if reads_depth else set()))
+        return own | self.classes.sensors if self.classes else own
 
     @property
     def networks(self) -> dict[str, torch.nn.Module]:
@@ -93,9 +102,11 @@ class Mapper:
         return {name: network for name, network in parts.items() if network is not None and list(network.parameters())}
 
     def new_state(self, rows: int = 1) -> MapState:
-        grids = Grids(rows, self.projector.cell_m, self.threshold)
+        sizes = rows, self.projector.cell_m, self.threshold, len(self.classes.names) if self.classes else 0
+        merged = Grids(*sizes, self.team_size)
+        grids = merged if self.shared_map or self.team_size == 1 else Grids(*sizes)
         contact = ContactState(self.robot_radius_m, self.pushes_per_bump, np.zeros(rows, np.int64))
-        return MapState(grids, np.zeros((rows, 3)), np.zeros(rows, np.int64), TrackState(rows), contact)
+        return MapState(grids, merged, np.zeros((rows, 3)), np.zeros(rows, np.int64), TrackState(rows), contact)
 
     def update(
         self, state: MapState, observation: Mapping[str, np.ndarray], pushed_m: np.ndarray, rows: np.ndarray
@@ -112,14 +123,22 @@ class Mapper:
         before = np.where(state.started[:, None], state.poses, pose.poses)
         touched = mark_contact(grids, state.contact, before, pose.poses, pushed_m * state.started, rows)
         observed = projection if visible is None or self.always_use_depth else visible
-        surfaces = observed is projection
-        viewed = register(grids, observed, pose.poses, rows, self.fusion, OBSERVED, self.projector.blind_m, surfaces)
+        surfaces, behind_m = observed is projection, self.projector.behind_m
+        feet = compose(pose.poses, np.array([-behind_m, 0, 0])) if behind_m else pose.poses
+        viewed = register(grids, observed, feet, rows, self.fusion, OBSERVED, self.projector.blind_m, surfaces)
+        if classes := self.classes:
+            own = classes.segmenter is not None
+            labels = classes.segment(observation["rgb"], observation["depth"], rows) if own else observation["semantic"]
+            labelled = classes.register(grids, classes.project(labels, columns, rows), projection, pose.poses, rows)
+            viewed = join_windows(viewed, labelled)
         if anticipation is not None and self.anticipation_fusion:
             guessed = register(grids, anticipation, pose.poses, due, self.anticipation_fusion, ANTICIPATED)
             viewed = join_windows(viewed, guessed)
-        state.poses = pose.poses
+        windows, state.poses = join_windows(touched, viewed), pose.poses
+        if state.merged is not grids:
+            state.merged.merge(grids, windows, rows)
         state.frames[rows] += 1
-        return MapUpdate(projection, visible, anticipation, pose, join_windows(touched, viewed), due)
+        return MapUpdate(projection, visible, anticipation, pose, windows, due)
 
     def classify(self, ego_maps: np.ndarray) -> np.ndarray:
         """Egocentric maps as UNKNOWN, FREE or OCCUPIED per cell."""

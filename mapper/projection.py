@@ -43,6 +43,9 @@ class _Geometry(NamedTuple):
 class Projector:
     """Makes maps [batch, (occupied, explored), cells, cells] of 0 and 1, with the robot at the bottom, facing up."""
 
+    #: How far behind the robot the map begins.
+    behind_m = 0.0
+
     def __init__(
         self, camera: Camera, cells: int = 65, cell_m: float = 0.05, obstacle_band_m: tuple[float, float] = (0.2, 1.5)
     ) -> None:

@@ -54,17 +54,22 @@ def register(
     the faces of things with the unknown behind them; a sample between the two then leans to explored, or a wall that
     falls midway between two cells would be in neither.
     """
-    cells = ego_maps.shape[-1]
-    side = cells / 2 + 1
-    outline_m = np.array([[-1, -side], [-1, side], [cells + 1, side], [cells + 1, -side]]) * grids.cell_m
-    windows = window_around(from_frame(poses[:, None], outline_m), grids.cell_m)
+    windows = view_windows(poses, ego_maps.shape[-1], grids.cell_m)
     grids.make_room(rows, windows)
     momentum = 0.0 if fusion.rule == "overwrite" else float(fusion.momentum)
     doubt = _doubt_at(fusion.max_entropy) if fusion.rule == "entropy_moving_average" else 0.5
     poses_cells = poses / [grids.cell_m, grids.cell_m, 1]
     rule = (fusion.rule == "max", momentum, doubt, grids.level, blind_m / grids.cell_m, surfaces)
-    spread(_register, rows, grids.layers.packed, grids.extents, layer, ego_maps, poses_cells, windows, rule)
+    maps = grids.layers.packed, grids.extents, layer, ego_maps
+    spread(_register, rows, *maps, poses_cells, windows, rule, together=grids.sharing)
     return windows
+
+
+def view_windows(poses: np.ndarray, cells: int, cell_m: float) -> np.ndarray:
+    """Around the egocentric maps of robots at these poses."""
+    side = cells / 2 + 1
+    outline_m = np.array([[-1, -side], [-1, side], [cells + 1, side], [cells + 1, -side]]) * cell_m
+    return window_around(from_frame(poses[:, None], outline_m), cell_m)
 
 
 @kernel

@@ -86,7 +86,7 @@ def timm_encoder(name: str, channels: int, image: tuple[int, int]) -> nn.Module:
     try:
         import timm
     except ImportError:
-        raise InputError(f'FLAT.ENCODER {TIMM}{name} needs timm: pip install "active-exploration[timm]".') from None
+        raise InputError(f"FLAT.ENCODER {TIMM}{name} needs timm: `pip install timm`.") from None
     except RuntimeError as error:
         raise InputError(f"timm cannot be imported ({error}). Install the torchvision that matches torch.") from None
     if name not in timm.list_models():

@@ -122,7 +122,7 @@ class Planner:
             self.search_limit_m,
             unknown_limit_m * plans.through_unknown[row],
             pose[2],
-            _ABOUT_TURN_M * (plans.stop_within_m[row] > 0),
+            _ABOUT_TURN_M * (plans.stop_within_m[row] > 0 and plans.through_unknown[row]),
         )
         path = path_towards(tree, goal, layers.shape[2])
         plans.paths[row] = terrain.centres_of(row, path)

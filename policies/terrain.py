@@ -10,6 +10,7 @@ import numpy as np
 from mapper.grid import ANTICIPATED, BUMPED, CHUNK_CELLS, OBSERVED, PIECE_CELLS, VISITED, Grids, regrown
 from mapper.kernels import Ragged, kernel, spread
 from mapper.occupancy import FREE, OCCUPIED, UNKNOWN
+from mapper.teams import team_of
 
 # The layers. SEEN and GUESSED hold UNKNOWN, FREE or OCCUPIED; PENALTY is what a cell costs on top of OPEN_COST.
 SEEN, GUESSED, TRAIL, PENALTY = range(4)
@@ -27,7 +28,7 @@ _OBSTACLE, _EXPLORED, _VISITED, _GUESSED, _GUESSED_OBSTACLE = 1, 2, 4, 8, 16
 
 
 class Terrain:
-    """A batch of uint8 [layer, y, x] that grow with their grids."""
+    """A batch of uint8 [layer, y, x] that grow with their grids, and are shared as those are."""
 
     def __init__(self, rows: int, map_cell_m: float, radius_m: float, clearance_m: float) -> None:
         most = max(round(_NOMINAL_CELL_M / map_cell_m), 1)
@@ -52,14 +53,11 @@ class Terrain:
     def update(self, grids: Grids, windows: np.ndarray, rows: np.ndarray) -> None:
         """Take over what changed in `windows` of the grids."""
         for row in rows[(grids.extents[rows] != self.extents[rows] * self._stride).any(axis=1)]:
-            old, new = self.extents[row], grids.extents[row] // self._stride
-            self.layers[row] = regrown(self.layers[row], old, new)
-            self._ring_counts[row] = regrown(self._ring_counts[row], old, new)
-            self._summaries[row] = regrown(self._summaries[row], old * self._stride, new * self._stride)
-            self._notes[row] = {name: regrown(note, old, new) for name, note in self._notes[row].items()}
-            self.extents[row] = new
+            if row % grids.sharing == 0:
+                self._grow(team_of(row, grids.sharing), grids.extents[row] // self._stride)
         arrays = (grids.layers.packed, self.layers.packed, self._ring_counts.packed, self._summaries.packed)
-        spread(_update, rows, *arrays, windows - grids.extents[:, [0, 1, 0, 1]], self._rings, grids.level)
+        inside = windows - grids.extents[:, [0, 1, 0, 1]]
+        spread(_update, rows, *arrays, inside, self._rings, grids.level, together=grids.sharing)
 
     def note(self, row: int, name: str, dtype: type) -> np.ndarray:
         """A layer [y, x] for a policy's own use. It starts as zeros, grows with the terrain, and lasts an episode."""
@@ -77,6 +75,13 @@ class Terrain:
     def centres_of(self, row: int, indices: np.ndarray) -> np.ndarray:
         """The centres [cell, (x, y)] of flat indices, in metres."""
         return _centres(indices.astype(np.int64, copy=False), self.extents[row], self.cell_m)
+
+    def _grow(self, team: slice, new: np.ndarray) -> None:
+        old = self.extents[team.start]
+        for arrays, scale in ((self.layers, 1), (self._ring_counts, 1), (self._summaries, self._stride)):
+            arrays.share(team, regrown(arrays[team.start], old * scale, new * scale))
+        notes = {name: regrown(note, old, new) for name, note in self._notes[team.start].items()}
+        self._notes[team], self.extents[team] = [notes] * (team.stop - team.start), new
 
 
 @kernel

@@ -14,6 +14,7 @@ from exploration.envs.episodes import Episode, EpisodeQueue
 from exploration.evaluation.map_metrics import agent_map, episode_metrics
 from exploration.rollout import Rollout
 from exploration.sim.layout import find_layout
+from exploration.sim.meshes.export import export_scene
 from exploration.sim.render import DepthRenderer
 from exploration.sim.scene import CELL_M, WALL_CM, Scene
 from exploration.stopwatch import Stopwatch
@@ -113,3 +114,19 @@ def run(scene, start=None, steps=300, overrides=(), config="frontier", change_ag
     while rollout.running:
         rollout.advance()
     return {**result, "poses": np.array(result["poses"])}
+
+
+def couch_episodes(folder):
+    """A mesh of two rooms with a couch in the second, and a Habitat ObjectNav file for it. Returns its overrides.
+
+    The start is at (2, 1), and the view points are a row at x = 7, 0.9 m before the couch.
+    """
+    export_scene(build(10, 4, blocks=[(4, 1.6, 4.2, 4, 9), (7.9, 0.5, 8.7, 3.5, 0.8)]), folder / "home.glb")
+    views = [{"agent_state": {"position": [x, 0, -y]}} for x in (7, 7.1, 7.2, 7.3) for y in np.arange(0.8, 3.2, 0.1)]
+    episode = {"scene_id": "home.glb", "start_position": [2, 0, -1], "start_rotation": [0, 0, 0, 1], "goals": []}
+    content = {
+        "episodes": [{**episode, "object_category": "sofa"}],
+        "goals_by_category": {"home.glb_sofa": [{"position": [8.3, 0.4, -2], "view_points": views}]},
+    }
+    (folder / "val.json").write_text(json.dumps(content))
+    return ["ENV.SCENES", str(folder / "val.json")]

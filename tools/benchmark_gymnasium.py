@@ -20,9 +20,10 @@ from stable_baselines3.common.vec_env import VecNormalize
 from tabulate import tabulate
 from yacs.config import CfgNode
 
-from exploration import load_agent
 from exploration.config import load_config
 from exploration.environment_builders import plan_episodes
+from exploration.evaluation.evaluate import evaluate
+from exploration.stored_agents import find_agent
 from exploration.training.run import open_run
 from exploration.training.trainer import Trainer
 
@@ -94,10 +95,10 @@ def duel(name: str, seed: int) -> list[float]:
             model, ours, start = their_ppo(config), OurTurn(trainer), time.perf_counter()
             model.learn(config.TRAIN.TOTAL_STEPS, ours)
             their_seconds = time.perf_counter() - start - ours.seconds
-        agent = load_agent(run)
+        summary = evaluate(find_agent(run), Path(run, "test"))
     scale = envs.normalize_obs if (envs := model.get_vec_normalize_env()) else np.asarray
     returns = [
-        mean_return(name, agent.act),
+        summary["metrics"]["return"]["mean"],
         mean_return(name, lambda seen: model.predict(scale(seen), deterministic=True)[0]),
     ]
     return [*returns, trainer.clock.steps / ours.seconds, model.num_timesteps / their_seconds]

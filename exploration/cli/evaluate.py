@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> None:
     from tabulate import tabulate
 
     from exploration.evaluation.evaluate import evaluate
-    from exploration.evaluation.tables import counted, size_rows, summary_rows
+    from exploration.evaluation.tables import counted, group_tables, summary_rows
     from exploration.stored_agents import find_agent
 
     overrides = episode_overrides(arguments)
@@ -36,7 +36,7 @@ def run(arguments: Namespace) -> None:
 
         return follow(Path(arguments.agent), arguments.out, overrides, partial(as_asked, again=False))
     summary = as_asked(find_agent(arguments.agent, overrides), arguments.out)
-    for rows in filter(None, (summary_rows(summary["metrics"]), size_rows(summary["by_size"]))):
+    for rows in (summary_rows(summary["metrics"]), *group_tables(summary)):
         print(tabulate(rows, "keys", disable_numparse=True), end="\n\n")
     episodes = counted(summary["episodes"], "episode")
     print(f"{episodes} at {summary['steps_per_second']:,.0f} steps a second, in {arguments.out}")

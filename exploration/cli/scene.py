@@ -18,14 +18,13 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     from exploration.config import config_from_text
-    from exploration.environment_builders import build_mesh_options
-    from exploration.envs.scenes import find_scenes
+    from exploration.environment_builders import named_scenes
     from exploration.sim.layout import find_layout
     from exploration.sim.meshes.export import export_scene
     from mapper.errors import InputError
 
     config = config_from_text("{}", "the defaults", arguments.overrides)
-    source, *others = find_scenes([arguments.path], build_mesh_options(config), config.ENV.SCENES_DIR)
+    source, *others = named_scenes(config, [arguments.path])
     if others:
         raise InputError(f"{arguments.path} holds {len(others) + 1} scenes. Name one, such as {source.path}.")
     if arguments.glb and arguments.glb.resolve() == Path(source.path).resolve():

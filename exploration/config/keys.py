@@ -53,6 +53,24 @@ _AUXILIARY = Rule(
         re.fullmatch(r"cpc_([1-9]\d?|weighted)|inverse_dynamics|temporal_distance", one) for one in names
     ),
 )
+_VIEW = Rule("from 10 to 170, or 360", lambda degrees: 10 <= degrees <= 170 or degrees == 360)
+_CLASSES = Rule("1 to 64 different names", lambda names: 1 <= len(set(names)) == len(names) <= 64 and all(names))
+_USUAL_TARGETS = ["chair", "bed", "plant", "toilet", "tv_monitor", "sofa"]
+_MATTERPORT_CLASSES = [
+    *("chair", "table", "picture", "cabinet", "cushion", "sofa", "bed", "chest_of_drawers", "plant", "sink", "toilet"),
+    *(
+        "stool",
+        "towel",
+        "tv_monitor",
+        "shower",
+        "bathtub",
+        "counter",
+        "fireplace",
+        "gym_equipment",
+        "seating",
+        "clothes",
+    ),
+]
 _STEPS = _between(1, 1_000_000)
 _BAND = Rule("two heights up to 2.3, the lower first", lambda band: len(band) == 2 and 0 < band[0] < band[1] <= 2.3)
 _SENSORS = Rule("depth, rgb or semantic", {"depth", "rgb", "semantic"}.issuperset)
@@ -112,7 +130,11 @@ _TREE: dict[str, Any] = {
         "SCENES_DIR": Key("data/scene_datasets", "Where the scenes that episode files name are."),
         "SKIP_UNREACHABLE": Key(False, "Leave out listed episodes that the embedded robot cannot do, and say so."),
         "NUM_ENVS": Key(16, "Environments of each worker.", _between(1, 4096)),
-        "TASK": Key("explore", "What episodes are for: `explore` or `pointnav`."),
+        "NUM_AGENTS": Key(1, "Robots in each of them, which explore as a team.", _between(1, 16)),
+        "TASK": Key("explore", "What episodes are for: `explore`, `pointnav` or `objectnav`."),
+        "FURNISH": Key(False, "Give the rooms of a bare floor plan types, and furniture to match."),
+        "FURNITURE_SEED": Key(0, "Chooses that furniture, together with the scene's name.", _between(0, 2**32 - 1)),
+        "RANGE_SENSOR": Key("camera", "What measures depth.", _one_of("camera", "lidar")),
         "NOISE": Key("none", "The noise of wheels, odometry and depth.", _one_of("none", "locobot", "rough")),
         "SENSORS": Key(["depth"], "Images to render beside those that the agent needs.", _SENSORS),
     },
@@ -120,6 +142,36 @@ _TREE: dict[str, Any] = {
         "SUCCESS_M": Key(0.2, "A stop nearer than this to the goal succeeds.", _between(0.05, 10)),
         "SUCCESS_REWARD": Key(2.5, "The reward for that, beside the metres of progress."),
         "SLACK_REWARD": Key(-0.01, "The reward for every step."),
+    },
+    "OBJECTNAV": {
+        "TARGETS": Key(_USUAL_TARGETS, "The classes that episodes ask for, unless a file lists them.", _CLASSES),
+        "SUCCESS_M": Key(1.0, "A stop this near to an instance that is in sight succeeds.", _between(0.5, 10)),
+        "VIEW_POINT_M": Key(
+            0.1, "In a listed episode, a stop nearer than this to a view point does.", _between(0.05, 10)
+        ),
+        "LEAST_START_M": Key(
+            4.0, "The way from a start to the nearest such place is at least this long.", _between(0, 100)
+        ),
+        "SUCCESS_REWARD": Key(2.5, "The reward for success, beside the metres of progress."),
+        "SLACK_REWARD": Key(-0.01, "The reward for every step."),
+        "AREA_REWARD": Key(0.0, "The reward for each newly seen m².", _NOT_NEGATIVE),
+        "PATH_PENALTY": Key(0.0, "The cost of each metre travelled.", _NOT_NEGATIVE),
+    },
+    "SEMANTIC": {
+        "CLASSES": Key(_MATTERPORT_CLASSES, "Labels and the map's channels count these, from 1 on.", _CLASSES),
+        "SEGMENTER": Key("simulator", "What labels pixels: `simulator`, or a registered callable."),
+        "SIGHTINGS": Key(2, "Frames that must show a class in a cell before it is on the map.", _between(1, 100)),
+    },
+    "TEAM": {
+        "START": Key("apart", "Where its robots start.", _one_of("apart", "together")),
+        "SHARED_MAP": Key(True, "They register into one map; if false, each keeps its own."),
+        "ASSIGN": Key(True, "A viewpoint is worth less near a teammate's goal."),
+        "ENCODER": Key(
+            "auto", "Whether networks read teammates' poses; `auto` is in teams.", _one_of("auto", "always", "never")
+        ),
+        "JOINT": Key(False, "In flat mode, one network sees all that the team sees, and picks all its actions."),
+        "OWN_SHARE": Key(0.5, "Of the reward, for a robot's own new area; the rest is for the team's mean.", _SHARE),
+        "OVERLAP_PENALTY": Key(0.1, "The cost of each m² that a teammate has seen before.", _NOT_NEGATIVE),
     },
     "MESH": {
         "UP": Key("auto", "A mesh's vertical axis.", _one_of("auto", "x", "y", "z", "-x", "-y", "-z")),
@@ -145,6 +197,7 @@ _TREE: dict[str, Any] = {
         "DEPTH": Key(1.0, "Multiplies the depth's noise under `rough`.", _between(0, 10)),
         "ALWAYS_DEPTH": Key(False, "Add that noise whatever `ENV.NOISE` is."),
         "RGB": Key(0.0, "Standard deviation of Gaussian noise on RGB, as a share of its range.", _SHARE),
+        "LABELS": Key(0.0, "The chance that the simulator gives a class another label, or none, in a frame.", _SHARE),
     },
     "ROBOT": {
         "RADIUS_M": Key(0.1, "Radius of the robot's disc.", _between(0.03, 1)),
@@ -161,8 +214,14 @@ _TREE: dict[str, Any] = {
         "MIN_DEPTH_M": Key(0.0, "Nothing is measured up to this depth.", _between(0, 1.5)),
         "MAX_DEPTH_M": Key(10.0, "Nothing is measured from this depth on.", _between(2, 100)),
     },
+    "LIDAR": {
+        "BEAMS": Key(360, "Beams in a scan.", _between(8, 8192)),
+        "FOV_DEG": Key(360.0, "The angle that they span.", _between(20, 360)),
+        "HEIGHT_M": Key(0.2, "Their height above the floor.", _between(0.05, 2.3)),
+        "RANGE_M": Key(10.0, "Their reach.", _between(2, 100)),
+    },
     "METRICS": {
-        "FOV_DEG": Key(90.0, "Field of view within which a cell counts as seen.", _between(10, 170)),
+        "FOV_DEG": Key(90.0, "Field of view within which a cell counts as seen.", _VIEW),
         "AHEAD_M": Key(3.25, "How far ahead a cell counts as seen.", _between(0.1, 100)),
         "SIDE_M": Key(1.625, "How far to each side a cell counts as seen.", _between(0.1, 100)),
         "EYE_HEIGHT_M": Key(1.25, "What is this tall hides the cells behind it.", _between(0.05, 2.5)),
@@ -200,17 +259,22 @@ _TREE: dict[str, Any] = {
     },
     "GLOBAL": {
         "POLICY": Key(
-            "learned", "What picks goals: `learned`, `ranked`, `frontier`, `nearest_frontier`, `oracle` or `random`."
+            "learned",
+            "What picks goals: `learned`, `ranked`, `semantic`, `frontier`, `nearest_frontier`, `oracle` or `random`.",
         ),
-        "GOAL_STEPS": Key(25, "Steps that a `learned` or `random` goal stands for, at most.", _STEPS),
+        "GOAL_STEPS": Key(25, "Steps that a `learned`, `semantic` or `random` goal stands for, at most.", _STEPS),
         "MIN_GOAL_STEPS": Key(5, "Steps that it stands for even if it is reached sooner.", _STEPS),
         "CROP_M": Key(12.8, "Side of the view around the robot; random goals lie in the same square.", _POSITIVE),
         "VIEW_CELLS": Key(32, "Side of each view, in cells.", _multiple_of(4, 256)),
         "WIDTH": Key(16, "Channels of the finest level of `learned`'s network.", _between(2, 512)),
-        "VIEWPOINTS": Key(12, "Viewpoints that `ranked` chooses from.", _between(2, 35)),
-        "HIDDEN": Key(64, "Size of its network's layers.", _between(1, 4096)),
-        "REWARD": Key("area_seen", "The reward is the gain in this.", _one_of("area_seen", "map_accuracy")),
-        "REWARD_SCALE": Key(0.05, "Reward per m².", _POSITIVE),
+        "VIEWPOINTS": Key(12, "Viewpoints that `ranked` and `semantic` weigh.", _between(2, 35)),
+        "HIDDEN": Key(64, "Size of their networks' layers.", _between(1, 4096)),
+        "TURN_WEIGHT": Key(1.8, "In a viewpoint's worth, the steps that a turn counts for.", _between(0, 100)),
+        "OVERHEAD_STEPS": Key(
+            12.0, "And those added to every trip, so that a scrap does not beat a room.", _between(0.1, 1000)
+        ),
+        "REWARD": Key("area_seen", "`area_seen` is the task's own reward.", _one_of("area_seen", "map_accuracy")),
+        "REWARD_SCALE": Key(0.05, "Multiplies it.", _POSITIVE),
         **_learner(period=20, rate=1e-3, gradient_limit=0.5),
         "PPO": _ppo(gamma=0.98, gae_lambda=0.7, epochs=4, minibatches=4, entropy=0.005),
     },

@@ -13,6 +13,7 @@ from exploration.sim.rays import plain_depths
 from exploration.sim.scene import CELL_M, WALL_CM
 from mapper.kernels import Ragged, kernel, spread
 from mapper.occupancy import FREE
+from mapper.teams import team_of
 
 _TALL, _EXPLORABLE, _SEEN = 1, 2, 4
 _RAYS_PER_CELL = 1.25  # at the far edge of the view, so that no cell falls between two rays
@@ -20,7 +21,10 @@ _RAYS_PER_CELL = 1.25  # at the far edge of the view, so that no cell falls betw
 
 @dataclass(frozen=True)
 class View:
-    """A cell is seen when its centre is in this view and a ray reaches it past all that is as tall as the eye."""
+    """A cell is seen when its centre is in this view and a ray reaches it past all that is as tall as the eye.
+
+    A view of 360° is one of 90° in each of four directions.
+    """
 
     fov_deg: float = 90.0
     ahead_m: float = 3.25
@@ -29,11 +33,14 @@ class View:
 
 
 class Coverage:
-    def __init__(self, rows: int, view: View) -> None:
-        self._view, self._flags = view, Ragged(rows, np.zeros((0, 0), np.uint8))
-        #: Per row: all cells seen, and the explorable ones among them.
-        self.seen_cells, self.explored_cells = np.zeros((2, rows), np.int64)
-        half_width = math.tan(math.radians(view.fov_deg) / 2)
+    def __init__(self, rows: int, view: View, team_size: int = 1) -> None:
+        self._view, self._team_size = view, team_size
+        self._flags, self._team_flags = (Ragged(rows, np.zeros((0, 0), np.uint8)) for _ in range(2))
+        #: Per row: all cells seen, and the explorable ones among them; then those that it saw before any teammate.
+        self.counts = np.zeros((4, rows), np.int64)
+        self.seen_cells, self.explored_cells, self.first_seen_cells, self.first_explored_cells = self.counts
+        self._turns = np.arange(4 if view.fov_deg == 360 else 1)[:, None] * [0, 0, np.pi / 2]
+        half_width = math.tan(math.radians(view.fov_deg / len(self._turns)) / 2)
         rays = math.ceil(_RAYS_PER_CELL * 2 * half_width * view.ahead_m / CELL_M)
         self._slopes = np.linspace(-half_width, half_width, rays + 1)
         self._limits = (view.ahead_m / CELL_M, view.side_m / CELL_M)
@@ -42,37 +49,44 @@ class Coverage:
     def begin(self, row: int, layout: Layout) -> None:
         tall = layout.scene.height_cm >= min(round(100 * self._view.eye_height_m), WALL_CM)
         self._flags[row] = tall * np.uint8(_TALL) + (layout.map.cells == FREE) * np.uint8(_EXPLORABLE)
-        self.seen_cells[row] = self.explored_cells[row] = 0
+        self.counts[:, row] = 0
+        if row % self._team_size == 0:
+            own = self._flags[row]
+            self._team_flags.share(team_of(row, self._team_size), own.copy() if self._team_size > 1 else own)
 
     def look(self, poses: np.ndarray, rows: np.ndarray) -> None:
         """Mark what `rows` see from their true poses (grid frame)."""
-        starts = plain_depths(self._flags, _EXPLORABLE | _SEEN, poses, rows, self._slopes, self._ends)
-        rays = (self._slopes, starts, self._ends)
-        spread(_look, rows, self._flags.packed, poses, *rays, self._limits, self.seen_cells, self.explored_cells)
+        flags = self._flags.packed, self._team_flags.packed, self._team_size > 1
+        for turned in poses + self._turns[:, None]:
+            starts = plain_depths(self._flags, _EXPLORABLE | _SEEN, turned, rows, self._slopes, self._ends)
+            rays = self._slopes, starts, self._ends
+            spread(_look, rows, *flags, turned, *rays, self._limits, self.counts, together=self._team_size)
 
     def seen(self, row: int, part: tuple[slice, ...] = ()) -> np.ndarray:
-        """A mask [y, x] over the scene's grid, or a part of it."""
-        return self._flags[row][part] & _SEEN > 0
+        """By its team: a mask [y, x] over the scene's grid, or a part of it."""
+        return self._team_flags[row][part] & _SEEN > 0
 
 
 @kernel
 def _look(
     rows: np.ndarray,
     all_flags: Sequence[np.ndarray],
+    all_team_flags: Sequence[np.ndarray],
+    teamed: bool,
     poses: np.ndarray,
     slopes: np.ndarray,
     starts: np.ndarray,
     ends: np.ndarray,
     limits: tuple[float, float],
-    seen_cells: np.ndarray,
-    explored_cells: np.ndarray,
+    counts: np.ndarray,
 ) -> None:
     max_ahead, max_side = limits
     for row in rows:
         stride, flags = all_flags[row].shape[1], all_flags[row].ravel()
         x, y = poses[row, 0] / CELL_M, poses[row, 1] / CELL_M
         cos, sin = np.cos(poses[row, 2]), np.sin(poses[row, 2])
-        seen, explored, widest = 0, 0, slopes[-1]
+        seen, explored, known, known_explorable, widest = 0, 0, 0, 0, slopes[-1]
+        team_flags = all_team_flags[row].ravel()
         for ray, slope in enumerate(slopes):
             dx, dy, start, end = cos - sin * slope, sin + cos * slope, starts[row, ray], ends[ray]
             per_x, per_y = 1 / max(abs(dx), 1e-12), 1 / max(abs(dy), 1e-12)
@@ -92,7 +106,10 @@ def _look(
                 new = (flag < _SEEN) & (ahead <= max_ahead) & (side <= max_side) & (side <= ahead * widest)
                 flags[cell] = flag + _SEEN * new
                 seen, explored = seen + new, explored + (new & (flag & _EXPLORABLE > 0))
+                if teamed and new:
+                    old, team_flags[cell] = team_flags[cell] >= _SEEN, flag + _SEEN
+                    known, known_explorable = known + old, known_explorable + (old & (flag & _EXPLORABLE > 0))
                 if flag & _TALL:
                     break
-        seen_cells[row] += seen
-        explored_cells[row] += explored
+        for index, count in enumerate((seen, explored, seen - known, explored - known_explorable)):
+            counts[index, row] += count

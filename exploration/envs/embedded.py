@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -12,28 +13,43 @@ from exploration.envs.layouts import Layouts, standing_place
 from exploration.envs.records import Placement, Truth
 from exploration.envs.sensors import Sensors
 from exploration.sim.appearance import Painter
+from exploration.sim.labels import Labeller
 from exploration.sim.layout import Layout
 from exploration.sim.motion import move
 from exploration.sim.noise import Imperfections, Noise
 from exploration.sim.render import DepthRenderer
+from exploration.sim.sight import scan
+from mapper.camera import Camera
 from mapper.errors import InputError
 from mapper.frames import relative
 from mapper.kernels import Ragged
+from mapper.lidar import Lidar
 from policies.robot import Robot
 
 _SIGHT_M = 1e4  # light has no range
 
 
 class EmbeddedBackend:
+    """A team's odometry is all in one frame, that of its first robot's start. Its robots do not see each other."""
+
     def __init__(
-        self, rows: int, robot: Robot, sensors: Sensors, noise: Noise | None = None, sliding: bool = True
+        self,
+        rows: int,
+        robot: Robot,
+        sensors: Sensors,
+        noise: Noise | None = None,
+        sliding: bool = True,
+        team_size: int = 1,
     ) -> None:
         self._robot, self._sensors, self._noise, self._sliding = robot, sensors, noise or Noise(), sliding
-        self._painter = Painter(rows, sensors.camera) if sensors.names & {"rgb", "semantic"} else None
-        self._render = DepthRenderer(replace(sensors.camera, max_depth_m=_SIGHT_M) if self._painter else sensors.camera)
+        self._painter, self._labeller = None, None
+        if isinstance(camera := sensors.camera, Camera):
+            self._painter = Painter(rows, camera) if "rgb" in sensors.names else None
+            self._labeller = Labeller(rows, camera, sensors.classes) if "semantic" in sensors.names else None
+            self._render = DepthRenderer(replace(camera, max_depth_m=_SIGHT_M) if self._painter else camera)
         self._imperfections = Imperfections(rows, self._noise, robot)
         self._heights_cm, self._ceilings_m = Ragged(rows, np.zeros((0, 0), np.uint8)), np.zeros(rows)
-        self._layouts, self.truth = Layouts(robot.radius_m), Truth.blank(rows)
+        self._layouts, self.truth = Layouts(robot.radius_m), Truth.blank(rows, team_size)
 
     def begin(self, episodes: Mapping[int, Episode], place: Placement) -> None:
         old, layouts = self.truth, dict(self.truth.layouts)
@@ -42,20 +58,25 @@ class EmbeddedBackend:
             layout = layouts[row] = self._layouts.load(row, episode)
             self._heights_cm[row], self._ceilings_m[row] = layout.scene.height_cm, layout.scene.ceiling_m
             pose, goal = place(row, episode, layout)
-            if listed := episode.listed:
+            if (listed := episode.listed) and row % old.team_size == 0:
                 pose = np.append(_fitted(episode, layout, listed.start), pose[2])
                 goal = _fitted(episode, layout, listed.goal) if listed.goal and goal is not None else None
-            starts[row] = poses[row] = pose
+            poses[row] = pose
+            starts[row] = poses[row - row % old.team_size]
             collided[row], goals[row] = False, np.nan if goal is None else goal
             if self._painter:
                 self._painter.begin(row, layout.scene, Episode(episode.scene, 0, 0).rng("appearance"))
-        self._imperfections.begin({row: episode.rng("noise") for row, episode in episodes.items()})
-        arrays = {"starts": starts, "poses": poses, "collided": collided, "goals": goals}
+            if self._labeller:
+                self._labeller.begin(row, layout.scene)
+        self._imperfections.begin({row: episode.rng("noise", row % old.team_size) for row, episode in episodes.items()})
+        self._imperfections.odometry[list(episodes)] = relative(starts, poses)[list(episodes)]
+        arrays: dict[str, Any] = {"starts": starts, "poses": poses, "collided": collided, "goals": goals}
         self.truth = replace(old, episodes={**old.episodes, **episodes}, layouts=layouts, **arrays)
 
     def move(self, actions: np.ndarray, rows: np.ndarray) -> None:
         slips = self._imperfections.slips(actions, rows)
-        poses, collided = move(self._heights_cm, self.truth.poses, actions, rows, self._robot, slips, self._sliding)
+        rules = self._robot, slips, self._sliding, self.truth.team_size
+        poses, collided = move(self._heights_cm, self.truth.poses, actions, rows, *rules)
         if self._noise.odometry:
             self._imperfections.count_motion(self.truth.poses, poses, rows)
         moved_m = np.hypot(*(poses - self.truth.poses)[:, :2].T)
@@ -63,12 +84,15 @@ class EmbeddedBackend:
 
     def observe(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         truth, images = self.truth, {}
-        columns = self._render.columns(self._heights_cm, self._ceilings_m, truth.poses, rows)
+        if isinstance(self._sensors.camera, Lidar):
+            columns = scan(self._sensors.camera, self._heights_cm, truth.poses, rows)
+        else:
+            columns = self._render.columns(self._heights_cm, self._ceilings_m, truth.poses, rows)
         if self._painter:
-            images["rgb"], images["semantic"] = self._painter(
-                columns, self._heights_cm, self._ceilings_m, truth.poses, rows
-            )
+            images["rgb"] = self._painter(columns, self._heights_cm, self._ceilings_m, truth.poses, rows)
             columns *= columns < self._sensors.camera.max_depth_m
+        if self._labeller:
+            images["semantic"] = self._labeller(columns, truth.poses, rows)
         return self._sensors.observation(
             columns, images, relative(truth.starts, truth.poses), truth, self._imperfections, rows
         )

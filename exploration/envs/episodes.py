@@ -26,8 +26,9 @@ class Episode:
         """Its entry, if the scene's episodes come from a file."""
         return self.scene.listed[self.number % len(self.scene.listed)] if self.scene.listed else None
 
-    def rng(self, purpose: str) -> np.random.Generator:
-        """A random stream that depends on nothing but the scene's name, the number, the seed and its purpose."""
+    def rng(self, purpose: str, robot: int = 0) -> np.random.Generator:
+        """A random stream that depends on nothing but the scene's name, the number, the seed and these two."""
+        purpose += f" {robot}" * bool(robot)
         key = f"{self.scene.name}\n{self.number}\n{self.seed}\n{purpose}".encode(errors="surrogateescape")
         return np.random.default_rng(int.from_bytes(hashlib.sha256(key).digest(), "big"))
 

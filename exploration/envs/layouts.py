@@ -9,12 +9,13 @@ from dataclasses import replace
 import numpy as np
 
 from exploration.envs.episodes import Episode
+from exploration.envs.habitat.episode_files import ListedEpisode
 from exploration.envs.scenes import SceneSource
 from exploration.sim.layout import Layout, nearest_cell
 from exploration.sim.motion import disc_fits
 from exploration.sim.scene import CELL_M
 from mapper.errors import InputError
-from mapper.frames import into_frame
+from mapper.frames import cell_of, into_frame
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +50,14 @@ def standing_place(layout: Layout, point: np.ndarray) -> np.ndarray | None:
     return place if beside and disc_fits(layout.scene.height_cm, place, layout.radius_m) else centre
 
 
+def view_cells(layout: Layout, listed: ListedEpisode) -> np.ndarray:
+    """The flat indices of the cells at an ObjectNav episode's view points, where those are in this layout."""
+    points = np.reshape(listed.view_points, (-1, 3))
+    points = into_frame(layout.scene.origin, points[np.abs(points[:, 2] - layout.scene.floor_m) <= SAME_FLOOR_M])
+    x, y = cell_of(points, CELL_M).clip(0, np.array(layout.fits.shape[::-1]) - 1).T
+    return np.unique((y * layout.fits.shape[1] + x)[layout.fits[y, x]])
+
+
 def checked_scenes(
     scenes: Sequence[SceneSource], robot_radius_m: float, needs_goals: bool, skip_unreachable: bool = False
 ) -> list[SceneSource]:
@@ -61,7 +70,8 @@ def checked_scenes(
                 # Each floor gets a row of its own, so that none is loaded twice.
                 layout = layouts.load(round(listed.start[2]), Episode(scene, number, 0))
                 points = [listed.start, *([listed.goal] if needs_goals and listed.goal else [])]
-                if all(standing_place(layout, np.array(point)) is not None for point in points):
+                in_view = not (needs_goals and listed.target) or len(view_cells(layout, listed))
+                if in_view and all(standing_place(layout, np.array(point)) is not None for point in points):
                     kept.append(listed)
                 else:
                     impossible.append(f"{listed.id} of {scene.name}")

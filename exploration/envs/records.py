@@ -25,7 +25,9 @@ Placement = Callable[[int, Episode, Layout], Start]
 
 @dataclass(frozen=True)
 class Truth:
-    """What the agent must not see. Poses are in the frame of the layout's grid; `starts` are the episodes' first."""
+    """What the agent must not see. Poses are in the frame of the layout's grid; `starts` are the episodes' frames:
+    where the robot, or the first of its team, began.
+    """
 
     episodes: Mapping[int, Episode]
     layouts: Mapping[int, Layout]
@@ -39,20 +41,28 @@ class Truth:
     #: NaN where there is no goal, or the backend does not measure the way to it.
     goals: np.ndarray
     to_goal_m: np.ndarray
+    team_size: int = 1
+
+    def leaders(self, rows: np.ndarray) -> list[int]:
+        """The rows that stand for the teams of these."""
+        return rows[:: self.team_size].tolist()
 
     @classmethod
-    def blank(cls, rows: int) -> Truth:
+    def blank(cls, rows: int, team_size: int = 1) -> Truth:
         poses, nobody, unknown = np.zeros((rows, 3)), np.zeros(rows, bool), np.full(rows, np.nan)
-        return cls({}, {}, poses, poses, nobody, np.zeros(rows), nobody, np.full((rows, 2), np.nan), unknown)
+        return cls({}, {}, poses, poses, nobody, np.zeros(rows), nobody, np.full((rows, 2), np.nan), unknown, team_size)
 
 
 @dataclass(frozen=True)
 class EpisodeResult:
-    """The task's metrics (NaN means "never"), and the cells seen. `by_step` and `poses` run from the start on."""
+    """The task's metrics (NaN means "never"), and the cells seen. `by_step`, `poses` [step, robot, 3] and
+    `collided` [step, robot] run from the start on.
+    """
 
     metrics: dict[str, float]
     by_step: dict[str, np.ndarray]
     poses: np.ndarray
+    collided: np.ndarray
     seen: np.ndarray
     budget: int
     #: From a Gymnasium environment: its exploration hint, and the episode as WebM.
@@ -65,7 +75,8 @@ class Step:
     """A row whose episode ends starts its next one within the same step.
 
     The `final_` fields show every row as its action left it; `observation` and `truth` differ from them only in rows
-    that were reset. `rows` are those that have an episode to go on with, and `results` has one entry per ended row.
+    that were reset. `rows` are those that have an episode to go on with, and `results` are by the first row of each
+    team whose episode ended.
     """
 
     rows: np.ndarray
@@ -77,6 +88,8 @@ class Step:
     final_observation: Mapping[str, np.ndarray]
     final_truth: Truth
     results: Mapping[int, EpisodeResult]
+    #: What each robot's team had seen before the step, in our own tasks.
+    seen_m2: np.ndarray | None = None
 
     @property
     def ended(self) -> np.ndarray:

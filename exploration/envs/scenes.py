@@ -16,6 +16,7 @@ from exploration.sim.generator import SPLITS, generate, planned_area_m2
 from exploration.sim.layout import Layout, find_layout
 from exploration.sim.meshes.building import Building, MeshOptions
 from exploration.sim.meshes.files import is_mesh
+from exploration.sim.rooms import furnished
 from exploration.sim.scene import CELL_M, Scene
 from exploration.sim.scene_files import find_scene_files, scene_from_ros_map
 from mapper.errors import InputError
@@ -24,7 +25,7 @@ from mapper.ros_map import RosMap, read_ros_map
 from mapper.yaml_files import user_path
 
 _GENERATED = re.compile(rf"generated:({'|'.join(SPLITS)})(?::([1-9]\d{{0,4}})|/(\d{{1,9}}))?")
-_GENERATED_COUNTS = {"train": 20_000, "val": 16, "test": 16}
+_GENERATED_COUNTS = dict(zip(SPLITS, (20_000, 16, 16, 20_000, 64, 64)))
 
 
 @dataclass(frozen=True)
@@ -35,6 +36,8 @@ class SceneSource:
     path: str
     mesh: MeshOptions = field(default_factory=MeshOptions)
     listed: tuple[ListedEpisode, ...] = field(default=(), compare=False, repr=False)
+    #: If there is one, a bare floor plan is furnished from it and the scene's name.
+    furniture_seed: int | None = None
 
     @property
     def generated(self) -> bool:
@@ -59,8 +62,13 @@ class SceneSource:
             scene = building.scene(standing_at_m)
         else:
             ros_map = read_ros_map(Path(self.path), resolution_m)
-            return scene_from_ros_map(ros_map, Path(self.path)), ros_map
-        return scene, RosMap(scene.height_cm == 0, CELL_M, scene.origin)
+            return self._furnished(scene_from_ros_map(ros_map, Path(self.path))), ros_map
+        return self._furnished(scene), RosMap(scene.height_cm == 0, CELL_M, scene.origin)
+
+    def _furnished(self, scene: Scene) -> Scene:
+        if self.furniture_seed is None or self.listed or not scene.bare:
+            return scene
+        return furnished(scene, np.random.default_rng([self.furniture_seed, *os.fsencode(self.name)]))[0]
 
     def load(self, robot_radius_m: float, start: np.ndarray | None = None) -> Layout:
         """The largest region, or the one around a `start` (x, y, z) in the scene's frame."""

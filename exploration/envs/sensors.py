@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -12,19 +12,22 @@ from exploration.envs.records import Truth
 from exploration.sim.noise import Imperfections
 from mapper.camera import Camera
 from mapper.frames import relative
+from mapper.lidar import Lidar
 
 
 @dataclass(frozen=True)
 class Sensors:
-    """Depth and odometry are always there. `names` may add "rgb", "semantic" and, for oracles, "true_layout"
-    (the classes under the egocentric map) and "true_floor" (an `OccupancyMap` of all floor, in the episode frame).
+    """Depth and odometry are always there. `names` may add "rgb", "semantic" (labels of `classes`) and, for oracles,
+    "true_layout" (the classes under the egocentric map) and "true_floor" (an `OccupancyMap` of all floor, in the
+    episode frame).
     """
 
-    camera: Camera = field(default_factory=Camera)
+    camera: Camera | Lidar = field(default_factory=Camera)
     names: frozenset[str] = frozenset()
     ego_cells: int = 65
     ego_cell_m: float = 0.05
     min_depth_m: float = 0.0
+    classes: Sequence[str] = ()
 
     def observation(
         self,
@@ -36,12 +39,15 @@ class Sensors:
         rows: np.ndarray,
     ) -> dict[str, np.ndarray]:
         """`columns` is depth [batch, column, row]."""
-        columns, extras = (
-            imperfections.spoil_depth(columns, rows),
-            {name: images[name] for name in images.keys() & self.names},
-        )
+        extras = {name: images[name] for name in images.keys() & self.names}
+        if isinstance(self.camera, Lidar):
+            columns = imperfections.spoil_ranges(columns, self.camera.max_depth_m, rows)
+        else:
+            columns = imperfections.spoil_depth(columns, rows)
         if self.min_depth_m:
             columns *= columns > self.min_depth_m
+        if "semantic" in extras:
+            extras["semantic"] = imperfections.spoil_labels(extras["semantic"], len(self.classes), rows)
         if "rgb" in extras:
             extras["rgb"] = imperfections.spoil_rgb(extras["rgb"], rows)
         if "true_layout" in self.names:

@@ -28,6 +28,8 @@ CONDITIONS = (
     "ENV.BACKEND",
     "ENV.TASK",
     "ENV.NOISE",
+    *("ENV.NUM_AGENTS", "ENV.RANGE_SENSOR", "ENV.FURNISH", "ENV.FURNITURE_SEED", "LIDAR.", "TEAM.START"),
+    *("OBJECTNAV.TARGETS", "OBJECTNAV.SUCCESS_M", "OBJECTNAV.VIEW_POINT_M", "OBJECTNAV.LEAST_START_M"),
     "NOISE.",
     "ROBOT.",
     "CAMERA.",
@@ -39,7 +41,7 @@ CONDITIONS = (
 )
 LOWER_IS_BETTER = (
     *("steps_to_90", "steps_to_99", "collisions", "stalled", "distance_to_goal_m"),
-    *("map_error_m2", "pose_error_m", "pose_error_deg"),
+    *("map_error_m2", "pose_error_m", "pose_error_deg", "overlap", "area_spread_m2"),
 )
 NEITHER_IS_BETTER = ("path_m", "steps")
 _REACHED = {"steps_to_90": "reached_90", "steps_to_99": "reached_99"}

@@ -24,7 +24,7 @@ from exploration.evaluation.folder import EvaluationFolder, finished_summary
 from exploration.evaluation.map_metrics import MAP_METRICS
 from exploration.evaluation.processes import Job, run_in_processes
 from exploration.evaluation.running import run_episodes
-from exploration.evaluation.statistics import summarise, summarise_by_size
+from exploration.evaluation.statistics import summarise, summarise_by_size, summarise_groups
 from exploration.evaluation.writer import EpisodeWriter
 from exploration.files import locked
 from exploration.machine import usable_cores
@@ -78,7 +78,11 @@ def _run(job: Job, agent: Actor, workers: int | None) -> float:
             agent.networks and pick_device(config.DEVICE).type == "cuda"
         )
         cores = len(usable_cores()) // (config.THREADS or 1)
-        workers = 1 if alone else min(cores, len(episodes) * evaluation_steps(config) // _STEPS_PER_WORKER)
+        workers = (
+            1
+            if alone
+            else min(cores, len(episodes) * config.ENV.NUM_AGENTS * evaluation_steps(config) // _STEPS_PER_WORKER)
+        )
     if min(workers, len(episodes)) > 1:
         steps, seconds = run_in_processes(job, min(workers, len(episodes)))
         return steps / seconds
@@ -97,11 +101,13 @@ def _write_results(
     shared = [metric for metric in facts[0].metrics if all(metric in one.metrics for one in facts)]
     values = {metric: np.array([one.metrics[metric] for one in facts]) for metric in shared}
     budget, areas_m2 = evaluation_steps(stored.config), np.array([one.explorable_m2 for one in facts])
+    targets = np.array([one.target for one in facts], object)
     unmeasured = {metric: math.nan for metric in MAP_METRICS if metric not in values}
     rows: list[dict[str, Any]] = [
         {
             "episode": name,
             "scene": episode.scene.path,
+            **({"target": one.target} if one.target else {}),
             **{metric: one.metrics[metric] for metric in shared},
             **unmeasured,
             "explorable_m2": one.explorable_m2,
@@ -113,6 +119,9 @@ def _write_results(
         **of_the_run,
         "metrics": summarise(values, scenes, budget),
         "by_size": summarise_by_size(values, scenes, areas_m2, budget),
+        "by_class": summarise_groups(
+            values, scenes, {name: targets == name for name in sorted({*targets} - {""})}, budget
+        ),
         "stalled": [name for name, one in zip(names, facts) if one.metrics.get("stalled")],
         "agent": stored.name,
         "steps": budget,

@@ -21,6 +21,8 @@ from mapper.frames import compose
 
 def export_episodes(config: CfgNode, path: Path, overwrite: bool = False) -> int:
     """Returns how many there are. A scene that Habitat cannot read as it is goes under `scenes` beside the episodes."""
+    if config.ENV.TASK == "objectnav" or config.ENV.NUM_AGENTS > 1:
+        raise InputError("Only a single robot's exploration and PointNav episodes can be exported.")
     episodes, objective, layouts = plan_episodes(config), TASKS[config.ENV.TASK](config), Layouts(config.ROBOT.RADIUS_M)
     scenes = dict.fromkeys(episode.scene for episode in episodes)
     files = {scene: _scene_file(scene, path.parent / "scenes" / f"{scene.name}.glb", overwrite) for scene in scenes}

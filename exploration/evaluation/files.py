@@ -35,6 +35,8 @@ class EpisodeFacts:
     start: list[float]
     goal: list[float]
     explorable_m2: float
+    #: The class that was looked for.
+    target: str = ""
 
     def save(self, folder: Path) -> None:
         metrics = {name: None if math.isnan(value) else value for name, value in self.metrics.items()}
@@ -83,12 +85,10 @@ def folder_names(names: Sequence[str]) -> list[str]:
 
 
 def write_trajectory(folder: Path, poses: np.ndarray, actions: np.ndarray, collided: np.ndarray) -> None:
-    """`poses` is [step, (true, estimated), (x, y, yaw)] from the start on; the others are one shorter."""
-    events = zip(["", *actions.tolist()], [0, *collided.astype(int).tolist()])
-    line = "%d,0" + ",%.5f" * 6 + ",%s,%d\n"
-    lines = [
-        line % (step, *pose, *event) for step, (pose, event) in enumerate(zip(poses.reshape(-1, 6).tolist(), events))
-    ]
+    """`poses` is [step, robot, (true, estimated), 3] and `collided` [step, robot]; `actions` lack the start's step."""
+    robots, line = poses.shape[1], "%d,%d" + ",%.5f" * 6 + ",%s,%d\n"
+    events = zip(poses.reshape(-1, 6).tolist(), [*[""] * robots, *actions.ravel().tolist()], collided.ravel().tolist())
+    lines = [line % (*divmod(index, robots), *pose, *event) for index, (pose, *event) in enumerate(events)]
     header = f"step,agent,{','.join(_POSE_COLUMNS)},action,collided\n"
     (folder / "trajectory.csv").write_text(header + "".join(lines))
 

@@ -11,28 +11,31 @@ from exploration.sim.scene import CELL_M
 from mapper.frames import relative, wrap
 from mapper.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
 from mapper.scores import ious
+from mapper.teams import team_of
 
 MAP_METRICS = ("map_accuracy_m2", "map_error_m2", "iou_free", "iou_occupied", "iou", "pose_error_m", "pose_error_deg")
 
 
 def agent_map(transition: Transition, row: int) -> OccupancyMap:
-    """A row's map, in the frame of the scene's grid."""
-    return transition.maps.grids.snapshot(row).placed_at(transition.truth.starts[row])
+    """A row's map, or its team's, in the frame of the scene's grid."""
+    return transition.maps.merged.snapshot(row).placed_at(transition.truth.starts[row])
 
 
 def episode_metrics(transition: Transition, row: int) -> dict[str, float]:
     """All metrics of the episode that ended in this row."""
     truth = transition.step.final_truth
+    team = team_of(row, truth.team_size)
     judged = {
         **(map_metrics(agent_map(transition, row), truth.layouts[row]) if transition.state.maps else {}),
-        **pose_errors(relative(truth.starts[row], truth.poses[row]), transition.state.poses[row]),
+        **pose_errors(relative(truth.starts[row], truth.poses[team]), transition.state.poses[team]),
     }
     return {**transition.step.results[row].metrics, **{name: float(value) for name, value in judged.items()}}
 
 
 def pose_errors(true: np.ndarray, estimated: np.ndarray) -> dict[str, np.ndarray]:
+    """The means over the robots, of poses [..., robot, 3]."""
     x, y, yaw = np.moveaxis(estimated - true, -1, 0)
-    return {"pose_error_m": np.hypot(x, y), "pose_error_deg": np.degrees(np.abs(wrap(yaw)))}
+    return {"pose_error_m": np.hypot(x, y).mean(-1), "pose_error_deg": np.degrees(np.abs(wrap(yaw))).mean(-1)}
 
 
 def step_pose_errors(transition: Transition) -> dict[str, float]:

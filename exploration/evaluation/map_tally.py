@@ -16,6 +16,7 @@ from exploration.sim.scene import CELL_M
 from mapper.grid import ANTICIPATED, BUMPED, OBSERVED, PIECE_CELLS, VISITED, regrown
 from mapper.kernels import Ragged, inline_kernel, kernel, spread
 from mapper.occupancy import FREE, GUESSED_FREE, OCCUPIED, UNKNOWN, OccupancyMap
+from mapper.teams import team_of
 
 #: The true kinds are FREE and OCCUPIED in the layout; beyond it, UNKNOWN for floor and this for the rest.
 SOLID = 3
@@ -40,34 +41,35 @@ def right_m2(tally: np.ndarray) -> np.ndarray:
 
 
 class MapTracker:
-    """Keeps each row's tally up to date, from the cells that changed."""
+    """Keeps each row's tally up to date, from the cells that changed. A team's is the sum of its rows'."""
 
     def __init__(self, rows: int) -> None:
         self.tallies = np.zeros((rows, 3, 4), np.int64)
         self._classes, self._kinds = (Ragged(rows, np.zeros((0, 0), np.uint8)) for _ in range(2))
-        self._extents, self._fresh = np.zeros((rows, 4), np.int64), np.zeros(rows, bool)
+        self._extents = np.zeros((rows, 4), np.int64)
         self._changes, self._change_counts = np.zeros((rows, 0, 3), np.int16), np.zeros(rows, np.int64)
 
     def begin(self, truth: Truth, rows: np.ndarray) -> None:
         for row in rows:
             self._classes[row], self._kinds[row] = np.zeros((0, 0), np.uint8), true_kinds(truth.layouts[row])
-            self.tallies[row], self._extents[row], self._fresh[row] = _unclaimed(truth.layouts[row]), 0, True
+            self.tallies[row], self._extents[row] = _unclaimed(truth.layouts[row]), 0
+            self.tallies[row] *= row % truth.team_size == 0
 
     def follow(self, moment: Moment) -> None:
         assert moment.state.maps is not None
         assert moment.perceived is not None
-        grids, rows = moment.state.maps.grids, moment.rows
-        for row in rows[(grids.extents != self._extents).any(axis=1)[rows]]:
-            self._classes[row] = regrown(self._classes[row], self._extents[row], grids.extents[row])
-            self._extents[row] = grids.extents[row]
-        windows = np.where(self._fresh[:, None], grids.written, moment.perceived.windows)
-        self._fresh[rows] = False
+        grids, rows = moment.state.maps.merged, moment.rows
+        for row in moment.truth.leaders(rows[(grids.extents != self._extents).any(axis=1)[rows]]):
+            team = team_of(row, grids.sharing)
+            self._classes.share(team, regrown(self._classes[row], self._extents[row], grids.extents[row]))
+            self._extents[team] = grids.extents[row]
+        windows = moment.perceived.windows
         most = int(((windows[rows, 2:] - windows[rows, :2]).max() * grids.cell_m / CELL_M + 2) ** 2)
         if most > self._changes.shape[1]:
             self._changes = np.zeros((len(windows), most, 3), np.int16)
         maps = (grids.layers.packed, grids.extents, windows, moment.truth.starts, grids.cell_m, grids.level)
         own = (self._classes.packed, self._kinds.packed, self.tallies, self._changes, self._change_counts)
-        spread(_follow, rows, *maps, *own)
+        spread(_follow, rows, *maps, *own, together=grids.sharing)
 
     def changes(self, row: int) -> np.ndarray:
         """The scene's cells that the last `follow` gave another class, [cell, (x, y, class)]."""

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import functools
 import math
+from collections.abc import Sequence
 
 import numpy as np
 
 from exploration.acting import Decision
 from exploration.envs.coverage import Coverage, View
 from exploration.evaluation.map_tally import SOLID, true_kinds
+from exploration.evaluation.object_marks import ObjectMarks, targets_of
 from exploration.evaluation.recording import Recording, Snapshot
 from exploration.evaluation.scorer import Scorer
 from exploration.rollout import Moment, Transition
@@ -29,10 +31,11 @@ class Recorder:
 
     name = "pictures"
 
-    def __init__(self, scorer: Scorer, every: int, view: View) -> None:
-        #: Each row's episode so far.
+    def __init__(self, scorer: Scorer, every: int, view: View, classes: Sequence[str] = ()) -> None:
+        #: Each episode so far, by its team's first row.
         self.recordings: dict[int, Recording] = {}
-        self._scorer, self._every, self._view = scorer, every, view
+        self._scorer, self._every, self._view, self._classes = scorer, every, view, classes
+        self._objects: dict[int, ObjectMarks] = {}
         self._sight: _Sight | None = None
         self._last_goals: dict[int, tuple[Goals, int]] = {}
         self._heat: dict[int, np.ndarray] = {}
@@ -42,8 +45,13 @@ class Recorder:
         if not mapped:
             self._sight = self._sight or _Sight(len(truth.poses), self._view)
             self._sight.begin(moment)
-        for row in moment.rows.tolist():
-            self.recordings[row] = Recording(true_kinds(truth.layouts[row]), truth.goals[row], mapped)
+        for row in truth.leaders(moment.rows):
+            kinds, targets = true_kinds(truth.layouts[row]), targets_of(moment, row, self._classes)
+            recording = self.recordings[row] = Recording(kinds, targets, mapped)
+            if "target" in moment.observation:
+                recording.wanted = self._classes[moment.observation["target"][row] - 1]
+            if moment.state.maps is not None and moment.state.maps.grids.classes:
+                recording.class_names, self._objects[row] = self._classes, ObjectMarks(kinds.shape)
             self._heat[row] = _NO_HEAT
             self._last_goals.pop(row, None)
         self._note(moment, moment.rows, None)
@@ -61,10 +69,16 @@ class Recorder:
         assert source is not None
         if self._sight:
             self._sight.follow(moment)
-        for row in moment.rows.tolist():
-            self.recordings[row].poses.append(poses[row])
-            self.recordings[row].changes.append(source.changes(row))
-        for row in due.tolist():
+        size, shown = moment.truth.team_size, moment.truth.leaders(due)
+        for row in moment.truth.leaders(moment.rows):
+            changes = (
+                source.changes(row) if size == 1 else np.concatenate([*map(source.changes, range(row, row + size))])
+            )
+            if row in self._objects:
+                changes = self._objects[row].over(changes, moment, row, row in shown)
+            self.recordings[row].poses.append(poses[row : row + size])
+            self.recordings[row].changes.append(changes)
+        for row in shown:
             recording, start = self.recordings[row], moment.truth.starts[row]
             pictures = _camera(moment, row), _ego_classes(moment, row)
             step, intent = len(recording.poses) - 1, _intent(decision, row, start)
@@ -131,7 +145,7 @@ def _camera(moment: Moment, row: int) -> np.ndarray:
 @functools.cache
 def _thumbnail_places(*shape: int) -> list[np.ndarray]:
     scale = min(_CAMERA_PIXELS / max(shape), 1)
-    return sample_places(shape, [max(round(side * scale), 1) for side in shape])
+    return sample_places(shape, [max(round(side * scale), _CAMERA_PIXELS // 8) for side in shape])
 
 
 def _ego_classes(moment: Moment, row: int) -> np.ndarray:

@@ -4,14 +4,18 @@ from __future__ import annotations
 
 import zipfile
 import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from mapper.errors import InputError
+from mapper.occupancy import GUESSED_OCCUPIED
 
 _FILE = "recording.npz"
+#: In a change, higher classes are this plus an object's label.
+LAST_PLAIN_CLASS = GUESSED_OCCUPIED
 
 
 @dataclass(frozen=True)
@@ -32,24 +36,34 @@ class Snapshot:
 
 @dataclass
 class Recording:
-    """`kinds` [y, x] are the true ones. `poses` and `changes` have an entry per step, from the start on: the true and
-    the estimated pose, and the cells [cell, (x, y, class)] whose class on the agent's map changed.
+    """`kinds` [y, x] are the true ones. `poses` and `changes` have an entry per step, from the start on: each robot's
+    true and estimated pose, and the cells [cell, (x, y, class)] whose class on the agent's map changed.
 
-    For an agent that shows no map (`mapped` is false), the changes are the cells that came into view.
+    For an agent that shows no map (`mapped` is false), the changes are the cells that came into view. A team's
+    snapshots are its first robot's. `targets` are [target, (x, y)], and `wanted` is what they are.
     """
 
     kinds: np.ndarray
-    target: np.ndarray
+    targets: np.ndarray
     mapped: bool
+    wanted: str = "goal"
+    class_names: Sequence[str] = ()
     poses: list[np.ndarray] = field(default_factory=list)
     changes: list[np.ndarray] = field(default_factory=list)
     snapshots: list[Snapshot] = field(default_factory=list)
+
+    @property
+    def labels(self) -> list[int]:
+        """Those that have been on the map."""
+        counts = np.bincount(np.concatenate(self.changes)[:, 2]) if self.class_names else np.zeros(0)
+        return (1 + np.flatnonzero(counts[LAST_PLAIN_CLASS + 1 :])).tolist()
 
     def save(self, folder: Path) -> None:
         changes, shots = np.concatenate(self.changes), self.snapshots
         arrays = {
             "kinds": self.kinds,
-            "target": self.target,
+            "targets": self.targets,
+            "names": np.array([self.wanted, *self.class_names]),
             "mapped": np.array(self.mapped),
             "poses": np.array(self.poses, np.float32),
             # Neighbours follow each other, so the differences compress well and fast.
@@ -79,8 +93,8 @@ def read_recording(folder: Path) -> Recording:
             changes = _split(file["change_steps"].cumsum(axis=1, dtype=np.int16).T, file["change_counts"])
             plans, heats = map(_split, (file["plan"], file["heat"]), file["sizes"].T)
             shots = map(Snapshot, file["step"].tolist(), file["camera"], file["ego"], file["goal"], plans, heats)
-            mapped = bool(file["mapped"].item())
-            return Recording(file["kinds"], file["target"], mapped, list(file["poses"]), changes, list(shots))
+            mapped, (wanted, *names), poses = bool(file["mapped"].item()), file["names"].tolist(), list(file["poses"])
+            return Recording(file["kinds"], file["targets"], mapped, wanted, names, poses, changes, list(shots))
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
         raise InputError(f"{folder / _FILE} is missing or damaged. Run the evaluation again.") from None
 

@@ -56,7 +56,7 @@ def run_from(
         while rollout.running:
             taken = rollout.advance()
             steps += taken
-            if not go_on(taken + spare.last):
+            if not go_on(taken // config.ENV.NUM_AGENTS + spare.last):
                 break
     return steps
 

@@ -16,7 +16,10 @@ from mapper.frames import compose
 
 @dataclass(frozen=True)
 class Score:
-    """`poses` is [step, (true, estimated), (x, y, yaw)] in the frame of the scene's grid. Step 0 is the start."""
+    """`poses` is [step, robot, (true, estimated), (x, y, yaw)] in the frame of the scene's grid. Step 0 is the start.
+
+    `actions` is [step - 1, robot].
+    """
 
     metrics: dict[str, float]
     by_step: dict[str, np.ndarray]
@@ -34,13 +37,13 @@ class Scorer:
         self._on_end, self._judge_pose = on_end, judge_pose
         #: For an agent that maps.
         self.tracker: MapTracker | None = None
-        self._trails: dict[int, list[tuple[np.ndarray, int, np.ndarray | None]]] = {}
+        self._trails: dict[int, list[tuple[np.ndarray, np.ndarray, np.ndarray | None]]] = {}
 
     def begin(self, moment: Moment) -> None:
         if moment.state.maps is not None:
             self.tracker = self.tracker or MapTracker(len(moment.truth.poses))
             self.tracker.begin(moment.truth, moment.rows)
-        self._trails.update({row: [] for row in moment.rows.tolist()})
+        self._trails.update({row: [] for row in moment.truth.leaders(moment.rows)})
         self._note(moment)
 
     def observe(self, transition: Transition) -> None:
@@ -54,10 +57,11 @@ class Scorer:
     def _note(self, moment: Moment) -> None:
         if self.tracker:
             self.tracker.follow(moment)
-        poses, actions = moment.state.poses.copy(), moment.state.last_actions.tolist()
-        tallies = self.tracker.tallies.copy() if self.tracker else None
-        for row in moment.rows.tolist():
-            self._trails[row].append((poses[row], actions[row], None if tallies is None else tallies[row]))
+        size, poses, actions = moment.truth.team_size, moment.state.poses.copy(), moment.state.last_actions.copy()
+        tallies = self.tracker.tallies.reshape(-1, size, 3, 4).sum(axis=1) if self.tracker else None
+        for row in moment.truth.leaders(moment.rows):
+            team = slice(row, row + size)
+            self._trails[row].append((poses[team], actions[team], None if tallies is None else tallies[row // size]))
 
     def _score(self, transition: Transition, row: int) -> Score:
         result, (poses, actions, tallies) = transition.step.results[row], zip(*self._trails.pop(row))
@@ -67,5 +71,5 @@ class Scorer:
             **(pose_errors(result.poses, estimated) if self._judge_pose and transition.truth.layouts else {}),
         }
         metrics = {**result.metrics, **{name: float(values[-1]) for name, values in judged.items()}}
-        both = np.stack([result.poses, estimated], axis=1)
+        both = np.stack([result.poses, estimated], axis=2)
         return Score(metrics, {**result.by_step, **judged}, both, np.array(actions[1:]))

@@ -34,15 +34,25 @@ def summarise(values: Mapping[str, np.ndarray], scenes: Sequence[str], budget: i
 def summarise_by_size(
     values: Mapping[str, np.ndarray], scenes: Sequence[str], areas_m2: np.ndarray, budget: int
 ) -> dict[str, dict[str, Any]]:
-    by_size = {}
-    for low, high in zip(_SIZES_M2, _SIZES_M2[1:]):
-        chosen = np.flatnonzero((areas_m2 > 0) & (low <= areas_m2) & (areas_m2 < high))
-        if len(chosen):
-            own = [scenes[index] for index in chosen.tolist()]
+    sizes = {
+        f"{low} to {high} m²" if high < math.inf else f"{low} m² or more": (areas_m2 > 0)
+        & (low <= areas_m2)
+        & (areas_m2 < high)
+        for low, high in zip(_SIZES_M2, _SIZES_M2[1:])
+    }
+    return summarise_groups(values, scenes, sizes, budget)
+
+
+def summarise_groups(
+    values: Mapping[str, np.ndarray], scenes: Sequence[str], groups: Mapping[str, np.ndarray], budget: int
+) -> dict[str, dict[str, Any]]:
+    """Each group is a mask over the episodes. Empty ones are left out."""
+    summaries = {}
+    for group, chosen in groups.items():
+        if own := [scene for scene, member in zip(scenes, chosen) if member]:
             metrics = summarise({name: column[chosen] for name, column in values.items()}, own, budget)
-            size = f"{low} to {high} m²" if high < math.inf else f"{low} m² or more"
-            by_size[size] = {"scenes": len(set(own)), "episodes": len(own), "metrics": metrics}
-    return by_size
+            summaries[group] = {"scenes": len(set(own)), "episodes": len(own), "metrics": metrics}
+    return summaries
 
 
 def bootstrap_interval(values: np.ndarray, scenes: Sequence[str]) -> np.ndarray:

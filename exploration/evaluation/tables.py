@@ -27,17 +27,23 @@ def summary_rows(metrics: Mapping[str, Mapping[str, Any]]) -> list[dict[str, str
     return rows
 
 
-def size_rows(by_size: Mapping[str, Mapping[str, Any]]) -> list[dict[str, str]]:
+def group_tables(summary: Mapping[str, Any]) -> list[list[dict[str, str]]]:
+    """By size and by class, where there are any."""
+    headings = {"by_size": "explorable area", "by_class": "target"}
+    return [_group_rows(summary[key], heading) for key, heading in headings.items() if summary.get(key)]
+
+
+def _group_rows(groups: Mapping[str, Mapping[str, Any]], heading: str) -> list[dict[str, str]]:
     return [
         {
-            "explorable area": size,
+            heading: title,
             "scenes": "1 (over episodes)" if group["scenes"] == 1 < group["episodes"] else str(group["scenes"]),
             **{
                 name: _with_interval(Estimate(group["metrics"][name]["mean"], group["metrics"][name]["ci95"]))
                 for name in _headlines(group["metrics"])
             },
         }
-        for size, group in by_size.items()
+        for title, group in groups.items()
     ]
 
 

@@ -28,11 +28,11 @@ class EpisodeWriter:
     name = "files"
 
     def __init__(self, config: CfgNode, agent: Actor, folders: Mapping[Episode, Path]) -> None:
-        self._folders, self._ended = folders, list[tuple[Score, int]]()
+        self._folders, self._classes, self._ended = folders, config.SEMANTIC.CLASSES, list[tuple[Score, int]]()
         scorer = Scorer(lambda score, row: self._ended.append((score, row)), not isinstance(agent, OutsideAgent))
         records = config.EVAL.VIEWS and not isinstance(agent, GymAgent)
         every = math.ceil(evaluation_steps(config) / max(config.EVAL.VIEWS, 1))
-        self._recorder = Recorder(scorer, every, build_view(config)) if records else None
+        self._recorder = Recorder(scorer, every, build_view(config), self._classes) if records else None
         self.observers: list[Observer] = [scorer, *([self._recorder] if self._recorder else []), self]
 
     def observe(self, transition: Transition) -> None:
@@ -49,7 +49,7 @@ class EpisodeWriter:
                 (folder / "video.webm").write_bytes(video)
             return EpisodeFacts(score.metrics, [], [], 0.0).save(folder)
         poses = compose(layout.scene.origin, score.poses)
-        write_trajectory(folder, poses, score.actions, np.diff(score.by_step["collisions"]))
+        write_trajectory(folder, poses, score.actions, transition.step.results[row].collided)
         if transition.state.maps is not None:
             made = agent_map(transition, row)
             upright = made.resampled(window_around(made.corners_m, made.cell_m), made.cell_m)
@@ -57,4 +57,6 @@ class EpisodeWriter:
         if self._recorder:
             self._recorder.recordings[row].save(folder)
         goal = from_frame(layout.scene.origin, truth.goals[row]).tolist() if np.isfinite(truth.goals[row, 0]) else []
-        EpisodeFacts(score.metrics, poses[0, 0].tolist(), goal, layout.explorable_m2).save(folder)
+        seen, start = transition.step.final_observation, poses[0, :, 0].ravel().tolist()
+        target = self._classes[seen["target"][row] - 1] if "target" in seen else ""
+        EpisodeFacts(score.metrics, start, goal, layout.explorable_m2, target).save(folder)

@@ -1,4 +1,4 @@
-"""Colour and class images, from the points at which the depth camera's rays ended."""
+"""Colour images, from the points at which the depth camera's rays ended."""
 
 from __future__ import annotations
 
@@ -40,13 +40,12 @@ class Painter:
 
     def __call__(
         self, columns: np.ndarray, heights_cm: Ragged, ceilings_m: np.ndarray, poses: np.ndarray, rows: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """From unlimited depth [batch, column, row]: RGB [batch, row, column, 3] and classes, both uint8."""
-        pixels = np.zeros((*columns.shape, 4), np.uint8)
+    ) -> np.ndarray:
+        """From unlimited depth [batch, column, row] to RGB, uint8 [batch, row, column, 3]."""
+        pixels = np.zeros((*columns.shape, 3), np.uint8)
         scenes, looks = (heights_cm.packed, self._things.packed), (self._colours, self._patterns, self._texels_per_m)
         spread(_paint, rows, columns, self._lens, poses, *scenes, ceilings_m, looks, pixels)
-        pixels = rearrange(pixels, "batch column row value -> batch row column value")
-        return pixels[..., :3], pixels[..., 3]
+        return rearrange(pixels, "batch column row value -> batch row column value")
 
 
 def _clouds(rng: np.random.Generator, knots: int) -> np.ndarray:
@@ -111,7 +110,6 @@ def _paint(
                 tint = (block if kind in (_FLOOR, _WALL, _CEILING) else height_cm) % _TINTS
                 for channel in range(3):
                     out[pixel, channel] = min(shade * colours[kind, tint, channel], 255)
-                out[pixel, 3] = kind
 
 
 @kernel

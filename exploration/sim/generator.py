@@ -2,21 +2,24 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Callable
 
 import cv2
 import numpy as np
 from numpy.random import Generator
 
-from exploration.sim.floor_plans import STYLES, FloorPlan, connect
+from exploration.sim.floor_plans import STYLES, FloorPlan, Space, connect, home
 from exploration.sim.furniture import Piece, furnish, outline_of
 from exploration.sim.layout import find_layout
+from exploration.sim.rooms import furnished
 from exploration.sim.scene import CELL_M, WALL_CM, Scene, Thing
 from mapper.frames import from_frame
 from mapper.occupancy import FREE
 
-SPLITS = ("train", "val", "test")
+SPLITS = ("train", "val", "test", "train_homes", "val_homes", "test_homes")
 AREA_M2 = (30, 2000)
+_HOME_M2 = (70, 260)
 _ROBOT_RADIUS_M = 0.1
 _MIN_REACHABLE_SHARE = 0.95
 _SUBPIXEL_BITS = 4
@@ -24,13 +27,16 @@ _SUBPIXEL_BITS = 4
 
 def generate(split: str, number: int) -> Scene:
     """Building `number` of a split. The split is part of the seed, so no two splits share a building."""
-    rng, style = np.random.default_rng([SPLITS.index(split), number]), list(STYLES.values())[number % len(STYLES)][0]
+    rng, (style, *areas_m2) = np.random.default_rng([SPLITS.index(split), number]), _style(split, number)
     while True:
-        plan = connect(rng, style(rng, _area_m2(rng, number)))
-        height_cm, things = _draw(plan, furnish(rng, plan), _random_bend(rng, plan))
-        if rng.random() < 0.35:
-            _roughen(rng, height_cm, things)
-        scene = Scene.enclosing(height_cm, things)
+        plan = connect(rng, style(rng, _area_m2(rng, areas_m2)))
+        if split.endswith("homes"):
+            scene = furnished(Scene.enclosing(*_draw(plan, [], _random_bend(rng, plan))), rng)[0]
+        else:
+            height_cm, things = _draw(plan, furnish(rng, plan), _random_bend(rng, plan))
+            if rng.random() < 0.35:
+                _roughen(rng, height_cm, things)
+            scene = Scene.enclosing(height_cm, things)
         layout, free = find_layout(scene, _ROBOT_RADIUS_M), scene.height_cm == 0
         in_range = AREA_M2[0] <= layout.explorable_m2 <= AREA_M2[1]
         if in_range and layout.explorable_cells >= _MIN_REACHABLE_SHARE * np.count_nonzero(free):
@@ -41,12 +47,15 @@ def generate(split: str, number: int) -> Scene:
 
 def planned_area_m2(split: str, number: int) -> float:
     """Roughly that of the building, without making it."""
-    return _area_m2(np.random.default_rng([SPLITS.index(split), number]), number)
+    return _area_m2(np.random.default_rng([SPLITS.index(split), number]), _style(split, number)[1:])
 
 
-def _area_m2(rng: Generator, number: int) -> float:
-    _, least_m2, most_m2 = list(STYLES.values())[number % len(STYLES)]
-    return np.exp(rng.uniform(np.log(least_m2), np.log(most_m2)))
+def _style(split: str, number: int) -> tuple[Callable[[Generator, float], list[Space]], float, float]:
+    return (home, *_HOME_M2) if split.endswith("homes") else list(STYLES.values())[number % len(STYLES)]
+
+
+def _area_m2(rng: Generator, range_m2: Sequence[float]) -> float:
+    return np.exp(rng.uniform(np.log(range_m2[0]), np.log(range_m2[1])))
 
 
 def _random_bend(rng: Generator, plan: FloorPlan) -> Callable[[np.ndarray], np.ndarray]:

@@ -43,26 +43,43 @@ class DistanceField:
         (x0, y0), (x1, y1) = np.maximum(centre - reach, 0).astype(int), (centre + reach).astype(int) + 1
         fits = self._fits[y0:y1, x0:x1].copy()
         fits[[0, -1]] = fits[:, [0, -1]] = False
-        self.metres, complete = _march(fits, centre[0] - x0, centre[1] - y0, limit_m / CELL_M, self._near_cells)
+        # The scheme's error is largest where the front is most curved, so the first cells get their exact distances.
+        (x, y), near = centre - [x0, y0], self._near_cells
+        low_x, low_y = max(int(x) - near, 0), max(int(y) - near, 0)
+        v, u = np.nonzero(fits[low_y : int(y) + near + 1, low_x : int(x) + near + 1])
+        first = (v + low_y) * fits.shape[1] + u + low_x, np.hypot(u + low_x + 0.5 - x, v + low_y + 0.5 - y)
+        self.metres, complete = _march(fits, *first, limit_m / CELL_M, near)
         self.metres *= CELL_M
         self.corner, self._limit_m = (x0, y0), np.inf if complete else limit_m
 
 
+class RegionField:
+    """The length of the shortest way from anywhere to the nearest of some cells, given as flat indices."""
+
+    def __init__(self, layout: Layout, cells: np.ndarray) -> None:
+        self._near_cells = int((2 * layout.radius_m + CELL_M) / CELL_M / np.sqrt(2))
+        self.metres = _march(layout.fits.copy(), cells, np.zeros(len(cells)), np.inf, 0)[0] * CELL_M
+
+    def at(self, point: np.ndarray) -> float:
+        return _through_neighbours(self.metres, point[0] / CELL_M, point[1] / CELL_M, self._near_cells)
+
+
 @kernel
-def _march(fits: np.ndarray, x0: float, y0: float, limit: float, near: int) -> tuple[np.ndarray, bool]:
-    """Distances in cells, and whether the front died out before the limit. Uses up `fits`."""
-    (height, width), state = fits.shape, fits.ravel().view(np.uint8)  # 0 solid, 1 open, 2 settled
+def _march(
+    fits: np.ndarray, first: np.ndarray, distances: np.ndarray, limit: float, near: int
+) -> tuple[np.ndarray, bool]:
+    """Distances in cells, and whether the front died out before the limit. Uses up `fits`.
+
+    It sets out from the `first` cells, whose `distances` are those within a square of `near` cells to each side.
+    """
+    width, state = fits.shape[1], fits.ravel().view(np.uint8)  # 0 solid, 1 open, 2 settled
     best, settled = np.full(fits.size, np.inf), np.full(fits.size, np.inf)
     slots = 1 << int(np.ceil(np.log2(3 * near + 6)))  # a ring that spans the first cells, and any one step
     # Each bucket is a linked list. A cell joins at most four, since its distance can fall by √2 at most.
     heads, links, used = np.full(slots, -1), np.empty((4 * fits.size, 2), np.int32), 0
-    # The scheme's error is largest where the front is most curved, so the first cells get their exact distances.
-    for y in range(max(int(y0) - near, 0), min(int(y0) + near + 1, height)):
-        for x in range(max(int(x0) - near, 0), min(int(x0) + near + 1, width)):
-            if fits[y, x]:
-                best[y * width + x] = np.hypot(x + 0.5 - x0, y + 0.5 - y0)
-                slot = int(best[y * width + x] * _BUCKETS_PER_CELL)
-                links[used, 0], links[used, 1], heads[slot], used = y * width + x, heads[slot], used, used + 1
+    for cell, distance in zip(first, distances):
+        best[cell], slot = distance, int(distance * _BUCKETS_PER_CELL)
+        links[used, 0], links[used, 1], heads[slot], used = cell, heads[slot], used, used + 1
     level = idle = 0
     while idle < slots and level <= limit * _BUCKETS_PER_CELL:
         link, heads[level & slots - 1] = heads[level & slots - 1], -1

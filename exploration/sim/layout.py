@@ -42,8 +42,11 @@ class Layout:
         return OccupancyMap((self.scene.height_cm == 0) * np.uint8(FREE), CELL_M)
 
     def random_pose(self, rng: np.random.Generator) -> np.ndarray:
-        y, x = divmod(int(rng.choice(self.standable)), self.map.cells.shape[1])
-        return np.array([(x + 0.5) * CELL_M, (y + 0.5) * CELL_M, rng.uniform(-np.pi, np.pi)])
+        return np.append(self.centres_of(rng.choice(self.standable)), rng.uniform(-np.pi, np.pi))
+
+    def centres_of(self, cells: np.ndarray) -> np.ndarray:
+        """From flat indices to points."""
+        return (np.stack(np.divmod(cells, self.fits.shape[1])[::-1], axis=-1) + 0.5) * CELL_M
 
 
 def find_layout(scene: Scene, radius_m: float, start: np.ndarray | None = None) -> Layout:

@@ -24,11 +24,13 @@ def move(
     robot: Robot,
     slips: np.ndarray | None = None,
     sliding: bool = True,
+    team_size: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
     """The poses (grid frame) after the actions of `rows`, and who collided. A slide counts as a collision.
 
     An action is a number, or shares of a step and a turn (forward, left).
     `slips` [batch, (ahead, left, yaw)] are added to the actions. Translation comes first, then rotation.
+    Teammates move one after another, and are in each other's way as walls are.
     """
     poses, collided, taken = poses.copy(), np.zeros(len(poses), bool), actions[rows]
     moves = np.zeros_like(poses) if slips is None else slips.copy()
@@ -36,7 +38,7 @@ def move(
     moves[rows, 0] += robot.forward_m * ahead
     moves[rows, 2] += robot.turn_rad * left
     drivers = rows[moves[rows, :2].any(axis=1)]
-    _drive(drivers, heights_cm.packed, poses, moves / CELL_M, robot.radius_m / CELL_M, sliding, collided)
+    _drive(drivers, heights_cm.packed, poses, moves / CELL_M, robot.radius_m / CELL_M, sliding, team_size, collided)
     poses[rows, 2] = wrap(poses[rows, 2] + moves[rows, 2])
     return poses, collided
 
@@ -54,6 +56,7 @@ def _drive(
     moves: np.ndarray,
     radius: float,
     sliding: bool,
+    team_size: int,
     collided: np.ndarray,
 ) -> None:
     for row in rows:
@@ -65,6 +68,16 @@ def _drive(
             new_x, new_y, fits = x + dx, y + dy, False
             for _ in range(_PUSHES):
                 away_x, away_y, gap = _nearest_solid(heights, new_x, new_y, radius + _SKIN_CELLS)
+                for mate in range(row - row % team_size, row - row % team_size + team_size):
+                    if mate != row:
+                        from_x, from_y = new_x - poses[mate, 0] / CELL_M, new_y - poses[mate, 1] / CELL_M
+                        apart = np.hypot(from_x, from_y)
+                        if apart - radius < gap:
+                            away_x, away_y, gap = (
+                                from_x * (1 - radius / apart),
+                                from_y * (1 - radius / apart),
+                                apart - radius,
+                            )
                 fits = gap >= radius + _SKIN_CELLS
                 if fits:
                     break

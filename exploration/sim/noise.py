@@ -31,6 +31,7 @@ _ODOMETRY_BIAS = np.array([0.025, 0.0157])
 # A Kinect measures disparity, in eighths of a pixel, so its error grows with the square of the depth.
 _DISPARITY_AT_1_M, _DISPARITY_SIGMA, _DISPARITY_STEP = 35.13, 0.0278, 0.125
 _JITTER_PIXELS, _EDGE_LOSS, _PATCHES, _PATCH_SHARE = 0.25, 0.5, 6, 0.15
+_RANGE_SIGMA_M = 0.015
 _TABLE = 2**16
 
 
@@ -47,6 +48,8 @@ class Noise:
     depth: float = 0.0
     rgb: float = 0.0
     controller: str = "ILQR"
+    #: The chance that a class gets a wrong label, or none, in a frame.
+    labels: float = 0.0
 
 
 class Imperfections:
@@ -106,6 +109,22 @@ class Imperfections:
             draws[row] = self._rngs[row].random(draws.shape[1:])
         spread(_spoil_depth, rows, columns, draws, self._normals, self._jitters, float(self.noise.depth), spoiled)
         return spoiled
+
+    def spoil_ranges(self, ranges_m: np.ndarray, max_range_m: float, rows: np.ndarray) -> np.ndarray:
+        """A lidar's [batch, beam, 1], with white noise on what it hits."""
+        for row in rows if self.noise.depth else ():
+            errors_m = self._rngs[row].normal(0, _RANGE_SIGMA_M * self.noise.depth, ranges_m.shape[1:])
+            ranges_m[row] += errors_m * (ranges_m[row] < np.float32(max_range_m))
+        return ranges_m.clip(0, max_range_m)
+
+    def spoil_labels(self, labels: np.ndarray, classes: int, rows: np.ndarray) -> np.ndarray:
+        """Whole objects are mistaken, as a segmenter mistakes them; specks would be easier to live with."""
+        for row in rows if self.noise.labels else ():
+            rng, table = self._rngs[row], np.arange(classes + 1, dtype=np.uint8)
+            if len(wrong := 1 + np.flatnonzero(rng.random(classes) < self.noise.labels)):
+                table[wrong] = (wrong + rng.integers(1, classes + 1, len(wrong))) % (classes + 1)
+                labels[row] = table[labels[row]]
+        return labels
 
     def spoil_rgb(self, rgb: np.ndarray, rows: np.ndarray) -> np.ndarray:
         for row in rows if self.noise.rgb else ():

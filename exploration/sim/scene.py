@@ -30,6 +30,15 @@ class Thing(IntEnum):
     PLANT = 8
     CLUTTER = 9
     CEILING = 10
+    BATHTUB = 11
+    CHEST_OF_DRAWERS = 12
+    COUNTER = 13
+    FIREPLACE = 14
+    SHOWER = 15
+    SINK = 16
+    STOOL = 17
+    TOILET = 18
+    TV_MONITOR = 19
 
 
 @dataclass(frozen=True)
@@ -50,6 +59,11 @@ class Scene:
     def __post_init__(self) -> None:
         if (self.height_cm[[0, -1]] != WALL_CM).any() or (self.height_cm[:, [0, -1]] != WALL_CM).any():
             raise ValueError("A scene's outermost cells must be wall; `Scene.enclosing` adds them.")
+
+    @property
+    def bare(self) -> bool:
+        """Whether nothing in it is known to be furniture."""
+        return bool(self.things.max() <= Thing.WALL)
 
     def in_own_frame(self, point: np.ndarray) -> tuple[float, float, float]:
         """From the grid's frame to (x, y, z) on the floor."""

@@ -14,6 +14,7 @@ from exploration.acting import Actor
 from exploration.agent import Agent
 from exploration.builders import build_agent, pick_device
 from exploration.distributed.workers import Workers
+from exploration.environment_builders import batch_rows
 from exploration.evaluation.map_tally import MapTracker
 from exploration.flat_agent import FlatAgent
 from exploration.gym_agent import GymAgent
@@ -46,11 +47,11 @@ def learner_of(network: str) -> str:
 
 def round_steps(config: CfgNode, workers: int) -> int:
     """Of each environment."""
-    steps, left = divmod(config.TRAIN.BATCH_SIZE, environments := workers * config.ENV.NUM_ENVS)
+    steps, left = divmod(config.TRAIN.BATCH_SIZE, environments := workers * batch_rows(config))
     if left:
         raise InputError(
             f"TRAIN.BATCH_SIZE {config.TRAIN.BATCH_SIZE} must be a multiple of the {environments} environments that "
-            f"{workers} workers have in all (ENV.NUM_ENVS each)."
+            f"{workers} workers have in all (ENV.NUM_ENVS each, times ENV.NUM_AGENTS)."
         )
     return steps or config.TRAIN.ROUND_STEPS
 
@@ -136,14 +137,14 @@ def _mapper_learner(config: CfgNode, agent: Actor, optimiser: Optimiser) -> Lear
 
 def _local_learner(config: CfgNode, agent: Agent, optimiser: Optimiser) -> Learner:
     section, imitates = config.LOCAL, config.LOCAL.TRAINING == "imitation"
-    teacher = Teacher(config.ENV.NUM_ENVS, agent.planner.robot, agent.planner.waypoint_m) if imitates else None
+    teacher = Teacher(batch_rows(config), agent.planner.robot, agent.planner.waypoint_m) if imitates else None
     settings, schedule = _ppo_settings(section.PPO, use_rewards=not imitates), _schedule(config, "LOCAL", optimiser)
     return LocalLearner(agent, optimiser, settings, schedule, section.SLACK_PENALTY, section.COLLISION_PENALTY, teacher)
 
 
 def _global_learner(config: CfgNode, agent: Agent, optimiser: Optimiser) -> Learner:
     section = config.GLOBAL
-    accuracy = MapTracker(config.ENV.NUM_ENVS) if section.REWARD == "map_accuracy" else None
+    accuracy = MapTracker(batch_rows(config)) if section.REWARD == "map_accuracy" else None
     settings, schedule = _ppo_settings(section.PPO, use_rewards=True), _schedule(config, "GLOBAL", optimiser)
     return GlobalLearner(agent, optimiser, settings, schedule, section.REWARD_SCALE, accuracy)
 
@@ -173,7 +174,7 @@ def _ppo_settings(ppo: CfgNode, use_rewards: bool) -> PpoSettings:
 
 def _schedule(config: CfgNode, section: str, optimiser: Optimiser) -> Schedule:
     assert isinstance(optimiser.network, ActorCritic)
-    schedule = Schedule(config[section].PERIOD, round_steps(config, optimiser.workers.size), config.ENV.NUM_ENVS)
+    schedule = Schedule(config[section].PERIOD, round_steps(config, optimiser.workers.size), batch_rows(config))
     decisions = schedule.period * schedule.round_steps * schedule.rows
     _check_memory(f"{section}.PERIOD", decisions * spec_bytes(optimiser.network.input_spec))
     return schedule

@@ -16,6 +16,7 @@ from exploration.training.policy_learners import PolicyLearner, Schedule
 from exploration.training.ppo import PpoSettings
 from exploration.training.stores import Rollouts
 from mapper.errors import InputError
+from mapper.teams import team_sums
 from policies.actor_critic import Choice
 from policies.distributions import ArraySpec
 from policies.flat.moments import Moments
@@ -46,9 +47,12 @@ class FlatLearner(PolicyLearner):
         self._all_discounted: list[np.ndarray] = []
 
     def observe(self, transition: Transition) -> None:
-        rows, first, rewards = transition.rows, transition.decision.first, self._reward_scale * transition.step.reward
-        assert transition.decision.choice is not None
-        self._store.open(transition.decision.choice, first[rows])
+        choice, first = transition.decision.choice, transition.decision.first
+        assert choice is not None
+        rows, rewards = choice.rows, self._reward_scale * transition.step.reward
+        if len(rows) < len(transition.rows):  # one decides for its whole team
+            rewards = team_sums(rewards, transition.truth.team_size)
+        self._store.open(choice, first[rows])
         self._credit(transition, rewards)
         if self._agent.network.return_moments is not None:
             self._discounted[rows] = (self._gamma * self._discounted * ~first + rewards)[rows]

@@ -10,7 +10,7 @@ import torch
 
 from exploration.agent import Agent, AgentState
 from exploration.evaluation.map_tally import MapTracker, right_m2
-from exploration.rollout import Transition
+from exploration.rollout import Moment, Transition
 from exploration.training.optimiser import Optimiser
 from exploration.training.policy_learners import PolicyLearner, Schedule
 from exploration.training.ppo import PpoSettings
@@ -21,7 +21,7 @@ _SEEN_PER_EXPLORABLE = 1.04  # walls are seen too
 
 
 class GlobalLearner(PolicyLearner):
-    """Rewards a goal with the area seen while it stood or, given a tracker, with the gain in map accuracy.
+    """Rewards a goal with what the task gave while it stood or, given a tracker, with the gain in map accuracy.
 
     A critic that asks for "truth" is told how large the building is, and how much of it is left.
     """
@@ -39,14 +39,17 @@ class GlobalLearner(PolicyLearner):
     ) -> None:
         super().__init__(optimiser, settings, schedule, {}, ())
         self._agent, self._reward_scale, self._accuracy = agent, reward_scale, accuracy
-        self._tells_truth, self._seen_m2 = "truth" in self._network.critic_spec, np.zeros(schedule.rows)
+        self._tells_truth = "truth" in self._network.critic_spec
+
+    def begin(self, moment: Moment) -> None:
+        if self._accuracy is not None:
+            self._accuracy.begin(moment.truth, moment.rows)
+            self._accuracy.follow(moment)
 
     def observe(self, transition: Transition) -> None:
         goals, first = transition.decision.goals, transition.decision.first
-        self._seen_m2[first] = 0
         if goals is not None and goals.choice is not None:
             self._store.open(self._with_truth(goals.choice, transition), first[goals.rows])
-        self._seen_m2 += transition.step.reward
         gains_m2 = transition.step.reward if self._accuracy is None else accuracy_gains_m2(self._accuracy, transition)
         self._credit(transition, self._reward_scale * gains_m2)
 
@@ -67,7 +70,8 @@ class GlobalLearner(PolicyLearner):
         if not self._tells_truth:
             return choice
         whole_m2 = np.array([transition.truth.layouts[row].explorable_m2 for row in choice.rows])
-        left_m2 = np.maximum(_SEEN_PER_EXPLORABLE * whole_m2 - self._seen_m2[choice.rows], 0)
+        assert transition.step.seen_m2 is not None
+        left_m2 = np.maximum(_SEEN_PER_EXPLORABLE * whole_m2 - transition.step.seen_m2[choice.rows], 0)
         truth = np.column_stack([np.log(whole_m2) - 5.5, np.log(left_m2 + 5) - 4.5, 3 * left_m2 / whole_m2 - 1.5])
         return replace(choice, inputs={**choice.inputs, "truth": truth.astype(np.float32)})
 
@@ -80,8 +84,7 @@ class GlobalLearner(PolicyLearner):
 
 
 def accuracy_gains_m2(tracker: MapTracker, transition: Transition) -> np.ndarray:
-    """How much each row's map has gained in this step. An episode's first step includes its first frame."""
-    tracker.begin(transition.truth, transition.rows[transition.decision.first[transition.rows]])
+    """How much each row's map has gained in this step."""
     before = right_m2(tracker.tallies)
     tracker.follow(transition.after)
     return right_m2(tracker.tallies) - before

@@ -75,15 +75,16 @@ class PolicyLearner:
         return self._ppo.update(rollouts)
 
     def _credit(self, transition: Transition, rewards: np.ndarray) -> None:
-        step = transition.step
-        self._store.credit(transition.rows, rewards[transition.rows])
+        """Some rows may have decided nothing: a joint team's others, or one that saw its target from the start."""
+        step, rows = transition.step, self._store.have_open(transition.rows)
+        self._store.credit(rows, rewards[rows])
         if step.results:
-            self._store.end(np.flatnonzero(step.terminated), 0.0)
-            if step.truncated.any():
-                rows = np.flatnonzero(step.truncated)
-                choice = self._choose_again(transition, rows)
+            self._store.end(rows[step.terminated[rows]], 0.0)
+            if step.truncated[rows].any():
+                choice = self._choose_again(transition, np.flatnonzero(step.truncated))
                 assert choice is not None
-                self._store.end(rows, choice.values)
+                decided = np.isin(choice.rows, rows)
+                self._store.end(choice.rows[decided], choice.values[decided])
 
     def _choose_again(self, transition: Transition, rows: np.ndarray) -> Choice | None:
         """What the network makes of the state in which a time limit left these rows."""

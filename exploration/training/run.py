@@ -46,6 +46,7 @@ from exploration.training.trainer import Chore, Clock, Trainer
 from exploration.training.validation import Validation
 from exploration.training.wandb_log import WandbLog, import_wandb
 from mapper.errors import InputError, did_you_mean
+from mapper.teams import rows_of
 
 logger = logging.getLogger(__name__)
 
@@ -193,12 +194,12 @@ def _curriculum(name: str) -> Callable[[Course, float], None]:
 
 
 def _environments(config: CfgNode, episodes: TrainingEpisodes, agent: Actor) -> list[Environments]:
-    rows, steps = np.arange(config.ENV.NUM_ENVS), config.TRAIN.EPISODE_STEPS
-    if not config.TRAIN.DOUBLE_BUFFER or len(rows) == 1:
+    teams, steps = np.arange(config.ENV.NUM_ENVS), config.TRAIN.EPISODE_STEPS
+    if not config.TRAIN.DOUBLE_BUFFER or len(teams) == 1:
         return [build_environments(config, episodes, steps, agent.sensors)]
     thread = ThreadPoolExecutor(1)
-    halves = (build_environments(config, episodes, steps, agent.sensors, half) for half in np.array_split(rows, 2))
-    return [InBackground(half, thread) for half in halves]
+    halves = (rows_of(half, config.ENV.NUM_AGENTS) for half in np.array_split(teams, 2))
+    return [InBackground(build_environments(config, episodes, steps, agent.sensors, rows), thread) for rows in halves]
 
 
 def _restore(

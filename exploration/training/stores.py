@@ -98,6 +98,10 @@ class RolloutStore:
         last_ended = self._ends[self._counts - 1, np.arange(len(self._counts))]
         return np.maximum(self._counts - ~last_ended, 0)
 
+    def have_open(self, rows: np.ndarray) -> np.ndarray:
+        """Those of `rows` with a decision that has not ended."""
+        return rows[(self._counts[rows] > 0) & ~self._ends[self._counts[rows] - 1, rows]]
+
     def open(self, choice: Choice, starts: np.ndarray, labels: Mapping[str, np.ndarray] | None = None) -> None:
         slots = self._counts[choice.rows], choice.rows
         for name, array in self._inputs.items():

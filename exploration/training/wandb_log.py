@@ -15,7 +15,7 @@ def import_wandb() -> Any:
     try:
         import wandb
     except ImportError:
-        raise InputError('TRAIN.WANDB_PROJECT needs wandb: pip install "active-exploration[wandb]".') from None
+        raise InputError("TRAIN.WANDB_PROJECT needs wandb: `pip install wandb`.") from None
     return wandb
 
 

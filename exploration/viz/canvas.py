@@ -11,7 +11,7 @@ from exploration.evaluation.recorder import seen_classes
 from exploration.evaluation.recording import Recording
 from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M
-from exploration.viz.palette import CELL_RGB, GREY, LOOKS, MARKS, rgb
+from exploration.viz.palette import CELL_RGB, GREY, LOOKS, rgb, robot_colours
 from mapper.frames import join_windows, window_around
 from mapper.occupancy import FREE, OccupancyMap
 
@@ -45,7 +45,7 @@ class Canvas:
 
     @property
     def looks(self) -> np.ndarray:
-        return LOOKS.take(self.classes * np.uint8(LOOKS.shape[1]) + self.kinds)
+        return LOOKS.take(self.classes * np.uint16(LOOKS.shape[1]) + self.kinds)
 
     def places(self, changes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The flat indices and the new classes of the changes that lie within the window."""
@@ -119,5 +119,6 @@ def episode_picture(layout: Layout, result: EpisodeResult, made: OccupancyMap | 
     canvas, made = Canvas(kinds, floor_window(kinds)), made or OccupancyMap(result.seen * seen_classes(kinds), CELL_M)
     canvas.fill(made.resampled(canvas.window, CELL_M).cells)
     picture = canvas.picture(*_BOARD_PIXELS)
-    picture.line(result.poses, MARKS["true path"])
+    for path, colour in zip(result.poses.swapaxes(0, 1), robot_colours(result.poses.shape[1]).values()):
+        picture.line(path, colour)
     return picture.pixels

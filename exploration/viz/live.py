@@ -122,7 +122,7 @@ def play(stored: StoredAgent, port: int, steps_per_second: float, open_browser: 
     """The episodes of an evaluation, one after another; each scene's first ones first."""
     config, agent, broadcast, scorer = stored.config, stored.build(), Broadcast(), Scorer()
     episodes = sorted(plan_episodes(config), key=lambda episode: episode.number)
-    recorder = Recorder(scorer, 1, build_view(config))
+    recorder = Recorder(scorer, 1, build_view(config), config.SEMANTIC.CLASSES)
     with serving(broadcast, port) as address:
         print(f"Watch at {address} (Ctrl-C ends it)", flush=True)
         if open_browser and _has_display() and webbrowser.open(address):

@@ -13,8 +13,18 @@ import numpy as np
 
 from exploration.evaluation.recording import Recording, Snapshot
 from exploration.viz.canvas import Canvas
+from exploration.viz.palette import object_colours
 
-_SHOWN = ("coverage", "distance_to_goal_m", "path_m", "collisions", "map_accuracy_m2", "map_error_m2", "pose_error_m")
+_SHOWN = (
+    "coverage",
+    "distance_to_goal_m",
+    "path_m",
+    "collisions",
+    "map_accuracy_m2",
+    "map_error_m2",
+    "pose_error_m",
+    "overlap",
+)
 _SHEET_COLUMNS, _CAMERA_QUALITY = 32, 70
 _USUAL_FRAME_BYTES, _LEAST_FRAMES = 900, 8
 
@@ -42,7 +52,7 @@ def _packed(
     metrics = [name for name in _SHOWN if name in by_step]
     # Each table [row, column] comes with the number of steps to a unit that it is rounded to.
     tables = {
-        "poses": (np.array(recording.poses).reshape(-1, 6), 100),
+        "poses": (np.array(recording.poses).reshape(len(recording.poses), -1), 100),
         "metrics": (np.column_stack([by_step[name] for name in metrics]), 1000),
         "frames": (np.array(frames), 1),
         "places": (places[:, None], 1),
@@ -55,7 +65,9 @@ def _packed(
     return {
         "window": canvas.window.tolist(),
         "mapped": recording.mapped,
-        "target": recording.target.tolist() if np.isfinite(recording.target).all() else None,
+        "targets": recording.targets.tolist(),
+        "wanted": recording.wanted,
+        "objects": object_colours(recording),
         "metricNames": metrics,
         "tables": {name: [*table.shape, scale] for name, (table, scale) in tables.items()},
         "grids": {name: grid.size for name, grid in grids.items()},

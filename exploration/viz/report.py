@@ -14,15 +14,15 @@ import numpy as np
 from tabulate import tabulate
 
 from exploration.evaluation.files import Evaluation
-from exploration.evaluation.tables import counted, size_rows, summary_rows
+from exploration.evaluation.tables import counted, group_tables, summary_rows
 from exploration.files import write_atomically
 from exploration.sim.scene import CELL_M
-from exploration.viz.palette import CELL_RGB, DEPTH_RGB, LOOKS, MARKS, cell_names
+from exploration.viz.palette import CELL_RGB, DEPTH_RGB, LOOKS, MARKS, ROBOTS, cell_names
 
 _PAGE = Path(__file__).with_name("page")
 _COLUMNS = (
     *("success", "spl", "distance_to_goal_m", "coverage", "coverage_auc", "steps_to_90", "map_accuracy_m2"),
-    *("map_error_m2", "pose_error_m", "collisions", "path_m", "steps"),
+    *("map_error_m2", "pose_error_m", "overlap", "collisions", "path_m", "steps"),
 )
 
 
@@ -42,6 +42,7 @@ def write_evaluation_page(
         "looks": LOOKS.tolist(),
         "depth": DEPTH_RGB.tolist(),
         "marks": MARKS,
+        "robots": ROBOTS,
         "names": {"mapped": cell_names(True), "seen": cell_names(False)},
         "cellM": CELL_M,
     }
@@ -50,7 +51,7 @@ def write_evaluation_page(
         stalled=f'<p class="flag">{len(summary["stalled"])} stalled, and count in every mean.</p>'
         * bool(summary["stalled"]),
         summary=tabulate(summary_rows(summary["metrics"]), "keys", "html", disable_numparse=True),
-        sizes=tabulate(size_rows(summary["by_size"]), "keys", "html", disable_numparse=True),
+        sizes="".join(tabulate(rows, "keys", "html", disable_numparse=True) for rows in group_tables(summary)),
         curves=_image(curves_png, "Mean curves, with their 95% intervals"),
         episodes=_episode_table(evaluation, order),
         config=escape(summary["config"]),

@@ -11,9 +11,9 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from exploration.evaluation.recording import Recording, Snapshot
+from exploration.evaluation.recording import LAST_PLAIN_CLASS, Recording, Snapshot
 from exploration.viz.canvas import Canvas, Picture
-from exploration.viz.palette import CELL_RGB, CELLS, DEPTH_RGB, INK, MARKS, PAPER, cell_names
+from exploration.viz.palette import CELL_RGB, CELLS, DEPTH_RGB, INK, MARKS, OBJECTS, PAPER, cell_names, robot_colours
 from mapper.frames import from_frame
 
 SIZE = (960, 544)
@@ -23,7 +23,7 @@ _LEGEND_TOP, _MUTED = 498, "#555555"
 _ARROW = np.array([[10, 0], [-6, 6], [-3, 0], [-6, -6]])
 _STAR = np.array([(1 - 0.55 * (n % 2)) * np.array([np.sin(n * np.pi / 5), np.cos(n * np.pi / 5)]) for n in range(10)])
 _RING = np.column_stack([np.cos(np.linspace(0, 2 * np.pi, 17)), np.sin(np.linspace(0, 2 * np.pi, 17))])
-_VISIBLE_DRIFT_M = 0.1
+_VISIBLE_DRIFT_M, _ROBOTS_NAMED = 0.1, 4
 
 
 class Screen:
@@ -31,12 +31,16 @@ class Screen:
 
     def __init__(self, recording: Recording, canvas: Canvas, title: str) -> None:
         self._recording, self._canvas, self._title, self._applied = recording, canvas, title, 0
+        self._labels: dict[int, None] = {}
         self._background: tuple[tuple[str, ...], np.ndarray] | None = None
 
     def draw(self, shot: Snapshot, caption: str) -> np.ndarray:
         """RGB [y, x, 3]."""
         if shot.step >= self._applied:
-            self._canvas.apply(np.concatenate(self._recording.changes[self._applied : shot.step + 1]))
+            self._canvas.apply(changes := np.concatenate(self._recording.changes[self._applied : shot.step + 1]))
+            self._labels.update(
+                dict.fromkeys(np.unique(changes[changes[:, 2] > LAST_PLAIN_CLASS, 2]) - LAST_PLAIN_CLASS)
+            )
             self._applied = shot.step + 1
         picture, frame = self._canvas.picture(*_MAP[2:]), self._frame().copy()
         self._mark(picture, shot)
@@ -48,29 +52,35 @@ class Screen:
         pen = ImageDraw.Draw(image)
         pen.text((SIZE[0] - 14, 28), caption, INK, _font(15), "rs")
         _scale_bar(pen, picture.pixels_per_m)
+        for place, label in enumerate(self._labels):
+            left, top = _MAP[0] + 6, _MAP[1] + 6 + 17 * place
+            pen.rectangle((left, top, left + 12, top + 12), OBJECTS[label - 1], "#888888")
+            pen.text((left + 18, top + 6), self._recording.class_names[label - 1], INK, _font(12), "lm")
         return np.asarray(image)
 
     def _mark(self, picture: Picture, shot: Snapshot) -> None:
         poses, pixel_m = np.array(self._recording.poses[: shot.step + 1]), 1 / picture.pixels_per_m
         if len(shot.heat):
             picture.heat(shot.heat, MARKS["goal heat map"])
-        if drifts(poses):
-            picture.line(poses[:, 1], MARKS["estimated path"])
-            picture.polygon(from_frame(poses[-1, 1], _ARROW * pixel_m), MARKS["estimated path"])
-        picture.line(poses[:, 0], MARKS["true path"])
+        colours = robot_colours(poses.shape[1]).values()
+        for (true, estimated), colour in zip(poses.transpose(1, 2, 0, 3), colours):
+            if drifts(poses):
+                picture.line(estimated, MARKS["estimated path"])
+                picture.polygon(from_frame(estimated[-1], _ARROW * pixel_m), MARKS["estimated path"])
+            picture.line(true, colour)
         if np.isfinite(shot.goal).all():
-            picture.line(np.vstack([poses[-1, 1, :2], shot.plan]), MARKS["goal and plan"])
+            picture.line(np.vstack([poses[-1, 0, 1, :2], shot.plan]), MARKS["goal and plan"])
             picture.line(shot.goal + 6 * pixel_m * _RING, MARKS["goal and plan"], 2)
-        if np.isfinite(self._recording.target).all():
-            picture.polygon(self._recording.target + 11 * pixel_m * _STAR, INK)
-        picture.polygon(from_frame(poses[-1, 0], 1.35 * _ARROW * pixel_m), INK)
-        picture.polygon(from_frame(poses[-1, 0], _ARROW * pixel_m), MARKS["true path"])
+        for target in self._recording.targets:
+            picture.polygon(target + 11 * pixel_m * _STAR, INK)
+        for pose, colour in zip(poses[-1, :, 0], colours):
+            picture.polygon(from_frame(pose, 1.35 * _ARROW * pixel_m), INK)
+            picture.polygon(from_frame(pose, _ARROW * pixel_m), colour)
 
     def _frame(self) -> np.ndarray:
         """All that stays, drawn again only if the legend gains an entry."""
         recording, shots = self._recording, self._recording.snapshots
         marks = {
-            "true path": True,
             "estimated path": drifts(np.array(recording.poses[-1:])) or drifts(np.array(recording.poses[::20])),
             "goal and plan": len(shots[-1].plan) > 0,
             "goal heat map": len(shots[-1].heat) > 0,
@@ -78,7 +88,8 @@ class Screen:
         guesses = any((shot.ego > 2).any() for shot in shots[:3] + shots[-3:])
         shown = [True, True, True, guesses, guesses, recording.mapped, recording.mapped, True, True]
         cells = {name: colour for name, colour, on in zip(cell_names(recording.mapped), CELLS.values(), shown) if on}
-        lines = {name: MARKS[name] for name, on in marks.items() if on}
+        robots = list(robot_colours(len(recording.poses[0])).items())[:_ROBOTS_NAMED]
+        lines = {**dict(robots), **{name: MARKS[name] for name, on in marks.items() if on}}
         if self._background is None or not {*cells, *lines} <= {*self._background[0]}:
             self._background = (*cells, *lines), self._drawn_frame(cells, lines)
         return self._background[1]
@@ -99,8 +110,8 @@ class Screen:
                     pen.line((left, top + 9, left + 13, top + 9), colour, 3)
                 pen.text((left + 19, top + 9), name, INK, _font(12), "lm")
                 left += 31 + pen.textlength(name, _font(12))
-        if np.isfinite(self._recording.target).all():
-            pen.text((left, _LEGEND_TOP + 30), "★ the task's goal", INK, _font(12), "lm")
+        if len(self._recording.targets):
+            pen.text((left, _LEGEND_TOP + 30), f"★ {self._recording.wanted}", INK, _font(12), "lm")
         return np.asarray(image)
 
 
@@ -126,7 +137,7 @@ def _scale_bar(pen: ImageDraw.ImageDraw, pixels_per_m: float) -> None:
 
 
 def drifts(poses: np.ndarray) -> bool:
-    return bool(np.abs(poses[:, 0, :2] - poses[:, 1, :2]).max() > _VISIBLE_DRIFT_M)
+    return bool(np.abs(poses[..., 0, :2] - poses[..., 1, :2]).max() > _VISIBLE_DRIFT_M)
 
 
 def _place(frame: np.ndarray, image: np.ndarray, box: tuple[int, ...], how: int = cv2.INTER_NEAREST_EXACT) -> None:

@@ -11,7 +11,7 @@ from PIL import Image
 
 from exploration.evaluation.recording import Recording
 from exploration.viz.canvas import Canvas
-from exploration.viz.palette import CELL_RGB, DEPTH_RGB, GREY, MARKS, PAPER, SAND, rgb
+from exploration.viz.palette import CELLS, DEPTH_RGB, GREY, MARKS, OBJECTS, PAPER, ROBOTS, SAND, rgb
 from exploration.viz.screen import Screen, caption_of
 from exploration.webm import WebmWriter
 
@@ -38,13 +38,15 @@ def write_videos(recording: Recording, by_step: Mapping[str, np.ndarray], title:
 
 def _gif_palette(coloured_camera: bool) -> Image.Image:
     """One for all frames, so that nothing flickers and only what changes is stored."""
-    own = np.concatenate([CELL_RGB, rgb(*MARKS.values())])
+    own = rgb(*CELLS.values(), *MARKS.values())
     tints = [(own * share + 255 * (1 - share)).round() for share in (0.3, 0.65)]
     heat = rgb(MARKS["goal heat map"])
     tints += [rgb(GREY, PAPER, SAND) * (1 - share) + heat * share for share in np.linspace(0.1, 0.8, 8)]
     cube = np.stack(np.meshgrid(*[np.linspace(20, 235, 5)] * 3), axis=-1).reshape(-1, 3)
     greys = np.linspace(0, 255, 12).repeat(3).reshape(-1, 3)
     palette = Image.new("P", (1, 1))
-    colours = np.concatenate([own, *tints, greys, cube if coloured_camera else DEPTH_RGB[20:240:2]])
+    colours = np.concatenate(
+        [own, rgb(*ROBOTS[1:], *OBJECTS[:20]), *tints, greys, cube if coloured_camera else DEPTH_RGB[20:240:2]]
+    )
     palette.putpalette(colours.astype(np.uint8).tobytes())
     return palette

@@ -6,6 +6,7 @@ import numpy as np
 
 from mapper.camera import Camera
 from mapper.kernels import kernel, spread
+from mapper.lidar import Lidar
 
 SCAN_POINTS = 128
 # A scan is [point, field], from left to right in the robot's frame. A point with a VARIANCE of 0 is missing.
@@ -30,6 +31,21 @@ class Scanner:
         """Scans [batch, point, field] of depth [batch, column, row]."""
         scans = np.zeros((len(depth_columns), SCAN_POINTS, 5), np.float32)
         spread(_scan, rows, depth_columns, self._pixels, self._lens, scans)
+        return scans
+
+
+class LidarScanner:
+    def __init__(self, lidar: Lidar) -> None:
+        self._beams = np.unique(np.linspace(0, lidar.width - 1, SCAN_POINTS).round().astype(np.int64))
+        bearings, self._max_range_m = lidar.bearings()[self._beams], np.float32(lidar.max_depth_m)
+        self._directions = np.column_stack([np.cos(bearings), np.sin(bearings)])
+
+    def __call__(self, ranges_m: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        scans, picked = np.zeros((len(ranges_m), SCAN_POINTS, 5), np.float32), ranges_m[:, self._beams]
+        hits = np.where((picked > 0) & (picked < self._max_range_m), picked, 0)
+        scans[:, : len(self._beams), :NORMAL_X] = hits * self._directions
+        for row in rows:
+            _fit_normals(scans[row], True)
         return scans
 
 
@@ -58,22 +74,23 @@ def _scan(
                 ahead = ordered[count // 2]  # the median, which holes and edges leave alone
                 scan[point, X] = ahead
                 scan[point, Y] = ahead * left_slopes[column] / ahead_slopes[image_rows[len(image_rows) // 2]]
-        _fit_normals(scan)
+        _fit_normals(scan, False)
 
 
 @kernel
-def _fit_normals(scan: np.ndarray) -> None:
+def _fit_normals(scan: np.ndarray, all_round: bool) -> None:
     """Fit a line through each point's neighbours, and keep the points that have one."""
     for point in range(len(scan)):
         x, y = scan[point, X], scan[point, Y]
-        if x <= 0:
+        depth = np.hypot(x, y) if all_round else x
+        if depth <= 0:
             continue
         count, sum_x, sum_y, xx, xy, yy = 1, 0.0, 0.0, 0.0, 0.0, 0.0
-        reach_squared = (0.15 + 0.06 * x) ** 2
+        reach_squared = (0.15 + 0.06 * depth) ** 2
         for side in (-1, 1):
             for other in range(point + side, min(max(point + side * (_MAX_NEIGHBOURS + 1), -1), len(scan)), side):
                 dx, dy = scan[other, X] - x, scan[other, Y] - y
-                if scan[other, X] <= 0:
+                if scan[other, X] == 0 or (scan[other, X] < 0 and not all_round):
                     continue
                 if dx * dx + dy * dy > reach_squared:
                     break
@@ -93,4 +110,4 @@ def _fit_normals(scan: np.ndarray) -> None:
         length = np.sqrt(normal_x**2 + normal_y**2) * (-1 if normal_x * x + normal_y * y > 0 else 1)
         if length:
             scan[point, NORMAL_X], scan[point, NORMAL_Y] = normal_x / length, normal_y / length
-            scan[point, VARIANCE] = _SURFACE_SIGMA_M**2 + (_SIGMA_AT_1_M * x * x) ** 2 + max(least, 0) / count
+            scan[point, VARIANCE] = _SURFACE_SIGMA_M**2 + (_SIGMA_AT_1_M * depth * depth) ** 2 + max(least, 0) / count

@@ -10,7 +10,7 @@ import torch
 from mapper.frames import compose, relative
 from mapper.pose.learned import PoseEstimator, pair_views
 from mapper.pose.matching import ScanMatcher
-from mapper.pose.scans import SCAN_POINTS, Scanner
+from mapper.pose.scans import SCAN_POINTS, LidarScanner, Scanner
 
 
 class TrackState:
@@ -34,7 +34,7 @@ class PoseUpdate:
 class PoseTracker:
     """The estimator corrects each move, and then scan matching the pose. Without a scanner, odometry is believed."""
 
-    scanner: Scanner | None = None
+    scanner: Scanner | LidarScanner | None = None
     estimator: PoseEstimator | None = None
     match_scans: bool = False
 

@@ -18,6 +18,7 @@ from policies.flat.settings import FlatSettings
 from policies.flat.trunk import Trunk, joined
 from policies.flat.vision import build_vision, chunk_size
 from policies.robot import STOP
+from policies.teammates import POSE_FEATURES, TeammateEncoder
 
 _NEARNESS_LEVELS = 2**15 - 1
 _EMBEDDING = 32
@@ -33,13 +34,22 @@ class FlatNetwork(Trunk):
         self.encoder: nn.Module | None = None
         if settings.sensors:
             self._add_vision()
-        if settings.has_goal:
+        if settings.has_goal or settings.classes:
             self.input_spec["goal"] = ArraySpec((2,), np.float32)  # range in metres, bearing
             self.goal = nn.Sequential(nn.Linear(8, _EMBEDDING), nn.ReLU())
         self.last_action = nn.Embedding(4, _EMBEDDING)
         nn.init.normal_(self.last_action.weight, std=0.3)
+        if settings.classes:
+            self.input_spec["target"], self.target = (
+                ArraySpec((), np.int64),
+                nn.Embedding(settings.classes + 1, _EMBEDDING),
+            )
+        if settings.teammates is not None:
+            self.input_spec["teammates"] = ArraySpec((settings.teammates, POSE_FEATURES), np.float32)
+            self.teammates = TeammateEncoder(POSE_FEATURES, _EMBEDDING)
+        embeddings = len(self.input_spec.keys() & {"last_action", "goal", "target", "teammates"})
         seen_width = settings.hidden * bool(settings.sensors)
-        self._add_trunk(seen_width + _EMBEDDING * (1 + settings.has_goal), seen_width or _EMBEDDING)
+        self._add_trunk(seen_width + _EMBEDDING * embeddings, seen_width or _EMBEDDING)
         if STOP in settings.actions:
             self.actor.bias.data[settings.actions.index(STOP)] = _FIRST_STOP_LOGIT
 
@@ -55,20 +65,27 @@ class FlatNetwork(Trunk):
             self.input_spec.update({name: self._add_stacked(name, images[name]) for name in settings.sensors})
 
     def inputs(
-        self, observation: Mapping[str, np.ndarray], rows: np.ndarray, last_actions: np.ndarray, goals: np.ndarray
+        self, observation: Mapping[str, np.ndarray], rows: np.ndarray, **known: np.ndarray
     ) -> dict[str, np.ndarray]:
-        """What `rows` are shown, and what a store keeps. `goals` are (range, bearing); STOP is "no action yet"."""
-        images = {name: self._reduced(observation[name], name, rows) for name in self.settings.sensors}
+        """What `rows` are shown, and what a store keeps. `known` has the rest of `input_spec`, for the whole batch.
+
+        A goal is (range, bearing). As the last action, STOP is "none yet".
+        """
+        images = {name: reduced(observation[name], self.settings.image, rows) for name in self.settings.sensors}
         if "features" in self.input_spec:
             with torch.inference_mode():
                 tensors = {name: torch.from_numpy(image).to(self.device) for name, image in images.items()}
                 images = {"features": self._encode(tensors).half().cpu().numpy()}
-        goal = {"goal": goals[rows].astype(np.float32)} if self.settings.has_goal else {}
-        return {**images, **goal, "last_action": last_actions[rows]}
+        wanted = {name: spec.dtype for name, spec in self.input_spec.items() if name in known}
+        return {**images, **{name: known[name][rows].astype(dtype, copy=False) for name, dtype in wanted.items()}}
 
     def forward(self, inputs: Mapping[str, Tensor], memory: Tensor, starts: Tensor) -> Prediction:
         parts = [self.last_action(inputs["last_action"])]
-        if self.settings.has_goal:
+        if "target" in inputs:
+            parts.append(self.target(inputs["target"]))
+        if "teammates" in inputs:
+            parts.append(self.teammates(inputs["teammates"]))
+        if "goal" in inputs:
             range_m, bearing = inputs["goal"].unbind(-1)
             # Each comes at several scales, since centimetres decide a stop and a few degrees a turn.
             ranges = [range_m.log1p(), (-range_m).exp(), (10 * (0.2 - range_m)).tanh()]
@@ -95,9 +112,11 @@ class FlatNetwork(Trunk):
         frames = "frame" * (self.settings.stacked_frames > 1)
         return self.encoder(rearrange(joined(planes).sub_(1), f"batch {frames} y x c -> batch ({frames} c) y x"))
 
-    def _reduced(self, images: np.ndarray, sensor: str, rows: np.ndarray) -> np.ndarray:
-        y, x = sample_places(images.shape[1:3], self.settings.image)
-        return images[rows[:, None, None], y[:, None], x] if sensor == "rgb" else _nearness(images, rows, y, x)
+
+def reduced(images: np.ndarray, shape: tuple[int, int], rows: np.ndarray) -> np.ndarray:
+    """RGB as it is, and depth as int16 nearness."""
+    y, x = sample_places(images.shape[1:3], shape)
+    return images[rows[:, None, None], y[:, None], x] if images.ndim == 4 else _nearness(images, rows, y, x)
 
 
 @kernel

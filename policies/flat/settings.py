@@ -13,6 +13,10 @@ class FlatSettings:
     image: tuple[int, int] = (32, 32)
     frozen_encoder: bool = False
     has_goal: bool = False
+    #: How many classes it may be asked to find.
+    classes: int = 0
+    #: How many teammates it is told of; None leaves out their encoder.
+    teammates: int | None = None
 
     # Of a network that reads any arrays.
     most_image_side: int = 0

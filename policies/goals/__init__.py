@@ -8,6 +8,7 @@ from typing import Callable, Protocol
 
 import numpy as np
 
+from mapper.grid import Grids
 from policies.actor_critic import ActorCritic, Choice
 from policies.terrain import Terrain
 
@@ -27,6 +28,16 @@ class GlobalSituation:
     #: The goals that are being replaced.
     last_goals: np.ndarray
     observation: Mapping[str, np.ndarray]
+    #: The maps that the terrain is made from, with their class channels.
+    grids: Grids | None = None
+    #: The label of the class that each robot looks for.
+    targets: np.ndarray | None = None
+    team_size: int = 1
+
+    @property
+    def destinations(self) -> np.ndarray:
+        """Where each robot is going; before its first goal, where it stands."""
+        return np.where(self.steps[:, None] > 0, self.last_goals, self.poses[:, :2])
 
 
 @dataclass(frozen=True)

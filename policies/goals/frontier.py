@@ -17,4 +17,4 @@ class FrontierGoals:
 
     def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals:
         terrain, poses = situation.terrain, situation.poses
-        return self.viewpoints.goals(self.viewpoints.find(terrain, poses, rows)[0][:, 0], terrain, poses, rows)
+        return self.viewpoints.goals(self.viewpoints.find(situation, rows)[0][:, 0], terrain, poses, rows)

@@ -17,6 +17,7 @@ from mapper.occupancy import FREE, OCCUPIED
 from policies.actor_critic import ActorCritic, Prediction
 from policies.distributions import ArraySpec, Categorical
 from policies.goals import GlobalSituation, Goals
+from policies.teammates import POSE_FEATURES, TeammateEncoder, teammate_poses
 from policies.terrain import GUESSED, SEEN, TRAIL
 
 CHANNELS = ("free", "occupied", "guessed free", "guessed occupied", "visited")
@@ -50,7 +51,7 @@ class _Tower(nn.Module):
 class GlobalNetwork(ActorCritic):
     """Each view has its own tower; they share a summary of both, from which the value also comes."""
 
-    def __init__(self, cells: int = 32, width: int = 16) -> None:
+    def __init__(self, cells: int = 32, width: int = 16, teammates: int | None = None) -> None:
         super().__init__(Categorical(2 * (cells // 2) ** 2))
         self.cells = cells
         self.input_spec = {
@@ -60,6 +61,9 @@ class GlobalNetwork(ActorCritic):
         self.crop, self.whole = _Tower(cells, width), _Tower(cells, width)
         self.summary = nn.Sequential(nn.Linear(2 * 2 * width * 9 + 2, 4 * width), nn.ReLU())
         self.contexts, self.critic = nn.Linear(4 * width, 4 * width), nn.Linear(4 * width, 1)
+        self.teammates = None if teammates is None else TeammateEncoder(POSE_FEATURES, 4 * width)
+        if teammates is not None:
+            self.input_spec["teammates"] = ArraySpec((teammates, POSE_FEATURES), np.float32)
         for module in self.modules():
             if isinstance(module, nn.Conv2d):
                 # A small last layer starts the policy off uniform.
@@ -70,6 +74,8 @@ class GlobalNetwork(ActorCritic):
         crop, whole = self.crop.encode(crop_view), self.whole.encode(whole_view)
         pooled = F.adaptive_avg_pool2d(torch.cat([crop[1], whole[1]], dim=1), 3).flatten(1)
         summary = self.summary(torch.cat([pooled, inputs["spans_m"].flatten(0, 1).log() - 3], dim=1))
+        if self.teammates:
+            summary = summary + self.teammates(inputs["teammates"].flatten(0, 1))
         crop_context, whole_context = self.contexts(summary).chunk(2, dim=1)
         logits = torch.cat([self.crop.score(*crop, crop_context), self.whole.score(*whole, whole_context)], dim=1)
         return Prediction(logits.unflatten(0, starts.shape), self.critic(summary).view(starts.shape), memory)
@@ -114,7 +120,10 @@ class LearnedGoals:
         views = np.zeros((len(rows), *self.network.input_spec["views"].shape), np.uint8)
         places = np.column_stack([poses[:, :2] / terrain.cell_m - terrain.extents[rows, :2], poses[:, 2]])
         spread(_draw_views, np.arange(len(rows)), rows, terrain.layers.packed, places, spans_m / terrain.cell_m, views)
-        return {"views": views, "spans_m": spans_m.astype(np.float32)}
+        team = (
+            {"teammates": teammate_poses(situation.poses, situation.team_size)[rows]} if self.network.teammates else {}
+        )
+        return {"views": views, "spans_m": spans_m.astype(np.float32), **team}
 
 
 @kernel

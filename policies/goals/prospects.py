@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from mapper.kernels import kernel
-from mapper.occupancy import OCCUPIED, UNKNOWN
+from mapper.occupancy import UNKNOWN
+from policies.goals.sight import in_sight
 from policies.search import COST_PER_CELL
 from policies.terrain import SEEN
 
@@ -38,7 +39,7 @@ def describe_prospects(
         for piece, length_m in zip(pieces, lengths_m):
             piece_y, piece_x = divmod(cells[piece], width)
             way_m = np.hypot(piece_y - y, piece_x - x) * cell_m
-            if not _in_sight(seen, y, x, piece_y, piece_x):
+            if not in_sight(seen, y, x, piece_y, piece_x):
                 fork = piece
                 while on_the_way[fork] != place:
                     fork = parents[fork]
@@ -78,13 +79,3 @@ def _frontier_pieces(
                 nodes[y * side + x] = nodes[y * side + x] or node
                 lengths_m[y * side + x] += cell_m
     return nodes[lengths_m > 0], lengths_m[lengths_m > 0]
-
-
-@kernel
-def _in_sight(seen: np.ndarray, y: int, x: int, to_y: int, to_x: int) -> bool:
-    length = max(abs(to_y - y), abs(to_x - x), 1)
-    dy, dx = (to_y - y) / length, (to_x - x) / length
-    for step in range(1, length):
-        if seen[np.uint32(y + 0.5 + dy * step), np.uint32(x + 0.5 + dx * step)] == OCCUPIED:
-            return False
-    return True

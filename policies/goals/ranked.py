@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from policies.actor_critic import ActorCritic, Prediction
+from policies.actor_critic import ActorCritic, Choice, Prediction
 from policies.distributions import ArraySpec, Categorical
 from policies.goals import GlobalSituation, Goals
 from policies.goals.previews import FEATURES, LOG_WORTH, PRESENT, Previews
@@ -21,28 +22,48 @@ _WORTH_WEIGHT, _SCORE_WEIGHT = 10.0, 3.0
 _ABSENT = -1e4  # a logit; finite, so that its share of the entropy is 0
 
 
+class Aspect(nn.Module):
+    """Something more that the network is told of each viewpoint. `forward` gives [..., place, width]."""
+
+    width: int
+
+    def input_spec(self, places: int) -> dict[str, ArraySpec]:
+        raise NotImplementedError
+
+    def describe(self, situation: GlobalSituation, rows: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
+        """The inputs, for viewpoints at `points` [row, place, (x, y)]."""
+        raise NotImplementedError
+
+
 class RankingNetwork(ActorCritic):
     """Adds a score to the logarithm of each viewpoint's worth. The critic has weights of its own."""
 
-    def __init__(self, places: int = 12, width: int = 64) -> None:
+    def __init__(self, places: int = 12, width: int = 64, aspect: Aspect | None = None) -> None:
         super().__init__(Categorical(places))
-        self.places = places
+        self.places, self.aspect, features = places, aspect, FEATURES + (aspect.width if aspect else 0)
         self.input_spec = {
             "viewpoints": ArraySpec((places, FEATURES), np.float32),
             "context": ArraySpec((_CONTEXT,), np.float32),
+            **(aspect.input_spec(places) if aspect else {}),
         }
         self.critic_spec = {"truth": ArraySpec((_TRUTHS,), np.float32)}
-        self.embed, self.own, self.shared = (nn.Linear(size, width) for size in (FEATURES, width, width + _CONTEXT))
-        self.score, self.direct = nn.Linear(width, 1, bias=False), nn.Linear(FEATURES, 1, bias=False)
+        self.embed, self.own, self.shared = (nn.Linear(size, width) for size in (features, width, width + _CONTEXT))
+        self.score, self.direct = nn.Linear(width, 1, bias=False), nn.Linear(features, 1, bias=False)
         self.critic = nn.Sequential(
-            *(nn.Linear(3 * FEATURES + _CONTEXT + _TRUTHS, 2 * width), nn.SiLU()),
+            *(nn.Linear(3 * features + _CONTEXT + _TRUTHS, 2 * width), nn.SiLU()),
             *(nn.Linear(2 * width, width), nn.SiLU(), nn.Linear(width, 1), nn.Flatten(-2)),
         )
         for last in (self.score, self.direct):
             nn.init.zeros_(last.weight)
 
     def forward(self, inputs: Mapping[str, Tensor], memory: Tensor, starts: Tensor) -> Prediction:
+        return Prediction(*self._rank(inputs)[:2], memory)
+
+    def _rank(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+        """The logits, the values, and each viewpoint's embedding."""
         viewpoints, context = inputs["viewpoints"], inputs["context"]
+        if self.aspect:
+            viewpoints = torch.cat([viewpoints, self.aspect(inputs) * viewpoints[..., PRESENT, None]], dim=-1)
         prior = torch.where(viewpoints[..., PRESENT] > 0, _WORTH_WEIGHT * viewpoints[..., LOG_WORTH], _ABSENT)
         likely, each = prior.softmax(-1)[..., None], F.silu(self.embed(viewpoints))
         summary = self.shared(torch.cat([(each * likely).sum(-2), context], dim=-1))
@@ -51,7 +72,7 @@ class RankingNetwork(ActorCritic):
         if "truth" in inputs:
             pooled = (viewpoints * likely).sum(-2), viewpoints[..., 0, :], viewpoints.sum(-2) / 8
             values = self.critic(torch.cat([*pooled, context, inputs["truth"]], dim=-1))
-        return Prediction(prior + _SCORE_WEIGHT * scores[..., 0], values, memory)
+        return prior + _SCORE_WEIGHT * scores[..., 0], values, each
 
 
 @dataclass(frozen=True)
@@ -61,9 +82,20 @@ class RankedGoals:
     previews: Previews
 
     def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals:
+        found, points, inputs = self._candidates(situation, rows)
+        choice = self.network.choose(rows, inputs, rngs=situation.rngs if situation.sample else None)
+        chosen = found[np.arange(len(rows)), choice.actions]
+        goals = self.viewpoints.goals(chosen, situation.terrain, situation.poses, rows)
+        return replace(goals, choice=choice, heat=partial(self._heat, found, points, choice))
+
+    def _candidates(
+        self, situation: GlobalSituation, rows: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
+        """VIEWPOINT [row, place], where they are, and the network's inputs."""
         terrain, poses = situation.terrain, situation.poses
-        found, trees = self.viewpoints.find(terrain, poses, rows)
+        found, trees = self.viewpoints.find(situation, rows)
         found = np.ascontiguousarray(found[:, : self.network.places])
+        points = points_of(found, terrain.extents[rows, None], terrain.cell_m, poses[rows, None])
         sides_m = np.ptp(situation.mapped_m[rows], axis=1)
         context = np.column_stack(
             [np.minimum(situation.steps[rows], 1000) ** 0.5 / 8 - 2, np.log(sides_m.prod(1)) - 5.5]
@@ -71,16 +103,11 @@ class RankedGoals:
         inputs = {
             "viewpoints": self.previews.describe(found, trees, terrain, poses, situation.last_goals, rows),
             "context": context.astype(np.float32),
+            **(self.network.aspect.describe(situation, rows, points) if self.network.aspect else {}),
         }
-        choice = self.network.choose(rows, inputs, rngs=situation.rngs if situation.sample else None)
-        goals = self.viewpoints.goals(found[np.arange(len(rows)), choice.actions], terrain, poses, rows)
-        extents, places = terrain.extents[rows], poses[rows]
+        return found, points, inputs
 
-        def heat(index: int) -> np.ndarray:
-            assert choice.all_log_probabilities is not None
-            listed = found[index][found[index]["worth"] > 0]
-            points = points_of(listed, extents[index], terrain.cell_m, places[index])
-            chances = np.exp(choice.all_log_probabilities[index, : len(listed)])
-            return np.column_stack([points, np.full(len(listed), self.viewpoints.settings.lattice_m), chances])
-
-        return replace(goals, choice=choice, heat=heat)
+    def _heat(self, found: np.ndarray, points: np.ndarray, choice: Choice, index: int) -> np.ndarray:
+        assert choice.all_log_probabilities is not None
+        sides_m, chances = np.full(found.shape[1], self.viewpoints.settings.lattice_m), choice.all_log_probabilities
+        return np.column_stack([points[index], sides_m, np.exp(chances[index])])[found["worth"][index] > 0]

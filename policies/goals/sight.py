@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mapper.kernels import inline_kernel
+from mapper.occupancy import OCCUPIED
+
 
 class Rays(NamedTuple):
     """A full circle of cell offsets [ray, step] that never cut a corner.
@@ -32,3 +35,14 @@ def cast_rays(count: int, range_m: float, cell_m: float) -> Rays:
         dx[ray], dy[ray] = np.cumsum(1 - along_y) * np.sign(direction[0]), np.cumsum(along_y) * np.sign(direction[1])
     area_m2 = np.diff(radii_m**2) * between / 2
     return Rays(dy, dx, radii_m[:, 1:].copy(), area_m2, steps - np.argmax(area_m2[:, ::-1] > 0, axis=1))
+
+
+@inline_kernel
+def in_sight(seen: np.ndarray, y: int, x: int, to_y: int, to_x: int) -> bool:
+    """Whether nothing occupied lies between two cells."""
+    length = max(abs(to_y - y), abs(to_x - x), 1)
+    dy, dx = (to_y - y) / length, (to_x - x) / length
+    for step in range(1, length):
+        if seen[np.uint32(y + 0.5 + dy * step), np.uint32(x + 0.5 + dx * step)] == OCCUPIED:
+            return False
+    return True

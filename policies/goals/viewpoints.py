@@ -13,7 +13,8 @@ import numpy as np
 
 from mapper.kernels import inline_kernel, kernel
 from mapper.occupancy import OCCUPIED, UNKNOWN
-from policies.goals import Goals
+from mapper.teams import teammates
+from policies.goals import GlobalSituation, Goals
 from policies.goals.sight import Rays, cast_rays
 from policies.robot import Robot
 from policies.search import COST_PER_CELL, SearchTree, search
@@ -35,6 +36,7 @@ _RETIRED = -1.0  # in place of a viewpoint's bound
 _FIRST_SEARCH_M = 6.0
 _BEND_SPACING = 3  # cells
 _CHOICES_BEFORE_DITHERING = 4
+_CLAIMED_RANGES, _LEAST_SHARE, _UNCLAIMED = 2.0, 0.1, np.zeros(0, np.int64)
 # Viewpoints compete within groups: a turn on the spot to either side, and one for each direction and distance.
 _TURN_EDGES, _TRAVEL_EDGES = np.radians([-140, -100, -65, -35, -10, 10, 35, 65, 100, 140]), np.array([5.5, 12.0])
 _GROUPS = 2 + (len(_TURN_EDGES) + 1) * (len(_TRAVEL_EDGES) + 1)
@@ -60,6 +62,8 @@ class ViewpointSettings(NamedTuple):
     nearest: bool = False
     #: Viewpoints are listed down to this share of the best one's worth.
     rival_share: float = 1.0
+    #: Leave what a teammate's goal will show to that teammate.
+    assign: bool = True
 
 
 class _Scales(NamedTuple):
@@ -75,25 +79,29 @@ class _Scales(NamedTuple):
     #: On each side of the heading.
     view_rays: float
     arrival_cells: float
+    claim_cells: float
 
 
 class Viewpoints:
     def __init__(self, robot: Robot, view_range_m: float, view_half_angle: float, settings: ViewpointSettings) -> None:
         self.robot, self.settings = robot, settings
-        self._range_m, self._view_rays = 0.95 * view_range_m, int(view_half_angle / _RAY_RAD + 0.5)
+        self._range_m, self._view_rays = 0.95 * view_range_m, min(int(view_half_angle / _RAY_RAD + 0.5), _RAYS // 2 - 1)
         self._by_cell_size: dict[float, tuple[Rays, np.ndarray, _Scales]] = {}
 
-    def find(self, terrain: Terrain, poses: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, list[SearchTree]]:
+    def find(self, situation: GlobalSituation, rows: np.ndarray) -> tuple[np.ndarray, list[SearchTree]]:
         """VIEWPOINT [row, place], the best first, and the trees whose nodes they are."""
-        found = np.zeros((len(rows), _GROUPS), VIEWPOINT)
-        trees = [self._fill(groups, terrain, row, poses[row]) for row, groups in zip(rows.tolist(), found)]
+        terrain, poses, found = situation.terrain, situation.poses, np.zeros((len(rows), _GROUPS), VIEWPOINT)
+        if situation.team_size > 1 and self.settings.assign:
+            trees = self._fill_in_turn(found, situation, rows)
+        else:
+            trees = [self._fill(one, terrain, row, poses[row], _UNCLAIMED) for row, one in zip(rows.tolist(), found)]
         return found[np.arange(len(rows))[:, None], np.argsort(-found["worth"], axis=1, kind="stable")], trees
 
-    def goals(self, chosen: np.ndarray, terrain: Terrain, poses: np.ndarray, rows: np.ndarray) -> Goals:
-        """From one viewpoint for each of `rows`."""
+    def goals(self, chosen: np.ndarray, terrain: Terrain, poses: np.ndarray, rows: np.ndarray, steps: int = 0) -> Goals:
+        """From one viewpoint for each of `rows`. They stand for `steps`, or else for a part of the way."""
         points = points_of(chosen, terrain.extents[rows], terrain.cell_m, poses[rows])
         # A distant goal was chosen by a wide search, and the way to it reveals little.
-        max_steps = np.maximum(self.settings.goal_steps, chosen["travel_steps"] / 3).astype(int)
+        max_steps = np.maximum(steps or self.settings.goal_steps, chosen["travel_steps"] / 3 * (not steps)).astype(int)
         # Two goals of nearly equal worth could keep the robot turning between them, so those that are chosen again
         # and again in one place stand ever longer.
         for index, (row, here) in enumerate(zip(rows.tolist(), chosen["corners"][:, 0].tolist())):
@@ -108,7 +116,19 @@ class Viewpoints:
         """The chance of seeing past an unknown cell, by what is guessed of it."""
         return np.exp(-cell_m / np.array([self.settings.see_through_m, *self.settings.see_through_guesses_m]))
 
-    def _fill(self, groups: np.ndarray, terrain: Terrain, row: int, pose: np.ndarray) -> SearchTree:
+    def _fill_in_turn(self, found: np.ndarray, situation: GlobalSituation, rows: np.ndarray) -> list[SearchTree]:
+        """Each robot's best viewpoint is claimed before the next one looks."""
+        terrain, poses, trees = situation.terrain, situation.poses, []
+        destinations, mates = situation.destinations, teammates(len(poses), situation.team_size)
+        for row, groups in zip(rows.tolist(), found):
+            claimed = np.array([terrain.index_of(row, point) for point in destinations[mates[row]]])
+            trees.append(self._fill(groups, terrain, row, poses[row], claimed))
+            destinations[row] = terrain.centres_of(row, groups["corners"][groups["worth"].argmax(), 3:])[0]
+        return trees
+
+    def _fill(
+        self, groups: np.ndarray, terrain: Terrain, row: int, pose: np.ndarray, claimed: np.ndarray
+    ) -> SearchTree:
         (rays, passes, scales), settings = self._geometry(terrain.cell_m), self.settings
         start, yaw, layers = terrain.index_of(row, pose), float(pose[2]), terrain.layers[row]
         hidden, bounds = terrain.note(row, "hidden", np.bool_), terrain.note(row, "gain bounds", np.float32)
@@ -117,7 +137,7 @@ class Viewpoints:
         while True:
             tree = search(terrain, row, start, limit_m=limit_m)
             sight = (rays.dy, rays.dx, rays.area_m2, rays.lengths, passes)
-            worth = _fill_groups(groups, layers, hidden, bounds, *tree[:3], yaw, stride, *sight, scales)
+            worth = _fill_groups(groups, layers, hidden, bounds, *tree[:3], yaw, stride, claimed, *sight, scales)
             steps = limit_m / self.robot.forward_m + settings.overhead_steps
             if worth >= (1 if settings.nearest else settings.distant_gain_m2) / steps:
                 return tree
@@ -128,7 +148,7 @@ class Viewpoints:
 
     def _geometry(self, cell_m: float) -> tuple[Rays, np.ndarray, _Scales]:
         if cell_m not in self._by_cell_size:
-            robot, settings = self.robot, self.settings
+            robot, settings, out_of_view = self.robot, self.settings, _RAYS - 2 * self._view_rays - 1
             scales = _Scales(
                 overhead_steps=float(settings.overhead_steps),
                 least_gain_m2=float(settings.least_gain_m2),
@@ -136,9 +156,10 @@ class Viewpoints:
                 rival_share=float(settings.rival_share),
                 steps_per_cost=cell_m / COST_PER_CELL / robot.forward_m,
                 steps_per_ray=settings.turn_weight * _RAY_RAD / robot.turn_rad,
-                max_sweep_rays=float(max(int((np.pi - robot.turn_rad) / _RAY_RAD) - 1, 1)),
+                max_sweep_rays=float(max(min(int((np.pi - robot.turn_rad) / _RAY_RAD) - 1, out_of_view), 1)),
                 view_rays=float(self._view_rays),
                 arrival_cells=robot.forward_m / cell_m + 1,
+                claim_cells=_CLAIMED_RANGES * self._range_m / cell_m,
             )
             self._by_cell_size[cell_m] = cast_rays(_RAYS, self._range_m, cell_m), self.passes(cell_m), scales
         return self._by_cell_size[cell_m]
@@ -146,9 +167,9 @@ class Viewpoints:
 
 def points_of(viewpoints: np.ndarray, extents: np.ndarray, cell_m: float, poses: np.ndarray) -> np.ndarray:
     """Where viewpoints are (episode frame), given the terrains' extents and the poses when they were found."""
-    y, x = np.divmod(viewpoints["corners"][:, -1], extents[..., 2] - extents[..., 0])
-    centres = (np.column_stack([x, y]) + extents[..., :2] + 0.5) * cell_m
-    return np.where(viewpoints["node"][:, None] > 0, centres, poses[..., :2])
+    y, x = np.divmod(viewpoints["corners"][..., -1], extents[..., 2] - extents[..., 0])
+    centres = (np.stack([x, y], axis=-1) + extents[..., :2] + 0.5) * cell_m
+    return np.where(viewpoints["node"][..., None] > 0, centres, poses[..., :2])
 
 
 @kernel
@@ -184,6 +205,7 @@ def _fill_groups(
     parents: np.ndarray,
     yaw: float,
     stride: int,
+    claimed: np.ndarray,
     dy: np.ndarray,
     dx: np.ndarray,
     area_m2: np.ndarray,
@@ -214,17 +236,21 @@ def _fill_groups(
         if _worth(bound, travel, scales) <= best * scales.rival_share:
             continue
         end = cells[node]
+        share = _unclaimed_share(penalty, end, claimed, scales.claim_cells) if len(claimed) else 1.0
+        if _worth(bound, travel, scales) * share <= best * scales.rival_share:
+            continue
         first_bend, last_bend = _bends(penalty, cells, parents, node)
         departure, arrival = _direction(start, first_bend, width), _direction(last_bend, end, width)
         turn = _turn(yaw, departure)
         steps = travel + (abs(turn) / _RAY_RAD + abs(_turn(departure, arrival)) / _RAY_RAD) * scales.steps_per_ray
         group = groups[2 + _place(_TRAVEL_EDGES, travel) * (len(_TURN_EDGES) + 1) + _place(_TURN_EDGES, turn)]
-        if _worth(bound, steps, scales) <= max(best * scales.rival_share, group["worth"]):
+        if _worth(bound, steps, scales) * share <= max(best * scales.rival_share, group["worth"]):
             continue
         total = _unknown_along_rays(layers, hidden, sight, end // width, end % width, gains)
         bounds[y, x] = total if total >= scales.least_gain_m2 else _RETIRED
         for side in (1, -1):
             worth, gain_m2, sweep = _best_sweep(gains, arrival, steps, 0, side, scales)
+            worth *= share
             if worth > group["worth"]:
                 group["worth"], group["gain_m2"], group["sweep"], group["travel_steps"] = worth, gain_m2, sweep, travel
                 group["departure"], group["arrival"], best = departure, arrival, max(best, worth)
@@ -233,6 +259,17 @@ def _fill_groups(
     for group in groups:
         group["worth"] *= group["worth"] >= best * scales.rival_share
     return best
+
+
+@kernel
+def _unclaimed_share(penalty: np.ndarray, cell: int, claimed: np.ndarray, reach: float) -> float:
+    """A viewpoint is worth less the nearer it lies to a teammate's goal in plain sight (Burgard et al., 2005)."""
+    width, share = penalty.shape[1], 1.0
+    for other in claimed:
+        distance = np.hypot(cell // width - other // width, cell % width - other % width)
+        if distance < reach and _is_clear(penalty, cell, other):
+            share *= _LEAST_SHARE + (1 - _LEAST_SHARE) * distance / reach
+    return share
 
 
 @inline_kernel

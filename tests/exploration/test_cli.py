@@ -18,7 +18,7 @@ from mapper.ros_map import write_ros_map
         ("evl", "Did you mean eval?"),
         ("eval frontier", "--out"),
         ("eval fronteir --out out", "Did you mean frontier?"),
-        ("eval occant_depth --out out", "explore train occant_depth"),
+        ("eval occant_rgb --out out", "explore train occant_rgb"),
         ("eval missing.pt --out out", "missing.pt: no such checkpoint"),
         ("eval runs/typo --out out", "not a run folder"),
         ("config ~draft.yaml", "neither a config file"),

@@ -51,8 +51,16 @@ OTHER_VALUES = {
     "FLAT.SENSORS": "rgb",
     "FLAT.ENCODER": "resnet18",
     "FLAT.RECURRENCE": "lstm",
-    **dict.fromkeys(["FLAT.LAYERS", "FLAT.PERIOD", "TRAIN.EPISODES_PER_SCENE"], 2),
-    **{key: "linear" for key in KEYS if key.endswith("SCHEDULE")},
+    **dict.fromkeys(["FLAT.LAYERS", "FLAT.PERIOD"], 2),
+    **{key: "linear" if "CLIP" in key else "cosine" for key in KEYS if key.endswith("SCHEDULE")},
+    "GLOBAL.PPO.ENTROPY_WEIGHT": 0.5,
+    "TRAIN.EPISODES_PER_SCENE": 1,
+    "ENV.NUM_AGENTS": 2,
+    "TEAM.START": "together",
+    "TEAM.ENCODER": "never",
+    "ENV.RANGE_SENSOR": "lidar",
+    "LIDAR.HEIGHT_M": 2.3,
+    "LIDAR.RANGE_M": 2,
     **{key: 1e-30 for key in KEYS if key.endswith("TARGET_KL")},
     **{key: 0.5 for key in KEYS if key.endswith(("WEIGHT_DECAY", "PERTURBATION", "UNIFORM_SHARE"))},
     **{key: 1e-30 for key in KEYS if key.endswith("ADAM.KL")},
@@ -130,6 +138,11 @@ NEEDS = {
         f"GLOBAL.{key}": ("GLOBAL.POLICY", "learned")
         for key in ("GOAL_STEPS", "MIN_GOAL_STEPS", "CROP_M", "VIEW_CELLS", "WIDTH")
     },
+    "ENV.RANGE_SENSOR": ("MAPPER.ANTICIPATOR", "none"),
+    **{key: ("MAPPER.ANTICIPATOR", "none", "ENV.RANGE_SENSOR", "lidar") for key in KEYS if key.startswith("LIDAR.")},
+    **{key: ("ENV.NUM_AGENTS", 2, "TEAM.START", "together") for key in KEYS if key.startswith("TEAM.")},
+    "TEAM.START": ("ENV.NUM_AGENTS", 2),
+    "TEAM.JOINT": (*FLAT, "ENV.NUM_AGENTS", 2),
     "MAPPER.GROW_M": ("MAPPER.LABELS", "grown"),
     "ROBOT.SLIDING": ("ROBOT.RADIUS_M", 0.5, "ROBOT.TURN_DEG", 1),
 }
@@ -145,6 +158,8 @@ TESTED_ELSEWHERE = {
     *("FLAT.CRITIC_ONLY", "FLAT.HINT_WEIGHT", "TRAIN.CURRICULUM"),  # training/test_options.py
     *("TRAIN.CHECKPOINT_STEPS", "TRAIN.WANDB_PROJECT"),  # the same
     *("GYM.ARGUMENTS_EACH", "GYM.PROCESSES", "GYM.VIDEO_EVERY"),  # envs/test_gymnasium.py
+    *(key for key in KEYS if key.startswith(("OBJECTNAV.", "SEMANTIC.", "ENV.FURNI"))),  # envs/test_objectnav.py
+    "NOISE.LABELS",  # the same
     "EVAL.VIEWS",  # viz/test_pictures.py
     "WORKERS.PREEMPT_SHARE",  # distributed/test_workers.py
 }

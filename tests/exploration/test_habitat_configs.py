@@ -126,7 +126,6 @@ def test_every_published_experiment_resolves_or_is_refused_by_the_name_of_what_w
         text = file.read_text()
         lacking = {
             "imagenav": "IMAGEGOAL_SENSOR",
-            "objectnav": "ObjectNav-v1",
             '"MIDLEVEL"': "MIDLEVEL",
         }
         if names := [name for mark, name in lacking.items() if mark in text]:

@@ -3,6 +3,7 @@
 It converts axes by itself, from Habitat's documented conventions, so that it does not share the backend's mistakes.
 """
 
+import dataclasses
 import functools
 import importlib
 import os
@@ -16,10 +17,12 @@ from exploration.envs.layouts import standing_place
 from exploration.envs.scenes import SceneSource
 from exploration.sim.appearance import Painter
 from exploration.sim.geodesic import DistanceField
+from exploration.sim.labels import Labeller
 from exploration.sim.meshes.building import MeshOptions
 from exploration.sim.motion import move
 from exploration.sim.noise import Imperfections, Noise
 from exploration.sim.render import DepthRenderer
+from exploration.sim.scene import WALL_CM, Thing
 from mapper.camera import Camera
 from mapper.kernels import Ragged
 from policies.robot import Robot
@@ -29,7 +32,7 @@ sys.path.insert(0, str(Path(__file__).parent))
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [sys.path[0], os.environ.get("PYTHONPATH")]))
 importlib.import_module("placeholders")
 habitat, quaternion = importlib.import_module("habitat"), importlib.import_module("quaternion")
-ONE = np.arange(1)
+ONE, COUCH = np.arange(1), 7
 
 
 @functools.lru_cache(4)
@@ -48,6 +51,7 @@ class StandIn(habitat.Simulator):
         self._suite, lens = habitat.SensorSuite(sensors), agent.sim_sensors.depth_sensor
         camera = Camera(lens.width, lens.height, lens.hfov, lens.position[1], 1e4)
         self._renderer, self._painter = DepthRenderer(camera), Painter(1, camera) if len(sensors) > 1 else None
+        self._labeller = Labeller(1, camera, ["sofa"])
         self._robot = Robot(agent.radius, config.forward_step_size, np.radians(config.turn_angle))
         self._sliding, self._actions = config.habitat_sim_v0.allow_sliding, {}
         self.reconfigure(config)
@@ -68,6 +72,17 @@ class StandIn(habitat.Simulator):
         self._actions.clear()  # habitat-sim too makes its agent anew for a new scene
         if self._painter:
             self._painter.begin(0, self._layout.scene, np.random.default_rng(0))
+            scene = self._layout.scene
+            furniture = (scene.height_cm > 0) & (scene.height_cm < WALL_CM)
+            self._labeller.begin(
+                0, dataclasses.replace(scene, things=np.where(furniture, np.uint8(Thing.SOFA), scene.things))
+            )
+
+    def semantic_annotations(self):
+        """All furniture is one instance, under HM3D's name for it."""
+        return SimpleNamespace(
+            objects=[None, SimpleNamespace(id=f"0_0_{COUCH}", category=SimpleNamespace(name=lambda: "couch"))]
+        )
 
     def reset(self):
         return self.step(None)
@@ -82,8 +97,8 @@ class StandIn(habitat.Simulator):
         columns = self._renderer.columns(self._heights, self._ceilings, self._poses, ONE)
         images = {"depth": np.ascontiguousarray(columns[0].T)}
         if self._painter:
-            rgb, semantic = self._painter(columns, self._heights, self._ceilings, self._poses, ONE)
-            images.update(rgb=rgb[0], semantic=semantic[0].astype(np.int32))
+            images["rgb"] = self._painter(columns, self._heights, self._ceilings, self._poses, ONE)[0]
+            images["semantic"] = self._labeller(columns, self._poses, ONE)[0].astype(np.int32) * COUCH
         return self._suite.get_observations(images)
 
     def step_physics(self, seconds):
@@ -102,8 +117,8 @@ class StandIn(habitat.Simulator):
 
     def geodesic_distance(self, position, goals, episode=None):
         if self._field is None:
-            self._field = DistanceField(self._layout, self._on_grid(goals[0]), 8)
-        return self._field.at(self._on_grid(position))
+            self._field = [DistanceField(self._layout, self._on_grid(goal), 8) for goal in goals]
+        return min(field.at(self._on_grid(position)) for field in self._field)
 
     def snap_point(self, point):
         place = standing_place(self._layout, np.array([point[0], -point[2], point[1]], float))

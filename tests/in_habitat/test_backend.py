@@ -24,7 +24,7 @@ from exploration.training.run import train
 from mapper.camera import Camera
 from mapper.errors import InputError
 from policies.robot import FORWARD, LEFT
-from tests.worlds import TINY, Watcher, build, logged
+from tests.worlds import DATA, TINY, Watcher, build, couch_episodes, logged, needs_data
 
 HABITAT = ["ENV.BACKEND", "habitat"]
 
@@ -223,3 +223,28 @@ def test_the_check_passes_on_a_faithful_simulator_and_fails_on_one_that_turns_to
     assert all(finding.passed for finding in compare_backends(load_config("frontier")))
     wrong = compare_backends(load_config("frontier", ["HABITAT.OVERRIDES", "habitat.simulator.turn_angle=12"]))
     assert not all(finding.passed for finding in wrong)
+
+
+def test_a_listed_objectnav_episode_is_solved_from_habitats_own_labels_and_distances(tmp_path):
+    keys = [*HABITAT, "ENV.TASK", "objectnav", *couch_episodes(tmp_path)]
+    metrics = scores(*keys, "OBJECTNAV.SUCCESS_M", 0.9)
+    assert (metrics["success"], metrics["spl"] > 0.3, metrics["distance_to_goal_m"] < 0.1) == (1, True, True)
+
+
+def test_an_exported_home_has_the_labels_of_the_embedded_simulator():
+    keys = ["ENV.TASK", "objectnav", "ENV.SCENES", "generated:val_homes:2", "ENV.SENSORS", "[semantic]"]
+    with environments(*keys) as theirs, environments(*keys, "ENV.BACKEND", "embedded") as ours:
+        there, here = theirs.reset().observation, ours.reset().observation
+    labelled = (there["semantic"] > 0) | (here["semantic"] > 0)
+    assert (there["target"] == here["target"]).all()
+    assert (there["semantic"] == here["semantic"])[labelled].mean() > 0.9
+
+
+@needs_data
+def test_habitats_objectnav_config_trains_with_only_its_sizes_changed(tmp_path):
+    file = DATA / "habitat_configs/habitat-lab-v0.2.2/habitat_baselines/config/objectnav/ddppo_objectnav_hm3d.yaml"
+    sizes = ["ENV.NUM_ENVS", 1, "TRAIN.TOTAL_STEPS", 8, "TRAIN.ROUND_STEPS", 4, "FLAT.HIDDEN", 8, "THREADS", 1]
+    sizes += ["FLAT.ENCODER", "small", "FLAT.IMAGE_SIZE", 32, "CAMERA.WIDTH", 64, "CAMERA.HEIGHT", 48]
+    train(config := load_config(file, [*sizes, *couch_episodes(tmp_path)]), tmp_path / "run")
+    assert (config.ENV.BACKEND, config.ENV.TASK, config.OBJECTNAV.VIEW_POINT_M) == ("habitat", "objectnav", 0.1)
+    assert "target.weight" in load_checkpoint(tmp_path / "run").weights["flat"]

@@ -128,13 +128,13 @@ def test_the_rgb_network_learns_the_visible_map_within_seconds(tmp_path):
 
 
 @pytest.mark.parametrize(("file", "save"), [("a.safetensors", save_file), ("a.pth", torch.save)])
-def test_a_new_run_takes_the_encoders_weights_from_a_file(tmp_path, file, save):
+def test_a_new_run_takes_the_encoders_weights_from_a_file(tmp_path, monkeypatch, file, save):
+    monkeypatch.setitem(sys.modules, "torchvision", None)  # importing it would fail
     weights = ResNet18().state_dict()
     save(weights, tmp_path / file)
     train(load_config("occant_rgb", [*TINY, *RESNET, tmp_path / file]), tmp_path / "run")
     stored = load_checkpoint(tmp_path / "run").weights["mapper"]
     assert torch.equal(stored["image.encoder.layer2.1.conv2.weight"], weights["layer2.1.conv2.weight"])
-    assert "torchvision" not in sys.modules
     save({"conv1.weight": torch.zeros(1)}, tmp_path / file)
     with pytest.raises(InputError, match="not the weights of a ResNet-18"):
         ResNet18().load_pretrained(str(tmp_path / file))

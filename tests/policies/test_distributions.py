@@ -6,6 +6,7 @@ from scipy import integrate, special, stats
 from policies.distributions import Beta, Categorical, Normal
 from policies.flat.moments import Moments
 from policies.flat.values import ValueHistogram
+from policies.goals.semantic import PointMixture
 
 LOW, HIGH = np.array([10.0]), np.array([20.0])
 
@@ -88,3 +89,21 @@ def test_running_moments_are_those_of_all_samples_however_they_arrive():
     for first, second in [(samples[:1], samples[1:300]), (samples[:0], samples[300:])]:
         moments.add([moments.summarise(first), moments.summarise(second)])
     assert np.allclose(moments(torch.from_numpy(samples), 2.0), stats.zscore(samples).clip(-2, 2), atol=2e-3)
+
+
+def test_the_point_mixture_draws_and_judges_as_torchs_mixture_does_and_stays_in_the_unit_square():
+    logits, means, deviations = (
+        torch.tensor([0.0, 1.0]),
+        torch.tensor([[0.2, 0.5], [0.98, 0.5]]),
+        torch.tensor([0.05, 0.1]),
+    )
+    mixture, outputs = PointMixture(2), torch.cat([logits, means.flatten(), deviations]).expand(3000, -1)
+    kinds = torch.distributions
+    theirs = kinds.MixtureSameFamily(
+        kinds.Categorical(logits=logits), kinds.Independent(kinds.Normal(means, deviations), 1)
+    )
+    actions, log_densities, _ = mixture.draw(outputs, [np.random.default_rng(0)] * 3000)
+    assert log_densities == pytest.approx(theirs.log_prob(torch.from_numpy(actions)).numpy(), abs=1e-4)
+    assert [*actions.mean(axis=0), *actions.std(axis=0)] == pytest.approx([*theirs.mean, *theirs.stddev], abs=0.02)
+    assert (actions.max() > 1, mixture.bounded(actions).max()) == (True, 1)
+    assert mixture.draw(outputs[:1], None).actions == pytest.approx(means[1:].numpy())

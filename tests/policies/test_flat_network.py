@@ -57,7 +57,7 @@ def test_resnets_have_their_depth_and_a_frame_gives_the_same_features_in_any_bat
 def test_depth_is_stored_as_nearness_and_no_reading_as_zero():
     network = FlatNetwork(FlatSettings((1, 2, 3), image=(4, 4)))
     depth = np.tile(np.array([1, 3, 0, np.nan], np.float32).repeat(2), (2, 8, 1))
-    stored = network.inputs({"depth": depth}, np.array([1]), np.zeros(2, int), None)["depth"]
+    stored = network.inputs({"depth": depth}, np.array([1]))["depth"]
     assert stored.tolist() == [[[16383, 8191, 0, 0]] * 4]
 
 

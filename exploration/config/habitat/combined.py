@@ -53,7 +53,7 @@ class Theirs:
 
 def combine(theirs: Theirs, ours: Mapping[str, Any], evaluating: bool, workers: int) -> dict[str, Any]:
     """`ours` holds a value for every key, with those that translate directly already in it."""
-    _check_task(theirs, navigates=ours["ENV.TASK"] == "pointnav")
+    _check_task(theirs, ours["ENV.TASK"])
     values = {
         "ENV.BACKEND": "habitat",
         "ENV.SCENES": [_scenes(theirs, ours, evaluating)],
@@ -61,14 +61,17 @@ def combine(theirs: Theirs, ours: Mapping[str, Any], evaluating: bool, workers: 
         **(_flat(theirs, ours, workers) if ours["MODE"] == "flat" else _hierarchy(theirs, ours)),
     }
     repeat = "TASK_CONFIG.ENVIRONMENT.ITERATOR_OPTIONS.MAX_SCENE_REPEAT_"
-    length = _STEPS_TO_A_GOAL if ours["ENV.TASK"] == "pointnav" else max(values["TRAIN.EPISODE_STEPS"], 1)
+    length = _STEPS_TO_A_GOAL if ours["ENV.TASK"] != "explore" else max(values["TRAIN.EPISODE_STEPS"], 1)
     limits = [theirs.get(repeat + "EPISODES", -1), -(-theirs.get(repeat + "STEPS", 10_000) // length)]
     values["TRAIN.EPISODES_PER_SCENE"] = min((limit for limit in limits if limit > 0), default=1_000_000)
     return values
 
 
-def _check_task(theirs: Theirs, navigates: bool) -> None:
+def _check_task(theirs: Theirs, task: str) -> None:
     """The table refuses what their lists have too much of, and this what they lack."""
+    navigates, distance = task != "explore", TASK + "DISTANCE_TO_GOAL.DISTANCE_TO"
+    if navigates and theirs.get(distance, "POINT") != ("VIEW_POINTS" if task == "objectnav" else "POINT"):
+        theirs.lacking.append(f"{distance} {theirs.get(distance, 'POINT')} in this task")
     needed = ["MOVE_FORWARD", "TURN_LEFT", "TURN_RIGHT", *["STOP"] * navigates]
     actions = theirs.get(TASK + "POSSIBLE_ACTIONS", needed)
     theirs.lacking += [f"{TASK}POSSIBLE_ACTIONS without {action}" for action in needed if action not in actions]
@@ -87,7 +90,7 @@ def _scenes(theirs: Theirs, ours: Mapping[str, Any], evaluating: bool) -> str:
     """Without Habitat, their dataset is used only if the command line names it."""
     path = "TASK_CONFIG.DATASET.DATA_PATH"
     if ours["ENV.BACKEND"] != "habitat" and path not in theirs.overridden:
-        return "generated:test" if evaluating else "generated:train"
+        return ("generated:test" if evaluating else "generated:train") + "_homes" * (ours["ENV.TASK"] == "objectnav")
     split = theirs.get("EVAL.SPLIT" if evaluating else "TASK_CONFIG.DATASET.SPLIT", "")
     return theirs.get(path, "").replace("{split}", split)
 

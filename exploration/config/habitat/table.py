@@ -19,6 +19,8 @@ class Only(NamedTuple):
     """We have these values of it, or these items of a list, and lack all others."""
 
     values: tuple[str, ...]
+    #: These it does without.
+    left_out: tuple[str, ...] = ()
 
 
 class Combined(NamedTuple):
@@ -93,20 +95,23 @@ TABLE: dict[str, Rule] = {
     ),
     **dict.fromkeys(["ORBSLAM2.*", "RL.GYM_*", "RL.PPO.POLICY.midlevel_medium"], _OFF),
     # The task
-    TASK + "TYPE": To("ENV.TASK", {"nav-v0": "pointnav", "exp-v0": "explore"}),
+    TASK + "TYPE": To("ENV.TASK", {"nav-v0": "pointnav", "exp-v0": "explore", "objectnav-v1": "objectnav"}),
     TASK + "SENSORS": _only(
         *("POINTGOAL_WITH_GPS_COMPASS_SENSOR", "POINTGOAL_SENSOR", "GPS_SENSOR", "COMPASS_SENSOR", "COLLISION_SENSOR"),
         *("NOISY_POSE_SENSOR", "NOISE_FREE_POSE_SENSOR", "GT_POSE_SENSOR", "GT_EGO_MAP", "GT_EGO_MAP_ANTICIPATED"),
+        "OBJECTGOAL_SENSOR",
     ),
-    TASK + "POSSIBLE_ACTIONS": _only("STOP", "MOVE_FORWARD", "TURN_LEFT", "TURN_RIGHT"),
-    TASK + "GOAL_SENSOR_UUID": _only("pointgoal", "pointgoal_with_gps_compass"),
+    TASK + "POSSIBLE_ACTIONS": Only(("STOP", "MOVE_FORWARD", "TURN_LEFT", "TURN_RIGHT"), ("LOOK_UP", "LOOK_DOWN")),
+    TASK + "GOAL_SENSOR_UUID": _only("pointgoal", "pointgoal_with_gps_compass", "objectgoal"),
     TASK + "POINTGOAL*.GOAL_FORMAT": _only("POLAR"),
     TASK + "*_SENSOR.DIMENSIONALITY": _only("2"),
-    TASK + "DISTANCE_TO_GOAL.DISTANCE_TO": _only("POINT"),
-    TASK + "SUCCESS.SUCCESS_DISTANCE": To("POINTNAV.SUCCESS_M"),
+    TASK + "DISTANCE_TO_GOAL.DISTANCE_TO": _only("POINT", "VIEW_POINTS"),
+    TASK + "SUCCESS.SUCCESS_DISTANCE": To("POINTNAV.SUCCESS_M OBJECTNAV.VIEW_POINT_M"),
     **dict.fromkeys([TASK + "SUCCESS_DISTANCE", TASK + "SPL.*"], Unused("Habitat reads TASK.SUCCESS.SUCCESS_DISTANCE")),
-    **dict.fromkeys(["RL.SUCCESS_REWARD", TASK + "SUCCESS_REWARD"], To("POINTNAV.SUCCESS_REWARD")),
-    **dict.fromkeys(["RL.SLACK_REWARD", TASK + "SLACK_REWARD"], To("POINTNAV.SLACK_REWARD")),
+    **dict.fromkeys(
+        ["RL.SUCCESS_REWARD", TASK + "SUCCESS_REWARD"], To("POINTNAV.SUCCESS_REWARD OBJECTNAV.SUCCESS_REWARD")
+    ),
+    **dict.fromkeys(["RL.SLACK_REWARD", TASK + "SLACK_REWARD"], To("POINTNAV.SLACK_REWARD OBJECTNAV.SLACK_REWARD")),
     **dict.fromkeys(["RL.REWARD_MEASURE", TASK + "REWARD_MEASURE"], _only("distance_to_goal")),
     **dict.fromkeys(["RL.SUCCESS_MEASURE", TASK + "SUCCESS_MEASURE"], _only("spl", "success")),
     TASK + "GT_EGO_MAP*.HEIGHT_THRESH": To("MAPPER.OBSTACLE_BAND_M"),
@@ -115,7 +120,7 @@ TABLE: dict[str, Rule] = {
         [TASK + name for name in ("MEASUREMENTS", "GT_GLOBAL_MAP.*", "GT_EGO_MAP*", "TOP_DOWN_MAP*")], _ALWAYS
     ),
     TASK + "NOISY_POSE_SENSOR.NOISE_SCALING": Unused("OccupancyAnticipation does not read it either"),
-    "TASK_CONFIG.DATASET.TYPE": _only("PointNav-v1", "Exploration-v1"),
+    "TASK_CONFIG.DATASET.TYPE": _only("PointNav-v1", "Exploration-v1", "ObjectNav-v1"),
     **dict.fromkeys(
         ["TASK_CONFIG.DATASET.DATA_PATH", "TASK_CONFIG.DATASET.SPLIT", "EVAL.SPLIT"], Combined("ENV.SCENES")
     ),
@@ -169,7 +174,7 @@ TABLE: dict[str, Rule] = {
     "RL.COVERAGE_REWARD": Unused("habitat-pointnav-aux does not read it either"),
     "RL.POLICY.name": _only("PointNavResNetPolicy", "PointNavBaselinePolicy"),
     "RL.POLICY.action_distribution_type": _only("categorical"),
-    "RL.POLICY.OBS_TRANSFORMS.ENABLED_TRANSFORMS": _only(),
+    "RL.POLICY.OBS_TRANSFORMS.ENABLED_TRANSFORMS": Only((), ("ResizeShortestEdge", "CenterCropper")),
     "RL.DDPPO.sync_frac": To("WORKERS.PREEMPT_SHARE"),
     **dict.fromkeys(["RL.DDPPO.backbone", "RL.DDPPO.rnn_type", "RL.DDPPO.num_recurrent_layers"], Combined("FLAT")),
     **dict.fromkeys(

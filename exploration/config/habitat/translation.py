@@ -47,6 +47,10 @@ def translate(experiment: Experiment, own: Mapping[str, Any], evaluating: bool, 
     notes = defaultdict(list)
     for key in experiment.stated:
         note = _note(rules[key], setters.get(key, {}), {**values, **own}, key in theirs.read)
+        if isinstance(rule := rules[key], Only) and (
+            spared := [one for one in rule.left_out if one in str(settings[key])]
+        ):
+            note = f"as here, but {' and '.join(spared)} are left out"
         notes[note].append(key.removeprefix("TASK_CONFIG."))
     lines = [
         f"  {', '.join(keys)} -> {note}" for note, keys in sorted(notes.items(), key=lambda e: "no effect" in e[0])
@@ -78,7 +82,7 @@ def _lacking(key: str, typed: Any, rule: Rule | None) -> list[str]:
         hint = did_you_mean(key, [*(name for name in TABLE if "*" not in name), *KEYS]).strip()
         return [] if typed == "" else [f"the key {key}" + f" ({hint})" * bool(hint)]
     if isinstance(rule, Only):
-        return [f"{key} {item}" for item in list_items(str, typed) if str(item) not in rule.values]
+        return [f"{key} {item}" for item in list_items(str, typed) if str(item) not in rule.values + rule.left_out]
     if isinstance(rule, To) and isinstance(rule.convert, dict) and str(typed).lower() not in rule.convert:
         return [f"{key} {typed}" if typed != "" else f"an empty {key}"]
     return []

@@ -97,8 +97,15 @@ class GymEnvironments:
         success = {} if ending.success is None else {"success": float(ending.success)}
         metrics, poses = (
             {**success, "return": float(returns[-1]), "steps": len(returns) - 1.0},
-            np.zeros((len(returns), 3)),
+            np.zeros((len(returns), 1, 3)),
         )
         return EpisodeResult(
-            metrics, {"return": returns}, poses, np.zeros((0, 0), bool), self._budget, ending.hint, ending.video
+            metrics,
+            {"return": returns},
+            poses,
+            poses[..., 0],
+            np.zeros((0, 0), bool),
+            self._budget,
+            ending.hint,
+            ending.video,
         )

@@ -22,14 +22,18 @@ from exploration.envs.layouts import SAME_FLOOR_M, Layouts
 from exploration.envs.records import Placement, Start, Truth
 from exploration.envs.scenes import SceneSource
 from exploration.envs.sensors import Sensors
+from exploration.sim.labels import Labeller
 from exploration.sim.layout import Layout
 from exploration.sim.noise import Imperfections, Noise
 from exploration.sim.scene import CELL_M
+from mapper.camera import Camera
 from mapper.errors import InputError
 from mapper.frames import compose, into_frame, relative
 from policies.robot import Robot
 
 logger = logging.getLogger(__name__)
+
+_MESH_SLACK_M = 0.01
 
 
 class HabitatBackend:
@@ -37,6 +41,10 @@ class HabitatBackend:
     and the noise of odometry and images is ours too, so that both backends mean the same by them."""
 
     def __init__(self, rows: int, robot: Robot, sensors: Sensors, noise: Noise, settings: HabitatSettings) -> None:
+        assert isinstance(sensors.camera, Camera)
+        labelled = "semantic" in sensors.names
+        self._labeller = Labeller(rows, sensors.camera, sensors.classes, _MESH_SLACK_M) if labelled else None
+        self._furnished, self._finds_objects = np.zeros(rows, bool), settings.finds_objects
         self._config, self._gpus = hydra_config(robot, sensors, settings), settings.gpus
         self._sensors, self._noise, self._imperfections = sensors, noise, Imperfections(rows, noise, robot)
         self._layouts, self._exports = Layouts(robot.radius_m), tempfile.TemporaryDirectory(prefix="explore-")
@@ -61,6 +69,9 @@ class HabitatBackend:
         starts, goals = old.starts.copy(), old.goals.copy()
         starts[rows] = self.truth.poses[rows]
         for row in rows:
+            if self._labeller:
+                self._labeller.begin(row, layouts[row].scene)
+                self._furnished[row] = not layouts[row].scene.bare
             goal = self.reports[row].goal
             goals[row] = into_frame(layouts[row].scene.origin, np.array(goal[:2])) if goal else np.nan
         self.truth = replace(self.truth, starts=starts, goals=goals)
@@ -76,7 +87,7 @@ class HabitatBackend:
     def observe(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         camera, count = self._sensors.camera, len(self.truth.poses)
         columns = np.zeros((count, camera.width, camera.height), np.float32)
-        forms = {"rgb": ((3,), np.uint8), "semantic": ((), np.int32)}
+        forms = {"rgb": ((3,), np.uint8), "semantic": ((), np.uint8)}
         images: dict[str, np.ndarray] = {
             name: np.zeros((count, camera.height, camera.width, *forms[name][0]), forms[name][1])
             for name in self._sensors.names & forms.keys()
@@ -87,6 +98,8 @@ class HabitatBackend:
             np.multiply(depth, depth < camera.max_depth_m, out=columns[row])  # Habitat clips what is further
             for name, batch in images.items():
                 batch[row] = theirs[name].reshape(batch.shape[1:])
+        if self._labeller and len(ours := rows[self._furnished[rows]]):  # an exported scene has no annotations
+            images["semantic"][ours] = self._labeller(columns, self.truth.poses, ours)[ours]
         exact = relative(self.truth.starts, self._exact_poses)
         return self._sensors.observation(columns, images, exact, self.truth, self._imperfections, rows)
 
@@ -107,7 +120,10 @@ class HabitatBackend:
             os.environ.setdefault(variable, "quiet")
         # Imported once, and not by every process.
         multiprocessing.set_forkserver_preload([simulator.__module__, Simulator.__module__])
-        arguments = [(self._config, self._gpus[row % len(self._gpus)], self._noise, simulator) for row in rows]
+        arguments = [
+            (self._config, self._gpus[row % len(self._gpus)], self._noise, simulator, self._sensors.classes)
+            for row in rows
+        ]
         self._envs = habitat.VectorEnv(Simulator, arguments, auto_reset_done=False, workers_ignore_signals=True)
         self._places = {row: place for place, row in enumerate(rows)}
 
@@ -119,7 +135,8 @@ class HabitatBackend:
             )
         file, seed = str(self._files[episode.scene]), int(episode.rng("wheels").integers(2**32))
         if listed := episode.listed:
-            return Begin(file, listed.start, listed.yaw, None if start.goal is None else listed.goal, False, seed)
+            goal, view_points = None if start.goal is None else listed.goal, listed.view_points * self._finds_objects
+            return Begin(file, listed.start, listed.yaw, goal, False, seed, view_points)
         scene = layout.scene
         goal = None if start.goal is None else scene.in_own_frame(start.goal)
         return Begin(file, scene.in_own_frame(start.pose), compose(scene.origin, start.pose)[2], goal, True, seed)

@@ -21,12 +21,14 @@ _MISSING_SHOWN = 100
 
 
 class ListedEpisode(NamedTuple):
-    """In the scene's frame. ObjectNav and exploration episodes have no goal."""
+    """In the scene's frame. PointNav episodes have a goal; ObjectNav's have a class, and places to see it from."""
 
     id: str
     start: Point
     yaw: float
     goal: Point | None = None
+    target: str = ""
+    view_points: tuple[Point, ...] = ()
 
 
 def is_episode_file(path: Path) -> bool:
@@ -38,9 +40,18 @@ def read_episode_file(path: Path, scenes_dir: Path) -> dict[Path, list[ListedEpi
     by_id: dict[str, list[ListedEpisode]] = defaultdict(list)
     contents = [file for file in sorted(path.parent.glob("content/*.json*")) if not file.name.startswith(".")]
     for file in [path, *filter(is_episode_file, contents)]:
-        for index, entry in enumerate(_entries(file)):
+        content, shared_views = _content(file), dict[str, tuple[Point, ...]]()
+        for index, entry in enumerate(content["episodes"]):
             try:
-                by_id[entry["scene_id"].replace("\\", "/")].append(_listed(entry, index))
+                scene_id, listed = entry["scene_id"].replace("\\", "/"), _listed(entry, index)
+                if listed.target:
+                    key = f"{PurePosixPath(scene_id).name}_{listed.target}"
+                    if key not in shared_views:
+                        shared_views[key] = _view_points(
+                            content.get("goals_by_category", {}).get(key) or entry["goals"]
+                        )
+                    listed = listed._replace(view_points=shared_views[key])
+                by_id[scene_id].append(listed)
             except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
                 fault = (
                     f"has no {error}" if isinstance(error, KeyError) else "has a position or rotation that is not one"
@@ -79,7 +90,7 @@ def write_episode_file(path: Path, by_scene: Mapping[str, Sequence[ListedEpisode
     write_atomically(path, gzip.compress(text, mtime=0) if path.suffix.lower() == ".gz" else text)
 
 
-def _entries(path: Path) -> list[Any]:
+def _content(path: Path) -> dict[str, Any]:
     try:
         with path.open("rb") as raw:
             # By content, since a browser may unpack a download and keep its name.
@@ -97,7 +108,7 @@ def _entries(path: Path) -> list[Any]:
         raise InputError(f"{path}: unpacked, it is larger than the {MAX_UNPACKED_BYTES:,} bytes that it may have.")
     if not isinstance(content, dict) or not isinstance(content.get("episodes"), list):
         raise InputError(f'{path}: not a Habitat episode file, which has a list of "episodes".')
-    return content["episodes"]
+    return content
 
 
 def _listed(entry: Mapping[str, Any], index: int) -> ListedEpisode:
@@ -106,7 +117,16 @@ def _listed(entry: Mapping[str, Any], index: int) -> ListedEpisode:
     start, yaw = from_world(entry["start_position"]), yaw_of(entry["start_rotation"])
     if not all(math.fabs(number) < 1e6 for number in (*start, yaw, *(goal or ()))):
         raise ValueError
-    return ListedEpisode(str(entry.get("episode_id", index)), start, yaw, goal)
+    return ListedEpisode(str(entry.get("episode_id", index)), start, yaw, goal, str(entry.get("object_category") or ""))
+
+
+def _view_points(goals: Sequence[Mapping[str, Any]]) -> tuple[Point, ...]:
+    points = tuple(
+        from_world(view["agent_state"]["position"]) for goal in goals for view in goal.get("view_points") or ()
+    )
+    if not all(math.fabs(number) < 1e6 for point in points for number in point):
+        raise ValueError
+    return points
 
 
 def _find_scene(scene_id: str, folders: Sequence[Path], needs_folder: bool) -> Path | None:

@@ -24,6 +24,7 @@ class HabitatSettings:
     #: The radius of success; None if there are no goals.
     success_m: float | None = None
     overrides: Sequence[str] = ()
+    finds_objects: bool = False
 
 
 def import_habitat() -> Any:

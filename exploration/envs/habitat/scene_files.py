@@ -15,7 +15,7 @@ logger = logging.getLogger(__name__)
 def file_for_habitat(source: SceneSource, copy: Path) -> Path:
     """The scene's own file if it is a z-up GLB in metres. Any other is written to `copy`."""
     building = source.building()
-    if building is None:
+    if building is None or (source.furniture_seed is not None and not source.listed):
         export_scene(source.read()[0], copy)
     elif Path(source.path).suffix.lower() == ".glb" and (building.up, building.unit_m) == ("z", 1):
         return Path(source.path).absolute()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import traceback
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +12,7 @@ from exploration.envs.habitat.axes import Point, from_world, rotation_of, to_wor
 from exploration.sim.noise import Noise
 
 _ACTIONS = ("stop", "move_forward", "turn_left", "turn_right")
+_SYNONYMS = {"couch": "sofa", "tv": "tv_monitor", "monitor": "tv_monitor", "potted plant": "plant", "armchair": "chair"}
 
 
 class Begin(NamedTuple):
@@ -22,6 +24,8 @@ class Begin(NamedTuple):
     goal: Point | None
     snap: bool
     seed: int
+    #: In ObjectNav, the distance is to the nearest of these.
+    view_points: Sequence[Point] = ()
 
 
 class Report(NamedTuple):
@@ -43,8 +47,9 @@ class Simulator:
 
     observation_space = action_space = None
 
-    def __init__(self, config: Any, gpu: int, noise: Noise, simulator_class: type) -> None:
-        self._config, self._gpu, self._noise = config, gpu, noise
+    def __init__(self, config: Any, gpu: int, noise: Noise, simulator_class: type, classes: Sequence[str]) -> None:
+        self._config, self._gpu, self._noise, self._classes = config, gpu, noise, classes
+        self._labels_of_instances = np.zeros(1, np.uint8)
         self._env: Any = None
         self._goal: Point | None = None
 
@@ -68,6 +73,8 @@ class Simulator:
             order = order._replace(start=self._snapped(order.start), goal=order.goal and self._snapped(order.goal))
         images, self._goal = self._reset(order), order.goal
         np.random.seed(order.seed)  # habitat-sim draws its noise from there
+        if "semantic" in images:
+            self._labels_of_instances = _labels_of_instances(self._env.sim.semantic_annotations(), self._classes)
         if self._noise.actuation:
             self._make_wheels_noisy()
         return images
@@ -109,7 +116,22 @@ class Simulator:
         state = self._env.sim.get_agent_state()
         turn, collided = state.rotation, moved and bool(self._env.sim.previous_step_collided)
         yaw, measures = yaw_of((turn.x, turn.y, turn.z, turn.w)), dict(self._env.get_metrics())
+        if "semantic" in images:
+            images = {
+                **images,
+                "semantic": self._labels_of_instances.take(images["semantic"].astype(np.int64), mode="clip"),
+            }
         return Report(dict(images), from_world(state.position), yaw, collided, self._goal, measures)
+
+
+def _labels_of_instances(annotations: Any, classes: Sequence[str]) -> np.ndarray:
+    """Habitat's semantic image holds the numbers that end its objects' ids. The last entry is for any other number."""
+    names = {int(one.id.split("_")[-1]): one.category.name() for one in annotations.objects if one and one.category}
+    labels = np.zeros(max(names, default=0) + 2, np.uint8)
+    for instance, name in names.items():
+        if (ours := _SYNONYMS.get(name, name.replace(" ", "_"))) in classes:
+            labels[instance] = classes.index(ours) + 1
+    return labels
 
 
 def _their_episode(order: Begin) -> Any:
@@ -120,5 +142,5 @@ def _their_episode(order: Begin) -> Any:
         scene_id=order.scene_file,
         start_position=to_world(order.start),
         start_rotation=rotation_of(order.yaw),
-        goals=[NavigationGoal(position=to_world(order.goal))] if order.goal else [],
+        goals=[NavigationGoal(position=to_world(goal)) for goal in (*order.view_points, order.goal) if goal],
     )

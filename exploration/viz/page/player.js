@@ -8,6 +8,7 @@ const layers = Object.fromEntries(["truth", ...Object.keys(colours.marks)].map((
 let episode = null, wanted = null, timer = null;
 
 const bytesOf = (text) => Uint8Array.from(atob(text), (character) => character.charCodeAt(0));
+const robotColour = (robot) => colours.robots[robot % colours.robots.length];
 const css = (rgb) => `rgb(${rgb})`;
 
 async function unpack(packed) {
@@ -102,18 +103,24 @@ function drawGrid(canvas, cells) {
   return [pen, 1 / scale];
 }
 
-function drawPath(pen, pixel, name, step) {
-  const first = name === "true path" ? 0 : 3, poses = rowsOf(episode.poses.slice(first, first + 3), 0, step + 1);
-  const [x, y, yaw] = poses.at(-1), cos = Math.cos(yaw) * pixel, sin = Math.sin(yaw) * pixel;
-  const arrow = [[11, 0], [-7, 7], [-3, 0], [-7, -7]].map(([a, b]) => [x + cos * a - sin * b, y + sin * a + cos * b]);
-  trace(pen, poses, { strokeStyle: colours.marks[name], lineWidth: 1.6 * pixel });
-  trace(pen, arrow, { fillStyle: colours.marks[name], strokeStyle: INK, lineWidth: pixel });
+// Each robot has six columns: its true pose, and its estimated one.
+function drawPaths(pen, pixel, name, step) {
+  for (let robot = 0; robot < episode.poses.length / 6; robot++) {
+    const first = 6 * robot + (name === "true path" ? 0 : 3), poses = rowsOf(episode.poses.slice(first, first + 3), 0, step + 1);
+    const [x, y, yaw] = poses.at(-1), cos = Math.cos(yaw) * pixel, sin = Math.sin(yaw) * pixel;
+    const arrow = [[11, 0], [-7, 7], [-3, 0], [-7, -7]].map(([a, b]) => [x + cos * a - sin * b, y + sin * a + cos * b]);
+    const colour = name === "true path" ? robotColour(robot) : colours.marks[name];
+    trace(pen, poses, { strokeStyle: colour, lineWidth: 1.6 * pixel });
+    trace(pen, arrow, { fillStyle: colour, strokeStyle: INK, lineWidth: pixel });
+  }
 }
 
-function drawTarget(pen, pixel) {
-  const corner = (_, n) => [Math.sin, Math.cos].map(
-    (along, axis) => episode.target[axis] + (n % 2 ? 5 : 11) * pixel * along((n * Math.PI) / 5));
-  if (episode.target) trace(pen, Array.from({ length: 10 }, corner), { fillStyle: INK });
+function drawTargets(pen, pixel) {
+  for (const target of episode.targets) {
+    const corner = (_, n) => [Math.sin, Math.cos].map(
+      (along, axis) => target[axis] + (n % 2 ? 5 : 11) * pixel * along((n * Math.PI) / 5));
+    trace(pen, Array.from({ length: 10 }, corner), { fillStyle: INK });
+  }
 }
 
 function drawMap(step, frame) {
@@ -130,15 +137,15 @@ function drawMap(step, frame) {
     trace(pen, [from, ...plan], { strokeStyle: colours.marks["goal and plan"], lineWidth: 2 * pixel });
     circle(episode.goals[0][frame], episode.goals[1][frame], 6 * pixel).stroke();
   }
-  drawTarget(pen, pixel);
-  for (const name of ["estimated path", "true path"]) if (layers[name]) drawPath(pen, pixel, name, step);
+  drawTargets(pen, pixel);
+  for (const name of ["estimated path", "true path"]) if (layers[name]) drawPaths(pen, pixel, name, step);
 }
 
 function drawTruth(step) {
   const colourAt = (place) => colours.cells[[FREE, OCCUPIED].includes(episode.kinds[place]) ? episode.kinds[place] : 0];
   const [pen, pixel] = drawGrid(element("truth"), (episode.truth ??= imageOf(episode.width, episode.height, colourAt)));
-  drawTarget(pen, 0.7 * pixel);
-  drawPath(pen, 0.7 * pixel, "true path", step);
+  drawTargets(pen, 0.7 * pixel);
+  drawPaths(pen, 0.7 * pixel, "true path", step);
 }
 
 function drawViews(frame) {
@@ -160,7 +167,7 @@ function drawMetrics(step) {
     const row = element("now").insertRow();
     for (const text of entry) row.insertCell().textContent = text;
   }
-  const name = episode.target ? "distance_to_goal_m" : "coverage", values = episode.metrics[names.indexOf(name)];
+  const name = names.includes("distance_to_goal_m") ? "distance_to_goal_m" : "coverage", values = episode.metrics[names.indexOf(name)];
   const [pen, width, height] = fitted(element("progress")), top = values.reduce((a, b) => Math.max(a, b), 1e-9);
   const points = [...values].map((value, at) => [(width * at) / (values.length - 1), height * (1 - value / top)]);
   trace(pen, [[0, height], ...points, [width, height]], { fillStyle: "#ececec" });
@@ -202,7 +209,13 @@ async function openEpisode(index, name) {
   element("notice").textContent = episode ? "" : `This page has no recording of it. If the evaluation has one, explore viz --episodes ${name} adds it.`;
   if (!episode) return;
   const names = colours.names[episode.mapped ? "mapped" : "seen"];
-  element("legend").replaceChildren(...names.map((text, look) => labelled("span", text, css(colours.cells[look]))));
+  const robots = episode.poses.length / 6, entries = [
+    ...names.map((text, look) => [text, css(colours.cells[look])]),
+    ...Object.entries(episode.objects),
+    ...Array.from({ length: robots > 1 ? robots : 0 }, (_, robot) => [`robot ${robot}`, robotColour(robot)]),
+    ...(episode.targets.length ? [[`★ ${episode.wanted}`]] : []),
+  ];
+  element("legend").replaceChildren(...entries.map((entry) => labelled("span", ...entry)));
   element("map-caption").textContent = episode.mapped ? "the agent's map" : "what has been seen";
   const absent = { "goal heat map": !episode.heat[0].length, "goal and plan": !episode.plans[0].length };
   for (const label of element("layers").children) label.hidden = absent[label.textContent] ?? false;

@@ -6,7 +6,7 @@ import pytest
 from exploration.envs.coverage import Coverage, View
 from exploration.envs.embedded import EmbeddedBackend
 from exploration.envs.episodes import Episode, EpisodeQueue, TrainingEpisodes
-from exploration.envs.objectives import Explore
+from exploration.envs.explore import Explore
 from exploration.envs.scenes import find_scenes
 from exploration.envs.sensors import Sensors
 from exploration.envs.task import Task

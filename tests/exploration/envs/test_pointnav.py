@@ -7,7 +7,7 @@ import skfmm
 from exploration import load_agent
 from exploration.envs.embedded import EmbeddedBackend
 from exploration.envs.episodes import Episode
-from exploration.envs.objectives import PointNav
+from exploration.envs.pointnav import PointNav
 from exploration.envs.scenes import find_scenes
 from exploration.envs.sensors import Sensors
 from exploration.sim.generator import generate

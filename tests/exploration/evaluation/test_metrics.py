@@ -114,7 +114,7 @@ def test_every_metric_at_every_step_is_that_of_the_slow_way():
     score = score_of(
         "frontier", TWO_ROOMS, (1.5, 1.5, 0.4), steps, *keys, watch=lambda one: maps.append(agent_map(one, 0))
     )
-    by_step, (true, estimated), free = score.by_step, score.poses.transpose(1, 0, 2), TWO_ROOMS.height_cm == 0
+    by_step, (true, estimated), free = score.by_step, score.poses[:, 0].transpose(1, 0, 2), TWO_ROOMS.height_cm == 0
     seen = np.logical_or.accumulate([slow_seen(TWO_ROOMS, *pose) for pose in true])
     coverage = (seen & free).sum(axis=(1, 2)) / free.sum()
     # A cell on a shadow's edge is seen when a part of it is, and here only when its centre is.
@@ -143,7 +143,7 @@ def test_every_metric_at_every_step_is_that_of_the_slow_way():
 
 def test_collisions_are_the_forward_steps_that_fell_short_or_slid():
     score = score_of(f"{AGENTS}:Dice", TWO_ROOMS, (1.5, 1.5, 0.4), 300)
-    true, forward = score.poses[:, 0], score.actions == 1
+    true, forward = score.poses[:, 0, 0], score.actions[:, 0] == 1
     meant = true[:-1, :2] + 0.25 * np.column_stack([np.cos(true[:-1, 2]), np.sin(true[:-1, 2])])
     hindered = forward & (np.hypot(*(meant - true[1:, :2]).T) > 1e-6)
     assert hindered.sum() > 10
@@ -161,7 +161,7 @@ def test_navigation_metrics_at_every_step_are_those_of_straight_lines_in_an_empt
         "pointnav",
         watch=lambda one: goals.append(one.truth.goals[0]),
     )
-    left, path = np.hypot(*(score.poses[:, 0, :2] - goals[0]).T), score.by_step["path_m"]
+    left, path = np.hypot(*(score.poses[:, 0, 0, :2] - goals[0]).T), score.by_step["path_m"]
     efficiency = left[0] / np.maximum(path, left[0])
     assert score.by_step["distance_to_goal_m"] == pytest.approx(left, rel=0.015, abs=0.01)
     assert score.by_step["soft_spl"] == pytest.approx(np.maximum(1 - left / left[0], 0) * efficiency, abs=0.015)

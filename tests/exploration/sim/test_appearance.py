@@ -8,11 +8,13 @@ from exploration.sim.scene import Thing
 from policies.robot import Robot
 from tests.worlds import ONE, Fixed, build
 
+CLASSES = ("floor", "wall", "table", "ceiling")
+
 
 def observe(pose, name="a", sensors=("rgb", "semantic")):
     source = Fixed(build(16, 8, blocks=[(3, 3.5, 4, 4.5, 0.7)]))
     source.scene.things[source.scene.height_cm == 70], source.name = Thing.TABLE, name
-    backend = EmbeddedBackend(1, Robot(), Sensors(names=frozenset(sensors)))
+    backend = EmbeddedBackend(1, Robot(), Sensors(names=frozenset(sensors), classes=CLASSES))
     backend.begin({0: Episode(source, 0, 0)}, lambda *_: Start(pose))
     return {name: array[0] for name, array in backend.observe(ONE).items()}
 
@@ -23,10 +25,10 @@ def test_each_pixel_has_the_class_of_the_point_that_its_depth_measures():
     slopes = (63.5 - np.arange(128)) / 64
     x, y, z = 1 + seen["depth"], 4 + seen["depth"] * slopes, 1.25 + seen["depth"] * slopes[:, None]
     table = (np.abs(x - 3.5) < 0.5001) & (np.abs(y - 4) < 0.5001) & (z < 0.7001)
-    expected = np.select([z < 1e-4, z > 2.5999, table], [Thing.FLOOR, Thing.CEILING, Thing.TABLE], Thing.WALL)
+    expected = np.select([z < 1e-4, z > 2.5999, table], [1, 4, 3], 2)
     assert table.sum() > 500
     assert (seen["semantic"] == expected)[seen["depth"] > 0].all()
-    assert (seen["depth"][64, 64], seen["semantic"][64, 64], seen["rgb"][64, 64].any()) == (0, Thing.WALL, True)
+    assert (seen["depth"][64, 64], seen["semantic"][64, 64], seen["rgb"][64, 64].any()) == (0, 0, True)
 
 
 def test_a_texture_stays_on_its_wall_as_the_robot_moves():
@@ -37,6 +39,6 @@ def test_a_texture_stays_on_its_wall_as_the_robot_moves():
 
 def test_no_colour_gives_a_class_away_across_buildings():
     images = [observe((1, 4, 0), name=str(number)) for number in range(40)]
-    floors, walls = (np.array([one["rgb"][one["semantic"] == kind].mean(axis=0) for one in images]) for kind in (0, 1))
+    floors, walls = (np.array([one["rgb"][one["semantic"] == kind].mean(axis=0) for one in images]) for kind in (1, 2))
     assert (np.abs(floors.mean(axis=0) - walls.mean(axis=0)) < floors.std(axis=0)).all()
     assert (observe((1, 4, 0), name="0")["rgb"] == images[0]["rgb"]).all()

@@ -118,9 +118,11 @@ def test_generated_buildings_are_connected_varied_and_of_the_stated_size():
         assert ((scene.things == Thing.WALL) == (scene.height_cm == WALL_CM)).all()
     assert 30 <= min(areas) < 60
     assert 1200 < max(areas) <= 2000
-    assert set(np.concatenate([np.unique(scene.things) for scene in scenes])) == set(Thing) - {Thing.CEILING}
+    assert set(np.concatenate([np.unique(scene.things) for scene in scenes])) == {
+        thing for thing in Thing if thing < Thing.CEILING
+    }
 
 
 def test_a_seed_gives_one_building_and_no_two_splits_share_one():
     assert (generate("val", 3).height_cm == generate("val", 3).height_cm).all()
-    assert len({generate(split, number).height_cm.tobytes() for split in SPLITS for number in range(8)}) == 24
+    assert len({generate(split, number).height_cm.tobytes() for split in SPLITS for number in range(4)}) == 24

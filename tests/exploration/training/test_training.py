@@ -3,6 +3,7 @@ import os
 import shutil
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -15,7 +16,7 @@ from exploration.envs.episodes import EpisodeQueue, evaluation_episodes
 from exploration.envs.records import Truth
 from exploration.envs.scenes import find_scenes
 from exploration.evaluation.map_metrics import episode_metrics
-from exploration.evaluation.map_tally import MapTracker
+from exploration.evaluation.map_tally import MapTracker, right_m2
 from exploration.rollout import Rollout
 from exploration.sim.layout import find_layout
 from exploration.stopwatch import Stopwatch
@@ -27,7 +28,7 @@ from exploration.training.stores import RolloutStore
 from exploration.training.teacher import Teacher
 from mapper.errors import InputError
 from policies.robot import FORWARD, LEFT, Robot
-from tests.worlds import ONE, TINY, Watcher, build, logged
+from tests.worlds import ONE, TINY, build, logged
 
 
 def tiny(*overrides):
@@ -76,7 +77,7 @@ def test_the_same_command_resumes_weights_optimisers_and_counters(tiny_run, tmp_
 
 def test_a_changed_key_is_shown_and_nothing_is_overwritten(tiny_run):
     before = {path: path.read_bytes() for path in tiny_run.rglob("*") if path.is_file()}
-    with pytest.raises(InputError, match=r"MAPPER\.ADAM\.LR was 0\.001 and is now 0\.5"):
+    with pytest.raises(InputError, match=r"MAPPER\.ADAM\.LR was 0\.002 and is now 0\.5"):
         train(tiny("MAPPER.ADAM.LR", 0.5), tiny_run)
     assert before == {path: path.read_bytes() for path in tiny_run.rglob("*") if path.is_file()}
 
@@ -133,7 +134,7 @@ def test_both_policies_bootstrap_at_a_time_limit_and_credit_every_step(tmp_path,
     monkeypatch.setattr(RolloutStore, "credit", lambda s, rows, r: (credited.append(r.sum()), credit(s, rows, r)))
     train(tiny("GLOBAL.REWARD", "area_seen", "TRAIN.EPISODE_STEPS", 40), tmp_path)
     assert np.count_nonzero(values) == len(values) == 4
-    assert sum(credited[1::2]) == pytest.approx(0.05 * 2 * logged(tmp_path)[-1]["episode/return"])
+    assert sum(credited[1::2]) == pytest.approx(0.025 * 2 * logged(tmp_path)[-1]["episode/return"])
 
 
 @pytest.mark.parametrize("cell_m", [0.05, 0.1])
@@ -151,13 +152,18 @@ def test_the_accuracy_rewards_add_up_to_the_final_map_accuracy(tiny_run, cell_m)
     (config, agent), tracker, sums, pairs = open_agent(str(tiny_run), overrides), MapTracker(2), np.zeros(2), []
 
     def observe(transition):
-        sums[:] = sums * ~transition.decision.first + accuracy_gains_m2(tracker, transition)
+        sums[:] = sums + accuracy_gains_m2(tracker, transition)
         pairs.extend(
             (sums[row], episode_metrics(transition, row)["map_accuracy_m2"]) for row in transition.step.results
         )
 
+    def begin(moment):
+        tracker.begin(moment.truth, moment.rows)
+        tracker.follow(moment)
+        sums[moment.rows] = right_m2(tracker.tallies)[moment.rows]
+
     envs = build_environments(config, EpisodeQueue(evaluation_episodes(find_scenes(["generated:val:3"]), 1, 0)), 80)
-    rollout = Rollout(agent, envs, [Watcher(observe)], Stopwatch())
+    rollout = Rollout(agent, envs, [SimpleNamespace(name="sums", begin=begin, observe=observe)], Stopwatch())
     while rollout.running:
         rollout.advance()
     assert len(pairs) == 3

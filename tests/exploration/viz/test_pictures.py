@@ -62,7 +62,7 @@ def test_the_path_is_drawn_where_the_robot_was(l_room):
     recording = read_recording(l_room)
     picture = Canvas.around(recording).picture(500, 400)
     floor = (picture.pixels == palette.rgb(palette.SAND)).all(axis=2)
-    picture.line(np.array(recording.poses)[:, 0], "#00ff00")
+    picture.line(np.array(recording.poses)[:, 0, 0], "#00ff00")
     drawn = picture.pixels[..., 0] < 100
     assert (drawn.sum() > 300, floor[drawn].all()) == (True, True)
 
@@ -97,7 +97,7 @@ def test_a_snapshot_holds_the_goal_that_the_heat_map_allows_and_a_plan_from_the_
     recording = read_recording(tmp_path / "episodes/val_0-0")
     for shot in recording.snapshots[1:]:
         assert shot.goal == pytest.approx(shot.heat[shot.heat[:, 3].argmax(), :2], abs=1e-4)
-        assert np.hypot(*(shot.plan[0] - recording.poses[shot.step][1, :2])) < 6
+        assert np.hypot(*(shot.plan[0] - recording.poses[shot.step][0, 1, :2])) < 6
         assert (shot.camera.shape, shot.ego.shape, (shot.ego == FREE).any()) == ((64, 64, 3), (65, 65), True)
 
 
