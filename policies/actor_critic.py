@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from types import MappingProxyType
 from typing import NamedTuple
 
@@ -69,7 +70,12 @@ class ActorCritic(nn.Module):
 
     @property
     def device(self) -> torch.device:
-        return next(self.parameters()).device
+        return self._some_weights[0].device
+
+    @cached_property
+    def _some_weights(self) -> list[Tensor]:
+        """Finding one is slow, and each stays the same object when it is moved."""
+        return [next(self.parameters())]
 
     def choose(
         self,

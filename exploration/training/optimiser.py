@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.optim.adamw import adamw
 
 from exploration.distributed.workers import Workers
 from exploration.training.schedules import Decay
@@ -88,7 +89,7 @@ class Optimiser:
                 )
             if size > self._settings.max_gradient_norm:
                 nn.utils.clip_grads_with_norm_(self._parameters, self._settings.max_gradient_norm, norm, foreach=True)
-            self._adam.step()
+            self._step_adam()
         for parameter in self._parameters:
             parameter.grad = None
         self.steps += 1
@@ -112,6 +113,18 @@ class Optimiser:
         stream = np.random.PCG64()
         stream.state, self.steps, self._adapted = state["rng"], state["steps"], state["adapted"]
         self.rng.bit_generator.state = (stream.jumped(self.workers.rank) if self.workers.rank else stream).state
+
+    def _step_adam(self) -> None:
+        """For a small network, the optimiser's own `step` costs more in bookkeeping than in arithmetic."""
+        moving, group = [one for one in self._parameters if one.grad is not None], self._adam.param_groups[0]
+        if not all(states := [self._adam.state[one] for one in moving]):
+            self._adam.step()  # which makes them
+            return
+        means, squares, steps = ([state[name] for state in states] for name in ("exp_avg", "exp_avg_sq", "step"))
+        settings = {name: group[name] for name in ("lr", "weight_decay", "eps", "amsgrad", "maximize", "fused")}
+        lists: list[Any] = [moving, [one.grad for one in moving], means, squares, [], steps]
+        with torch.no_grad():
+            adamw(*lists, beta1=group["betas"][0], beta2=group["betas"][1], **settings)
 
     def _precision(self, mixed: bool) -> torch.autocast:
         # A cache would keep the weights of before the last step.
