@@ -19,6 +19,7 @@ OBJECTNAV:  # if an average step lost reward, the discount would teach the robot
   SLACK_REWARD: -0.03
 TRAIN:
   TOTAL_STEPS: 480000
+  EPISODE_STEPS: 500
   EPISODES_PER_SCENE: 6
   BEST_METRIC: spl
 EVAL:

@@ -86,7 +86,7 @@ class Agent:
         state.maps.reset(rows)
         state.terrain.clear(rows)
         state.task_goals[rows] = np.nan
-        state.plans.goals[rows] = state.sighted[rows] = state.jams.steps[rows] = 0
+        state.plans.goals[rows] = state.sighted[rows] = state.jams.steps[rows] = state.jams.places[rows] = 0
         state.memory[rows] = state.steps[rows] = state.earliest_renewal[rows] = state.latest_renewal[rows] = 0
         for row, rng in zip(rows, rngs):
             state.rngs[row] = rng

@@ -167,6 +167,8 @@ def build_agent(config: CfgNode, camera: Camera | Lidar | None = None, real_robo
         config = with_overrides(
             config, ["ENV.RANGE_SENSOR", "lidar", *(f"LIDAR.{key}={one}" for key, one in lidar.items())]
         )
+    elif camera is not None:
+        config = with_overrides(config, ["ENV.RANGE_SENSOR", "camera"])
     check_registered_names(config)
     if config.ENV.BACKEND == GYMNASIUM:
         if config.MODE != "flat":

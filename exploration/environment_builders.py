@@ -20,13 +20,13 @@ from exploration.envs.habitat.backend import HabitatBackend
 from exploration.envs.habitat.library import HabitatSettings, import_habitat
 from exploration.envs.layouts import checked_scenes
 from exploration.envs.objectives import Objective
-from exploration.envs.objectnav import ObjectNav, ObjectNavRules
+from exploration.envs.objectnav import HasTarget, ObjectNav, ObjectNavRules
 from exploration.envs.pointnav import PointNav
 from exploration.envs.records import Backend, Environments
 from exploration.envs.scenes import SceneSource, find_scenes
 from exploration.envs.sensors import Sensors
 from exploration.envs.task import Task
-from exploration.gym_builders import build_gym_environments, gym_scene, gym_steps
+from exploration.gym_builders import GYMNASIUM, build_gym_environments, gym_scene, gym_steps
 from exploration.sim.meshes.building import MeshOptions
 from exploration.sim.noise import Noise
 from mapper.camera import Camera
@@ -35,8 +35,6 @@ from mapper.lidar import Lidar
 from policies.robot import Robot
 
 logger = logging.getLogger(__name__)
-
-GYMNASIUM = "gymnasium"
 
 
 def build_robot(config: CfgNode) -> Robot:
@@ -123,9 +121,12 @@ def _explore(config: CfgNode) -> Objective:
 
 
 def _objectnav(config: CfgNode) -> Objective:
+    return ObjectNav(config.ENV.NUM_ENVS, _objectnav_rules(config))
+
+
+def _objectnav_rules(config: CfgNode) -> ObjectNavRules:
     own = {name.lower(): value for name, value in config.OBJECTNAV.items()}
-    rules = ObjectNavRules(config.SEMANTIC.CLASSES, eye_height_m=config.METRICS.EYE_HEIGHT_M, **own)
-    return ObjectNav(config.ENV.NUM_ENVS, rules)
+    return ObjectNavRules(config.SEMANTIC.CLASSES, eye_height_m=config.METRICS.EYE_HEIGHT_M, **own)
 
 
 #: Each is also given the names of the sensors that are wanted.
@@ -167,8 +168,17 @@ def _check_listed(config: CfgNode, scene: SceneSource) -> None:
             )
 
 
+def scene_filter(config: CfgNode, count: int) -> Callable[[SceneSource], bool]:
+    """Whether the task can take place in a scene, which is one of `count`."""
+    if config.ENV.TASK == "objectnav" and config.ENV.BACKEND != GYMNASIUM:
+        return HasTarget(_objectnav_rules(config), config.ROBOT.RADIUS_M, count)
+    return lambda scene: True
+
+
 def plan_episodes(config: CfgNode) -> list[Episode]:
-    return evaluation_episodes(build_scenes(config), config.EVAL.EPISODES, config.SEED, config.EVAL.MAX_EPISODES)
+    scenes = build_scenes(config)
+    scenes = list(filter(scene_filter(config, len(scenes)), scenes))
+    return evaluation_episodes(scenes, config.EVAL.EPISODES, config.SEED, config.EVAL.MAX_EPISODES)
 
 
 def evaluation_steps(config: CfgNode) -> int:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from yacs.config import CfgNode
 
 from exploration.envs.gym.spaces import observed_in
-from exploration.gym_builders import build_distribution, gym_spaces
+from exploration.gym_builders import build_distribution, gym_spaces, training_steps
 from exploration.joint_agent import joined_observations
 from mapper.errors import InputError
 from policies.distributions import Categorical
@@ -72,7 +72,7 @@ def _settings(config: CfgNode) -> FlatSettings:
         encoder=section.ENCODER,
         coordinates=section.COORDINATES,
         stacked_frames=section.STACKED_FRAMES,
-        time_budget=config.TRAIN.EPISODE_STEPS * section.ELAPSED_TIME,
+        time_budget=training_steps(config) * section.ELAPSED_TIME,
         hidden=section.HIDDEN,
         recurrence=section.RECURRENCE,
         layers=section.LAYERS,

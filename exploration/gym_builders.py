@@ -20,13 +20,19 @@ from exploration.envs.scenes import SceneSource
 from mapper.errors import InputError
 from policies.distributions import Beta, Categorical, Distribution, Normal
 
-_STEPS_WITHOUT_A_LIMIT = 1000
+GYMNASIUM = "gymnasium"
+_STEPS_WITHOUT_A_LIMIT, _TRAINING_STEPS = 1000, 500
 
 
 def gym_scene(config: CfgNode) -> SceneSource:
     """What stands in for a scene in names and seeds."""
     name = find_spec(config.GYM.ID).id
     return SceneSource(name, f"gymnasium:{name}")
+
+
+def training_steps(config: CfgNode) -> int:
+    """The budget of a training episode, in any backend."""
+    return config.TRAIN.EPISODE_STEPS or (gym_steps(config) if config.ENV.BACKEND == GYMNASIUM else _TRAINING_STEPS)
 
 
 def gym_steps(config: CfgNode) -> int:
@@ -37,13 +43,16 @@ def build_gym_environments(
     config: CfgNode, episodes: EpisodeSource, max_steps: int, rows: np.ndarray | None = None
 ) -> GymEnvironments:
     section, used = config.GYM, np.arange(config.ENV.NUM_ENVS) if rows is None else rows
+    for row in used.tolist():  # here, since another process could only crash
+        if _spaces(section.ID, *_texts(config, row)) != gym_spaces(config):
+            raise InputError(f"With {_texts(config, row)[-1]}, {section.ID} has other spaces than the first one has.")
     options = (max_steps, section.VIDEO_EVERY > 0, section.PROCESSES)
     recipes = [Recipe(find_spec(section.ID), _arguments(*_texts(config, row)), *options) for row in used.tolist()]
     return GymEnvironments(recipes, episodes, config.ENV.NUM_ENVS, used, section.VIDEO_EVERY)
 
 
 def gym_spaces(config: CfgNode) -> tuple[Space, Space]:
-    """Of observations and of actions. One environment is made to find them, and closed again."""
+    """Of observations and of actions. An environment is made to find them, and closed again."""
     return _spaces(config.GYM.ID, *_texts(config, 0))
 
 

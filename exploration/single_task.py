@@ -10,7 +10,13 @@ from gymnasium import error, spaces
 
 from exploration.config import load_config
 from exploration.config.combinations import check_combinations
-from exploration.environment_builders import build_environments, build_range_sensor, build_scenes, evaluation_steps
+from exploration.environment_builders import (
+    build_environments,
+    build_range_sensor,
+    build_scenes,
+    evaluation_steps,
+    scene_filter,
+)
 from exploration.envs.episodes import Episode
 from mapper.errors import InputError
 from mapper.frames import range_and_bearing
@@ -34,6 +40,7 @@ class SingleTask:
         check_combinations(config)
         self.robots, self._continuous, self._navigates = config.ENV.NUM_AGENTS, continuous, task != "explore"
         self._scenes, self._per_scene = build_scenes(config), config.TRAIN.EPISODES_PER_SCENE
+        self._suits = scene_filter(config, len(self._scenes))
         self._waiting: Episode | None = None
         self._episodes_run, self._scene = 0, self._scenes[0]
         self._envs = build_environments(config, self, evaluation_steps(config))
@@ -68,19 +75,31 @@ class SingleTask:
     def reset(self, rng: np.random.Generator, reseeded: bool) -> None:
         self._episodes_run = 1 if reseeded else self._episodes_run + 1
         if (self._episodes_run - 1) % self._per_scene == 0:
-            self._scene = self._scenes[rng.integers(len(self._scenes))]
+            while not self._suits(scene := self._scenes[rng.integers(len(self._scenes))]):
+                pass
+            self._scene = scene
         self._waiting = Episode(self._scene, 0, int(rng.integers(2**62)))
         self._step = self._envs.reset()
 
     def step(self, actions: Sequence[Any]) -> None:
         if not (self._episodes_run and len(self._step.rows)):
             raise error.ResetNeeded("No episode is running.")
+        for action in actions:
+            self._check(action)
         if self._continuous:
             speeds = np.array(actions, float).clip(-1, 1)
             self._envs.send(np.column_stack([speeds, self._navigates & (np.abs(speeds).max(axis=1) < _STOP_BELOW)]))
         else:
-            self._envs.send(np.array([self._moves[int(action)] for action in actions]))
+            self._envs.send(np.array([self._moves[int(np.asarray(action).item())] for action in actions]))
         self._step = self._envs.receive()
+
+    def _check(self, action: Any) -> None:
+        numbers = np.asarray(action)
+        if self._continuous:
+            if numbers.shape != (2,) or numbers.dtype.kind not in "fiu" or not np.isfinite(numbers).all():
+                raise InputError(f"An action is two finite speeds, not {action!r}.")
+        elif numbers.size != 1 or numbers.item() not in range(len(self._moves)):
+            raise InputError(f"An action is a number from 0 to {len(self._moves) - 1}, not {action!r}.")
 
     def observation(self, robot: int) -> dict[str, Any]:
         seen = dict(self._step.final_observation)

@@ -40,6 +40,8 @@ class Distribution(nn.Module):
     """
 
     discrete = False
+    #: Whether `judge` answers differently when it is given a random stream.
+    perturbs = False
     #: What an exploration hint must give, `size` numbers for each.
     hint_names: tuple[str, ...]
 
@@ -131,7 +133,7 @@ class Normal(Distribution):
     ) -> None:
         super().__init__(len(low), 1, tempered)
         self._low, self._high, self._scaled, self._perturbation = low, high, scaled, perturbation
-        self.log_std = nn.Parameter(torch.full((len(low),), math.log(std)))
+        self.log_std, self.perturbs = nn.Parameter(torch.full((len(low),), math.log(std))), perturbation > 0
 
     def draw(self, outputs: Tensor, rngs: Streams) -> Draw:
         means, log_stds = (one.detach().cpu().numpy() for one in self._parameters_of(outputs))
@@ -141,7 +143,7 @@ class Normal(Distribution):
 
     def judge(self, outputs: Tensor, actions: Tensor, rng: np.random.Generator | None = None) -> tuple[Tensor, Tensor]:
         means, log_stds = self._parameters_of(outputs)
-        if self._perturbation and rng is not None:
+        if self.perturbs and rng is not None:
             means = means + means.new_tensor(rng.uniform(-self._perturbation, self._perturbation, means.shape))
         log_spread = (log_stds.sum(-1) + self.size * _LOG_ROOT_TWO_PI).expand(len(means))
         return -((actions - means) / log_stds.exp()).square().sum(-1) / 2 - log_spread, log_spread + self.size / 2
@@ -152,8 +154,8 @@ class Normal(Distribution):
 
     def divergence(self, hints: Tensor, outputs: Tensor) -> Tensor:
         means, log_stds = self._parameters_of(outputs)
-        hinted, own = distributions.Normal(hints[:, 0], hints[:, 1]), distributions.Normal(means, log_stds.exp())
-        return distributions.kl_divergence(hinted, own).sum(-1)
+        hinted = distributions.Normal(hints[:, 0], hints[:, 1], validate_args=False)
+        return distributions.kl_divergence(hinted, distributions.Normal(means, log_stds.exp(), False)).sum(-1)
 
     def _is_hint(self, numbers: np.ndarray) -> bool:
         return bool(numbers[1].min() > 0)
@@ -195,7 +197,8 @@ class Beta(Distribution):
         return (self._low + (self._high - self._low) * actions).clip(self._low, self._high)
 
     def divergence(self, hints: Tensor, outputs: Tensor) -> Tensor:
-        return distributions.kl_divergence(distributions.Beta(hints[:, 0], hints[:, 1]), self._beta(outputs)).sum(-1)
+        hinted = distributions.Beta(hints[:, 0], hints[:, 1], validate_args=False)  # the check fails on no samples
+        return distributions.kl_divergence(hinted, self._beta(outputs)).sum(-1)
 
     def _is_hint(self, numbers: np.ndarray) -> bool:
         return bool(numbers.min() > 0)

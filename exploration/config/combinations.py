@@ -21,6 +21,10 @@ def check_combinations(config: CfgNode) -> None:
         "ENV.TASK objectnav needs ENV.RANGE_SENSOR camera.": lidar and finds_objects,
         "A lidar has no anticipator. Set MAPPER.ANTICIPATOR none.": lidar and config.MAPPER.ANTICIPATOR != "none",
         "With a lidar, MAPPER.POSE must be scan or odometry.": lidar and "learned" in config.MAPPER.POSE,
+        "Validation cannot share GYM.ARGUMENTS_EACH with training. Set VALIDATION.PERIOD 0.": config.VALIDATION.PERIOD
+        and config.GYM.ARGUMENTS_EACH,
+        "TRAIN.CURRICULUM building_size needs scenes, and Gymnasium has none.": env.BACKEND == "gymnasium"
+        and config.TRAIN.CURRICULUM == "building_size",
         "GLOBAL.POLICY semantic needs ENV.TASK objectnav.": hierarchical
         and config.GLOBAL.POLICY == "semantic"
         and env.TASK not in ("objectnav", "pointnav"),

@@ -109,7 +109,11 @@ def _ppo(gamma: float, gae_lambda: float, epochs: int, minibatches: int, entropy
         "EPOCHS": Key(epochs, "Passes over the store per update.", _POSITIVE),
         "TARGET_KL": Key(0.0, "No pass follows one with a larger divergence; 0 is no limit.", _NOT_NEGATIVE),
         "MINIBATCHES": Key(minibatches, "Minibatches per pass, at most.", _POSITIVE),
-        "MINIBATCH_SIZE": Key(0, "Decisions in each, over all workers, in place of that number.", _NOT_NEGATIVE),
+        "MINIBATCH_SIZE": Key(
+            0,
+            "Decisions in each, over all workers, in place of that number; with a memory, whole rollouts.",
+            _NOT_NEGATIVE,
+        ),
         "NORMALISE_ADVANTAGES": Key(True, "Scale them to mean 0 and deviation 1, over all workers."),
         "CLIP_VALUES": Key(False, "A value gains nothing from moving further than `CLIP`."),
         "ENTROPY_WEIGHT": Key(entropy, "Weight of the entropy bonus.", _NOT_NEGATIVE),
@@ -341,7 +345,9 @@ _TREE: dict[str, Any] = {
     },
     "TRAIN": {
         "TOTAL_STEPS": Key(1_000_000, "Environment steps of all workers, rounded up to a whole round.", _NOT_NEGATIVE),
-        "EPISODE_STEPS": Key(500, "Step budget of a training episode.", _STEPS),
+        "EPISODE_STEPS": Key(
+            0, "Step budget of a training episode; 0 is 500, or a Gymnasium environment's own.", _between(0, 1_000_000)
+        ),
         "EPISODES_PER_SCENE": Key(1, "Episodes in a row that an environment spends in one scene.", _STEPS),
         "DOUBLE_BUFFER": Key(False, "Half of the environments step while the other half is in the network."),
         "ROUND_STEPS": Key(25, "Steps of each environment in a round.", _STEPS),

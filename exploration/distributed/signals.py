@@ -11,7 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Callable
 
-_STOPS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
+STOP_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGUSR1", "SIGUSR2") if hasattr(signal, name)]
 _ECHO_SECONDS = 1.0  # one Ctrl-C reaches a worker twice: from the terminal, and from its launcher
 _STUCK_SECONDS = 3.0
 
@@ -45,7 +45,7 @@ class StopRequest:
 @contextmanager
 def handling_signals(handle: Callable[[int], None]) -> Iterator[None]:
     """Only the main thread can; in any other, signals are left to the program."""
-    numbers = _STOPS if threading.current_thread() is threading.main_thread() else []
+    numbers = STOP_SIGNALS if threading.current_thread() is threading.main_thread() else []
     before = {number: signal.signal(number, lambda number, _: handle(number)) for number in numbers}
     try:
         yield
@@ -66,7 +66,7 @@ def unless_stuck(stop: StopRequest, leave: Callable[[Interrupted], None]) -> Ite
     def listen() -> None:
         first = 0.0
         while numbers := heard.recv(1):
-            if (number := numbers[0]) in _STOPS:
+            if (number := numbers[0]) in STOP_SIGNALS:
                 first = first or time.monotonic()
                 insists = number == signal.SIGINT and time.monotonic() - first > _ECHO_SECONDS
                 if (insists or not stop.patient) and not over.wait(_STUCK_SECONDS) and (insists or not stop.number):

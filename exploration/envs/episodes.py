@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol
+from typing import Callable, Protocol
 
 import numpy as np
 
@@ -62,8 +62,15 @@ class TrainingEpisodes:
     `count`, of visits, is all that a resumed run needs.
     """
 
-    def __init__(self, scenes: Sequence[SceneSource], seed: int, per_visit: int = 1, rank: int = 0) -> None:
-        self.scenes, self.count = scenes, 0
+    def __init__(
+        self,
+        scenes: Sequence[SceneSource],
+        seed: int,
+        per_visit: int = 1,
+        rank: int = 0,
+        suits: Callable[[SceneSource], bool] = lambda scene: True,
+    ) -> None:
+        self.scenes, self.count, self._suits = scenes, 0, suits
         self._seed, self._per_visit = seed + (rank << 32), per_visit
         self._last: dict[int, Episode] = {}
 
@@ -72,8 +79,13 @@ class TrainingEpisodes:
         if last is not None and (last.number + 1) % self._per_visit:
             self._last[row] = replace(last, number=last.number + 1)
         else:
+            self._last[row] = self._next_visit()
+        return self._last[row]
+
+    def _next_visit(self) -> Episode:
+        while True:
             passes, place = divmod(self.count, len(self.scenes))
             self.count += 1
             order = np.random.default_rng([self._seed, passes]).permutation(len(self.scenes))
-            self._last[row] = Episode(self.scenes[order[place]], passes * self._per_visit, self._seed)
-        return self._last[row]
+            if self._suits(scene := self.scenes[order[place]]):
+                return Episode(scene, passes * self._per_visit, self._seed)

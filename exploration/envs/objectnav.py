@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,6 +12,7 @@ from exploration.envs.episodes import Episode
 from exploration.envs.layouts import view_cells
 from exploration.envs.objectives import Gains, listed_pose, navigation_metrics
 from exploration.envs.records import Start, Truth
+from exploration.envs.scenes import SceneSource
 from exploration.sim.geodesic import RegionField
 from exploration.sim.labels import labels_of_things
 from exploration.sim.layout import Layout
@@ -20,7 +21,7 @@ from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-_STARTS_TRIED = 30
+_STARTS_TRIED, _SCENES_TRIED = 30, 200
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,30 @@ class ObjectNavRules:
     path_penalty: float = 0.0
 
 
+class HasTarget:
+    """Tells the scenes in which some target is within reach. If none of `count` is, it says so and does not go on."""
+
+    def __init__(self, rules: ObjectNavRules, robot_radius_m: float, count: int) -> None:
+        self._rules, self._radius_m, self._patience = rules, robot_radius_m, min(count, _SCENES_TRIED)
+        self._known: dict[SceneSource, bool] = {}
+        self._misses = 0
+
+    def __call__(self, scene: SceneSource) -> bool:
+        if scene.listed:
+            return True
+        if scene not in self._known:
+            layout = scene.load(self._radius_m)
+            self._known[scene] = any(_targets_in(layout, self._rules, self._rules.targets))
+            if not self._known[scene]:
+                if len(self._known) >= self._patience and not any(self._known.values()):
+                    raise _nothing_to_find(scene, layout, self._rules)
+                logger.warning("%s is left out, since it has none of OBJECTNAV.TARGETS within reach.", scene.path)
+        self._misses = 0 if self._known[scene] else self._misses + 1
+        if self._misses > _SCENES_TRIED:  # a curriculum has left only such scenes
+            raise _nothing_to_find(scene, scene.load(self._radius_m), self._rules)
+        return self._known[scene]
+
+
 class ObjectNav:
     """Stop near an instance that is in sight or, in a listed episode, at one of its view points.
 
@@ -48,7 +73,7 @@ class ObjectNav:
     default_steps = 500
 
     def __init__(self, rows: int, rules: ObjectNavRules) -> None:
-        self._rules, self._labels_of_things = rules, labels_of_things(rules.classes)
+        self._rules = rules
         self._targets, self._left_m = np.zeros(rows, np.int64), np.zeros(rows)
         self._fields: dict[int, RegionField] = {}
         self._sights: dict[int, Sights] = {}
@@ -105,13 +130,9 @@ class ObjectNav:
 
     def _drawn(self, row: int, episode: Episode, layout: Layout) -> Start:
         """Of the targets in a random order, the first that has a start far enough away and out of its sight."""
-        rules, rng, labels = self._rules, episode.rng("start"), self._labels_of_things[layout.scene.things]
+        rules, rng = self._rules, episode.rng("start")
         best, start = (False, -1.0), None
-        for name in rng.permutation(rules.targets):
-            if not (objects := labels == (label := rules.classes.index(name) + 1)).any():
-                continue
-            if not len(places := (sights := Sights(layout, objects, rules.eye_height_m)).places(rules.success_m)):
-                continue
+        for label, sights, places in _targets_in(layout, rules, rng.permutation(rules.targets)):
             ways_m = (field := RegionField(layout, places)).metres.take(layout.standable)
             far_m = float(min(rules.least_start_m, ways_m.max()))
             for point in layout.centres_of(rng.choice(layout.standable[ways_m >= far_m], _STARTS_TRIED)):
@@ -123,13 +144,28 @@ class ObjectNav:
                 if start and best == (True, rules.least_start_m):
                     return start
         if start is None:
-            raise InputError(
-                f"{episode.scene.path}: none of OBJECTNAV.TARGETS ({', '.join(rules.targets)}) is within the robot's "
-                "reach here. ENV.FURNISH true furnishes a bare floor plan."
-            )
+            raise _nothing_to_find(episode.scene, layout, rules)
         logger.warning(
             "%s: found no start that is out of a target's sight and %g m away, so the best is used.",
             episode.scene.path,
             rules.least_start_m,
         )
         return start
+
+
+def _targets_in(
+    layout: Layout, rules: ObjectNavRules, names: Iterable[str]
+) -> Iterator[tuple[int, Sights, np.ndarray]]:
+    """Those that are within reach: each one's label, where it can be seen from, and the places of success."""
+    labels = labels_of_things(rules.classes)[layout.scene.things]
+    for name in names:
+        if (objects := labels == (label := rules.classes.index(name) + 1)).any():
+            sights = Sights(layout, objects, rules.eye_height_m)
+            if len(places := sights.places(rules.success_m)):
+                yield label, sights, places
+
+
+def _nothing_to_find(source: SceneSource, layout: Layout, rules: ObjectNavRules) -> InputError:
+    hint = " ENV.FURNISH true furnishes a bare floor plan." * (layout.scene.bare and source.furniture_seed is None)
+    targets = ", ".join(rules.targets)
+    return InputError(f"{source.path}: none of OBJECTNAV.TARGETS ({targets}) is within the robot's reach here.{hint}")

@@ -30,6 +30,7 @@ from exploration.files import locked
 from exploration.machine import usable_cores
 from exploration.outside_agent import OutsideAgent
 from exploration.stored_agents import StoredAgent
+from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)
 
@@ -49,6 +50,8 @@ def evaluate(
     `workers` None takes as many as pay. Each imports `modules`. Unless `again`, the same evaluation is left as it is.
     """
     agent, episodes = stored.build(), plan_episodes(stored.config)
+    if stored.config.GYM.ARGUMENTS_EACH and (workers or 1) > 1:
+        raise InputError("Every worker of an evaluation would use the same GYM.ARGUMENTS_EACH. Give --workers 1.")
     weights = stored.name if isinstance(agent, OutsideAgent) else _weights_digest(agent)
     with locked(out):
         if not again and (summary := finished_summary(out, stored.config, weights)):

@@ -62,8 +62,8 @@ class Scene:
 
     @property
     def bare(self) -> bool:
-        """Whether nothing in it is known to be furniture."""
-        return bool(self.things.max() <= Thing.WALL)
+        """Whether it has nothing but floor, and walls up to the ceiling."""
+        return bool(self.things.max() <= Thing.WALL and np.isin(self.height_cm, (0, WALL_CM)).all())
 
     def in_own_frame(self, point: np.ndarray) -> tuple[float, float, float]:
         """From the grid's frame to (x, y, z) on the floor."""

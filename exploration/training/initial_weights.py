@@ -10,6 +10,7 @@ from torch import nn
 from yacs.config import CfgNode
 
 from exploration.acting import Actor
+from exploration.config import config_from_text
 from exploration.training.builders import learner_of
 from exploration.training.checkpoints import load_checkpoint
 from mapper.anticipation.resnet import ResNet18
@@ -31,6 +32,12 @@ def load_initial_weights(config: CfgNode, agent: Actor) -> None:
         if not shared:
             raise InputError(f"{source.path} has none of this agent's networks ({', '.join(agent.networks)}).")
         source.restore_weights(shared)
+        if "flat" in shared and config.FLAT.VALUE_BINS and not config.FLAT.RESET_CRITIC:
+            trained_for = config_from_text(source.config_text, str(source.path)).FLAT.VALUE_RANGE
+            if trained_for != config.FLAT.VALUE_RANGE:
+                raise InputError(
+                    f"{source.path} has FLAT.VALUE_RANGE {trained_for}. Keep it, or set FLAT.RESET_CRITIC."
+                )
         loaded.update(shared)
         logger.info("Weights taken from %s: %s.", source.path, ", ".join(shared))
     if config.MAPPER.IMAGE_WEIGHTS and "mapper" not in loaded:

@@ -104,18 +104,19 @@ class Ppo:
     def _clipped_loss(
         self, batch: Minibatch, old_log_probabilities: Tensor, advantages: Tensor, returns: Tensor, old_values: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        settings, outputs, actions = (
-            self._settings,
-            batch.samples(batch.prediction.logits),
-            batch.samples(batch.actions),
-        )
-        log_probabilities, entropies = self._network.distribution.judge(outputs, actions, batch.rng)
+        settings, distribution = self._settings, self._network.distribution
+        outputs, actions = batch.samples(batch.prediction.logits), batch.samples(batch.actions)
+        log_probabilities, entropies = distribution.judge(outputs, actions, batch.rng)
         log_ratio = log_probabilities - old_log_probabilities
         ratio, clip = log_ratio.exp(), settings.clip * Decay(settings.clip_schedule)(self._optimiser.share_done)
         with torch.no_grad():
             clipped = ratio.clamp(1 - clip, 1 + clip)
             excess = ratio - clipped
-            logged = {"kl": (ratio - 1 - log_ratio).mean(), "clipped_share": excess.count_nonzero() / len(excess)}
+            # RPO's noise is no change of the policy, and must not stop the epochs or lower the rate.
+            moved = (
+                distribution.judge(outputs, actions)[0] - old_log_probabilities if distribution.perturbs else log_ratio
+            )
+            logged = {"kl": (moved.expm1() - moved).mean(), "clipped_share": excess.count_nonzero() / len(excess)}
         # The lesser of the clipped and the plain objective, with a cheaper gradient than `minimum` has.
         policy_loss = (torch.where(excess * advantages > 0, clipped, ratio) * -advantages).mean()
         value_loss, entropy = self._value_loss(batch, returns, old_values, clip), entropies.mean()

@@ -23,11 +23,12 @@ from exploration.distributed.launcher import WorkerLost
 from exploration.distributed.placement import Placement, scontrol
 from exploration.distributed.signals import Interrupted, StopRequest, handling_signals, unless_stuck
 from exploration.distributed.workers import Workers, join
-from exploration.environment_builders import build_environments, build_scenes
+from exploration.environment_builders import build_environments, build_scenes, scene_filter
 from exploration.envs.background import InBackground
 from exploration.envs.episodes import TrainingEpisodes
 from exploration.envs.records import Environments
 from exploration.files import locked, write_atomically
+from exploration.gym_builders import training_steps
 from exploration.machine import keep_freed_memory, limit_threads, usable_cores
 from exploration.rollout import Rollout
 from exploration.stopwatch import Stopwatch
@@ -88,7 +89,8 @@ def open_run(config: CfgNode, run: Path, workers: Workers | None = None) -> Iter
     with holding_records() as said_early:
         agent, learners = build_trainee(config, workers)
         scenes = build_scenes(config, workers.rank, workers.size)
-    episodes = TrainingEpisodes(scenes, config.SEED, settings.EPISODES_PER_SCENE, workers.rank)
+    suits = scene_filter(config, len(scenes))
+    episodes = TrainingEpisodes(scenes, config.SEED, settings.EPISODES_PER_SCENE, workers.rank, suits)
     validation = Validation(config, agent, workers) if config.VALIDATION.PERIOD else None
     clock = Clock(settings.TOTAL_STEPS)
     watch = Stopwatch(torch.profiler.record_function) if config.COMPUTE.PROFILE_ROUNDS else Stopwatch()
@@ -194,7 +196,7 @@ def _curriculum(name: str) -> Callable[[Course, float], None]:
 
 
 def _environments(config: CfgNode, episodes: TrainingEpisodes, agent: Actor) -> list[Environments]:
-    teams, steps = np.arange(config.ENV.NUM_ENVS), config.TRAIN.EPISODE_STEPS
+    teams, steps = np.arange(config.ENV.NUM_ENVS), training_steps(config)
     if not config.TRAIN.DOUBLE_BUFFER or len(teams) == 1:
         return [build_environments(config, episodes, steps, agent.sensors)]
     thread = ThreadPoolExecutor(1)

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -14,6 +17,23 @@ from exploration.envs.gym.making import Ending, Recipe
 from exploration.envs.gym.spaces import named_arrays, native_actions
 from exploration.envs.records import EpisodeResult, Step, Truth
 from mapper.errors import InputError
+
+_CLOSING_S = 30.0
+
+
+class _InProcesses(AsyncVectorEnv):
+    """Its processes ignore SIGTERM, so one that does not close when it is told to is killed."""
+
+    def close_extras(self, timeout: float | None = None, terminate: bool = False) -> None:
+        for pipe in filter(None, self.parent_pipes):
+            with suppress(OSError):
+                pipe.send(("close", None))
+        deadline = time.monotonic() + _CLOSING_S
+        for process in self.processes:
+            process.join(max(deadline - time.monotonic(), 0))
+            process.kill()
+        for pipe in filter(None, self.parent_pipes):
+            pipe.close()
 
 
 class GymEnvironments:
@@ -28,7 +48,7 @@ class GymEnvironments:
         self._name, self._budget = recipes[0].spec.id, recipes[0].max_steps
         self._episodes, self._used, self._film_every = episodes, used, film_every
         self.vector: SyncVectorEnv | AsyncVectorEnv = (
-            AsyncVectorEnv(recipes, context="spawn", autoreset_mode=AutoresetMode.DISABLED)
+            _InProcesses(recipes, context="spawn", autoreset_mode=AutoresetMode.DISABLED)
             if recipes[0].own_process
             else SyncVectorEnv(recipes, autoreset_mode=AutoresetMode.DISABLED)
         )
@@ -49,7 +69,7 @@ class GymEnvironments:
         if not np.isfinite(rewards).all():
             raise InputError(f"{self._name} gave a reward that is not a finite number.")
         outcome = [self._in_batch(one) * self._running for one in (rewards, terminated, truncated)]
-        for own, reward in zip(self._rewards, outcome[0].tolist()):
+        for own, reward in compress(zip(self._rewards, outcome[0].tolist()), self._running):
             own.append(reward)
         final_truth, results = self._truth, {}
         if "ending" in infos:

@@ -11,6 +11,7 @@ from typing import Any
 import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
+from exploration.distributed.signals import STOP_SIGNALS
 from exploration.webm import WebmWriter
 from mapper.errors import InputError, did_you_mean
 
@@ -47,15 +48,16 @@ class Recipe:
 
     def __call__(self) -> gymnasium.Env:
         if self.own_process and multiprocessing.parent_process():
-            # Ctrl-C reaches the whole group, and the trainer needs its environments until it has saved.
-            signal.signal(signal.SIGINT, signal.SIG_IGN)
+            # A signal reaches the whole job, and the trainer needs its environments until it has saved.
+            for number in STOP_SIGNALS:
+                signal.signal(number, signal.SIG_IGN)
         arguments = {**({"render_mode": "rgb_array"} if self.films else {}), **self.arguments}
         try:
             env = gymnasium.make(self.spec, **arguments)
-        except (TypeError, gymnasium.error.Error) as error:
+        except (TypeError, ValueError, LookupError, AssertionError, ImportError, gymnasium.error.Error) as error:
             raise InputError(f"{self.spec.id} cannot be made with {arguments or 'no arguments'}: {error}") from None
-        if self.films and env.render_mode != "rgb_array":
-            raise InputError(f"GYM.VIDEO_EVERY needs the render_mode rgb_array, and {self.spec.id} has another.")
+        if self.films and (env.render_mode != "rgb_array" or "rgb_array" not in env.metadata.get("render_modes", ())):
+            raise InputError(f"GYM.VIDEO_EVERY needs the render_mode rgb_array, which {self.spec.id} does not have.")
         return _Episodic(env, self.max_steps)
 
 

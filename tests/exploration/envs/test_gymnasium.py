@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 from contextlib import closing
 
 import cv2
@@ -28,6 +29,8 @@ def test_an_episode_ends_on_its_own_last_observation_and_the_next_starts_in_the_
     config, steps = toy_config("Counter", *keys), []
     with closing(build_environments(config, EpisodeQueue(plan_episodes(config)), 3)) as envs:
         _, ports, process_ids = envs.reset().observation["observation"].T
+        for child in process_ids[: 2 * processes]:  # as a scheduler would, when it asks the trainer to save
+            os.kill(int(child), signal.SIGTERM), os.kill(int(child), signal.SIGUSR1)
         for _ in range(4):
             envs.send(np.zeros(2, int))
             steps.append(envs.receive())
@@ -91,6 +94,11 @@ def test_episodes_are_filmed_in_training_and_in_evaluation(tmp_path):
         (["GYM.ARGUMENTS", "{a: !!python/name:os.system }"], "GYM.ARGUMENTS must be"),
         (["GYM.ARGUMENTS", "{a: &x [1], b: *x}"], "GYM.ARGUMENTS must be"),
         (["GYM.ARGUMENTS_EACH", ["{}"]], "has 1 entries"),
+        (["GYM.ARGUMENTS_EACH", ["{}"] * 64, "VALIDATION.PERIOD", 1], "Set VALIDATION.PERIOD 0"),
+        (["GYM.ID", "FrozenLake-v1", "GYM.ARGUMENTS", "{map_name: 5x5}"], "cannot be made with"),
+        (["GYM.ID", "FrozenLake-v1", "GYM.ARGUMENTS_EACH", ["{}", "{map_name: 8x8}"] * 32], "has other spaces"),
+        (["GYM.ARGUMENTS_EACH", ["{}", "{colour: red}"] * 32, "GYM.PROCESSES", True], "cannot be made with"),
+        (["TRAIN.CURRICULUM", "building_size"], "needs scenes"),
         (["MODE", "hierarchical"], "needs MODE flat"),
         (["TRAIN.BEST_METRIC", "spl"], "not measured in Gymnasium"),
     ],
@@ -103,11 +111,11 @@ def test_what_cannot_be_run_is_refused_by_name(keys, message, tmp_path):
 
 @pytest.mark.filterwarnings("ignore:.*(unconventional shape|symmetric)")
 @pytest.mark.parametrize("continuous", [False, True])
-@pytest.mark.parametrize("task", ["Explore", "PointNav"])
+@pytest.mark.parametrize("task", ["Explore", "PointNav", "ObjectNav"])
 def test_our_tasks_pass_gymnasiums_and_stable_baselines_checks(task, continuous):
     from stable_baselines3.common import env_checker
 
-    overrides = [*SMALL, "ENV.SCENES", "generated:val:2", "ENV.NOISE", "locobot"]
+    overrides = [*SMALL, "ENV.SCENES", "generated:val_homes:2", "ENV.NOISE", "locobot"]
     env = gymnasium.make(f"exploration.gym:exploration/{task}-v0", overrides=overrides, continuous=continuous)
     check_env(env.unwrapped)
     env_checker.check_env(env)
@@ -134,6 +142,20 @@ def test_velocities_are_shares_of_a_step_and_a_turn_and_standing_still_stops_in_
     )
     *_, stopped, _, info = env.step(np.float32([0.05, -0.05]))
     assert (stopped, info["is_success"]) == (True, False)
+
+
+@pytest.mark.parametrize(("continuous", "action"), [(True, [np.nan, 0]), (True, [1]), (False, -1), (False, 1.5)])
+def test_an_action_outside_the_space_is_refused(continuous, action):
+    env = gymnasium.make("exploration/Explore-v0", overrides=SMALL, continuous=continuous).unwrapped
+    env.reset(seed=0)
+    with pytest.raises(InputError, match="An action is"):
+        env.step(action)
+
+
+def test_a_training_episode_lasts_as_long_as_the_environment_says(tmp_path):
+    keys = ["GYM.ID", "MountainCarContinuous-v0", "ENV.NUM_ENVS", 1, "TRAIN.ROUND_STEPS", 1000, "FLAT.PPO.EPOCHS", 1]
+    train(load_config("gym_pendulum", [*keys, "TRAIN.TOTAL_STEPS", 1, "FLAT.ACTIONS.INITIAL_STD", 0.01]), tmp_path)
+    assert logged(tmp_path)[0]["episode/steps"] == 999
 
 
 def test_our_trainer_drives_our_robot_by_velocities(tmp_path):

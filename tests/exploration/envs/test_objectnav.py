@@ -9,10 +9,10 @@ import exploration
 from exploration import builders
 from exploration.cli import main
 from exploration.config import load_config
-from exploration.environment_builders import build_environments, named_scenes, plan_episodes
-from exploration.envs.episodes import Episode, EpisodeQueue
+from exploration.environment_builders import build_environments, named_scenes, plan_episodes, scene_filter
+from exploration.envs.episodes import Episode, EpisodeQueue, TrainingEpisodes
 from exploration.evaluation.recording import read_recording
-from exploration.sim.scene import Thing
+from exploration.sim.scene import Scene, Thing
 from exploration.training.run import train
 from mapper.errors import InputError
 from policies.robot import FORWARD, LEFT, RIGHT, STOP
@@ -75,8 +75,25 @@ def test_starts_are_far_away_and_out_of_sight_and_only_a_class_that_is_there_is_
         for corner in ((7.15, 4.05), (8.95, 4.05), (8.95, 5.45)):
             u, v = (np.linspace(start[:2], corner, 500) / 0.05).astype(int).T
             assert (scene.height_cm[v, u] == 255).any()
-    with pytest.raises(InputError, match=r"none of OBJECTNAV\.TARGETS \(sofa\).*ENV\.FURNISH"):
+    with pytest.raises(InputError, match=r"none of OBJECTNAV\.TARGETS \(sofa\).* here\.$"):
         environment("OBJECTNAV.TARGETS", "sofa")
+
+
+def test_homes_without_a_target_are_left_out_unless_all_are(caplog):
+    keys = ["ENV.SCENES", "generated:val_homes:6", "OBJECTNAV.TARGETS", "fireplace"]
+    config = load_config("objectnav_frontier", keys)
+    scenes = named_scenes(config, config.ENV.SCENES)
+    having = {one for one in scenes if (one.read()[0].things == Thing.FIREPLACE).any()}
+    training = TrainingEpisodes(scenes, 0, suits=scene_filter(config, len(scenes)))
+    assert {one.scene for one in plan_episodes(config)} == {training.next_for(0).scene for _ in range(12)} == having
+    assert "is left out" in caplog.text
+    with pytest.raises(InputError, match="none of OBJECTNAV"):
+        plan_episodes(load_config("objectnav_frontier", [*keys, "OBJECTNAV.TARGETS", "towel"]))
+
+
+def test_only_a_scene_of_nothing_but_walls_is_bare():
+    low, high = (build(4, 4, blocks=[(1, 1, 2, 2, height_m)]).height_cm for height_m in (0.5, 9))
+    assert (Scene.enclosing(low).bare, Scene.enclosing(high).bare) == (False, True)
 
 
 def test_the_reward_is_progress_and_area_less_path_and_slack():

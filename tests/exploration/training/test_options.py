@@ -221,6 +221,26 @@ def test_a_hint_labels_only_the_last_steps_of_its_own_episode(tmp_path):
         assert logged(tmp_path / str(steps))[0]["flat/hinted_share"] == pytest.approx(share)
 
 
+@pytest.mark.parametrize("kind", ["normal", "beta"])
+def test_a_minibatch_without_a_hint_has_no_hint_loss(kind, tmp_path):
+    train(toy_config("Aim", "FLAT.ACTIONS.DISTRIBUTION", kind, "FLAT.HINT_WEIGHT", 1, *BRIEF), tmp_path)
+    assert logged(tmp_path)[0]["flat/hint_loss"] == 0
+
+
+def test_a_perturbed_mean_is_clipped_but_is_no_divergence(tmp_path):
+    train(toy_config("Aim", "FLAT.ACTIONS.PERTURBATION", 0.5, "FLAT.ADAM.LR", 1e-12, *BRIEF), tmp_path)
+    entry = logged(tmp_path)[0]
+    assert entry["flat/kl"] < 1e-6 < 0.3 < entry["flat/clipped_share"]
+
+
+def test_a_warm_start_refuses_a_histogram_over_another_range(tmp_path):
+    options = ["FLAT.VALUE_BINS", 9, "TRAIN.TOTAL_STEPS", 0]
+    train(toy_config("Faint", *options), tmp_path / "first")
+    options += ["TRAIN.INITIAL_WEIGHTS", tmp_path / "first", "FLAT.VALUE_RANGE", [0, 1]]
+    with pytest.raises(InputError, match=r"has FLAT.VALUE_RANGE \[-10.0, 10.0\]"):
+        train(toy_config("Faint", *options), tmp_path / "second")
+
+
 def test_named_checkpoints_are_kept_whatever_else_is_not(tmp_path):
     train(
         toy_config("Faint", "TRAIN.CHECKPOINT_STEPS", [0, 200], "TRAIN.KEEP_CHECKPOINTS", 0, "TRAIN.TOTAL_STEPS", 600),

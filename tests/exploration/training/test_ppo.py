@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import torch
@@ -112,6 +114,34 @@ def test_minibatches_replay_exactly_what_was_acted_and_drop_no_row(rows):
     for _ in range(3):
         assert task.update()[1]["clipped_share"] == 0
     assert sum(batch for time, batch in batches if time > 1) == 3 * rows
+
+
+@pytest.mark.parametrize(
+    ("settings", "policy_loss", "value_loss"),
+    [
+        ({}, -(-1.5 + 1.2) / 2, (0**2 + 2**2) / 4),
+        ({"normalise_advantages": False}, -(1.2 * 1 + 1.2 * 3) / 2, (0**2 + 2**2) / 4),
+        ({"clip_schedule": "linear"}, -(-1.5 + 1.05) / 2, (0**2 + 2**2) / 4),
+        ({"clip_values": True}, -(-1.5 + 1.2) / 2, (0.8**2 + 2.8**2) / 4),
+    ],
+    ids=str,
+)
+def test_the_losses_by_hand(settings, policy_loss, value_loss):
+    """Two decisions were valued at 0 and returned 1 and 3. Now each is 1.5 times as likely, and valued at 1."""
+    network, rows = LocalNetwork(4, 16), np.arange(2)
+    for layer, bias in ((network.actor, 0), (network.critic, 1)):
+        layer.weight.data.zero_(), layer.bias.data.fill_(bias)
+    store = RolloutStore(network.input_spec, {}, 16, rows=2, steps=1, gamma=1.0)
+    inputs = {name: np.zeros((2, *shape), dtype) for name, (shape, dtype) in network.input_spec.items()}
+    now = network.choose(rows, inputs)
+    store.open(replace(now, log_probabilities=now.log_probabilities - np.log(1.5), values=np.zeros(2)), rows >= 0)
+    store.credit(rows, np.array([1, 3]))
+    store.end(rows, 0.0)
+    optimiser = Optimiser("local", network, AdamSettings(), np.random.default_rng(0))
+    with optimiser.updating(share_done=0.75):
+        logged = Ppo(optimiser, PpoSettings(epochs=1, minibatches=1, **settings)).update(store.take(1.0))
+    expected = [policy_loss, value_loss, 0.5 - np.log(1.5)]
+    assert [logged[name] for name in ("policy_loss", "value_loss", "kl")] == pytest.approx(expected, abs=1e-4)
 
 
 def test_a_gradient_that_is_not_finite_is_refused_before_it_reaches_the_weights():
