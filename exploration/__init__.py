@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from exploration.single_agent import SingleAgent
-    from exploration.single_gym_agent import SingleGymAgent
+    from exploration.agents.single import SingleAgent
+    from exploration.agents.single_gym import SingleGymAgent
     from mapper.camera import Camera
     from mapper.lidar import Lidar
 
@@ -21,11 +21,11 @@ def load_agent(
     `camera` replaces the config's camera or lidar. `overrides` are KEY, VALUE pairs, as on the command line.
     """
     # Imported here so that the command line starts without torch.
-    from exploration.gym_agent import GymAgent
-    from exploration.gym_builders import gym_spaces
-    from exploration.single_agent import SingleAgent
-    from exploration.single_gym_agent import SingleGymAgent
-    from exploration.stored_agents import open_agent
+    from exploration.agents.gym import GymAgent
+    from exploration.agents.single import SingleAgent
+    from exploration.agents.single_gym import SingleGymAgent
+    from exploration.agents.stored import open_agent
+    from exploration.builders.gym import gym_spaces
 
     config, agent = open_agent(str(name), [*overrides, "ENV.NUM_AGENTS", 1], camera, real_robot=True)
     if isinstance(agent, GymAgent):

@@ -8,7 +8,7 @@ from typing import Protocol, runtime_checkable
 
 import numpy as np
 
-from exploration.acting import Actor, ActorState, Decision, Observation
+from exploration.agents.acting import Actor, ActorState, Decision, Observation
 from exploration.envs.records import Environments, Step, Truth
 from exploration.stopwatch import Stopwatch
 from mapper.mapping import MapState, MapUpdate

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from gymnasium import error, spaces
 
-from exploration.config import load_config
-from exploration.config.combinations import check_combinations
-from exploration.environment_builders import (
+from exploration.builders.environments import (
     build_environments,
     build_range_sensor,
     build_scenes,
     evaluation_steps,
     scene_filter,
 )
+from exploration.config import load_config
+from exploration.config.combinations import check_combinations
 from exploration.envs.episodes import Episode
 from mapper.errors import InputError
 from mapper.frames import range_and_bearing

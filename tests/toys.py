@@ -6,11 +6,11 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
+from exploration.agents.stored import open_agent
+from exploration.builders.environments import plan_episodes
 from exploration.config import load_config
-from exploration.environment_builders import plan_episodes
 from exploration.evaluation.running import run_episodes
 from exploration.evaluation.scorer import Scorer
-from exploration.stored_agents import open_agent
 from exploration.training.run import train
 
 QUICK = [

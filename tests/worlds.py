@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from exploration.builders import build_agent
+from exploration.builders.agents import build_agent
+from exploration.builders.environments import build_environments
 from exploration.config import load_config
-from exploration.environment_builders import build_environments
 from exploration.envs.episodes import Episode, EpisodeQueue
 from exploration.evaluation.map_metrics import agent_map, episode_metrics
 from exploration.rollout import Rollout

@@ -19,13 +19,13 @@ import torch
 from tabulate import tabulate
 from torch.nn import functional as F
 
+from exploration.agents.stored import SHIPPED_WEIGHTS, open_agent
+from exploration.builders.environments import plan_episodes
 from exploration.config import load_config
-from exploration.environment_builders import plan_episodes
 from exploration.evaluation.running import run_episodes
 from exploration.evaluation.writer import EpisodeWriter
 from exploration.rollout import Transition
 from exploration.stopwatch import Stopwatch
-from exploration.stored_agents import SHIPPED_WEIGHTS, open_agent
 from exploration.training.run import open_run
 
 WARP_EVERY = 50  # batch steps

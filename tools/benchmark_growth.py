@@ -7,8 +7,8 @@ import argparse
 from benchmark import evaluation, measure
 from tabulate import tabulate
 
+from exploration.builders.environments import build_scenes
 from exploration.config import load_config
-from exploration.environment_builders import build_scenes
 
 SMALL_M2, LARGE_M2 = 200, 2000
 

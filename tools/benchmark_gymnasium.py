@@ -20,10 +20,10 @@ from stable_baselines3.common.vec_env import VecNormalize
 from tabulate import tabulate
 from yacs.config import CfgNode
 
+from exploration.agents.stored import find_agent
+from exploration.builders.environments import plan_episodes
 from exploration.config import load_config
-from exploration.environment_builders import plan_episodes
 from exploration.evaluation.evaluate import evaluate
-from exploration.stored_agents import find_agent
 from exploration.training.run import open_run
 from exploration.training.trainer import Trainer
 

@@ -9,12 +9,12 @@ import tempfile
 import time
 from pathlib import Path
 
-from exploration.environment_builders import plan_episodes
+from exploration.agents.stored import find_agent, open_agent
+from exploration.builders.environments import plan_episodes
 from exploration.evaluation.files import read_evaluation
 from exploration.evaluation.running import run_episodes
 from exploration.evaluation.writer import EpisodeWriter
 from exploration.stopwatch import Stopwatch
-from exploration.stored_agents import find_agent, open_agent
 
 
 def explore(*words: object) -> float:

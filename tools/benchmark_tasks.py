@@ -8,13 +8,13 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from exploration.environment_builders import build_environments, plan_episodes
+from exploration.agents.stored import open_agent
+from exploration.builders.environments import build_environments, plan_episodes
 from exploration.envs.episodes import EpisodeQueue
 from exploration.evaluation.scorer import Scorer
 from exploration.machine import keep_freed_memory, limit_threads
 from exploration.rollout import Rollout
 from exploration.stopwatch import Stopwatch
-from exploration.stored_agents import open_agent
 
 ROWS = 32
 

@@ -22,9 +22,9 @@ from typing import NamedTuple
 import numpy as np
 from tabulate import tabulate
 
-from exploration.environment_builders import BACKENDS
+from exploration.agents.stored import SHIPPED_WEIGHTS
+from exploration.builders.environments import BACKENDS
 from exploration.envs.embedded import EmbeddedBackend
-from exploration.stored_agents import SHIPPED_WEIGHTS
 
 TURN_S, WARM_UP_ROUNDS, STRAGGLER_DELAY_S = 2.0, 4, 0.1
 # An untrained policy stops early, so it spends much of a round on new scenes, and each worker a different amount.

@@ -10,17 +10,17 @@ import numpy as np
 from tabulate import tabulate
 from yacs.config import CfgNode
 
-from exploration.agent import Agent
-from exploration.builders import GLOBAL_POLICIES, build_agent
+from exploration.agents.hierarchical import Agent
+from exploration.agents.stored import open_agent
+from exploration.builders.agents import GLOBAL_POLICIES, build_agent
+from exploration.builders.environments import plan_episodes
 from exploration.config import config_from_text
-from exploration.environment_builders import plan_episodes
 from exploration.envs.episodes import Episode
 from exploration.evaluation.frame_scores import FrameScores
 from exploration.evaluation.running import run_episodes
 from exploration.evaluation.scorer import Scorer
 from exploration.evaluation.statistics import bootstrap_interval
 from exploration.rollout import Transition
-from exploration.stored_agents import open_agent
 from exploration.training.checkpoints import load_checkpoint
 from mapper.frames import cell_of, from_frame, into_frame
 from mapper.occupancy import FREE

@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 from tabulate import tabulate
 
+from exploration.agents.stored import find_agent
 from exploration.evaluation.evaluate import evaluate
 from exploration.evaluation.files import folder_names, read_by_step, read_evaluation
 from exploration.evaluation.statistics import bootstrap_interval
-from exploration.stored_agents import find_agent
 
 MAP_STEP = 500
 CLASSICAL = ("GLOBAL.POLICY", "frontier", "LOCAL.POLICY", "follower")

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 from tabulate import tabulate
 
+from exploration.agents.stored import find_agent
 from exploration.evaluation.evaluate import evaluate
 from exploration.evaluation.files import read_evaluation
 from exploration.evaluation.statistics import bootstrap_interval
 from exploration.evaluation.tables import group_tables
-from exploration.stored_agents import find_agent
 
 AGENTS = {
     "frontier": ("frontier", "ENV.TASK", "objectnav", "ENV.FURNISH", "true", "MAPPER.EGO_SIZE_M", "5"),

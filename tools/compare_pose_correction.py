@@ -7,10 +7,10 @@ import argparse
 import numpy as np
 from tabulate import tabulate
 
-from exploration.environment_builders import plan_episodes
+from exploration.agents.stored import open_agent
+from exploration.builders.environments import plan_episodes
 from exploration.evaluation.running import run_episodes
 from exploration.evaluation.scorer import Scorer
-from exploration.stored_agents import open_agent
 
 
 def compare(run: str, scenes: list[str], noises: list[str], poses: list[str], overrides: list[str]) -> None:

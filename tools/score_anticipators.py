@@ -9,11 +9,11 @@ import numpy as np
 from matplotlib.figure import Figure
 from tabulate import tabulate
 
-from exploration.environment_builders import plan_episodes
+from exploration.agents.stored import open_agent
+from exploration.builders.environments import plan_episodes
 from exploration.evaluation.evaluate import run_episodes
 from exploration.evaluation.frame_scores import FrameScores, true_layouts
 from exploration.rollout import Transition
-from exploration.stored_agents import open_agent
 from mapper.occupancy import OCCUPIED, UNKNOWN
 
 BINS = 10

@@ -6,8 +6,8 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
+from exploration.agents.stored import SHIPPED_WEIGHTS
 from exploration.config import config_differences, config_from_text, load_config
-from exploration.stored_agents import SHIPPED_WEIGHTS
 from exploration.training.checkpoints import load_checkpoint
 
 

@@ -13,7 +13,7 @@ def run(arguments: Namespace) -> None:
     from exploration.config import dump_config, load_config
 
     config = load_config(arguments.config, arguments.overrides)
-    from exploration.builders import check_registered_names
+    from exploration.builders.agents import check_registered_names
 
     check_registered_names(config)
     print(dump_config(config), end="")

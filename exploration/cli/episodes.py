@@ -17,8 +17,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from exploration.agents.stored import evaluation_config
     from exploration.evaluation.export import export_episodes
-    from exploration.stored_agents import evaluation_config
 
     if not arguments.out.name.endswith(".json.gz"):
         raise InputError(f"{arguments.out}: Habitat expects a name that ends in .json.gz.")

@@ -25,9 +25,9 @@ def run(arguments: Namespace) -> None:
     check_worker_count(arguments.workers)
     from tabulate import tabulate
 
+    from exploration.agents.stored import find_agent
     from exploration.evaluation.evaluate import evaluate
     from exploration.evaluation.tables import counted, group_tables, summary_rows
-    from exploration.stored_agents import find_agent
 
     overrides = episode_overrides(arguments)
     as_asked = partial(evaluate, overwrite=arguments.overwrite, workers=arguments.workers, modules=arguments.modules)

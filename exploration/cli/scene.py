@@ -17,8 +17,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
+    from exploration.builders.environments import named_scenes
     from exploration.config import config_from_text
-    from exploration.environment_builders import named_scenes
     from exploration.sim.layout import find_layout
     from exploration.sim.meshes.export import export_scene
     from mapper.errors import InputError

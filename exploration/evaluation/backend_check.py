@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from yacs.config import CfgNode
 
+from exploration.builders.environments import BACKENDS, TASKS
 from exploration.config import with_overrides
-from exploration.environment_builders import BACKENDS, TASKS
 from exploration.envs.episodes import Episode
 from exploration.envs.records import Start
 from exploration.envs.scenes import find_scenes

@@ -13,10 +13,12 @@ from typing import Any
 
 import numpy as np
 
-from exploration.acting import Actor
-from exploration.builders import pick_device
+from exploration.agents.acting import Actor
+from exploration.agents.outside import OutsideAgent
+from exploration.agents.stored import StoredAgent
+from exploration.builders.agents import pick_device
+from exploration.builders.environments import GYMNASIUM, build_view, evaluation_steps, plan_episodes
 from exploration.config import dump_config
-from exploration.environment_builders import GYMNASIUM, build_view, evaluation_steps, plan_episodes
 from exploration.envs.episodes import Episode
 from exploration.evaluation.curves import mean_curves, write_curves
 from exploration.evaluation.files import EpisodeFacts, folder_names, write_summary, write_table
@@ -28,8 +30,6 @@ from exploration.evaluation.statistics import summarise, summarise_by_size, summ
 from exploration.evaluation.writer import EpisodeWriter
 from exploration.files import locked
 from exploration.machine import usable_cores
-from exploration.outside_agent import OutsideAgent
-from exploration.stored_agents import StoredAgent
 from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from yacs.config import CfgNode
 
-from exploration.environment_builders import TASKS, plan_episodes
+from exploration.builders.environments import TASKS, plan_episodes
 from exploration.envs.habitat.episode_files import ListedEpisode, write_episode_file
 from exploration.envs.habitat.scene_files import file_for_habitat
 from exploration.envs.layouts import Layouts

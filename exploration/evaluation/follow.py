@@ -11,9 +11,9 @@ from typing import Any, Callable
 
 from torch.utils.tensorboard import SummaryWriter
 
+from exploration.agents.outside import names_class
+from exploration.agents.stored import StoredAgent, find_agent
 from exploration.config.loader import shipped_configs
-from exploration.outside_agent import names_class
-from exploration.stored_agents import StoredAgent, find_agent
 from exploration.training.checkpoints import LATEST, numbered_checkpoints
 from mapper.errors import InputError
 

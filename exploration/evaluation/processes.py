@@ -16,14 +16,14 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from exploration.agents.stored import StoredAgent
+from exploration.builders.environments import evaluation_steps
 from exploration.config import with_overrides
-from exploration.environment_builders import evaluation_steps
 from exploration.envs.episodes import Episode
 from exploration.evaluation.running import run_from
 from exploration.evaluation.writer import EpisodeWriter
 from exploration.machine import thread_share
 from exploration.progress import Progress
-from exploration.stored_agents import StoredAgent
 from exploration.user_modules import import_user_module
 from mapper.errors import InputError
 

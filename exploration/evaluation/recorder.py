@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from exploration.acting import Decision
+from exploration.agents.acting import Decision
 from exploration.envs.coverage import Coverage, View
 from exploration.evaluation.map_tally import SOLID, true_kinds
 from exploration.evaluation.object_marks import ObjectMarks, targets_of

@@ -9,9 +9,9 @@ from typing import Callable
 
 from yacs.config import CfgNode
 
-from exploration.acting import Actor
+from exploration.agents.acting import Actor
+from exploration.builders.environments import build_environments, evaluation_steps
 from exploration.config import with_overrides
-from exploration.environment_builders import build_environments, evaluation_steps
 from exploration.envs.episodes import Episode, EpisodeQueue, EpisodeSource
 from exploration.machine import keep_freed_memory, limit_threads
 from exploration.progress import Progress

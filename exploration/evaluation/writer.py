@@ -9,15 +9,15 @@ from pathlib import Path
 import numpy as np
 from yacs.config import CfgNode
 
-from exploration.acting import Actor
-from exploration.environment_builders import build_view, evaluation_steps
+from exploration.agents.acting import Actor
+from exploration.agents.gym import GymAgent
+from exploration.agents.outside import OutsideAgent
+from exploration.builders.environments import build_view, evaluation_steps
 from exploration.envs.episodes import Episode
 from exploration.evaluation.files import EpisodeFacts, write_by_step, write_trajectory
 from exploration.evaluation.map_metrics import agent_map
 from exploration.evaluation.recorder import Recorder
 from exploration.evaluation.scorer import Score, Scorer
-from exploration.gym_agent import GymAgent
-from exploration.outside_agent import OutsideAgent
 from exploration.rollout import Observer, Transition
 from mapper.frames import compose, from_frame, window_around
 

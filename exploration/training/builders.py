@@ -10,14 +10,14 @@ import torch
 from torch import nn
 from yacs.config import CfgNode
 
-from exploration.acting import Actor
-from exploration.agent import Agent
-from exploration.builders import build_agent, pick_device
+from exploration.agents.acting import Actor
+from exploration.agents.flat import FlatAgent
+from exploration.agents.gym import GymAgent
+from exploration.agents.hierarchical import Agent
+from exploration.builders.agents import build_agent, pick_device
+from exploration.builders.environments import batch_rows
 from exploration.distributed.workers import Workers
-from exploration.environment_builders import batch_rows
 from exploration.evaluation.map_tally import MapTracker
-from exploration.flat_agent import FlatAgent
-from exploration.gym_agent import GymAgent
 from exploration.training.compute import check_compiler, compile_convolutions
 from exploration.training.flat_learner import FlatLearner
 from exploration.training.global_learner import GlobalLearner

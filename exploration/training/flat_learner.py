@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from exploration.flat_agent import FlatAgent
-from exploration.gym_agent import GymAgent
+from exploration.agents.flat import FlatAgent
+from exploration.agents.gym import GymAgent
 from exploration.rollout import Transition
 from exploration.training.loss_terms import HintLoss, LossTerm
 from exploration.training.optimiser import Optimiser

@@ -8,7 +8,7 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from exploration.agent import Agent, AgentState
+from exploration.agents.hierarchical import Agent, AgentState
 from exploration.evaluation.map_tally import MapTracker, right_m2
 from exploration.rollout import Moment, Transition
 from exploration.training.optimiser import Optimiser

@@ -9,7 +9,7 @@ from dataclasses import replace
 from torch import nn
 from yacs.config import CfgNode
 
-from exploration.acting import Actor
+from exploration.agents.acting import Actor
 from exploration.config import config_from_text
 from exploration.training.builders import learner_of
 from exploration.training.checkpoints import load_checkpoint

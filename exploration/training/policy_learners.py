@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from exploration.agent import Agent, AgentState
+from exploration.agents.hierarchical import Agent, AgentState
 from exploration.rollout import Transition
 from exploration.training.loss_terms import LossTerm, imitation_loss
 from exploration.training.optimiser import Optimiser

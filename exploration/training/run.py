@@ -17,18 +17,18 @@ import torch
 from tabulate import tabulate
 from yacs.config import CfgNode
 
-from exploration.acting import Actor
+from exploration.agents.acting import Actor
+from exploration.builders.environments import build_environments, build_scenes, scene_filter
+from exploration.builders.gym import training_steps
 from exploration.config import config_differences, dump_config
 from exploration.distributed.launcher import WorkerLost
 from exploration.distributed.placement import Placement, scontrol
 from exploration.distributed.signals import Interrupted, StopRequest, handling_signals, unless_stuck
 from exploration.distributed.workers import Workers, join
-from exploration.environment_builders import build_environments, build_scenes, scene_filter
 from exploration.envs.background import InBackground
 from exploration.envs.episodes import TrainingEpisodes
 from exploration.envs.records import Environments
 from exploration.files import locked, write_atomically
-from exploration.gym_builders import training_steps
 from exploration.machine import keep_freed_memory, limit_threads, usable_cores
 from exploration.rollout import Rollout
 from exploration.stopwatch import Stopwatch

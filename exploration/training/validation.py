@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from yacs.config import CfgNode
 
-from exploration.acting import Actor
+from exploration.agents.acting import Actor
+from exploration.builders.environments import evaluation_steps, plan_episodes
 from exploration.config import with_overrides
 from exploration.distributed.workers import Workers
-from exploration.environment_builders import evaluation_steps, plan_episodes
 from exploration.envs.episodes import EpisodeQueue
 from exploration.evaluation.running import run_from
 from exploration.evaluation.scorer import Scorer

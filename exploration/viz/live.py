@@ -16,13 +16,13 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from exploration.environment_builders import build_view, plan_episodes
+from exploration.agents.stored import StoredAgent
+from exploration.builders.environments import build_view, plan_episodes
 from exploration.envs.episodes import EpisodeQueue
 from exploration.evaluation.recorder import Recorder
 from exploration.evaluation.running import run_from
 from exploration.evaluation.scorer import Scorer
 from exploration.rollout import Observer, Transition
-from exploration.stored_agents import StoredAgent
 from exploration.viz.canvas import Canvas, floor_window
 from exploration.viz.screen import Screen
 from mapper.errors import InputError

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 from exploration import load_agent
+from exploration.agents.stored import open_agent
+from exploration.builders.environments import build_environments
 from exploration.config import load_config
-from exploration.environment_builders import build_environments
 from exploration.envs.episodes import EpisodeQueue, evaluation_episodes
 from exploration.envs.scenes import find_scenes
 from exploration.rollout import Rollout
 from exploration.sim.motion import move
 from exploration.stopwatch import Stopwatch
-from exploration.stored_agents import open_agent
 from exploration.training.run import train
 from mapper.camera import Camera
 from mapper.errors import InputError

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import yaml
 
-from exploration import builders
+from exploration.builders import agents as builders
 from exploration.cli import main
 from mapper.ros_map import write_ros_map
 
@@ -84,7 +84,7 @@ def test_a_module_named_on_the_command_line_can_register_a_policy(tmp_path, monk
     monkeypatch.setattr(sys, "path", list(sys.path))
     monkeypatch.setitem(builders.GLOBAL_POLICIES, "mine", None)
     (tmp_path / "my_parts.py").write_text(
-        "from exploration.builders import GLOBAL_POLICIES\nGLOBAL_POLICIES['mine'] = GLOBAL_POLICIES['random']"
+        "from exploration.builders.agents import GLOBAL_POLICIES\nGLOBAL_POLICIES['mine'] = GLOBAL_POLICIES['random']"
     )
     command = "eval frontier --import ./my_parts.py --out out --steps 2 --scenes generated:val:1 GLOBAL.POLICY mine"
     assert main(command.split()) == 0

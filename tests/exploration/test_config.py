@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from exploration.builders import build_agent
+from exploration.builders.agents import build_agent
 from exploration.config import config_from_text, dump_config, load_config
 from exploration.config.loader import shipped_configs, value_of
 from mapper.errors import InputError

@@ -8,16 +8,17 @@ from pathlib import Path
 import pytest
 import torch
 
-from exploration import builders, environment_builders
+from exploration.agents.stored import open_agent
+from exploration.builders import agents as builders
+from exploration.builders import environments as environment_builders
+from exploration.builders.environments import plan_episodes
 from exploration.config import load_config
 from exploration.config.keys import KEYS
 from exploration.config.loader import value_of
 from exploration.distributed.workers import Workers
-from exploration.environment_builders import plan_episodes
 from exploration.envs.episodes import EpisodeQueue
 from exploration.evaluation.running import run_episodes
 from exploration.evaluation.scorer import Scorer
-from exploration.stored_agents import open_agent
 from exploration.training.checkpoints import Checkpoint, load_checkpoint
 from exploration.training.run import train
 from mapper.errors import InputError

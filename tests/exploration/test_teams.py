@@ -5,10 +5,10 @@ import pytest
 import torch
 from pettingzoo.test import parallel_api_test, parallel_seed_test
 
-from exploration.builders import build_agent
+from exploration.builders.agents import build_agent
+from exploration.builders.environments import build_environments
 from exploration.cli import main
 from exploration.config import load_config
-from exploration.environment_builders import build_environments
 from exploration.envs.episodes import Episode, EpisodeQueue
 from exploration.envs.explore import Explore
 from exploration.envs.records import Start

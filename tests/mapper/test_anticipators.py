@@ -9,7 +9,7 @@ import torch
 from matplotlib import cbook
 from safetensors.torch import save_file
 
-from exploration.builders import build_agent
+from exploration.builders.agents import build_agent
 from exploration.cli import main
 from exploration.config import load_config
 from exploration.training.checkpoints import load_checkpoint

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from exploration import load_agent
-from exploration.builders import build_agent
+from exploration.builders.agents import build_agent
 from exploration.config import load_config
 from exploration.sim.generator import generate
 from exploration.sim.noise import Imperfections, Noise

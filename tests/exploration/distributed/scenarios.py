@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from exploration import environment_builders
+from exploration.builders import environments as environment_builders
 from exploration.config import load_config
 from exploration.distributed.placement import find_placement
 from exploration.distributed.signals import StopRequest

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import trimesh
 
+from exploration.builders.environments import plan_episodes
 from exploration.cli import main
 from exploration.config import load_config
-from exploration.environment_builders import plan_episodes
 from exploration.envs.habitat import episode_files
 from exploration.envs.habitat.episode_files import read_episode_file
 from exploration.envs.scenes import find_scenes

@@ -10,9 +10,9 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import exploration
+from exploration.builders.environments import build_environments, plan_episodes
 from exploration.cli import main
 from exploration.config import load_config
-from exploration.environment_builders import build_environments, plan_episodes
 from exploration.envs.episodes import EpisodeQueue
 from exploration.training.run import train
 from mapper.errors import InputError

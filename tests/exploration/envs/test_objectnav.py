@@ -6,10 +6,10 @@ import pytest
 import skfmm
 
 import exploration
-from exploration import builders
+from exploration.builders import agents as builders
+from exploration.builders.environments import build_environments, named_scenes, plan_episodes, scene_filter
 from exploration.cli import main
 from exploration.config import load_config
-from exploration.environment_builders import build_environments, named_scenes, plan_episodes, scene_filter
 from exploration.envs.episodes import Episode, EpisodeQueue, TrainingEpisodes
 from exploration.evaluation.recording import read_recording
 from exploration.sim.scene import Scene, Thing

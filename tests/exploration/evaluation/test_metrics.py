@@ -8,13 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
+from exploration.agents.stored import open_agent
 from exploration.envs.episodes import Episode
 from exploration.envs.stalls import stalled
 from exploration.evaluation.map_metrics import agent_map, map_metrics, pose_errors
 from exploration.evaluation.running import run_episodes
 from exploration.evaluation.scorer import Scorer
 from exploration.sim.layout import find_layout
-from exploration.stored_agents import open_agent
 from mapper.occupancy import FREE, GUESSED_FREE, OCCUPIED, OccupancyMap
 from tests.evaluating import AGENTS, evaluate
 from tests.worlds import Fixed, Watcher, build

@@ -7,9 +7,9 @@ import trimesh
 from hypothesis import given
 from hypothesis import strategies as st
 
+from exploration.builders.environments import build_scenes
 from exploration.cli import main
 from exploration.config import load_config
-from exploration.environment_builders import build_scenes
 from exploration.sim.generator import generate
 from exploration.sim.meshes import building
 from exploration.sim.meshes.building import Building, MeshOptions

@@ -5,10 +5,10 @@ import json
 import pytest
 import torch
 
+from exploration.agents.stored import open_agent
 from exploration.config import load_config
 from exploration.distributed.placement import Placement
 from exploration.distributed.workers import Workers
-from exploration.stored_agents import open_agent
 from exploration.training import builders
 from exploration.training.run import open_run, train
 from mapper.errors import InputError
@@ -31,7 +31,7 @@ def flat(*overrides):
 @pytest.fixture
 def pretend_gpu(monkeypatch):
     monkeypatch.setattr(builders, "pick_device", lambda name: GPU)
-    monkeypatch.setattr("exploration.builders.pick_device", torch.device)
+    monkeypatch.setattr("exploration.builders.agents.pick_device", torch.device)
     with PretendGpu() as gpu:
         yield gpu
 

@@ -6,12 +6,12 @@ import pytest
 import torch
 
 import exploration
+from exploration.agents.flat import FlatAgent
+from exploration.builders.environments import build_environments
 from exploration.config import load_config
-from exploration.environment_builders import build_environments
 from exploration.envs.embedded import EmbeddedBackend
 from exploration.envs.episodes import TrainingEpisodes
 from exploration.envs.scenes import SceneSource, find_scenes
-from exploration.flat_agent import FlatAgent
 from exploration.training.checkpoints import load_checkpoint
 from exploration.training.run import open_run, train
 from mapper.errors import InputError

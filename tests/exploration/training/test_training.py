@@ -10,8 +10,9 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from exploration.agents.stored import open_agent
+from exploration.builders.environments import build_environments
 from exploration.config import load_config
-from exploration.environment_builders import build_environments
 from exploration.envs.episodes import EpisodeQueue, evaluation_episodes
 from exploration.envs.records import Truth
 from exploration.envs.scenes import find_scenes
@@ -20,7 +21,6 @@ from exploration.evaluation.map_tally import MapTracker, right_m2
 from exploration.rollout import Rollout
 from exploration.sim.layout import find_layout
 from exploration.stopwatch import Stopwatch
-from exploration.stored_agents import open_agent
 from exploration.training.checkpoints import LATEST, load_checkpoint
 from exploration.training.global_learner import accuracy_gains_m2
 from exploration.training.run import open_run, train

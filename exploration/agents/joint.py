@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from exploration.acting import Observation
-from exploration.flat_agent import FlatAgent, FlatState
+from exploration.agents.acting import Observation
+from exploration.agents.flat import FlatAgent, FlatState
 from policies.actor_critic import Choice
 from policies.flat.arrays import ArrayNetwork, Observed
 from policies.flat.robot import reduced

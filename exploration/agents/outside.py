@@ -15,7 +15,7 @@ import numpy as np
 import torch
 from torch import nn
 
-from exploration.acting import Decision, Observation
+from exploration.agents.acting import Decision, Observation
 from exploration.stopwatch import Stopwatch
 from exploration.user_modules import import_user_module
 from mapper.errors import InputError, did_you_mean

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from torch import nn
 
-from exploration.acting import Decision, Observation
+from exploration.agents.acting import Decision, Observation
 from exploration.stopwatch import Stopwatch
 from mapper.frames import from_frame, window_corners
 from mapper.mapping import Mapper, MapState, MapUpdate

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 from gymnasium import Space
 
+from exploration.agents.gym import GymAgent
 from exploration.envs.gym.spaces import named_arrays, native_actions
-from exploration.gym_agent import GymAgent
 from exploration.stopwatch import Stopwatch
 
 

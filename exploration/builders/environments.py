@@ -11,6 +11,7 @@ from typing import Callable
 import numpy as np
 from yacs.config import CfgNode
 
+from exploration.builders.gym import GYMNASIUM, build_gym_environments, gym_scene, gym_steps
 from exploration.distributed.placement import Placement, find_placement
 from exploration.envs.coverage import View
 from exploration.envs.embedded import EmbeddedBackend
@@ -26,7 +27,6 @@ from exploration.envs.records import Backend, Environments
 from exploration.envs.scenes import SceneSource, find_scenes
 from exploration.envs.sensors import Sensors
 from exploration.envs.task import Task
-from exploration.gym_builders import GYMNASIUM, build_gym_environments, gym_scene, gym_steps
 from exploration.sim.meshes.building import MeshOptions
 from exploration.sim.noise import Noise
 from mapper.camera import Camera

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from yacs.config import CfgNode
 
+from exploration.agents.joint import joined_observations
+from exploration.builders.gym import build_distribution, gym_spaces, training_steps
 from exploration.envs.gym.spaces import observed_in
-from exploration.gym_builders import build_distribution, gym_spaces, training_steps
-from exploration.joint_agent import joined_observations
 from mapper.errors import InputError
 from policies.distributions import Categorical
 from policies.flat import FlatNetwork, FlatSettings

@@ -10,13 +10,13 @@ from typing import Callable
 
 from yacs.config import CfgNode
 
-from exploration.acting import Actor
-from exploration.builders import build_agent, check_registered_names
+from exploration.agents.acting import Actor
+from exploration.agents.outside import OutsideAgent, names_class
+from exploration.builders.agents import build_agent, check_registered_names
+from exploration.builders.flat import teammates_read
 from exploration.config import config_from_text, load_config
 from exploration.config.keys import KEYS
 from exploration.config.loader import own_overrides, shipped_configs, translation_of, value_of
-from exploration.flat_builders import teammates_read
-from exploration.outside_agent import OutsideAgent, names_class
 from exploration.training.checkpoints import Checkpoint, is_checkpoint, load_checkpoint
 from mapper.camera import Camera
 from mapper.errors import InputError
@@ -25,7 +25,7 @@ from mapper.yaml_files import user_path
 
 logger = logging.getLogger(__name__)
 
-SHIPPED_WEIGHTS = Path(__file__).with_name("weights")
+SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights"
 # These say where a run was trained, not what it is: every trained agent meets the same episodes.
 _NOT_INHERITED = ("DEVICE", "auto", "THREADS", 0, "SEED", 0, "HABITAT.GPUS", "[]")
 # What a Habitat config decides when it evaluates a checkpoint; the networks are the checkpoint's affair.

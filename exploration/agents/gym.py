@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import nn
 
-from exploration.acting import Decision, Observation
+from exploration.agents.acting import Decision, Observation
 from exploration.stopwatch import Stopwatch
 from policies.actor_critic import Choice
 from policies.flat.arrays import ArrayNetwork

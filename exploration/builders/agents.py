@@ -10,11 +10,12 @@ from typing import Any, Callable
 import torch
 from yacs.config import CfgNode
 
-from exploration.acting import Actor
-from exploration.agent import Agent
-from exploration.config.combinations import check_combinations
-from exploration.config.loader import value_of, with_overrides
-from exploration.environment_builders import (
+from exploration.agents.acting import Actor
+from exploration.agents.flat import FlatAgent
+from exploration.agents.gym import GymAgent
+from exploration.agents.hierarchical import Agent
+from exploration.agents.joint import JointAgent
+from exploration.builders.environments import (
     BACKENDS,
     GYMNASIUM,
     TASKS,
@@ -24,10 +25,9 @@ from exploration.environment_builders import (
     build_robot,
     ego_cells,
 )
-from exploration.flat_agent import FlatAgent
-from exploration.flat_builders import build_array_network, build_joint_network, build_robot_network, teammates_read
-from exploration.gym_agent import GymAgent
-from exploration.joint_agent import JointAgent
+from exploration.builders.flat import build_array_network, build_joint_network, build_robot_network, teammates_read
+from exploration.config.combinations import check_combinations
+from exploration.config.loader import value_of, with_overrides
 from mapper.anticipation import Anticipator
 from mapper.anticipation.images import ImageToMap
 from mapper.anticipation.unet import UNet

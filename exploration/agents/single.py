@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from exploration.acting import Actor
+from exploration.agents.acting import Actor
 from exploration.stopwatch import Stopwatch
 from mapper.camera import has_readings
 from mapper.errors import InputError, did_you_mean

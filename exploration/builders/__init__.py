@@ -1,0 +1,1 @@
+"""Config to objects. Nothing that they build reads a config."""
