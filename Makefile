@@ -17,8 +17,11 @@ test: test-core test-habitat
 test-core: $(INSTALLED)
 	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/checked-kernels $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
+# These run on the wheel, with the tests but not the checkout on the path.
 test-habitat: $(HABITAT)/installed
-	NUMBA_CACHE_DIR=$(HABITAT)/kernels $(HABITAT)/bin/pytest tests/in_habitat
+	$(HABITAT)/bin/pip install --quiet --no-compile --no-deps --force-reinstall .
+	mkdir -p $(HABITAT)/beside && ln -sfn ../../tests $(HABITAT)/beside/tests
+	$(HABITAT)/bin/pytest --override-ini pythonpath=$(HABITAT)/beside tests/in_habitat tests/installed
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
@@ -38,5 +41,5 @@ $(INSTALLED): pyproject.toml requirements.txt
 # habitat-lab holds NumPy at 1.26, so it cannot share the other environment.
 $(HABITAT)/installed: pyproject.toml requirements-habitat.txt
 	$(PYTHON) -m venv $(HABITAT)
-	$(HABITAT)/bin/pip install --quiet --no-compile --requirement requirements-habitat.txt --editable ".[habitat]"
+	$(HABITAT)/bin/pip install --quiet --no-compile --requirement requirements-habitat.txt ".[habitat]"
 	touch $@

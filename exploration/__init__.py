@@ -4,21 +4,21 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from exploration.agents.single import SingleAgent
-    from exploration.agents.single_gym import SingleGymAgent
     from mapper.camera import Camera
     from mapper.lidar import Lidar
 
 
 def load_agent(
     name: str | Path, camera: Camera | Lidar | None = None, overrides: Sequence[object] = ()
-) -> SingleAgent | SingleGymAgent:
+) -> SingleAgent | Any:
     """An agent for one robot, from a run folder, a checkpoint, or a config with shipped weights or none.
 
     `camera` replaces the config's camera or lidar. `overrides` are KEY, VALUE pairs, as on the command line.
+    A policy that was trained in Gymnasium comes as a `SingleGymAgent`.
     """
     # Imported here so that the command line starts without torch.
     from exploration.agents.gym import GymAgent

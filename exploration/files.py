@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -22,8 +22,11 @@ def write_atomically(path: Path, data: bytes | str, shared: bool = False) -> Non
             file.flush()
             os.fsync(file.fileno())
         temporary.replace(path)
+    except OSError as error:  # a full disk names no file, and the user does not know the temporary one
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
-        temporary.unlink(missing_ok=True)
+        with suppress(OSError):
+            temporary.unlink()
 
 
 @contextmanager
@@ -31,6 +34,8 @@ def locked(folder: Path) -> Iterator[None]:
     """The system frees the lock when its process ends, however that happens."""
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / ".lock")
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"{folder} is read-only. Choose another --out.")
     try:
         lock.acquire(timeout=0)
     except Timeout:

@@ -6,24 +6,51 @@ serial, because `parallel=True` does not survive a fork.
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Callable, TypeVar, cast
 
 import numba
 import numpy as np
+from numba.core import event
 from numba.typed import List
+
+logger = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+_PACKAGES = ("exploration", "mapper", "policies")
 _MIN_ROWS_PER_THREAD = 4  # with fewer, waking a thread costs more than it saves
 _threads = 1
 _helpers: ThreadPoolExecutor | None = None
 
 
+class _Compiling(event.Listener):
+    """Explains the wait, once."""
+
+    message = "Compiling kernels, which takes a minute or two. They are kept, so later runs start at once."
+
+    def on_start(self, started: Any) -> None:
+        if _Compiling.message and started.data["dispatcher"].py_func.__module__.partition(".")[0] in _PACKAGES:
+            logger.info(_Compiling.message)
+            _Compiling.message = ""
+
+    def on_end(self, ended: Any) -> None:
+        """Nothing is left to say."""
+
+
+event.register("numba:compile", _Compiling())
+
+
 def kernel(function: Function) -> Function:
     """Compile on first use, keep the result on disk, and run without the GIL."""
-    return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    try:
+        compiled.enable_caching()
+    except RuntimeError:
+        _Compiling.message = "Compiling kernels. No folder can keep them for next time; NUMBA_CACHE_DIR names one."
+    return cast(Function, compiled)
 
 
 def inline_kernel(function: Function) -> Function:

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import logging
 import math
+import os
+import unicodedata
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -13,13 +15,13 @@ import numpy as np
 import yaml
 
 from mapper.errors import InputError
-from mapper.image_files import decode_image
+from mapper.image_files import IMAGE_SUFFIXES, image_size, read_greys
 from mapper.yaml_files import read_yaml_mapping
 
 logger = logging.getLogger(__name__)
 
 YAML_SUFFIXES = (".yaml", ".yml")
-IMAGE_SUFFIXES = (".pgm", ".png", ".bmp", ".ppm", ".jpg", ".jpeg", ".tif", ".tiff")
+MAX_MAP_M2, MAX_MAP_SIDE_M = 250_000, 2000
 _OCCUPIED_GREY, _UNKNOWN_GREY, _FREE_GREY = 0, 205, 254
 # Unknown, 205, is an occupancy of 0.19608: any rounder threshold would turn it into free space.
 _FREE_THRESHOLD = 0.196
@@ -35,11 +37,29 @@ class RosMap:
     origin: np.ndarray
 
 
+def is_image(path: str | Path) -> bool:
+    return Path(path).suffix.lower() in IMAGE_SUFFIXES
+
+
+def check_map_size(path: Path, size_m: np.ndarray, hint: str) -> None:
+    width_m, height_m = size_m.tolist()
+    if width_m * height_m > MAX_MAP_M2 or max(width_m, height_m) > MAX_MAP_SIDE_M:
+        raise InputError(
+            f"{path}: it measures {width_m:,.0f} × {height_m:,.0f} m, and a scene may have {MAX_MAP_M2:,} m² and "
+            f"{MAX_MAP_SIDE_M:,} m a side. {hint}"
+        )
+
+
 def read_ros_map(path: Path, resolution_m: float | None = None) -> RosMap:
-    """Read what a map marks free. `resolution_m` replaces the file's own."""
-    if path.suffix.lower() not in YAML_SUFFIXES:
-        raise InputError(f"{path}: not a ROS map. Name the map's .yaml file.")
-    fields = {key.strip().lower(): value for key, value in read_yaml_mapping(path).items()}
+    """Read what a map marks free, or what is white in a bare image. `resolution_m` replaces the file's own."""
+    if is_image(path):
+        if resolution_m is None:
+            raise InputError(f"{path}: an image needs its metres a pixel: --resolution or ENV.RESOLUTION_M.")
+        fields: dict[str, Any] = {"image": path.name}
+    elif path.suffix.lower() in YAML_SUFFIXES:
+        fields = {key.strip().lower(): value for key, value in read_yaml_mapping(path).items()}
+    else:
+        raise InputError(f"{path}: not a scene. Name a ROS map's .yaml file, an image, a mesh or a HouseExpo file.")
     if not isinstance(fields.get("image"), str):
         raise InputError(f"{path}: not a ROS map, since it has no `image: FILE` line.")
     if resolution_m is None:
@@ -49,7 +69,9 @@ def read_ros_map(path: Path, resolution_m: float | None = None) -> RosMap:
     origin = fields.get("origin", [0, 0, 0])
     if not isinstance(origin, list) or len(origin) != 3:
         raise InputError(f"{path}: origin must be [x, y, yaw], not {origin!r:.60}.")
-    free = _free_pixels(path, fields, _find_image(path, fields["image"]))
+    image = _find_image(path, fields["image"])
+    check_map_size(path, resolution_m * np.array(image_size(image)), "Is its resolution in metres a pixel?")
+    free = _free_pixels(path, fields, image)
     return RosMap(free[::-1], resolution_m, np.array([_number(path, "origin", value) for value in origin]))
 
 
@@ -87,14 +109,20 @@ def _number(path: Path, key: str, text: Any) -> float:
 
 
 def _find_image(path: Path, named: str) -> Path:
-    if (path.parent / named).is_file():
-        return path.parent / named
-    # Maps get renamed and moved without their YAML being edited.
-    for image in [*map(path.with_suffix, IMAGE_SUFFIXES), path.parent / PureWindowsPath(named).name]:
-        if image.is_file():
+    for image in (path.parent / named, path.parent / named.replace("\\", "/")):
+        if os.path.isfile(image):  # noqa: PTH113  (which a name that is too long does not trip)
+            return image
+    # Maps get renamed and moved without their YAML being edited, and come from systems that ignore letter case.
+    beside = {_plain(file.name): file for file in path.parent.iterdir()}
+    for name in [*(path.stem + suffix for suffix in IMAGE_SUFFIXES), PureWindowsPath(named).name]:
+        if (image := beside.get(_plain(name), path.parent)).is_file():
             logger.warning("%s: its image %s is missing; using %s, which lies beside it.", path, named, image.name)
             return image
     raise InputError(f"{path}: its image {named} is missing, and no image named {path.stem} lies beside it.")
+
+
+def _plain(name: str) -> str:
+    return unicodedata.normalize("NFC", name).lower()
 
 
 def _free_pixels(path: Path, fields: dict[str, Any], image: Path) -> np.ndarray:
@@ -106,17 +134,8 @@ def _free_pixels(path: Path, fields: dict[str, Any], image: Path) -> np.ndarray:
     threshold = _number(path, "free_thresh", fields.get("free_thresh", _FREE_THRESHOLD))
     if not 0 <= threshold <= 1:
         raise InputError(f"{path}: free_thresh must be between 0 and 1, not {threshold}.")
-    grey, opaque = _read_grey(image)
-    occupancy = grey / 100 if mode == "raw" else grey / 255 if negate else 1 - grey / 255
-    return ((occupancy < threshold) | (occupancy == 0)) & (grey != _UNKNOWN_GREY) & opaque
-
-
-def _read_grey(image: Path) -> tuple[np.ndarray, np.ndarray]:
-    """Grey levels from 0 to 255, and which pixels are opaque."""
-    pixels = decode_image(image)
-    if pixels is None or pixels.dtype not in (np.uint8, np.uint16):
-        raise InputError(f"{image}: not a whole 8-bit or 16-bit image (PGM or PNG).")
-    if pixels.dtype == np.uint16:
-        pixels = (pixels // 256).astype(np.uint8)
-    channels = np.atleast_3d(pixels)
-    return channels[..., :3].mean(axis=2, dtype=np.float32), (channels[..., 3:] == 255).all(axis=2)
+    strips = []
+    for grey, opaque in read_greys(image):
+        occupancy = grey / 100 if mode == "raw" else grey / 255 if negate else 1 - grey / 255
+        strips.append(((occupancy < threshold) | (occupancy == 0)) & (grey != _UNKNOWN_GREY) & opaque)
+    return np.vstack(strips)

@@ -22,7 +22,7 @@ from mapper.camera import Camera
 from mapper.frames import cell_of, into_frame
 from mapper.kernels import Ragged
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).resolve().parents[1]
 DATA = ROOT.parent / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public maps are not in ../shared/data")
 ONE = np.arange(1)

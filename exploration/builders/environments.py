@@ -77,7 +77,7 @@ def ego_cells(config: CfgNode) -> int:
     return round(config.MAPPER.EGO_SIZE_M / config.MAPPER.CELL_SIZE_M)
 
 
-def _sensors(config: CfgNode, names: frozenset[str]) -> Sensors:
+def build_sensors(config: CfgNode, names: frozenset[str]) -> Sensors:
     sensor, ego_map = build_range_sensor(config), (ego_cells(config), config.MAPPER.CELL_SIZE_M)
     if isinstance(sensor, Lidar) and (images := sorted(names & {"rgb", "semantic"})):
         raise InputError(f"ENV.RANGE_SENSOR lidar takes the camera's place, and this config needs {images[0]} images.")
@@ -86,7 +86,7 @@ def _sensors(config: CfgNode, names: frozenset[str]) -> Sensors:
 
 
 def _embedded(config: CfgNode, sensors: frozenset[str]) -> Backend:
-    body = build_robot(config), _sensors(config, sensors), build_noise(config), config.ROBOT.SLIDING
+    body = build_robot(config), build_sensors(config, sensors), build_noise(config), config.ROBOT.SLIDING
     return EmbeddedBackend(batch_rows(config), *body, config.ENV.NUM_AGENTS)
 
 
@@ -106,7 +106,7 @@ def _habitat(config: CfgNode, sensors: frozenset[str]) -> Backend:
         config.ENV.TASK == "objectnav",
     )
     return HabitatBackend(
-        config.ENV.NUM_ENVS, build_robot(config), _sensors(config, sensors), build_noise(config), settings
+        config.ENV.NUM_ENVS, build_robot(config), build_sensors(config, sensors), build_noise(config), settings
     )
 
 
@@ -152,8 +152,10 @@ def build_scenes(config: CfgNode, rank: int = 0, workers: int = 1) -> list[Scene
 
 
 def named_scenes(config: CfgNode, specs: Sequence[str]) -> list[SceneSource]:
-    scenes = find_scenes(specs, build_mesh_options(config), config.ENV.SCENES_DIR)
-    return [replace(one, furniture_seed=config.ENV.FURNITURE_SEED) for one in scenes] if config.ENV.FURNISH else scenes
+    env = config.ENV
+    scenes = find_scenes(specs, build_mesh_options(config), env.SCENES_DIR, bare_images=env.RESOLUTION_M > 0)
+    seed, resolution_m = env.FURNITURE_SEED if env.FURNISH else None, env.RESOLUTION_M or None
+    return [replace(one, furniture_seed=seed, resolution_m=resolution_m, outdoors=env.OUTDOORS) for one in scenes]
 
 
 def _check_listed(config: CfgNode, scene: SceneSource) -> None:

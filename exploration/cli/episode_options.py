@@ -13,6 +13,7 @@ AGENT_HELP = "a run folder, a checkpoint, a config with shipped weights or none,
 
 def add_episode_options(parser: ArgumentParser) -> None:
     parser.add_argument("--scenes", nargs="+", default=[], metavar="PATH", help="files and folders (generated:test)")
+    parser.add_argument("--resolution", metavar="M", help="metres a pixel, for scenes that are bare images")
     parser.add_argument("--episodes", metavar="N", help="per scene (4, or all of an episode file)")
     parser.add_argument("--steps", metavar="N", help="the budget of an episode (1000 to explore, 500 to navigate)")
     parser.add_argument("--seed", metavar="N", help="chooses the starts (0)")
@@ -26,6 +27,7 @@ def episode_overrides(arguments: Namespace) -> list[object]:
     scenes, trailing = _split_scenes(arguments.scenes)
     flags = {
         "ENV.SCENES": scenes or None,
+        "ENV.RESOLUTION_M": arguments.resolution,
         "EVAL.EPISODES": arguments.episodes,
         "EVAL.EPISODE_STEPS": arguments.steps,
         "SEED": arguments.seed,

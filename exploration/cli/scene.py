@@ -9,7 +9,11 @@ from pathlib import Path
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("path", metavar="PATH", help="a ROS map's YAML file, a mesh, or generated:SPLIT/NUMBER")
+    parser.add_argument(
+        "path",
+        metavar="PATH",
+        help="a ROS map's YAML file, an image, a mesh, a HouseExpo file, or generated:SPLIT/NUMBER",
+    )
     parser.add_argument("--resolution", type=float, metavar="M", help="metres a pixel, in place of the file's own")
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument("--png", type=Path, metavar="FILE", help="draw the scene")

@@ -132,6 +132,8 @@ _TREE: dict[str, Any] = {
             ["generated:train"], "Scenes, folders, episode files and generated sets.", Rule("at least one", bool)
         ),
         "SCENES_DIR": Key("data/scene_datasets", "Where the scenes that episode files name are."),
+        "RESOLUTION_M": Key(0.0, "Metres a pixel in bare images; with 0, they are not scenes.", _between(0, 10)),
+        "OUTDOORS": Key(False, "Keep the free space around a map's walls, which is otherwise taken for the outside."),
         "SKIP_UNREACHABLE": Key(False, "Leave out listed episodes that the embedded robot cannot do, and say so."),
         "NUM_ENVS": Key(16, "Environments of each worker.", _between(1, 4096)),
         "NUM_AGENTS": Key(1, "Robots in each of them, which explore as a team.", _between(1, 16)),

@@ -4,17 +4,14 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import IntEnum
-from pathlib import Path
 
 import cv2
 import numpy as np
 
-from mapper.errors import InputError
 from mapper.frames import compose, from_frame
 
 CELL_M = 0.05
 WALL_CM = 255  # this height stands for "up to the ceiling"
-MAX_SCENE_M2 = 250_000
 _BORDER_CELLS = 4
 
 
@@ -84,13 +81,4 @@ class Scene:
             np.pad(height_cm[inside], _BORDER_CELLS, constant_values=WALL_CM),
             np.pad(things[inside], _BORDER_CELLS, constant_values=int(Thing.WALL)),
             shift if origin is None else compose(origin, shift),
-        )
-
-
-def check_scene_size(path: Path, size_m: np.ndarray, hint: str) -> None:
-    width_m, height_m = size_m
-    if width_m * height_m > MAX_SCENE_M2:
-        raise InputError(
-            f"{path}: it measures {width_m:,.0f} × {height_m:,.0f} m, more than the {MAX_SCENE_M2:,} m² that a scene "
-            f"may have. {hint}"
         )

@@ -1,36 +1,44 @@
-"""Scenes from files: ROS maps, in which all that is not free is solid."""
+"""Finding scene files, and scenes from flat maps, in which all that is not free is solid."""
 
 from __future__ import annotations
 
+import logging
 import math
 import re
 from pathlib import Path
 
+import cv2
 import numpy as np
 
+from exploration.sim.house_files import is_house_file
 from exploration.sim.meshes.files import is_mesh
-from exploration.sim.scene import CELL_M, WALL_CM, Scene, check_scene_size
+from exploration.sim.scene import CELL_M, WALL_CM, Scene
 from mapper.errors import InputError
-from mapper.ros_map import YAML_SUFFIXES, RosMap
+from mapper.ros_map import YAML_SUFFIXES, RosMap, is_image
 from mapper.yaml_files import MAX_YAML_BYTES
 
+logger = logging.getLogger(__name__)
+
+_WIDEST_DOOR_M, _LEAST_BUILDING_M2 = 2.0, 6.0
 _SLACK = 1e-6  # in pixels: a cell that only shares an edge with a pixel does not hold it
 
 
-def scene_from_ros_map(ros_map: RosMap, path: Path) -> Scene:
+def scene_from_ros_map(ros_map: RosMap, path: Path, outdoors: bool = False) -> Scene:
     """Resample to the simulator's cells. A cell is solid if any pixel in it is, so thin walls survive."""
-    check_scene_size(
-        path, np.array(ros_map.free.shape[::-1]) * ros_map.resolution_m, "Is its resolution in metres a pixel?"
-    )
     pixels_per_cell = CELL_M / ros_map.resolution_m
-    free = _all_in_cell(_all_in_cell(ros_map.free, pixels_per_cell).T, pixels_per_cell).T
+    free = np.ascontiguousarray(_all_in_cell(_all_in_cell(ros_map.free, pixels_per_cell).T, pixels_per_cell).T)
     if not free.any():
         raise InputError(f"{path}: the map has no free space. Check its resolution, negate and free_thresh.")
-    return Scene.enclosing(np.ascontiguousarray(~free) * np.uint8(WALL_CM), origin=ros_map.origin)
+    if not outdoors and np.concatenate([free[0], free[-1], free[:, 0], free[:, -1]]).mean() > 0.5:
+        free = _indoors(free, path)
+    return Scene.enclosing(~free * np.uint8(WALL_CM), origin=ros_map.origin)
 
 
-def find_scene_files(path: Path) -> list[Path]:
-    """The file itself, or the ROS maps and meshes in a folder and all below it, in order of their paths."""
+def find_scene_files(path: Path, bare_images: bool = False) -> list[Path]:
+    """The file itself, or the scenes in a folder and all below it, in order of their paths.
+
+    With `bare_images`, those count too, in folders that hold no ROS map and no results.
+    """
     if path.is_file():
         return [path]
     if not path.is_dir():
@@ -39,9 +47,38 @@ def find_scene_files(path: Path) -> list[Path]:
     files = [file for file in sorted(path.rglob("*")) if file.is_file() and not file.name.startswith("._")]
     # Scans come with a second, labelled mesh, which habitat-sim finds by itself.
     meshes = {file for file in files if is_mesh(file) and not file.stem.lower().endswith("semantic")}
-    if not (scenes := [file for file in files if file in meshes or _is_map(file)]):
-        raise InputError(f"{path}: no ROS map (a .yaml file that names an image) and no mesh in or below this folder.")
-    return scenes
+    scenes = meshes | set(filter(_is_map, files)) | set(filter(is_house_file, files))
+    if bare_images:
+        taken, results = {one.parent for one in scenes}, {one.parent for one in files if one.name == "summary.json"}
+        scenes |= {
+            one for one in files if is_image(one) and one.parent not in taken and results.isdisjoint(one.parents)
+        }
+    if not scenes:
+        hint = " Its images need --resolution, in metres a pixel." * (not bare_images and any(map(is_image, files)))
+        raise InputError(
+            f"{path}: no ROS map (a .yaml file that names an image), mesh or HouseExpo file is in or below it.{hint}"
+        )
+    return sorted(scenes)
+
+
+def _indoors(free: np.ndarray, path: Path) -> np.ndarray:
+    """Without what a wide disc can touch from the edge of the image, so that a door to the outside counts as shut."""
+    radius = round(_WIDEST_DOOR_M / 2 / CELL_M)
+    margin = 2 * radius + 2
+    padded = np.pad(free, margin, constant_values=True).view(np.uint8)
+    places = cv2.connectedComponents((_distances(padded) > radius).view(np.uint8))[1]
+    inside = free & (_distances((places != places[0, 0]).view(np.uint8)) > radius + 1)[margin:-margin, margin:-margin]
+    roomy = cv2.erode(inside.view(np.uint8), np.ones((5, 5), np.uint8))
+    areas = cv2.connectedComponentsWithStats(roomy, connectivity=4)[2][1:, cv2.CC_STAT_AREA]
+    if areas.max(initial=0) * CELL_M**2 < _LEAST_BUILDING_M2:
+        logger.warning("%s: its edge is free and no walls enclose a building, so all of it is explored.", path)
+        return free
+    logger.warning("%s: the free space around its walls is taken to be the outside. ENV.OUTDOORS true keeps it.", path)
+    return inside
+
+
+def _distances(mask: np.ndarray) -> np.ndarray:
+    return cv2.distanceTransform(mask, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
 
 
 def _is_map(path: Path) -> bool:

@@ -84,6 +84,15 @@ def load_checkpoint(path: Path) -> Checkpoint:
     version = content.get("format_version") if isinstance(content, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade it.")
-    if version != FORMAT_VERSION or not {"config", "weights", "training"} <= content.keys():
+    if version != FORMAT_VERSION or not _has_our_form(content):
         raise InputError(f"{path}: not a checkpoint written by `explore train`.")
     return Checkpoint(path, content["config"], content["weights"], content["training"])
+
+
+def _has_our_form(content: Mapping[str, Any]) -> bool:
+    if not all(
+        isinstance(content.get(key), kind) for key, kind in (("config", str), ("weights", dict), ("training", dict))
+    ):
+        return False
+    parts = content["weights"].values()
+    return all(isinstance(part, dict) and all(map(torch.is_tensor, part.values())) for part in parts)

@@ -8,7 +8,6 @@ import socket
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import replace
 from pathlib import Path
 from typing import Callable
 
@@ -20,7 +19,7 @@ from yacs.config import CfgNode
 from exploration.agents.acting import Actor
 from exploration.builders.environments import build_environments, build_scenes, scene_filter
 from exploration.builders.gym import training_steps
-from exploration.config import config_differences, dump_config
+from exploration.config import config_differences
 from exploration.distributed.launcher import WorkerLost
 from exploration.distributed.placement import Placement, scontrol
 from exploration.distributed.signals import Interrupted, StopRequest, handling_signals, unless_stuck
@@ -28,21 +27,18 @@ from exploration.distributed.workers import Workers, join
 from exploration.envs.background import InBackground
 from exploration.envs.episodes import TrainingEpisodes
 from exploration.envs.records import Environments
-from exploration.files import locked, write_atomically
+from exploration.files import locked
 from exploration.machine import keep_freed_memory, limit_threads, usable_cores
 from exploration.rollout import Rollout
 from exploration.stopwatch import Stopwatch
 from exploration.training.builders import build_trainee, learner_of, round_steps
-from exploration.training.checkpoints import LATEST, Checkpoint
 from exploration.training.collector import Collector
 from exploration.training.compute import Tracer, torch_switches
 from exploration.training.curricula import CURRICULA, Course
-from exploration.training.folder import Keeper, checkpoint_to_resume, recent_mean
-from exploration.training.initial_weights import load_initial_weights
 from exploration.training.learner import Learner
 from exploration.training.log import TrainingLog
 from exploration.training.log_file import holding_records, logging_to
-from exploration.training.provenance import record_launch
+from exploration.training.saving import Saver
 from exploration.training.trainer import Chore, Clock, Trainer
 from exploration.training.validation import Validation
 from exploration.training.wandb_log import WandbLog, import_wandb
@@ -95,70 +91,33 @@ def open_run(config: CfgNode, run: Path, workers: Workers | None = None) -> Iter
     clock = Clock(settings.TOTAL_STEPS)
     watch = Stopwatch(torch.profiler.record_function) if config.COMPUTE.PROFILE_ROUNDS else Stopwatch()
 
-    def snapshot(visits: int, score: float | None) -> Checkpoint:
-        weights = {part: network.state_dict() for part, network in agent.networks.items()}
-        optimisers = {learner.name: learner.optimiser.state_dict() for learner in learners}
-        counters = {"rounds": clock.rounds, "steps": clock.steps, "episodes": visits, "score": score}
-        return Checkpoint(run / LATEST, dump_config(config), weights, {**counters, "optimisers": optimisers}).on_cpu()
-
-    def save() -> None:
-        visits = max(workers.gather(episodes.count))
-        if workers.leads:
-            score = validated_at(clock.steps) if validation else recent_mean(log.entries, settings.BEST_METRIC)
-            keeper.save(snapshot(visits, score))
-        workers.meet()  # so that nobody leaves, and alarms a launcher, before the checkpoint is whole
-
-    def save_named() -> None:
-        """Those steps that the last round has passed."""
-        for step in [step for step in named_steps if step <= clock.steps]:
-            named_steps.remove(step)
-            checkpoint = snapshot(max(workers.gather(episodes.count)), None)
-            if workers.leads:
-                replace(checkpoint, path=(run / LATEST).with_name(f"at-{step}.pt")).save()
-
-    def validated_at(step: int) -> float | None:
-        last = log.entries[-1] if log.entries else {}
-        return last.get(f"validation/{settings.BEST_METRIC}") if last.get("step") == step else None
+    saver = Saver(config, run, workers, agent, learners, clock, episodes)
 
     def validate() -> None:
         assert validation is not None
         with watch("validation"):
             log.record("validation", validation.run())
         log.write(clock.steps)
-        save()
+        saver.save(log)
 
     with ExitStack() as stack:
         stack.enter_context(torch_switches(config.COMPUTE.DETERMINISTIC, config.COMPUTE.TF32))
         envs = [stack.enter_context(closing(one)) for one in _environments(config, episodes, agent)]
         workers.meet()  # everyone's input is good
-        start = None
         if workers.leads:
             stack.enter_context(locked(run))
-            start, keeper = checkpoint_to_resume(config, run), Keeper(run, settings.KEEP_CHECKPOINTS)
-            if start is None:
-                load_initial_weights(config, agent)
-                keeper.save(start := snapshot(0, None))
-            write_atomically(run / "config.yaml", dump_config(config))
-            record_launch(run, start.training["steps"], workers.size, dump_config(config))
-        _restore(workers.from_leader(start), agent, learners, clock, episodes)
+        saver.start()
         stack.enter_context(logging_to(run / "logs" / f"worker-{workers.rank}.log", said_early))
-        if workers.size > 1:
-            logger.info(
-                "Worker %d of %d is on %s; gradients go by %s.",
-                workers.rank,
-                workers.size,
-                workers.device,
-                workers.backend,
-            )
-        if clock.steps:
-            logger.info("Resuming %s at step %s.", run, f"{clock.steps:,}")
+        _introduce(run, workers, clock)
         logger.info("%s", _table_of_parts(agent, learners, steps_each))
         log = stack.enter_context(closing(TrainingLog(run, clock.steps, clock.total_steps, watch, workers)))
         if settings.WANDB_PROJECT and workers.leads:
             log.copies.append(stack.enter_context(closing(WandbLog(settings.WANDB_PROJECT, run, config))).write)
-        named_steps = {step for step in settings.CHECKPOINT_STEPS if step > clock.steps or not clock.steps}
         course = Course([getattr(one, "inner", one) for one in envs], episodes, scenes, config.ROBOT.RADIUS_M)
-        every_round = [Chore(1, save_named), Chore(1, lambda: curriculum(course, min(clock.share_done, 1)), False)]
+        every_round = [
+            Chore(1, saver.save_named),
+            Chore(1, lambda: curriculum(course, min(clock.share_done, 1)), False),
+        ]
         for chore in every_round:
             chore.do()
         tracer = Tracer(run / "logs" / f"trace-{workers.rank}.json", config.COMPUTE.PROFILE_ROUNDS)
@@ -170,7 +129,7 @@ def open_run(config: CfgNode, run: Path, workers: Workers | None = None) -> Iter
             *([Chore(config.VALIDATION.PERIOD, validate, when_interrupted=False)] if validation else []),
             Chore(settings.LOG_PERIOD, lambda: log.write(clock.steps)),
             *every_round,
-            Chore(settings.CHECKPOINT_PERIOD, save),
+            Chore(settings.CHECKPOINT_PERIOD, lambda: saver.save(log)),
             Chore(1, tracer.tick, when_interrupted=False),
         ]
         collector = Collector(rollouts, steps_each, workers, preempt_share)
@@ -204,15 +163,12 @@ def _environments(config: CfgNode, episodes: TrainingEpisodes, agent: Actor) -> 
     return [InBackground(build_environments(config, episodes, steps, agent.sensors, rows), thread) for rows in halves]
 
 
-def _restore(
-    start: Checkpoint | None, agent: Actor, learners: Sequence[Learner], clock: Clock, episodes: TrainingEpisodes
-) -> None:
-    assert start is not None
-    state = start.training
-    start.restore_weights(agent.networks)
-    clock.rounds, clock.steps, episodes.count = state["rounds"], state["steps"], state["episodes"]
-    for learner in learners:
-        learner.optimiser.load_state_dict(state["optimisers"][learner.name])
+def _introduce(run: Path, workers: Workers, clock: Clock) -> None:
+    if workers.size > 1:
+        place = workers.rank, workers.size, workers.device, workers.backend
+        logger.info("Worker %d of %d is on %s; gradients go by %s.", *place)
+    if clock.steps:
+        logger.info("Resuming %s at step %s.", run, f"{clock.steps:,}")
 
 
 def _table_of_parts(agent: Actor, learners: Sequence[Learner], round_steps: int) -> str:

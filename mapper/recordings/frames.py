@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from mapper.errors import InputError
-from mapper.image_files import decode_image
+from mapper.image_files import read_depth_image
 
 _MAX_POINTS_ACROSS = 320
 
@@ -55,10 +55,7 @@ class Recording:
     units_per_m: float
 
     def depth_m(self, index: int) -> np.ndarray:
-        path = self.files[index]
-        image = decode_image(path)
-        if image is None or image.dtype != np.uint16 or image.ndim != 2:
-            raise InputError(f"{path}: not a whole 16-bit image with one channel, as a depth image must be.")
+        image = read_depth_image(self.files[index])
         return np.where(image == 0xFFFF, 0, image) / self.units_per_m
 
 

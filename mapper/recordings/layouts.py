@@ -114,12 +114,12 @@ def _is_data(line: str) -> bool:
     return any(numeric[:1]) or sum(numeric) > max(len(numeric) / 2, 2)
 
 
-def _column_order(path: Path, heading: str, fields: list[str]) -> list[int] | None:
-    """Where each field stands according to a heading, or None if the line is not one."""
+def _column_names(path: Path, heading: str, fields: list[str]) -> list[str] | None:
+    """Those of a heading that has each field once, or None if the line is not one."""
     words = re.findall(r"[a-z]+", re.sub(r"\[.*?\]|\(\w*\)|_", "", heading.lower().rpartition(":")[2]))
     names = [re.sub(r"^p?([xyz])$", r"t\1", re.sub(r"^t(ime)?$", "timestamp", word)) for word in words]
-    if sorted(names) == sorted(fields):
-        return [names.index(field) for field in fields]
+    if all(names.count(field) == 1 for field in fields):
+        return names
     if "qw" in names and "qx" in names[names.index("qw") :]:
         raise InputError(
             f"{path}: its heading puts qw first. Name the columns, in their order, from `{' '.join(fields)}`."
@@ -135,18 +135,21 @@ def _numbers(path: Path, number: int, line: str) -> list[float]:
 
 
 def _pose_rows(path: Path, fields: list[str]) -> np.ndarray:
-    """Rows in the order of `fields`. A heading that names all of them may give another."""
-    lines, order = _lines(path), list(range(len(fields)))
+    """Rows in the order of `fields`. A heading that names all of them may give another, and more columns."""
+    lines, names = _lines(path), fields
     for heading in read_text(path, _MAX_LIST_BYTES).lower().splitlines()[: lines[0][0] - 1]:
-        order = _column_order(path, heading, fields) or order
+        names = _column_names(path, heading, fields) or names
     rows = []
     for number, line in lines:
         row = _numbers(path, number, line)
-        if len(row) != len(fields):
+        if len(row) == len(fields):  # any other words of the heading are prose
+            names = [name for name in names if name in fields]
+        if len(row) != len(names):
             raise InputError(
-                f"{path}, line {number}: expected `{' '.join(fields)}` with decimal points, not {len(row)} numbers."
+                f"{path}, line {number}: expected `{' '.join(names)}` with decimal points, not {len(row)} numbers. "
+                "A heading can name other columns."
             )
-        rows.append([row[index] for index in order])
+        rows.append([row[names.index(field)] for field in fields])
         if not any(rows[-1][-7:]):  # some trackers write zeros where they are lost
             rows[-1][-7:] = [np.nan] * 7
         if abs(np.linalg.norm(rows[-1][-4:]) - 1) > 0.02:

@@ -161,6 +161,7 @@ TESTED_ELSEWHERE = {
     *("GYM.ARGUMENTS_EACH", "GYM.PROCESSES", "GYM.VIDEO_EVERY"),  # envs/test_gymnasium.py
     *(key for key in KEYS if key.startswith(("OBJECTNAV.", "SEMANTIC.", "ENV.FURNI"))),  # envs/test_objectnav.py
     "NOISE.LABELS",  # the same
+    *("ENV.RESOLUTION_M", "ENV.OUTDOORS"),  # sim/test_scene_files.py
     "EVAL.VIEWS",  # viz/test_pictures.py
     "WORKERS.PREEMPT_SHARE",  # distributed/test_workers.py
 }

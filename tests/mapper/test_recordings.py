@@ -134,6 +134,10 @@ def test_frames_on_another_storey_are_left_out_with_a_warning(tmp_path, caplog):
     [
         lambda text: "\ufeff" + text.replace("\n", "\r\n\r\n"),
         lambda text: "tx,ty,tz,qx,qy,qz,qw\n" + text.replace(" ", ", "),
+        lambda text: (
+            "Frame;X;Y;Z;QX;QY;QZ;QW\n" + "".join(f"7 {line}\n" for line in text.splitlines()).replace(" ", ";")
+        ),
+        lambda text: "# each row is tx ty tz qx qy qz qw as usual\n" + text,
         lambda text: "My poses\n# made on Monday\n" + text.replace(" ", "\t").replace("\n", " # a frame\n"),
         lambda text: (
             "# format: q_w x [m] y [m] z [m] q_x q_y q_z\n"

@@ -1,9 +1,12 @@
+import io
+
 import cv2
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
+from PIL import Image
 
 from mapper.errors import InputError
 from mapper.occupancy import FREE, GUESSED_FREE, OccupancyMap
@@ -47,6 +50,62 @@ def test_a_saved_map_reads_back(tmp_path_factory, cells, x):
 def test_a_map_reads_the_same_however_it_was_saved(tmp_path, variant):
     result = read_ros_map(write(tmp_path, **variant))
     assert (result.free.tolist(), result.resolution_m, result.origin.tolist()) == (FREE_BOTTOM_UP, 0.1, [1, -2, 0])
+
+
+def saved_by_pillow(mode, kind):
+    buffer = io.BytesIO()
+    Image.fromarray(GREYS).convert(mode).save(buffer, kind)
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"P2\r\n# a comment\r\n3 2\r\n255\r\n0 205 254\r\n255 100 230\r\n",
+        b"P2 3 2 100 0 80 99 100 40 90 ",
+        b"P5 3 2 1000 " + np.array([0, 800, 996, 1000, 400, 900], ">u2").tobytes(),
+        b"P1 3 2 1 1 0 0 1 0",
+        *(saved_by_pillow(*form) for form in [("P", "PNG"), ("LA", "PNG"), ("P", "BMP"), ("P", "GIF"), ("L", "TIFF")]),
+    ],
+    ids=lambda content: content[:3].hex(),
+)
+def test_any_kind_of_image_is_read_by_its_content_with_or_without_a_description(tmp_path, content):
+    write(tmp_path).with_suffix(".png").write_bytes(content)
+    assert read_ros_map(tmp_path / "map.yaml").free.tolist() == FREE_BOTTOM_UP
+    assert read_ros_map(tmp_path / "map.png", 0.1).free.tolist() == FREE_BOTTOM_UP
+
+
+@given(
+    arrays(np.uint8, (4, 5, 4), elements=st.sampled_from([0, 10, 30, 128, 205, 220, 255])),
+    st.sampled_from(["trinary", "scale", "raw"]),
+    st.booleans(),
+)
+def test_a_pixel_is_free_as_map_server_has_it(tmp_path_factory, pixels, mode, negate):
+    def is_free(blue, green, red, alpha):
+        grey = (blue + green + red) / 3
+        occupancy = grey / 100 if mode == "raw" else grey / 255 if negate else (255 - grey) / 255
+        return occupancy < 0.196 and alpha == 255
+
+    text = TEXT.replace("negate: 0", f"negate: {int(negate)}\nmode: {mode}")
+    free = read_ros_map(write(tmp_path_factory.mktemp("map"), text, pixels)).free
+    assert free[::-1].tolist() == [[is_free(*pixel) for pixel in row] for row in pixels.tolist()]
+
+
+@pytest.mark.parametrize("named", [r"C:\Users\Zoë\PLAN.PNG", r"pictures\a.png", "Plan.png", "{}/pictures/a.png"])
+def test_an_image_is_found_by_a_windows_or_absolute_path_or_in_another_letter_case(tmp_path, named):
+    path = write(tmp_path, TEXT.replace("map.png", named.format(tmp_path)))
+    (tmp_path / "pictures").mkdir()
+    (tmp_path / "map.png").rename(tmp_path / ("pictures/a.png" if "pictures" in named else "plan.png"))
+    assert read_ros_map(path).free.tolist() == FREE_BOTTOM_UP
+
+
+@pytest.mark.parametrize(
+    ("side", "resolution", "message"), [(99_999, 0.001, "pixels; it"), (1000, 5, "5,000 × 5,000 m")]
+)
+def test_an_image_that_is_too_large_is_refused_by_its_heading(tmp_path, side, resolution, message):
+    (tmp_path / "a.pgm").write_text(f"P5 {side} {side} 255 ")
+    with pytest.raises(InputError, match=message):
+        read_ros_map(tmp_path / "a.pgm", resolution)
 
 
 def test_a_missing_image_is_replaced_by_its_neighbour_with_a_warning(tmp_path, caplog):

@@ -14,7 +14,6 @@ from mapper.yaml_files import read_yaml_mapping, user_path
 
 _EXPERIMENT_MARKS = {"BASE_TASK_CONFIG_PATH", "TRAINER_NAME", "TASK_CONFIG", "RL", "NUM_PROCESSES", "NUM_ENVIRONMENTS"}
 _TASK_MARKS = {"SIMULATOR", "DATASET", "ENVIRONMENT"}
-_MAX_KEYS = 10_000  # YAML aliases can make a small file a huge one
 
 
 @dataclass(frozen=True)
@@ -72,9 +71,7 @@ def _find_task_file(name: str, experiment: Path) -> Path:
 
 def _flat(content: Mapping[str, Any], path: Path, prefix: str) -> dict[str, Any]:
     flat: dict[str, Any] = {}
-    for count, (name, value) in enumerate(_entries(content, prefix)):
-        if count > _MAX_KEYS:
-            raise InputError(f"{path}: more than {_MAX_KEYS:,} keys.")
+    for name, value in _entries(content, prefix):
         if isinstance(value, list) and any(isinstance(item, (list, dict)) for item in value):
             raise InputError(f"{path}: {name} must be a list of plain values.")
         if not isinstance(value, dict):

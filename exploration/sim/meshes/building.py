@@ -13,8 +13,9 @@ from exploration.cache import Arrays, cached
 from exploration.sim.meshes.files import read_triangles
 from exploration.sim.meshes.heights import floor_heights
 from exploration.sim.meshes.survey import TO_Z_UP, Floor, find_floors, guess_unit_m, guess_up
-from exploration.sim.scene import CELL_M, WALL_CM, Scene, check_scene_size
+from exploration.sim.scene import CELL_M, WALL_CM, Scene
 from mapper.errors import InputError
+from mapper.ros_map import check_map_size
 
 _METHOD = 2  # raise it when the same file would give another scene, so that caches are not believed
 _NOOK_CELLS = 400
@@ -50,7 +51,7 @@ class Building:
         """Of the floor that the options name, or of the one that a robot at this height stands on."""
         floor = self._floor(standing_at_m)
         corner, far = np.floor(self.bounds_m[0, :2] / CELL_M + 1e-3), np.ceil(self.bounds_m[1, :2] / CELL_M - 1e-3)
-        check_scene_size(self._path, (far - corner) * CELL_M, "Is MESH.UNIT_M right?")
+        check_map_size(self._path, (far - corner) * CELL_M, "Is MESH.UNIT_M right?")
         options, shape = self._options, (int(far[1] - corner[1]) + 1, int(far[0] - corner[0]) + 1)
 
         def slice_floor() -> Arrays:

@@ -1,4 +1,5 @@
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -24,6 +25,12 @@ def test_two_runs_cannot_share_a_folder(tmp_path):
     with open_run(flat(), tmp_path), pytest.raises(InputError, match="in use by another process"):
         train(flat(), tmp_path)
     train(flat(), tmp_path)
+
+
+def test_a_read_only_folder_is_named(tmp_path, monkeypatch):
+    monkeypatch.setattr(os, "access", lambda path, mode: False)  # since root may write anywhere
+    with pytest.raises(InputError, match="is read-only"):
+        train(load_config("occant_depth", TINY), tmp_path)
 
 
 def test_a_run_of_no_steps_is_kept_like_any_other(tmp_path):

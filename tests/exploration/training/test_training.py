@@ -89,7 +89,7 @@ def test_a_failed_save_leaves_the_last_checkpoint_whole(tiny_run, tmp_path, monk
     run = Path(shutil.copytree(tiny_run, tmp_path / "run"))
     with open_run(tiny("TRAIN.TOTAL_STEPS", 100), run) as trainer:
         monkeypatch.setattr(os, "fsync", disk_full)
-        with pytest.raises(OSError, match="No space"):
+        with pytest.raises(OSError, match=r"No space.*latest\.pt"):
             trainer.train()
     assert load_checkpoint(run).training["steps"] == 80
     assert not list(run.glob("checkpoints/.*"))
@@ -112,6 +112,7 @@ def test_damaged_foreign_and_newer_checkpoints_are_refused_and_run_nothing(tiny_
     for content, message in [
         (RunsCode(tmp_path / "ran"), "damaged"),
         ({"a": 1}, "not a"),
+        ({"format_version": 1, "config": "{}", "weights": {"mapper": [1]}, "training": {}}, "not a"),
         ({"format_version": 9}, "format 9"),
     ]:
         torch.save(content, path)

@@ -1,0 +1,83 @@
+"""Each example is run by the command in its docstring, cut short where that would take long."""
+
+import runpy
+import sys
+
+import numpy as np
+import pytest
+
+from exploration.builders import agents, environments
+from exploration.cli import main
+from exploration.envs.scenes import find_scenes
+from mapper.ros_map import read_ros_map
+from tests.evaluating import evaluate, table
+from tests.toys import QUICK
+from tests.worlds import ROOT, TINY, logged
+
+BRIEF = ["--scenes", "generated:val/0", "--episodes", 1, "--steps", 100]
+
+
+@pytest.fixture
+def example(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    registries = [agents.GLOBAL_POLICIES, agents.ANTICIPATORS, environments.TASKS, environments.BACKENDS]
+    before = [dict(one) for one in registries]
+
+    def run(name, *more):
+        command = (ROOT / "examples" / f"{name}.py").read_text(encoding="utf-8").splitlines()[2]
+        assert f"\n{command}\n" in (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+        program, *words = (str(ROOT / one) if one.startswith("examples/") else one for one in command.split())
+        if program == "python":
+            monkeypatch.setattr(sys, "argv", words)
+            runpy.run_path(words[0], run_name="__main__")
+        else:
+            assert main([*words, *map(str, more)]) == 0
+        return next(tmp_path.glob("runs/*"))
+
+    yield run
+    for registry, entries in zip(registries, before):
+        for name in registry.keys() - entries.keys():
+            del registry[name]
+
+
+def test_the_spirals_first_goal_is_straight_ahead(example):
+    out = example("own_global_policy", *BRIEF)
+    assert table(next(out.glob("episodes/*/trajectory.csv")))[1]["action"] == "1"
+    assert float(table(out / "episodes.csv")[0]["path_m"]) > 3
+
+
+def test_the_reward_is_the_area_less_the_price_of_collisions(example):
+    run = example("own_reward", *TINY)
+    rows, _ = evaluate(run / "test", *BRIEF, "--steps", 400, agent=run)
+    by_step = table(next(run.glob("test/episodes/*/steps.csv")))
+    area_m2 = float(by_step[-1]["area_seen_m2"]) - float(by_step[0]["area_seen_m2"])
+    assert float(rows[0]["return"]) == pytest.approx(area_m2 - 0.5 * float(rows[0]["collisions"]), abs=0.01)
+    assert float(rows[0]["collisions"]) > 0
+
+
+def test_the_anticipator_learns(example):
+    entries = logged(example("own_anticipator", *TINY, "MAPPER.BATCHES", 10, "MAPPER.ADAM.LR", 0.01))
+    assert entries[-1]["mapper/loss"] < 0.8 * entries[0]["mapper/loss"]
+
+
+def test_the_environment_is_solved(example):
+    run = example("own_environment", *QUICK)
+    assert evaluate(run / "test", agent=run)[1]["metrics"]["success"]["mean"] > 0.9
+
+
+def test_less_is_mapped_in_the_fog(example, tmp_path):
+    foggy = table(example("own_backend", *BRIEF, "--steps", 5) / "episodes.csv")[0]
+    clear = evaluate(tmp_path / "clear", *BRIEF, "--steps", 5)[0][0]
+    assert 0 < float(foggy["map_accuracy_m2"]) < float(clear["map_accuracy_m2"])
+
+
+def test_the_camera_maps_its_room(example):
+    made = read_ros_map(example("own_camera") / "map.yaml")
+    assert np.ptp(np.argwhere(made.free), axis=0) * 0.05 == pytest.approx([4, 6], abs=0.2)
+    assert made.free.sum() * 0.05**2 == pytest.approx(24, rel=0.07)
+
+
+def test_the_robot_maps_most_of_its_building(example):
+    mapped_m2 = read_ros_map(example("own_robot") / "map.yaml").free.sum() * 0.05**2
+    assert 0.6 < mapped_m2 / find_scenes(["generated:val/0"])[0].load(0.17).explorable_m2 < 1.1
