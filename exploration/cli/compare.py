@@ -65,8 +65,10 @@ def _named_pools(words: Sequence[str]) -> dict[str, list[Path]]:
     names = [name or Path(os.path.normpath(pool[0].absolute())).name for name, pool in given]
     pools: dict[str, list[Path]] = {}
     for index, (name, (_, pool)) in enumerate(zip(names, given)):
-        if not index or names[1:].count(name) > 1:  # the first has no entry in the JSON, so it is the one to give way
-            name = str(pool[0]) + " (first)" * (not index and str(pool[0]) == name) if name in names[1:] else name
+        if index == 0 and name in names[1:]:  # the first has no entry in the JSON, so it is the one to give way
+            name = f"{name} (first)" if str(pool[0]) == name else str(pool[0])
+        elif names[1:].count(name) > 1:
+            name = str(pool[0])
         if name in pools:
             raise InputError(f"{name} is given twice.")
         pools[name] = pool

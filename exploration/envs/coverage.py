@@ -38,7 +38,6 @@ class Coverage:
         self._flags, self._team_flags = (Ragged(rows, np.zeros((0, 0), np.uint8)) for _ in range(2))
         #: Per row: all cells seen, and the explorable ones among them; then those that it saw before any teammate.
         self.counts = np.zeros((4, rows), np.int64)
-        self.seen_cells, self.explored_cells, self.first_seen_cells, self.first_explored_cells = self.counts
         self._turns = np.arange(4 if view.fov_deg == 360 else 1)[:, None] * [0, 0, np.pi / 2]
         half_width = math.tan(math.radians(view.fov_deg / len(self._turns)) / 2)
         rays = math.ceil(_RAYS_PER_CELL * 2 * half_width * view.ahead_m / CELL_M)
