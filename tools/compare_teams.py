@@ -16,6 +16,7 @@ from exploration.evaluation.statistics import bootstrap_interval
 UNCOORDINATED = ("TEAM.SHARED_MAP", "false", "TEAM.ASSIGN", "false")
 AGENTS = {
     "`frontier`, uncoordinated": ("frontier", *UNCOORDINATED),
+    "`occant_depth`, uncoordinated": ("occant_depth", *UNCOORDINATED),
     "`frontier`": ("frontier",),
     "`team`": ("team",),
 }
@@ -50,7 +51,7 @@ def compare(folder: Path, scenes: list[str], match: str, episodes: int, steps: i
     for count in robots:
         teams = [measured(folder, words, count, keys) for words in AGENTS.values()]
         rows += [[title, str(count), *row_of(one, alone, teams[0])] for title, one in zip(AGENTS, teams)]
-    headings = ["agent", "robots", "`steps_to_90`", "against one", "reached", "`coverage_auc`", "against uncoordinated"]
+    headings = ["agent", "robots", "`steps_to_90`", "against one", "reached", "`coverage_auc`", "against the first"]
     print(tabulate(rows, [*headings, "`overlap`"], "github", disable_numparse=True))
 
 
