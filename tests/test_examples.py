@@ -41,10 +41,12 @@ def example(tmp_path, monkeypatch):
             del registry[name]
 
 
-def test_the_spirals_first_goal_is_straight_ahead(example):
-    out = example("own_global_policy", *BRIEF)
-    assert table(next(out.glob("episodes/*/trajectory.csv")))[1]["action"] == "1"
-    assert float(table(out / "episodes.csv")[0]["path_m"]) > 3
+def test_the_spiral_drives_the_robot_in_place_of_the_frontier(example, tmp_path):
+    own_m, usual_m = (
+        table(example("own_global_policy", *BRIEF) / "episodes.csv"),
+        evaluate(tmp_path / "usual", *BRIEF)[0],
+    )
+    assert 3 < float(own_m[0]["path_m"]) != float(usual_m[0]["path_m"])
 
 
 def test_the_reward_is_the_area_less_the_price_of_collisions(example):

@@ -19,8 +19,8 @@ SPANS, SAMPLES = 6, 60
 TITLES = ("up to minute", "steps", "median MB of both workers", "most MB")
 
 
-def watch(run: Path, minutes: float, overrides: list[str]) -> None:
-    words = ["train", "occant_depth", "--out", str(run), "--workers", "2", "TRAIN.TOTAL_STEPS", "1e9", *overrides]
+def watch(config: str, run: Path, minutes: float, overrides: list[str]) -> None:
+    words = ["train", config, "--out", str(run), "--workers", "2", *overrides]
     rows = []
     with subprocess.Popen([sys.executable, "-m", "exploration", *words]) as job:
         for span in range(1, SPANS + 1):
@@ -28,8 +28,11 @@ def watch(run: Path, minutes: float, overrides: list[str]) -> None:
             for _ in range(SAMPLES):
                 time.sleep(60 * minutes / SPANS / SAMPLES)
                 if job.poll() is not None:
-                    raise SystemExit("The training has ended before its time.")
+                    break
                 held_mb.append(sum(one.memory_info().rss for one in psutil.Process(job.pid).children(True)) / 1e6)
+            if len(held_mb) < SAMPLES:
+                print(f"The training ended before minute {span * minutes / SPANS:g}.", file=sys.stderr)
+                break
             steps = max((entry["step"] for entry in read_entries(run)), default=0)
             rows.append([span * minutes / SPANS, steps, np.median(held_mb), max(held_mb)])
         job.send_signal(signal.SIGTERM)
@@ -39,6 +42,7 @@ def watch(run: Path, minutes: float, overrides: list[str]) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("config", metavar="CONFIG")
     parser.add_argument("run", type=Path, metavar="RUN")
     parser.add_argument("overrides", nargs="*", metavar="KEY VALUE")
     parser.add_argument("--minutes", type=float, default=60)

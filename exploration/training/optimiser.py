@@ -18,6 +18,7 @@ from exploration.training.schedules import Decay
 from mapper.errors import InputError
 
 _KL_FACTOR, _KL_RANGE = 1.5, (0.01, 10.0)
+_MOMENTS = ("exp_avg", "exp_avg_sq", "step")
 
 
 @dataclass(frozen=True)
@@ -55,8 +56,9 @@ class Optimiser:
         self.network, self.rng, self.workers, self.steps, self.share_done = network, rng, workers or Workers(), 0, 0.0
         self._name, self._settings, self._hardware = name, settings, hardware or Hardware()
         self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        adam = (settings.rate, settings.betas, settings.eps, settings.weight_decay)
-        self._adam, self._adapted = torch.optim.AdamW(self._parameters, *adam, fused=True), 1.0
+        self._adapted = 1.0
+        #: By the place of each parameter that has had a gradient.
+        self._moments: dict[int, dict[str, Tensor]] = {}
 
     @property
     def rate(self) -> float:
@@ -71,7 +73,6 @@ class Optimiser:
     @contextmanager
     def updating(self, share_done: float) -> Iterator[None]:
         self.share_done = share_done
-        self._adam.param_groups[0]["lr"] = self.rate
         with self._on_update_device(), self._precision(self._hardware.mixed_precision):
             yield
 
@@ -100,7 +101,7 @@ class Optimiser:
 
     def state_dict(self) -> dict[str, Any]:
         return {
-            "adam": self._adam.state_dict(),
+            "adam": {"state": self._moments},
             "rng": self.rng.bit_generator.state,
             "steps": self.steps,
             "adapted": self._adapted,
@@ -109,22 +110,37 @@ class Optimiser:
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """The state is the first worker's; the others draw from far along its stream."""
         with self._on_update_device():
-            self._adam.load_state_dict(state["adam"])
+            self._moments = {place: self._new_moments(place) for place in state["adam"]["state"]}
+        for place, moments in self._moments.items():
+            for name, tensor in moments.items():
+                tensor.copy_(state["adam"]["state"][place][name])
         stream = np.random.PCG64()
         stream.state, self.steps, self._adapted = state["rng"], state["steps"], state["adapted"]
         self.rng.bit_generator.state = (stream.jumped(self.workers.rank) if self.workers.rank else stream).state
 
     def _step_adam(self) -> None:
-        """For a small network, the optimiser's own `step` costs more in bookkeeping than in arithmetic."""
-        moving, group = [one for one in self._parameters if one.grad is not None], self._adam.param_groups[0]
-        if not all(states := [self._adam.state[one] for one in moving]):
-            self._adam.step()  # which makes them
-            return
-        means, squares, steps = ([state[name] for state in states] for name in ("exp_avg", "exp_avg_sq", "step"))
-        settings = {name: group[name] for name in ("lr", "weight_decay", "eps", "amsgrad", "maximize", "fused")}
-        lists: list[Any] = [moving, [one.grad for one in moving], means, squares, [], steps]
+        """torch's own class takes seconds to import, and more bookkeeping than a small network's arithmetic."""
+        moving = {place: one for place, one in enumerate(self._parameters) if one.grad is not None}
+        self._moments.update({place: self._new_moments(place) for place in moving if place not in self._moments})
+        means, squares, steps = ([self._moments[place][name] for place in moving] for name in _MOMENTS)
+        weights: list[Any] = list(moving.values())
+        own = self._settings
         with torch.no_grad():
-            adamw(*lists, beta1=group["betas"][0], beta2=group["betas"][1], **settings)
+            adamw(
+                *(weights, [one.grad for one in weights], means, squares, [], steps),
+                fused=True,
+                amsgrad=False,
+                maximize=False,
+                lr=self.rate,
+                beta1=own.betas[0],
+                beta2=own.betas[1],
+                weight_decay=own.weight_decay,
+                eps=own.eps,
+            )
+
+    def _new_moments(self, place: int) -> dict[str, Tensor]:
+        weights = self._parameters[place].detach()
+        return dict(zip(_MOMENTS, (torch.zeros_like(weights), torch.zeros_like(weights), weights.new_zeros(()))))
 
     def _precision(self, mixed: bool) -> torch.autocast:
         # A cache would keep the weights of before the last step.

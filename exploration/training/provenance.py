@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import platform
 import subprocess
@@ -32,10 +33,16 @@ def record_launch(run: Path, step: int, workers: int, config_text: str) -> None:
         "repositories": [
             _repository(Path(root), Path(f"{stem}-{i}.diff")) for i, root in enumerate(filter(None, roots))
         ],
-        "packages": dict(sorted((str(one.metadata["Name"]), one.version) for one in metadata.distributions())),
+        "packages": _packages(),
         "config": config_text,
     }
     write_atomically(stem.with_suffix(".json"), json.dumps(record, indent=2) + "\n")
+
+
+@functools.cache
+def _packages() -> dict[str, str]:
+    headings = (one.metadata for one in metadata.distributions())
+    return dict(sorted((str(one["Name"]), str(one["Version"])) for one in headings))
 
 
 def _repository(root: Path, diff_path: Path) -> dict[str, Any]:

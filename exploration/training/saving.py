@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from yacs.config import CfgNode
@@ -66,14 +67,18 @@ class Saver:
             if self.workers.leads:
                 checkpoint.save()
 
+    @cached_property
+    def _config_text(self) -> str:
+        return dump_config(self.config)
+
     def _first_checkpoint(self) -> Checkpoint:
         config, run = self.config, self.run
         start, self._keeper = checkpoint_to_resume(config, run), Keeper(run, config.TRAIN.KEEP_CHECKPOINTS)
         if start is None:
             load_initial_weights(config, self.agent)
             self._keeper.save(start := self._snapshot(run / LATEST, 0, None))
-        write_atomically(run / "config.yaml", dump_config(config))
-        record_launch(run, start.training["steps"], self.workers.size, dump_config(config))
+        write_atomically(run / "config.yaml", self._config_text)
+        record_launch(run, start.training["steps"], self.workers.size, self._config_text)
         return start
 
     def _score(self, log: TrainingLog) -> float | None:
@@ -90,4 +95,4 @@ class Saver:
         weights = {part: network.state_dict() for part, network in self.agent.networks.items()}
         optimisers = {learner.name: learner.optimiser.state_dict() for learner in self.learners}
         counters = {"rounds": self.clock.rounds, "steps": self.clock.steps, "episodes": visits, "score": score}
-        return Checkpoint(path, dump_config(self.config), weights, {**counters, "optimisers": optimisers}).on_cpu()
+        return Checkpoint(path, self._config_text, weights, {**counters, "optimisers": optimisers}).on_cpu()

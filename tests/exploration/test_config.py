@@ -79,7 +79,7 @@ def test_the_shipped_configs_have_the_parts_that_their_names_promise():
         {name: build_agent(load_config(name)) for name in shipped_configs()},
         ["mapper", "local", "global"],
     )
-    assert {name: [*agent.networks, *agent.sensors - {"depth"}] for name, agent in agents.items()} == {
+    assert {name: [*agent.networks, *sorted(agent.sensors - {"depth"})] for name, agent in agents.items()} == {
         "ans_depth": ["local", "global"],
         "ans_rgb": [*everything, "rgb"],
         "explore_flat": ["flat"],
@@ -96,6 +96,10 @@ def test_the_shipped_configs_have_the_parts_that_their_names_promise():
         "oracle": ["true_floor"],
         "pointnav_aux": ["flat"],
         "random": [],
+        "frontier_lidar": [],
+        "objectnav_frontier": ["semantic", "target"],
+        "objectnav_semantic": ["global", "semantic", "target"],
+        "team": ["global"],
     }
 
 

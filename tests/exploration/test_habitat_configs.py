@@ -95,7 +95,7 @@ def test_an_evaluation_heeds_what_it_can_and_says_where_the_checkpoint_holds(exp
             ["TASK_CONFIG.TASK.SENSORS", "['IMAGEGOAL_SENSOR']", "RL.DDPPO.backbone", "se_resneXt50"],
             "IMAGEGOAL_SENSOR; .*se_resneXt50",
         ),
-        (["TASK_CONFIG.TASK.POSSIBLE_ACTIONS", "[STOP, LOOK_UP]"], "POSSIBLE_ACTIONS LOOK_UP"),
+        (["TASK_CONFIG.TASK.POSSIBLE_ACTIONS", "[STOP, LOOK_UP]"], "POSSIBLE_ACTIONS without MOVE_FORWARD"),
         (["TASK_CONFIG.SIMULATOR.DEPTH_SENSOR.ORIENTATION", "[-0.3, 0, 0]"], "ORIENTATION -0.3"),
         (["TASK_CONFIG.SIMULATOR.RGB_SENSOR.WIDTH", "64"], "different sizes"),
         (["TASK_CONFIG.TASK.POSSIBLE_ACTIONS", "[STOP, MOVE_FORWARD, TURN_LEFT]"], "without TURN_RIGHT"),

@@ -126,7 +126,7 @@ def test_two_robots_that_meet_in_a_corridor_both_get_through(monkeypatch, width_
 
 def test_two_robots_side_by_side_leave_a_corridors_ends_to_each_other(monkeypatch):
     def ends_taken(*keys):
-        agent, envs = team(build(31, 3), 2, *keys, steps=90)
+        agent, envs = team(build(31, 3), 2, "TEAM.SHARED_MAP", False, *keys, steps=90)
         return np.sign(scores(agent, envs)[0].poses[-1, :, 0, 0] - 15).tolist()
 
     start_at(monkeypatch, (15, 1.2, 0), (15, 1.8, 0))

@@ -104,6 +104,8 @@ def test_the_point_mixture_draws_and_judges_as_torchs_mixture_does_and_stays_in_
     )
     actions, log_densities, _ = mixture.draw(outputs, [np.random.default_rng(0)] * 3000)
     assert log_densities == pytest.approx(theirs.log_prob(torch.from_numpy(actions)).numpy(), abs=1e-4)
-    assert [*actions.mean(axis=0), *actions.std(axis=0)] == pytest.approx([*theirs.mean, *theirs.stddev], abs=0.02)
+    assert [*actions.mean(axis=0), *actions.std(axis=0)] == pytest.approx(
+        theirs.mean.tolist() + theirs.stddev.tolist(), abs=0.02
+    )
     assert (actions.max() > 1, mixture.bounded(actions).max()) == (True, 1)
     assert mixture.draw(outputs[:1], None).actions == pytest.approx(means[1:].numpy())

@@ -23,6 +23,12 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's si
 ENDLESS = ("TRAIN.TOTAL_STEPS", 10**9)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _compiled(tiny_run, tmp_path_factory):
+    """Once, here, or else every worker of the first jobs would compile the same kernels."""
+    assert main(words(tmp_path_factory.mktemp("flat"))) == 0
+
+
 def words(run, *more, config="explore_flat"):
     return ["train", config, "--out", str(run), *map(str, [*TINY, "WORKERS.TIMEOUT_S", 120, *more])]
 

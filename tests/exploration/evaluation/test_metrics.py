@@ -170,7 +170,7 @@ def test_navigation_metrics_at_every_step_are_those_of_straight_lines_in_an_empt
 
 
 def test_a_pose_error_by_hand_goes_the_short_way_round():
-    errors = pose_errors(np.array([1, 1, math.radians(170)]), np.array([4, -3, math.radians(-175)]))
+    errors = pose_errors(np.array([[1, 1, math.radians(170)]]), np.array([[4, -3, math.radians(-175)]]))
     assert errors == pytest.approx({"pose_error_m": 5, "pose_error_deg": 15})
 
 

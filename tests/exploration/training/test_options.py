@@ -1,5 +1,6 @@
 """PPO's options, each on a task that needs it or against a closed form."""
 
+import copy
 import math
 import subprocess
 import sys
@@ -190,6 +191,22 @@ def test_the_adaptive_rate_moves_against_the_divergence_within_its_range():
         optimiser.adapt(kl)
         rates.append(optimiser.rate)
     assert [*rates[:3], rates[-1]] == pytest.approx([2 / 3, 2 / 3, 1, 10])
+
+
+def test_steps_are_those_of_torchs_adamw_also_across_a_resume():
+    ours = torch.nn.Conv2d(2, 3, 2).to(memory_format=torch.channels_last)
+    theirs, images, state = copy.deepcopy(ours), torch.randn(5, 4, 2, 3, 3), None
+    adam = torch.optim.AdamW(theirs.parameters(), 0.1, (0.8, 0.9), 1e-3, 0.2)
+    for batch in images:
+        optimiser = Optimiser(
+            "flat", ours, AdamSettings(0.1, (0.8, 0.9), 1e-3, 1e9, weight_decay=0.2), np.random.default_rng(0)
+        )
+        if state:
+            optimiser.load_state_dict(state)
+        optimiser.step(ours(batch).square().mean())
+        state = optimiser.state_dict()
+        adam.zero_grad(), theirs(batch).square().mean().backward(), adam.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 def test_weight_decay_is_decoupled_from_the_gradient():

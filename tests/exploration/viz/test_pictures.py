@@ -143,7 +143,7 @@ def test_a_run_folder_gets_its_training_curves(tiny_run, tmp_path):
     ],
 )
 def test_the_kinds_of_cell_stay_apart_for_the_colour_blind(sight):
-    seen = ((palette.CELL_RGB / 255) ** 2.2 @ np.transpose(sight)).clip(0, 1) ** (1 / 2.2)
+    seen = ((palette.CELL_RGB[: len(palette.CELLS)] / 255) ** 2.2 @ np.transpose(sight)).clip(0, 1) ** (1 / 2.2)
     lab = cv2.cvtColor(seen[None].astype(np.float32), cv2.COLOR_RGB2Lab)[0]
     assert min(np.linalg.norm(one - other) for one, other in itertools.combinations(lab, 2)) > 9
 
