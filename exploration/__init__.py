@@ -24,8 +24,8 @@ def load_agent(
     from exploration.agents.gym import GymAgent
     from exploration.agents.single import SingleAgent
     from exploration.agents.single_gym import SingleGymAgent
-    from exploration.agents.stored import open_agent
     from exploration.builders.gym import gym_spaces
+    from exploration.builders.stored import open_agent
 
     config, agent = open_agent(str(name), [*overrides, "ENV.NUM_AGENTS", 1], camera, real_robot=True)
     if isinstance(agent, GymAgent):

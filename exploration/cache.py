@@ -12,7 +12,7 @@ from typing import Callable
 
 import numpy as np
 
-from exploration.files import write_atomically
+from mapper.writing import write_atomically
 
 Arrays = dict[str, np.ndarray]
 

@@ -16,6 +16,7 @@ import yaml
 
 from mapper.errors import InputError
 from mapper.image_files import IMAGE_SUFFIXES, image_size, read_greys
+from mapper.writing import write_together
 from mapper.yaml_files import read_yaml_mapping
 
 logger = logging.getLogger(__name__)
@@ -35,6 +36,7 @@ class RosMap:
     free: np.ndarray
     resolution_m: float
     origin: np.ndarray
+    image: Path | None = None
 
 
 def is_image(path: str | Path) -> bool:
@@ -72,7 +74,7 @@ def read_ros_map(path: Path, resolution_m: float | None = None) -> RosMap:
     image = _find_image(path, fields["image"])
     check_map_size(path, resolution_m * np.array(image_size(image)), "Is its resolution in metres a pixel?")
     free = _free_pixels(path, fields, image)
-    return RosMap(free[::-1], resolution_m, np.array([_number(path, "origin", value) for value in origin]))
+    return RosMap(free[::-1], resolution_m, np.array([_number(path, "origin", value) for value in origin]), image)
 
 
 def write_ros_map(path: Path, free: np.ndarray, occupied: np.ndarray, resolution_m: float, origin: np.ndarray) -> None:
@@ -82,8 +84,6 @@ def write_ros_map(path: Path, free: np.ndarray, occupied: np.ndarray, resolution
     grey = np.full(free.shape, _UNKNOWN_GREY, np.uint8)
     grey[free], grey[occupied] = _FREE_GREY, _OCCUPIED_GREY
     image = path.with_suffix(".pgm")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    cv2.imencode(".pgm", grey[::-1])[1].tofile(image)
     fields = {
         "image": image.name,
         "resolution": float(resolution_m),
@@ -93,7 +93,7 @@ def write_ros_map(path: Path, free: np.ndarray, occupied: np.ndarray, resolution
         "free_thresh": _FREE_THRESHOLD,
     }
     text = yaml.safe_dump(fields, sort_keys=False, default_flow_style=None, allow_unicode=True)
-    path.write_text(text, encoding="utf-8")
+    write_together({image: cv2.imencode(".pgm", grey[::-1])[1].tobytes(), path: text})
 
 
 def _number(path: Path, key: str, text: Any) -> float:
@@ -134,8 +134,11 @@ def _free_pixels(path: Path, fields: dict[str, Any], image: Path) -> np.ndarray:
     threshold = _number(path, "free_thresh", fields.get("free_thresh", _FREE_THRESHOLD))
     if not 0 <= threshold <= 1:
         raise InputError(f"{path}: free_thresh must be between 0 and 1, not {threshold}.")
-    strips = []
+    strips, hidden = [], False
     for grey, opaque in read_greys(image):
         occupancy = grey / 100 if mode == "raw" else grey / 255 if negate else 1 - grey / 255
         strips.append(((occupancy < threshold) | (occupancy == 0)) & (grey != _UNKNOWN_GREY) & opaque)
+        hidden |= not opaque.all()
+    if hidden and not any(strip.any() for strip in strips):
+        raise InputError(f"{image}: it has no free space, since transparent pixels are unknown. Make its floor white.")
     return np.vstack(strips)

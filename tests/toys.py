@@ -6,8 +6,8 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from exploration.agents.stored import open_agent
 from exploration.builders.environments import plan_episodes
+from exploration.builders.stored import open_agent
 from exploration.config import load_config
 from exploration.evaluation.running import run_episodes
 from exploration.evaluation.scorer import Scorer

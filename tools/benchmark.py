@@ -19,8 +19,8 @@ import torch
 from tabulate import tabulate
 from torch.nn import functional as F
 
-from exploration.agents.stored import SHIPPED_WEIGHTS, open_agent
 from exploration.builders.environments import plan_episodes
+from exploration.builders.stored import SHIPPED_WEIGHTS, open_agent
 from exploration.config import load_config
 from exploration.evaluation.running import run_episodes
 from exploration.evaluation.writer import EpisodeWriter

@@ -20,8 +20,8 @@ from stable_baselines3.common.vec_env import VecNormalize
 from tabulate import tabulate
 from yacs.config import CfgNode
 
-from exploration.agents.stored import find_agent
 from exploration.builders.environments import plan_episodes
+from exploration.builders.stored import find_agent
 from exploration.config import load_config
 from exploration.evaluation.evaluate import evaluate
 from exploration.training.run import open_run

@@ -9,8 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from exploration.agents.stored import find_agent, open_agent
 from exploration.builders.environments import plan_episodes
+from exploration.builders.stored import find_agent, open_agent
 from exploration.evaluation.files import read_evaluation
 from exploration.evaluation.running import run_episodes
 from exploration.evaluation.writer import EpisodeWriter

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from exploration.agents.stored import open_agent
 from exploration.builders.environments import build_environments, plan_episodes
+from exploration.builders.stored import open_agent
 from exploration.envs.episodes import EpisodeQueue
 from exploration.evaluation.scorer import Scorer
 from exploration.machine import keep_freed_memory, limit_threads

@@ -22,8 +22,8 @@ from typing import NamedTuple
 import numpy as np
 from tabulate import tabulate
 
-from exploration.agents.stored import SHIPPED_WEIGHTS
 from exploration.builders.environments import BACKENDS
+from exploration.builders.stored import SHIPPED_WEIGHTS
 from exploration.envs.embedded import EmbeddedBackend
 
 TURN_S, WARM_UP_ROUNDS, STRAGGLER_DELAY_S = 2.0, 4, 0.1

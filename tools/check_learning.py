@@ -11,9 +11,10 @@ from tabulate import tabulate
 from yacs.config import CfgNode
 
 from exploration.agents.hierarchical import Agent
-from exploration.agents.stored import open_agent
 from exploration.builders.agents import GLOBAL_POLICIES, build_agent
 from exploration.builders.environments import plan_episodes
+from exploration.builders.stored import open_agent
+from exploration.checkpoints import load_checkpoint
 from exploration.config import config_from_text
 from exploration.envs.episodes import Episode
 from exploration.evaluation.frame_scores import FrameScores
@@ -21,7 +22,6 @@ from exploration.evaluation.running import run_episodes
 from exploration.evaluation.scorer import Scorer
 from exploration.evaluation.statistics import bootstrap_interval
 from exploration.rollout import Transition
-from exploration.training.checkpoints import load_checkpoint
 from mapper.frames import cell_of, from_frame, into_frame
 from mapper.occupancy import FREE
 from policies.planner import Planner, Plans, Waypoints

@@ -10,10 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 from tabulate import tabulate
 
-from exploration.agents.stored import find_agent
+from exploration.builders.stored import find_agent
 from exploration.config import load_config
 from exploration.evaluation.evaluate import evaluate
-from exploration.training.log import read_entries
+from exploration.log_entries import read_entries
 from exploration.training.run import train
 from exploration.viz.palette import AGENTS
 

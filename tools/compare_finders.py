@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from tabulate import tabulate
 
-from exploration.agents.stored import find_agent
+from exploration.builders.stored import find_agent
 from exploration.evaluation.evaluate import evaluate
 from exploration.evaluation.files import read_evaluation
 from exploration.evaluation.statistics import bootstrap_interval

@@ -7,8 +7,8 @@ import argparse
 import numpy as np
 from tabulate import tabulate
 
-from exploration.agents.stored import open_agent
 from exploration.builders.environments import plan_episodes
+from exploration.builders.stored import open_agent
 from exploration.evaluation.running import run_episodes
 from exploration.evaluation.scorer import Scorer
 

@@ -9,8 +9,8 @@ import numpy as np
 from matplotlib.figure import Figure
 from tabulate import tabulate
 
-from exploration.agents.stored import open_agent
 from exploration.builders.environments import plan_episodes
+from exploration.builders.stored import open_agent
 from exploration.evaluation.evaluate import run_episodes
 from exploration.evaluation.frame_scores import FrameScores, true_layouts
 from exploration.rollout import Transition

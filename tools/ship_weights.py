@@ -6,9 +6,9 @@ import argparse
 from dataclasses import replace
 from pathlib import Path
 
-from exploration.agents.stored import SHIPPED_WEIGHTS
+from exploration.builders.stored import SHIPPED_WEIGHTS
+from exploration.checkpoints import load_checkpoint
 from exploration.config import config_differences, config_from_text, load_config
-from exploration.training.checkpoints import load_checkpoint
 
 
 def ship(run: Path, name: str) -> None:

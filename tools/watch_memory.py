@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 from tabulate import tabulate
 
-from exploration.training.log import read_entries
+from exploration.log_entries import read_entries
 
 SPANS, SAMPLES = 6, 60
 TITLES = ("up to minute", "steps", "median MB of both workers", "most MB")

@@ -32,6 +32,7 @@ from exploration.sim.noise import Noise
 from mapper.camera import Camera
 from mapper.errors import InputError
 from mapper.lidar import Lidar
+from mapper.ros_map import is_image
 from policies.robot import Robot
 
 logger = logging.getLogger(__name__)
@@ -154,6 +155,8 @@ def build_scenes(config: CfgNode, rank: int = 0, workers: int = 1) -> list[Scene
 def named_scenes(config: CfgNode, specs: Sequence[str]) -> list[SceneSource]:
     env = config.ENV
     scenes = find_scenes(specs, build_mesh_options(config), env.SCENES_DIR, bare_images=env.RESOLUTION_M > 0)
+    if env.RESOLUTION_M and not any(is_image(one.path) or one.generated for one in scenes):
+        logger.warning("The resolution is for bare images, and no scene is one. A map keeps its own.")
     seed, resolution_m = env.FURNITURE_SEED if env.FURNISH else None, env.RESOLUTION_M or None
     return [replace(one, furniture_seed=seed, resolution_m=resolution_m, outdoors=env.OUTDOORS) for one in scenes]
 

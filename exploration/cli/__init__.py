@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import argparse
+import errno
 import logging
 import sys
+import threading
+import traceback
 from collections.abc import Sequence
 from typing import NoReturn
 
@@ -26,6 +29,7 @@ COMMANDS = {
     "config": config,
     "check-habitat": check_habitat,
 }
+_NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -54,6 +58,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     for logger in loggers:
         logger.addHandler(handler)
         logger.setLevel(logging.INFO)
+    usual_hook, threading.excepthook = threading.excepthook, _unless_disk_is_full
     try:
         return _run(sys.argv[1:] if argv is None else list(argv), handler) or 0
     except InputError as error:
@@ -69,6 +74,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("Interrupted.", file=sys.stderr)
         return 130
     finally:
+        threading.excepthook = usual_hook
         for logger in loggers:
             logger.removeHandler(handler)
 
@@ -93,4 +99,15 @@ def _run(words: list[str], console: logging.Handler) -> int | None:
     arguments = parser.parse_intermixed_args(words[1:], argparse.Namespace(words=words, console=console))
     for module in getattr(arguments, "modules", []):
         import_user_module(module)
-    return command.run(arguments)
+    try:
+        return command.run(arguments)
+    except OSError as error:
+        if error.errno in _NO_ROOM and not error.filename:
+            error.filename = getattr(arguments, "out", None) or getattr(arguments, "folder", None)
+        raise
+
+
+def _unless_disk_is_full(failure: threading.ExceptHookArgs) -> None:
+    """TensorBoard's thread hands its error on to ours, which reports it."""
+    if getattr(failure.exc_value, "errno", None) not in _NO_ROOM:
+        traceback.print_exception(failure.exc_type, failure.exc_value, failure.exc_traceback)

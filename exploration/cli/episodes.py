@@ -17,7 +17,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from exploration.agents.stored import evaluation_config
+    from exploration.builders.stored import evaluation_config
     from exploration.evaluation.export import export_episodes
 
     if not arguments.out.name.endswith(".json.gz"):

@@ -25,7 +25,7 @@ def run(arguments: Namespace) -> None:
     check_worker_count(arguments.workers)
     from tabulate import tabulate
 
-    from exploration.agents.stored import find_agent
+    from exploration.builders.stored import find_agent
     from exploration.evaluation.evaluate import evaluate
     from exploration.evaluation.tables import counted, group_tables, summary_rows
 

@@ -29,6 +29,7 @@ def run(arguments: Namespace) -> None:
     from mapper.occupancy import FREE
     from mapper.recordings.builder import map_recording
     from mapper.recordings.frames import Intrinsics
+    from mapper.writing import write_atomically
 
     out, source, note = arguments.out, str(arguments.recording.resolve()), arguments.out / "floor.json"
     ours = note.is_file() and json.dumps(source) in note.read_text(encoding="utf-8", errors="replace")
@@ -48,10 +49,12 @@ def run(arguments: Namespace) -> None:
     result = map_recording(
         arguments.recording, intrinsics, arguments.depth_units, up, arguments.floor, *sizes, on_frame
     )
-    result.map.save(out / "map.yaml")
-    save_map_picture(result.map, result.path, arguments.recording.resolve().name, out / "map.png")
     facts = {"recording": source, **vars(result.floor), "world_to_map": result.floor.world_to_map().tolist()}
-    note.write_text(json.dumps(facts) + "\n", encoding="utf-8")
+    if not (out / "map.yaml").exists():  # so that the folder is known as this recording's, whatever fails
+        write_atomically(note, json.dumps(facts) + "\n")
+    result.map.save(out / "map.yaml")
+    write_atomically(note, json.dumps(facts) + "\n")
+    save_map_picture(result.map, result.path, arguments.recording.resolve().name, out / "map.png")
     free_m2, heights = (result.map.cells == FREE).sum() * result.map.cell_m**2, result.path[:, 2]
     print(
         f"{out / 'map.yaml'}: {free_m2:.1f} m² free, from {len(heights)} frames taken {heights.min():.2f} to "

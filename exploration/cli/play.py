@@ -21,7 +21,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     if not arguments.speed >= 0.01:
         raise InputError(f"--speed must be 0.01 or more, not {arguments.speed:g}.")
-    from exploration.agents.stored import find_agent
+    from exploration.builders.stored import find_agent
     from exploration.viz.live import play
 
     stored = find_agent(arguments.agent, episode_overrides(arguments))

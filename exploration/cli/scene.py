@@ -31,9 +31,10 @@ def run(arguments: Namespace) -> None:
     source, *others = named_scenes(config, [arguments.path])
     if others:
         raise InputError(f"{arguments.path} holds {len(others) + 1} scenes. Name one, such as {source.path}.")
-    if arguments.glb and arguments.glb.resolve() == Path(source.path).resolve():
-        raise InputError(f"--glb {arguments.glb} would replace the scene itself.")
     scene, original = source.read(arguments.resolution)
+    for option, written in (("--glb", arguments.glb), ("--png", arguments.png)):
+        if written and written.resolve() in [Path(one).resolve() for one in (source.path, original.image) if one]:
+            raise InputError(f"{option} {written} would replace the scene itself.")
     layout, size_m = (
         find_layout(scene, config.ROBOT.RADIUS_M),
         [side * original.resolution_m for side in original.free.shape[::-1]],

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from mapper.errors import InputError
 from mapper.yaml_files import parse_yaml
 
 _TRUTHS = {**dict.fromkeys(["true", "yes", "on", "1"], True), **dict.fromkeys(["false", "no", "off", "0"], False)}
+_NOTHING = ("", "null", "~")
 _TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 
 
@@ -47,7 +49,7 @@ def scalar(kind: type, typed: Any) -> Any:
         raise ValueError
     text = str(typed).strip()
     if kind is str:
-        return text
+        return "" if text in _NOTHING else text
     if kind is bool:
         return _TRUTHS[text.lower()]
     number = float(text)
@@ -64,5 +66,7 @@ def list_items(kind: type, typed: Any) -> Any:
     text = str(typed).strip()
     bracketed = text[:1] + text[-1:] in ("[]", "()")
     if kind is str and (not bracketed or Path(text).exists()):
-        return [text] if text else []  # one path, commas and all
+        return [] if text in _NOTHING else [text]  # one path, commas and all
+    if re.search(r"\d,0\d\d\b", text):  # 100,000 is no list of two
+        raise ValueError
     return parse_yaml(f"[{text[1:-1] if bracketed else text}]", "a list")

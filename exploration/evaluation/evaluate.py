@@ -15,9 +15,9 @@ import numpy as np
 
 from exploration.agents.acting import Actor
 from exploration.agents.outside import OutsideAgent
-from exploration.agents.stored import StoredAgent
 from exploration.builders.agents import pick_device
 from exploration.builders.environments import GYMNASIUM, build_view, evaluation_steps, plan_episodes
+from exploration.builders.stored import StoredAgent
 from exploration.config import dump_config
 from exploration.envs.episodes import Episode
 from exploration.evaluation.curves import mean_curves, write_curves
@@ -28,7 +28,7 @@ from exploration.evaluation.processes import Job, run_in_processes
 from exploration.evaluation.running import run_episodes
 from exploration.evaluation.statistics import summarise, summarise_by_size, summarise_groups
 from exploration.evaluation.writer import EpisodeWriter
-from exploration.files import locked
+from exploration.locks import locked
 from exploration.machine import usable_cores
 from mapper.errors import InputError
 

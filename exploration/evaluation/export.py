@@ -14,9 +14,9 @@ from exploration.envs.habitat.episode_files import ListedEpisode, write_episode_
 from exploration.envs.habitat.scene_files import file_for_habitat
 from exploration.envs.layouts import Layouts
 from exploration.envs.scenes import SceneSource
-from exploration.files import write_atomically
 from mapper.errors import InputError
 from mapper.frames import compose
+from mapper.writing import write_atomically
 
 
 def export_episodes(config: CfgNode, path: Path, overwrite: bool = False) -> int:

@@ -17,8 +17,8 @@ import numpy as np
 from yacs.config import CfgNode
 
 from exploration.config import config_from_text
-from exploration.files import write_atomically
 from mapper.errors import InputError
+from mapper.writing import write_atomically
 
 FORMAT_VERSION = 1
 UNFINISHED = "unfinished.json"

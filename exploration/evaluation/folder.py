@@ -13,8 +13,8 @@ from yacs.config import CfgNode
 
 from exploration.config import config_differences, config_from_text, dump_config
 from exploration.evaluation.files import EPISODE_FILES, UNFINISHED, read_evaluation
-from exploration.files import write_atomically
 from mapper.errors import InputError
+from mapper.writing import write_atomically
 
 logger = logging.getLogger(__name__)
 

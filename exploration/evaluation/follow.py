@@ -12,9 +12,9 @@ from typing import Any, Callable
 from torch.utils.tensorboard import SummaryWriter
 
 from exploration.agents.outside import names_class
-from exploration.agents.stored import StoredAgent, find_agent
+from exploration.builders.stored import StoredAgent, find_agent
+from exploration.checkpoints import LATEST, numbered_checkpoints
 from exploration.config.loader import shipped_configs
-from exploration.training.checkpoints import LATEST, numbered_checkpoints
 from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)

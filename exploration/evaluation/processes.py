@@ -16,8 +16,8 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from exploration.agents.stored import StoredAgent
 from exploration.builders.environments import evaluation_steps
+from exploration.builders.stored import StoredAgent
 from exploration.config import with_overrides
 from exploration.envs.episodes import Episode
 from exploration.evaluation.running import run_from

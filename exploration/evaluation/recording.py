@@ -87,7 +87,7 @@ def has_recording(folder: Path) -> bool:
     return (folder / _FILE).exists()
 
 
-def read_recording(folder: Path) -> Recording:
+def read_episode_recording(folder: Path) -> Recording:
     try:
         with np.load(folder / _FILE, allow_pickle=False) as file:
             changes = _split(file["change_steps"].cumsum(axis=1, dtype=np.int16).T, file["change_counts"])

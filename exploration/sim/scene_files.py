@@ -5,6 +5,8 @@ from __future__ import annotations
 import logging
 import math
 import re
+from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import cv2
@@ -15,10 +17,11 @@ from exploration.sim.meshes.files import is_mesh
 from exploration.sim.scene import CELL_M, WALL_CM, Scene
 from mapper.errors import InputError
 from mapper.ros_map import YAML_SUFFIXES, RosMap, is_image
-from mapper.yaml_files import MAX_YAML_BYTES
+from mapper.yaml_files import MAX_YAML_BYTES, read_yaml_mapping
 
 logger = logging.getLogger(__name__)
 
+_OPEN_EDGE_SHARE = 0.2  # a map that a robot recorded has less, even if it is cropped
 _WIDEST_DOOR_M, _LEAST_BUILDING_M2 = 2.0, 6.0
 _SLACK = 1e-6  # in pixels: a cell that only shares an edge with a pixel does not hold it
 
@@ -29,7 +32,7 @@ def scene_from_ros_map(ros_map: RosMap, path: Path, outdoors: bool = False) -> S
     free = np.ascontiguousarray(_all_in_cell(_all_in_cell(ros_map.free, pixels_per_cell).T, pixels_per_cell).T)
     if not free.any():
         raise InputError(f"{path}: the map has no free space. Check its resolution, negate and free_thresh.")
-    if not outdoors and np.concatenate([free[0], free[-1], free[:, 0], free[:, -1]]).mean() > 0.5:
+    if not outdoors and np.concatenate([free[0], free[-1], free[:, 0], free[:, -1]]).mean() > _OPEN_EDGE_SHARE:
         free = _indoors(free, path)
     return Scene.enclosing(~free * np.uint8(WALL_CM), origin=ros_map.origin)
 
@@ -43,8 +46,7 @@ def find_scene_files(path: Path, bare_images: bool = False) -> list[Path]:
         return [path]
     if not path.is_dir():
         raise InputError(f"{path}: no such scene file or folder.")
-    # macOS leaves a binary ._NAME beside each file that it copies to a foreign disk.
-    files = [file for file in sorted(path.rglob("*")) if file.is_file() and not file.name.startswith("._")]
+    files = list(_files_below(path, set()))
     # Scans come with a second, labelled mesh, which habitat-sim finds by itself.
     meshes = {file for file in files if is_mesh(file) and not file.stem.lower().endswith("semantic")}
     scenes = meshes | set(filter(_is_map, files)) | set(filter(is_house_file, files))
@@ -55,10 +57,23 @@ def find_scene_files(path: Path, bare_images: bool = False) -> list[Path]:
         }
     if not scenes:
         hint = " Its images need --resolution, in metres a pixel." * (not bare_images and any(map(is_image, files)))
+        hint += " An episode file must be named itself." * any(one.name.endswith(".json.gz") for one in files)
         raise InputError(
             f"{path}: no ROS map (a .yaml file that names an image), mesh or HouseExpo file is in or below it.{hint}"
         )
     return sorted(scenes)
+
+
+def _files_below(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    """Through links, but into no folder twice. What is hidden is passed over: macOS's ._NAME, and editors' copies."""
+    visited.add(folder.resolve())
+    for entry in sorted(folder.iterdir(), key=lambda one: (one.is_symlink(), one)):
+        if entry.name.startswith("."):
+            continue
+        if entry.is_file():
+            yield entry
+        elif entry.is_dir() and entry.resolve() not in visited and not folder.resolve().is_relative_to(entry.resolve()):
+            yield from _files_below(entry, visited)
 
 
 def _indoors(free: np.ndarray, path: Path) -> np.ndarray:
@@ -73,7 +88,13 @@ def _indoors(free: np.ndarray, path: Path) -> np.ndarray:
     if areas.max(initial=0) * CELL_M**2 < _LEAST_BUILDING_M2:
         logger.warning("%s: its edge is free and no walls enclose a building, so all of it is explored.", path)
         return free
-    logger.warning("%s: the free space around its walls is taken to be the outside. ENV.OUTDOORS true keeps it.", path)
+    logger.warning(
+        "%s: %.0f of its %.0f free m² lie open to the image's edge, and are taken to be the outside. ENV.OUTDOORS true "
+        "keeps them.",
+        path,
+        (free & ~inside).sum() * CELL_M**2,
+        free.sum() * CELL_M**2,
+    )
     return inside
 
 
@@ -92,7 +113,11 @@ def _names_an_image(path: Path) -> bool:
     """Judged by the text, so that a damaged map is reported and another program's YAML is passed over."""
     with path.open("rb") as file:
         text = file.read(MAX_YAML_BYTES).replace(b"\0", b"").lower()  # without its zeros, UTF-16 reads as ASCII
-    return all(re.search(rb"\b%s\W*:" % keys, text) for keys in (b"image", b"(resolution|origin|free_thresh)"))
+    if not all(re.search(rb"\b%s\W*:" % keys, text) for keys in (b"image", b"(resolution|origin|free_thresh)")):
+        return False
+    with suppress(InputError):
+        return "image" in (key.strip().lower() for key in read_yaml_mapping(path))
+    return True
 
 
 def _all_in_cell(free: np.ndarray, pixels_per_cell: float) -> np.ndarray:

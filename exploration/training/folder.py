@@ -10,9 +10,9 @@ from pathlib import Path
 
 from yacs.config import CfgNode
 
+from exploration.checkpoints import BEST, LATEST, Checkpoint, load_checkpoint, numbered_checkpoints
 from exploration.config import config_differences, config_from_text
-from exploration.training.checkpoints import BEST, LATEST, Checkpoint, load_checkpoint, numbered_checkpoints
-from exploration.training.log import read_entries
+from exploration.log_entries import read_entries
 from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -33,6 +33,8 @@ def checkpoint_to_resume(config: CfgNode, run: Path) -> Checkpoint | None:
                 raise InputError(f"{run} has a {name} but no checkpoint to resume from. Choose another --out.")
         return None
     checkpoint = load_checkpoint(run)
+    if not {"rounds", "steps", "episodes", "optimisers"} <= checkpoint.training.keys():
+        raise InputError(f"{checkpoint.path} has only weights. Name it in TRAIN.INITIAL_WEIGHTS, with another --out.")
     earlier, steps = config_from_text(checkpoint.config_text, str(checkpoint.path)), checkpoint.training["steps"]
     # With nothing to lose, a command that failed at the start may be corrected.
     failed_at_once = not steps and earlier.TRAIN.TOTAL_STEPS and not read_entries(run)
@@ -53,7 +55,11 @@ class Keeper:
 
     def __init__(self, run: Path, older: int) -> None:
         self._run, self._older = run, older
-        self._best = load_checkpoint(run / BEST).training["score"] if (run / BEST).exists() else -math.inf
+        try:
+            self._best = load_checkpoint(run / BEST).training["score"] if (run / BEST).exists() else -math.inf
+        except InputError as error:
+            logger.warning("%s The next score takes its place.", error)
+            self._best = -math.inf
         for unfinished in (run / LATEST).parent.glob(".*.partial"):
             unfinished.unlink()
 

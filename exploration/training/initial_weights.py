@@ -10,9 +10,9 @@ from torch import nn
 from yacs.config import CfgNode
 
 from exploration.agents.acting import Actor
+from exploration.checkpoints import load_checkpoint
 from exploration.config import config_from_text
 from exploration.training.builders import learner_of
-from exploration.training.checkpoints import load_checkpoint
 from mapper.anticipation.resnet import ResNet18
 from mapper.errors import InputError
 from mapper.yaml_files import user_path

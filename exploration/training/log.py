@@ -7,7 +7,6 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import Callable
 
@@ -17,11 +16,12 @@ from torch.utils.tensorboard import SummaryWriter
 from exploration.distributed.workers import Workers
 from exploration.evaluation.map_metrics import agent_map, episode_metrics, step_pose_errors
 from exploration.evaluation.statistics import counted_at_budget
-from exploration.files import write_atomically
+from exploration.log_entries import read_entries
 from exploration.progress import Progress
 from exploration.rollout import Transition
 from exploration.stopwatch import Stopwatch
 from exploration.viz.canvas import episode_picture
+from mapper.writing import write_atomically
 
 
 class TrainingLog:
@@ -114,12 +114,3 @@ class TrainingLog:
         kept = [entry for entry in read_entries(self._path.parent) if entry["step"] <= step]
         write_atomically(self._path, "".join(json.dumps(entry) + "\n" for entry in kept))
         return kept
-
-
-def read_entries(run: Path) -> list[dict[str, float]]:
-    """Of metrics.jsonl. A line that a crash has cut short is left out."""
-    path, entries = run / "metrics.jsonl", []
-    for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines() if path.exists() else []:
-        with suppress(ValueError):
-            entries.append(json.loads(line))
-    return [entry for entry in entries if isinstance(entry, dict) and "step" in entry]

@@ -5,12 +5,24 @@ from __future__ import annotations
 import logging
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from logging.handlers import BufferingHandler
 from pathlib import Path
 from typing import TypeVar
 
 Handler = TypeVar("Handler", bound=logging.Handler)
+
+
+class _LogFile(logging.FileHandler):
+    """Keeps quiet about a full disk, which the next checkpoint reports."""
+
+    def flush(self) -> None:
+        with suppress(OSError):
+            super().flush()
+
+    def close(self) -> None:
+        with suppress(OSError):
+            super().close()
 
 
 @contextmanager
@@ -23,7 +35,7 @@ def holding_records() -> Iterator[list[logging.LogRecord]]:
 @contextmanager
 def logging_to(path: Path, earlier: Sequence[logging.LogRecord]) -> Iterator[None]:
     path.parent.mkdir(parents=True, exist_ok=True)
-    with _attached(logging.FileHandler(path, encoding="utf-8", errors="backslashreplace")) as handler, closing(handler):
+    with _attached(_LogFile(path, encoding="utf-8", errors="backslashreplace")) as handler, closing(handler):
         handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
         for record in earlier:
             handler.handle(record)

@@ -12,7 +12,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from exploration.files import write_atomically
+from mapper.writing import write_atomically
 
 
 def record_launch(run: Path, step: int, workers: int, config_text: str) -> None:

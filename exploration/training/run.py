@@ -27,7 +27,7 @@ from exploration.distributed.workers import Workers, join
 from exploration.envs.background import InBackground
 from exploration.envs.episodes import TrainingEpisodes
 from exploration.envs.records import Environments
-from exploration.files import locked
+from exploration.locks import locked
 from exploration.machine import keep_freed_memory, limit_threads, usable_cores
 from exploration.rollout import Rollout
 from exploration.stopwatch import Stopwatch

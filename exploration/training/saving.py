@@ -10,17 +10,17 @@ from pathlib import Path
 from yacs.config import CfgNode
 
 from exploration.agents.acting import Actor
+from exploration.checkpoints import LATEST, Checkpoint
 from exploration.config import dump_config
 from exploration.distributed.workers import Workers
 from exploration.envs.episodes import TrainingEpisodes
-from exploration.files import write_atomically
-from exploration.training.checkpoints import LATEST, Checkpoint
 from exploration.training.folder import Keeper, checkpoint_to_resume, recent_mean
 from exploration.training.initial_weights import load_initial_weights
 from exploration.training.learner import Learner
 from exploration.training.log import TrainingLog
 from exploration.training.provenance import record_launch
 from exploration.training.trainer import Clock
+from mapper.writing import write_atomically
 
 
 @dataclass

@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from exploration.files import write_atomically
 from mapper.errors import InputError
+from mapper.writing import write_atomically
 
 
 def import_wandb() -> Any:

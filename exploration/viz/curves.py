@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import EngFormatter
 
 from exploration.evaluation.curves import CURVES, Curves
-from exploration.files import write_atomically
 from exploration.viz.palette import AGENTS
+from mapper.writing import write_atomically
 
 _LABELS = {
     "step": "steps",

@@ -14,10 +14,10 @@ from PIL import Image
 
 from exploration.evaluation.curves import mean_curves
 from exploration.evaluation.files import Evaluation, read_by_step, read_evaluation
-from exploration.evaluation.recording import has_recording, read_recording
+from exploration.evaluation.recording import has_recording, read_episode_recording
+from exploration.log_entries import read_entries
 from exploration.machine import thread_share
 from exploration.progress import Progress
-from exploration.training.log import read_entries
 from exploration.viz.canvas import Canvas
 from exploration.viz.curves import curves_figure, save_figure, training_figure
 from exploration.viz.maps import episode_figure
@@ -51,7 +51,7 @@ def draw_evaluation(out: Path, featured: Sequence[str] = (), videos: bool = True
         return write_evaluation_page(evaluation, order, curves_png, {})
     packed = _draw_episodes(evaluation, list(dict.fromkeys([*chosen, *order])), chosen if videos else [])
     for index in chosen:
-        save_figure(episode_figure(read_recording(folders[index])), folders[index] / "figure")
+        save_figure(episode_figure(read_episode_recording(folders[index])), folders[index] / "figure")
         logger.info("A figure%s: %s", " and videos" * videos, folders[index])
     return write_evaluation_page(evaluation, order, curves_png, packed)
 
@@ -81,7 +81,7 @@ def _draw_episodes(evaluation: Evaluation, indices: Sequence[int], filmed: Seque
     def draw(index: int) -> dict[str, Any] | None:
         episode = evaluation.episodes[index]
         folder, title = evaluation.folder_of(episode), f"{Path(evaluation.summary['agent']).name} in {episode}"
-        recording, by_step = read_recording(folder), read_by_step(folder)
+        recording, by_step = read_episode_recording(folder), read_by_step(folder)
         if len(by_step["step"]) != len(recording.poses):
             raise InputError(f"{folder / 'steps.csv'} no longer has a row for each step. Run the evaluation again.")
         canvas, last = Canvas.around(recording), recording.snapshots[-1]

@@ -16,8 +16,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from exploration.agents.stored import StoredAgent
 from exploration.builders.environments import build_view, plan_episodes
+from exploration.builders.stored import StoredAgent
 from exploration.envs.episodes import EpisodeQueue
 from exploration.evaluation.recorder import Recorder
 from exploration.evaluation.running import run_from

@@ -15,9 +15,9 @@ from tabulate import tabulate
 
 from exploration.evaluation.files import Evaluation
 from exploration.evaluation.tables import counted, group_tables, summary_rows
-from exploration.files import write_atomically
 from exploration.sim.scene import CELL_M
 from exploration.viz.palette import CELL_RGB, DEPTH_RGB, LOOKS, MARKS, ROBOTS, cell_names
+from mapper.writing import write_atomically
 
 _PAGE = Path(__file__).with_name("page")
 _COLUMNS = (

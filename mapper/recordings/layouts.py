@@ -116,15 +116,27 @@ def _is_data(line: str) -> bool:
 
 def _column_names(path: Path, heading: str, fields: list[str]) -> list[str] | None:
     """Those of a heading that has each field once, or None if the line is not one."""
-    words = re.findall(r"[a-z]+", re.sub(r"\[.*?\]|\(\w*\)|_", "", heading.lower().rpartition(":")[2]))
-    names = [re.sub(r"^p?([xyz])$", r"t\1", re.sub(r"^t(ime)?$", "timestamp", word)) for word in words]
+    words = re.findall(r"[a-z\d]+", re.sub(r"\[.*?\]|\(\w*\)|[_.]", "", heading.lower().rpartition(":")[2]))
+    names = ["index"] * heading.startswith((",", ";")) + [_field_of(word) for word in words]
+    if names.count("tx") == 2:  # x y z x y z w
+        second = names.index("tz") + 1 if "tz" in names else len(names)
+        names[second:] = [re.sub("^t(?=[xyz]$)", "q", name) for name in names[second:]]
     if all(names.count(field) == 1 for field in fields):
         return names
-    if "qw" in names and "qx" in names[names.index("qw") :]:
+    if "q0" in names or ("qw" in names and "qx" in names[names.index("qw") :]):
         raise InputError(
-            f"{path}: its heading puts qw first. Name the columns, in their order, from `{' '.join(fields)}`."
+            f"{path}: its heading puts qw first, or may. Name the columns, in their order, from `{' '.join(fields)}`."
         )
     return None
+
+
+def _field_of(word: str) -> str:
+    """From a heading's word, without its dots and underscores."""
+    if axis := re.fullmatch(r"(?:.*(?:quat|orient|rot).*|q(?:rs)?|r)([xyzw])|(w)", word):
+        return "q" + (axis[1] or axis[2])
+    if axis := re.fullmatch(r"(?:.*(?:pos|trans).*|prsr|[pt]?)([xyz])", word):
+        return "t" + axis[1]
+    return "timestamp" if word in ("t", "time") else word
 
 
 def _numbers(path: Path, number: int, line: str) -> list[float]:

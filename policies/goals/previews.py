@@ -219,4 +219,5 @@ def _left_along(
 
 @kernel
 def _turn(yaw: float, to_yaw: float) -> float:
+    """A copy of the viewpoints', since numba's cache would miss an edit to that one."""
     return (to_yaw - yaw + np.pi) % (2 * np.pi) - np.pi

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from exploration import load_agent
-from exploration.agents.stored import open_agent
 from exploration.builders.environments import build_environments
+from exploration.builders.stored import open_agent
 from exploration.config import load_config
 from exploration.envs.episodes import EpisodeQueue, evaluation_episodes
 from exploration.envs.scenes import find_scenes

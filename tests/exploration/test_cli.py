@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 
@@ -10,6 +11,7 @@ import yaml
 from exploration.builders import agents as builders
 from exploration.cli import main
 from mapper.ros_map import write_ros_map
+from tests.worlds import TINY
 
 
 @pytest.mark.parametrize(
@@ -34,6 +36,7 @@ from mapper.ros_map import write_ros_map
         ("train frontier --out out", "nothing to learn"),
         ("config random GLOBAL.POLICY frontiers", "Did you mean frontier?"),
         ("scene generated:val", "16 scenes"),
+        ("config frontier TRAIN.CHECKPOINT_STEPS 100,000", "must be a list such as"),
         ("viz .", "summary.json is missing"),
         ("compare a", "two evaluations or more"),
         ("compare a b", "a is not a folder written by"),
@@ -96,3 +99,24 @@ def test_help_needs_neither_torch_nor_numba():
     )
     assert "train" in result.stdout
     assert ("torch" in result.stderr, "numba" in result.stderr) == (False, False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the size of files")
+@pytest.mark.parametrize("command", ["train", "eval"])
+def test_a_full_disk_gives_one_message_spoils_nothing_and_the_command_then_goes_on(tiny_run, tmp_path, command):
+    out = tmp_path / "out"
+    if command == "train":
+        shutil.copytree(tiny_run, out)
+        words, kept = ["train", "occant_depth", *TINY, "TRAIN.TOTAL_STEPS", 120], out / "checkpoints/latest.pt"
+    else:
+        words, kept = (
+            ["eval", "frontier", "--overwrite", "ENV.SCENES", "generated:val/0", "--steps", 9],
+            out / "summary.json",
+        )
+        assert main([*map(str, words), "--seed", "1", "--out", str(out)]) == 0
+    before, words = kept.read_bytes(), [*map(str, words), "--out", str(out)]
+    program = "import resource as r, sys; r.setrlimit(r.RLIMIT_FSIZE, (12_000, 12_000)); import exploration.__main__"
+    failed = subprocess.run([sys.executable, "-B", "-c", program, *words], capture_output=True, text=True, check=False)
+    assert (failed.returncode, "Traceback" in failed.stderr, kept.read_bytes()) == (2, False, before)
+    assert failed.stderr.splitlines()[-1].startswith(str(out))
+    assert (main(words), kept.read_bytes() != before) == (0, True)

@@ -25,6 +25,8 @@ from tests.worlds import ROOT
         ("MAPPER.OBSTACLE_BAND_M", "(0.1, 2)", [0.1, 2.0]),
         ("ENV.SCENES", "my maps, old", ["my maps, old"]),
         ("ENV.SCENES", "[a, 2024-01-02]", ["a", "2024-01-02"]),
+        ("TRAIN.WANDB_PROJECT", "null", ""),
+        ("TRAIN.INITIAL_WEIGHTS", "~", []),
         ("TRAIN.INITIAL_WEIGHTS", "123", ["123"]),
     ],
 )

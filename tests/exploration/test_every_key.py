@@ -8,10 +8,11 @@ from pathlib import Path
 import pytest
 import torch
 
-from exploration.agents.stored import open_agent
 from exploration.builders import agents as builders
 from exploration.builders import environments as environment_builders
 from exploration.builders.environments import plan_episodes
+from exploration.builders.stored import open_agent
+from exploration.checkpoints import Checkpoint, load_checkpoint
 from exploration.config import load_config
 from exploration.config.keys import KEYS
 from exploration.config.loader import value_of
@@ -19,7 +20,6 @@ from exploration.distributed.workers import Workers
 from exploration.envs.episodes import EpisodeQueue
 from exploration.evaluation.running import run_episodes
 from exploration.evaluation.scorer import Scorer
-from exploration.training.checkpoints import Checkpoint, load_checkpoint
 from exploration.training.run import train
 from mapper.errors import InputError
 from tests.worlds import TINY

@@ -5,14 +5,14 @@ import sys
 
 import pytest
 
-from exploration.agents.stored import find_agent
 from exploration.builders.agents import check_registered_names
+from exploration.builders.stored import find_agent
+from exploration.checkpoints import load_checkpoint
 from exploration.cli import main
 from exploration.config import config_from_text, dump_config, load_config
 from exploration.config.habitat.table import TABLE, To
 from exploration.config.keys import KEYS
 from exploration.config.loader import value_of
-from exploration.training.checkpoints import load_checkpoint
 from mapper.errors import InputError
 from tests.worlds import DATA, ROOT, needs_data
 

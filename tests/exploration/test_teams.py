@@ -13,7 +13,7 @@ from exploration.envs.episodes import Episode, EpisodeQueue
 from exploration.envs.explore import Explore
 from exploration.envs.records import Start
 from exploration.evaluation.map_metrics import agent_map, map_metrics
-from exploration.evaluation.recording import read_recording
+from exploration.evaluation.recording import read_episode_recording
 from exploration.evaluation.scorer import Scorer
 from exploration.parallel_env import TeamEnv
 from exploration.rollout import Rollout
@@ -124,14 +124,14 @@ def test_two_robots_that_meet_in_a_corridor_both_get_through(monkeypatch, width_
     assert (nearest_m < 0.5).all()
 
 
-def test_two_robots_side_by_side_leave_a_corridors_ends_to_each_other(monkeypatch):
+def test_two_robots_in_a_row_leave_a_corridors_ends_to_each_other(monkeypatch):
     def ends_taken(*keys):
         agent, envs = team(build(31, 3), 2, "TEAM.SHARED_MAP", False, *keys, steps=90)
         return np.sign(scores(agent, envs)[0].poses[-1, :, 0, 0] - 15).tolist()
 
-    start_at(monkeypatch, (15, 1.2, 0), (15, 1.8, 0))
+    start_at(monkeypatch, (14.6, 1.5, 0), (15.4, 1.5, 0))
     assert sorted(ends_taken()) == [-1, 1]
-    assert ends_taken("TEAM.ASSIGN", False) == [1, 1]
+    assert len(set(ends_taken("TEAM.ASSIGN", False))) == 1
 
 
 def test_results_depend_on_neither_the_batch_nor_the_threads():
@@ -175,7 +175,7 @@ def test_the_shipped_team_writes_and_draws_every_robot(tmp_path):
     lines = table((folder := tmp_path / "episodes" / row["episode"]) / "trajectory.csv")
     assert [(line["step"], line["agent"]) for line in lines] == [(str(t), robot) for t in range(13) for robot in "01"]
     assert all(float(line["x"]) == pytest.approx(float(line["est_x"]), abs=1e-4) for line in lines)
-    assert np.shape(read_recording(folder).poses) == (13, 2, 2, 3)
+    assert np.shape(read_episode_recording(folder).poses) == (13, 2, 2, 3)
     assert main(["viz", str(tmp_path)]) == 0
 
 

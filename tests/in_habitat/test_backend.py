@@ -8,8 +8,9 @@ import numpy as np
 import psutil
 import pytest
 
-from exploration.agents.stored import open_agent
 from exploration.builders.environments import BACKENDS, build_environments, build_robot, plan_episodes
+from exploration.builders.stored import open_agent
+from exploration.checkpoints import load_checkpoint
 from exploration.cli import main
 from exploration.config import load_config
 from exploration.envs.episodes import EpisodeQueue
@@ -19,7 +20,6 @@ from exploration.evaluation.backend_check import compare_backends
 from exploration.evaluation.running import run_episodes
 from exploration.evaluation.scorer import Scorer
 from exploration.sim.meshes.export import export_scene
-from exploration.training.checkpoints import load_checkpoint
 from exploration.training.run import train
 from mapper.camera import Camera
 from mapper.errors import InputError

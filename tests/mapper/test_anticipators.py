@@ -10,9 +10,9 @@ from matplotlib import cbook
 from safetensors.torch import save_file
 
 from exploration.builders.agents import build_agent
+from exploration.checkpoints import load_checkpoint
 from exploration.cli import main
 from exploration.config import load_config
-from exploration.training.checkpoints import load_checkpoint
 from exploration.training.run import open_run, train
 from exploration.training.stores import Replay
 from mapper.anticipation.images import ImageToMap

@@ -151,6 +151,22 @@ def test_a_pose_list_reads_the_same_however_it_was_saved(tmp_path, rewrite):
     assert np.allclose(read_recording(tmp_path).poses, camera_poses(), atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    "heading",
+    [
+        "pos_x,pos_y,pos_z,quat_w,quat_x,quat_y,quat_z",
+        ",".join([*(f"pose.position.{axis}" for axis in "xyz"), *(f"pose.orientation.{axis}" for axis in "wxyz")]),
+        "x y z w x y z",
+        "tx ty tz rw rx ry rz",
+        "#p_RS_R_x [m],p_RS_R_y [m],p_RS_R_z [m],q_RS_w [],q_RS_x [],q_RS_y [],q_RS_z []",
+    ],
+)
+def test_a_heading_that_puts_w_first_is_followed_however_it_spells_that(tmp_path, heading):
+    path = record(tmp_path) / "pose.txt"
+    np.savetxt(path, np.loadtxt(path)[:, [0, 1, 2, 6, 3, 4, 5]], delimiter=",", header=heading, comments="")
+    assert np.allclose(read_recording(tmp_path).poses, camera_poses(), atol=1e-5)
+
+
 def test_frames_without_a_pose_are_left_out_and_counted(tmp_path, caplog):
     np.savetxt(record(tmp_path, "scannet") / "pose/3.txt", np.full((4, 4), -np.inf))
     assert len(read_recording(tmp_path).files) == 11
@@ -166,6 +182,7 @@ def test_frames_without_a_pose_are_left_out_and_counted(tmp_path, caplog):
         ("scannet", "pose/3.txt", None, r"3\.png has no pose file"),
         ("scannet", "pose/3.txt", "1 0 0 0 0 1 0 0 0 0 1 0 4 5 6 1", "last column"),
         ("list", "pose.txt", "a b c qw qx qy qz\n0 0 0 1 0 0 0", "puts qw first"),
+        ("list", "pose.txt", "x y z q0 q1 q2 q3\n0 0 0 1 0 0 0", "puts qw first"),
         ("list", "pose.txt", "N/A 0 0 0 0 0 1", "line 1: expected numbers"),
         ("list", "pose.txt", None, "no poses"),
         ("list", "pose.txt", "0,5 0 0 0 0 0 1", "line 1.*decimal points"),

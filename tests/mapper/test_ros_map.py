@@ -52,6 +52,14 @@ def test_a_map_reads_the_same_however_it_was_saved(tmp_path, variant):
     assert (result.free.tolist(), result.resolution_m, result.origin.tolist()) == (FREE_BOTTOM_UP, 0.1, [1, -2, 0])
 
 
+def test_a_map_that_cannot_be_saved_whole_leaves_the_old_one(tmp_path):
+    OccupancyMap(np.full((2, 2), FREE, np.uint8), 0.05).save(tmp_path / "a.yaml")
+    (tmp_path / ".a.yaml.partial").mkdir()  # so that the second of its two files fails
+    with pytest.raises(OSError, match=r"/a\.yaml"):
+        OccupancyMap(np.full((3, 3), FREE, np.uint8), 0.1).save(tmp_path / "a.yaml")
+    assert read_ros_map(tmp_path / "a.yaml").free.shape == (2, 2)
+
+
 def saved_by_pillow(mode, kind):
     buffer = io.BytesIO()
     Image.fromarray(GREYS).convert(mode).save(buffer, kind)
@@ -86,6 +94,7 @@ def test_a_pixel_is_free_as_map_server_has_it(tmp_path_factory, pixels, mode, ne
         occupancy = grey / 100 if mode == "raw" else grey / 255 if negate else (255 - grey) / 255
         return occupancy < 0.196 and alpha == 255
 
+    pixels[0, 0] = [255 * (mode != "raw" and not negate)] * 3 + [255]  # a map that hides all its floor is refused
     text = TEXT.replace("negate: 0", f"negate: {int(negate)}\nmode: {mode}")
     free = read_ros_map(write(tmp_path_factory.mktemp("map"), text, pixels)).free
     assert free[::-1].tolist() == [[is_free(*pixel) for pixel in row] for row in pixels.tolist()]

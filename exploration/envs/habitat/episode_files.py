@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gzip
 import json
+import logging
 import math
 import zlib
 from collections import Counter, defaultdict
@@ -12,8 +13,10 @@ from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from exploration.envs.habitat.axes import Point, from_world, rotation_of, to_world, yaw_of
-from exploration.files import write_atomically
 from mapper.errors import InputError
+from mapper.writing import write_atomically
+
+logger = logging.getLogger(__name__)
 
 MAX_UNPACKED_BYTES = 1_000_000_000
 _USUAL_PREFIX = "data/scene_datasets/"
@@ -39,8 +42,14 @@ def read_episode_file(path: Path, scenes_dir: Path) -> dict[Path, list[ListedEpi
     """The episodes by scene file, with those of a `content` folder beside the file."""
     by_id: dict[str, list[ListedEpisode]] = defaultdict(list)
     contents = [file for file in sorted(path.parent.glob("content/*.json*")) if not file.name.startswith(".")]
-    for file in [path, *filter(is_episode_file, contents)]:
+    # A file that was unpacked beside its archive is the same file.
+    by_name = {file.name.lower().removesuffix(".gz"): file for file in contents if is_episode_file(file)}
+    for file in [path, *by_name.values()]:
         content, shared_views = _content(file), dict[str, tuple[Point, ...]]()
+        if file == path and by_name and content["episodes"]:
+            logger.warning(
+                "%s: as in Habitat, the episodes of the `content` folder beside it are added to its own.", path
+            )
         for index, entry in enumerate(content["episodes"]):
             try:
                 scene_id, listed = entry["scene_id"].replace("\\", "/"), _listed(entry, index)

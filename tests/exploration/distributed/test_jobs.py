@@ -12,10 +12,10 @@ import psutil
 import pytest
 import torch
 
+from exploration.checkpoints import load_checkpoint
 from exploration.cli import main
 from exploration.distributed import launcher
 from exploration.distributed.placement import Placement, find_placement
-from exploration.training.checkpoints import load_checkpoint
 from mapper.errors import InputError
 from tests.worlds import TINY, logged
 

@@ -56,6 +56,9 @@ def test_each_episode_starts_where_it_says_on_its_own_floor_and_one_on_its_goal_
         entry(1, (7, 3.1, -3), (7, 3.1, -1)),
         entry(2, goal=(5, 0, -3)),
     )
+    (tmp_path / "val/content/house.json").write_bytes(
+        gzip.decompress((tmp_path / "val/content/house.json.gz").read_bytes())
+    )
     rows = evaluate(tmp_path / "out", "--scenes", write(tmp_path / "val/val.json.gz"), *scenes, "ENV.TASK", "pointnav")
     # Turned half round, Habitat's agent faces +z, where the goal is, so it need not turn round.
     assert [(float(row["path_m"]), float(row["spl"])) for row in rows] == [pytest.approx((2, 1))] * 2 + [(0, 1)]

@@ -11,7 +11,7 @@ from exploration.builders.environments import build_environments, named_scenes, 
 from exploration.cli import main
 from exploration.config import load_config
 from exploration.envs.episodes import Episode, EpisodeQueue, TrainingEpisodes
-from exploration.evaluation.recording import read_recording
+from exploration.evaluation.recording import read_episode_recording
 from exploration.sim.scene import Scene, Thing
 from exploration.training.run import train
 from mapper.errors import InputError
@@ -186,7 +186,7 @@ def test_the_shipped_agent_finds_objects_and_its_report_splits_and_draws_the_cla
         spls = [float(row["spl"]) for row in rows if row["target"] == name]
         assert (group["episodes"], group["metrics"]["spl"]["mean"]) == (len(spls), pytest.approx(np.mean(spls)))
     row = next(row for row in rows if row["success"] == "1")
-    recording = read_recording(tmp_path / "episodes" / row["episode"])
+    recording = read_episode_recording(tmp_path / "episodes" / row["episode"])
     x, y, shown = np.concatenate(recording.changes).T
     things = named_scenes(load_config("frontier"), [row["scene"]])[0].read()[0].things
     marked = shown == 5 + CLASSES.index(row["target"])

@@ -4,9 +4,9 @@ import shutil
 import numpy as np
 import pytest
 
+from exploration.checkpoints import load_checkpoint
 from exploration.cli import main
 from exploration.evaluation.files import folder_names
-from exploration.training.checkpoints import load_checkpoint
 from mapper.frames import cell_of, into_frame
 from mapper.ros_map import read_ros_map, write_ros_map
 from tests.evaluating import AGENTS, L_SHAPE, evaluate, table

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import ndimage
 
-from exploration.agents.stored import open_agent
+from exploration.builders.stored import open_agent
 from exploration.envs.episodes import Episode
 from exploration.envs.stalls import stalled
 from exploration.evaluation.map_metrics import agent_map, map_metrics, pose_errors

@@ -45,11 +45,15 @@ def test_a_folder_is_searched_for_maps_and_other_files_are_passed_over(tmp_path)
         "deep/a.YML": "image: a.png\norigin: [",
         "b.yaml": "Image: b.png\nresolution: 1",
         "amcl.yaml": "image: a docker image",
+        "camera.yaml": "camera: {image: raw, resolution: 1}",
         "list.yaml": "- 1",
         "._b.yaml": "\0",
     }
     for name, text in files.items():
         (tmp_path / name).write_text(text)
+    (tmp_path / "deep").rename(tmp_path / ".hidden")
+    (tmp_path / "deep").symlink_to(".hidden")
+    (tmp_path / "deep/up").symlink_to("..")
     assert find_scene_files(tmp_path) == [tmp_path / "b.yaml", tmp_path / "deep/a.YML"]
 
 
@@ -82,6 +86,10 @@ def test_a_white_outside_is_left_out_even_behind_an_open_door(tmp_path, capsys, 
     assert (facts["explorable_m2"], facts["free_m2"]) == pytest.approx((30, 299), abs=0.5)
     assert "taken to be the outside" in caplog.text
     assert facts_of(capsys, *words, "ENV.OUTDOORS", True)["explorable_m2"] > 260
+    assert (main(["scene", *map(str, words), "--png", str(words[0])]), cv2.imread(str(words[0])).shape) == (
+        2,
+        (300, 400, 3),
+    )
 
 
 def test_bare_images_are_scenes_once_they_have_a_resolution(tmp_path, capsys):

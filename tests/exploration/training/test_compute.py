@@ -5,7 +5,7 @@ import json
 import pytest
 import torch
 
-from exploration.agents.stored import open_agent
+from exploration.builders.stored import open_agent
 from exploration.config import load_config
 from exploration.distributed.placement import Placement
 from exploration.distributed.workers import Workers

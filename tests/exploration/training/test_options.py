@@ -11,10 +11,10 @@ import numpy as np
 import pytest
 import torch
 
-from exploration.agents.stored import open_agent
+from exploration.builders.stored import open_agent
+from exploration.checkpoints import load_checkpoint
 from exploration.envs.episodes import TrainingEpisodes
 from exploration.envs.scenes import find_scenes
-from exploration.training.checkpoints import load_checkpoint
 from exploration.training.curricula import CURRICULA, Course
 from exploration.training.optimiser import AdamSettings, Optimiser
 from exploration.training.run import train

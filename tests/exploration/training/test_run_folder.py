@@ -7,9 +7,9 @@ import sys
 import pytest
 import torch
 
+from exploration.checkpoints import BEST, Checkpoint, load_checkpoint
 from exploration.config import load_config
 from exploration.distributed.placement import Placement
-from exploration.training.checkpoints import BEST, Checkpoint, load_checkpoint
 from exploration.training.folder import Keeper, recent_mean
 from exploration.training.run import open_run, train
 from mapper.errors import InputError

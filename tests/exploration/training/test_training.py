@@ -10,8 +10,9 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from exploration.agents.stored import open_agent
 from exploration.builders.environments import build_environments
+from exploration.builders.stored import open_agent
+from exploration.checkpoints import LATEST, load_checkpoint
 from exploration.config import load_config
 from exploration.envs.episodes import EpisodeQueue, evaluation_episodes
 from exploration.envs.records import Truth
@@ -21,7 +22,6 @@ from exploration.evaluation.map_tally import MapTracker, right_m2
 from exploration.rollout import Rollout
 from exploration.sim.layout import find_layout
 from exploration.stopwatch import Stopwatch
-from exploration.training.checkpoints import LATEST, load_checkpoint
 from exploration.training.global_learner import accuracy_gains_m2
 from exploration.training.run import open_run, train
 from exploration.training.stores import RolloutStore
@@ -105,7 +105,7 @@ class RunsCode:
 
 def test_damaged_foreign_and_newer_checkpoints_are_refused_and_run_nothing(tiny_run, tmp_path):
     path, whole = tmp_path / "a.pt", (tiny_run / LATEST).read_bytes()
-    for data in (b"", b"hello", whole[: len(whole) // 2]):
+    for data in (b"", b"GIF89a", whole[: len(whole) // 2], whole[:-20_000] + bytes(4096) + whole[-15_904:]):
         path.write_bytes(data)
         with pytest.raises(InputError, match="damaged"):
             load_checkpoint(path)

@@ -6,9 +6,9 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
+from exploration.checkpoints import BEST, load_checkpoint
 from exploration.cli import main
 from exploration.config import load_config
-from exploration.training.checkpoints import BEST, load_checkpoint
 from exploration.training.run import train
 from exploration.training.validation import Validation
 from tests.evaluating import evaluate

@@ -10,7 +10,7 @@ from PIL import Image
 
 from exploration.cli import main
 from exploration.evaluation.files import read_by_step
-from exploration.evaluation.recording import read_recording
+from exploration.evaluation.recording import read_episode_recording
 from exploration.viz import live, palette
 from exploration.viz.canvas import Canvas
 from exploration.viz.curves import training_figure
@@ -42,7 +42,7 @@ def white_ninths(image):
 
 
 def test_no_picture_of_an_l_shaped_room_is_mirrored_or_turned(l_room, tmp_path):
-    figure = episode_figure(read_recording(l_room))
+    figure = episode_figure(read_episode_recording(l_room))
     figure.savefig(tmp_path / "figure.png")
     box = figure.axes[0].get_window_extent()
     paper = np.array(Image.open(tmp_path / "figure.png"))[
@@ -54,12 +54,12 @@ def test_no_picture_of_an_l_shaped_room_is_mirrored_or_turned(l_room, tmp_path):
     frames = [np.array(Image.open(l_room / "map.png")), np.array(gif.convert("RGB")), last]
     for image in [paper, *(frame[46:486, 232:942] for frame in frames)]:
         assert white_ninths(image) == AN_L
-    assert gif.n_frames == len(read_recording(l_room).snapshots)
+    assert gif.n_frames == len(read_episode_recording(l_room).snapshots)
     assert (l_room / "figure.pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_the_path_is_drawn_where_the_robot_was(l_room):
-    recording = read_recording(l_room)
+    recording = read_episode_recording(l_room)
     picture = Canvas.around(recording).picture(500, 400)
     floor = (picture.pixels == palette.rgb(palette.SAND)).all(axis=2)
     picture.line(np.array(recording.poses)[:, 0, 0], "#00ff00")
@@ -70,7 +70,7 @@ def test_the_path_is_drawn_where_the_robot_was(l_room):
 def test_the_cells_drawn_as_wrong_and_as_right_have_the_areas_of_the_metrics(tmp_path):
     keys = ["ENV.NOISE", "locobot", "MAPPER.POSE", "odometry", "MAPPER.ANTICIPATOR", "dilated"]
     evaluate(tmp_path, "--scenes", "generated:val:1", "--episodes", 1, "--steps", 60, *keys)
-    recording, by_step = read_recording(folder := tmp_path / "episodes/val_0-0"), read_by_step(folder)
+    recording, by_step = read_episode_recording(folder := tmp_path / "episodes/val_0-0"), read_by_step(folder)
     canvas, wrong = Canvas.around(recording), [index for index, name in enumerate(palette.CELLS) if "wrong" in name]
     for step, changes in enumerate(recording.changes):
         canvas.apply(changes)
@@ -85,7 +85,7 @@ def test_an_agent_without_a_map_is_drawn_by_what_it_has_seen(tmp_path):
     (row,), _ = evaluate(
         tmp_path, "--scenes", "generated:val:1", "--episodes", 1, "--steps", 40, agent=f"{AGENTS}:Dice"
     )
-    recording = read_recording(tmp_path / "episodes/val_0-0")
+    recording = read_episode_recording(tmp_path / "episodes/val_0-0")
     assert len(np.concatenate(recording.changes)) * 0.05**2 == pytest.approx(float(row["area_seen_m2"]))
     assert main(["viz", str(tmp_path), "--no-video"]) == 0
     assert not list(tmp_path.rglob("video.*"))
@@ -94,7 +94,7 @@ def test_an_agent_without_a_map_is_drawn_by_what_it_has_seen(tmp_path):
 def test_a_snapshot_holds_the_goal_that_the_heat_map_allows_and_a_plan_from_the_robot(tmp_path, tiny_run):
     keys = ["EVAL.SAMPLE_ACTIONS", False, "ENV.SENSORS", "[rgb]"]
     evaluate(tmp_path, "--scenes", "generated:val:1", "--episodes", 1, "--steps", 12, *keys, agent=tiny_run)
-    recording = read_recording(tmp_path / "episodes/val_0-0")
+    recording = read_episode_recording(tmp_path / "episodes/val_0-0")
     for shot in recording.snapshots[1:]:
         assert shot.goal == pytest.approx(shot.heat[shot.heat[:, 3].argmax(), :2], abs=1e-4)
         assert np.hypot(*(shot.plan[0] - recording.poses[shot.step][0, 1, :2])) < 6
@@ -102,7 +102,7 @@ def test_a_snapshot_holds_the_goal_that_the_heat_map_allows_and_a_plan_from_the_
 
 
 def test_views_are_spread_over_the_budget_and_none_leaves_a_report_of_numbers(l_room, tmp_path, capsys):
-    recording = read_recording(l_room)
+    recording = read_episode_recording(l_room)
     end = len(recording.poses) - 1
     assert [shot.step for shot in recording.snapshots] == [*range(0, end, 10), end]
     evaluate(tmp_path, "--scenes", "generated:val:1", "--steps", 3, "EVAL.VIEWS", 0)
@@ -112,7 +112,7 @@ def test_views_are_spread_over_the_budget_and_none_leaves_a_report_of_numbers(l_
 
 def test_a_recording_is_thinned_to_fit_its_share_of_the_page(tmp_path):
     evaluate(tmp_path, "--scenes", "generated:val:1", "--episodes", 1, "--steps", 200)
-    recording, by_step = read_recording(folder := tmp_path / "episodes/val_0-0"), read_by_step(folder)
+    recording, by_step = read_episode_recording(folder := tmp_path / "episodes/val_0-0"), read_by_step(folder)
     whole, thin = (pack(recording, by_step, Canvas.around(recording), most) for most in (10**7, 40_000))
     assert len(thin["data"]) + len(thin["cameras"]) <= 40_000
     assert 8 < thin["tables"]["frames"][0] < whole["tables"]["frames"][0] == 201 == thin["tables"]["poses"][0]

@@ -8,7 +8,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from exploration.cli import main
 from exploration.evaluation.files import read_by_step
-from exploration.evaluation.recording import read_recording
+from exploration.evaluation.recording import read_episode_recording
 from exploration.viz.canvas import Canvas
 from exploration.viz.palette import CELL_RGB, DEPTH_RGB
 from mapper.ros_map import write_ros_map
@@ -89,7 +89,7 @@ def test_scrubbing_either_way_shows_the_map_the_views_and_the_numbers_of_that_st
     name = column(page, 1)[1]
     page.get_by_role("cell", name=name, exact=True).click()
     expect(page.locator("#playing")).to_have_text(name)
-    recording, by_step = read_recording(out / "episodes" / name), read_by_step(out / "episodes" / name)
+    recording, by_step = read_episode_recording(out / "episodes" / name), read_by_step(out / "episodes" / name)
     drawn = set()
     for step in (30, 0, 45, 60, 3):
         page.locator("#step").fill(str(step))

@@ -14,10 +14,10 @@ from exploration.agents.acting import Actor
 from exploration.agents.outside import OutsideAgent, names_class
 from exploration.builders.agents import build_agent, check_registered_names
 from exploration.builders.flat import teammates_read
+from exploration.checkpoints import Checkpoint, is_checkpoint, load_checkpoint
 from exploration.config import config_from_text, load_config
 from exploration.config.keys import KEYS
 from exploration.config.loader import own_overrides, shipped_configs, translation_of, value_of
-from exploration.training.checkpoints import Checkpoint, is_checkpoint, load_checkpoint
 from mapper.camera import Camera
 from mapper.errors import InputError
 from mapper.lidar import Lidar

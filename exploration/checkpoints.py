@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import io
-import pickle
 import warnings
+import zipfile
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -13,8 +13,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from exploration.files import write_atomically
 from mapper.errors import InputError
+from mapper.writing import write_atomically
 
 FORMAT_VERSION = 1
 LATEST, BEST = Path("checkpoints/latest.pt"), Path("checkpoints/best.pt")
@@ -67,7 +67,7 @@ def numbered_checkpoints(run: Path) -> list[Path]:
 
 def is_checkpoint(path: Path) -> bool:
     """Whether `path` is meant as a checkpoint or a run folder, and not as a config."""
-    return path.suffix in (".pt", ".pth", ".ckpt") or (path / LATEST).is_file()
+    return path.suffix in (".pt", ".pth", ".ckpt", ".tar", ".safetensors") or (path / LATEST).is_file()
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
@@ -78,9 +78,16 @@ def load_checkpoint(path: Path) -> Checkpoint:
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
+            with zipfile.ZipFile(path) as archive:  # torch does not look at the checksums
+                if sum(one.file_size for one in archive.infolist()) > 2 * path.stat().st_size or archive.testzip():
+                    raise ValueError
             content = torch.load(path, map_location="cpu", weights_only=True)
-    except (pickle.UnpicklingError, RuntimeError, EOFError, OSError, LookupError, ValueError):
-        raise InputError(f"{path}: damaged, or not a checkpoint written by `explore train`.") from None
+    except PermissionError:
+        raise
+    except Exception:  # its reader raises whatever its parsing trips over
+        older = numbered_checkpoints(path.parents[1]) if path.parts[-2:] == LATEST.parts else []
+        hint = f" To go back to an earlier one, copy {older[-1].name} over it." if older else ""
+        raise InputError(f"{path}: damaged, or not a checkpoint written by `explore train`.{hint}") from None
     version = content.get("format_version") if isinstance(content, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade it.")

@@ -1,0 +1,29 @@
+"""Keeping a second process out of a folder."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from mapper.errors import InputError
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system frees the lock when its process ends, however that happens."""
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder / ".lock")
+    if not os.access(folder, os.W_OK):
+        raise InputError(f"{folder} is read-only. Choose another --out.")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"{folder} is in use by another process. Stop that one, or choose another --out.") from None
+    try:
+        yield
+    finally:
+        lock.release()
