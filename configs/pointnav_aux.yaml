@@ -3,3 +3,4 @@ _BASE_: pointnav_ddppo.yaml
 FLAT:
   AUX:
     TASKS: [cpc_4, inverse_dynamics, temporal_distance]
+    WEIGHTS: [0.02]
