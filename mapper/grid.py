@@ -62,8 +62,8 @@ class Grids:
         """Within the `windows` of `rows`, take the highest values of their teams' `own` grids."""
         self.make_room(rows, windows)
         for row in rows:
-            self.part(row, windows[row])[:] = 0
-            for held, mate in zip(own.written[team := team_of(row, self.sharing)], range(team.start, team.stop)):
+            self.part(row, windows[row])[:], team = 0, team_of(row, self.sharing)
+            for held, mate in zip(own.written[team], range(team.start, team.stop)):
                 both = np.concatenate([np.maximum(held, windows[row])[:2], np.minimum(held, windows[row])[2:]])
                 if (both[:2] < both[2:]).all():
                     np.maximum(part := self.part(row, both), own.part(mate, both), out=part)
