@@ -13,14 +13,14 @@ demo: $(INSTALLED)
 
 test: test-core test-habitat
 
-# Kernels check their indices here, so they get a cache apart from the fast ones.
+# Kernels check their indices here, and are optimised less, so they get a cache apart from the fast ones.
 test-core: $(INSTALLED)
-	NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR=.venv/checked-kernels $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	NUMBA_BOUNDSCHECK=1 NUMBA_OPT=1 NUMBA_CACHE_DIR=.venv/checked-kernels $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
-# These run on the wheel, with the tests but not the checkout on the path.
+# These run on the wheel, with the tests and tools but not the packages' sources on the path.
 test-habitat: $(HABITAT)/installed
 	$(HABITAT)/bin/pip install --quiet --no-compile --no-deps --force-reinstall .
-	mkdir -p $(HABITAT)/beside && ln -sfn ../../tests $(HABITAT)/beside/tests
+	mkdir -p $(HABITAT)/beside && ln -sf ../../tests ../../tools $(HABITAT)/beside
 	$(HABITAT)/bin/pytest --override-ini pythonpath=$(HABITAT)/beside tests/in_habitat tests/installed
 
 lint: $(INSTALLED)

@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import torch
 from hypothesis import settings
@@ -6,6 +8,9 @@ from exploration.config import load_config
 from exploration.machine import limit_threads
 from exploration.training.run import train
 from tests.worlds import TINY
+
+# With torch and numba loaded, a full collection is slow.
+gc.set_threshold(50_000)
 
 # No deadline, because a first call compiles.
 settings.register_profile("seeded", deadline=None, derandomize=True, max_examples=40, database=None)

@@ -58,9 +58,14 @@ class Scene:
             raise ValueError("A scene's outermost cells must be wall; `Scene.enclosing` adds them.")
 
     @property
+    def labelled(self) -> bool:
+        """Whether anything in it is known to be furniture. A mesh's has heights, but no classes."""
+        return bool(self.things.max() > Thing.WALL)
+
+    @property
     def bare(self) -> bool:
         """Whether it has nothing but floor, and walls up to the ceiling."""
-        return bool(self.things.max() <= Thing.WALL and np.isin(self.height_cm, (0, WALL_CM)).all())
+        return not self.labelled and bool(np.isin(self.height_cm, (0, WALL_CM)).all())
 
     def in_own_frame(self, point: np.ndarray) -> tuple[float, float, float]:
         """From the grid's frame to (x, y, z) on the floor."""

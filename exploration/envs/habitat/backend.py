@@ -71,7 +71,7 @@ class HabitatBackend:
         for row in rows:
             if self._labeller:
                 self._labeller.begin(row, layouts[row].scene)
-                self._furnished[row] = not layouts[row].scene.bare
+                self._furnished[row] = layouts[row].scene.labelled
             goal = self.reports[row].goal
             goals[row] = into_frame(layouts[row].scene.origin, np.array(goal[:2])) if goal else np.nan
         self.truth = replace(self.truth, starts=starts, goals=goals)

@@ -3,6 +3,7 @@ import math
 
 import numpy as np
 import pytest
+import scipy.ndimage
 import skfmm
 
 import exploration
@@ -190,6 +191,8 @@ def test_the_shipped_agent_finds_objects_and_its_report_splits_and_draws_the_cla
     x, y, shown = np.concatenate(recording.changes).T
     things = named_scenes(load_config("frontier"), [row["scene"]])[0].read()[0].things
     marked = shown == 5 + CLASSES.index(row["target"])
-    assert (things[y[marked], x[marked]] == Thing[row["target"].upper()]).mean() > 0.7
+    # A surface lies between two cells, so its points fall on either.
+    beside = scipy.ndimage.maximum_filter(things == Thing[row["target"].upper()], 3)
+    assert beside[y[marked], x[marked]].mean() > 0.95
     assert main(["viz", str(tmp_path), "--no-video"]) == 0
     assert f'"wanted":"{row["target"]}"' in (tmp_path / "report.html").read_text()
