@@ -125,7 +125,10 @@ def _register(
         from_x, from_y = poses_cells[row, 0] - extents[row, 0], poses_cells[row, 1] - extents[row, 1]
         x0, y0, x1, y1 = int(from_x), int(from_y), int(from_x), int(from_y)
         for v in range(np.uint64(cells)):
-            for u in range(np.uint64(cells)):
+            marked = np.uint64(0)
+            for u in range(np.uint64(cells)):  # most lines are empty, and this pass is vectorised
+                marked |= bits[row, v, u] | np.uint64(projection[row, 0, v, u])
+            for u in range(np.uint64(cells if marked else 0)):
                 shown = bits[row, v, u]
                 if not (shown or projection[row, 0, v, u]):
                     continue
