@@ -97,9 +97,8 @@ def load_checkpoint(path: Path) -> Checkpoint:
 
 
 def _has_our_form(content: Mapping[str, Any]) -> bool:
-    if not all(
-        isinstance(content.get(key), kind) for key, kind in (("config", str), ("weights", dict), ("training", dict))
-    ):
+    kinds = {"config": str, "weights": dict, "training": dict}
+    if not all(isinstance(content.get(key), kind) for key, kind in kinds.items()):
         return False
     parts = content["weights"].values()
     return all(isinstance(part, dict) and all(map(torch.is_tensor, part.values())) for part in parts)

@@ -68,9 +68,8 @@ def _view_range_m(config: CfgNode) -> float:
 def _viewpoints(config: CfgNode, **settings: Any) -> Viewpoints:
     sensor, section = build_range_sensor(config), config.GLOBAL
     half_angle = math.radians(sensor.hfov_deg) / 2 - 0.1
-    if isinstance(
-        sensor, Camera
-    ):  # whose map is half as wide on each side as it is deep, so only this has its full range
+    if isinstance(sensor, Camera):
+        # Its map is half as wide on each side as it is deep, so only this angle has its full range.
         half_angle = min(math.atan(0.5), half_angle)
     own = ViewpointSettings(section.OVERHEAD_STEPS, turn_weight=section.TURN_WEIGHT, assign=config.TEAM.ASSIGN)
     return Viewpoints(build_robot(config), _view_range_m(config), half_angle, own._replace(**settings))

@@ -14,6 +14,7 @@ from exploration.agents.acting import Actor
 from exploration.agents.outside import OutsideAgent, names_class
 from exploration.builders.agents import build_agent, check_registered_names
 from exploration.builders.flat import teammates_read
+from exploration.builders.gym import GYMNASIUM
 from exploration.checkpoints import Checkpoint, is_checkpoint, load_checkpoint
 from exploration.config import config_from_text, load_config
 from exploration.config.keys import KEYS
@@ -46,7 +47,7 @@ class StoredAgent:
 
     def build(self, camera: Camera | Lidar | None = None, real_robot: bool = False) -> Actor:
         if names_class(self.name):
-            if self.config.ENV.BACKEND == "gymnasium":
+            if self.config.ENV.BACKEND == GYMNASIUM:
                 raise InputError(f"{self.name}: a class of your own drives our robot, and cannot run in Gymnasium.")
             if self.config.ENV.NUM_AGENTS > 1:
                 raise InputError(f"{self.name}: a class of your own drives one robot. For a team, see docs/teams.md.")

@@ -12,6 +12,7 @@ from exploration.evaluation.map_metrics import map_scores, pose_errors
 from exploration.evaluation.map_tally import MapTracker
 from exploration.rollout import Moment, Transition
 from mapper.frames import compose
+from mapper.teams import team_of
 
 
 @dataclass(frozen=True)
@@ -60,7 +61,7 @@ class Scorer:
         size, poses, actions = moment.truth.team_size, moment.state.poses.copy(), moment.state.last_actions.copy()
         tallies = self.tracker.tallies.reshape(-1, size, 3, 4).sum(axis=1) if self.tracker else None
         for row in moment.truth.leaders(moment.rows):
-            team = slice(row, row + size)
+            team = team_of(row, size)
             self._trails[row].append((poses[team], actions[team], None if tallies is None else tallies[row // size]))
 
     def _score(self, transition: Transition, row: int) -> Score:
