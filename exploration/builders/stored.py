@@ -19,6 +19,7 @@ from exploration.checkpoints import Checkpoint, is_checkpoint, load_checkpoint
 from exploration.config import config_from_text, load_config
 from exploration.config.keys import KEYS
 from exploration.config.loader import own_overrides, shipped_configs, translation_of, value_of
+from exploration.sim.generator import SPLITS
 from mapper.camera import Camera
 from mapper.errors import InputError
 from mapper.lidar import Lidar
@@ -120,7 +121,7 @@ def _config_and_checkpoint(name: str, overrides: Sequence[object]) -> tuple[CfgN
                 "The networks and their training are the checkpoint's, so these hold: %s.", ", ".join(unheeded)
             )
         return config, found
-    if load_config(name).ENV.SCENES in (["generated:train"], ["generated:train_homes"]):
+    if load_config(name).ENV.SCENES in ([f"generated:{split}"] for split in SPLITS if split.startswith("train")):
         return _on_test_scenes(lambda more: load_config(name, more), overrides), None
     return load_config(name, overrides), None
 

@@ -26,7 +26,7 @@ from mapper.ros_map import RosMap, is_image, read_ros_map
 from mapper.yaml_files import user_path
 
 _GENERATED = re.compile(rf"generated:({'|'.join(SPLITS)})(?::([1-9]\d{{0,4}})|/(\d{{1,9}}))?")
-_GENERATED_COUNTS = dict(zip(SPLITS, (20_000, 16, 16, 20_000, 64, 64)))
+_GENERATED_COUNTS = dict(zip(SPLITS, (20_000, 16, 16, 20_000, 64, 64, 20_000)))
 
 
 @dataclass(frozen=True)

@@ -103,8 +103,9 @@ def hall(rng: Generator, area_m2: float) -> list[Space]:
     return [Space(box, "hall") for box, _ in halls] + _row_of_rooms(rng, outline._replace(y1=depth))
 
 
+Style = Callable[[Generator, float], list[Space]]
 #: Each style, with the areas in m² that it is drawn for.
-STYLES: dict[str, tuple[Callable[[Generator, float], list[Space]], float, float]] = {
+STYLES: dict[str, tuple[Style, float, float]] = {
     "home": (home, 40, 320),
     "office": (office, 120, 2100),
     "loop": (loop, 150, 2100),

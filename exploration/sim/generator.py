@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 from numpy.random import Generator
 
-from exploration.sim.floor_plans import STYLES, FloorPlan, Space, connect, home
+from exploration.sim.floor_plans import STYLES, FloorPlan, Style, connect, home
 from exploration.sim.furniture import Piece, furnish, outline_of
 from exploration.sim.layout import find_layout
 from exploration.sim.rooms import furnished
@@ -17,7 +17,7 @@ from exploration.sim.scene import CELL_M, WALL_CM, Scene, Thing
 from mapper.frames import from_frame
 from mapper.occupancy import FREE
 
-SPLITS = ("train", "val", "test", "train_homes", "val_homes", "test_homes")
+SPLITS = ("train", "val", "test", "train_homes", "val_homes", "test_homes", "train_varied")
 AREA_M2 = (30, 2000)
 _HOME_M2 = (70, 260)
 _ROBOT_RADIUS_M = 0.1
@@ -29,14 +29,8 @@ def generate(split: str, number: int) -> Scene:
     """Building `number` of a split. The split is part of the seed, so no two splits share a building."""
     rng, (style, *areas_m2) = np.random.default_rng([SPLITS.index(split), number]), _style(split, number)
     while True:
-        plan = connect(rng, style(rng, _area_m2(rng, areas_m2)))
-        if split.endswith("homes"):
-            scene = furnished(Scene.enclosing(*_draw(plan, [], _random_bend(rng, plan))), rng)[0]
-        else:
-            height_cm, things = _draw(plan, furnish(rng, plan), _random_bend(rng, plan))
-            if rng.random() < 0.35:
-                _roughen(rng, height_cm, things)
-            scene = Scene.enclosing(height_cm, things)
+        build = _home if split.endswith("homes") else _varied if split.endswith("varied") else _plain
+        scene = build(rng, style, _area_m2(rng, areas_m2))
         layout, free = find_layout(scene, _ROBOT_RADIUS_M), scene.height_cm == 0
         in_range = AREA_M2[0] <= layout.explorable_m2 <= AREA_M2[1]
         if in_range and layout.explorable_cells >= _MIN_REACHABLE_SHARE * np.count_nonzero(free):
@@ -50,7 +44,34 @@ def planned_area_m2(split: str, number: int) -> float:
     return _area_m2(np.random.default_rng([SPLITS.index(split), number]), _style(split, number)[1:])
 
 
-def _style(split: str, number: int) -> tuple[Callable[[Generator, float], list[Space]], float, float]:
+def _home(rng: Generator, style: Style, area_m2: float) -> Scene:
+    plan = connect(rng, style(rng, area_m2))
+    return furnished(Scene.enclosing(*_draw(plan, [], _random_bend(rng, plan))), rng)[0]
+
+
+def _plain(rng: Generator, style: Style, area_m2: float, scale: float = 1.0, shut_share: float = 0.0) -> Scene:
+    spaces = style(rng, area_m2 / scale**2)
+    if shut_share:
+        spaces = [one for one in spaces if one.kind != "room" or rng.random() > shut_share] or spaces
+    plan = connect(rng, spaces)
+    furniture, bend = furnish(rng, plan), _random_bend(rng, plan)
+    height_cm, things = _draw(plan, furniture, lambda points: scale * bend(points))
+    if rng.random() < 0.35:
+        _roughen(rng, height_cm, things)
+    return Scene.enclosing(height_cm, things)
+
+
+def _varied(rng: Generator, style: Style, area_m2: float) -> Scene:
+    """Also what maps are like: drawn larger, with rooms that were shut, and with furniture as walls or left out."""
+    scale = np.exp(rng.uniform(np.log(0.85), np.log(2))) if rng.random() < 0.5 else 1.0
+    scene = _plain(rng, style, area_m2, scale, rng.uniform(0.1, 0.6) * (rng.random() < 0.5))
+    furniture, fate = scene.things > Thing.WALL, rng.random()
+    if fate < 0.7:
+        scene.height_cm[furniture], scene.things[furniture] = (WALL_CM, Thing.WALL) if fate < 0.45 else (0, Thing.FLOOR)
+    return scene
+
+
+def _style(split: str, number: int) -> tuple[Style, float, float]:
     return (home, *_HOME_M2) if split.endswith("homes") else list(STYLES.values())[number % len(STYLES)]
 
 

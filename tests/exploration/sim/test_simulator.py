@@ -125,4 +125,4 @@ def test_generated_buildings_are_connected_varied_and_of_the_stated_size():
 
 def test_a_seed_gives_one_building_and_no_two_splits_share_one():
     assert (generate("val", 3).height_cm == generate("val", 3).height_cm).all()
-    assert len({generate(split, number).height_cm.tobytes() for split in SPLITS for number in range(4)}) == 24
+    assert len({generate(split, number).height_cm.tobytes() for split in SPLITS for number in range(4)}) == 28
