@@ -53,6 +53,7 @@ from policies.goals.previews import Previews
 from policies.goals.random import RandomGoals
 from policies.goals.ranked import RankedGoals, RankingNetwork
 from policies.goals.semantic import SemanticGoals, SemanticNetwork
+from policies.goals.steering import SteeringGoals, SteeringNetwork
 from policies.goals.team import TeamAspect
 from policies.goals.viewpoints import Viewpoints, ViewpointSettings
 from policies.local import Follower, LearnedLocalPolicy, LocalNetwork, LocalPolicy
@@ -125,6 +126,9 @@ GLOBAL_POLICIES: dict[str, Callable[[CfgNode], GlobalPolicy]] = {
     ),
     "frontier": lambda config: FrontierGoals(_viewpoints(config)),
     "ranked": _ranked,
+    "steering": lambda config: SteeringGoals(
+        SteeringNetwork(config.GLOBAL.HIDDEN), build_robot(config), FrontierGoals(_viewpoints(config))
+    ),
     "semantic": _semantic,
     "oracle": lambda config: OracleGoals(_viewpoints(config, see_through_guesses_m=CERTAIN_GUESSES_M)),
     "nearest_frontier": lambda config: FrontierGoals(_viewpoints(config, nearest=True)),

@@ -266,7 +266,8 @@ _TREE: dict[str, Any] = {
     "GLOBAL": {
         "POLICY": Key(
             "learned",
-            "What picks goals: `learned`, `ranked`, `semantic`, `frontier`, `nearest_frontier`, `oracle` or `random`.",
+            "What picks goals: `learned`, `steering`, `ranked`, `semantic`, `frontier`, `nearest_frontier`, `oracle` "
+            "or `random`.",
         ),
         "GOAL_STEPS": Key(25, "Steps that a `learned`, `semantic` or `random` goal stands for, at most.", _STEPS),
         "MIN_GOAL_STEPS": Key(5, "Steps that it stands for even if it is reached sooner.", _STEPS),
@@ -274,7 +275,7 @@ _TREE: dict[str, Any] = {
         "VIEW_CELLS": Key(32, "Side of each view, in cells.", _multiple_of(4, 256)),
         "WIDTH": Key(16, "Channels of the finest level of `learned`'s network.", _between(2, 512)),
         "VIEWPOINTS": Key(12, "Viewpoints that `ranked` and `semantic` weigh.", _between(2, 35)),
-        "HIDDEN": Key(64, "Size of their networks' layers.", _between(1, 4096)),
+        "HIDDEN": Key(64, "Size of the layers of their networks, and of `steering`'s.", _between(1, 4096)),
         "TURN_WEIGHT": Key(1.8, "In a viewpoint's worth, the steps that a turn counts for.", _between(0, 100)),
         "OVERHEAD_STEPS": Key(
             12.0, "And those added to every trip, so that a scrap does not beat a room.", _between(0.1, 1000)
@@ -349,6 +350,9 @@ _TREE: dict[str, Any] = {
         "TOTAL_STEPS": Key(1_000_000, "Environment steps of all workers, rounded up to a whole round.", _NOT_NEGATIVE),
         "EPISODE_STEPS": Key(
             0, "Step budget of a training episode; 0 is 500, or a Gymnasium environment's own.", _between(0, 1_000_000)
+        ),
+        "SKETCH": Key(
+            False, "Train `steering` alone, in the sketch, where a round counts moves and not steps."
         ),
         "EPISODES_PER_SCENE": Key(1, "Episodes in a row that an environment spends in one scene.", _STEPS),
         "DOUBLE_BUFFER": Key(False, "Half of the environments step while the other half is in the network."),

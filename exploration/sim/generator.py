@@ -64,7 +64,8 @@ def _plain(rng: Generator, style: Style, area_m2: float, scale: float = 1.0, shu
 def _varied(rng: Generator, style: Style, area_m2: float) -> Scene:
     """Also what maps are like: drawn larger, with rooms that were shut, and with furniture as walls or left out."""
     scale = np.exp(rng.uniform(np.log(0.85), np.log(2))) if rng.random() < 0.5 else 1.0
-    scene = _plain(rng, style, area_m2, scale, rng.uniform(0.1, 0.6) * (rng.random() < 0.5))
+    least_m2 = next(least for one, least, _ in STYLES.values() if one is style)
+    scene = _plain(rng, style, max(area_m2, least_m2 * scale**2), scale, rng.uniform(0.1, 0.6) * (rng.random() < 0.5))
     furniture, fate = scene.things > Thing.WALL, rng.random()
     if fate < 0.7:
         scene.height_cm[furniture], scene.things[furniture] = (WALL_CM, Thing.WALL) if fate < 0.45 else (0, Thing.FLOOR)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Sequence
 from typing import Any, Callable
 
 import numpy as np
@@ -17,11 +19,15 @@ from exploration.agents.hierarchical import Agent
 from exploration.builders.agents import build_agent, pick_device
 from exploration.builders.environments import batch_rows
 from exploration.distributed.workers import Workers
+from exploration.envs.episodes import TrainingEpisodes
 from exploration.evaluation.map_tally import MapTracker
+from exploration.sim.sketch import Sketch
+from exploration.stopwatch import Stopwatch
 from exploration.training.compute import check_compiler, compile_convolutions
 from exploration.training.flat_learner import FlatLearner
 from exploration.training.global_learner import GlobalLearner
 from exploration.training.learner import Learner, spec_bytes
+from exploration.training.log import TrainingLog
 from exploration.training.loss_terms import AuxiliaryLoss
 from exploration.training.mapper_learner import (
     Lesson,
@@ -35,9 +41,11 @@ from exploration.training.optimiser import AdamSettings, Hardware, Optimiser
 from exploration.training.policy_learners import LocalLearner, Schedule
 from exploration.training.ppo import PpoSettings
 from exploration.training.schedules import Decay
+from exploration.training.sketch_rollout import SketchRollout
 from exploration.training.teacher import Teacher
 from mapper.errors import InputError
 from policies.actor_critic import ActorCritic
+from policies.goals.steering import SteeringGoals
 
 
 def learner_of(network: str) -> str:
@@ -81,6 +89,21 @@ def build_trainee(config: CfgNode, workers: Workers) -> tuple[Actor, list[Learne
     for network in agent.networks.values() if config.COMPUTE.COMPILE else ():
         compile_convolutions(network)
     return agent, learners
+
+
+def build_sketch_rollout(
+    config: CfgNode,
+    agent: Actor,
+    learners: Sequence[Learner],
+    episodes: TrainingEpisodes,
+    log: TrainingLog,
+    watch: Stopwatch,
+) -> SketchRollout:
+    (learner,), policy = learners, getattr(agent, "global_policy", None)
+    assert isinstance(learner, GlobalLearner)
+    assert isinstance(policy, SteeringGoals)
+    sketch = Sketch(batch_rows(config), policy.robot, config.MAPPER.EGO_SIZE_M, math.radians(config.CAMERA.HFOV_DEG))
+    return SketchRollout(policy, sketch, episodes, config.TRAIN.EPISODE_STEPS, learner, log, watch)
 
 
 def _check_best_metric(config: CfgNode, agent: Actor) -> None:
