@@ -17,7 +17,7 @@ from mapper.lidar import LidarProjector
 from mapper.occupancy import FREE
 from mapper.pose.tracking import PoseTracker, PoseUpdate, TrackState
 from mapper.projection import Projector
-from mapper.registration import Fusion, register
+from mapper.registration import Fusion, observed_from, register
 from mapper.semantics import ClassMapper
 
 
@@ -92,7 +92,7 @@ class Mapper:
         """The images that it reads."""
         inputs = set(self.anticipator.inputs if self.anticipator else ())
         reads_depth = inputs != {"rgb"} or self.always_use_depth or self.tracker.scanner is not None
-        own = frozenset(inputs - {"projection"} | ({"depth"} if reads_depth else set()))
+        own = frozenset(inputs - {"projection", "mapped"} | ({"depth"} if reads_depth else set()))
         return own | self.classes.sensors if self.classes else own
 
     @property
@@ -118,7 +118,9 @@ class Mapper:
         columns = self.projector.columns_of(observation["depth"])
         projection = self.projector.project_columns(columns, rows)
         due = rows[state.frames[rows] % self._anticipation_period == 0]
-        visible, anticipation = self._anticipate({**observation, "projection": projection}, due)
+        frame = {**observation, "projection": projection}
+        reads_map = self.anticipator is not None and "mapped" in self.anticipator.inputs
+        visible, anticipation = (None, None) if reads_map else self._anticipate(frame, due)
         pose = self.tracker.update(state.track, state.poses, state.started, columns, odometry, rows)
         before = np.where(state.started[:, None], state.poses, pose.poses)
         touched = mark_contact(grids, state.contact, before, pose.poses, pushed_m * state.started, rows)
@@ -131,6 +133,9 @@ class Mapper:
             labels = classes.segment(observation["rgb"], observation["depth"], rows) if own else observation["semantic"]
             labelled = classes.register(grids, classes.project(labels, columns, rows), projection, pose.poses, rows)
             viewed = join_windows(viewed, labelled)
+        if reads_map and len(due):
+            frame["mapped"] = observed_from(grids, pose.poses, due, self.projector.cells)
+            anticipation = self._anticipate(frame, due)[1]
         if anticipation is not None and self.anticipation_fusion:
             guessed = register(grids, anticipation, pose.poses, due, self.anticipation_fusion, ANTICIPATED)
             viewed = join_windows(viewed, guessed)

@@ -31,7 +31,13 @@ from exploration.config.loader import value_of, with_overrides
 from mapper.anticipation import Anticipator
 from mapper.anticipation.images import ImageToMap
 from mapper.anticipation.unet import UNet
-from mapper.anticipation.variants import DepthAnticipator, DilatingAnticipator, OracleAnticipator, RgbAnticipator
+from mapper.anticipation.variants import (
+    DepthAnticipator,
+    DilatingAnticipator,
+    MapAnticipator,
+    OracleAnticipator,
+    RgbAnticipator,
+)
 from mapper.camera import Camera
 from mapper.errors import InputError, did_you_mean
 from mapper.lidar import Lidar, LidarProjector
@@ -114,6 +120,7 @@ def _rgb_anticipator(config: CfgNode, unet: UNet | None) -> RgbAnticipator:
 ANTICIPATORS: dict[str, Callable[[CfgNode], Anticipator | None]] = {
     "none": lambda config: None,
     "depth": lambda config: DepthAnticipator(_unet(config)),
+    "mapped": lambda config: MapAnticipator(_unet(config)),
     "rgbd": lambda config: DepthAnticipator(_unet(config), _image_to_map(config)),
     "rgb": lambda config: _rgb_anticipator(config, _unet(config)),
     "rgb_visible": lambda config: _rgb_anticipator(config, None),

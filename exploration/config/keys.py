@@ -38,7 +38,7 @@ _POSITIVE = Rule("above 0", lambda value: value > 0)
 _NOT_NEGATIVE = Rule("0 or more", lambda value: value >= 0)
 _SHARE = _between(0, 1)
 _BELOW_ONE = Rule("from 0 to below 1", lambda value: 0 <= value < 1)
-_FUSION = _one_of("max", "overwrite", "moving_average", "entropy_moving_average")
+_FUSION = _one_of("max", "overwrite", "moving_average", "entropy_moving_average", "revising")
 _SCHEDULE = _one_of("constant", "linear")
 _DECAYS = ("constant", "linear", "step", "cosine", "cosine_restarts")
 _SIZES = Rule("sizes from 1 to 8,192", lambda sizes: len(sizes) <= 32 and all(1 <= size <= 8192 for size in sizes))
@@ -242,7 +242,7 @@ _TREE: dict[str, Any] = {
         "MOMENTUM": Key(0.7, "Share of a cell that a moving average keeps.", _BELOW_ONE),
         "MAX_ENTROPY": Key(0.6, "`entropy_moving_average` skips samples above this many nats.", _between(0, 0.7)),
         "POSE": Key("scan", "What corrects odometry.", _one_of("odometry", "learned", "scan", "learned_and_scan")),
-        "ANTICIPATOR": Key("none", "`none`, `depth`, `rgbd`, `rgb`, `rgb_visible`, `oracle` or `dilated`."),
+        "ANTICIPATOR": Key("none", "`none`, `depth`, `mapped`, `rgbd`, `rgb`, `rgb_visible`, `oracle` or `dilated`."),
         "ANTICIPATE_EVERY": Key(1, "Steps between its guesses, unless it also stands in for depth.", _STEPS),
         "ALWAYS_USE_DEPTH": Key(False, "Map what depth shows, even where the anticipator estimates that from RGB."),
         "LABELS": Key("full", "How much of the true layout it learns.", _one_of("visible", "grown", "full")),
@@ -351,9 +351,7 @@ _TREE: dict[str, Any] = {
         "EPISODE_STEPS": Key(
             0, "Step budget of a training episode; 0 is 500, or a Gymnasium environment's own.", _between(0, 1_000_000)
         ),
-        "SKETCH": Key(
-            False, "Train `steering` alone, in the sketch, where a round counts moves and not steps."
-        ),
+        "SKETCH": Key(False, "Train `steering` alone, in the sketch, where a round counts moves and not steps."),
         "EPISODES_PER_SCENE": Key(1, "Episodes in a row that an environment spends in one scene.", _STEPS),
         "DOUBLE_BUFFER": Key(False, "Half of the environments step while the other half is in the network."),
         "ROUND_STEPS": Key(25, "Steps of each environment in a round.", _STEPS),
