@@ -86,6 +86,8 @@ class Mapper:
     classes: ClassMapper | None = None
     team_size: int = 1
     shared_map: bool = True
+    #: Added to the logit that a guessed cell is explored.
+    boldness: float = 0.0
 
     @property
     def sensors(self) -> frozenset[str]:
@@ -159,7 +161,10 @@ class Mapper:
         if self.anticipator is not None and len(rows):
             with torch.inference_mode():
                 inputs = {name: torch.from_numpy(frame[name][rows]).to(self.device) for name in self.anticipator.inputs}
-                for index, logits in enumerate(self.anticipator(inputs)):
+                visible, guessed = self.anticipator(inputs)
+                if guessed is not None:
+                    guessed[:, 1] += self.boldness
+                for index, logits in enumerate([visible, guessed]):
                     if logits is not None:
                         maps[index] = probabilities = np.zeros(frame["projection"].shape, np.float32)
                         probabilities[rows] = logits.sigmoid().cpu().numpy()

@@ -251,6 +251,7 @@ def _mapper(config: CfgNode, camera: Camera | Lidar | None, real_robot: bool) ->
         classes=classes,
         team_size=config.ENV.NUM_AGENTS,
         shared_map=config.TEAM.SHARED_MAP,
+        boldness=section.BOLDNESS,
     )
 
 

@@ -4,9 +4,22 @@ from __future__ import annotations
 
 from yacs.config import CfgNode
 
+from exploration.config.loader import value_of
 from mapper.errors import InputError, did_you_mean
 
 _MOST_JOINT_ROBOTS = 6  # their 3 ** 6 joint actions are the outputs of one layer
+_SKETCH_NEEDS = {
+    "MODE": "hierarchical",
+    "ENV.BACKEND": "embedded",
+    "ENV.TASK": "explore",
+    "ENV.NUM_AGENTS": 1,
+    "ENV.RANGE_SENSOR": "camera",
+    "ENV.NOISE": "none",
+    "MAPPER.ANTICIPATOR": "none",
+    "GLOBAL.POLICY": "steering",
+    "GLOBAL.REWARD": "area_seen",
+    "LOCAL.POLICY": "follower",
+}
 
 
 def check_combinations(config: CfgNode) -> None:
@@ -37,3 +50,10 @@ def check_combinations(config: CfgNode) -> None:
             raise InputError(
                 f"OBJECTNAV.TARGETS has {name}, which SEMANTIC.CLASSES lacks." + did_you_mean(name, classes)
             )
+
+
+def check_sketch(config: CfgNode) -> None:
+    """For training alone: what was trained in the sketch is evaluated under any settings."""
+    for key, needed in _SKETCH_NEEDS.items() if config.TRAIN.SKETCH else ():
+        if (given := value_of(config, key)) != needed:
+            raise InputError(f"TRAIN.SKETCH needs {key} {needed}, not {given}.")

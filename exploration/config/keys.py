@@ -244,6 +244,7 @@ _TREE: dict[str, Any] = {
         "POSE": Key("scan", "What corrects odometry.", _one_of("odometry", "learned", "scan", "learned_and_scan")),
         "ANTICIPATOR": Key("none", "`none`, `depth`, `mapped`, `rgbd`, `rgb`, `rgb_visible`, `oracle` or `dilated`."),
         "ANTICIPATE_EVERY": Key(1, "Steps between its guesses, unless it also stands in for depth.", _STEPS),
+        "BOLDNESS": Key(0.0, "Added to its logits of `explored`: more is mapped, right and wrong.", _between(-10, 10)),
         "ALWAYS_USE_DEPTH": Key(False, "Map what depth shows, even where the anticipator estimates that from RGB."),
         "LABELS": Key("full", "How much of the true layout it learns.", _one_of("visible", "grown", "full")),
         "GROW_M": Key(0.3, "How far `grown` labels and the `dilated` map reach from the visible.", _between(0, 10)),

@@ -18,6 +18,8 @@ from exploration.agents.gym import GymAgent
 from exploration.agents.hierarchical import Agent
 from exploration.builders.agents import build_agent, pick_device
 from exploration.builders.environments import batch_rows
+from exploration.builders.gym import training_steps
+from exploration.config.combinations import check_sketch
 from exploration.distributed.workers import Workers
 from exploration.envs.episodes import TrainingEpisodes
 from exploration.evaluation.map_tally import MapTracker
@@ -66,6 +68,7 @@ def round_steps(config: CfgNode, workers: int) -> int:
 
 def build_trainee(config: CfgNode, workers: Workers) -> tuple[Actor, list[Learner]]:
     """An agent on this worker's device, and a learner for each part that has weights and is not frozen."""
+    check_sketch(config)
     device, own_config = _device_of(config, workers.place.local_rank), config.clone()
     workers.use_device(device)
     own_config.defrost()
@@ -103,7 +106,7 @@ def build_sketch_rollout(
     assert isinstance(learner, GlobalLearner)
     assert isinstance(policy, SteeringGoals)
     sketch = Sketch(batch_rows(config), policy.robot, config.MAPPER.EGO_SIZE_M, math.radians(config.CAMERA.HFOV_DEG))
-    return SketchRollout(policy, sketch, episodes, config.TRAIN.EPISODE_STEPS, learner, log, watch)
+    return SketchRollout(policy, sketch, episodes, training_steps(config), learner, log, watch)
 
 
 def _check_best_metric(config: CfgNode, agent: Actor) -> None:
