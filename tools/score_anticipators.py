@@ -32,7 +32,9 @@ class Calibration:
         self.sums = np.zeros((2, 3, BINS))
 
     def observe(self, transition: Transition) -> None:
-        layouts, maps = true_layouts(transition, transition.rows), transition.update.best[transition.rows]
+        if not len(rows := transition.update.anticipated_rows):
+            return
+        layouts, maps = true_layouts(transition, rows), transition.update.best[rows]
         known = layouts != UNKNOWN
         channels = [(maps[:, 0][known], layouts[known] == OCCUPIED), (maps[:, 1].ravel(), known.ravel())]
         for sums, (probabilities, outcomes) in zip(self.sums, channels):

@@ -17,7 +17,7 @@ from exploration.training.run import open_run, train
 from exploration.training.stores import Replay
 from mapper.anticipation.images import ImageToMap
 from mapper.anticipation.resnet import ResNet18, read_weights
-from mapper.anticipation.variants import DilatingAnticipator
+from mapper.anticipation.variants import DilatingAnticipator, MapAnticipator
 from mapper.errors import InputError
 from tests.worlds import TINY, build, run
 
@@ -25,7 +25,7 @@ RESNET = ["MAPPER.IMAGE_ENCODER", "resnet18", "TRAIN.TOTAL_STEPS", 0, "MAPPER.IM
 
 
 @pytest.mark.parametrize(
-    "name", ["ans_depth", "ans_rgb", "occant_rgb", "occant_rgbd", "occant_gt", "occant_rgbd_resnet"]
+    "name", ["ans_depth", "ans_rgb", "occant_rgb", "occant_rgbd", "occant_gt", "occant_rgbd_resnet", "anticipation"]
 )
 def test_each_config_trains_all_of_its_mappers_weights_and_is_evaluated(tmp_path, name):
     config = load_config(
@@ -61,6 +61,19 @@ def test_an_rgb_agent_makes_the_same_map_without_depth(name, reads_depth):
     )
     assert (plain["map"].cells > 0).sum() > 1000
     assert np.array_equal(plain["map"].cells, blind["map"].cells) != reads_depth
+
+
+def test_the_mapped_anticipator_is_shown_earlier_frames_too_and_learns_from_what_it_was_shown(tmp_path, monkeypatch):
+    shown, stored, add, forward = [], [], Replay.add, MapAnticipator.forward
+    monkeypatch.setattr(MapAnticipator, "forward", lambda self, x: shown.append(x["mapped"]) or forward(self, x))
+    monkeypatch.setattr(Replay, "add", lambda self, frames: stored.append(frames) or add(self, frames))
+    every_step = ["MAPPER.ANTICIPATE_EVERY", 1, "MAPPER.REPLAY_EVERY", 1, "MAPPER.PERIOD", 2]
+    with open_run(load_config("anticipation", [*TINY, *every_step]), tmp_path) as trainer:
+        trainer.run_round()
+    assert np.array_equal(stored[-1]["mapped"], shown[-1])
+    known, in_view = stored[-1]["mapped"][:, 1] > 127, stored[-1]["projection"][:, 1] > 0
+    assert known[in_view].mean() > 0.95
+    assert known[~in_view].sum() > 100
 
 
 def test_the_oracle_maps_the_room_behind_a_wall_without_error():

@@ -32,16 +32,14 @@ def from_the_middle(scene, turns, forwards):
     return sketch.counts[1, 0] * SKETCH_CELL_M**2, sketch.poses[0] - start
 
 
-@pytest.mark.parametrize(
-    ("turns", "forwards", "area_m2"),
-    [
-        (0, 0, 0.75 * 3.25**2),
-        (0, 12, 0.75 * 3.25**2 + 3 * 3.25),
-        (36, 0, math.pi * 1.25 * 3.25**2),
-    ],
-)
-def test_in_the_open_the_sketch_sees_what_its_window_sweeps(turns, forwards, area_m2):
-    assert from_the_middle(build(20, 20), turns, forwards)[0] == pytest.approx(area_m2, rel=0.06)
+@pytest.mark.parametrize(("turns", "forwards"), [(0, 0), (0, 12), (36, 0), (-9, 6)])
+def test_in_the_open_the_sketch_sees_what_its_window_sweeps(turns, forwards):
+    places = np.add.outer(np.arange(-8, 8, 0.02), 1j * np.arange(-8, 8, 0.02))
+    facings = np.exp(1j * np.radians(np.linspace(0, 10 * turns, abs(turns) + 1)))
+    seen = np.zeros(places.shape, bool)
+    for view in [*(places / one for one in facings), *(places / facings[-1] - (n + 1) / 4 for n in range(forwards))]:
+        seen |= (view.real <= 3.25) & (np.abs(view.imag) <= view.real.clip(max=3.25 / 2))
+    assert from_the_middle(build(20, 20), turns, forwards)[0] == pytest.approx(seen.sum() * 0.02**2, rel=0.05)
 
 
 def test_a_wall_stops_the_robot_and_its_view():
