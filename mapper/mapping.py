@@ -10,6 +10,7 @@ import torch
 
 from mapper.anticipation import Anticipator
 from mapper.contact import ContactState, mark_contact
+from mapper.devices import to_device
 from mapper.errors import InputError
 from mapper.frames import compose, join_windows
 from mapper.grid import ANTICIPATED, OBSERVED, Grids
@@ -160,7 +161,7 @@ class Mapper:
         maps: list[np.ndarray | None] = [None, None]
         if self.anticipator is not None and len(rows):
             with torch.inference_mode():
-                inputs = {name: torch.from_numpy(frame[name][rows]).to(self.device) for name in self.anticipator.inputs}
+                inputs = {name: to_device(frame[name][rows], self.device) for name in self.anticipator.inputs}
                 visible, guessed = self.anticipator(inputs)
                 if guessed is not None:
                     guessed[:, 1] += self.boldness

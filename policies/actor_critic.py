@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from mapper.devices import queue_to_host, to_device
 from policies.distributions import ArraySpec, Distribution
 
 
@@ -88,10 +89,11 @@ class ActorCritic(nn.Module):
         memory = np.zeros((len(rows), self.memory_size), np.float32) if memory is None else memory
         device = self.device
         with torch.inference_mode():
-            tensors = {name: torch.from_numpy(array[None]).to(device) for name, array in inputs.items()}
+            tensors = {name: to_device(array[None], device) for name, array in inputs.items()}
             starts = torch.zeros(1, len(rows), dtype=torch.bool, device=device)
-            outputs, values, after, *_ = self(tensors, torch.from_numpy(memory).to(device), starts)
+            outputs, values, after, *_ = self(tensors, to_device(memory, device), starts)
+            later = queue_to_host(values[0], after)  # they arrive while the draw waits for its own numbers
             actions, chosen, every = self.distribution.draw(
                 outputs[0], None if rngs is None else [rngs[row] for row in rows]
             )
-        return Choice(rows, inputs, memory, after.cpu().numpy(), actions, chosen, values[0].cpu().numpy(), every)
+        return Choice(rows, inputs, memory, later[1].numpy(), actions, chosen, later[0].numpy(), every)

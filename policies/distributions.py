@@ -51,6 +51,7 @@ class Distribution(nn.Module):
         self.spec = ArraySpec((), np.int64) if self.discrete else ArraySpec((size,), np.float32)
 
     def draw(self, outputs: Tensor, rngs: Streams) -> Draw:
+        """It waits for the outputs' device, and so for all that was queued there."""
         raise NotImplementedError
 
     def judge(self, outputs: Tensor, actions: Tensor, rng: np.random.Generator | None = None) -> tuple[Tensor, Tensor]:

@@ -6,6 +6,7 @@ from torch.utils._pytree import tree_flatten
 
 GPU = torch.device("cpu", 1)
 _MAY_MIX = {"copy_", "_has_compatible_shallow_copy_type", "__set__", "backward"}
+_WAITING = {"cpu", "item", "tolist", "nonzero", "__bool__", "__float__", "__int__"}
 
 
 def is_on_gpu(tensor):
@@ -24,11 +25,12 @@ def _tensors_in(*arguments):
 
 
 class PretendGpu(TorchFunctionMode):
-    """Counts the convolutions that ran on each device."""
+    """Counts the convolutions that ran on each device, and the calls that would have waited for a GPU."""
 
     def __init__(self):
         super().__init__()
         self.convolutions = {"gpu": 0, "cpu": 0}
+        self.waits = 0
 
     def __torch_function__(self, function, types, args=(), kwargs=None):
         kwargs, name = kwargs or {}, getattr(function, "__name__", "")
@@ -36,6 +38,8 @@ class PretendGpu(TorchFunctionMode):
             return self._attribute(function.__self__.__name__, args[0], function(*args))
         tensors = _tensors_in(args, kwargs)
         named = [one for one in (*args[1:], *kwargs.values()) if isinstance(one, torch.device)]
+        self.waits += name in _WAITING and is_on_gpu(args[0])
+        self.waits += name == "__getitem__" and any(one.dtype == torch.bool and is_on_gpu(one) for one in tensors[1:])
         if name == "cpu" or (name == "to" and named):
             result, wanted = function(*args, **kwargs), named == [GPU]
             return _placed(result if is_on_gpu(args[0]) == wanted else result.clone(), wanted)

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from mapper.devices import to_device
 from policies.actor_critic import Prediction
 from policies.distributions import Distribution
 from policies.flat.auxiliary import Anchors
@@ -30,7 +31,9 @@ class Minibatch:
 
     def samples(self, tensor: Tensor) -> Tensor:
         """From [time, batch, ...] to the valid ones, [sample, ...]."""
-        return tensor.flatten(0, 1) if self.valid.all() else tensor[torch.from_numpy(self.valid).to(tensor.device)]
+        every = tensor.flatten(0, 1)
+        # Places and not a mask, whose count a GPU would have to be asked for.
+        return every if self.valid.all() else every[to_device(np.flatnonzero(self.valid), tensor.device)]
 
 
 #: Gives a loss, and scalars to log.

@@ -15,6 +15,7 @@ from torch.optim.adamw import adamw
 
 from exploration.distributed.workers import Workers
 from exploration.training.schedules import Decay
+from mapper.devices import HOST, to_device
 from mapper.errors import InputError
 
 _KL_FACTOR, _KL_RANGE = 1.5, (0.01, 10.0)
@@ -57,6 +58,8 @@ class Optimiser:
         self._name, self._settings, self._hardware = name, settings, hardware or Hardware()
         self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
         self._adapted = 1.0
+        #: Norms on a GPU, which is asked for them once an update and not once a step.
+        self._unchecked: list[Tensor] = []
         #: By the place of each parameter that has had a gradient.
         self._moments: dict[int, dict[str, Tensor]] = {}
 
@@ -75,6 +78,9 @@ class Optimiser:
         self.share_done = share_done
         with self._on_update_device(), self._precision(self._hardware.mixed_precision):
             yield
+        unchecked, self._unchecked = self._unchecked, []
+        if unchecked:
+            self._finite(torch.stack(unchecked).sum())
 
     def step(self, loss: Tensor | None, samples: int = 1) -> None:
         """`loss` is a mean over `samples`. A worker that has none takes part with None."""
@@ -83,12 +89,9 @@ class Optimiser:
                 loss.backward()
             self.workers.average_gradients(self._parameters, 0 if loss is None else samples)
             norm = torch.cat([one.grad.flatten() for one in self._parameters if one.grad is not None]).norm()
-            if not math.isfinite(size := norm.item()):
-                raise InputError(
-                    f"The {self._name} learner's gradient is not finite; the last checkpoint is untouched. "
-                    f"Try a lower {self._name.upper()}.ADAM.LR in a new --out, with TRAIN.INITIAL_WEIGHTS to go on."
-                )
-            if size > self._settings.max_gradient_norm:
+            if norm.device != HOST:
+                self._unchecked.append(norm)
+            if norm.device != HOST or self._finite(norm) > self._settings.max_gradient_norm:
                 nn.utils.clip_grads_with_norm_(self._parameters, self._settings.max_gradient_norm, norm, foreach=True)
             self._step_adam()
         for parameter in self._parameters:
@@ -97,7 +100,7 @@ class Optimiser:
 
     def tensor(self, array: np.ndarray) -> Tensor:
         """The array on the network's device."""
-        return torch.from_numpy(array).to(self._parameters[0].device)
+        return to_device(array, self._parameters[0].device)
 
     def state_dict(self) -> dict[str, Any]:
         return {
@@ -117,6 +120,14 @@ class Optimiser:
         stream = np.random.PCG64()
         stream.state, self.steps, self._adapted = state["rng"], state["steps"], state["adapted"]
         self.rng.bit_generator.state = (stream.jumped(self.workers.rank) if self.workers.rank else stream).state
+
+    def _finite(self, norm: Tensor) -> float:
+        if not math.isfinite(size := norm.item()):
+            raise InputError(
+                f"The {self._name} learner's gradient is not finite; the last checkpoint is untouched. "
+                f"Try a lower {self._name.upper()}.ADAM.LR in a new --out, with TRAIN.INITIAL_WEIGHTS to go on."
+            )
+        return size
 
     def _step_adam(self) -> None:
         """torch's own class takes seconds to import, and more bookkeeping than a small network's arithmetic."""

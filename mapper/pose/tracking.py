@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from mapper.devices import to_device
 from mapper.frames import compose, relative
 from mapper.pose.learned import PoseEstimator, pair_views
 from mapper.pose.matching import ScanMatcher
@@ -59,9 +60,7 @@ class PoseTracker:
         if self.estimator is not None:
             pairs = pair_views(state.scans, scans, moves, rows[started[rows]])
             with torch.inference_mode():
-                moves[rows] += (
-                    self.estimator(torch.from_numpy(pairs[rows]).to(self.estimator.units.device)).cpu().numpy()
-                )
+                moves[rows] += self.estimator(to_device(pairs[rows], self.estimator.units.device)).cpu().numpy()
             state.scans[rows] = scans[rows]
         if self.match_scans:
             state.matcher.begin(fresh, poses)

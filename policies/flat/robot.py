@@ -10,6 +10,7 @@ import torch
 from einops import rearrange
 from torch import Tensor, nn
 
+from mapper.devices import to_device
 from mapper.kernels import kernel
 from policies.actor_critic import Prediction
 from policies.distributions import ArraySpec, Categorical
@@ -74,7 +75,7 @@ class FlatNetwork(Trunk):
         images = {name: reduced(observation[name], self.settings.image, rows) for name in self.settings.sensors}
         if "features" in self.input_spec:
             with torch.inference_mode():
-                tensors = {name: torch.from_numpy(image).to(self.device) for name, image in images.items()}
+                tensors = {name: to_device(image, self.device) for name, image in images.items()}
                 images = {"features": self._encode(tensors).half().cpu().numpy()}
         wanted = {name: spec.dtype for name, spec in self.input_spec.items() if name in known}
         return {**images, **{name: known[name][rows].astype(dtype, copy=False) for name, dtype in wanted.items()}}

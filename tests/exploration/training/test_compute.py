@@ -2,6 +2,7 @@
 
 import json
 
+import numpy as np
 import pytest
 import torch
 
@@ -10,8 +11,10 @@ from exploration.config import load_config
 from exploration.distributed.placement import Placement
 from exploration.distributed.workers import Workers
 from exploration.training import builders
+from exploration.training.optimiser import AdamSettings, Optimiser
 from exploration.training.run import open_run, train
 from mapper.errors import InputError
+from policies.goals.steering import SteeringNetwork
 from policies.recurrent import Recurrent
 from tests.pretend_gpu import GPU, PretendGpu
 from tests.worlds import TINY
@@ -48,6 +51,30 @@ def test_the_pretend_gpu_catches_a_tensor_that_was_left_behind(tmp_path, pretend
     monkeypatch.setattr(Recurrent, "forward", lambda self, x, memory, starts: forward(self, x, memory, starts.cpu()))
     with pytest.raises(RuntimeError, match="same device"):
         train(flat(), tmp_path)
+
+
+def test_a_gpu_is_waited_for_once_for_a_batch_of_actions(pretend_gpu):
+    network = SteeringNetwork(8).to(GPU)
+    inputs = {name: np.ones((3, *shape), dtype) for name, (shape, dtype) in network.input_spec.items()}
+    network.choose(np.arange(3), inputs)
+    assert pretend_gpu.waits == 1
+
+
+def test_more_gradient_steps_do_not_mean_more_waits_for_a_gpu(tmp_path, pretend_gpu):
+    def waits(steps):
+        pretend_gpu.waits = 0
+        more = ["MAPPER.BATCHES", steps, "GLOBAL.PPO.EPOCHS", steps, "LOCAL.POLICY", "follower"]
+        train(load_config("occant_depth", [*TINY, *more, "GLOBAL.ADAM.LR", 1e-9]), tmp_path / str(steps))
+        return pretend_gpu.waits
+
+    assert waits(4) == waits(1) > 0
+
+
+def test_on_a_gpu_a_gradient_that_is_not_finite_ends_the_update_with_an_error(pretend_gpu):
+    network = torch.nn.Linear(1, 1).to(GPU)
+    optimiser = Optimiser("global", network, AdamSettings(), None)
+    with pytest.raises(InputError, match="global learner's gradient"), optimiser.updating(0):
+        optimiser.step(network(optimiser.tensor(np.float32([np.nan]))).sum())
 
 
 @pytest.mark.parametrize("on_cpu", [False, True])
