@@ -21,7 +21,7 @@ test-core: $(INSTALLED)
 test-habitat: $(HABITAT)/installed
 	$(HABITAT)/bin/pip install --quiet --no-compile --no-deps --force-reinstall .
 	mkdir -p $(HABITAT)/beside && ln -sf ../../tests ../../tools $(HABITAT)/beside
-	$(HABITAT)/bin/pytest --override-ini pythonpath=$(HABITAT)/beside tests/in_habitat tests/installed
+	NUMBA_OPT=1 $(HABITAT)/bin/pytest --override-ini pythonpath=$(HABITAT)/beside tests/in_habitat tests/installed
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import atexit
 import errno
+import gc
 import logging
 import sys
 import threading
@@ -30,6 +32,7 @@ COMMANDS = {
     "check-habitat": check_habitat,
 }
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 class _Parser(argparse.ArgumentParser):
@@ -52,6 +55,9 @@ class _OnceEach(logging.Filter):
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command. A user's mistake gives one message and status 2."""
+    if argv is None:  # the process is ours, and collecting among torch's many objects would slow its start and its exit
+        gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
+        atexit.register(gc.freeze)
     handler = logging.StreamHandler()
     handler.addFilter(_OnceEach())
     loggers = [logging.getLogger(package) for package in ("exploration", "mapper")]

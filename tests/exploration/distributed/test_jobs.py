@@ -66,7 +66,13 @@ def fake_scontrol(folder):
 
 def test_two_jobs_of_two_workers_share_a_host_and_one_goes_on_with_a_single_worker(tmp_path):
     runs = {name: tmp_path / name for name in ("explore_flat", "occant_depth")}
-    jobs = [start(run, "--workers", 2, "WORKERS.CHECK_PERIOD", 1, config=name) for name, run in runs.items()]
+    (tmp_path / "threads.py").write_text(  # a thread of the process group that outlives a run can abort the exit
+        "import atexit, glob, os\n"
+        "names = lambda: [open(file).read() for file in glob.glob('/proc/self/task/*/comm')]\n"
+        "atexit.register(lambda: any('gloo' in name for name in names()) and os._exit(9))"
+    )
+    more = ["--workers", 2, "--import", tmp_path / "threads.py", "WORKERS.CHECK_PERIOD", 1]
+    jobs = [start(run, *more, config=name) for name, run in runs.items()]
     for job, run in zip(jobs, runs.values()):
         status, said = finish(job)
         assert (status, said.count("has been trained")) == (0, 1), said
@@ -75,15 +81,6 @@ def test_two_jobs_of_two_workers_share_a_host_and_one_goes_on_with_a_single_work
     assert main(words(run, "TRAIN.TOTAL_STEPS", 120, config="occant_depth")) == 0
     assert [entry["step"] for entry in logged(run)] == [40, 80, 100, 120]
     assert [json.loads(path.read_text())["workers"] for path in sorted(run.glob("launches/*.json"))] == [2, 1]
-
-
-def test_no_thread_of_the_process_group_outlives_a_run_to_abort_the_exit(tmp_path):
-    (tmp_path / "threads.py").write_text(
-        "import atexit, glob, os\n"
-        "names = lambda: [open(file).read() for file in glob.glob('/proc/self/task/*/comm')]\n"
-        "atexit.register(lambda: any('gloo' in name for name in names()) and os._exit(9))"
-    )
-    assert finish(start(tmp_path / "run", "--workers", 2, "--import", tmp_path / "threads.py"))[0] == 0
 
 
 def test_torchrun_restarts_a_job_whose_worker_was_killed_and_it_goes_on_from_its_checkpoint(tmp_path):

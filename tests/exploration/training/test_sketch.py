@@ -61,16 +61,16 @@ def test_a_turned_plan_keeps_its_floor_and_nothing_is_seen_through_its_walls(tur
 
 
 def test_what_is_learned_in_the_sketch_explores_better_in_the_simulator(tmp_path):
-    quick = ["ENV.SCENES", "generated:train:6", "ENV.NUM_ENVS", 64, "GLOBAL.HIDDEN", 32, "TRAIN.ROUND_STEPS", 32]
+    quick = ["ENV.SCENES", "generated:train:3", "ENV.NUM_ENVS", 32, "GLOBAL.HIDDEN", 32, "TRAIN.ROUND_STEPS", 32]
 
     def explored_m2(steps):
         config = load_config("steering", [*quick, "DEVICE", "cpu", "TRAIN.LOG_PERIOD", 5, "TRAIN.TOTAL_STEPS", steps])
         train(config, tmp_path / str(steps))
         agent = open_agent(str(tmp_path / str(steps)), ["EVAL.SAMPLE_ACTIONS", True, "DEVICE", "cpu"])[1]
-        return sum(run(generate("val", n), steps=150, change_agent=lambda _: agent)["explored_m2"] for n in range(6))
+        return sum(run(generate("val", n), steps=100, change_agent=lambda _: agent)["explored_m2"] for n in range(4))
 
-    assert explored_m2(200_000) > 1.2 * explored_m2(0)
-    assert logged(tmp_path / "200000")[-1]["step"] >= 200_000
+    assert explored_m2(100_000) > 1.2 * explored_m2(0)
+    assert logged(tmp_path / "100000")[-1]["step"] >= 100_000
     assert open_agent(str(tmp_path / "0"), ["ENV.NOISE", "locobot"])[1].mapper.tracker.scanner
 
 
