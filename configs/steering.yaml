@@ -1,4 +1,4 @@
-# Trains the global policy of `ans_depth` and `occant_depth` alone, in the sketch.
+# A global policy that picks headings, trained alone in the sketch.
 _BASE_: frontier.yaml
 ENV:
   SCENES: ["generated:train_varied"]
@@ -9,21 +9,21 @@ GLOBAL:
   REWARD_SCALE: 0.1
   PERIOD: 1
   ADAM:
-    LR: 0.0015
+    LR: 0.002
     SCHEDULE: linear
   PPO:
-    GAMMA: 0.985
-    GAE_LAMBDA: 0.75
-    EPOCHS: 2
+    GAMMA: 0.975
+    GAE_LAMBDA: 0.7
+    EPOCHS: 1
     MINIBATCHES: 8
-    ENTROPY_WEIGHT: 0.015
+    ENTROPY_WEIGHT: 0.01
 TRAIN:
   SKETCH: true
-  TOTAL_STEPS: 48000000
+  TOTAL_STEPS: 8000000
   ROUND_STEPS: 64
   EPISODE_STEPS: 1000
   EPISODES_PER_SCENE: 32
-  LOG_PERIOD: 20
+  LOG_PERIOD: 10
   CHECKPOINT_PERIOD: 100
 EVAL:
   SAMPLE_ACTIONS: false

@@ -42,6 +42,7 @@ class PretendGpu(TorchFunctionMode):
         self.waits += name == "__getitem__" and any(one.dtype == torch.bool and is_on_gpu(one) for one in tensors[1:])
         if name == "cpu" or (name == "to" and named):
             result, wanted = function(*args, **kwargs), named == [GPU]
+            self.waits += wanted and not is_on_gpu(args[0]) and not kwargs.get("non_blocking")
             return _placed(result if is_on_gpu(args[0]) == wanted else result.clone(), wanted)
         if name in ("numpy", "__array__") and is_on_gpu(args[0]):
             raise TypeError("A tensor on the GPU cannot become an array.")

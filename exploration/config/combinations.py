@@ -54,6 +54,9 @@ def check_combinations(config: CfgNode) -> None:
 
 def check_sketch(config: CfgNode) -> None:
     """For training alone: what was trained in the sketch is evaluated under any settings."""
+    if config.GLOBAL.POLICY == "steering" and not (config.TRAIN.SKETCH or config.GLOBAL.FROZEN):
+        # Elsewhere it would be credited with the moves of its guide.
+        raise InputError("GLOBAL.POLICY steering learns only with TRAIN.SKETCH. Set that, or GLOBAL.FROZEN.")
     for key, needed in _SKETCH_NEEDS.items() if config.TRAIN.SKETCH else ():
         if (given := value_of(config, key)) != needed:
             raise InputError(f"TRAIN.SKETCH needs {key} {needed}, not {given}.")

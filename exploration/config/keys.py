@@ -38,7 +38,7 @@ _POSITIVE = Rule("above 0", lambda value: value > 0)
 _NOT_NEGATIVE = Rule("0 or more", lambda value: value >= 0)
 _SHARE = _between(0, 1)
 _BELOW_ONE = Rule("from 0 to below 1", lambda value: 0 <= value < 1)
-_FUSION = _one_of("max", "overwrite", "moving_average", "entropy_moving_average", "revising")
+_FUSIONS = ("max", "overwrite", "moving_average", "entropy_moving_average")
 _SCHEDULE = _one_of("constant", "linear")
 _DECAYS = ("constant", "linear", "step", "cosine", "cosine_restarts")
 _SIZES = Rule("sizes from 1 to 8,192", lambda sizes: len(sizes) <= 32 and all(1 <= size <= 8192 for size in sizes))
@@ -237,8 +237,10 @@ _TREE: dict[str, Any] = {
         "EGO_SIZE_M": Key(3.25, "Side of the egocentric map, rounded to whole cells.", _between(1.5, 20)),
         "OBSTACLE_BAND_M": Key([0.2, 1.5], "What stands between these heights is an obstacle.", _BAND),
         "THRESHOLD": Key(0.6, "A cell is occupied, or explored, from this probability on.", _between(0.05, 0.95)),
-        "FUSION": Key("moving_average", "How observations are fused into the grid.", _FUSION),
-        "ANTICIPATION_FUSION": Key("entropy_moving_average", "How anticipations are fused into the grid.", _FUSION),
+        "FUSION": Key("moving_average", "How observations are fused into the grid.", _one_of(*_FUSIONS)),
+        "ANTICIPATION_FUSION": Key(
+            "entropy_moving_average", "How anticipations are fused into the grid.", _one_of(*_FUSIONS, "revising")
+        ),
         "MOMENTUM": Key(0.7, "Share of a cell that a moving average keeps.", _BELOW_ONE),
         "MAX_ENTROPY": Key(0.6, "`entropy_moving_average` skips samples above this many nats.", _between(0, 0.7)),
         "POSE": Key("scan", "What corrects odometry.", _one_of("odometry", "learned", "scan", "learned_and_scan")),

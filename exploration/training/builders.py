@@ -105,7 +105,8 @@ def build_sketch_rollout(
     (learner,), policy = learners, getattr(agent, "global_policy", None)
     assert isinstance(learner, GlobalLearner)
     assert isinstance(policy, SteeringGoals)
-    sketch = Sketch(batch_rows(config), policy.robot, config.MAPPER.EGO_SIZE_M, math.radians(config.CAMERA.HFOV_DEG))
+    ahead_m = min(config.MAPPER.EGO_SIZE_M, config.CAMERA.MAX_DEPTH_M)
+    sketch = Sketch(batch_rows(config), policy.robot, ahead_m, math.radians(config.CAMERA.HFOV_DEG))
     return SketchRollout(policy, sketch, episodes, training_steps(config), learner, log, watch)
 
 

@@ -76,11 +76,13 @@ class Optimiser:
     @contextmanager
     def updating(self, share_done: float) -> Iterator[None]:
         self.share_done = share_done
-        with self._on_update_device(), self._precision(self._hardware.mixed_precision):
-            yield
-        unchecked, self._unchecked = self._unchecked, []
-        if unchecked:
-            self._finite(torch.stack(unchecked).sum())
+        try:
+            with self._on_update_device(), self._precision(self._hardware.mixed_precision):
+                yield
+        finally:  # also on a signal, after which the weights would be saved
+            unchecked, self._unchecked = self._unchecked, []
+            if unchecked:
+                self._finite(torch.stack(unchecked).sum())
 
     def step(self, loss: Tensor | None, samples: int = 1) -> None:
         """`loss` is a mean over `samples`. A worker that has none takes part with None."""

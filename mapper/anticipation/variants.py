@@ -30,7 +30,7 @@ class DepthAnticipator(Anticipator):
 
 
 class MapAnticipator(Anticipator):
-    """Guesses from all that is mapped in the window, so that no guess goes against what earlier frames showed."""
+    """Guesses from all that is mapped in the window, and so from what earlier frames showed too."""
 
     inputs = ("mapped",)
 

@@ -10,6 +10,7 @@ from matplotlib import cbook
 from safetensors.torch import save_file
 
 from exploration.builders.agents import build_agent
+from exploration.builders.stored import open_agent
 from exploration.checkpoints import load_checkpoint
 from exploration.cli import main
 from exploration.config import load_config
@@ -74,6 +75,19 @@ def test_the_mapped_anticipator_is_shown_earlier_frames_too_and_learns_from_what
     known, in_view = stored[-1]["mapped"][:, 1] > 127, stored[-1]["projection"][:, 1] > 0
     assert known[in_view].mean() > 0.95
     assert known[~in_view].sum() > 100
+
+
+def test_weights_that_fit_another_anticipator_are_refused_for_it(tiny_run, tmp_path):
+    other = ["MAPPER.ANTICIPATOR", "depth"]
+    with pytest.raises(InputError, match="ANTICIPATOR mapped, not depth"):
+        open_agent(str(tiny_run), other)
+    with pytest.raises(InputError, match="ANTICIPATOR mapped, not depth"):
+        train(load_config("occant_depth", [*TINY, *other, "TRAIN.INITIAL_WEIGHTS", tiny_run]), tmp_path / "run")
+
+
+def test_observations_cannot_be_fused_by_the_rule_that_forgets_what_is_out_of_view():
+    with pytest.raises(InputError, match=r"MAPPER\.FUSION"):
+        load_config("frontier", ["MAPPER.FUSION", "revising"])
 
 
 def test_the_oracle_maps_the_room_behind_a_wall_without_error():

@@ -9,6 +9,7 @@ import torch
 from exploration.builders.stored import open_agent
 from exploration.config import load_config
 from exploration.distributed.placement import Placement
+from exploration.distributed.signals import Interrupted
 from exploration.distributed.workers import Workers
 from exploration.training import builders
 from exploration.training.optimiser import AdamSettings, Optimiser
@@ -56,6 +57,7 @@ def test_the_pretend_gpu_catches_a_tensor_that_was_left_behind(tmp_path, pretend
 def test_a_gpu_is_waited_for_once_for_a_batch_of_actions(pretend_gpu):
     network = SteeringNetwork(8).to(GPU)
     inputs = {name: np.ones((3, *shape), dtype) for name, (shape, dtype) in network.input_spec.items()}
+    pretend_gpu.waits = 0
     network.choose(np.arange(3), inputs)
     assert pretend_gpu.waits == 1
 
@@ -70,11 +72,19 @@ def test_more_gradient_steps_do_not_mean_more_waits_for_a_gpu(tmp_path, pretend_
     assert waits(4) == waits(1) > 0
 
 
-def test_on_a_gpu_a_gradient_that_is_not_finite_ends_the_update_with_an_error(pretend_gpu):
+@pytest.mark.parametrize("signalled", [False, True])
+def test_on_a_gpu_a_gradient_that_is_not_finite_ends_the_update_with_an_error(pretend_gpu, signalled):
     network = torch.nn.Linear(1, 1).to(GPU)
     optimiser = Optimiser("global", network, AdamSettings(), None)
-    with pytest.raises(InputError, match="global learner's gradient"), optimiser.updating(0):
-        optimiser.step(network(optimiser.tensor(np.float32([np.nan]))).sum())
+
+    def update():
+        with optimiser.updating(0):
+            optimiser.step(network(optimiser.tensor(np.float32([np.nan]))).sum())
+            if signalled:
+                raise Interrupted(15)
+
+    with pytest.raises(InputError, match="global learner's gradient"):
+        update()
 
 
 @pytest.mark.parametrize("on_cpu", [False, True])

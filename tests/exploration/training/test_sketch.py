@@ -81,3 +81,8 @@ def test_what_the_sketch_cannot_do_is_refused_by_name(tmp_path, key, value):
     with pytest.raises(InputError, match=f"TRAIN.SKETCH needs {key} .*, not {value}"):
         train(load_config("steering", [key, value]), tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_steering_learns_nowhere_else(tmp_path):
+    with pytest.raises(InputError, match=r"learns only with TRAIN\.SKETCH"):
+        train(load_config("steering", ["TRAIN.SKETCH", False]), tmp_path / "run")
