@@ -2,6 +2,8 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 HABITAT := .venv-habitat
+# In tests, kernels check their indices and are optimised less, so they get a cache apart from the fast ones.
+CHECKED := NUMBA_BOUNDSCHECK=1 NUMBA_OPT=1 NUMBA_CACHE_DIR=.venv/checked-kernels
 
 # Tests start many processes, each of which would compile what it imports anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -13,9 +15,13 @@ demo: $(INSTALLED)
 
 test: test-core test-habitat
 
-# Kernels check their indices here, and are optimised less, so they get a cache apart from the fast ones.
-test-core: $(INSTALLED)
-	NUMBA_BOUNDSCHECK=1 NUMBA_OPT=1 NUMBA_CACHE_DIR=.venv/checked-kernels $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+test-core: .venv/warmed
+	$(CHECKED) $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+
+# Both of pytest's processes would otherwise begin by compiling the same kernels.
+.venv/warmed: $(INSTALLED)
+	$(CHECKED) $(BIN)/explore eval occant_depth --scenes generated:val/0 --episodes 1 --steps 30 --out .venv/warm-up --overwrite > /dev/null
+	touch $@
 
 # These run on the wheel, with the tests and tools but not the packages' sources on the path.
 test-habitat: $(HABITAT)/installed

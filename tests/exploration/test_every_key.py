@@ -1,9 +1,11 @@
 """Every config key changes what a run or an evaluation does."""
 
+import copy
 import functools
 import json
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
 import torch
@@ -17,9 +19,12 @@ from exploration.config import load_config
 from exploration.config.keys import KEYS
 from exploration.config.loader import value_of
 from exploration.distributed.workers import Workers
+from exploration.envs import scenes
 from exploration.envs.episodes import EpisodeQueue
 from exploration.evaluation.running import run_episodes
 from exploration.evaluation.scorer import Scorer
+from exploration.training import saving
+from exploration.training.folder import Keeper
 from exploration.training.run import train
 from mapper.errors import InputError
 from tests.worlds import TINY
@@ -179,14 +184,20 @@ TESTED_BELOW = {
 }
 
 
+generate_once = functools.cache(scenes.generate)
+
+
 def changed(key, config):
     old = value_of(config, key)
     return key, str(OTHER_VALUES.get(key) or (not old if isinstance(old, bool) else type(old)(old / 2)))
 
 
 @functools.cache
+@mock.patch.object(scenes, "generate", lambda *name: copy.deepcopy(generate_once(*name)))
+@mock.patch.object(saving, "dump_config", lambda config: "")
 def training_outcome(*overrides):
-    with tempfile.TemporaryDirectory() as folder:
+    """There are hundreds of these runs, so they share their buildings and write no checkpoints."""
+    with tempfile.TemporaryDirectory() as folder, mock.patch.object(Keeper, "save") as save:
         train(load_config("occant_depth", [*BASE, *overrides]), Path(folder))
         entries = map(json.loads, Path(folder, "metrics.jsonl").read_text().splitlines())
         logged = [
@@ -197,7 +208,7 @@ def training_outcome(*overrides):
             }
             for entry in entries
         ]
-        weights = load_checkpoint(Path(folder)).weights
+        weights = save.call_args.args[0].weights
         return logged, [tensor.double().sum().item() for part in weights.values() for tensor in part.values()]
 
 
