@@ -194,7 +194,7 @@ def changed(key, config):
 
 @functools.cache
 @mock.patch.object(scenes, "generate", lambda *name: copy.deepcopy(generate_once(*name)))
-@mock.patch.object(saving, "dump_config", lambda config: "")
+@mock.patch.object(saving, "dump_config", mock.Mock(return_value=""))
 def training_outcome(*overrides):
     """There are hundreds of these runs, so they share their buildings and write no checkpoints."""
     with tempfile.TemporaryDirectory() as folder, mock.patch.object(Keeper, "save") as save:
