@@ -1,10 +1,10 @@
-# Trains the anticipator of `occant_depth` alone, on frames that `frontier` gathers.
+# Trains the `mapped` anticipator alone, on frames that `frontier` gathers.
 _BASE_: frontier.yaml
 ENV:
   SCENES: ["generated:train_varied"]
 MAPPER:
   ANTICIPATOR: mapped
-  ANTICIPATE_EVERY: 100  # for the log; the replay needs no guesses
+  ANTICIPATE_EVERY: 100  # for the log, as the replay needs no guesses; evaluate with 4
   REPLAY_EVERY: 5
   BATCHES: 96
   ADAM:

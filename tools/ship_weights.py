@@ -4,21 +4,17 @@ from __future__ import annotations
 
 import argparse
 from dataclasses import replace
-from fnmatch import fnmatch
 from pathlib import Path
 
 from exploration.builders.stored import SHIPPED_WEIGHTS
 from exploration.checkpoints import load_checkpoint
 from exploration.config import config_differences, config_from_text, load_config
 
-#: None of these changes how the agent acts.
-MAY_DIFFER = ("THREADS", "DEVICE", "TRAIN.INITIAL_WEIGHTS", "TRAIN.TOTAL_STEPS", "*.FROZEN", "*.ADAM.LR")
-
 
 def ship(run: Path, name: str) -> None:
     checkpoint = load_checkpoint(run)
     changed = config_differences(load_config(name), config_from_text(checkpoint.config_text, str(run)))
-    if others := [key for key in changed if not any(fnmatch(key, pattern) for pattern in MAY_DIFFER)]:
+    if others := changed.keys() - {"THREADS", "DEVICE"}:
         raise SystemExit(f"{run} was not trained with {name} as it is shipped: {', '.join(sorted(others))} differ.")
     shipped = replace(checkpoint, path=SHIPPED_WEIGHTS / f"{name}.pt", training={"steps": checkpoint.training["steps"]})
     shipped.save()

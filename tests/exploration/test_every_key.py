@@ -150,7 +150,6 @@ NEEDS = {
     **{key: ("ENV.NUM_AGENTS", 2, "TEAM.START", "together") for key in KEYS if key.startswith("TEAM.")},
     "TEAM.START": ("ENV.NUM_AGENTS", 2),
     "TEAM.JOINT": (*FLAT, "ENV.NUM_AGENTS", 2),
-    "MAPPER.MAX_ENTROPY": ("MAPPER.ANTICIPATION_FUSION", "entropy_moving_average"),
     "MAPPER.GROW_M": ("MAPPER.LABELS", "grown"),
     "ROBOT.SLIDING": ("ROBOT.RADIUS_M", 0.5, "ROBOT.TURN_DEG", 1),
 }

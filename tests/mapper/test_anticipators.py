@@ -78,10 +78,10 @@ def test_the_mapped_anticipator_is_shown_earlier_frames_too_and_learns_from_what
 
 
 def test_weights_that_fit_another_anticipator_are_refused_for_it(tiny_run, tmp_path):
-    other = ["MAPPER.ANTICIPATOR", "depth"]
-    with pytest.raises(InputError, match="ANTICIPATOR mapped, not depth"):
+    other = ["MAPPER.ANTICIPATOR", "mapped"]
+    with pytest.raises(InputError, match="ANTICIPATOR depth, not mapped"):
         open_agent(str(tiny_run), other)
-    with pytest.raises(InputError, match="ANTICIPATOR mapped, not depth"):
+    with pytest.raises(InputError, match="ANTICIPATOR depth, not mapped"):
         train(load_config("occant_depth", [*TINY, *other, "TRAIN.INITIAL_WEIGHTS", tiny_run]), tmp_path / "run")
 
 

@@ -51,7 +51,7 @@ def test_a_run_starts_by_stating_its_networks_and_stores_and_an_eta(tmp_path, ca
     monkeypatch.setattr("exploration.progress._SECONDS_TO_FIRST_LINE", 0)
     caplog.set_level(logging.INFO)
     train(tiny("GLOBAL.FROZEN", True), tmp_path)
-    for text in ("1.4 MB", "frozen with random weights", "ETA"):  # 64 frames of 5 × 65 × 65 bytes
+    for text in ("0.8 MB", "frozen with random weights", "ETA"):  # 64 frames of 3 × 65 × 65 bytes
         assert text in caplog.text
 
 
@@ -122,7 +122,7 @@ def test_damaged_foreign_and_newer_checkpoints_are_refused_and_run_nothing(tiny_
 
 
 def test_a_replay_larger_than_the_memory_is_refused_with_both_sizes_before_the_start(tmp_path):
-    with pytest.raises(InputError, match=r"REPLAY_SIZE asks for a store of 21,125\.0 GB, and this machine has"):
+    with pytest.raises(InputError, match=r"REPLAY_SIZE asks for a store of 12,675\.0 GB, and this machine has"):
         train(tiny("MAPPER.REPLAY_SIZE", 1e9), tmp_path / "run")
     assert not (tmp_path / "run").exists()
 
