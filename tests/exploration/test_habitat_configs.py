@@ -199,7 +199,7 @@ def test_published_settings_arrive():
 
 @needs_data
 def test_occants_own_config_trains_and_evaluates_on_our_buildings_with_only_its_sizes_changed(tmp_path, monkeypatch):
-    sizes = "NUM_PROCESSES 2 NUM_EPISODES 2 T_EXP 50 RL.PPO.num_global_steps 2"
+    sizes = "NUM_PROCESSES 2 NUM_EPISODES 2 T_EXP 100 RL.PPO.num_global_steps 2"
     sizes += " RL.ANS.MAPPER.map_batch_size 2 RL.ANS.MAPPER.replay_size 50"
     words = [
         "--exp-config",
@@ -213,7 +213,7 @@ def test_occants_own_config_trains_and_evaluates_on_our_buildings_with_only_its_
     subprocess.run([sys.executable, ROOT / "tools/run.py", *words], cwd=tmp_path, check=True)
     state = load_checkpoint(tmp_path / "data/new_checkpoints").training
     assert (state["steps"], [name for name, one in state["optimisers"].items() if one["steps"]]) == (
-        100,
+        200,
         ["mapper", "local", "global"],
     )
     monkeypatch.chdir(tmp_path)
