@@ -92,8 +92,8 @@ class ActorCritic(nn.Module):
             tensors = {name: to_device(array[None], device) for name, array in inputs.items()}
             starts = torch.zeros(1, len(rows), dtype=torch.bool, device=device)
             outputs, values, after, *_ = self(tensors, to_device(memory, device), starts)
-            later = queue_to_host(values[0], after)  # they arrive while the draw waits for its own numbers
+            values, after = queue_to_host(values[0], after)  # they arrive while the draw waits for its own numbers
             actions, chosen, every = self.distribution.draw(
                 outputs[0], None if rngs is None else [rngs[row] for row in rows]
             )
-        return Choice(rows, inputs, memory, later[1].numpy(), actions, chosen, later[0].numpy(), every)
+        return Choice(rows, inputs, memory, after.numpy(), actions, chosen, values.numpy(), every)

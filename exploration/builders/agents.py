@@ -68,7 +68,7 @@ from policies.planner import Planner
 _SLIPPING_COURSE_SLACK = math.radians(18)
 
 
-def _view_range_m(config: CfgNode) -> float:
+def view_range_m(config: CfgNode) -> float:
     return min(config.MAPPER.EGO_SIZE_M, build_range_sensor(config).max_depth_m)
 
 
@@ -79,12 +79,12 @@ def _viewpoints(config: CfgNode, **settings: Any) -> Viewpoints:
         # Its map is half as wide on each side as it is deep, so only this angle has its full range.
         half_angle = min(math.atan(0.5), half_angle)
     own = ViewpointSettings(section.OVERHEAD_STEPS, turn_weight=section.TURN_WEIGHT, assign=config.TEAM.ASSIGN)
-    return Viewpoints(build_robot(config), _view_range_m(config), half_angle, own._replace(**settings))
+    return Viewpoints(build_robot(config), view_range_m(config), half_angle, own._replace(**settings))
 
 
 def _previewed(config: CfgNode, rival_share: float) -> tuple[Viewpoints, Previews]:
     viewpoints, view_deg = _viewpoints(config, rival_share=rival_share), min(build_range_sensor(config).hfov_deg, 160)
-    return viewpoints, Previews(viewpoints, _view_range_m(config), math.radians(view_deg) / 2)
+    return viewpoints, Previews(viewpoints, view_range_m(config), math.radians(view_deg) / 2)
 
 
 def _ranked(config: CfgNode) -> RankedGoals:

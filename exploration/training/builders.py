@@ -16,7 +16,7 @@ from exploration.agents.acting import Actor
 from exploration.agents.flat import FlatAgent
 from exploration.agents.gym import GymAgent
 from exploration.agents.hierarchical import Agent
-from exploration.builders.agents import build_agent, pick_device
+from exploration.builders.agents import build_agent, pick_device, view_range_m
 from exploration.builders.environments import batch_rows
 from exploration.builders.gym import training_steps
 from exploration.config.combinations import check_sketch
@@ -105,8 +105,7 @@ def build_sketch_rollout(
     (learner,), policy = learners, getattr(agent, "global_policy", None)
     assert isinstance(learner, GlobalLearner)
     assert isinstance(policy, SteeringGoals)
-    ahead_m = min(config.MAPPER.EGO_SIZE_M, config.CAMERA.MAX_DEPTH_M)
-    sketch = Sketch(batch_rows(config), policy.robot, ahead_m, math.radians(config.CAMERA.HFOV_DEG))
+    sketch = Sketch(batch_rows(config), policy.robot, view_range_m(config), math.radians(config.CAMERA.HFOV_DEG))
     return SketchRollout(policy, sketch, episodes, training_steps(config), learner, log, watch)
 
 
