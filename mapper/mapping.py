@@ -18,7 +18,7 @@ from mapper.lidar import LidarProjector
 from mapper.occupancy import FREE
 from mapper.pose.tracking import PoseTracker, PoseUpdate, TrackState
 from mapper.projection import Projector
-from mapper.registration import Fusion, observed_from, register
+from mapper.registration import Fusion, register
 from mapper.semantics import ClassMapper
 
 
@@ -87,15 +87,13 @@ class Mapper:
     classes: ClassMapper | None = None
     team_size: int = 1
     shared_map: bool = True
-    #: Added to the logit that a guessed cell is explored.
-    boldness: float = 0.0
 
     @property
     def sensors(self) -> frozenset[str]:
         """The images that it reads."""
         inputs = set(self.anticipator.inputs if self.anticipator else ())
         reads_depth = inputs != {"rgb"} or self.always_use_depth or self.tracker.scanner is not None
-        own = frozenset(inputs - {"projection", "mapped"} | ({"depth"} if reads_depth else set()))
+        own = frozenset(inputs - {"projection"} | ({"depth"} if reads_depth else set()))
         return own | self.classes.sensors if self.classes else own
 
     @property
@@ -121,9 +119,7 @@ class Mapper:
         columns = self.projector.columns_of(observation["depth"])
         projection = self.projector.project_columns(columns, rows)
         due = rows[state.frames[rows] % self._anticipation_period == 0]
-        frame = {**observation, "projection": projection}
-        reads_map = self.anticipator is not None and "mapped" in self.anticipator.inputs
-        visible, anticipation = (None, None) if reads_map else self._anticipate(frame, due)
+        visible, anticipation = self._anticipate({**observation, "projection": projection}, due)
         pose = self.tracker.update(state.track, state.poses, state.started, columns, odometry, rows)
         before = np.where(state.started[:, None], state.poses, pose.poses)
         touched = mark_contact(grids, state.contact, before, pose.poses, pushed_m * state.started, rows)
@@ -136,9 +132,6 @@ class Mapper:
             labels = classes.segment(observation["rgb"], observation["depth"], rows) if own else observation["semantic"]
             labelled = classes.register(grids, classes.project(labels, columns, rows), projection, pose.poses, rows)
             viewed = join_windows(viewed, labelled)
-        if reads_map and len(due):
-            frame["mapped"] = observed_from(grids, pose.poses, due, self.projector.cells)
-            anticipation = self._anticipate(frame, due)[1]
         if anticipation is not None and self.anticipation_fusion:
             guessed = register(grids, anticipation, pose.poses, due, self.anticipation_fusion, ANTICIPATED)
             viewed = join_windows(viewed, guessed)
@@ -162,10 +155,7 @@ class Mapper:
         if self.anticipator is not None and len(rows):
             with torch.inference_mode():
                 inputs = {name: to_device(frame[name][rows], self.device) for name in self.anticipator.inputs}
-                visible, guessed = self.anticipator(inputs)
-                if guessed is not None:
-                    guessed[:, 1] += self.boldness
-                for index, logits in enumerate([visible, guessed]):
+                for index, logits in enumerate(self.anticipator(inputs)):
                     if logits is not None:
                         maps[index] = probabilities = np.zeros(frame["projection"].shape, np.float32)
                         probabilities[rows] = logits.sigmoid().cpu().numpy()

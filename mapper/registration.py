@@ -5,14 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 
-from mapper.frames import ego_cell_centres, from_frame, window_around
+from mapper.frames import from_frame, window_around
 from mapper.grid import OBSERVED, Grids
 from mapper.kernels import kernel, spread
 
-FUSIONS = ("max", "overwrite", "moving_average", "entropy_moving_average", "revising")
+FUSIONS = ("max", "overwrite", "moving_average", "entropy_moving_average")
 
 _BITS = 30
 _UNIT = 1 << _BITS
@@ -25,9 +24,9 @@ _PER_UNIT, _TRACE, _HALF, _ONE, _FULL = np.array([1 / _UNIT, 1e-4, 0.5, 1, 255],
 class Fusion:
     """How a new sample meets what a cell holds.
 
-    `max` keeps the larger of each channel. Three take only samples that count as explored: `overwrite` replaces
+    `max` keeps the larger of each channel. The others take only samples that count as explored: `overwrite` replaces
     the cell, `moving_average` keeps `momentum` of it, and `entropy_moving_average` also skips samples whose occupancy
-    has more than `max_entropy` nats. `revising` is a moving average of all samples, so it can withdraw a guess.
+    has more than `max_entropy` nats.
     """
 
     rule: str = "moving_average"
@@ -60,29 +59,10 @@ def register(
     momentum = 0.0 if fusion.rule == "overwrite" else float(fusion.momentum)
     doubt = _doubt_at(fusion.max_entropy) if fusion.rule == "entropy_moving_average" else 0.5
     poses_cells = poses / [grids.cell_m, grids.cell_m, 1]
-    rule = (
-        fusion.rule == "max",
-        momentum,
-        doubt,
-        grids.level * (fusion.rule != "revising"),
-        blind_m / grids.cell_m,
-        surfaces,
-    )
+    rule = (fusion.rule == "max", momentum, doubt, grids.level, blind_m / grids.cell_m, surfaces)
     maps = grids.layers.packed, grids.extents, layer, ego_maps
     spread(_register, rows, *maps, poses_cells, windows, rule, together=grids.sharing)
     return windows
-
-
-def observed_from(grids: Grids, poses: np.ndarray, rows: np.ndarray, cells: int) -> np.ndarray:
-    """The way back: all that has been observed under the egocentric maps of `rows`, as uint8 for the whole batch."""
-    ego_maps = np.zeros((len(poses), 2, cells, cells), np.uint8)
-    first_centres = ego_cell_centres(cells, grids.cell_m)[[0, 0, 1], [0, 1, 0]]
-    places = from_frame(poses[:, None], first_centres) / grids.cell_m - grids.extents[:, None, :2] - 0.5
-    matrices = np.stack([places[:, 1] - places[:, 0], places[:, 2] - places[:, 0], places[:, 0]], axis=-1)
-    for row in rows:
-        for layer, ego_map in zip(grids.layers[row][OBSERVED:], ego_maps[row]):
-            cv2.warpAffine(layer, matrices[row], (cells, cells), ego_map, cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP)
-    return ego_maps
 
 
 def view_windows(poses: np.ndarray, cells: int, cell_m: float) -> np.ndarray:
@@ -132,14 +112,11 @@ def _register(
         grid, (x0, y0, x1, y1) = grids[row], windows[row]
         # Samples are taken only around the cells that could change the grid.
         far, left, right_end = _telling_box(ego, cells + 3, np.float32(0 if take_max else 0.99 * level / 255))
-        near = cells + 1
-        if not level:  # every sample counts, so none may be mixed with the border
-            far, near, left, right_end = 1, cells, 1, cells
         changed = np.array([x1, y1, x0, y0])
         for y in range(y0, y1):
             dx, dy = x0 + 0.5 - poses_cells[row, 0], y + 0.5 - poses_cells[row, 1]
             first_down, first_right = cells + 0.5 - cos * dx - sin * dy, (cells + 1) / 2 - cos * dy + sin * dx
-            low, high = _steps_inside(first_down - far, -cos, near - far, 0, x1 - x0)
+            low, high = _steps_inside(first_down - far, -cos, cells + 1 - far, 0, x1 - x0)
             low, high = _steps_inside(first_right - left, sin, right_end - left, low, high)
             if high <= low:
                 continue

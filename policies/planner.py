@@ -67,15 +67,8 @@ class Planner:
     def set_goals(self, plans: Plans, terrain: Terrain, poses: np.ndarray, goals: Goals) -> None:
         plans.goals[goals.rows], plans.look_yaws[goals.rows] = goals.points, goals.look_yaws
         plans.through_unknown[goals.rows], plans.stop_within_m[goals.rows] = goals.through_unknown, goals.stop_within_m
-        straight = np.broadcast_to(goals.straight, goals.rows.shape)
-        for row in goals.rows[~straight]:
+        for row in goals.rows:
             self._plan(plans, terrain, poses[row], row)
-        if straight.any():
-            rows = goals.rows[straight]
-            plans.ends[rows], plans.aims[rows] = plans.goals[rows], 0
-            plans.worst_penalties[rows], plans.enclosed[rows] = BLOCKED, False
-            for row in rows.tolist():
-                plans.paths[row] = plans.goals[row : row + 1].copy()
 
     def finished(self, plans: Plans, poses: np.ndarray) -> np.ndarray:
         """Who is as near to the goal as the map allows, and has turned to look if asked to."""

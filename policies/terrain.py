@@ -36,8 +36,6 @@ class Terrain:
         self.cell_m = map_cell_m * self._stride
         self.layers = Ragged(rows, np.zeros((4, 0, 0), np.uint8))
         self.extents = np.zeros((rows, 4), np.int64)
-        #: The cells that each robot has added to the layer SEEN.
-        self.known_cells = np.zeros(rows, np.int64)
         # Per ring of distance, how many of the map's obstacle cells lie around each cell. Unlike a distance
         # transform, counts can be changed one obstacle at a time, and changed back.
         self._ring_counts = Ragged(rows, np.zeros((len(_RING_PENALTIES), 0, 0), np.int16))
@@ -50,7 +48,7 @@ class Terrain:
             self._notes[row] = {}
             for arrays in (self.layers, self._ring_counts, self._summaries):
                 arrays[row] = arrays[row][..., :0, :0].copy()
-        self.extents[rows] = self.known_cells[rows] = 0
+        self.extents[rows] = 0
 
     def update(self, grids: Grids, windows: np.ndarray, rows: np.ndarray) -> None:
         """Take over what changed in `windows` of the grids."""
@@ -59,7 +57,7 @@ class Terrain:
                 self._grow(team_of(row, grids.sharing), grids.extents[row] // self._stride)
         arrays = (grids.layers.packed, self.layers.packed, self._ring_counts.packed, self._summaries.packed)
         inside = windows - grids.extents[:, [0, 1, 0, 1]]
-        spread(_update, rows, *arrays, self.known_cells, inside, self._rings, grids.level, together=grids.sharing)
+        spread(_update, rows, *arrays, inside, self._rings, grids.level, together=grids.sharing)
 
     def note(self, row: int, name: str, dtype: type) -> np.ndarray:
         """A layer [y, x] for a policy's own use. It starts as zeros, grows with the terrain, and lasts an episode."""
@@ -114,7 +112,6 @@ def _update(
     terrains: Sequence[np.ndarray],
     ring_counts: Sequence[np.ndarray],
     summaries: Sequence[np.ndarray],
-    known_cells: np.ndarray,
     windows: np.ndarray,
     rings: np.ndarray,
     level: int,
@@ -153,7 +150,6 @@ def _update(
                 for part_y in range(y * stride, (y + 1) * stride):
                     for part_x in range(x * stride, (x + 1) * stride):
                         found |= summary[np.uint64(part_y), np.uint64(part_x)]
-                known_cells[row] += (found & (_OBSTACLE | _EXPLORED) > 0) - (terrain[SEEN, y, x] != UNKNOWN)
                 terrain[SEEN, y, x] = OCCUPIED if found & _OBSTACLE else FREE if found & _EXPLORED else UNKNOWN
                 terrain[GUESSED, y, x] = (
                     OCCUPIED if found & _GUESSED_OBSTACLE else FREE if found & _GUESSED else UNKNOWN

@@ -34,8 +34,6 @@ class AgentState:
     #: The window around the cells that show the class that is looked for, and its label.
     sighted: np.ndarray
     targets: np.ndarray
-    #: The global policy's, and the local one's.
-    goal_memory: np.ndarray
     memory: np.ndarray
     rngs: list[np.random.Generator]
     steps: np.ndarray
@@ -82,15 +80,12 @@ class Agent:
         memory = np.zeros((rows, local.memory_size if local else 0), np.float32)
         rngs = [np.random.default_rng(row) for row in range(rows)]
         task = np.full((rows, 2), np.nan), np.zeros((rows, 4), np.int64), np.zeros(rows, np.int64)
-        memories = np.zeros(rows, getattr(self.global_policy, "memory", bool)), memory
-        return AgentState(
-            maps, terrain, Plans(rows), Jams(rows), *task, *memories, rngs, *np.zeros((4, rows), np.int64)
-        )
+        return AgentState(maps, terrain, Plans(rows), Jams(rows), *task, memory, rngs, *np.zeros((4, rows), np.int64))
 
     def reset(self, state: AgentState, rows: np.ndarray, rngs: Sequence[np.random.Generator]) -> None:
         state.maps.reset(rows)
         state.terrain.clear(rows)
-        state.task_goals[rows], state.goal_memory[rows] = np.nan, 0
+        state.task_goals[rows] = np.nan
         state.plans.goals[rows] = state.sighted[rows] = state.jams.steps[rows] = state.jams.places[rows] = 0
         state.memory[rows] = state.steps[rows] = state.earliest_renewal[rows] = state.latest_renewal[rows] = 0
         for row, rng in zip(rows, rngs):
@@ -148,7 +143,6 @@ class Agent:
             state.maps.grids,
             state.targets,
             self.mapper.team_size,
-            state.goal_memory,
         )
         return GlobalSituation(state.terrain, state.maps.poses, mapped_m, state.rngs, self.sample_actions, *progress)
 

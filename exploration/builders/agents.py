@@ -31,13 +31,7 @@ from exploration.config.loader import value_of, with_overrides
 from mapper.anticipation import Anticipator
 from mapper.anticipation.images import ImageToMap
 from mapper.anticipation.unet import UNet
-from mapper.anticipation.variants import (
-    DepthAnticipator,
-    DilatingAnticipator,
-    MapAnticipator,
-    OracleAnticipator,
-    RgbAnticipator,
-)
+from mapper.anticipation.variants import DepthAnticipator, DilatingAnticipator, OracleAnticipator, RgbAnticipator
 from mapper.camera import Camera
 from mapper.errors import InputError, did_you_mean
 from mapper.lidar import Lidar, LidarProjector
@@ -59,7 +53,6 @@ from policies.goals.previews import Previews
 from policies.goals.random import RandomGoals
 from policies.goals.ranked import RankedGoals, RankingNetwork
 from policies.goals.semantic import SemanticGoals, SemanticNetwork
-from policies.goals.steering import SteeringGoals, SteeringNetwork
 from policies.goals.team import TeamAspect
 from policies.goals.viewpoints import Viewpoints, ViewpointSettings
 from policies.local import Follower, LearnedLocalPolicy, LocalNetwork, LocalPolicy
@@ -68,7 +61,7 @@ from policies.planner import Planner
 _SLIPPING_COURSE_SLACK = math.radians(18)
 
 
-def view_range_m(config: CfgNode) -> float:
+def _view_range_m(config: CfgNode) -> float:
     return min(config.MAPPER.EGO_SIZE_M, build_range_sensor(config).max_depth_m)
 
 
@@ -79,12 +72,12 @@ def _viewpoints(config: CfgNode, **settings: Any) -> Viewpoints:
         # Its map is half as wide on each side as it is deep, so only this angle has its full range.
         half_angle = min(math.atan(0.5), half_angle)
     own = ViewpointSettings(section.OVERHEAD_STEPS, turn_weight=section.TURN_WEIGHT, assign=config.TEAM.ASSIGN)
-    return Viewpoints(build_robot(config), view_range_m(config), half_angle, own._replace(**settings))
+    return Viewpoints(build_robot(config), _view_range_m(config), half_angle, own._replace(**settings))
 
 
 def _previewed(config: CfgNode, rival_share: float) -> tuple[Viewpoints, Previews]:
     viewpoints, view_deg = _viewpoints(config, rival_share=rival_share), min(build_range_sensor(config).hfov_deg, 160)
-    return viewpoints, Previews(viewpoints, view_range_m(config), math.radians(view_deg) / 2)
+    return viewpoints, Previews(viewpoints, _view_range_m(config), math.radians(view_deg) / 2)
 
 
 def _ranked(config: CfgNode) -> RankedGoals:
@@ -120,7 +113,6 @@ def _rgb_anticipator(config: CfgNode, unet: UNet | None) -> RgbAnticipator:
 ANTICIPATORS: dict[str, Callable[[CfgNode], Anticipator | None]] = {
     "none": lambda config: None,
     "depth": lambda config: DepthAnticipator(_unet(config)),
-    "mapped": lambda config: MapAnticipator(_unet(config)),
     "rgbd": lambda config: DepthAnticipator(_unet(config), _image_to_map(config)),
     "rgb": lambda config: _rgb_anticipator(config, _unet(config)),
     "rgb_visible": lambda config: _rgb_anticipator(config, None),
@@ -133,9 +125,6 @@ GLOBAL_POLICIES: dict[str, Callable[[CfgNode], GlobalPolicy]] = {
     ),
     "frontier": lambda config: FrontierGoals(_viewpoints(config)),
     "ranked": _ranked,
-    "steering": lambda config: SteeringGoals(
-        SteeringNetwork(config.GLOBAL.HIDDEN), build_robot(config), FrontierGoals(_viewpoints(config))
-    ),
     "semantic": _semantic,
     "oracle": lambda config: OracleGoals(_viewpoints(config, see_through_guesses_m=CERTAIN_GUESSES_M)),
     "nearest_frontier": lambda config: FrontierGoals(_viewpoints(config, nearest=True)),
@@ -251,7 +240,6 @@ def _mapper(config: CfgNode, camera: Camera | Lidar | None, real_robot: bool) ->
         classes=classes,
         team_size=config.ENV.NUM_AGENTS,
         shared_map=config.TEAM.SHARED_MAP,
-        boldness=section.BOLDNESS,
     )
 
 

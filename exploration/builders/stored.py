@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
 
-from torch import nn
 from yacs.config import CfgNode
 
 from exploration.agents.acting import Actor
@@ -57,22 +56,13 @@ class StoredAgent:
         agent = build_agent(self.config, camera, real_robot)
         agent.sample_actions = self.config.EVAL.SAMPLE_ACTIONS
         if self.checkpoint is not None:
-            restore(self.checkpoint, agent.networks, self.config)
+            self.checkpoint.restore_weights(agent.networks)
         elif agent.networks:
             raise InputError(
                 f"{self.name} is a config without weights for its learned parts ({', '.join(agent.networks)}). "
                 f"Train it with `explore train {self.name} --out RUN`, then name RUN instead."
             )
         return agent
-
-
-def restore(checkpoint: Checkpoint, networks: Mapping[str, nn.Module], config: CfgNode) -> None:
-    """Two anticipators may have weights of the same shapes, and yet read different things."""
-    checkpoint.restore_weights(networks)
-    if "mapper" in networks:
-        trained = config_from_text(checkpoint.config_text, str(checkpoint.path)).MAPPER.ANTICIPATOR
-        if trained != config.MAPPER.ANTICIPATOR:
-            raise InputError(f"{checkpoint.path} has MAPPER.ANTICIPATOR {trained}, not {config.MAPPER.ANTICIPATOR}.")
 
 
 def find_agent(name: str, overrides: Sequence[object] = ()) -> StoredAgent:

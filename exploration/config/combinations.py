@@ -4,22 +4,9 @@ from __future__ import annotations
 
 from yacs.config import CfgNode
 
-from exploration.config.loader import value_of
 from mapper.errors import InputError, did_you_mean
 
 _MOST_JOINT_ROBOTS = 6  # their 3 ** 6 joint actions are the outputs of one layer
-_SKETCH_NEEDS = {
-    "MODE": "hierarchical",
-    "ENV.BACKEND": "embedded",
-    "ENV.TASK": "explore",
-    "ENV.NUM_AGENTS": 1,
-    "ENV.RANGE_SENSOR": "camera",
-    "ENV.NOISE": "none",
-    "MAPPER.ANTICIPATOR": "none",
-    "GLOBAL.POLICY": "steering",
-    "GLOBAL.REWARD": "area_seen",
-    "LOCAL.POLICY": "follower",
-}
 
 
 def check_combinations(config: CfgNode) -> None:
@@ -50,13 +37,3 @@ def check_combinations(config: CfgNode) -> None:
             raise InputError(
                 f"OBJECTNAV.TARGETS has {name}, which SEMANTIC.CLASSES lacks." + did_you_mean(name, classes)
             )
-
-
-def check_sketch(config: CfgNode) -> None:
-    """For training alone: what was trained in the sketch is evaluated under any settings."""
-    if config.GLOBAL.POLICY == "steering" and not (config.TRAIN.SKETCH or config.GLOBAL.FROZEN):
-        # Elsewhere it would be credited with the moves of its guide.
-        raise InputError("GLOBAL.POLICY steering learns only with TRAIN.SKETCH. Set that, or GLOBAL.FROZEN.")
-    for key, needed in _SKETCH_NEEDS.items() if config.TRAIN.SKETCH else ():
-        if (given := value_of(config, key)) != needed:
-            raise InputError(f"TRAIN.SKETCH needs {key} {needed}, not {given}.")

@@ -38,7 +38,7 @@ _POSITIVE = Rule("above 0", lambda value: value > 0)
 _NOT_NEGATIVE = Rule("0 or more", lambda value: value >= 0)
 _SHARE = _between(0, 1)
 _BELOW_ONE = Rule("from 0 to below 1", lambda value: 0 <= value < 1)
-_FUSIONS = ("max", "overwrite", "moving_average", "entropy_moving_average")
+_FUSION = _one_of("max", "overwrite", "moving_average", "entropy_moving_average")
 _SCHEDULE = _one_of("constant", "linear")
 _DECAYS = ("constant", "linear", "step", "cosine", "cosine_restarts")
 _SIZES = Rule("sizes from 1 to 8,192", lambda sizes: len(sizes) <= 32 and all(1 <= size <= 8192 for size in sizes))
@@ -237,16 +237,13 @@ _TREE: dict[str, Any] = {
         "EGO_SIZE_M": Key(3.25, "Side of the egocentric map, rounded to whole cells.", _between(1.5, 20)),
         "OBSTACLE_BAND_M": Key([0.2, 1.5], "What stands between these heights is an obstacle.", _BAND),
         "THRESHOLD": Key(0.6, "A cell is occupied, or explored, from this probability on.", _between(0.05, 0.95)),
-        "FUSION": Key("moving_average", "How observations are fused into the grid.", _one_of(*_FUSIONS)),
-        "ANTICIPATION_FUSION": Key(
-            "entropy_moving_average", "How anticipations are fused into the grid.", _one_of(*_FUSIONS, "revising")
-        ),
+        "FUSION": Key("moving_average", "How observations are fused into the grid.", _FUSION),
+        "ANTICIPATION_FUSION": Key("entropy_moving_average", "How anticipations are fused into the grid.", _FUSION),
         "MOMENTUM": Key(0.7, "Share of a cell that a moving average keeps.", _BELOW_ONE),
         "MAX_ENTROPY": Key(0.6, "`entropy_moving_average` skips samples above this many nats.", _between(0, 0.7)),
         "POSE": Key("scan", "What corrects odometry.", _one_of("odometry", "learned", "scan", "learned_and_scan")),
-        "ANTICIPATOR": Key("none", "`none`, `depth`, `mapped`, `rgbd`, `rgb`, `rgb_visible`, `oracle` or `dilated`."),
+        "ANTICIPATOR": Key("none", "`none`, `depth`, `rgbd`, `rgb`, `rgb_visible`, `oracle` or `dilated`."),
         "ANTICIPATE_EVERY": Key(1, "Steps between its guesses, unless it also stands in for depth.", _STEPS),
-        "BOLDNESS": Key(0.0, "Added to its logits of `explored`: more is mapped, right and wrong.", _between(-10, 10)),
         "ALWAYS_USE_DEPTH": Key(False, "Map what depth shows, even where the anticipator estimates that from RGB."),
         "LABELS": Key("full", "How much of the true layout it learns.", _one_of("visible", "grown", "full")),
         "GROW_M": Key(0.3, "How far `grown` labels and the `dilated` map reach from the visible.", _between(0, 10)),
@@ -269,8 +266,7 @@ _TREE: dict[str, Any] = {
     "GLOBAL": {
         "POLICY": Key(
             "learned",
-            "What picks goals: `learned`, `steering`, `ranked`, `semantic`, `frontier`, `nearest_frontier`, `oracle` "
-            "or `random`.",
+            "What picks goals: `learned`, `ranked`, `semantic`, `frontier`, `nearest_frontier`, `oracle` or `random`.",
         ),
         "GOAL_STEPS": Key(25, "Steps that a `learned`, `semantic` or `random` goal stands for, at most.", _STEPS),
         "MIN_GOAL_STEPS": Key(5, "Steps that it stands for even if it is reached sooner.", _STEPS),
@@ -278,7 +274,7 @@ _TREE: dict[str, Any] = {
         "VIEW_CELLS": Key(32, "Side of each view, in cells.", _multiple_of(4, 256)),
         "WIDTH": Key(16, "Channels of the finest level of `learned`'s network.", _between(2, 512)),
         "VIEWPOINTS": Key(12, "Viewpoints that `ranked` and `semantic` weigh.", _between(2, 35)),
-        "HIDDEN": Key(64, "Size of the layers of their networks, and of `steering`'s.", _between(1, 4096)),
+        "HIDDEN": Key(64, "Size of their networks' layers.", _between(1, 4096)),
         "TURN_WEIGHT": Key(1.8, "In a viewpoint's worth, the steps that a turn counts for.", _between(0, 100)),
         "OVERHEAD_STEPS": Key(
             12.0, "And those added to every trip, so that a scrap does not beat a room.", _between(0.1, 1000)
@@ -354,7 +350,6 @@ _TREE: dict[str, Any] = {
         "EPISODE_STEPS": Key(
             0, "Step budget of a training episode; 0 is 500, or a Gymnasium environment's own.", _between(0, 1_000_000)
         ),
-        "SKETCH": Key(False, "Train `steering` alone, in the sketch, where a round counts moves and not steps."),
         "EPISODES_PER_SCENE": Key(1, "Episodes in a row that an environment spends in one scene.", _STEPS),
         "DOUBLE_BUFFER": Key(False, "Half of the environments step while the other half is in the network."),
         "ROUND_STEPS": Key(25, "Steps of each environment in a round.", _STEPS),

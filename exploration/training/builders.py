@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
 from typing import Any, Callable
 
 import numpy as np
@@ -16,20 +14,14 @@ from exploration.agents.acting import Actor
 from exploration.agents.flat import FlatAgent
 from exploration.agents.gym import GymAgent
 from exploration.agents.hierarchical import Agent
-from exploration.builders.agents import build_agent, pick_device, view_range_m
+from exploration.builders.agents import build_agent, pick_device
 from exploration.builders.environments import batch_rows
-from exploration.builders.gym import training_steps
-from exploration.config.combinations import check_sketch
 from exploration.distributed.workers import Workers
-from exploration.envs.episodes import TrainingEpisodes
 from exploration.evaluation.map_tally import MapTracker
-from exploration.sim.sketch import Sketch
-from exploration.stopwatch import Stopwatch
 from exploration.training.compute import check_compiler, compile_convolutions
 from exploration.training.flat_learner import FlatLearner
 from exploration.training.global_learner import GlobalLearner
 from exploration.training.learner import Learner, spec_bytes
-from exploration.training.log import TrainingLog
 from exploration.training.loss_terms import AuxiliaryLoss
 from exploration.training.mapper_learner import (
     Lesson,
@@ -43,11 +35,9 @@ from exploration.training.optimiser import AdamSettings, Hardware, Optimiser
 from exploration.training.policy_learners import LocalLearner, Schedule
 from exploration.training.ppo import PpoSettings
 from exploration.training.schedules import Decay
-from exploration.training.sketch_rollout import SketchRollout
 from exploration.training.teacher import Teacher
 from mapper.errors import InputError
 from policies.actor_critic import ActorCritic
-from policies.goals.steering import SteeringGoals
 
 
 def learner_of(network: str) -> str:
@@ -68,7 +58,6 @@ def round_steps(config: CfgNode, workers: int) -> int:
 
 def build_trainee(config: CfgNode, workers: Workers) -> tuple[Actor, list[Learner]]:
     """An agent on this worker's device, and a learner for each part that has weights and is not frozen."""
-    check_sketch(config)
     device, own_config = _device_of(config, workers.place.local_rank), config.clone()
     workers.use_device(device)
     own_config.defrost()
@@ -92,21 +81,6 @@ def build_trainee(config: CfgNode, workers: Workers) -> tuple[Actor, list[Learne
     for network in agent.networks.values() if config.COMPUTE.COMPILE else ():
         compile_convolutions(network)
     return agent, learners
-
-
-def build_sketch_rollout(
-    config: CfgNode,
-    agent: Actor,
-    learners: Sequence[Learner],
-    episodes: TrainingEpisodes,
-    log: TrainingLog,
-    watch: Stopwatch,
-) -> SketchRollout:
-    (learner,), policy = learners, getattr(agent, "global_policy", None)
-    assert isinstance(learner, GlobalLearner)
-    assert isinstance(policy, SteeringGoals)
-    sketch = Sketch(batch_rows(config), policy.robot, view_range_m(config), math.radians(config.CAMERA.HFOV_DEG))
-    return SketchRollout(policy, sketch, episodes, training_steps(config), learner, log, watch)
 
 
 def _check_best_metric(config: CfgNode, agent: Actor) -> None:

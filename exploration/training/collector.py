@@ -4,19 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
 
 from exploration.distributed.workers import Workers
+from exploration.rollout import Rollout
 
 _LEAST_SHARE = 0.25  # of a round, so that even the slowest worker's scenes are learned from
-
-
-class Stepping(Protocol):
-    """As a `Rollout`."""
-
-    def start(self) -> Any: ...
-
-    def finish(self, decision: Any, /) -> int: ...
 
 
 @dataclass(frozen=True)
@@ -26,7 +18,7 @@ class Collector:
     A worker cuts its round short once `preempt_share` of all workers have finished theirs.
     """
 
-    rollouts: Sequence[Stepping]
+    rollouts: Sequence[Rollout]
     round_steps: int
     workers: Workers
     preempt_share: float = 1.0

@@ -39,7 +39,7 @@ class GlobalLearner(PolicyLearner):
     ) -> None:
         super().__init__(optimiser, settings, schedule, {}, ())
         self._agent, self._reward_scale, self._accuracy = agent, reward_scale, accuracy
-        self._tells_truth, self._unvalued = "truth" in self._network.critic_spec, False
+        self._tells_truth = "truth" in self._network.critic_spec
 
     def begin(self, moment: Moment) -> None:
         if self._accuracy is not None:
@@ -50,20 +50,11 @@ class GlobalLearner(PolicyLearner):
         goals, first = transition.decision.goals, transition.decision.first
         if goals is not None and goals.choice is not None:
             self._store.open(self._with_truth(goals.choice, transition), first[goals.rows])
-            self._unvalued = self._tells_truth
         gains_m2 = transition.step.reward if self._accuracy is None else accuracy_gains_m2(self._accuracy, transition)
         self._credit(transition, self._reward_scale * gains_m2)
 
-    def observe_moves(
-        self, choice: Choice, gains_m2: np.ndarray, steps: np.ndarray, ended: np.ndarray, terminated: np.ndarray
-    ) -> None:
-        """Whole decisions, made with the truth at hand. After a time limit, the last value stands in for the next."""
-        self._store.open(choice, np.zeros_like(ended))
-        self._store.credit(choice.rows, self._reward_scale * gains_m2, steps)
-        self._store.end(choice.rows[ended], (choice.values * ~terminated)[ended])
-
     def _take(self) -> Rollouts:
-        if self._unvalued:
+        if self._tells_truth:
             self._store.revalue(self._values)
         return super()._take()
 
@@ -80,8 +71,9 @@ class GlobalLearner(PolicyLearner):
             return choice
         whole_m2 = np.array([transition.truth.layouts[row].explorable_m2 for row in choice.rows])
         assert transition.step.seen_m2 is not None
-        truth = critic_truth(whole_m2, transition.step.seen_m2[choice.rows])
-        return replace(choice, inputs={**choice.inputs, "truth": truth})
+        left_m2 = np.maximum(_SEEN_PER_EXPLORABLE * whole_m2 - transition.step.seen_m2[choice.rows], 0)
+        truth = np.column_stack([np.log(whole_m2) - 5.5, np.log(left_m2 + 5) - 4.5, 3 * left_m2 / whole_m2 - 1.5])
+        return replace(choice, inputs={**choice.inputs, "truth": truth.astype(np.float32)})
 
     def _values(self, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
         tensor, count = self.optimiser.tensor, len(inputs["truth"])
@@ -89,12 +81,6 @@ class GlobalLearner(PolicyLearner):
             tensors = {name: tensor(array[None]) for name, array in inputs.items()}
             prediction = self._network(tensors, tensor(np.zeros((count, 0))), tensor(np.zeros((1, count), bool)))
             return prediction.values[0].float().cpu().numpy()
-
-
-def critic_truth(whole_m2: np.ndarray, seen_m2: np.ndarray) -> np.ndarray:
-    left_m2 = np.maximum(_SEEN_PER_EXPLORABLE * whole_m2 - seen_m2, 0)
-    truth = [np.log(whole_m2) - 5.5, np.log(left_m2 + 5) - 4.5, 3 * left_m2 / whole_m2 - 1.5]
-    return np.column_stack(truth).astype(np.float32)
 
 
 def accuracy_gains_m2(tracker: MapTracker, transition: Transition) -> np.ndarray:

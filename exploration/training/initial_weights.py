@@ -10,7 +10,6 @@ from torch import nn
 from yacs.config import CfgNode
 
 from exploration.agents.acting import Actor
-from exploration.builders.stored import restore
 from exploration.checkpoints import load_checkpoint
 from exploration.config import config_from_text
 from exploration.training.builders import learner_of
@@ -32,7 +31,7 @@ def load_initial_weights(config: CfgNode, agent: Actor) -> None:
         shared = {part: network for part, network in agent.networks.items() if part in source.weights}
         if not shared:
             raise InputError(f"{source.path} has none of this agent's networks ({', '.join(agent.networks)}).")
-        restore(source, shared, config)
+        source.restore_weights(shared)
         if "flat" in shared and config.FLAT.VALUE_BINS and not config.FLAT.RESET_CRITIC:
             trained_for = config_from_text(source.config_text, str(source.path)).FLAT.VALUE_RANGE
             if trained_for != config.FLAT.VALUE_RANGE:

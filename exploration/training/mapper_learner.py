@@ -19,7 +19,6 @@ from mapper.anticipation import Anticipator, anticipation_loss
 from mapper.frames import relative
 from mapper.mapping import Mapper
 from mapper.pose.learned import PAIR_SHAPE, PoseEstimator
-from mapper.registration import observed_from
 from policies.distributions import ArraySpec
 
 
@@ -55,8 +54,6 @@ class MapLesson:
             y, x = np.ogrid[-reach : reach + 1, -reach : reach + 1]
             self._brush = (x**2 + y**2 <= reach**2).astype(np.uint8)
         self.spec = {"projection": ArraySpec((2, cells, cells), np.uint8), "label": ArraySpec((cells, cells), np.uint8)}
-        if "mapped" in anticipator.inputs:
-            self.spec["mapped"] = self.spec["projection"]
         if "rgb" in anticipator.inputs:
             self.spec["rgb"] = ArraySpec((camera.height, camera.width, 3), np.uint8)
 
@@ -66,8 +63,6 @@ class MapLesson:
         if self._brush is not None:
             labels *= np.stack([cv2.dilate(explored, self._brush) for explored in projection[:, 1]])
         images = {"rgb": transition.step.final_observation["rgb"][rows]} if "rgb" in self.spec else {}
-        if "mapped" in self.spec:
-            images["mapped"] = observed_from(transition.maps.grids, transition.maps.poses, rows, labels.shape[-1])[rows]
         return {"projection": projection, "label": labels, **images}
 
     def losses(self, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -31,8 +31,8 @@ from exploration.locks import locked
 from exploration.machine import keep_freed_memory, limit_threads, usable_cores
 from exploration.rollout import Rollout
 from exploration.stopwatch import Stopwatch
-from exploration.training.builders import build_sketch_rollout, build_trainee, learner_of, round_steps
-from exploration.training.collector import Collector, Stepping
+from exploration.training.builders import build_trainee, learner_of, round_steps
+from exploration.training.collector import Collector
 from exploration.training.compute import Tracer, torch_switches
 from exploration.training.curricula import CURRICULA, Course
 from exploration.training.learner import Learner
@@ -122,9 +122,7 @@ def open_run(config: CfgNode, run: Path, workers: Workers | None = None) -> Iter
             chore.do()
         tracer = Tracer(run / "logs" / f"trace-{workers.rank}.json", config.COMPUTE.PROFILE_ROUNDS)
         stack.callback(tracer.close)
-        rollouts: list[Stepping] = [Rollout(agent, one, [*learners, log], watch) for one in envs]
-        if settings.SKETCH:
-            rollouts.append(build_sketch_rollout(config, agent, learners, episodes, log, watch))
+        rollouts = [Rollout(agent, one, [*learners, log], watch) for one in envs]
         preempt_share = 1.0 if config.COMPUTE.DETERMINISTIC else config.WORKERS.PREEMPT_SHARE
         chores = [
             Chore(config.WORKERS.CHECK_PERIOD, lambda: workers.check_equal(agent.networks)),
@@ -158,8 +156,6 @@ def _curriculum(name: str) -> Callable[[Course, float], None]:
 
 def _environments(config: CfgNode, episodes: TrainingEpisodes, agent: Actor) -> list[Environments]:
     teams, steps = np.arange(config.ENV.NUM_ENVS), training_steps(config)
-    if config.TRAIN.SKETCH:
-        return []
     if not config.TRAIN.DOUBLE_BUFFER or len(teams) == 1:
         return [build_environments(config, episodes, steps, agent.sensors)]
     thread = ThreadPoolExecutor(1)

@@ -114,11 +114,11 @@ class RolloutStore:
         self._rewards[slots] = self._durations[slots] = self._ends[slots] = 0
         self._counts[choice.rows] += 1
 
-    def credit(self, rows: np.ndarray, rewards: np.ndarray, steps: np.ndarray | int = 1) -> None:
-        """More steps have passed under the open decisions of `rows`. Their rewards are taken to come in the middle."""
+    def credit(self, rows: np.ndarray, rewards: np.ndarray) -> None:
+        """One more step has passed under the open decisions of `rows`."""
         slots = self._counts[rows] - 1, rows
-        self._rewards[slots] += self._gamma ** (self._durations[slots] + (steps - 1) / 2) * rewards
-        self._durations[slots] += steps
+        self._rewards[slots] += self._gamma ** self._durations[slots] * rewards
+        self._durations[slots] += 1
 
     def end(self, rows: np.ndarray, final_values: np.ndarray | float) -> None:
         """Their episodes are over. What would have followed is worth 0 after a real ending, not after a time limit."""

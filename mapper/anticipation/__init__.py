@@ -19,8 +19,8 @@ class MapLogits(NamedTuple):
 
 
 class Anticipator(nn.Module):
-    """Takes the `inputs` that it names: "projection" (an egocentric map), "mapped" (one of all frames so far, scaled to
-    255), "rgb" (uint8 [batch, height, width, 3]) or "true_layout" (classes [batch, cells, cells])."""
+    """Takes the `inputs` that it names: "projection" (an egocentric map), "rgb" (uint8 [batch, height, width, 3]) or
+    "true_layout" (classes [batch, cells, cells])."""
 
     inputs: tuple[str, ...]
 

@@ -13,7 +13,7 @@ from mapper.anticipation.images import ImageToMap
 from mapper.anticipation.unet import UNet, conv
 from mapper.occupancy import OCCUPIED, UNKNOWN
 
-_OBSERVED, _CERTAIN = 4.0, 12.0  # logits
+_CERTAIN = 12.0  # a logit
 
 
 class DepthAnticipator(Anticipator):
@@ -27,23 +27,6 @@ class DepthAnticipator(Anticipator):
     def forward(self, inputs: Mapping[str, Tensor]) -> MapLogits:
         features = self.image(inputs["rgb"]) if self.image else None
         return MapLogits(anticipated=self.unet(inputs["projection"].float(), features))
-
-
-class MapAnticipator(Anticipator):
-    """Guesses from all that is mapped in the window, and so from what earlier frames showed too."""
-
-    inputs = ("mapped",)
-
-    def __init__(self, unet: UNet) -> None:
-        super().__init__()
-        self.unet = unet
-
-    def forward(self, inputs: Mapping[str, Tensor]) -> MapLogits:
-        occupied, explored = (inputs["mapped"] / 255).unbind(1)
-        guessed = self.unet(torch.stack([occupied * explored, explored], dim=1))
-        # The network is spared the copying of what is known.
-        known = _OBSERVED * torch.stack([2 * occupied - 1, explored], dim=1)
-        return MapLogits(anticipated=guessed + known * explored[:, None])
 
 
 class RgbAnticipator(Anticipator):

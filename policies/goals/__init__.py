@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
-from typing import Any, Callable, Protocol
+from dataclasses import dataclass
+from typing import Callable, Protocol
 
 import numpy as np
 
@@ -33,8 +33,6 @@ class GlobalSituation:
     #: The label of the class that each robot looks for.
     targets: np.ndarray | None = None
     team_size: int = 1
-    #: A record per robot for the policy's own use, of the type that it names. An episode starts with zeros.
-    memory: np.ndarray | None = None
 
     @property
     def destinations(self) -> np.ndarray:
@@ -48,7 +46,7 @@ class Goals:
 
     A goal stands for `max_steps`, or until it is reached if that is no sooner than `min_steps`. On arrival the robot
     turns towards `look_yaws`, unless that is NaN. `nothing_left` ends the episode, and so does coming within
-    `stop_within_m` of the goal. The robot heads for a `straight` goal without a plan, whatever lies between.
+    `stop_within_m` of the goal.
     """
 
     rows: np.ndarray
@@ -62,22 +60,10 @@ class Goals:
     choice: Choice | None = None
     #: For pictures: from a goal's index to the places that were weighed for it, [place, (x, y, side_m, weight)].
     heat: Callable[[int], np.ndarray] | None = None
-    straight: np.ndarray | bool = False
-
-    def overruled_by(self, others: Goals) -> Goals:
-        """With the goals of some of its rows, which are in rising order, replaced. The choice stays."""
-        places = np.searchsorted(self.rows, others.rows)
-        changed: dict[str, Any] = {}
-        for name in (one.name for one in fields(self) if one.name not in ("rows", "choice", "heat")):
-            own = np.asarray(getattr(self, name))
-            changed[name] = own.copy() if own.ndim else np.full(len(self.rows), own)
-            changed[name][places] = getattr(others, name)
-        return replace(self, **changed)
 
 
 class GlobalPolicy(Protocol):
-    """One that reads the observation may name what it needs there in `sensors`, and one that keeps a record for
-    each robot gives its NumPy type in `memory`."""
+    """One that reads the observation may name what it needs there in `sensors`."""
 
     @property
     def network(self) -> ActorCritic | None: ...

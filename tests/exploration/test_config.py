@@ -84,8 +84,6 @@ def test_the_shipped_configs_have_the_parts_that_their_names_promise():
     assert {name: [*agent.networks, *sorted(agent.sensors - {"depth"})] for name, agent in agents.items()} == {
         "ans_depth": ["local", "global"],
         "ans_rgb": [*everything, "rgb"],
-        "anticipation": ["mapper"],
-        "steering": ["global"],
         "explore_flat": ["flat"],
         "frontier": [],
         **{name: ["flat"] for name in ("gym_cartpole", "gym_highway", "gym_pendulum")},

@@ -87,7 +87,6 @@ OTHER_VALUES = {
     "NOISE.RGB": 0.2,
     "MAPPER.POSE": "odometry",
     "MAPPER.LABELS": "visible",
-    "MAPPER.BOLDNESS": -5,
     "MAPPER.IMAGE_ENCODER": "resnet18",
     "LOCAL.IMAGE": "rgb",
     "ENV.SCENES": "generated:train/8",
@@ -168,7 +167,6 @@ TESTED_ELSEWHERE = {
     *(key for key in KEYS if key.startswith(("OBJECTNAV.", "SEMANTIC.", "ENV.FURNI"))),  # envs/test_objectnav.py
     "NOISE.LABELS",  # the same
     *("ENV.RESOLUTION_M", "ENV.OUTDOORS"),  # sim/test_scene_files.py
-    "TRAIN.SKETCH",  # training/test_sketch.py
     "EVAL.VIEWS",  # viz/test_pictures.py
     "WORKERS.PREEMPT_SHARE",  # distributed/test_workers.py
 }

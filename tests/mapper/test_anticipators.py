@@ -10,7 +10,6 @@ from matplotlib import cbook
 from safetensors.torch import save_file
 
 from exploration.builders.agents import build_agent
-from exploration.builders.stored import open_agent
 from exploration.checkpoints import load_checkpoint
 from exploration.cli import main
 from exploration.config import load_config
@@ -18,7 +17,7 @@ from exploration.training.run import open_run, train
 from exploration.training.stores import Replay
 from mapper.anticipation.images import ImageToMap
 from mapper.anticipation.resnet import ResNet18, read_weights
-from mapper.anticipation.variants import DilatingAnticipator, MapAnticipator
+from mapper.anticipation.variants import DilatingAnticipator
 from mapper.errors import InputError
 from tests.worlds import TINY, build, run
 
@@ -26,7 +25,7 @@ RESNET = ["MAPPER.IMAGE_ENCODER", "resnet18", "TRAIN.TOTAL_STEPS", 0, "MAPPER.IM
 
 
 @pytest.mark.parametrize(
-    "name", ["ans_depth", "ans_rgb", "occant_rgb", "occant_rgbd", "occant_gt", "occant_rgbd_resnet", "anticipation"]
+    "name", ["ans_depth", "ans_rgb", "occant_rgb", "occant_rgbd", "occant_gt", "occant_rgbd_resnet"]
 )
 def test_each_config_trains_all_of_its_mappers_weights_and_is_evaluated(tmp_path, name):
     config = load_config(
@@ -62,32 +61,6 @@ def test_an_rgb_agent_makes_the_same_map_without_depth(name, reads_depth):
     )
     assert (plain["map"].cells > 0).sum() > 1000
     assert np.array_equal(plain["map"].cells, blind["map"].cells) != reads_depth
-
-
-def test_the_mapped_anticipator_is_shown_earlier_frames_too_and_learns_from_what_it_was_shown(tmp_path, monkeypatch):
-    shown, stored, add, forward = [], [], Replay.add, MapAnticipator.forward
-    monkeypatch.setattr(MapAnticipator, "forward", lambda self, x: shown.append(x["mapped"]) or forward(self, x))
-    monkeypatch.setattr(Replay, "add", lambda self, frames: stored.append(frames) or add(self, frames))
-    every_step = ["MAPPER.ANTICIPATE_EVERY", 1, "MAPPER.REPLAY_EVERY", 1, "MAPPER.PERIOD", 2]
-    with open_run(load_config("anticipation", [*TINY, *every_step]), tmp_path) as trainer:
-        trainer.run_round()
-    assert np.array_equal(stored[-1]["mapped"], shown[-1])
-    known, in_view = stored[-1]["mapped"][:, 1] > 127, stored[-1]["projection"][:, 1] > 0
-    assert known[in_view].mean() > 0.95
-    assert known[~in_view].sum() > 100
-
-
-def test_weights_that_fit_another_anticipator_are_refused_for_it(tiny_run, tmp_path):
-    other = ["MAPPER.ANTICIPATOR", "mapped"]
-    with pytest.raises(InputError, match="ANTICIPATOR depth, not mapped"):
-        open_agent(str(tiny_run), other)
-    with pytest.raises(InputError, match="ANTICIPATOR depth, not mapped"):
-        train(load_config("occant_depth", [*TINY, *other, "TRAIN.INITIAL_WEIGHTS", tiny_run]), tmp_path / "run")
-
-
-def test_observations_cannot_be_fused_by_the_rule_that_forgets_what_is_out_of_view():
-    with pytest.raises(InputError, match=r"MAPPER\.FUSION"):
-        load_config("frontier", ["MAPPER.FUSION", "revising"])
 
 
 def test_the_oracle_maps_the_room_behind_a_wall_without_error():

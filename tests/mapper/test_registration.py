@@ -5,7 +5,7 @@ from torch.nn import functional as F
 
 from mapper.errors import InputError
 from mapper.grid import Grids, regrown
-from mapper.registration import FUSIONS, Fusion, observed_from, register
+from mapper.registration import FUSIONS, Fusion, register
 from tests.worlds import ONE
 
 SIZE, CELLS, CELL_M = 480, 65, 0.05
@@ -28,8 +28,6 @@ def fuse(rule, old, ego, pose):
     new = whole_map_warp(np.stack([ego[0] * ego[1], ego[1]]), pose)
     new[0] /= np.maximum(new[1], 1e-12)
     taken = new[1] >= 0.6
-    if rule == "revising":
-        taken = whole_map_warp(np.ones_like(ego), pose)[1] > 1 - 1e-6
     if rule == "entropy_moving_average":
         taken &= torch.distributions.Bernoulli(torch.tensor(new[0].clip(0, 1))).entropy().numpy() <= 0.5
     kept = 0 if rule == "overwrite" else 0.7 * (old[1] > 0)
@@ -47,24 +45,6 @@ def test_registration_agrees_with_the_whole_map_warp(rule):
     result = regrown(grids.layers[0][:2], grids.extents[0], np.array([-1, -1, 1, 1]) * SIZE // 2) / 255
     assert (expected[1] > 0).sum() > 5000
     assert np.abs(result - expected).max() < 2 / 255
-
-
-@pytest.mark.parametrize(("rule", "withdrawn"), [("revising", True), ("entropy_moving_average", False)])
-def test_only_revising_withdraws_a_guess(rule, withdrawn):
-    grids, floor = Grids(1, CELL_M), np.zeros((1, 2, CELLS, CELLS), np.float32)
-    for explored in (1, 0, 0):
-        floor[:, 1] = explored
-        register(grids, floor, np.array([[0.3, 0.2, 1]]), ONE, Fusion(rule))
-        assert grids.snapshot(0).cells.any() or not explored
-    assert grids.snapshot(0).cells.any() != withdrawn
-
-
-@pytest.mark.parametrize("pose", [(0, 0, 0), (-3.21, 1.7, 2.5), (7, -4.03, -0.8)])
-def test_what_is_read_back_from_the_grid_is_what_was_registered(pose):
-    down, right = np.mgrid[:CELLS, :CELLS] / CELLS
-    grids, poses, ego = Grids(1, CELL_M), np.array([pose], float), np.array([[down, right]], np.float32)
-    register(grids, ego, poses, ONE, Fusion("max"))
-    assert np.abs(observed_from(grids, poses, ONE, CELLS) / 255 - ego)[..., 3:-3, 3:-3].max() < 1.5 / 255
 
 
 def test_nothing_changes_outside_the_returned_window():

@@ -15,7 +15,7 @@ from exploration.training import builders
 from exploration.training.optimiser import AdamSettings, Optimiser
 from exploration.training.run import open_run, train
 from mapper.errors import InputError
-from policies.goals.steering import SteeringNetwork
+from policies.local import LocalNetwork
 from policies.recurrent import Recurrent
 from tests.pretend_gpu import GPU, PretendGpu
 from tests.worlds import TINY
@@ -55,7 +55,7 @@ def test_the_pretend_gpu_catches_a_tensor_that_was_left_behind(tmp_path, pretend
 
 
 def test_a_gpu_is_waited_for_once_for_a_batch_of_actions(pretend_gpu):
-    network = SteeringNetwork(8).to(GPU)
+    network = LocalNetwork(8, 8).to(GPU)
     inputs = {name: np.ones((3, *shape), dtype) for name, (shape, dtype) in network.input_spec.items()}
     pretend_gpu.waits = 0
     network.choose(np.arange(3), inputs)
