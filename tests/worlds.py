@@ -94,26 +94,31 @@ class Watcher:
     name: str = "watcher"
 
 
-def run(scene, start=None, steps=300, overrides=(), config="frontier", change_agent=None, change_envs=None):
+def run(scene, start=None, *settings, **named):
     """One episode. Returns its metrics, with the true "poses", the "actions" and the final "map" beside them."""
-    config = load_config(config, ["ENV.NUM_ENVS", 1, "DEVICE", "cpu", *overrides])
-    agent = build_agent(config)
-    envs = build_environments(
-        config, EpisodeQueue([Episode(Fixed(scene, start), 0, config.SEED)]), steps, agent.sensors
-    )
-    result = {"poses": [], "actions": []}
+    return run_each([Fixed(scene, start)], *settings, **named)[0]
+
+
+def run_each(sources, steps=300, overrides=(), config="frontier", change_agent=None, change_envs=None):
+    """As `run`, in one batch, which is far quicker."""
+    config = load_config(config, ["ENV.NUM_ENVS", len(sources), "DEVICE", "cpu", *overrides])
+    agent, episodes = build_agent(config), [Episode(source, 0, config.SEED) for source in sources]
+    envs = build_environments(config, EpisodeQueue(episodes), steps, agent.sensors)
+    results = [{"poses": [], "actions": []} for _ in sources]
 
     def observe(transition):
-        result["poses"].append(transition.step.final_truth.poses[0])
-        result["actions"].append(transition.decision.actions[0])
-        if transition.step.results:
-            result.update(episode_metrics(transition, 0), map=transition.state.maps and agent_map(transition, 0))
+        for row in transition.rows:
+            results[row]["poses"].append(transition.step.final_truth.poses[row])
+            results[row]["actions"].append(transition.decision.actions[row])
+        for row in transition.step.results:
+            made = transition.state.maps and agent_map(transition, row)
+            results[row].update(episode_metrics(transition, row), map=made)
 
     agent, envs = change_agent(agent) if change_agent else agent, change_envs(envs) if change_envs else envs
     rollout = Rollout(agent, envs, [Watcher(observe)], Stopwatch())
     while rollout.running:
         rollout.advance()
-    return {**result, "poses": np.array(result["poses"])}
+    return [{**result, "poses": np.array(result["poses"])} for result in results]
 
 
 def couch_episodes(folder):

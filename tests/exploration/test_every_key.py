@@ -2,8 +2,10 @@
 
 import copy
 import functools
-import json
+import itertools
+import re
 import tempfile
+from contextlib import ExitStack, closing
 from pathlib import Path
 from unittest import mock
 
@@ -25,7 +27,7 @@ from exploration.evaluation.running import run_episodes
 from exploration.evaluation.scorer import Scorer
 from exploration.training import saving
 from exploration.training.folder import Keeper
-from exploration.training.run import train
+from exploration.training.run import open_run, train
 from mapper.errors import InputError
 from tests.worlds import TINY
 
@@ -181,6 +183,7 @@ TESTED_BELOW = {
 }
 
 
+UNSTEADY = re.compile("^time|^fps|/lr$")
 generate_once = functools.cache(scenes.generate)
 
 
@@ -189,28 +192,36 @@ def changed(key, config):
     return key, str(OTHER_VALUES.get(key) or (not old if isinstance(old, bool) else type(old)(old / 2)))
 
 
+def training_so_far(*overrides):
+    """The log after each round, and then the weights. These runs share their buildings and write no checkpoints."""
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.object(scenes, "generate", lambda *name: copy.deepcopy(generate_once(*name))))
+        stack.enter_context(mock.patch.object(saving, "dump_config", return_value=""))
+        save = stack.enter_context(mock.patch.object(Keeper, "save"))
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        trainer = stack.enter_context(open_run(load_config("occant_depth", [*BASE, *overrides]), folder))
+        while not trainer.clock.finished:
+            trainer.run_round()
+            trainer.do_chores()
+            yield [{name: entry[name] for name in entry if not UNSTEADY.search(name)} for entry in trainer.log.entries]
+        parts = save.call_args.args[0].weights.values()
+        yield [tensor.double().sum().item() for part in parts for tensor in part.values()]
+
+
 @functools.cache
-@mock.patch.object(scenes, "generate", lambda *name: copy.deepcopy(generate_once(*name)))
-@mock.patch.object(saving, "dump_config", mock.Mock(return_value=""))
-def training_outcome(*overrides):
-    """There are hundreds of these runs, so they share their buildings and write no checkpoints."""
-    with tempfile.TemporaryDirectory() as folder, mock.patch.object(Keeper, "save") as save:
-        train(load_config("occant_depth", [*BASE, *overrides]), Path(folder))
-        entries = map(json.loads, Path(folder, "metrics.jsonl").read_text().splitlines())
-        logged = [
-            {
-                name: value
-                for name, value in entry.items()
-                if not name.startswith(("time", "fps")) and not name.endswith("/lr")
-            }
-            for entry in entries
-        ]
-        weights = save.call_args.args[0].weights
-        return logged, [tensor.double().sum().item() for part in weights.values() for tensor in part.values()]
+def whole_training(*overrides):
+    return list(training_so_far(*overrides))
+
+
+def changes_training(change, needs=()):
+    """There are hundreds of keys, so a run stops at its first difference."""
+    plain = whole_training(*needs)
+    with closing(training_so_far(*needs, *change)) as other:
+        return any(one != two for one, two in itertools.zip_longest(plain, other))
 
 
 def test_the_same_seed_gives_the_same_run():
-    assert training_outcome() == training_outcome("SEED", 0)
+    assert not changes_training(["SEED", 0])
 
 
 @pytest.mark.parametrize(
@@ -218,9 +229,7 @@ def test_the_same_seed_gives_the_same_run():
 )
 def test_the_key_changes_training(key):
     needs = NEEDS.get(key, ())
-    assert training_outcome(*needs, *changed(key, load_config("occant_depth", [*BASE, *needs]))) != training_outcome(
-        *needs
-    )
+    assert changes_training(changed(key, load_config("occant_depth", [*BASE, *needs])), needs)
 
 
 @pytest.mark.parametrize("key", [key for key in KEYS if key.startswith("EVAL.") and key not in TESTED_ELSEWHERE])

@@ -11,7 +11,7 @@ from policies.local import LocalNetwork
 from policies.robot import STOP
 from tests.mapper.test_mapping import WallsEverywhere
 from tests.policies.test_planning import grids_of, terrain_of
-from tests.worlds import ONE, build, run
+from tests.worlds import ONE, Fixed, build, run, run_each
 
 TWO_ROOMS = [(0.5, 0.5, 4, 4.5), (4.2, 0.5, 9.5, 4.5)]
 
@@ -49,9 +49,9 @@ def test_an_anticipator_that_guesses_walls_everywhere_seals_nothing():
 
 
 def test_frontier_beats_the_nearest_frontier_which_beats_random_goals():
-    scenes = [generate("val", number) for number in range(6)]
+    scenes = [Fixed(generate("val", number)) for number in range(6)]
     frontier, nearest, random = (
-        sum(run(scene, steps=400, overrides=["GLOBAL.POLICY", policy])["explored_m2"] for scene in scenes)
+        sum(result["explored_m2"] for result in run_each(scenes, 400, ["GLOBAL.POLICY", policy]))
         for policy in ("frontier", "nearest_frontier", "random")
     )
     assert frontier > 1.1 * nearest

@@ -18,7 +18,7 @@ from mapper.errors import InputError
 from mapper.frames import compose, from_frame
 from mapper.kernels import Ragged
 from policies.robot import STOP, Robot
-from tests.worlds import ONE, Fixed, build, depth_at, run
+from tests.worlds import ONE, Fixed, build, depth_at, run_each
 
 SCREEN = build(10, 8, blocks=[(4.9, 0, 5.1, 5, 3)])
 
@@ -99,10 +99,8 @@ def test_spl_is_defined_when_the_start_is_the_goal(path_m, spl):
 
 @pytest.mark.parametrize(("noise", "homes", "least_success"), [("none", 8, 1.0), ("locobot", 30, 0.9)])
 def test_the_agent_without_weights_reaches_its_goals(noise, homes, least_success):
-    results = [
-        run(generate("val", 4 * number), None, 500, ["ENV.TASK", "pointnav", "ENV.NOISE", noise])
-        for number in range(homes)
-    ]
+    scenes = [Fixed(generate("val", 4 * number)) for number in range(homes)]
+    results = run_each(scenes, 500, ["ENV.TASK", "pointnav", "ENV.NOISE", noise])
     assert np.mean([result["success"] for result in results]) >= least_success
     assert np.median([result["steps"] for result in results]) < 150
     assert np.mean([result["spl"] for result in results]) > (0.7 if noise == "none" else 0.5)
