@@ -15,6 +15,8 @@ from mapper.teams import team_of
 # mixed, so that a guess cannot overrule what was seen.
 OBSERVED, ANTICIPATED, VISITED, BUMPED = 0, 2, 4, 5
 LAYERS = 6
+#: In the guesses' `explored` layer, and below every threshold: the cell has been in an egocentric window.
+SWEPT = 1
 # A grid with classes goes on: the label of the likeliest, how many have any evidence, and a channel for each.
 OBJECT, CLASSES_PRESENT, FIRST_CLASS = 6, 7, 8
 

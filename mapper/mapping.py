@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from mapper.anticipation import Anticipator
+from mapper.completion import Completer
 from mapper.contact import ContactState, mark_contact
 from mapper.devices import to_device
 from mapper.errors import InputError
@@ -18,7 +19,7 @@ from mapper.lidar import LidarProjector
 from mapper.occupancy import FREE
 from mapper.pose.tracking import PoseTracker, PoseUpdate, TrackState
 from mapper.projection import Projector
-from mapper.registration import Fusion, register
+from mapper.registration import Fusion, register, sweep
 from mapper.semantics import ClassMapper
 
 
@@ -34,6 +35,8 @@ class MapState:
     frames: np.ndarray
     track: TrackState
     contact: ContactState
+    #: The window around the egocentric maps since the map was last completed.
+    swept: np.ndarray
 
     @property
     def started(self) -> np.ndarray:
@@ -42,7 +45,7 @@ class MapState:
     def reset(self, rows: np.ndarray) -> None:
         self.grids.clear(rows)
         self.merged.clear(rows)
-        self.frames[rows] = self.contact.failed_pushes[rows] = 0
+        self.frames[rows] = self.contact.failed_pushes[rows] = self.swept[rows] = 0
 
 
 @dataclass(frozen=True)
@@ -87,6 +90,8 @@ class Mapper:
     classes: ClassMapper | None = None
     team_size: int = 1
     shared_map: bool = True
+    #: Guesses in place of an anticipator, as often.
+    completer: Completer | None = None
 
     @property
     def sensors(self) -> frozenset[str]:
@@ -99,7 +104,8 @@ class Mapper:
     @property
     def networks(self) -> dict[str, torch.nn.Module]:
         """The parts that have weights."""
-        parts = {"mapper": self.anticipator, "pose": self.tracker.estimator}
+        guesser = self.completer.network if self.completer else self.anticipator
+        parts = {"mapper": guesser, "pose": self.tracker.estimator}
         return {name: network for name, network in parts.items() if network is not None and list(network.parameters())}
 
     def new_state(self, rows: int = 1) -> MapState:
@@ -107,7 +113,8 @@ class Mapper:
         merged = Grids(*sizes, self.team_size)
         grids = merged if self.shared_map or self.team_size == 1 else Grids(*sizes)
         contact = ContactState(self.robot_radius_m, self.pushes_per_bump, np.zeros(rows, np.int64))
-        return MapState(grids, merged, np.zeros((rows, 3)), np.zeros(rows, np.int64), TrackState(rows), contact)
+        poses, frames, swept = np.zeros((rows, 3)), np.zeros(rows, np.int64), np.zeros((rows, 4), np.int64)
+        return MapState(grids, merged, poses, frames, TrackState(rows), contact, swept)
 
     def update(
         self, state: MapState, observation: Mapping[str, np.ndarray], pushed_m: np.ndarray, rows: np.ndarray
@@ -135,6 +142,11 @@ class Mapper:
         if anticipation is not None and self.anticipation_fusion:
             guessed = register(grids, anticipation, pose.poses, due, self.anticipation_fusion, ANTICIPATED)
             viewed = join_windows(viewed, guessed)
+        if self.completer:
+            sweep(grids, feet, self.projector.cells, rows, state.swept)
+            if len(ready := rows[state.frames[rows] % self.anticipate_every == 0]):
+                guessed = self.completer.complete(grids, state.swept, ready, self.device)
+                viewed[ready], state.swept[ready] = join_windows(viewed[ready], guessed), 0
         windows, state.poses = join_windows(touched, viewed), pose.poses
         if state.merged is not grids:
             state.merged.merge(grids, windows, rows)

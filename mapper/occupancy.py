@@ -51,6 +51,11 @@ class OccupancyMap:
         cells = self._sample(first_centres, window[2] - window[0], window[3] - window[1])
         return OccupancyMap(cells, cell_m, np.array([window[0] * cell_m, window[1] * cell_m, 0.0]))
 
+    def square_at(self, corner: np.ndarray, cells: int, cell_m: float) -> OccupancyMap:
+        """The same on a square grid, whose origin is the pose `corner`."""
+        first_centres = from_frame(corner, (np.array([[0, 0], [1, 0], [0, 1]]) + 0.5) * cell_m)
+        return OccupancyMap(self._sample(first_centres, cells, cells), cell_m, corner)
+
     def seen_from(self, pose: np.ndarray, cells: int, cell_m: float) -> np.ndarray:
         """The classes under the egocentric map of a robot at `pose`."""
         first_centres = ego_cell_centres(cells, cell_m)[[0, 0, 1], [0, 1, 0]]

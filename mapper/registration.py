@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mapper.frames import from_frame, window_around
-from mapper.grid import OBSERVED, Grids
+from mapper.grid import ANTICIPATED, OBSERVED, SWEPT, Grids
 from mapper.kernels import kernel, spread
 
 FUSIONS = ("max", "overwrite", "moving_average", "entropy_moving_average")
@@ -63,6 +63,11 @@ def register(
     maps = grids.layers.packed, grids.extents, layer, ego_maps
     spread(_register, rows, *maps, poses_cells, windows, rule, together=grids.sharing)
     return windows
+
+
+def sweep(grids: Grids, poses: np.ndarray, cells: int, rows: np.ndarray, swept: np.ndarray) -> None:
+    """Mark the cells under egocentric maps that have been registered, and widen the windows `swept` to hold them."""
+    _sweep(rows, grids.layers.packed, grids.extents, poses / [grids.cell_m, grids.cell_m, 1], cells, swept)
 
 
 def view_windows(poses: np.ndarray, cells: int, cell_m: float) -> np.ndarray:
@@ -157,6 +162,32 @@ def _register(
                 grid[layer + 1, grid_y, grid_x + i] = np.int32(explored + _HALF)
         if changed[0] < changed[2]:
             windows[row] = changed
+
+
+@kernel
+def _sweep(
+    rows: np.ndarray,
+    grids: Sequence[np.ndarray],
+    extents: np.ndarray,
+    poses_cells: np.ndarray,
+    cells: int,
+    swept: np.ndarray,
+) -> None:
+    for row in rows:
+        grid, window, (x0, y0, x1, y1), (robot_x, robot_y, yaw) = grids[row], swept[row], extents[row], poses_cells[row]
+        cos, sin = np.cos(yaw), np.sin(yaw)
+        for y in range(max(int(robot_y) - 2 * cells, y0), min(int(robot_y) + 2 * cells, y1)):
+            dx, dy = x0 + 0.5 - robot_x, y + 0.5 - robot_y
+            low, high = _steps_inside(cos * dx + sin * dy, cos, cells, 0, x1 - x0)
+            low, high = _steps_inside(cos * dy - sin * dx + cells / 2, -sin, cells, low, high)
+            if low < high:
+                line = grid[ANTICIPATED + 1, y - y0, low:high]
+                for i in range(np.uint64(high - low)):
+                    line[i] = max(line[i], np.uint8(SWEPT))
+                if window[0] == window[2]:
+                    window[0], window[1], window[2], window[3] = x0 + low, y, x0 + high, y + 1
+                window[0], window[1] = min(window[0], x0 + low), min(window[1], y)
+                window[2], window[3] = max(window[2], x0 + high), max(window[3], y + 1)
 
 
 @kernel

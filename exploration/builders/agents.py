@@ -33,6 +33,8 @@ from mapper.anticipation.images import ImageToMap
 from mapper.anticipation.unet import UNet
 from mapper.anticipation.variants import DepthAnticipator, DilatingAnticipator, OracleAnticipator, RgbAnticipator
 from mapper.camera import Camera
+from mapper.completion import Completer
+from mapper.completion.network import CompletionNetwork
 from mapper.errors import InputError, did_you_mean
 from mapper.lidar import Lidar, LidarProjector
 from mapper.mapping import Mapper
@@ -59,6 +61,7 @@ from policies.local import Follower, LearnedLocalPolicy, LocalNetwork, LocalPoli
 from policies.planner import Planner
 
 _SLIPPING_COURSE_SLACK = math.radians(18)
+_TILE_WINDOWS = 4  # a tile's side, in egocentric maps
 
 
 def _view_range_m(config: CfgNode) -> float:
@@ -110,8 +113,15 @@ def _rgb_anticipator(config: CfgNode, unet: UNet | None) -> RgbAnticipator:
     return RgbAnticipator(_image_to_map(config), section.WIDTH, ego_cells(config), section.PATCH, unet)
 
 
-ANTICIPATORS: dict[str, Callable[[CfgNode], Anticipator | None]] = {
+def _completer(config: CfgNode) -> Completer:
+    section = config.MAPPER
+    tile_cells = _TILE_WINDOWS * ego_cells(config) // section.PATCH * section.PATCH
+    return Completer(CompletionNetwork(section.WIDTH, section.PATCH, section.LEVELS), tile_cells, section.CAUTION)
+
+
+ANTICIPATORS: dict[str, Callable[[CfgNode], Anticipator | Completer | None]] = {
     "none": lambda config: None,
+    "completion": _completer,
     "depth": lambda config: DepthAnticipator(_unet(config)),
     "rgbd": lambda config: DepthAnticipator(_unet(config), _image_to_map(config)),
     "rgb": lambda config: _rgb_anticipator(config, _unet(config)),
@@ -225,9 +235,11 @@ def _mapper(config: CfgNode, camera: Camera | Lidar | None, real_robot: bool) ->
         estimator = _seeded(config, lambda _: PoseEstimator()) if "learned" in section.POSE else None
         scanner = LidarScanner(lens) if isinstance(lens, Lidar) else Scanner(lens)
         tracker = PoseTracker(scanner, estimator, match_scans="scan" in section.POSE)
+    guesser = _seeded(config, ANTICIPATORS[section.ANTICIPATOR])
     return Mapper(
         projector=projector,
-        anticipator=_seeded(config, ANTICIPATORS[section.ANTICIPATOR]),
+        anticipator=None if isinstance(guesser, Completer) else guesser,
+        completer=guesser if isinstance(guesser, Completer) else None,
         fusion=Fusion(section.FUSION, section.MOMENTUM, section.MAX_ENTROPY),
         anticipation_fusion=Fusion(section.ANTICIPATION_FUSION, section.MOMENTUM, section.MAX_ENTROPY),
         threshold=section.THRESHOLD,

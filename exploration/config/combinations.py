@@ -19,7 +19,8 @@ def check_combinations(config: CfgNode) -> None:
         and (hierarchical or not 2 <= robots <= _MOST_JOINT_ROBOTS),
         "ENV.RANGE_SENSOR lidar needs ENV.BACKEND embedded.": lidar and env.BACKEND in ("habitat", "gymnasium"),
         "ENV.TASK objectnav needs ENV.RANGE_SENSOR camera.": lidar and finds_objects,
-        "A lidar has no anticipator. Set MAPPER.ANTICIPATOR none.": lidar and config.MAPPER.ANTICIPATOR != "none",
+        "With a lidar, MAPPER.ANTICIPATOR must be none or completion.": lidar
+        and config.MAPPER.ANTICIPATOR not in ("none", "completion"),
         "With a lidar, MAPPER.POSE must be scan or odometry.": lidar and "learned" in config.MAPPER.POSE,
         "Validation cannot share GYM.ARGUMENTS_EACH with training. Set VALIDATION.PERIOD 0.": config.VALIDATION.PERIOD
         and config.GYM.ARGUMENTS_EACH,

@@ -18,6 +18,7 @@ from exploration.builders.agents import build_agent, pick_device
 from exploration.builders.environments import batch_rows
 from exploration.distributed.workers import Workers
 from exploration.evaluation.map_tally import MapTracker
+from exploration.training.completion_lesson import CompletionLesson
 from exploration.training.compute import check_compiler, compile_convolutions
 from exploration.training.flat_learner import FlatLearner
 from exploration.training.global_learner import GlobalLearner
@@ -128,6 +129,8 @@ def _mapper_learner(config: CfgNode, agent: Actor, optimiser: Optimiser) -> Lear
     if mapper.anticipator is not None and "mapper" in agent.networks:
         grow_m = {"visible": 0.0, "grown": section.GROW_M, "full": None}[section.LABELS]
         lessons.append(MapLesson(mapper, mapper.anticipator, grow_m, section.OCCUPIED_WEIGHT))
+    if mapper.completer is not None:
+        lessons.append(CompletionLesson(mapper.completer, optimiser.rng))
     if mapper.tracker.estimator is not None:
         lessons.append(PoseLesson(mapper.tracker.estimator))
     _check_memory("MAPPER.REPLAY_SIZE", section.REPLAY_SIZE * spec_bytes(replay_spec(lessons)))
