@@ -82,7 +82,8 @@ _BETAS = Rule("two numbers from 0 to below 1", lambda betas: len(betas) == 2 and
 
 def _learner(period: int, rate: float, gradient_limit: float, policy: bool = True) -> dict[str, Any]:
     schedules = _one_of(*_DECAYS, *["kl_adaptive"] * policy)
-    adaptive = {"KL": Key(0.01, "The divergence of an update that `kl_adaptive` aims at.", _POSITIVE)} if policy else {}
+    adaptive = {"KL": Key(0.01, "The divergence of an update that `kl_adaptive` aims at.", _POSITIVE)}
+    muon = {"MUON": Key(0.0, "Above 0, Muon steps the convolutions, at this multiple of the rate.", _NOT_NEGATIVE)}
     return {
         "FROZEN": Key(False, "Keep this part's weights as they are."),
         "PERIOD": Key(period, "Rounds between updates.", _POSITIVE),
@@ -91,7 +92,7 @@ def _learner(period: int, rate: float, gradient_limit: float, policy: bool = Tru
             "SCHEDULE": Key("constant", "How it changes as the step budget is spent.", schedules),
             "STAGES": Key(4, "Equal parts of the budget, under `step` and `cosine_restarts`.", _between(1, 10_000)),
             "STAGE_FACTOR": Key(0.5, "Each of them starts at this share of the one before.", _between(0.001, 1)),
-            **adaptive,
+            **(adaptive if policy else muon),
             "WEIGHT_DECAY": Key(0.0, "Above 0, the optimiser is AdamW with this decay.", _NOT_NEGATIVE),
             "BETAS": Key([0.9, 0.999], "Decay of Adam's two averages.", _BETAS),
             "EPS": Key(1e-5, "Adam's epsilon.", _POSITIVE),
@@ -242,7 +243,9 @@ _TREE: dict[str, Any] = {
         "MOMENTUM": Key(0.7, "Share of a cell that a moving average keeps.", _BELOW_ONE),
         "MAX_ENTROPY": Key(0.6, "`entropy_moving_average` skips samples above this many nats.", _between(0, 0.7)),
         "POSE": Key("scan", "What corrects odometry.", _one_of("odometry", "learned", "scan", "learned_and_scan")),
-        "ANTICIPATOR": Key("none", "`none`, `completion`, `depth`, `rgbd`, `rgb`, `rgb_visible`, `oracle` or `dilated`."),
+        "ANTICIPATOR": Key(
+            "none", "`none`, `completion`, `depth`, `rgbd`, `rgb`, `rgb_visible`, `oracle` or `dilated`."
+        ),
         "ANTICIPATE_EVERY": Key(1, "Steps between its guesses, unless it also stands in for depth.", _STEPS),
         "CAUTION": Key(0.3, "For `completion`, what a wrong guess costs, if a right one gains 1.", _between(0, 100)),
         "ALWAYS_USE_DEPTH": Key(False, "Map what depth shows, even where the anticipator estimates that from RGB."),

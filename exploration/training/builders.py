@@ -119,7 +119,8 @@ def _learners(config: CfgNode, agent: Actor, workers: Workers, hardware: Hardwar
 
 def _adam_settings(adam: CfgNode) -> AdamSettings:
     decay, kl = Decay(adam.SCHEDULE, adam.STAGES, adam.STAGE_FACTOR), adam.KL if adam.SCHEDULE == "kl_adaptive" else 0
-    return AdamSettings(adam.LR, tuple(adam.BETAS), adam.EPS, adam.MAX_GRAD_NORM, decay, adam.WEIGHT_DECAY, kl)
+    limits = adam.EPS, adam.MAX_GRAD_NORM
+    return AdamSettings(adam.LR, tuple(adam.BETAS), *limits, decay, adam.WEIGHT_DECAY, kl, adam.get("MUON", 0))
 
 
 def _mapper_learner(config: CfgNode, agent: Actor, optimiser: Optimiser) -> Learner:

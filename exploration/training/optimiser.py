@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.optim.adamw import adamw
 
 from exploration.distributed.workers import Workers
+from exploration.training.muon import step_muon
 from exploration.training.schedules import Decay
 from mapper.devices import HOST, to_device
 from mapper.errors import InputError
@@ -32,6 +33,8 @@ class AdamSettings:
     weight_decay: float = 0.0
     #: The rate is adapted so that updates have about this divergence; 0 leaves it.
     target_kl: float = 0.0
+    #: Above 0, convolutions are stepped by Muon, at this multiple of the rate.
+    muon: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,7 @@ class Optimiser:
                 self._unchecked.append(norm)
             if norm.device != HOST or self._finite(norm) > self._settings.max_gradient_norm:
                 nn.utils.clip_grads_with_norm_(self._parameters, self._settings.max_gradient_norm, norm, foreach=True)
-            self._step_adam()
+            self._step_parameters()
         for parameter in self._parameters:
             parameter.grad = None
         self.steps += 1
@@ -131,10 +134,17 @@ class Optimiser:
             )
         return size
 
-    def _step_adam(self) -> None:
-        """torch's own class takes seconds to import, and more bookkeeping than a small network's arithmetic."""
+    def _step_parameters(self) -> None:
         moving = {place: one for place, one in enumerate(self._parameters) if one.grad is not None}
         self._moments.update({place: self._new_moments(place) for place in moving if place not in self._moments})
+        own = self._settings
+        for place in [place for place, one in moving.items() if one.ndim == 4] if own.muon else ():
+            mean = self._moments[place]["exp_avg"]
+            step_muon(moving.pop(place), mean, own.betas[0], self.rate * own.muon, self.rate * own.weight_decay)
+        self._step_adam(moving)
+
+    def _step_adam(self, moving: Mapping[int, Tensor]) -> None:
+        """torch's own class takes seconds to import, and more bookkeeping than a small network's arithmetic."""
         means, squares, steps = ([self._moments[place][name] for place in moving] for name in _MOMENTS)
         weights: list[Any] = list(moving.values())
         own = self._settings

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -19,7 +21,7 @@ class CompletionNetwork(nn.Module):
     def __init__(self, width: int = 24, patch: int = 8, levels: int = 3) -> None:
         super().__init__()
         self.patch = patch
-        widths = [width, *(width * (2 + 2 * level) // 3 + 1 >> 1 << 1 for level in range(1, levels + 1))]
+        widths = [width, *(math.ceil(width * 2 * (level + 1) / 3) for level in range(1, levels + 1))]
         self.embed, self.first = nn.Linear(2 * patch**2, width), conv(width, width)
         pairs = list(zip(widths, widths[1:]))
         self.down = nn.ModuleList(nn.Sequential(conv(finer, coarser, 2), _Block(coarser)) for finer, coarser in pairs)
@@ -40,7 +42,9 @@ class CompletionNetwork(nn.Module):
         labels = labels[labelled]
         free, occupied = self.logits(self._features(tiles)[labelled]).float().chunk(2, -1)
         total = torch.logaddexp(F.softplus(free), occupied) * (labels != UNKNOWN)
-        return (total - free * (labels == FREE) - occupied * (labels == OCCUPIED)).sum() / labels.count_nonzero().clamp(1)
+        return (total - free * (labels == FREE) - occupied * (labels == OCCUPIED)).sum() / labels.count_nonzero().clamp(
+            1
+        )
 
     def _features(self, tiles: Tensor) -> Tensor:
         patches = self._patches(tiles)
