@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import argparse
+import subprocess
+import sys
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -28,14 +31,12 @@ def explorers(flat: str | None) -> dict[str, tuple[str, ...]]:
     }
 
 
-PARTS = {
-    "`frontier`": ("frontier",),
-    "`occant_depth`": ("occant_depth",),
-    "... without its anticipator": ("occant_depth", "MAPPER.ANTICIPATOR", "none"),
-    "... with dilation in its place": ("occant_depth", "MAPPER.ANTICIPATOR", "dilated"),
-    "... with `frontier`'s goals": ("occant_depth", "GLOBAL.POLICY", "frontier"),
-    "... with the follower": ("occant_depth", "LOCAL.POLICY", "follower"),
-}
+def trained(folder: Path, name: str, config: str, *keys: object) -> str:
+    """A finished run. One that is in the folder already is resumed, or left as it is."""
+    run = str(folder / "trained" / name)
+    words = ["train", config, "--out", run, *map(str, keys), "THREADS", "1"]
+    subprocess.run([sys.executable, "-m", "exploration", *words], stdout=sys.stderr, check=True)
+    return run
 
 
 def measured(
@@ -59,10 +60,16 @@ def against(values: np.ndarray, base: np.ndarray, scenes: list[str]) -> str:
 
 
 def compare(
-    folder: Path, scenes: list[str], episodes: int, noise: str, flat: str | None, parts: bool, workers: int | None
+    agents: Mapping[str, tuple[str, ...]],
+    folder: Path,
+    scenes: list[str],
+    episodes: int,
+    noise: str,
+    workers: int | None,
 ) -> None:
+    """Each of `agents` is a config or a run, and its keys. All are held against the first."""
     keys: list[object] = ["ENV.SCENES", scenes, "EVAL.EPISODES", episodes, "ENV.NOISE", noise, "EVAL.VIEWS", 0]
-    agents, rows, base = PARTS if parts else explorers(flat), [], None
+    rows, base = [], None
     names = folder_names([" ".join([Path(words[0]).name, *words[1:]]) for words in agents.values()])
     for (title, words), name in zip(agents.items(), names):
         values, places = measured(words, keys, folder / f"{Path(scenes[0]).name}-{episodes}-{noise}" / name, workers)
@@ -74,13 +81,19 @@ def compare(
     print(tabulate(rows, headings, "github", disable_numparse=True))
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+def common_arguments(description: str) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("folder", type=Path, metavar="FOLDER")
     parser.add_argument("--scenes", nargs="+", default=["generated:test"])
     parser.add_argument("--episodes", type=int, default=4, help="per scene")
     parser.add_argument("--noise", default="none")
-    parser.add_argument("--flat", metavar="RUN", help="a run of explore_flat")
-    parser.add_argument("--parts", action="store_true", help="take occant_depth's learned parts away one at a time")
     parser.add_argument("--workers", type=int)
-    compare(**vars(parser.parse_args()))
+    return parser
+
+
+if __name__ == "__main__":
+    parser = common_arguments(__doc__)
+    parser.add_argument("--flat", action="store_true", help="also train explore_flat, which has no shipped weights")
+    arguments = vars(parser.parse_args())
+    flat = trained(arguments["folder"], "flat", "explore_flat") if arguments.pop("flat") else None
+    compare(explorers(flat), **arguments)

@@ -59,7 +59,8 @@ def score(runs: list[str], scenes: list[str], plot: Path | None, overrides: list
     table = []
     for run in runs:
         config, agent = open_agent(run, [*SAME_FRAMES, "ENV.SCENES", scenes, *overrides])
-        assert agent.mapper is not None
+        if agent.mapper is None or agent.mapper.completer:
+            raise SystemExit(f"{run} makes no map of a single frame. `explore eval` scores its whole map.")
         agent.mapper.anticipation_fusion = None  # guesses stay off the map, so that they cannot steer
         frames, calibration = FrameScores(agent.mapper), Calibration()
         run_episodes(config, agent, plan_episodes(config), [frames, calibration] if plot else [frames])

@@ -16,7 +16,7 @@ SOLID = 3
 
 
 class CompletionNetwork(nn.Module):
-    """A residual U-Net over patches of cells. It never works at the cells' own resolution, which would cost far more."""
+    """A residual U-Net over patches of cells, which costs a small share of one over the cells themselves."""
 
     def __init__(self, width: int = 24, patch: int = 8, levels: int = 3) -> None:
         super().__init__()
@@ -32,7 +32,7 @@ class CompletionNetwork(nn.Module):
                 module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
 
     def forward(self, tiles: Tensor) -> Tensor:
-        """From classes [batch, y, x] to the log odds against SOLID: [batch, patch y, patch x, (free, occupied), y, x]."""
+        """From classes [batch, y, x] to log odds against SOLID: [batch, patch y, patch x, (free, occupied), y, x]."""
         return self.logits(self._features(tiles)).unflatten(-1, (2, self.patch, self.patch))
 
     def loss(self, tiles: Tensor, labels: Tensor) -> Tensor:

@@ -35,7 +35,7 @@ def wall_direction(classes: np.ndarray) -> float:
 
 @kernel
 def _commonest_angle(image: np.ndarray) -> float:
-    """Of the slopes. Times four, the angles of walls that are square to each other are the same, and can be averaged."""
+    """Of the slopes. Times four, angles that are square to each other are the same, and can be averaged."""
     cos, sin = 0.0, 0.0
     for y in range(1, image.shape[0] - 1):
         for x in range(1, image.shape[1] - 1):

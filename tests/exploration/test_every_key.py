@@ -45,6 +45,8 @@ BASE += (
     "GLOBAL.CROP_M",
     2,
 )
+# More keys bear on this anticipator, and it is quicker.
+BASE += ("MAPPER.ANTICIPATOR", "depth", "MAPPER.PATCH", 4, "MAPPER.LEVELS", 2)
 #: Numbers that are not listed here are halved, and flags are flipped.
 OTHER_VALUES = {
     "SEED": 1,
@@ -98,6 +100,7 @@ OTHER_VALUES = {
     "MAPPER.ANTICIPATOR": "none",
     "MAPPER.REPLAY_SIZE": 2,
     "MAPPER.BATCHES": 2,
+    "MAPPER.CAUTION": 3,
     "MAPPER.PERIOD": 2,
     "CAMERA.MAX_DEPTH_M": 2,
     "MAPPER.EGO_SIZE_M": 2,
@@ -151,6 +154,7 @@ NEEDS = {
     **{key: ("ENV.NUM_AGENTS", 2, "TEAM.START", "together") for key in KEYS if key.startswith("TEAM.")},
     "TEAM.START": ("ENV.NUM_AGENTS", 2),
     "TEAM.JOINT": (*FLAT, "ENV.NUM_AGENTS", 2),
+    "MAPPER.CAUTION": ("MAPPER.ANTICIPATOR", "completion"),
     "MAPPER.GROW_M": ("MAPPER.LABELS", "grown"),
     "ROBOT.SLIDING": ("ROBOT.RADIUS_M", 0.5, "ROBOT.TURN_DEG", 1),
 }

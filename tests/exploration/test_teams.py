@@ -191,7 +191,7 @@ def test_pettingzoo_accepts_the_task(continuous):
     [
         ("ENV.NUM_AGENTS 2 ENV.TASK pointnav", "needs ENV.TASK explore"),
         ("ENV.NUM_AGENTS 2 TEAM.JOINT true", "needs MODE flat"),
-        ("ENV.RANGE_SENSOR lidar MAPPER.ANTICIPATOR dilated", "no anticipator"),
+        ("ENV.RANGE_SENSOR lidar MAPPER.ANTICIPATOR dilated", "none or completion"),
         ("ENV.RANGE_SENSOR lidar ENV.SENSORS rgb", "takes the camera's place"),
         ("ENV.TASK objectnav OBJECTNAV.TARGETS beds", "Did you mean bed"),
     ],

@@ -179,24 +179,10 @@ def test_the_teacher_steers_round_what_only_the_truth_shows(blocks, expected):
 
 
 def test_the_anticipator_and_the_imitating_local_policy_learn_within_seconds(tmp_path):
-    small = [
-        "MAPPER.WIDTH",
-        12,
-        "MAPPER.PERIOD",
-        1,
-        "MAPPER.BATCH_SIZE",
-        8,
-        "MAPPER.BATCHES",
-        12,
-        "MAPPER.ADAM.LR",
-        3e-3,
-    ]
-    train(
-        load_config(
-            "occant_depth", [*small, "ENV.NUM_ENVS", 8, "TRAIN.TOTAL_STEPS", 8000, "TRAIN.LOG_PERIOD", 10, "THREADS", 1]
-        ),
-        tmp_path,
-    )
+    small = ["MAPPER.ANTICIPATOR", "depth", "MAPPER.ANTICIPATE_EVERY", 4, "MAPPER.WIDTH", 12, "MAPPER.PERIOD", 1]
+    small += ["MAPPER.BATCH_SIZE", 8, "MAPPER.BATCHES", 12, "MAPPER.ADAM.LR", 3e-3, "MAPPER.ADAM.MUON", 3]
+    short = ["ENV.NUM_ENVS", 8, "TRAIN.TOTAL_STEPS", 6000, "TRAIN.LOG_PERIOD", 10, "THREADS", 1]
+    train(load_config("ans_depth", [*small, *short]), tmp_path)
     last = logged(tmp_path)[-1]
     assert last["mapper/iou"] > last["mapper/projection_iou"] + 0.05
     assert last["local/agreement"] > 0.9

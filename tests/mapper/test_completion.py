@@ -1,0 +1,158 @@
+from dataclasses import replace
+from unittest import mock
+
+import cv2
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional as F
+
+from exploration.builders.agents import build_agent
+from exploration.config import load_config
+from exploration.training.run import open_run
+from exploration.training.stores import Replay
+from mapper.completion.network import SOLID, CompletionNetwork
+from mapper.completion.tiles import HIDDEN, wall_direction
+from mapper.frames import into_frame
+from mapper.grid import ANTICIPATED, SWEPT, Grids
+from mapper.occupancy import FREE, GUESSED_FREE, GUESSED_OCCUPIED, OCCUPIED, UNKNOWN
+from mapper.registration import sweep, view_windows
+from tests.worlds import ONE, TINY, build, run
+
+TWO_ROOMS = build(7, 5, [(0.5, 0.5, 3, 4.5), (3.2, 0.5, 6.5, 4.5), (3, 4, 3.2, 4.5)])
+COMPLETING = ("MAPPER.ANTICIPATOR", "completion", "MAPPER.ANTICIPATE_EVERY", 3, "MAPPER.WIDTH", 3)
+
+
+class Scripted(torch.nn.Module):
+    """`logits_of` gives [(free, occupied), y, x] for a tile."""
+
+    def __init__(self, logits_of):
+        super().__init__()
+        self.logits_of = logits_of
+
+    def forward(self, tiles):
+        logits = torch.tensor(np.stack([self.logits_of(tile) for tile in tiles.numpy()]), dtype=torch.float32)
+        return logits.unflatten(3, (-1, 4)).unflatten(2, (-1, 4)).permute(0, 2, 4, 1, 3, 5).contiguous()
+
+
+def guessing(logits_of):
+    def change(agent):
+        agent.mapper.completer = replace(agent.mapper.completer, network=Scripted(logits_of))
+        return agent
+
+    return change
+
+
+def everywhere(free, occupied):
+    return guessing(lambda tile: np.log([[[free]], [[occupied]]]) + 0 * tile - np.log(1 - free - occupied))
+
+
+@given(st.floats(-0.75, 0.75), st.integers(0, 3))
+def test_the_direction_of_walls_is_found_within_a_degree_and_a_half(angle, quarter_turns):
+    classes = np.full((200, 220), FREE, np.uint8)
+    room = cv2.boxPoints(((110, 100), (140, 90), np.degrees(angle) + 90 * quarter_turns))
+    cv2.polylines(classes, [np.int32(16 * room)], True, OCCUPIED, shift=4)
+    assert wall_direction(classes) == pytest.approx(angle, abs=np.radians(1.5))
+
+
+@given(st.floats(-9, 9), st.floats(-9, 9), st.floats(-3.14, 3.14))
+def test_the_swept_cells_are_those_whose_centres_lie_in_the_egocentric_window(x, y, yaw):
+    grids, poses, swept = Grids(1, 0.05), np.array([[x, y, yaw]]), np.zeros((1, 4), np.int64)
+    grids.make_room(ONE, view_windows(poses, 65, 0.05))
+    sweep(grids, poses, 65, ONE, swept)
+    marked = grids.layers[0][ANTICIPATED + 1] > 0
+    cells = np.stack(np.indices(marked.shape)[::-1], -1) + grids.extents[0, :2]
+    offsets_m = np.abs(into_frame(poses[0], (cells + 0.5) * 0.05) - [1.625, 0]).max(-1)
+    assert marked[offsets_m < 1.6249].all()
+    assert not marked[offsets_m > 1.6251].any()
+    assert swept[0].tolist() == [*cells[marked].min(0), *cells[marked].max(0) + 1]
+
+
+@pytest.mark.parametrize(
+    ("free", "occupied", "caution", "guess"),
+    [
+        (0.6, 0.1, 1, GUESSED_FREE),
+        (0.4, 0.1, 1, None),
+        (0.4, 0.1, 0.3, GUESSED_FREE),
+        (0.3, 0.6, 0.3, GUESSED_OCCUPIED),
+        (0.01, 0.3, 1, GUESSED_OCCUPIED),
+        (0.01, 0.1, 0, GUESSED_FREE),
+        (0.01, 0.1, 0.3, None),
+    ],
+)
+def test_a_guess_fills_the_window_where_it_is_worth_its_risk(free, occupied, caution, guess):
+    keys = [*COMPLETING, "MAPPER.CAUTION", caution]
+    cells = run(TWO_ROOMS, (2.3, 2.2, 0.05), 1, keys, change_agent=everywhere(free, occupied))["map"].cells
+    assert set(cells[cells > OCCUPIED].tolist()) == {guess} - {None}
+    assert guess is None or (cells > UNKNOWN).sum() == pytest.approx(65**2, rel=0.04)
+
+
+@pytest.mark.parametrize("yaw", [0.0, 0.4, -2.0])
+def test_guesses_land_where_the_network_put_them_in_its_tile(yaw):
+    def thickened_walls(tile):
+        near = cv2.dilate(np.uint8(tile == OCCUPIED), np.ones((7, 7), np.uint8))
+        return np.stack([np.full(tile.shape, -9), 18.0 * near - 9])
+
+    cells = run(TWO_ROOMS, (2, 2.2, yaw), 12, COMPLETING, change_agent=guessing(thickened_walls))["map"].cells
+    away = cv2.distanceTransform(np.uint8(cells != OCCUPIED), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+    assert (cells == GUESSED_OCCUPIED).sum() > 2 * (cells == OCCUPIED).sum() > 100
+    assert away[cells == GUESSED_OCCUPIED].max() < 5.5
+
+
+def test_a_later_guess_withdraws_an_earlier_one():
+    logits = iter([9, -9])
+    fickle = guessing(lambda tile: np.full((2, *tile.shape), next(logits)))
+    assert run(TWO_ROOMS, (2.3, 2.2, 0.05), 3, COMPLETING, change_agent=fickle)["map"].cells.max() == OCCUPIED
+
+
+@pytest.mark.parametrize(
+    "keys", [(), ("ENV.NUM_AGENTS", 2), ("ENV.NUM_AGENTS", 2, "TEAM.SHARED_MAP", False), ("ENV.RANGE_SENSOR", "lidar")]
+)
+def test_no_cell_changes_outside_the_windows_of_an_update(keys):
+    rng = np.random.default_rng(0)
+    agent = build_agent(load_config("frontier", [*COMPLETING, *keys, "DEVICE", "cpu"]))
+    mapper = guessing(lambda tile: rng.normal(0, 3, (2, *tile.shape)))(agent).mapper
+    rows, camera, everything = np.arange(mapper.team_size), mapper.projector.camera, np.array([-240, -240, 240, 240])
+    state = mapper.new_state(len(rows))
+    state.merged.make_room(rows, np.tile(everything, (len(rows), 1)))
+    for _ in range(7):
+        before = state.merged.part(0, everything).copy()
+        depth = np.ones((len(rows), camera.height, camera.width), np.float32)
+        seen = {"depth": depth, "odometry": rng.uniform(-2, 2, (len(rows), 3))}
+        windows = mapper.update(state, seen, np.zeros(len(rows)), rows).windows
+        changed = (state.merged.part(0, everything).clip(SWEPT) != before.clip(SWEPT)).any(0)
+        for x0, y0, x1, y1 in windows + 240:
+            changed[y0:y1, x0:x1] = False
+        assert not changed.any()
+    assert (state.merged.snapshot(0).cells == GUESSED_FREE).sum() > 1000
+
+
+@pytest.mark.parametrize("cells", [32, 44])
+def test_the_loss_is_the_cross_entropy_of_the_labelled_cells(cells):
+    torch.manual_seed(0)
+    network, (tiles, labels) = CompletionNetwork(6, 4, 2), torch.randint(4, (2, 3, cells, cells), dtype=torch.uint8)
+    labels[:, :17] = UNKNOWN
+    free, occupied = network(tiles).permute(3, 0, 1, 4, 2, 5).reshape(2, 3, cells, cells)
+    by_label = torch.stack([0 * free - 1e9, free, occupied, 0 * free], 1)
+    torch.testing.assert_close(network.loss(tiles, labels), F.cross_entropy(by_label, labels.long(), ignore_index=0))
+    assert network.loss(tiles, 0 * labels) == 0
+
+
+def test_labels_cover_the_hidden_cells_and_fit_what_was_seen(tmp_path):
+    """Behind a wall's face come two more of its cells, and only then its depths."""
+    with mock.patch.object(Replay, "add") as add, open_run(load_config("occant_depth", TINY), tmp_path) as trainer:
+        trainer.collector.collect()
+    tiles, labels = (np.concatenate([call.args[0][name] for call in add.call_args_list]) for name in ("tile", "hidden"))
+    assert np.array_equal(labels > UNKNOWN, tiles == HIDDEN)
+    beside = {
+        kind: np.concatenate(
+            [label[cv2.dilate(np.uint8(tile == kind), np.ones((3, 3))) > 0] for tile, label in zip(tiles, labels)]
+        )
+        for kind in (FREE, OCCUPIED)
+    }
+    shares = {kind: np.bincount(found, minlength=4) / np.count_nonzero(found) for kind, found in beside.items()}
+    assert shares[FREE][FREE] > 0.75
+    assert shares[OCCUPIED][OCCUPIED] > 0.75
+    assert shares[FREE][SOLID] + shares[OCCUPIED][SOLID] < 0.05

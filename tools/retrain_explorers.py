@@ -1,0 +1,43 @@
+"""`occant_depth` trained again, against `frontier`: with other seeds, or without one of its learned parts."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from compare_explorers import common_arguments, compare, trained
+
+from exploration.config import load_config
+
+STEPS = load_config("occant_depth").TRAIN.TOTAL_STEPS
+#: The U-Net of Occupancy Anticipation, with its best settings here and about the same time for its updates.
+ONE_FRAME = {"ANTICIPATOR": "depth", "ANTICIPATE_EVERY": 4, "PATCH": 4, "LEVELS": 2}
+ONE_FRAME_TRAINING = {"REPLAY_SIZE": 20_000, "REPLAY_EVERY": 8, "BATCH_SIZE": 32}
+
+
+def seeds(folder: Path) -> dict[str, tuple[str, ...]]:
+    half = ("occant_depth", "TRAIN.TOTAL_STEPS", STEPS // 2)
+    return {f"seed {seed}": (trained(folder, f"seed-{seed}", *half, "SEED", seed),) for seed in (1, 2)}
+
+
+def ablations(folder: Path) -> dict[str, tuple[str, ...]]:
+    def run(name: str, *keys: object) -> tuple[str]:
+        return (trained(folder, name, "occant_depth", "TRAIN.TOTAL_STEPS", STEPS // 4, *keys),)
+
+    one_frame = [f"MAPPER.{key}={value}" for key, value in {**ONE_FRAME, **ONE_FRAME_TRAINING}.items()]
+    unguessed = run("no-guesses", "MAPPER.ANTICIPATOR", "none")
+    return {
+        "all three parts": run("whole"),
+        "no guesses": unguessed,
+        "guesses by dilation": (*unguessed, "MAPPER.ANTICIPATOR", "dilated", "MAPPER.ANTICIPATE_EVERY", "4"),
+        "guesses from one frame": run("one-frame", *one_frame),
+        "`frontier`'s goals": run("frontier-goals", "GLOBAL.POLICY", "frontier"),
+        "the follower": run("follower", "LOCAL.POLICY", "follower"),
+    }
+
+
+if __name__ == "__main__":
+    tables = {"seeds": seeds, "ablations": ablations}
+    parser = common_arguments(__doc__)
+    parser.add_argument("table", choices=tables)
+    arguments = vars(parser.parse_args())
+    compare({"`frontier`": ("frontier",), **tables[arguments.pop("table")](arguments["folder"])}, **arguments)
