@@ -176,7 +176,8 @@ def _sweep(
     for row in rows:
         grid, window, (x0, y0, x1, y1), (robot_x, robot_y, yaw) = grids[row], swept[row], extents[row], poses_cells[row]
         cos, sin = np.cos(yaw), np.sin(yaw)
-        for y in range(max(int(robot_y) - 2 * cells, y0), min(int(robot_y) + 2 * cells, y1)):
+        middle, reach = robot_y + sin * cells / 2, (abs(sin) + abs(cos)) * cells / 2 + 2
+        for y in range(max(int(middle - reach), y0), min(int(middle + reach), y1)):
             dx, dy = x0 + 0.5 - robot_x, y + 0.5 - robot_y
             low, high = _steps_inside(cos * dx + sin * dy, cos, cells, 0, x1 - x0)
             low, high = _steps_inside(cos * dy - sin * dx + cells / 2, -sin, cells, low, high)

@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
 from typing import Callable
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -108,8 +106,3 @@ def timm_encoder(name: str, channels: int, image: tuple[int, int]) -> nn.Module:
 def feature_count(encoder: nn.Module, channels: int, height: int, width: int) -> int:
     with torch.no_grad():
         return encoder(torch.zeros(1, channels, height, width)).shape[1]
-
-
-def sample_places(pixels: Sequence[int], samples: Sequence[int]) -> list[np.ndarray]:
-    """Along each axis, the pixels that stand for a smaller image's."""
-    return [((np.arange(count) + 0.5) * size / count).astype(np.int64) for size, count in zip(pixels, samples)]

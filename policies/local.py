@@ -13,10 +13,10 @@ from torch import Tensor, nn
 
 from policies.actor_critic import ActorCritic, Choice, Prediction
 from policies.distributions import ArraySpec, Categorical
-from policies.encoders import sample_places
 from policies.planner import Waypoints
 from policies.recurrent import Recurrent
 from policies.robot import FORWARD, LEFT, RIGHT, Robot
+from policies.thumbnails import nearness, sample_places
 
 # Turning costs a step each time, so the follower lets the bearing drift to almost a full turn. Anything over a half
 # rules out turning back and forth.
@@ -109,9 +109,11 @@ class LearnedLocalPolicy:
     def act(self, situation: LocalSituation, rows: np.ndarray) -> tuple[np.ndarray, Choice]:
         images = situation.observation[self.sensor]
         y, x = sample_places(images.shape[1:3], self.network.input_spec["image"].shape)
-        small = images[rows[:, None, None], y[:, None], x]
-        grey = small.mean(axis=-1) if self.sensor == "rgb" else 255 / (1 + np.where(small > 0, small, np.inf))
+        if self.sensor == "rgb":
+            grey = images[rows[:, None, None], y[:, None], x].mean(axis=-1).astype(np.uint8)
+        else:
+            grey = nearness(images, rows, y, x)
         task = np.column_stack([situation.waypoints.range_m, situation.waypoints.bearing, situation.steps])
-        inputs = {"image": grey.astype(np.uint8), "task": task[rows].astype(np.float32)}
+        inputs = {"image": grey, "task": task[rows].astype(np.float32)}
         choice = self.network.choose(rows, inputs, situation.memory[rows], situation.rngs)
         return MOVES[choice.actions], choice

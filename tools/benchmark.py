@@ -38,13 +38,19 @@ class Warps:
     def __init__(self) -> None:
         self.seconds: list[float] = []
         self._map, self._motion = torch.rand(1, 2, 961, 961), torch.tensor([[[0.8, -0.6, 0.1], [0.6, 0.8, 0.2]]])
-        self._steps = 0
+        self._steps, self.spent = 0, 0.0
 
     def time_one(self) -> None:
+        """The quicker of two, since the first may have to fault its memory in."""
+        pair = [self._warp(), self._warp()]
+        self.seconds.append(min(pair))
+        self.spent += sum(pair)
+
+    def _warp(self) -> float:
         start = time.perf_counter()
         grid = F.affine_grid(self._motion, list(self._map.shape), align_corners=False)
         torch.maximum(self._map, F.grid_sample(self._map, grid, align_corners=False))
-        self.seconds.append(time.perf_counter() - start)
+        return time.perf_counter() - start
 
     def observe(self, transition: Transition) -> None:
         if self._steps % WARP_EVERY == 0:
@@ -91,7 +97,7 @@ def measure(workload: Workload) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         steps, seconds, stages = workload(warps, Path(folder))
     stages.pop("warp_record", None)
-    seconds, warp = seconds - sum(warps.seconds), median(warps.seconds)
+    seconds, warp = seconds - warps.spent, median(warps.seconds)
     whole = {"steps per warp": steps * warp / seconds, "steps per second": steps / seconds, "warp, ms": 1000 * warp}
     return {**whole, **{f"{stage}, µs a step": 1e6 * spent / steps for stage, spent in stages.items()}}
 

@@ -19,8 +19,8 @@ from exploration.sim.scene import CELL_M
 from mapper.frames import cell_of, compose, from_frame
 from mapper.kernels import kernel
 from mapper.occupancy import FREE, GUESSED_FREE, OCCUPIED, UNKNOWN
-from policies.encoders import sample_places
 from policies.goals import Goals
+from policies.thumbnails import nearness, sample_places
 
 _CAMERA_PIXELS, _PLAN_POINTS, _HEAT_PLACES = 64, 40, 64
 _NO_EGO, _NO_PLAN, _NO_HEAT = np.zeros((0, 0), np.uint8), np.zeros((0, 2)), np.zeros((0, 4))
@@ -137,9 +137,9 @@ def _intent(decision: Decision | None, row: int, start: np.ndarray) -> tuple[np.
 
 
 def _camera(moment: Moment, row: int) -> np.ndarray:
-    image = moment.observation.get("rgb", moment.observation["depth"])[row]
-    y, x = _thumbnail_places(*image.shape[:2])
-    return image[y[:, None], x] if image.ndim == 3 else _nearness(image, y, x)
+    images = moment.observation.get("rgb", moment.observation["depth"])
+    y, x = _thumbnail_places(*images.shape[1:3])
+    return images[row, y[:, None], x] if images.ndim == 4 else nearness(images, np.array([row]), y, x)[0]
 
 
 @functools.cache
@@ -155,16 +155,6 @@ def _ego_classes(moment: Moment, row: int) -> np.ndarray:
     sight = update.projection if update.visible is None else update.visible
     guess = sight if update.anticipation is None else update.anticipation
     return _classify(sight[row], guess[row], np.float32(maps.grids.level / 255))
-
-
-@kernel
-def _nearness(depth_m: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-    levels = np.zeros((len(y), len(x)), np.uint8)
-    for u in range(len(x)):
-        for v in range(len(y)):
-            depth = depth_m[np.uint64(y[v]), np.uint64(x[u])]
-            levels[v, u] = np.float32(255) / (np.float32(1) + depth) if depth > 0 else 0
-    return levels
 
 
 @kernel

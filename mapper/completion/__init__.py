@@ -14,6 +14,7 @@ from mapper.devices import to_device
 from mapper.grid import ANTICIPATED, OBSERVED, SWEPT, Grids
 from mapper.kernels import inline_kernel, kernel
 
+_TILES_AT_ONCE = 12  # more would spend longer on fresh memory than they save
 _RECONSIDERED = 16  # a view also bears on the guesses around it, for this share of a tile's side
 # The depths of a wall count as neither right nor wrong. Without a price, guessed walls would swell.
 _DEPTHS_COST = 0.25
@@ -32,16 +33,18 @@ class Completer:
 
     def complete(self, grids: Grids, swept: np.ndarray, rows: np.ndarray, device: torch.device | str) -> np.ndarray:
         """Guess in and around the `swept` windows of `rows`. Returns where cells may have changed: [row, 4]."""
-        centres_m = (swept[:, :2] + swept[:, 2:]) * grids.cell_m / 2
-        tiles = [tile_around(grids, row, centres_m[row], self.tile_cells) for row in rows]
-        with torch.inference_mode():
-            logits = self.network(to_device(np.stack([tile.cells for tile in tiles]), device)).cpu().numpy()
         margin, written = self.tile_cells // _RECONSIDERED, grids.written[rows]
         low, high = np.maximum(swept[rows, :2] - margin, written[:, :2]), swept[rows, 2:] + margin
         windows = np.hstack([low, np.minimum(high, written[:, 2:])])
-        for row, window, tile, own in zip(rows, windows, tiles, logits):
-            corner = tile.origin / [grids.cell_m, grids.cell_m, 1]
-            _guess(grids.layers[row], grids.extents[row], window, own, corner, grids.level, float(self.caution))
+        centres_m = (swept[:, :2] + swept[:, 2:]) * grids.cell_m / 2
+        for first in range(0, len(rows), _TILES_AT_ONCE):
+            some = rows[first : first + _TILES_AT_ONCE]
+            tiles = [tile_around(grids, row, centres_m[row], self.tile_cells) for row in some]
+            with torch.inference_mode():
+                logits = self.network(to_device(np.stack([tile.cells for tile in tiles]), device)).cpu().numpy()
+            for row, window, tile, own in zip(some, windows[first:], tiles, logits):
+                corner = tile.origin / [grids.cell_m, grids.cell_m, 1]
+                _guess(grids.layers[row], grids.extents[row], window, own, corner, grids.level, float(self.caution))
         return windows
 
 

@@ -48,7 +48,7 @@ class CompletionNetwork(nn.Module):
 
     def _features(self, tiles: Tensor) -> Tensor:
         patches = self._patches(tiles)
-        seen = torch.cat([patches == FREE, patches == OCCUPIED], -1).float()
+        seen = torch.cat([patches == FREE, patches == OCCUPIED], -1).view(torch.uint8).float()  # quicker than from bool
         level, skipped = self.first(self.embed(seen).relu().permute(0, 3, 1, 2)), []
         for down in self.down:
             skipped.append(level)

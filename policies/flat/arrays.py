@@ -15,11 +15,11 @@ from torch.nn import functional as F
 from mapper.errors import InputError
 from policies.actor_critic import Prediction
 from policies.distributions import ArraySpec, Distribution
-from policies.encoders import sample_places
 from policies.flat.moments import Moments
 from policies.flat.settings import FlatSettings
 from policies.flat.trunk import Trunk, joined, layers
 from policies.flat.vision import build_vision, chunk_size
+from policies.thumbnails import sample_places
 
 _LEAST_PLAIN_IMAGE = 16  # a smaller array of two dimensions is a table
 

@@ -11,17 +11,15 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from mapper.devices import to_device
-from mapper.kernels import kernel
 from policies.actor_critic import Prediction
 from policies.distributions import ArraySpec, Categorical
-from policies.encoders import sample_places
 from policies.flat.settings import FlatSettings
 from policies.flat.trunk import Trunk, joined
 from policies.flat.vision import build_vision, chunk_size
 from policies.robot import STOP
 from policies.teammates import POSE_FEATURES, TeammateEncoder
+from policies.thumbnails import FINE_LEVELS, nearness, sample_places
 
-_NEARNESS_LEVELS = 2**15 - 1
 _EMBEDDING = 32
 _FIRST_STOP_LOGIT = -3.0  # an untrained policy that stopped at every fourth step would see nothing but starts
 
@@ -107,7 +105,7 @@ class FlatNetwork(Trunk):
             return torch.cat([self._encode(dict(zip(images, chunk))) for chunk in chunks])
         assert self.encoder is not None
         planes = [
-            images[name][..., None] * (4 / _NEARNESS_LEVELS) if name == "depth" else images[name] / 128
+            images[name][..., None] * (4 / FINE_LEVELS) if name == "depth" else images[name] / 128
             for name in sorted(images)
         ]
         frames = "frame" * (self.settings.stacked_frames > 1)
@@ -117,17 +115,4 @@ class FlatNetwork(Trunk):
 def reduced(images: np.ndarray, shape: tuple[int, int], rows: np.ndarray) -> np.ndarray:
     """RGB as it is, and depth as int16 nearness."""
     y, x = sample_places(images.shape[1:3], shape)
-    return images[rows[:, None, None], y[:, None], x] if images.ndim == 4 else _nearness(images, rows, y, x)
-
-
-@kernel
-def _nearness(depth_m: np.ndarray, rows: np.ndarray, y: np.ndarray, x: np.ndarray) -> np.ndarray:
-    """1 / (1 + depth), which spends its levels on what is near. No reading is 0, like the horizon."""
-    levels = np.zeros((len(rows), len(y), len(x)), np.int16)
-    for entry, row in enumerate(rows):
-        for u in range(len(x)):
-            for v in range(len(y)):
-                depth = depth_m[row, y[v], x[u]]
-                if depth > 0:
-                    levels[entry, v, u] = _NEARNESS_LEVELS / (1 + depth)
-    return levels
+    return images[rows[:, None, None], y[:, None], x] if images.ndim == 4 else nearness(images, rows, y, x, fine=True)

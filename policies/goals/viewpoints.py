@@ -35,6 +35,8 @@ _RAY_RAD = 2 * np.pi / _RAYS
 _RETIRED = -1.0  # in place of a viewpoint's bound
 _FIRST_SEARCH_M = 6.0
 _BEND_SPACING = 3  # cells
+_BITS = 32  # of fixed-point lines
+_UNIT, _MIDDLE = 2**_BITS, 2 ** (_BITS - 1) + 2**15  # just past it, so that rounding does not decide a tie
 _CHOICES_BEFORE_DITHERING = 4
 _CLAIMED_RANGES, _LEAST_SHARE, _UNCLAIMED = 2.0, 0.1, np.zeros(0, np.int64)
 # Viewpoints compete within groups: a turn on the spot to either side, and one for each direction and distance.
@@ -336,11 +338,15 @@ def _bends(penalty: np.ndarray, cells: np.ndarray, parents: np.ndarray, node: in
 
 @kernel
 def _is_clear(penalty: np.ndarray, cell: int, to_cell: int) -> bool:
-    y, x = divmod(cell, penalty.shape[1])
-    dy, dx = to_cell // penalty.shape[1] - y, to_cell % penalty.shape[1] - x
-    length = max(abs(dy), abs(dx))
-    for step in range(1, length):
-        if penalty[np.uint32(y + 0.5 + dy * step / length), np.uint32(x + 0.5 + dx * step / length)] >= SQUEEZE:
+    width = np.uint32(penalty.shape[1])
+    y, to_y = np.int64(np.uint32(cell) // width), np.int64(np.uint32(to_cell) // width)
+    x, to_x = cell - y * width, to_cell - to_y * width
+    length = max(abs(to_y - y), abs(to_x - x), 1)
+    step_y, step_x = int((to_y - y) * _UNIT / length), int((to_x - x) * _UNIT / length)
+    y, x = y * _UNIT + _MIDDLE, x * _UNIT + _MIDDLE
+    for _ in range(1, length):
+        y, x = y + step_y, x + step_x
+        if penalty[np.uint64(y >> _BITS), np.uint64(x >> _BITS)] >= SQUEEZE:
             return False
     return True
 
