@@ -1,4 +1,4 @@
-"""Training speed with one and two workers on a core each, and with a straggler among three.
+"""Speed with one and two workers on a core each, and with a straggler among three.
 
 The jobs that are compared take short turns, paused in between, so that all meet the same machine. Two separate runs at
 once show what the machine itself allows. Linux only.
@@ -23,8 +23,9 @@ import numpy as np
 from tabulate import tabulate
 
 from exploration.builders.environments import BACKENDS
-from exploration.builders.stored import SHIPPED_WEIGHTS
+from exploration.builders.stored import SHIPPED_WEIGHTS, find_agent
 from exploration.envs.embedded import EmbeddedBackend
+from exploration.evaluation.evaluate import evaluate
 
 TURN_S, WARM_UP_ROUNDS, STRAGGLER_DELAY_S = 2.0, 4, 0.1
 # An untrained policy stops early, so it spends much of a round on new scenes, and each worker a different amount.
@@ -35,7 +36,7 @@ WORKLOADS = {
         "TRAIN.INITIAL_WEIGHTS",
         str(SHIPPED_WEIGHTS / "pointnav_ddppo.pt"),
     ],
-    "`occant_depth`": ["occant_depth"],
+    "`occant_depth`": ["occant_depth", "TRAIN.INITIAL_WEIGHTS", str(SHIPPED_WEIGHTS / "occant_depth.pt")],
 }
 
 
@@ -81,14 +82,24 @@ def speeds(teams: Sequence[Sequence[Job]], seconds: float) -> list[float]:
     return [(sum(job.steps()[-1] for job in team) - first) / (turns * TURN_S) for team, first in zip(teams, before)]
 
 
-def benchmark(seconds: float) -> None:
-    cores, rows = sorted(os.sched_getaffinity(0))[:2], []
+def evaluation_speed(agent: str, scenes: list[str], workers: int) -> float:
+    """With the same number of episodes for each worker."""
+    keys = ["THREADS", 1, "DEVICE", "cpu", "ENV.SCENES", scenes, "EVAL.EPISODES", 2 * workers]
+    with tempfile.TemporaryDirectory() as folder:
+        return evaluate(find_agent(agent, keys), Path(folder, "out"), workers=workers)["steps_per_second"]
+
+
+def benchmark(seconds: float, scenes: list[str]) -> None:
+    cores, rows = sorted(os.sched_getaffinity(0))[:2], list[list[object]]()
     for title, (config, *keys) in WORKLOADS.items():
         with ExitStack() as jobs:
             places = [(1, cores[:1]), (1, cores[:1]), (1, cores[1:]), (2, cores)]
             alone, left, right, joined = (jobs.enter_context(paused_job(config, *place, *keys)) for place in places)
             one, two, apart = speeds([[alone], [joined], [left, right]], seconds)
-        rows.append([title, one, two, two / one, apart / one])
+        rows.append([f"training {title}", one, two, two / one, apart / one])
+    for agent in ("frontier", "occant_depth"):
+        two, one = (evaluation_speed(agent, scenes, workers) for workers in (2, 1))
+        rows.append([f"evaluating `{agent}`", one, two, two / one, None])
     headings = ["steps a second", "1 worker", "2 workers", "ratio", "ratio of two separate runs"]
     print(tabulate(rows, headings, "github", floatfmt=("", ".0f", ".0f", ".2f", ".2f")), flush=True)
     slowed = ["--import", __file__, "ENV.BACKEND", "slowed", "WORKERS.PREEMPT_SHARE"]
@@ -111,5 +122,6 @@ BACKENDS["slowed"] = lambda *given: _slowed(BACKENDS["embedded"](*given))  # typ
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=30, help="that each job is timed for")
-    benchmark(parser.parse_args().seconds)
+    parser.add_argument("--seconds", type=float, default=30, help="that each training is timed for")
+    parser.add_argument("--scenes", nargs="+", default=["generated:test"], help="to evaluate in")
+    benchmark(**vars(parser.parse_args()))
