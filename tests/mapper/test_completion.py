@@ -10,7 +10,9 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from exploration.builders.agents import build_agent
+from exploration.builders.stored import open_agent
 from exploration.config import load_config
+from exploration.sim.generator import generate
 from exploration.training.run import open_run
 from exploration.training.stores import Replay
 from mapper.completion.network import SOLID, CompletionNetwork
@@ -19,7 +21,7 @@ from mapper.frames import into_frame
 from mapper.grid import ANTICIPATED, SWEPT, Grids
 from mapper.occupancy import FREE, GUESSED_FREE, GUESSED_OCCUPIED, OCCUPIED, UNKNOWN
 from mapper.registration import sweep, view_windows
-from tests.worlds import ONE, TINY, build, run
+from tests.worlds import ONE, TINY, Fixed, build, run, run_each
 
 TWO_ROOMS = build(7, 5, [(0.5, 0.5, 3, 4.5), (3.2, 0.5, 6.5, 4.5), (3, 4, 3.2, 4.5)])
 COMPLETING = ("MAPPER.ANTICIPATOR", "completion", "MAPPER.ANTICIPATE_EVERY", 3, "MAPPER.WIDTH", 3)
@@ -156,3 +158,14 @@ def test_labels_cover_the_hidden_cells_and_fit_what_was_seen(tmp_path):
     assert shares[FREE][FREE] > 0.75
     assert shares[OCCUPIED][OCCUPIED] > 0.65
     assert shares[FREE][SOLID] + shares[OCCUPIED][SOLID] < 0.05
+
+
+def test_the_shipped_network_adds_much_to_the_map_and_little_to_its_error():
+    shipped = open_agent("occant_depth", ["DEVICE", "cpu"])[1].mapper
+    scenes = [Fixed(generate("val", number)) for number in range(3)]
+    plain, completed = (
+        np.sum([[one["map_accuracy_m2"], one["map_error_m2"]] for one in run_each(scenes, 100, change_agent=change)], 0)
+        for change in (None, lambda agent: replace(agent, mapper=shipped))
+    )
+    assert completed[0] > 1.1 * plain[0]
+    assert completed[1] < 0.05 * completed[0]
