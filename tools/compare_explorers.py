@@ -26,7 +26,7 @@ def explorers(flat: str | None) -> dict[str, tuple[str, ...]]:
         "`random`": ("random",),
         "nearest frontier": ("frontier", "GLOBAL.POLICY", "nearest_frontier"),
         "`frontier`, anticipated map": ("occant_depth", *CLASSICAL),
-        **({"`explore_flat`": (flat,)} if flat else {}),
+        **({"`explore_flat`": (flat, "MAPPER.POSE", "scan")} if flat else {}),
         **{f"`{name}`": (name,) for name in ("ans_depth", "occant_depth", "oracle")},
     }
 
