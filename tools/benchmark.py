@@ -29,6 +29,7 @@ from exploration.stopwatch import Stopwatch
 from exploration.training.run import open_run
 
 WARP_EVERY = 50  # batch steps
+WARP_TRIES = 10
 TRAINING_ROUNDS = 40  # a whole number of every learner's period
 
 
@@ -41,10 +42,15 @@ class Warps:
         self._steps, self.spent = 0, 0.0
 
     def time_one(self) -> None:
-        """The quicker of two, since the first may have to fault its memory in."""
-        pair = [self._warp(), self._warp()]
-        self.seconds.append(min(pair))
-        self.spent += sum(pair)
+        """Fresh memory slows a warp by half, and would flatter us, so it is tried until it needs none."""
+        tries = []
+        for _ in range(WARP_TRIES):
+            faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+            tries.append(self._warp())
+            if resource.getrusage(resource.RUSAGE_SELF).ru_minflt == faults:
+                break
+        self.seconds.append(min(tries))
+        self.spent += sum(tries)
 
     def _warp(self) -> float:
         start = time.perf_counter()
