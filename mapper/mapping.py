@@ -144,7 +144,8 @@ class Mapper:
             viewed = join_windows(viewed, guessed)
         if self.completer:
             sweep(grids, feet, self.projector.cells, rows, state.swept)
-            if len(ready := rows[state.frames[rows] % self.anticipate_every == 0]):
+            outgrown = (state.swept[rows, 2:] - state.swept[rows, :2]).max(axis=1) > self.completer.tile_cells
+            if len(ready := rows[(state.frames[rows] % self.anticipate_every == 0) | outgrown]):
                 guessed = self.completer.complete(grids, state.swept, ready, self.device)
                 viewed[ready], state.swept[ready] = join_windows(viewed[ready], guessed), 0
         windows, state.poses = join_windows(touched, viewed), pose.poses

@@ -114,8 +114,8 @@ def _rgb_anticipator(config: CfgNode, unet: UNet | None) -> RgbAnticipator:
 
 
 def _completer(config: CfgNode) -> Completer:
-    section = config.MAPPER
-    tile_cells = _TILE_WINDOWS * ego_cells(config) // section.PATCH * section.PATCH
+    section, window_cells = config.MAPPER, ego_cells(config) * (2 if config.ENV.RANGE_SENSOR == "lidar" else 1)
+    tile_cells = _TILE_WINDOWS * window_cells // section.PATCH * section.PATCH
     return Completer(CompletionNetwork(section.WIDTH, section.PATCH, section.LEVELS), tile_cells, section.CAUTION)
 
 

@@ -16,7 +16,7 @@ from mapper.kernels import inline_kernel, kernel
 
 _TILES_AT_ONCE = 12  # more would spend longer on fresh memory than they save
 _RECONSIDERED = 16  # a view also bears on the guesses around it, for this share of a tile's side
-# The depths of a wall count as neither right nor wrong. Without a price, guessed walls would swell.
+# A wall that is guessed in a wall's depths is neither right nor wrong. Without a price, guessed walls would swell.
 _DEPTHS_COST = 0.25
 
 
@@ -24,7 +24,7 @@ _DEPTHS_COST = 0.25
 class Completer:
     """Fills in the cells that have been in an egocentric window and were not seen. A later guess replaces an earlier.
 
-    A cell is guessed where the chance of being right is over `caution` times that of being wrong.
+    A guess is made where it gains on average, if a right one gains 1 and a wrong one costs `caution`.
     """
 
     network: CompletionNetwork

@@ -20,7 +20,8 @@ def tile_around(grids: Grids, row: int, centre_m: np.ndarray, cells: int) -> Occ
     """What a row has seen or touched around a place on its map. No guess is in it."""
     centre, reach, written = cell_of(centre_m, grids.cell_m), math.ceil(cells / math.sqrt(2)) + 1, grids.written[row]
     low, high = np.maximum(centre - reach, written[:2]), np.minimum(centre + reach, written[2:])
-    classes = _classes(grids.layers[row], *(low - grids.extents[row, :2]), *(high - low), np.uint8(grids.level))
+    (left, bottom), (width, height) = low - grids.extents[row, :2], high - low
+    classes = _classes(grids.layers[row], left, bottom, width, height, np.uint8(grids.level))
     half_m = cells * grids.cell_m / 2
     corner = compose(np.array([*centre_m, wall_direction(classes)]), np.array([-half_m, -half_m, 0]))
     around = OccupancyMap(classes, grids.cell_m, np.array([*low * grids.cell_m, 0]))

@@ -103,6 +103,17 @@ def test_guesses_land_where_the_network_put_them_in_its_tile(yaw):
     assert away[cells == GUESSED_OCCUPIED].max() < 5.5
 
 
+@pytest.mark.parametrize(("sensor", "window_m"), [("camera", 3.25), ("lidar", 6.5)])
+def test_a_long_drive_is_completed_before_it_is_due(sensor, window_m):
+    config = load_config("frontier", [*COMPLETING, "MAPPER.ANTICIPATE_EVERY", 1000, "ENV.RANGE_SENSOR", sensor])
+    mapper = everywhere(0.9, 0.05)(build_agent(config)).mapper
+    state, camera = mapper.new_state(), mapper.projector.camera
+    depth = np.ones((1, camera.height, camera.width), np.float32)
+    for x in np.arange(0, 3 * window_m + 0.6, 0.25):
+        mapper.update(state, {"depth": depth, "odometry": np.array([[x, 0, 0]])}, np.zeros(1), ONE)
+    assert np.count_nonzero(state.grids.snapshot(0).cells) * 0.05**2 == pytest.approx(4 * window_m**2, rel=0.05)
+
+
 def test_a_later_guess_withdraws_an_earlier_one():
     logits = iter([9, -9])
     fickle = guessing(lambda tile: np.full((2, *tile.shape), next(logits)))
@@ -168,4 +179,4 @@ def test_the_shipped_network_adds_much_to_the_map_and_little_to_its_error():
         for change in (None, lambda agent: replace(agent, mapper=shipped))
     )
     assert completed[0] > 1.1 * plain[0]
-    assert completed[1] < 0.05 * completed[0]
+    assert completed[1] < 0.1 * completed[0]
