@@ -105,15 +105,15 @@ def run_each(sources, steps=300, overrides=(), config="frontier", change_agent=N
     config = load_config(config, ["ENV.NUM_ENVS", len(sources), "DEVICE", "cpu", *overrides])
     agent, episodes = build_agent(config), [Episode(source, 0, config.SEED) for source in sources]
     envs = build_environments(config, EpisodeQueue(episodes), steps, agent.sensors)
-    results = [{"poses": [], "actions": []} for _ in sources]
+    results, robots = [{"poses": [], "actions": []} for _ in sources], config.ENV.NUM_AGENTS
 
     def observe(transition):
-        for row in transition.rows:
-            results[row]["poses"].append(transition.step.final_truth.poses[row])
-            results[row]["actions"].append(transition.decision.actions[row])
+        for row in transition.truth.leaders(transition.rows):
+            results[row // robots]["poses"].append(transition.step.final_truth.poses[row])
+            results[row // robots]["actions"].append(transition.decision.actions[row])
         for row in transition.step.results:
             made = transition.state.maps and agent_map(transition, row)
-            results[row].update(episode_metrics(transition, row), map=made)
+            results[row // robots].update(episode_metrics(transition, row), map=made)
 
     agent, envs = change_agent(agent) if change_agent else agent, change_envs(envs) if change_envs else envs
     rollout = Rollout(agent, envs, [Watcher(observe)], Stopwatch())

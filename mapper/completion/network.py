@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mapper.anticipation.unet import conv
+from mapper.devices import HOST
 from mapper.occupancy import FREE, OCCUPIED, UNKNOWN
 
 #: Beside FREE and OCCUPIED, a label for the depths of walls and the world outside. UNKNOWN teaches nothing.
@@ -36,9 +37,9 @@ class CompletionNetwork(nn.Module):
         return self.logits(self._features(tiles)).unflatten(-1, (2, self.patch, self.patch))
 
     def loss(self, tiles: Tensor, labels: Tensor) -> Tensor:
-        """Cross-entropy over the cells that have a label. Most patches have none, and get no logits."""
+        """Cross-entropy over the cells that have a label. Most patches have none, and on the CPU get no logits."""
         labels = self._patches(labels)
-        labelled = labels.amax(-1) > 0
+        labelled = labels.amax(-1) > 0 if labels.device == HOST else slice(None)  # a GPU would have to be waited for
         labels = labels[labelled]
         free, occupied = self.logits(self._features(tiles)[labelled]).float().chunk(2, -1)
         total = torch.logaddexp(F.softplus(free), occupied) * (labels != UNKNOWN)

@@ -22,6 +22,7 @@ from tests.worlds import TINY
 
 RUNS = [
     ("occant_rgbd", "ENV.NOISE", "rough", "MAPPER.POSE", "learned"),
+    ("occant_depth",),
     ("ans_depth", "LOCAL.TRAINING", "ppo", "COMPUTE.ACT_ON_CPU", True),
     ("pointnav_ddppo", "FLAT.SENSORS", "[depth, rgb]", "FLAT.RECURRENCE", "lstm", "FLAT.LAYERS", 2),
     ("explore_flat", "FLAT.FROZEN_ENCODER", True),
@@ -66,7 +67,8 @@ def test_more_gradient_steps_do_not_mean_more_waits_for_a_gpu(tmp_path, pretend_
     def waits(steps):
         pretend_gpu.waits = 0
         more = ["MAPPER.BATCHES", steps, "GLOBAL.PPO.EPOCHS", steps, "LOCAL.POLICY", "follower"]
-        train(load_config("occant_depth", [*TINY, *more, "GLOBAL.ADAM.LR", 1e-9]), tmp_path / str(steps))
+        same_goals = ["GLOBAL.ADAM.LR", 1e-9, "MAPPER.ADAM.LR", 1e-9]
+        train(load_config("occant_depth", [*TINY, *more, *same_goals]), tmp_path / str(steps))
         return pretend_gpu.waits
 
     assert waits(4) == waits(1) > 0

@@ -51,7 +51,7 @@ def test_a_run_starts_by_stating_its_networks_and_stores_and_an_eta(tmp_path, ca
     monkeypatch.setattr("exploration.progress._SECONDS_TO_FIRST_LINE", 0)
     caplog.set_level(logging.INFO)
     train(tiny("GLOBAL.FROZEN", True), tmp_path)
-    for text in ("0.8 MB", "frozen with random weights", "ETA"):  # 64 frames of 3 × 65 × 65 bytes
+    for text in ("8.4 MB", "frozen with random weights", "ETA"):  # 64 tiles of 2 × 256 × 256 bytes
         assert text in caplog.text
 
 
@@ -77,7 +77,7 @@ def test_the_same_command_resumes_weights_optimisers_and_counters(tiny_run, tmp_
 
 def test_a_changed_key_is_shown_and_nothing_is_overwritten(tiny_run):
     before = {path: path.read_bytes() for path in tiny_run.rglob("*") if path.is_file()}
-    with pytest.raises(InputError, match=r"MAPPER\.ADAM\.LR was 0\.002 and is now 0\.5"):
+    with pytest.raises(InputError, match=r"MAPPER\.ADAM\.LR was 0\.003 and is now 0\.5"):
         train(tiny("MAPPER.ADAM.LR", 0.5), tiny_run)
     assert before == {path: path.read_bytes() for path in tiny_run.rglob("*") if path.is_file()}
 
@@ -122,7 +122,7 @@ def test_damaged_foreign_and_newer_checkpoints_are_refused_and_run_nothing(tiny_
 
 
 def test_a_replay_larger_than_the_memory_is_refused_with_both_sizes_before_the_start(tmp_path):
-    with pytest.raises(InputError, match=r"REPLAY_SIZE asks for a store of 12,675\.0 GB, and this machine has"):
+    with pytest.raises(InputError, match=r"REPLAY_SIZE asks for a store of 131,072\.0 GB, and this machine has"):
         train(tiny("MAPPER.REPLAY_SIZE", 1e9), tmp_path / "run")
     assert not (tmp_path / "run").exists()
 
