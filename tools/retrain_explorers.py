@@ -9,9 +9,11 @@ from compare_explorers import common_arguments, compare, trained
 from exploration.config import load_config
 
 STEPS = load_config("occant_depth").TRAIN.TOTAL_STEPS
-#: The U-Net of Occupancy Anticipation, with its best settings here and about the same time for its updates.
-ONE_FRAME = {"ANTICIPATOR": "depth", "ANTICIPATE_EVERY": 4, "PATCH": 4, "LEVELS": 2}
-ONE_FRAME_TRAINING = {"REPLAY_SIZE": 20_000, "REPLAY_EVERY": 8, "BATCH_SIZE": 32}
+#: Occupancy Anticipation's kind of U-Net. Its optimiser stays that of `completion`, and has not been tuned for it.
+ONE_FRAME = (
+    *("MAPPER.ANTICIPATOR", "depth", "MAPPER.ANTICIPATE_EVERY", 4, "MAPPER.PATCH", 4, "MAPPER.LEVELS", 2),
+    *("MAPPER.REPLAY_SIZE", 20_000, "MAPPER.REPLAY_EVERY", 8, "MAPPER.BATCH_SIZE", 32),
+)
 
 
 def seeds(folder: Path) -> dict[str, tuple[str, ...]]:
@@ -23,13 +25,12 @@ def ablations(folder: Path) -> dict[str, tuple[str, ...]]:
     def run(name: str, *keys: object) -> tuple[str]:
         return (trained(folder, name, "occant_depth", "TRAIN.TOTAL_STEPS", STEPS // 4, *keys),)
 
-    one_frame = [f"MAPPER.{key}={value}" for key, value in {**ONE_FRAME, **ONE_FRAME_TRAINING}.items()]
     unguessed = run("no-guesses", "MAPPER.ANTICIPATOR", "none")
     return {
         "all three parts": run("whole"),
         "no guesses": unguessed,
         "guesses by dilation": (*unguessed, "MAPPER.ANTICIPATOR", "dilated", "MAPPER.ANTICIPATE_EVERY", "4"),
-        "guesses from one frame": run("one-frame", *one_frame),
+        "guesses from one frame": run("one-frame", *ONE_FRAME),
         "`frontier`'s goals": run("frontier-goals", "GLOBAL.POLICY", "frontier"),
         "the follower": run("follower", "LOCAL.POLICY", "follower"),
     }

@@ -19,22 +19,32 @@ class UNet(nn.Module):
         self.down = nn.ModuleList(conv(finer, coarser, stride=2) for finer, coarser in zip(widths, widths[1:]))
         self.up = nn.ModuleList(conv(coarser, finer) for finer, coarser in zip(widths[-2::-1], widths[::-1]))
         self.logits = nn.Sequential(conv(width, width), nn.Conv2d(width, 2 * patch**2, 1), nn.PixelShuffle(patch))
-        for module in self.modules():
-            if isinstance(module, nn.Conv2d):
-                module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
+        put_channels_last(self)
 
     def forward(self, ego_map: Tensor, features: Tensor | None = None) -> Tensor:
         """`features` [batch, width, patches, patches] are added to the map's own."""
         cells = ego_map.shape[-1]
         spare = -cells % self.patch
         level = self.embed(F.pad(ego_map, (0, spare, 0, spare)).contiguous(memory_format=torch.channels_last))
-        level, skipped = level if features is None else level + features, []
-        for down in self.down:
-            skipped.append(level)
-            level = down(level)
-        for up, finer in zip(self.up, reversed(skipped)):
-            level = finer + F.interpolate(up(level), size=finer.shape[2:])
+        level = down_and_up(level if features is None else level + features, self.down, self.up)
         return self.logits(level)[..., :cells, :cells]
+
+
+def down_and_up(level: Tensor, downs: nn.ModuleList, ups: nn.ModuleList) -> Tensor:
+    """The U itself: on the way up, each level is added to the finer one."""
+    skipped = []
+    for down in downs:
+        skipped.append(level)
+        level = down(level)
+    for up, finer in zip(ups, reversed(skipped)):
+        level = finer + F.interpolate(up(level), size=finer.shape[2:])
+    return level
+
+
+def put_channels_last(network: nn.Module) -> None:
+    for module in network.modules():
+        if isinstance(module, nn.Conv2d):
+            module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
 
 
 def conv(inputs: int, outputs: int, stride: int | tuple[int, int] = 1) -> nn.Module:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mapper.anticipation.unet import conv
+from mapper.anticipation.unet import conv, down_and_up, put_channels_last
 from mapper.devices import HOST
 from mapper.occupancy import FREE, OCCUPIED, UNKNOWN
 
@@ -28,9 +28,7 @@ class CompletionNetwork(nn.Module):
         self.down = nn.ModuleList(nn.Sequential(conv(finer, coarser, 2), _Block(coarser)) for finer, coarser in pairs)
         self.up = nn.ModuleList(conv(coarser, finer) for finer, coarser in reversed(pairs))
         self.last, self.logits = conv(width, width), nn.Linear(width, 2 * patch**2)
-        for module in self.modules():
-            if isinstance(module, nn.Conv2d):
-                module.weight.data = module.weight.data.contiguous(memory_format=torch.channels_last)
+        put_channels_last(self)
 
     def forward(self, tiles: Tensor) -> Tensor:
         """From classes [batch, y, x] to log odds against SOLID: [batch, patch y, patch x, (free, occupied), y, x]."""
@@ -43,20 +41,14 @@ class CompletionNetwork(nn.Module):
         labels = labels[labelled]
         free, occupied = self.logits(self._features(tiles)[labelled]).float().chunk(2, -1)
         total = torch.logaddexp(F.softplus(free), occupied) * (labels != UNKNOWN)
-        return (total - free * (labels == FREE) - occupied * (labels == OCCUPIED)).sum() / labels.count_nonzero().clamp(
-            1
-        )
+        losses = total - free * (labels == FREE) - occupied * (labels == OCCUPIED)
+        return losses.sum() / labels.count_nonzero().clamp(1)
 
     def _features(self, tiles: Tensor) -> Tensor:
         patches = self._patches(tiles)
         seen = torch.cat([patches == FREE, patches == OCCUPIED], -1).view(torch.uint8).float()  # quicker than from bool
-        level, skipped = self.first(self.embed(seen).relu().permute(0, 3, 1, 2)), []
-        for down in self.down:
-            skipped.append(level)
-            level = down(level)
-        for up, finer in zip(self.up, reversed(skipped)):
-            level = finer + F.interpolate(up(level), size=finer.shape[2:])
-        return self.last(level).permute(0, 2, 3, 1)
+        level = self.first(self.embed(seen).relu().permute(0, 3, 1, 2))
+        return self.last(down_and_up(level, self.down, self.up)).permute(0, 2, 3, 1)
 
     def _patches(self, cells: Tensor) -> Tensor:
         return cells.unflatten(2, (-1, self.patch)).unflatten(1, (-1, self.patch)).transpose(2, 3).flatten(3)
