@@ -38,25 +38,32 @@ _MODELS = [
     _Model(Thing.PLANT, (0.3, 0.6), (0.3, 0.6), (50, 170), 0.7, round=True),
     _Model(Thing.CLUTTER, (0.15, 0.5), (0.15, 0.5), (10, 70), 0.6),
 ]
+_AS_WALLS = (WALL_CM, WALL_CM + 1)
+_FITTINGS = [
+    _Model(Thing.WALL, (1.0, 3.5), (0.05, 0.1), _AS_WALLS, 0.0),  # a screen
+    _Model(Thing.WALL, (0.05, 0.12), (0.4, 2.5), _AS_WALLS, 1.0),  # a partition
+    _Model(Thing.WALL, (0.2, 1.5), (0.1, 0.45), _AS_WALLS, 1.0),  # a pilaster
+    _Model(Thing.WALL, (0.03, 0.2), (0.03, 0.2), _AS_WALLS, 0.0, round=True),  # a post
+]
 
 
 def outline_of(box: Box) -> np.ndarray:
     return np.array([[box.x0, box.y0], [box.x1, box.y0], [box.x1, box.y1], [box.x0, box.y1]])
 
 
-def furnish(rng: Generator, plan: FloorPlan) -> list[Piece]:
+def furnish(rng: Generator, plan: FloorPlan, fittings: bool = False) -> list[Piece]:
     """Pillars, cut corners and furniture, none of it in the way of a door. A third of the buildings stay bare."""
     pieces_per_m2 = 0.0 if rng.random() < 0.33 else rng.uniform(0.05, 0.35)
     cut_share = rng.choice([0.0, 0.1, 0.3])
-    pieces = []
+    pieces, stock = [], _MODELS + _FITTINGS * 2 * fittings
     for box, kind in plan.spaces:
         floor = box.grown(-plan.wall_m / 2)
         taken = [door for door in plan.doors if door.overlaps(floor)]
         candidates = _pillars_or_racks(rng, floor) if kind == "hall" else []
         if kind != "corridor" and rng.random() < cut_share:
             candidates.append(_cut_corner(rng, floor))
-        count = rng.poisson(pieces_per_m2 * floor.area * (1 if kind == "room" else 0.2))
-        models = [_MODELS[index] for index in rng.integers(len(_MODELS), size=count)]
+        count = rng.poisson(pieces_per_m2 * floor.area * (1 if kind == "room" else 0.2 + 0.3 * fittings))
+        models = [stock[index] for index in rng.integers(len(stock), size=count)]
         for piece in candidates + [_placed(rng, model, floor) for model in models]:
             bounds = Box(*piece.outline.min(axis=0).tolist(), *piece.outline.max(axis=0).tolist())
             leaves_room = bounds.width < floor.width - 2 * _PASSAGE_M and bounds.height < floor.height - 2 * _PASSAGE_M

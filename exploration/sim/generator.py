@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Callable
 
 import cv2
@@ -14,6 +15,7 @@ from exploration.sim.furniture import Piece, furnish, outline_of
 from exploration.sim.layout import find_layout
 from exploration.sim.rooms import furnished
 from exploration.sim.scene import CELL_M, WALL_CM, Scene, Thing
+from exploration.sim.surveys import surveyed, wavering
 from mapper.frames import from_frame
 from mapper.occupancy import FREE
 
@@ -34,8 +36,7 @@ def generate(split: str, number: int) -> Scene:
         layout, free = find_layout(scene, _ROBOT_RADIUS_M), scene.height_cm == 0
         in_range = AREA_M2[0] <= layout.explorable_m2 <= AREA_M2[1]
         if in_range and layout.explorable_cells >= _MIN_REACHABLE_SHARE * np.count_nonzero(free):
-            pockets = free & (layout.map.cells != FREE)
-            scene.height_cm[pockets], scene.things[pockets] = WALL_CM, Thing.WALL
+            _fill(scene, layout.map.cells != FREE)
             return Scene(scene.height_cm, scene.things, ceiling_m=rng.uniform(2.4, 3.2))
 
 
@@ -49,27 +50,45 @@ def _home(rng: Generator, style: Style, area_m2: float) -> Scene:
     return furnished(Scene.enclosing(*_draw(plan, [], _random_bend(rng, plan))), rng)[0]
 
 
-def _plain(rng: Generator, style: Style, area_m2: float, scale: float = 1.0, shut_share: float = 0.0) -> Scene:
-    spaces = style(rng, area_m2 / scale**2)
-    if shut_share:
-        spaces = [one for one in spaces if one.kind != "room" or rng.random() > shut_share] or spaces
-    plan = connect(rng, spaces)
-    furniture, bend = furnish(rng, plan), _random_bend(rng, plan)
+def _plain(rng: Generator, style: Style, area_m2: float) -> Scene:
+    plan = connect(rng, style(rng, area_m2))
+    return Scene.enclosing(*_built(rng, plan, furnish(rng, plan)))
+
+
+def _built(
+    rng: Generator, plan: FloorPlan, furniture: list[Piece], scale: float = 1.0
+) -> tuple[np.ndarray, np.ndarray]:
+    bend = _random_bend(rng, plan)
     height_cm, things = _draw(plan, furniture, lambda points: scale * bend(points))
     if rng.random() < 0.35:
         _roughen(rng, height_cm, things)
-    return Scene.enclosing(height_cm, things)
+    return height_cm, things
 
 
 def _varied(rng: Generator, style: Style, area_m2: float) -> Scene:
-    """Also what maps are like: drawn larger, with rooms that were shut, and with furniture as walls or left out."""
+    """Also what maps are like: drawn larger or with thin walls, with rooms that were shut, with furniture as walls or
+    left out, and as a robot would record them."""
     scale = np.exp(rng.uniform(np.log(0.85), np.log(2))) if rng.random() < 0.5 else 1.0
     least_m2 = next(least for one, least, _ in STYLES.values() if one is style)
-    scene = _plain(rng, style, max(area_m2, least_m2 * scale**2), scale, rng.uniform(0.1, 0.6) * (rng.random() < 0.5))
-    furniture, fate = scene.things > Thing.WALL, rng.random()
+    spaces, shut_share = style(rng, max(area_m2 / scale**2, least_m2)), rng.uniform(0.1, 0.6) * (rng.random() < 0.4)
+    plan = connect(rng, [one for one in spaces if one.kind != "room" or rng.random() >= shut_share] or spaces)
+    if rng.random() < 0.35:
+        plan = replace(plan, wall_m=rng.uniform(0.07, 0.14) / scale)
+    height_cm, things = _built(rng, plan, furnish(rng, plan, fittings=rng.random() < 0.5), scale)
+    furniture, fate = things > Thing.WALL, rng.random()
     if fate < 0.7:
-        scene.height_cm[furniture], scene.things[furniture] = (WALL_CM, Thing.WALL) if fate < 0.45 else (0, Thing.FLOOR)
+        height_cm[furniture], things[furniture] = (WALL_CM, Thing.WALL) if fate < 0.45 else (0, Thing.FLOOR)
+    scene = Scene.enclosing(*wavering(rng, height_cm, things) if rng.random() < 0.3 else (height_cm, things))
+    if rng.random() < 0.2 and (layout := find_layout(scene, _ROBOT_RADIUS_M)).explorable_cells:
+        _fill(scene, ~surveyed(rng, layout))
+        _fill(scene, find_layout(scene, _ROBOT_RADIUS_M).map.cells != FREE)
     return scene
+
+
+def _fill(scene: Scene, where: np.ndarray) -> None:
+    """Turn floor into wall."""
+    floor = where & (scene.height_cm == 0)
+    scene.height_cm[floor], scene.things[floor] = WALL_CM, Thing.WALL
 
 
 def _style(split: str, number: int) -> tuple[Style, float, float]:
