@@ -13,7 +13,9 @@ from typing import Any, Callable, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from llvmlite import ir
+from numba.core import cgutils, event
+from numba.extending import intrinsic
 from numba.typed import List
 
 logger = logging.getLogger(__name__)
@@ -22,6 +24,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGES = ("exploration", "mapper", "policies")
 _MIN_ROWS_PER_THREAD = 4  # with fewer, waking a thread costs more than it saves
+_CACHE_LINE = 64  # bytes
+#: How far ahead of its use `fetch_line` is asked for a line.
+LINES_AHEAD = 6
 _threads = 1
 _helpers: ThreadPoolExecutor | None = None
 
@@ -56,6 +61,31 @@ def kernel(function: Function) -> Function:
 def inline_kernel(function: Function) -> Function:
     """For a kernel's inner loop, where a call that passes arrays would cost more than its work."""
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
+
+
+@intrinsic
+def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address, word = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        to_read, into_every_cache, as_data = word(0), word(3), word(1)
+        hint = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        builder.call(hint, [address, to_read, into_every_cache, as_data])
+
+    return numba.void(array, numba.int64), generate
+
+
+@inline_kernel
+def fetch_line(grid: np.ndarray, first_layer: int, end_layer: int, y: int, x0: int, x1: int) -> None:
+    """Have part of a line of bytes [layer, y, x] brought into the cache. It is a hint, and safe out of bounds.
+
+    A window's lines lie too far apart for the processor to foresee, and waiting for them would be most of a pass.
+    """
+    for layer in range(first_layer, end_layer):
+        line = (layer * grid.shape[-2] + y) * grid.shape[-1]
+        for x in range(x0, x1 + _CACHE_LINE - 1, _CACHE_LINE):
+            _prefetch(grid, line + min(x, x1 - 1))
 
 
 def set_kernel_threads(count: int) -> None:

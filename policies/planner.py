@@ -49,6 +49,12 @@ class Plans:
         #: The path's point that the robot heads for, and the worst penalty that the path was planned with.
         self.aims, self.worst_penalties = np.zeros(rows, np.int64), np.zeros(rows, np.int64)
 
+    def take(self, terrain: Terrain, row: int, path: np.ndarray, enclosed: bool) -> None:
+        """Set out on a path of the terrain's flat indices."""
+        self.paths[row] = points = terrain.centres_of(row, path)
+        self.ends[row], self.aims[row], self.enclosed[row] = points[-1], 0, enclosed
+        self.worst_penalties[row] = _worst_on_path(terrain.layers[row], path)
+
 
 @dataclass(frozen=True)
 class Planner:
@@ -67,8 +73,11 @@ class Planner:
     def set_goals(self, plans: Plans, terrain: Terrain, poses: np.ndarray, goals: Goals) -> None:
         plans.goals[goals.rows], plans.look_yaws[goals.rows] = goals.points, goals.look_yaws
         plans.through_unknown[goals.rows], plans.stop_within_m[goals.rows] = goals.through_unknown, goals.stop_within_m
-        for row in goals.rows:
-            self._plan(plans, terrain, poses[row], row)
+        for index, row in enumerate(goals.rows.tolist()):
+            if goals.paths is None:
+                self._plan(plans, terrain, poses[row], row)
+            else:
+                plans.take(terrain, row, goals.paths[index], enclosed=False)
 
     def finished(self, plans: Plans, poses: np.ndarray) -> np.ndarray:
         """Who is as near to the goal as the map allows, and has turned to look if asked to."""
@@ -124,11 +133,8 @@ class Planner:
             pose[2],
             _ABOUT_TURN_M * (plans.stop_within_m[row] > 0 and plans.through_unknown[row]),
         )
-        path = path_towards(tree, goal, layers.shape[2])
-        plans.paths[row] = terrain.centres_of(row, path)
-        plans.ends[row], plans.aims[row] = plans.paths[row][-1], 0
-        plans.worst_penalties[row] = layers[PENALTY].take(path[1:]).max(initial=0)
-        plans.enclosed[row] = tree.cells[-1] != goal and tree.complete and not tree.touched_unknown
+        enclosed = tree.cells[-1] != goal and tree.complete and not tree.touched_unknown
+        plans.take(terrain, row, path_towards(tree, goal, layers.shape[2]), enclosed)
 
     def _aim(
         self, plans: Plans, terrain: Terrain, poses: np.ndarray, rows: np.ndarray, points: np.ndarray
@@ -142,6 +148,14 @@ def straight_and_clear(terrain: Terrain, poses: np.ndarray, points: np.ndarray, 
     """For `rows`, whether the robot fits along the straight line to its point."""
     ends = np.stack([poses[:, :2], points], axis=1) / terrain.cell_m - terrain.extents[:, None, :2]
     return _worst_on_lines(rows, terrain.layers.packed, ends) < SQUEEZE
+
+
+@kernel
+def _worst_on_path(layers: np.ndarray, path: np.ndarray) -> int:
+    penalty, worst = layers[PENALTY].ravel(), 0
+    for cell in path[1:]:
+        worst = max(worst, penalty[cell])
+    return worst
 
 
 @kernel

@@ -10,11 +10,11 @@ from mapper.kernels import kernel
 from mapper.occupancy import UNKNOWN
 from policies.terrain import BLOCKED, OPEN_COST, PENALTY, SEEN, Terrain
 
-_STRAIGHT, _DIAGONAL = 5, 7  # whole numbers in about the ratio 1 : sqrt(2), for the bucket queue
-_BUCKETS = 2048  # more than any one move can add to a priority
+STRAIGHT, DIAGONAL = 5, 7  # whole numbers in about the ratio 1 : sqrt(2), for the bucket queue
+BUCKETS = 2048  # more than any one move can add to a priority
 _DEPARTURE_CELLS = 6  # where a path crosses this circle, it has shown which way it sets off
 _NO_LIMIT = 2**30
-COST_PER_CELL = _STRAIGHT * OPEN_COST
+COST_PER_CELL = STRAIGHT * OPEN_COST
 
 
 class SearchTree(NamedTuple):
@@ -46,12 +46,18 @@ def search(
     Unknown cells are entered only on ways to the goal that might cost less than `unknown_limit_m`. Setting off
     away from `yaw` costs up to `about_turn_m`.
     """
+    layers, cell_m = terrain.layers[row], terrain.cell_m
     limit, unknown_limit = (
-        int(min(metres / terrain.cell_m * COST_PER_CELL, _NO_LIMIT)) for metres in (limit_m, unknown_limit_m)
+        int(min(metres / cell_m * COST_PER_CELL, _NO_LIMIT)) for metres in (limit_m, unknown_limit_m)
     )
-    scratch = terrain.note(row, "search", np.int32).ravel()
-    about_turn = min(about_turn_m / terrain.cell_m * COST_PER_CELL, _BUCKETS / 2)
-    return SearchTree(*_search(terrain.layers[row], scratch, start, goal, limit, unknown_limit, float(yaw), about_turn))
+    about_turn = min(about_turn_m / cell_m * COST_PER_CELL, BUCKETS / 2)
+    scratch = terrain.scratch(layers[0].size)
+    return SearchTree(*_search(layers, *scratch, start, goal, limit, unknown_limit, float(yaw), about_turn))
+
+
+def path_to(tree: SearchTree, node: int) -> np.ndarray:
+    """Flat indices from the start to a node."""
+    return _path_to(tree.cells, tree.parents, node)
 
 
 def path_towards(tree: SearchTree, goal: int, width: int) -> np.ndarray:
@@ -63,6 +69,7 @@ def path_towards(tree: SearchTree, goal: int, width: int) -> np.ndarray:
 def _search(
     layers: np.ndarray,
     best: np.ndarray,
+    queue: np.ndarray,
     start: int,
     goal: int,
     limit: int,
@@ -70,24 +77,26 @@ def _search(
     yaw: float,
     about_turn: float,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool, bool]:
-    """`best` is zero before and after. In between it holds a cell's cost plus one, or -1 once it is settled."""
+    """`best` is zero before and after. In between it holds a cell's cost plus one, or -1 once it is settled.
+
+    `queue` is [entry, (cell, parent, the next entry in its bucket)].
+    """
     height, width = layers.shape[1:]
     seen, penalty = layers[SEEN].ravel(), layers[PENALTY].ravel()
     # Pages that are never written take no memory, so these cost only as much as the search does.
-    cells, costs, parents = np.empty(len(best), np.int32), np.empty(len(best), np.int32), np.empty(len(best), np.int32)
-    queue = np.empty((8 * len(best), 3), np.int32)  # cell, parent, the next entry in its bucket
-    buckets = np.full(_BUCKETS, -1, np.int32)
+    cells, costs, parents = np.empty(len(seen), np.int32), np.empty(len(seen), np.int32), np.empty(len(seen), np.int32)
+    buckets = np.full(BUCKETS, -1, np.int32)
     goal_y, goal_x = goal // width, goal % width
     priority = _least_cost(start // width - goal_y, start % width - goal_x) if goal >= 0 else 0
     queue[0, 0], queue[0, 1], queue[0, 2] = start, -1, -1
-    buckets[priority % _BUCKETS], best[start] = 0, 1
+    buckets[priority % BUCKETS], best[start] = 0, 1
     entries, waiting, settled, touched_unknown = 1, 1, 0, False
     while waiting and priority <= limit:
-        entry = buckets[priority % _BUCKETS]
+        entry = buckets[priority % BUCKETS]
         if entry < 0:
             priority += 1
             continue
-        cell, buckets[priority % _BUCKETS], waiting = queue[entry, 0], queue[entry, 2], waiting - 1
+        cell, buckets[priority % BUCKETS], waiting = queue[entry, 0], queue[entry, 2], waiting - 1
         cost = best[cell] - 1
         if cost < 0:
             continue
@@ -108,7 +117,7 @@ def _search(
                 diagonal = dx != 0 and dy != 0
                 if diagonal and max(penalty[np.uint64(cell + dx)], penalty[np.uint64(cell + dy * width)]) == BLOCKED:
                     continue
-                new_cost = cost + (_DIAGONAL if diagonal else _STRAIGHT) * (OPEN_COST + np.int64(penalty[near]))
+                new_cost = cost + (DIAGONAL if diagonal else STRAIGHT) * (OPEN_COST + np.int64(penalty[near]))
                 if departing and (from_y + dy) ** 2 + (from_x + dx) ** 2 >= _DEPARTURE_CELLS**2:
                     turn = (np.arctan2(from_y + dy, from_x + dx) - yaw + np.pi) % (2 * np.pi) - np.pi
                     new_cost += int(about_turn * abs(turn) / np.pi)
@@ -119,7 +128,7 @@ def _search(
                     touched_unknown = True
                     if new_priority > unknown_limit:
                         continue
-                bucket = new_priority % _BUCKETS
+                bucket = new_priority % BUCKETS
                 queue[entries, 0], queue[entries, 1], queue[entries, 2] = near, settled - 1, buckets[bucket]
                 buckets[bucket], best[near] = entries, new_cost + 1
                 entries, waiting = entries + 1, waiting + 1
@@ -130,7 +139,7 @@ def _search(
 
 @kernel
 def _least_cost(dy: int, dx: int) -> int:
-    return OPEN_COST * (_STRAIGHT * max(abs(dy), abs(dx)) + (_DIAGONAL - _STRAIGHT) * min(abs(dy), abs(dx)))
+    return OPEN_COST * (STRAIGHT * max(abs(dy), abs(dx)) + (DIAGONAL - STRAIGHT) * min(abs(dy), abs(dx)))
 
 
 @kernel
@@ -142,6 +151,11 @@ def _path_towards(cells: np.ndarray, parents: np.ndarray, goal: int, width: int)
             distance = (cells[node] // width - goal // width) ** 2 + (cells[node] % width - goal % width) ** 2
             if distance < least:
                 end, least = node, distance
+    return _path_to(cells, parents, end)
+
+
+@kernel
+def _path_to(cells: np.ndarray, parents: np.ndarray, end: int) -> np.ndarray:
     length, node = 0, end
     while node >= 0:
         length, node = length + 1, parents[node]

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mapper.grid import ANTICIPATED, BUMPED, CHUNK_CELLS, OBSERVED, PIECE_CELLS, VISITED, Grids, regrown
-from mapper.kernels import Ragged, kernel, spread
+from mapper.grid import ANTICIPATED, BUMPED, CHUNK_CELLS, LAYERS, OBSERVED, PIECE_CELLS, VISITED, Grids, regrown
+from mapper.kernels import LINES_AHEAD, Ragged, fetch_line, kernel, spread
 from mapper.occupancy import FREE, OCCUPIED, UNKNOWN
 from mapper.teams import team_of
 
@@ -42,6 +42,7 @@ class Terrain:
         self._summaries = Ragged(rows, np.zeros((0, 0), np.uint8))
         self._rings = _rings(map_cell_m, self._stride, radius_m, clearance_m)
         self._notes: list[dict[str, np.ndarray]] = [{} for _ in range(rows)]
+        self._scratch = np.zeros(0, np.int32), np.zeros((0, 4), np.int32)
 
     def clear(self, rows: np.ndarray) -> None:
         for row in rows:
@@ -64,6 +65,12 @@ class Terrain:
         if name not in self._notes[row]:
             self._notes[row][name] = np.zeros(self.layers[row].shape[1:], dtype)
         return self._notes[row][name]
+
+    def scratch(self, cells: int) -> tuple[np.ndarray, np.ndarray]:
+        """For one search at a time: a zero per cell, to be left as zero, and room for a queue of all moves."""
+        if len(self._scratch[0]) < cells:
+            self._scratch = np.zeros(cells, np.int32), np.empty((8 * cells, 4), np.int32)
+        return self._scratch
 
     def index_of(self, row: int, point_m: np.ndarray) -> int:
         """The flat index of the cell nearest to a point, leaving out the outermost cells."""
@@ -126,8 +133,12 @@ def _update(
         x0, y0, x1, y1 = windows[row]
         pieces = (x1 - x0 - 1) // PIECE_CELLS + 1
         for piece in range((y1 - y0) * pieces):
-            map_y, from_x = y0 + piece // pieces, min(x0 + piece % pieces * PIECE_CELLS, grid.shape[2] - PIECE_CELLS)
+            down, across = divmod(np.uint32(piece), np.uint32(pieces))
+            map_y, from_x = y0 + np.int64(down), min(x0 + np.int64(across) * PIECE_CELLS, grid.shape[2] - PIECE_CELLS)
             v, first = np.uint64(map_y), np.uint64(from_x)
+            if not across:
+                fetch_line(grid, 0, LAYERS, map_y + LINES_AHEAD, x0, x0 + pieces * PIECE_CELLS)
+                fetch_line(summary, 0, 1, map_y + LINES_AHEAD, x0, x0 + pieces * PIECE_CELLS)
             any_changed = False
             for i in range(width):  # free of branches and signed indices, so that it is vectorised
                 u = first + i

@@ -61,6 +61,7 @@ from policies.local import Follower, LearnedLocalPolicy, LocalNetwork, LocalPoli
 from policies.planner import Planner
 
 _SLIPPING_COURSE_SLACK = math.radians(18)
+_PREVIEWED_SEARCH_M = 6.0  # a network is also told of the frontiers beyond the best viewpoints
 _TILE_WINDOWS = 4  # a tile's side, in egocentric maps
 
 
@@ -79,7 +80,8 @@ def _viewpoints(config: CfgNode, **settings: Any) -> Viewpoints:
 
 
 def _previewed(config: CfgNode, rival_share: float) -> tuple[Viewpoints, Previews]:
-    viewpoints, view_deg = _viewpoints(config, rival_share=rival_share), min(build_range_sensor(config).hfov_deg, 160)
+    viewpoints = _viewpoints(config, rival_share=rival_share, first_search_m=_PREVIEWED_SEARCH_M)
+    view_deg = min(build_range_sensor(config).hfov_deg, 160)
     return viewpoints, Previews(viewpoints, _view_range_m(config), math.radians(view_deg) / 2)
 
 

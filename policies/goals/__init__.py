@@ -58,6 +58,8 @@ class Goals:
     nothing_left: np.ndarray | bool = False
     stop_within_m: np.ndarray | float = 0.0
     choice: Choice | None = None
+    #: The terrain's flat indices on the way to each goal, from a policy that can spare the planner its search.
+    paths: Sequence[np.ndarray] | None = None
     #: For pictures: from a goal's index to the places that were weighed for it, [place, (x, y, side_m, weight)].
     heat: Callable[[int], np.ndarray] | None = None
 

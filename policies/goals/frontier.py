@@ -16,5 +16,5 @@ class FrontierGoals:
     network: None = None
 
     def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals:
-        terrain, poses = situation.terrain, situation.poses
-        return self.viewpoints.goals(self.viewpoints.find(situation, rows)[0][:, 0], terrain, poses, rows)
+        found, trees = self.viewpoints.find(situation, rows)
+        return self.viewpoints.goals(found[:, 0], trees, situation, rows)

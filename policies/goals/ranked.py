@@ -16,6 +16,7 @@ from policies.distributions import ArraySpec, Categorical
 from policies.goals import GlobalSituation, Goals
 from policies.goals.previews import FEATURES, LOG_WORTH, PRESENT, Previews
 from policies.goals.viewpoints import Viewpoints, points_of
+from policies.search import SearchTree
 
 _CONTEXT, _TRUTHS = 2, 3
 _WORTH_WEIGHT, _SCORE_WEIGHT = 10.0, 3.0
@@ -82,16 +83,16 @@ class RankedGoals:
     previews: Previews
 
     def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals:
-        found, points, inputs = self._candidates(situation, rows)
+        found, trees, points, inputs = self._candidates(situation, rows)
         choice = self.network.choose(rows, inputs, rngs=situation.rngs if situation.sample else None)
         chosen = found[np.arange(len(rows)), choice.actions]
-        goals = self.viewpoints.goals(chosen, situation.terrain, situation.poses, rows)
+        goals = self.viewpoints.goals(chosen, trees, situation, rows)
         return replace(goals, choice=choice, heat=partial(self._heat, found, points, choice))
 
     def _candidates(
         self, situation: GlobalSituation, rows: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, dict[str, np.ndarray]]:
-        """VIEWPOINT [row, place], where they are, and the network's inputs."""
+    ) -> tuple[np.ndarray, list[SearchTree], np.ndarray, dict[str, np.ndarray]]:
+        """VIEWPOINT [row, place], their trees, where they are, and the network's inputs."""
         terrain, poses = situation.terrain, situation.poses
         found, trees = self.viewpoints.find(situation, rows)
         found = np.ascontiguousarray(found[:, : self.network.places])
@@ -105,7 +106,7 @@ class RankedGoals:
             "context": context.astype(np.float32),
             **(self.network.aspect.describe(situation, rows, points) if self.network.aspect else {}),
         }
-        return found, points, inputs
+        return found, trees, points, inputs
 
     def _heat(self, found: np.ndarray, points: np.ndarray, choice: Choice, index: int) -> np.ndarray:
         assert choice.all_log_probabilities is not None

@@ -121,7 +121,7 @@ class SemanticGoals(RankedGoals):
     min_steps: int = 5
 
     def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals:
-        (found, points, inputs), poses = self._candidates(situation, rows), situation.poses[rows]
+        (found, trees, points, inputs), poses = self._candidates(situation, rows), situation.poses[rows]
         beside = np.stack([np.zeros(found.shape), _BESIDE_M * np.sign(found["sweep"])], axis=-1)
         centres = np.where(found["node"][..., None] > 0, points, from_frame(poses[:, None], beside))
         corner, sides_m = view_of(situation, rows)
@@ -133,12 +133,13 @@ class SemanticGoals(RankedGoals):
             axis=1
         )
         chosen = found[np.arange(len(rows)), nearest]
-        goals = self.viewpoints.goals(chosen, situation.terrain, situation.poses, rows, self.max_steps)
+        goals = self.viewpoints.goals(chosen, trees, situation, rows, self.max_steps)
         return replace(
             goals,
             points=np.where(chosen["node"][:, None] > 0, wanted, goals.points),
             min_steps=self.min_steps,
             choice=choice,
+            paths=None,
             heat=partial(self._heat, found, centres, choice),
         )
 

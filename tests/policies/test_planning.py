@@ -43,11 +43,13 @@ def plan(terrain, start, goal):
     return plans
 
 
-def scipy_costs(penalty, start):
+def scipy_costs(penalty, start, closed=None):
     index, edges = np.arange(penalty.size).reshape(penalty.shape), []
     for dy, dx in [(dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dy or dx]:
         to, beside, above = (np.roll(penalty, (-y, -x), (0, 1)) for y, x in [(dy, dx), (0, dx), (dy, 0)])
         allowed = (to < BLOCKED) & (beside < BLOCKED) & (above < BLOCKED)
+        if closed is not None:
+            allowed &= ~np.roll(closed.reshape(penalty.shape), (-dy, -dx), (0, 1))
         costs = (7 if dy and dx else 5) * (OPEN_COST + to.astype(float))
         edges.append([array[allowed] for array in (costs, index, np.roll(index, (-dy, -dx), (0, 1)))])
     costs, sources, targets = map(np.concatenate, zip(*edges))

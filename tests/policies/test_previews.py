@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 
 from mapper.grid import OBSERVED
+from policies.goals.appraisal import VIEWPOINT
 from policies.goals.previews import FEATURES, Previews
 from policies.goals.prospects import PROSPECTS, describe_prospects
-from policies.goals.viewpoints import VIEWPOINT, Viewpoints, ViewpointSettings
+from policies.goals.viewpoints import Viewpoints, ViewpointSettings
 from policies.robot import Robot
 from policies.search import search
 from tests.policies.test_planning import grids_of, inside, terrain_of

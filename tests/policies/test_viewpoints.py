@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+
+from exploration.sim.generator import generate
+from mapper.grid import OBSERVED
+from mapper.occupancy import UNKNOWN
+from policies.flood import begin_flood, end_flood, widen_flood
+from policies.goals import GlobalSituation
+from policies.goals.frontier import FrontierGoals
+from policies.goals.viewpoints import Viewpoints, ViewpointSettings
+from policies.planner import Plans
+from policies.robot import Robot
+from policies.search import search
+from policies.terrain import BLOCKED, PENALTY, SEEN
+from tests.policies.test_planning import PLANNER, grids_of, inside, scipy_costs, terrain_of
+from tests.worlds import ONE
+
+
+def situation_of(solid, unknown, pose):
+    grids = grids_of(solid)
+    inside(grids)[OBSERVED + 1][unknown] = 0
+    return GlobalSituation(terrain_of(grids), np.array([pose], float), None, [], False, *[None] * 4)
+
+
+def best(situation, **settings):
+    found, trees = Viewpoints(Robot(), 3.25, 0.46, ViewpointSettings(**settings)).find(situation, ONE)
+    return found[0, 0], trees[0]
+
+
+def half_mapped(number):
+    solid, rng = generate("val", number).height_cm > 0, np.random.default_rng(number)
+    unknown = np.kron(rng.random(-(-np.array(solid.shape) // 30)) < 0.04, np.ones((30, 30), bool))
+    unknown = unknown[: len(solid), : solid.shape[1]]
+    y, x = rng.choice(np.argwhere(~solid & ~unknown))
+    return situation_of(solid, unknown, (x * 0.05, y * 0.05, 0))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_flood_that_is_widened_in_stages_has_scipys_costs_and_leaves_no_trace(seed):
+    rng, layers, start = np.random.default_rng(seed), np.ones((4, 60, 70), np.uint8), 30 * 70 + 35
+    layers[PENALTY] = rng.choice([1, 4, 40, BLOCKED], (60, 70)) * (rng.random((60, 70)) < 0.01 * 2**seed)
+    layers[SEEN] = np.pad(rng.random((58, 68)) > 0.01, 1)
+    layers[PENALTY].flat[start], layers[SEEN].flat[start] = 0, 1
+    closed = (layers[SEEN] == UNKNOWN).ravel()
+    expected = scipy_costs(layers[PENALTY], start, closed)
+    margins = np.zeros(60 * 70, np.int32)
+    flood = begin_flood(margins, np.empty((8 * 60 * 70, 4), np.int32), start)
+    for limit in (0, 95, 200):
+        assert widen_flood(flood, layers, limit) == ((expected <= limit).sum(), False)
+    assert widen_flood(flood, layers, 10**6) == (np.isfinite(expected).sum(), True)
+    cells, costs, parents = end_flood(flood)
+    assert (costs == expected[cells]).all()
+    step_costs = np.where(np.isin(abs(cells - cells[parents]), [1, 70]), 5, 7) * (2.0 + layers[PENALTY].flat[cells])
+    assert (costs - costs[parents] == step_costs)[1:].all()
+    assert not margins.any()
+
+
+@pytest.mark.parametrize("number", range(6))
+def test_the_search_stops_early_only_where_nothing_further_could_win(number):
+    situation = half_mapped(number)
+    everywhere, _ = best(half_mapped(number), first_search_m=1e3)
+    for _ in range(2):  # the second time, with the bounds that the first has left
+        assert best(situation, distant_gain_m2=20)[0]["worth"] == pytest.approx(everywhere["worth"])
+
+
+def test_with_only_scraps_left_the_whole_building_is_searched_just_once():
+    solid, unknown = np.ones((60, 1600), bool), np.zeros((60, 1600), bool)
+    solid[4:-4, 4:-4], unknown[26:32, 60:66] = False, True
+    situation = situation_of(solid, unknown, (1, 1.5, np.pi))
+    (first, whole), (second, near) = best(situation), best(situation)
+    assert first["worth"] == second["worth"] > 0
+    assert whole.complete
+    assert len(near.cells) < len(whole.cells) / 3
+
+
+@pytest.mark.parametrize("number", range(3))
+def test_the_path_that_comes_with_a_goal_is_as_cheap_as_the_planners_own(number):
+    situation, plans = half_mapped(number), Plans(1)
+    terrain, (pose,) = situation.terrain, situation.poses
+    goals = FrontierGoals(Viewpoints(Robot(), 3.25, 0.46, ViewpointSettings())).choose(situation, ONE)
+    PLANNER.set_goals(plans, terrain, situation.poses, goals)
+    path = np.array([terrain.index_of(0, point) for point in plans.paths[0]])
+    lengths = np.where(np.hypot(*np.diff(plans.paths[0], axis=0).T) > 0.11, 7, 5)
+    own = search(terrain, 0, terrain.index_of(0, pose), terrain.index_of(0, goals.points[0]))
+    assert (path[0], path[-1]) == (own.cells[0], own.cells[-1])
+    assert (lengths * (2 + terrain.layers[0][PENALTY].flat[path[1:]].astype(int))).sum() == own.costs[-1]
