@@ -25,14 +25,14 @@ def from_frame(frame: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Points given relative to the pose `frame`, in the frame that this pose is given in."""
     cos, sin = np.cos(frame[..., 2]), np.sin(frame[..., 2])
     x, y = points[..., 0], points[..., 1]
-    return np.stack([frame[..., 0] + cos * x - sin * y, frame[..., 1] + sin * x + cos * y], axis=-1)
+    return _points(frame[..., 0] + cos * x - sin * y, frame[..., 1] + sin * x + cos * y)
 
 
 def into_frame(frame: np.ndarray, points: np.ndarray) -> np.ndarray:
     """Points as seen from the pose `frame`: the inverse of `from_frame`."""
     cos, sin = np.cos(frame[..., 2]), np.sin(frame[..., 2])
     x, y = points[..., 0] - frame[..., 0], points[..., 1] - frame[..., 1]
-    return np.stack([cos * x + sin * y, cos * y - sin * x], axis=-1)
+    return _points(cos * x + sin * y, cos * y - sin * x)
 
 
 def compose(frame: np.ndarray, poses: np.ndarray) -> np.ndarray:
@@ -77,3 +77,10 @@ def ego_cell_centres(cells: int, cell_m: float) -> np.ndarray:
     """Where each cell of an egocentric map lies in the robot's frame: [row, column, (x, y)]."""
     rows, columns = np.mgrid[:cells, :cells]
     return np.stack([cells - 0.5 - rows, (cells - 1) / 2 - columns], axis=-1) * cell_m
+
+
+def _points(x: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """`np.stack` would take longer than the arithmetic of a whole batch."""
+    points = np.empty((*x.shape, 2), x.dtype)
+    points[..., 0], points[..., 1] = x, y
+    return points

@@ -18,6 +18,7 @@ from mapper.kernels import inline_kernel, kernel, spread
 
 _MAX_SECTORS = 128
 _NOTHING, _FLOOR, _OBSTACLE = 0, 1, 2
+_ZERO, _ONE = np.array([0, 1], np.float32)
 _LEVEL_M = 0.02  # neighbouring pixels this close in height lie on one top ...
 _TOP_GAP_M = 0.3  # ... unless they are further apart than this
 _HOLE_SHARE = 0.1  # a hole this tall, as a share of the image, may hide an obstacle
@@ -31,6 +32,8 @@ class _Geometry(NamedTuple):
     #: high to matter above the third.
     sure_depths_m: np.ndarray
     sector_of_cell: np.ndarray
+    #: Per line of cells, the columns between which they have a sector.
+    in_view: np.ndarray
     sectors: int
     half_width_slope: float
     mount_height_m: float
@@ -58,7 +61,9 @@ class Projector:
         low_m, high_m = obstacle_band_m
         distances_m = map(float, (camera.mount_height_m, camera.max_depth_m, low_m, high_m, cell_m))
         by_pixel = ahead, up, camera.column_slopes(), _sure_depths(camera, low_m, high_m)
-        self._geometry = _Geometry(*by_pixel, sector_of_cell, sectors, camera.half_width_slope, *distances_m)
+        first, counts = (sector_of_cell >= 0).argmax(axis=1), (sector_of_cell >= 0).sum(axis=1)
+        by_cell = sector_of_cell, np.column_stack([first, first + counts]).astype(np.uint64)
+        self._geometry = _Geometry(*by_pixel, *by_cell, sectors, camera.half_width_slope, *distances_m)
         steepest = up[-1] / max(ahead[-1], 1e-6)
         #: Nearer than this, the lowest obstacles pass under the picture: free space there is assumed, not seen.
         self.blind_m = max(camera.mount_height_m - low_m, 0) / max(-steepest, 1e-6) + 2 * cell_m
@@ -99,16 +104,17 @@ def _project(rows: np.ndarray, depth_columns: np.ndarray, geometry: _Geometry, m
         occupied, explored = maps[row, 0], maps[row, 1]
         free_to_m, beyond = np.zeros(geometry.sectors), np.zeros((geometry.sectors, cells), np.uint8)
         _scan_image(depth_columns[row], geometry, free_to_m, beyond, occupied)
-        for y in range(cells):
-            distance = np.uint64(cells - 1 - y)
+        for y in range(np.uint64(cells)):
+            distance = np.uint64(cells - 1) - y
             ahead_m = (distance + 0.5) * geometry.cell_m
-            for x in range(cells):
-                if sector_of_cell[y, x] >= 0:
-                    sector = np.uint64(sector_of_cell[y, x])
-                    if beyond[sector, distance] == _OBSTACLE:
-                        occupied[y, x] = 1
-                    explored[y, x] = (beyond[sector, distance] == _FLOOR) | (ahead_m < free_to_m[sector])
-                explored[y, x] = max(explored[y, x], occupied[y, x])
+            for x in range(geometry.in_view[y, 0], geometry.in_view[y, 1]):
+                sector = np.uint32(sector_of_cell[y, x])
+                kind = beyond[sector, distance]
+                explored[y, x] = _ONE if (kind != _NOTHING) | (ahead_m < free_to_m[sector]) else _ZERO
+                if kind == _OBSTACLE:
+                    occupied[y, x] = 1
+            for x in range(np.uint64(cells)):
+                explored[y, x] = _ONE if explored[y, x] + occupied[y, x] > 0 else _ZERO
 
 
 @kernel
@@ -121,11 +127,12 @@ def _scan_image(
     height, level = depth_columns.shape[1], ahead_slopes[0] == ahead_slopes[-1]
     blocked_at_m, sure_depths_m = np.full(sectors, np.inf), geometry.sure_depths_m
     max_depth_m = np.nextafter(np.float32(geometry.max_depth_m), np.float32(0))
+    pixels = np.arange(height).astype(np.int32)  # quicker to load than to count in a vector
     for column in range(len(depth_columns)):
         depth_m, left_slope = depth_columns[column], geometry.left_slopes[column]
         across = sectors * left_slope / (2 * geometry.half_width_slope)
         last, last_ahead_m, last_up_m, last_sector, hole, pixel = _NOTHING, 0.0, 0.0, -1, 0, height
-        top, floor_from, furthest = _telling_part(depth_columns, column, sure_depths_m, max_depth_m)
+        top, floor_from, furthest = _telling_part(depth_columns, column, pixels, sure_depths_m, max_depth_m)
         middle = sectors / 2 - across * per_ahead[0]
         if floor_from < height - 1 and 0 <= middle < sectors and blocked_at_m[np.uint64(middle)] == np.inf:
             free_to_m[np.uint64(middle)] = max(free_to_m[np.uint64(middle)], furthest * ahead_slopes[0])
@@ -173,7 +180,7 @@ def _scan_image(
 
 @inline_kernel
 def _telling_part(
-    depth_columns: np.ndarray, column: int, sure_depths_m: np.ndarray, max_depth_m: np.float32
+    depth_columns: np.ndarray, column: int, pixels: np.ndarray, sure_depths_m: np.ndarray, max_depth_m: np.float32
 ) -> tuple[int, int, float]:
     """Of a column: the highest pixel that can add anything, the highest of the plain floor at its foot, and that depth.
 
@@ -186,6 +193,7 @@ def _telling_part(
         valid = (depth > 0) & (depth < max_depth_m)
         floor = valid & (depth > sure_depths_m[0, pixel]) & (depth >= below) & (below > sure_depths_m[0, pixel + one])
         idle = valid & ((depth > sure_depths_m[2, pixel]) | (depth == below) & (below < sure_depths_m[1, pixel + one]))
-        top = np.int32(min(top, np.int32(last) if idle else np.int32(pixel)))
-        floor_from = np.int32(max(floor_from, np.int32(0) if floor else np.int32(pixel + one)))
+        number = pixels[pixel]
+        top = np.int32(min(top, np.int32(last) if idle else number))
+        floor_from = np.int32(max(floor_from, np.int32(0) if floor else np.int32(number + 1)))
     return int(top), int(floor_from), depth_columns[column, np.uint64(floor_from)]

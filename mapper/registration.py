@@ -9,12 +9,13 @@ import numpy as np
 
 from mapper.frames import from_frame, window_around
 from mapper.grid import ANTICIPATED, OBSERVED, SWEPT, Grids
-from mapper.kernels import kernel, spread
+from mapper.kernels import fetch_line, kernel, spread
 
 FUSIONS = ("max", "overwrite", "moving_average", "entropy_moving_average")
 
 _BITS = 30
 _UNIT = 1 << _BITS
+_LANES = 8  # of a vector
 _NUDGE = 256  # keeps the rounding of a line's steps from taking it past the border
 # Plain numbers would turn the kernel's arithmetic into doubles.
 _PER_UNIT, _TRACE, _HALF, _ONE, _FULL = np.array([1 / _UNIT, 1e-4, 0.5, 1, 255], np.float32)
@@ -106,7 +107,8 @@ def _register(
     # A border of zeros spares the interpolation its bounds checks, and unsigned indices spare it numba's handling of
     # negative ones. Each line of the window is sampled first and fused after, so that the second loop is vectorised.
     side, one = np.uint64(cells + 3), np.uint64(1)
-    ego, samples = np.zeros((2, side * side), np.float32), np.empty((2, 2 * cells + 8), np.float32)
+    ego, samples = np.zeros((2, side * side), np.float32), np.empty((2, 2 * cells + 2 * _LANES), np.float32)
+    places = np.arange(samples.shape[1]).astype(np.float32)
     for row in rows:
         for v in range(np.uint64(cells)):
             for u in range(np.uint64(cells)):
@@ -125,7 +127,8 @@ def _register(
             low, high = _steps_inside(first_right - left, sin, right_end - left, low, high)
             if high <= low:
                 continue
-            count = np.uint64(high - low)
+            count, grid_y, left_x = np.uint64(high - low), y - extents[row, 1], x0 + low - extents[row, 0]
+            fetch_line(grid, layer, layer + 2, grid_y + 1, left_x, left_x + high - low)
             changed[0], changed[1] = min(changed[0], x0 + low), min(changed[1], y)
             changed[2], changed[3] = max(changed[2], x0 + high), y + 1
 
@@ -142,9 +145,12 @@ def _register(
                     samples[channel, i] = _mix(top, bottom, lower)
                 down, right = down + step_down, right + step_right
 
-            grid_y, grid_x = y - extents[row, 1], np.uint64(x0 + low - extents[row, 0])
+            # Empty samples change nothing, and spare the loop a slow remainder.
+            padded, grid_x = min(-((low - high) // _LANES) * _LANES, grid.shape[2] - left_x), np.uint64(left_x)
+            for i in range(np.uint64(_LANES)):
+                samples[0, count + i] = samples[1, count + i] = 0
             past_blind = np.float32(cells + 0.5 - first_down + cos * low - blind_cells)
-            for i in range(count):
+            for i in range(np.uint64(padded)):
                 occupied, weight = samples[0, i], samples[1, i]
                 old_occupied = np.float32(grid[layer, grid_y, grid_x + i])
                 old_explored = np.float32(grid[layer + 1, grid_y, grid_x + i])
@@ -153,7 +159,7 @@ def _register(
                 else:
                     explored = _FULL * (min(weight + occupied, _ONE) if surfaces else weight)
                     share = occupied / max(weight, _PER_UNIT)
-                    blind = (share < _TRACE) & (old_explored > 0) & (past_blind + np.float32(cos) * np.float32(i) < 0)
+                    blind = (share < _TRACE) & (old_explored > 0) & (past_blind + np.float32(cos) * places[i] < 0)
                     sure = (explored >= np.float32(level)) & (min(share, _ONE - share) <= np.float32(max_doubt))
                     kept = (np.float32(momentum) if old_explored > 0 else np.float32(0)) if sure & ~blind else _ONE
                     occupied = kept * old_occupied + (_ONE - kept) * _FULL * share

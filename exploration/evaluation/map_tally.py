@@ -13,8 +13,8 @@ from exploration.envs.records import Truth
 from exploration.rollout import Moment
 from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M
-from mapper.grid import ANTICIPATED, BUMPED, OBSERVED, PIECE_CELLS, VISITED, regrown
-from mapper.kernels import Ragged, inline_kernel, kernel, spread
+from mapper.grid import ANTICIPATED, BUMPED, LAYERS, OBSERVED, PIECE_CELLS, VISITED, regrown
+from mapper.kernels import LINES_AHEAD, Ragged, fetch_line, inline_kernel, kernel, spread
 from mapper.occupancy import FREE, GUESSED_FREE, OCCUPIED, UNKNOWN, OccupancyMap
 from mapper.teams import team_of
 
@@ -26,7 +26,7 @@ _FURTHEST_CELL = 2**15 - 1
 
 def true_kinds(layout: Layout) -> np.ndarray:
     cells = layout.map.cells
-    return cells + ((cells == UNKNOWN) & (layout.scene.height_cm > 0)) * np.uint8(SOLID)
+    return cells + ((cells == UNKNOWN) & (layout.scene.height_cm > 0)).view(np.uint8) * np.uint8(SOLID)
 
 
 def tally_of(made: OccupancyMap, layout: Layout) -> np.ndarray:
@@ -112,8 +112,13 @@ def _follow(
         (x0, y0, x1, y1), tally, changes, count = windows[row], tallies[row], all_changes[row], 0
         pieces = (x1 - x0 - 1) // PIECE_CELLS + 1
         for piece in range((y1 - y0) * pieces):
-            y, x = y0 + piece // pieces, min(x0 + piece % pieces * PIECE_CELLS, extents[row, 2] - PIECE_CELLS)
+            down, across = divmod(np.uint32(piece), np.uint32(pieces))
+            y, x = y0 + np.int64(down), min(x0 + np.int64(across) * PIECE_CELLS, extents[row, 2] - PIECE_CELLS)
             v, first, changed = np.uint64(y - extents[row, 1]), np.uint64(x - extents[row, 0]), False
+            if not across:
+                ahead, left = y - extents[row, 1] + LINES_AHEAD, x0 - extents[row, 0]
+                fetch_line(grid, 0, LAYERS, ahead, left, left + pieces * PIECE_CELLS)
+                fetch_line(classes, 0, 1, ahead, left, left + pieces * PIECE_CELLS)
             for i in range(width):  # `Grids.snapshot`, free of branches so that it is vectorised
                 u = first + i
                 guess = np.uint8(

@@ -23,7 +23,7 @@ from policies.goals import Goals
 from policies.thumbnails import nearness, sample_places
 
 _CAMERA_PIXELS, _PLAN_POINTS, _HEAT_PLACES = 64, 40, 64
-_NO_EGO, _NO_PLAN, _NO_HEAT = np.zeros((0, 0), np.uint8), np.zeros((0, 2)), np.zeros((0, 4))
+_NO_HEAT = np.zeros((0, 4))
 
 
 class Recorder:
@@ -78,11 +78,12 @@ class Recorder:
                 changes = self._objects[row].over(changes, moment, row, row in shown)
             self.recordings[row].poses.append(poses[row : row + size])
             self.recordings[row].changes.append(changes)
-        for row in shown:
-            recording, start = self.recordings[row], moment.truth.starts[row]
-            pictures = _camera(moment, row), _ego_classes(moment, row)
-            step, intent = len(recording.poses) - 1, _intent(decision, row, start)
-            recording.snapshots.append(Snapshot(step, *pictures, *intent, self._heat_of(row, start)))
+        if shown:
+            rows = np.array(shown)
+            intents = _intents(decision, rows, moment.truth.starts)
+            for row, camera, ego, intent in zip(shown, _cameras(moment, rows), _ego_classes(moment, rows), intents):
+                recording, heat = self.recordings[row], self._heat_of(row, moment.truth.starts[row])
+                recording.snapshots.append(Snapshot(len(recording.poses) - 1, camera, ego, intent[0], intent[1:], heat))
 
     def _heat_of(self, row: int, start: np.ndarray) -> np.ndarray:
         if row in self._last_goals:
@@ -125,21 +126,34 @@ def seen_classes(kinds: np.ndarray) -> np.ndarray:
     return np.where((kinds == OCCUPIED) | (kinds == SOLID), np.uint8(OCCUPIED), np.uint8(FREE))
 
 
-def _intent(decision: Decision | None, row: int, start: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The goal, and what is left of the way there."""
+def _intents(decision: Decision | None, rows: np.ndarray, starts: np.ndarray) -> list[np.ndarray]:
+    """For each row, points: its goal, and then what is left of the way there."""
     if decision is None or decision.plans is None:
-        return np.full(2, np.nan), _NO_PLAN
+        return [np.full((1, 2), np.nan)] * len(rows)
     plans = decision.plans
-    ahead = plans.paths[row][plans.aims[row] :]
-    thinned = ahead[:: len(ahead) // _PLAN_POINTS + 1]
-    points = from_frame(start, np.concatenate([plans.goals[row, None], thinned, ahead[-1:]]))
-    return points[0], points[1:]
+    points, counts = _thinned(rows, plans.goals, plans.paths.packed, plans.aims)
+    return [own[:count].copy() for own, count in zip(from_frame(starts[rows, None], points), counts.tolist())]
 
 
-def _camera(moment: Moment, row: int) -> np.ndarray:
+@kernel
+def _thinned(
+    rows: np.ndarray, goals: np.ndarray, paths: Sequence[np.ndarray], aims: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    points, counts = np.zeros((len(rows), _PLAN_POINTS + 2, 2)), np.ones(len(rows), np.int64)
+    for index, row in enumerate(rows):
+        ahead, points[index, 0, 0], points[index, 0, 1] = paths[row][aims[row] :], goals[row, 0], goals[row, 1]
+        spacing = len(ahead) // _PLAN_POINTS + 1
+        for place in range(0, len(ahead) + spacing if len(ahead) else 0, spacing):
+            for axis in range(2):
+                points[index, counts[index], axis] = ahead[min(place, len(ahead) - 1), axis]
+            counts[index] += 1
+    return points, counts
+
+
+def _cameras(moment: Moment, rows: np.ndarray) -> np.ndarray:
     images = moment.observation.get("rgb", moment.observation["depth"])
     y, x = _thumbnail_places(*images.shape[1:3])
-    return images[row, y[:, None], x] if images.ndim == 4 else nearness(images, np.array([row]), y, x)[0]
+    return images[rows[:, None, None], y[:, None], x] if images.ndim == 4 else nearness(images, rows, y, x)
 
 
 @functools.cache
@@ -148,20 +162,22 @@ def _thumbnail_places(*shape: int) -> list[np.ndarray]:
     return sample_places(shape, [max(round(side * scale), _CAMERA_PIXELS // 8) for side in shape])
 
 
-def _ego_classes(moment: Moment, row: int) -> np.ndarray:
+def _ego_classes(moment: Moment, rows: np.ndarray) -> np.ndarray:
     update, maps = moment.perceived, moment.state.maps
     if update is None or maps is None:
-        return _NO_EGO
+        return np.zeros((len(rows), 0, 0), np.uint8)
     sight = update.projection if update.visible is None else update.visible
     guess = sight if update.anticipation is None else update.anticipation
-    return _classify(sight[row], guess[row], np.float32(maps.grids.level / 255))
+    return _classify(rows, sight, guess, np.float32(maps.grids.level / 255))
 
 
 @kernel
-def _classify(sight: np.ndarray, guess: np.ndarray, level: np.float32) -> np.ndarray:
-    classes = np.empty(sight.shape[1:], np.uint8)
-    for v in range(np.uint64(sight.shape[1])):
-        for u in range(np.uint64(sight.shape[2])):
-            guessed = (guess[1, v, u] >= level) * (GUESSED_FREE + (guess[0, v, u] >= level))
-            classes[v, u] = FREE + (sight[0, v, u] >= level) if sight[1, v, u] >= level else guessed
+def _classify(rows: np.ndarray, sights: np.ndarray, guesses: np.ndarray, level: np.float32) -> np.ndarray:
+    classes = np.empty((len(rows), sights.shape[2], sights.shape[3]), np.uint8)
+    for index, row in enumerate(rows):
+        sight, guess, own = sights[row], guesses[row], classes[index]
+        for v in range(np.uint64(sight.shape[1])):
+            for u in range(np.uint64(sight.shape[2])):
+                guessed = (guess[1, v, u] >= level) * (GUESSED_FREE + (guess[0, v, u] >= level))
+                own[v, u] = FREE + (sight[0, v, u] >= level) if sight[1, v, u] >= level else guessed
     return classes

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
+from isal import isal_zlib
 
 from mapper.errors import InputError
 from mapper.occupancy import GUESSED_OCCUPIED
@@ -76,10 +77,11 @@ class Recording:
             },
             "sizes": np.array([(len(one.plan), len(one.heat)) for one in shots]),
         }
-        # np.savez_compressed, at its fixed level, would take several times as long.
         with zipfile.ZipFile(folder / _FILE, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
             for name, array in arrays.items():
                 with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                    # The same format, several times as fast. A zipfile without this attribute would merely be slower.
+                    file._compressor = isal_zlib.compressobj(1, zlib.DEFLATED, -zlib.MAX_WBITS)  # type: ignore[attr-defined]
                     np.save(file, np.ascontiguousarray(array))
 
 

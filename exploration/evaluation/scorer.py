@@ -38,39 +38,55 @@ class Scorer:
         self._on_end, self._judge_pose = on_end, judge_pose
         #: For an agent that maps.
         self.tracker: MapTracker | None = None
-        self._trails: dict[int, list[tuple[np.ndarray, np.ndarray, np.ndarray | None]]] = {}
+        self._poses, self._actions, self._tallies = _History(), _History(), _History()
 
     def begin(self, moment: Moment) -> None:
         if moment.state.maps is not None:
             self.tracker = self.tracker or MapTracker(len(moment.truth.poses))
             self.tracker.begin(moment.truth, moment.rows)
-        self._trails.update({row: [] for row in moment.truth.leaders(moment.rows)})
-        self._note(moment)
+        self._note(moment, first=True)
 
     def observe(self, transition: Transition) -> None:
-        self._note(transition.after)
+        self._note(transition.after, first=False)
         for row in transition.step.results:
             score = self._score(transition, row)
             self.metrics[transition.truth.episodes[row]] = score.metrics
             if self._on_end:
                 self._on_end(score, row)
 
-    def _note(self, moment: Moment) -> None:
+    def _note(self, moment: Moment, first: bool) -> None:
+        self._poses.add(moment.state.poses, moment.rows, first)
+        self._actions.add(moment.state.last_actions, moment.rows, first)
         if self.tracker:
             self.tracker.follow(moment)
-        size, poses, actions = moment.truth.team_size, moment.state.poses.copy(), moment.state.last_actions.copy()
-        tallies = self.tracker.tallies.reshape(-1, size, 3, 4).sum(axis=1) if self.tracker else None
-        for row in moment.truth.leaders(moment.rows):
-            team = team_of(row, size)
-            self._trails[row].append((poses[team], actions[team], None if tallies is None else tallies[row // size]))
+            self._tallies.add(self.tracker.tallies, moment.rows, first)
 
     def _score(self, transition: Transition, row: int) -> Score:
-        result, (poses, actions, tallies) = transition.step.results[row], zip(*self._trails.pop(row))
-        estimated = compose(transition.truth.starts[row], np.array(poses))
+        result, team = transition.step.results[row], team_of(row, transition.truth.team_size)
+        estimated = compose(transition.truth.starts[row], self._poses.of(team))
         judged = {
-            **(map_scores(np.array(tallies)) if self.tracker else {}),
+            **(map_scores(self._tallies.of(team).sum(axis=1)) if self.tracker else {}),
             **(pose_errors(result.poses, estimated) if self._judge_pose and transition.truth.layouts else {}),
         }
         metrics = {**result.metrics, **{name: float(values[-1]) for name, values in judged.items()}}
         both = np.stack([result.poses, estimated], axis=2)
-        return Score(metrics, {**result.by_step, **judged}, both, np.array(actions[1:]))
+        return Score(metrics, {**result.by_step, **judged}, both, self._actions.of(team)[1:])
+
+
+class _History:
+    """A batch's values at each step of its rows' episodes."""
+
+    def __init__(self) -> None:
+        self._values, self._lengths = np.zeros(0), np.zeros(0, np.int64)
+
+    def add(self, values: np.ndarray, rows: np.ndarray, first: bool) -> None:
+        if not len(self._values):
+            self._values, self._lengths = np.zeros((1, *values.shape), values.dtype), np.zeros(len(values), np.int64)
+        steps = self._lengths[rows] * (not first)
+        if steps.max() == len(self._values):
+            self._values = np.concatenate([self._values, self._values])
+        self._values[steps, rows], self._lengths[rows] = values[rows], steps + 1
+
+    def of(self, team: slice) -> np.ndarray:
+        """[step, robot, ...]."""
+        return self._values[: self._lengths[team.start], team].copy()

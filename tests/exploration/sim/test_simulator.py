@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy import ndimage
@@ -5,8 +7,11 @@ from scipy import ndimage
 from exploration.sim.generator import SPLITS, generate
 from exploration.sim.layout import find_layout
 from exploration.sim.motion import move
+from exploration.sim.rays import plain_depths
 from exploration.sim.scene import WALL_CM, Thing
+from exploration.sim.surveys import surveyed, wavering
 from mapper.camera import Camera
+from mapper.frames import cell_of, from_frame
 from mapper.kernels import Ragged
 from mapper.occupancy import FREE, OCCUPIED
 from policies.robot import FORWARD, LEFT, RIGHT, STOP, Robot
@@ -121,6 +126,48 @@ def test_generated_buildings_are_connected_varied_and_of_the_stated_size():
     assert set(np.concatenate([np.unique(scene.things) for scene in scenes])) == {
         thing for thing in Thing if thing < Thing.CEILING
     }
+
+
+def test_varied_buildings_are_connected_and_labelled_too():
+    for scene in (generate("train_varied", number) for number in range(24)):
+        assert find_layout(scene, 0.1).explorable_cells == (scene.height_cm == 0).sum()
+        assert ((scene.things == Thing.FLOOR) == (scene.height_cm == 0)).all()
+        assert ((scene.things == Thing.WALL) == (scene.height_cm == WALL_CM)).all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_wavering_wall_stays_in_its_place_and_takes_its_labels_along(seed):
+    wall = np.zeros((400, 200), np.uint8)
+    wall[:, 100:] = 1
+    moved, labels = wavering(np.random.default_rng(seed), wall, 7 * wall)
+    edges = moved.argmax(axis=1)
+    assert (labels == 7 * moved).all()
+    assert 0 < np.abs(edges - 100).max() <= 5
+    assert edges.mean() == pytest.approx(100, abs=0.5)
+
+
+def test_a_survey_from_one_place_leaves_the_shadow_of_a_block():
+    layout = find_layout(build(4.5, 4, blocks=[(2, 1.5, 2.5, 2.5, 0.3)]), 0.1)
+    seen = surveyed(np.random.default_rng(0), replace(layout, standable=np.array([40 * layout.fits.shape[1] + 20])))
+    y, x = (np.indices(seen.shape) - np.array([40, 20])[:, None, None]) * 0.05
+    assert not seen[(x > 1.6) & (np.abs(y) < 0.42 * x)].any()
+    assert seen[layout.fits & ((x < 0.9) | (np.abs(y) > 0.6 * x))].all()
+
+
+@pytest.mark.parametrize("rays", [1, 2, 37, 128, 400])
+def test_a_rays_head_start_crosses_plain_cells_alone_and_ends_near_the_first_other(rays):
+    rng, slopes = np.random.default_rng(rays), np.linspace(1, -1, rays)
+    grid = np.pad((rng.random((200, 200)) < 0.004).astype(np.uint8), 1, constant_values=1)
+    poses = np.column_stack([rng.uniform(3, 7, (12, 2)), rng.uniform(-np.pi, np.pi, 12)])
+    grid[tuple(cell_of(poses, 0.05).T[::-1])] = 0
+    depths = plain_depths(Ragged(12, grid), 0, poses, np.arange(12), slopes, np.full(rays, 90.0))
+    along = np.arange(0, 90, 0.02)
+    for pose, found in zip(poses, depths):
+        points = from_frame(pose, 0.05 * along[:, None, None] * np.column_stack([np.ones(rays), slopes]))
+        hit = grid[tuple(cell_of(points, 0.05).clip(0, 201).transpose(2, 0, 1)[::-1])]
+        first = np.where(hit.any(axis=0), along[hit.argmax(axis=0)], 90)
+        assert (found <= first).all()
+        assert np.mean(found > first - 3) > 0.95
 
 
 def test_a_seed_gives_one_building_and_no_two_splits_share_one():
