@@ -1,7 +1,8 @@
 """How numba kernels are compiled, fed a batch of grids, and spread over threads.
 
-numba's cache misses edits to a callee in another file, so kernels that call each other share a module. They are
-serial, because `parallel=True` does not survive a fork.
+numba's cache misses edits to a callee in another file, so kernels that call each other mostly share a module. After
+editing one that does not, delete the `__pycache__` folders. Kernels are serial, because `parallel=True` does not
+survive a fork.
 """
 
 from __future__ import annotations
