@@ -2,6 +2,7 @@
 
 On open floor most ways have twins of the same cost. Only the one that takes its diagonal steps first is followed, so
 a cell there has one or three neighbours to try, not eight (Sturtevant and Rabin's canonical orderings, 2016).
+The terrain's outermost cells must be unknown, as a grid's margin is.
 """
 
 from __future__ import annotations

@@ -2,7 +2,7 @@
 
 Rays from each give the unknown area in every direction; its worth is the best that one sweep of the camera, starting
 from the heading of arrival, can make of that. The unknown only shrinks, so what a viewpoint last offered is an upper
-bound, and most are passed over without a ray.
+bound, and most are passed over without a ray. Where noise erases a wall, that bound may be too low.
 """
 
 from __future__ import annotations
@@ -26,9 +26,9 @@ VIEWPOINT = np.dtype(
         *((name, np.float64) for name in ("worth", "gain_m2", "travel_steps", "departure", "arrival", "sweep")),
     ]
 )
-#: What is remembered of each cell: that it stayed unknown in full view; as a viewpoint, the area that it last offered
-#: and a bit for each pair of rays that showed nothing; and that it was out of reach.
-NOTES = (("hidden", np.bool_), ("gain bounds", np.float32), ("spent rays", np.int32), ("cut off", np.bool_))
+#: What a team remembers of each cell: that it stayed unknown in full view; as a viewpoint, the area that it last
+#: offered, and a bit for each pair of rays that showed nothing.
+NOTES = (("hidden", np.bool_), ("gain bounds", np.float32), ("spent rays", np.int32))
 
 RAYS = 36
 RAY_RAD = 2 * np.pi / RAYS
@@ -77,14 +77,15 @@ def appraise(
 ) -> tuple[np.ndarray, bool]:
     """Put the best viewpoint into each of `groups`, searching as far as a better one may lie.
 
-    `notes` are layers of the NOTES. Returns the tree [(cell, cost, parent), node], and whether it holds all in reach.
+    `notes` are layers of the NOTES, and one of the floor that this robot could not reach when it last searched all.
+    Returns the tree [(cell, cost, parent), node], and whether it holds all in reach.
     """
     (hidden, bounds, spent, cut_off), stride, judged = notes, int(scales.stride), 0
     (y, x), reach = divmod(start, layers.shape[2]), sight[0].shape[1]
     for line in range(y - reach, y + reach):
         fetch_line(layers, 0, len(layers), line, x - reach, x + reach)
     _give_up_on_view(layers, hidden, sight[0], sight[1], sight[3], int(scales.view_rays), start, yaw)
-    flood, limit = begin_flood(scratch[0], scratch[1], start), scales.first_cost
+    flood, limit = begin_flood(scratch[0], scratch[1], start), max(scales.first_cost, COST_PER_CELL)
     while True:
         reached, complete = widen_flood(flood, layers, int(limit))
         cells, costs, parents = flood[-1][0, :reached], flood[-1][1, :reached], flood[-1][2, :reached]
@@ -93,7 +94,7 @@ def appraise(
         if complete and (worth or stride == 1):
             _mark_cut_off(cut_off.ravel(), layers[SEEN].ravel(), cells)
             break
-        if complete:  # the lattice can miss a narrow passage, whose every cell is tried before giving up
+        if complete:  # the lattice can miss a narrow passage, so the cells far from it are tried before giving up
             _retire_near_lattice(bounds, cells, stride)
             judged, stride = 0, 1
             continue
@@ -108,7 +109,7 @@ def appraise(
 
 @kernel
 def _retire_near_lattice(bounds: np.ndarray, cells: np.ndarray, stride: int) -> None:
-    """Where a viewpoint shows nothing, those that it stands for are not tried."""
+    """A retired point of the lattice stands for the cells that are nearest to it."""
     height, width = bounds.shape
     for cell in cells:
         y, x = divmod(cell, width)

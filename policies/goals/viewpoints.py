@@ -104,9 +104,9 @@ class Viewpoints:
     def _fill(
         self, groups: np.ndarray, terrain: Terrain, row: int, pose: np.ndarray, claimed: np.ndarray
     ) -> SearchTree:
-        layers, notes = terrain.layers[row], tuple([terrain.note(row, *note) for note in NOTES])
+        notes = (*[terrain.note(row, *note) for note in NOTES], terrain.note(row, f"cut off from {row}", np.bool_))
         place = terrain.index_of(row, pose), float(pose[2]), claimed
-        maps = layers, notes, terrain.scratch(notes[0].size)
+        maps = terrain.layers[row], notes, terrain.scratch(notes[0].size)
         nodes, complete = appraise(groups, *maps, *place, *self._geometry(terrain.cell_m))
         return SearchTree(nodes[0], nodes[1], nodes[2], complete, False)
 

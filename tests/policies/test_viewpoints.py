@@ -1,8 +1,10 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from exploration.sim.generator import generate
-from mapper.grid import OBSERVED
+from mapper.grid import OBSERVED, Grids
 from mapper.occupancy import UNKNOWN
 from policies.flood import begin_flood, end_flood, widen_flood
 from policies.goals import GlobalSituation
@@ -71,6 +73,20 @@ def test_with_only_scraps_left_the_whole_building_is_searched_just_once():
     assert first["worth"] == second["worth"] > 0
     assert whole.complete
     assert len(near.cells) < len(whole.cells) / 3
+
+
+def test_a_teammate_in_a_sealed_room_does_not_shorten_the_others_search():
+    solid, unknown = np.ones((60, 600), bool), np.zeros((60, 600), bool)
+    solid[4:-4, 4:60] = solid[4:-4, 70:-4] = False
+    unknown[26:32, 130:136] = unknown[4:-4, 420:-4] = True
+    alone, grids, rows = situation_of(solid, unknown, (4.5, 1.5, np.pi)), Grids(2, 0.05, sharing=2), np.arange(2)
+    grids.make_room(rows, np.array([[0, 0, 600, 60]] * 2))
+    inside(grids)[OBSERVED], inside(grids)[OBSERVED + 1] = solid * 255, ~unknown * 255
+    terrain = PLANNER.new_terrain(2, 0.05)
+    terrain.update(grids, grids.written, rows)
+    team = replace(alone, terrain=terrain, poses=np.array([[1.5, 1.5, 0], *alone.poses]))
+    found, _ = Viewpoints(Robot(), 3.25, 0.46, ViewpointSettings()).find(team, rows)
+    assert found[1, 0]["gain_m2"] == best(alone)[0]["gain_m2"] > 1
 
 
 @pytest.mark.parametrize("number", range(3))
