@@ -18,7 +18,7 @@ from policies.robot import Robot
 from policies.search import COST_PER_CELL, SearchTree, path_to
 from policies.terrain import Terrain
 
-_CHOICES_BEFORE_DITHERING = 4
+_CHOICES_BEFORE_DITHERING, _USUAL_STEPS = 4, 25
 _CLAIMED_RANGES, _UNCLAIMED = 2.0, np.zeros(0, np.int64)
 
 
@@ -34,7 +34,8 @@ class ViewpointSettings(NamedTuple):
     #: A turn counts for more than a step of travel, which reveals things on the way that no viewpoint is credited with.
     turn_weight: float = 1.8
     least_gain_m2: float = 0.03
-    #: The search widens while a viewpoint of this gain at its edge would win.
+    #: The search widens while a viewpoint of this gain at its edge would win. It holds for the standard robot, and is
+    #: scaled for one that sees more from a place.
     distant_gain_m2: float = 2.5
     first_search_m: float = 3.0
     lattice_m: float = 0.4
@@ -45,6 +46,16 @@ class ViewpointSettings(NamedTuple):
     rival_share: float = 1.0
     #: Leave what a teammate's goal will show to that teammate.
     assign: bool = True
+
+
+def _outlook(range_m: float, view_rays: int, sweep_rays: int, steps_per_ray: float) -> float:
+    """In proportion to the worth of a viewpoint in the midst of the unknown, at the end of a usual trip."""
+    return range_m**2 * max(
+        (2 * view_rays + 1 + rays) / (_USUAL_STEPS + rays * steps_per_ray) for rays in (0, sweep_rays)
+    )
+
+
+_STANDARD_OUTLOOK = _outlook(0.95 * 3.25, 3, 16, 1.8)
 
 
 class Viewpoints:
@@ -113,18 +124,21 @@ class Viewpoints:
     def _geometry(self, cell_m: float) -> tuple[tuple[np.ndarray, ...], Scales]:
         if cell_m not in self._by_cell_size:
             robot, settings, out_of_view = self.robot, self.settings, RAYS - 2 * self._view_rays - 1
+            steps_per_ray = settings.turn_weight * RAY_RAD / robot.turn_rad
+            sweep_rays = max(min(int((np.pi - robot.turn_rad) / RAY_RAD) - 1, out_of_view), 1)
+            outlook = _outlook(self._range_m, self._view_rays, sweep_rays, steps_per_ray) / _STANDARD_OUTLOOK
             scales = Scales(
                 overhead_steps=float(settings.overhead_steps),
                 least_gain_m2=float(settings.least_gain_m2),
                 nearest=float(settings.nearest),
                 rival_share=float(settings.rival_share),
                 steps_per_cost=cell_m / COST_PER_CELL / robot.forward_m,
-                steps_per_ray=settings.turn_weight * RAY_RAD / robot.turn_rad,
-                max_sweep_rays=float(max(min(int((np.pi - robot.turn_rad) / RAY_RAD) - 1, out_of_view), 1)),
+                steps_per_ray=steps_per_ray,
+                max_sweep_rays=float(sweep_rays),
                 view_rays=float(self._view_rays),
                 arrival_cells=robot.forward_m / cell_m + 1,
                 claim_cells=_CLAIMED_RANGES * self._range_m / cell_m,
-                distant_gain_m2=float(settings.distant_gain_m2),
+                distant_gain_m2=settings.distant_gain_m2 * max(outlook, 1.0),
                 first_cost=settings.first_search_m / cell_m * COST_PER_CELL,
                 stride=float(max(round(settings.lattice_m / cell_m), 1)),
             )

@@ -65,6 +65,20 @@ def test_the_search_stops_early_only_where_nothing_further_could_win(number):
         assert best(situation, distant_gain_m2=20)[0]["worth"] == pytest.approx(everywhere["worth"])
 
 
+@pytest.mark.parametrize(("range_m", "half_angle", "turn_weight"), [(5, 0.46, 0.3), (3.25, 3.0, 1.8)])
+def test_a_robot_that_sees_more_from_a_place_looks_further_for_one(range_m, half_angle, turn_weight):
+    solid, unknown = np.zeros((300, 500), bool), np.ones((300, 500), bool)
+    solid[[130, 170], :200] = solid[130:170, 0] = True
+    unknown[130:171, :206], unknown[135:165, 20:52] = False, True
+    worths = [
+        Viewpoints(
+            Robot(), range_m, half_angle, ViewpointSettings(turn_weight=turn_weight, first_search_m=first_m)
+        ).find(situation_of(solid, unknown, (4, 7.5, np.pi / 2)), ONE)[0][0, 0]["worth"]
+        for first_m in (3, 100)
+    ]
+    assert worths[0] == worths[1]
+
+
 def test_with_only_scraps_left_the_whole_building_is_searched_just_once():
     solid, unknown = np.ones((60, 1600), bool), np.zeros((60, 1600), bool)
     solid[4:-4, 4:-4], unknown[26:32, 60:66] = False, True
