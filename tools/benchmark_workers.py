@@ -72,14 +72,25 @@ def paused_job(config: str, workers: int, cores: Sequence[int], *overrides: obje
 
 
 def speeds(teams: Sequence[Sequence[Job]], seconds: float) -> list[float]:
-    """The steps a second of each team, whose jobs run together."""
-    before, turns = [sum(job.steps()[-1] for job in team) for team in teams], round(seconds / TURN_S)
-    for team in [*teams] * turns:
-        for number, wait_s in ((signal.SIGCONT, TURN_S), (signal.SIGSTOP, 0)):
+    """The steps a second of each team, whose jobs run together.
+
+    Each job is timed from the end of one round to the end of another, since a round is a large part of the whole.
+    """
+    ends: dict[Path, list[tuple[int, float]]] = {job.log: [] for team in teams for job in team}
+    for turn in range(round(seconds / TURN_S)):
+        for team in teams:
+            start = time.time()
+            for number, wait_s in ((signal.SIGCONT, TURN_S), (signal.SIGSTOP, 0)):
+                for job in team:
+                    os.killpg(job.process.pid, number)
+                time.sleep(wait_s)
             for job in team:
-                os.killpg(job.process.pid, number)
-            time.sleep(wait_s)
-    return [(sum(job.steps()[-1] for job in team) - first) / (turns * TURN_S) for team, first in zip(teams, before)]
+                if (logged_s := job.log.stat().st_mtime - start) > 0:
+                    ends[job.log].append((job.steps()[-1], turn * TURN_S + logged_s))
+    if min(map(len, ends.values())) < 2:
+        raise SystemExit("Too few rounds have ended. Give more --seconds.")
+    spans = {log: np.subtract(own[-1], own[0]) for log, own in ends.items()}
+    return [sum(spans[job.log][0] / spans[job.log][1] for job in team) for team in teams]
 
 
 def evaluation_speed(agent: str, scenes: list[str], workers: int) -> float:
