@@ -108,7 +108,7 @@ def _register(
     # negative ones. Each line of the window is sampled first and fused after, so that the second loop is vectorised.
     side, one = np.uint64(cells + 3), np.uint64(1)
     ego, samples = np.zeros((2, side * side), np.float32), np.empty((2, 2 * cells + 2 * _LANES), np.float32)
-    places = np.arange(samples.shape[1]).astype(np.float32)
+    places = np.arange(samples.shape[1]).astype(np.float32)  # quicker to load than to convert in a vector
     for row in rows:
         for v in range(np.uint64(cells)):
             for u in range(np.uint64(cells)):

@@ -25,14 +25,10 @@ def wavering(rng: Generator, *images: np.ndarray) -> list[np.ndarray]:
 def surveyed(rng: Generator, layout: Layout) -> np.ndarray:
     """A mask of the floor that a low lidar sees from some random places."""
     count = int(layout.explorable_m2 / rng.uniform(8, 25)) + 4
-    lidar, heights_cm = (
-        Lidar(max_depth_m=rng.uniform(5, 12), mount_height_m=0.01),
-        Ragged(count, layout.scene.height_cm),
-    )
+    lidar = Lidar(max_depth_m=rng.uniform(5, 12), mount_height_m=0.01)
     poses = np.column_stack([layout.centres_of(rng.choice(layout.standable, count)), np.zeros(count)])
-    ends = scan(lidar, heights_cm, poses, np.arange(count)) * np.column_stack(
-        [np.cos(lidar.bearings()), np.sin(lidar.bearings())]
-    )
+    ranges_m, bearings = scan(lidar, Ragged(count, layout.scene.height_cm), poses, np.arange(count)), lidar.bearings()
+    ends = ranges_m * np.column_stack([np.cos(bearings), np.sin(bearings)])
     seen = np.zeros(layout.fits.shape, np.uint8)
     for outline in ((poses[:, None, :2] + ends) / CELL_M).astype(np.int32):
         cv2.fillPoly(seen, [outline], (1,))

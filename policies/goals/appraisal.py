@@ -81,15 +81,16 @@ def appraise(
     Returns the tree [(cell, cost, parent), node], and whether it holds all in reach.
     """
     (hidden, bounds, spent, cut_off), stride, judged = notes, int(scales.stride), 0
-    (y, x), reach = divmod(start, layers.shape[2]), sight[0].shape[1]
+    dy, dx, _, lengths, _ = sight
+    (y, x), reach = divmod(start, layers.shape[2]), dy.shape[1]
     for line in range(y - reach, y + reach):
         fetch_line(layers, 0, len(layers), line, x - reach, x + reach)
-    _give_up_on_view(layers, hidden, sight[0], sight[1], sight[3], int(scales.view_rays), start, yaw)
+    _give_up_on_view(layers, hidden, dy, dx, lengths, int(scales.view_rays), start, yaw)
     flood, limit = begin_flood(scratch[0], scratch[1], start), max(scales.first_cost, COST_PER_CELL)
     while True:
         reached, complete = widen_flood(flood, layers, int(limit))
-        cells, costs, parents = flood[-1][0, :reached], flood[-1][1, :reached], flood[-1][2, :reached]
-        tree = cells, costs, parents
+        cells = flood[-1][0, :reached]
+        tree = cells, flood[-1][1, :reached], flood[-1][2, :reached]
         worth = _fill_groups(groups, layers, hidden, bounds, spent, tree, judged, stride, yaw, claimed, sight, scales)
         if complete and (worth or stride == 1):
             _mark_cut_off(cut_off.ravel(), layers[SEEN].ravel(), cells)

@@ -139,7 +139,7 @@ class SemanticGoals(RankedGoals):
             points=np.where(chosen["node"][:, None] > 0, wanted, goals.points),
             min_steps=self.min_steps,
             choice=choice,
-            paths=None,
+            paths=None,  # they lead to the viewpoints, not to the points beside them
             heat=partial(self._heat, found, centres, choice),
         )
 

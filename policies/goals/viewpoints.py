@@ -55,7 +55,8 @@ def _outlook(range_m: float, view_rays: int, sweep_rays: int, steps_per_ray: flo
     )
 
 
-_STANDARD_OUTLOOK = _outlook(0.95 * 3.25, 3, 16, 1.8)
+# Of the robot that `distant_gain_m2` was chosen for.
+_STANDARD_OUTLOOK = _outlook(range_m=0.95 * 3.25, view_rays=3, sweep_rays=16, steps_per_ray=1.8)
 
 
 class Viewpoints:
