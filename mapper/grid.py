@@ -6,8 +6,7 @@ import numpy as np
 
 from mapper import occupancy
 from mapper.errors import InputError
-from mapper.frames import join_windows
-from mapper.kernels import Ragged
+from mapper.kernels import Ragged, fetch_line, inline_kernel, kernel
 from mapper.occupancy import OccupancyMap
 from mapper.teams import team_of
 
@@ -28,8 +27,13 @@ MAX_CELLS = 150_000_000
 class Grids:
     """A batch of grids, uint8 [layer, y, x], each in its robot's episode frame. Teams of `sharing` rows share one."""
 
-    def __init__(self, rows: int, cell_m: float, threshold: float = 0.6, classes: int = 0, sharing: int = 1) -> None:
+    def __init__(
+        self, rows: int, cell_m: float, threshold: float = 0.6, classes: int = 0, sharing: int = 1, guesses: bool = True
+    ) -> None:
         self.cell_m, self.classes, self.sharing = cell_m, classes, sharing
+        #: Where kernels read guesses. If there will be none, what was seen stands in: it overrules itself, and is in
+        #: the cache anyway.
+        self.guess_layer = ANTICIPATED if guesses else OBSERVED
         #: A layer's value counts as true from this level on.
         self.level = round(255 * threshold)
         self.layers = Ragged(rows, np.zeros((FIRST_CLASS + classes if classes else LAYERS, 0, 0), np.uint8))
@@ -47,13 +51,11 @@ class Grids:
         if self.sharing > 1:
             by_team = windows.reshape(-1, self.sharing, 4)
             windows = np.hstack([by_team[..., :2].min(axis=1), by_team[..., 2:].max(axis=1)]).repeat(self.sharing, 0)
-        fresh = rows[self.extents[rows, 0] == self.extents[rows, 2]]
-        self.written[fresh] = windows[fresh]
-        written = join_windows(self.written[rows], windows[rows])
-        for index in np.flatnonzero((join_windows(written, self.extents[rows]) != self.extents[rows]).any(axis=1)):
-            if rows[index] % self.sharing == 0:
-                self._grow(rows[index], written[index])
-        self.written[rows] = written
+        written, outgrown = _widened(rows, self.written, self.extents, windows)
+        for row in outgrown.tolist():
+            if row % self.sharing == 0:
+                self._grow(row, written[row])
+        self.written[:] = written
 
     def part(self, row: int, window: np.ndarray) -> np.ndarray:
         """A view of a window that the grid holds."""
@@ -90,6 +92,28 @@ class Grids:
         extent, team = extent_for(window, self.cell_m), team_of(row, self.sharing)
         self.layers.share(team, regrown(self.layers[row], self.extents[row], extent))
         self.extents[team] = extent
+
+
+@inline_kernel
+def fetch_layers(grid: np.ndarray, guess_layer: int, y: int, x0: int, x1: int) -> None:
+    """`fetch_line` for all that decides a cell's class."""
+    fetch_line(grid, OBSERVED, guess_layer + 2, y, x0, x1)
+    fetch_line(grid, VISITED, LAYERS, y, x0, x1)
+
+
+@kernel
+def _widened(
+    rows: np.ndarray, written: np.ndarray, extents: np.ndarray, windows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """`written` joined with the `windows` of `rows`, and the rows whose extents do not hold that."""
+    joined, outgrown = written.copy(), np.zeros(len(written), np.bool_)
+    for row in rows:
+        before = windows if extents[row, 0] == extents[row, 2] else written
+        for low, high in ((0, 2), (1, 3)):
+            joined[row, low] = min(before[row, low], windows[row, low])
+            joined[row, high] = max(before[row, high], windows[row, high])
+            outgrown[row] |= joined[row, low] < extents[row, low] or joined[row, high] > extents[row, high]
+    return joined, np.flatnonzero(outgrown)
 
 
 def extent_for(window: np.ndarray, cell_m: float) -> np.ndarray:

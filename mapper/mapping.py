@@ -110,8 +110,9 @@ class Mapper:
 
     def new_state(self, rows: int = 1) -> MapState:
         sizes = rows, self.projector.cell_m, self.threshold, len(self.classes.names) if self.classes else 0
-        merged = Grids(*sizes, self.team_size)
-        grids = merged if self.shared_map or self.team_size == 1 else Grids(*sizes)
+        guesses = self.anticipator is not None or self.completer is not None
+        merged = Grids(*sizes, self.team_size, guesses)
+        grids = merged if self.shared_map or self.team_size == 1 else Grids(*sizes, guesses=guesses)
         contact = ContactState(self.robot_radius_m, self.pushes_per_bump, np.zeros(rows, np.int64))
         poses, frames, swept = np.zeros((rows, 3)), np.zeros(rows, np.int64), np.zeros((rows, 4), np.int64)
         return MapState(grids, merged, poses, frames, TrackState(rows), contact, swept)

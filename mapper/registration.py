@@ -109,12 +109,14 @@ def _register(
     side, one = np.uint64(cells + 3), np.uint64(1)
     ego, samples = np.zeros((2, side * side), np.float32), np.empty((2, 2 * cells + 2 * _LANES), np.float32)
     places = np.arange(samples.shape[1]).astype(np.float32)  # quicker to load than to convert in a vector
+    even = np.ones(side * side, np.bool_)
     for row in rows:
         for v in range(np.uint64(cells)):
             for u in range(np.uint64(cells)):
                 at, explored = (v + one) * side + u + one, ego_maps[row, 1, v, u]
                 # Occupancy means nothing where nothing is explored: weighting keeps that from thinning a wall.
                 ego[0, at], ego[1, at] = ego_maps[row, 0, v, u] * (_ONE if take_max else explored), explored
+        _mark_even(ego, side, even)
         cos, sin = np.cos(poses_cells[row, 2]), np.sin(poses_cells[row, 2])
         grid, (x0, y0, x1, y1) = grids[row], windows[row]
         # Samples are taken only around the cells that could change the grid.
@@ -138,11 +140,15 @@ def _register(
             step_down, step_right = round(-cos * _UNIT), round(sin * _UNIT)
             for i in range(count):
                 at = np.uint64(max(down >> _BITS, 0)) * side + np.uint64(max(right >> _BITS, 0))
-                lower, further = np.float32(down & (_UNIT - 1)) * _PER_UNIT, np.float32(right & (_UNIT - 1)) * _PER_UNIT
-                for channel in range(2):
-                    top = _mix(ego[channel, at], ego[channel, at + one], further)
-                    bottom = _mix(ego[channel, at + side], ego[channel, at + side + one], further)
-                    samples[channel, i] = _mix(top, bottom, lower)
+                if even[at]:
+                    samples[0, i], samples[1, i] = ego[0, at], ego[1, at]
+                else:
+                    lower = np.float32(down & (_UNIT - 1)) * _PER_UNIT
+                    further = np.float32(right & (_UNIT - 1)) * _PER_UNIT
+                    for channel in range(2):
+                        top = _mix(ego[channel, at], ego[channel, at + one], further)
+                        bottom = _mix(ego[channel, at + side], ego[channel, at + side + one], further)
+                        samples[channel, i] = _mix(top, bottom, lower)
                 down, right = down + step_down, right + step_right
 
             # Empty samples change nothing, and spare the loop a slow remainder.
@@ -195,6 +201,18 @@ def _sweep(
                     window[0], window[1], window[2], window[3] = x0 + low, y, x0 + high, y + 1
                 window[0], window[1] = min(window[0], x0 + low), min(window[1], y)
                 window[2], window[3] = max(window[2], x0 + high), max(window[3], y + 1)
+
+
+@kernel
+def _mark_even(ego: np.ndarray, side: np.uint64, even: np.ndarray) -> None:
+    """Where the four cells that a sample would mix are alike, as most are."""
+    one = np.uint64(1)
+    for at in range(side * side - side - one):
+        alike = True
+        for channel in range(2):
+            own, below = ego[channel, at], at + side
+            alike &= (own == ego[channel, at + one]) & (own == ego[channel, below]) & (own == ego[channel, below + one])
+        even[at] = alike
 
 
 @kernel

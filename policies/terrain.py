@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mapper.grid import ANTICIPATED, BUMPED, CHUNK_CELLS, LAYERS, OBSERVED, PIECE_CELLS, VISITED, Grids, regrown
+from mapper.grid import BUMPED, CHUNK_CELLS, OBSERVED, PIECE_CELLS, VISITED, Grids, fetch_layers, regrown
 from mapper.kernels import LINES_AHEAD, Ragged, fetch_line, kernel, spread
 from mapper.occupancy import FREE, OCCUPIED, UNKNOWN
 from mapper.teams import team_of
@@ -58,7 +58,7 @@ class Terrain:
                 self._grow(team_of(row, grids.sharing), grids.extents[row] // self._stride)
         arrays = (grids.layers.packed, self.layers.packed, self._ring_counts.packed, self._summaries.packed)
         inside = windows - grids.extents[:, [0, 1, 0, 1]]
-        spread(_update, rows, *arrays, inside, self._rings, grids.level, together=grids.sharing)
+        spread(_update, rows, *arrays, inside, self._rings, grids.level, grids.guess_layer, together=grids.sharing)
 
     def note(self, row: int, name: str, dtype: type) -> np.ndarray:
         """A layer [y, x] for a policy's own use. It starts as zeros, grows with the terrain, and lasts an episode."""
@@ -122,6 +122,7 @@ def _update(
     windows: np.ndarray,
     rings: np.ndarray,
     level: int,
+    guess_layer: int,
 ) -> None:
     """Find the map cells whose summary has changed, which are few, and pass each change on."""
     stride, reach, full = len(rings), rings.shape[2] // 2, np.uint8(level)
@@ -137,19 +138,19 @@ def _update(
             map_y, from_x = y0 + np.int64(down), min(x0 + np.int64(across) * PIECE_CELLS, grid.shape[2] - PIECE_CELLS)
             v, first = np.uint64(map_y), np.uint64(from_x)
             if not across:
-                fetch_line(grid, 0, LAYERS, map_y + LINES_AHEAD, x0, x0 + pieces * PIECE_CELLS)
+                fetch_layers(grid, guess_layer, map_y + LINES_AHEAD, x0, x0 + pieces * PIECE_CELLS)
                 fetch_line(summary, 0, 1, map_y + LINES_AHEAD, x0, x0 + pieces * PIECE_CELLS)
             any_changed = False
             for i in range(width):  # free of branches and signed indices, so that it is vectorised
                 u = first + i
-                seen, guessed = grid[OBSERVED + 1, v, u] >= full, grid[ANTICIPATED + 1, v, u] >= full
+                seen, guessed = grid[OBSERVED + 1, v, u] >= full, grid[guess_layer + 1, v, u] >= full
                 visited, bumped = grid[VISITED, v, u] > 0, grid[BUMPED, v, u] > 0
                 line[i] = (
                     _OBSTACLE * ((seen & (grid[OBSERVED, v, u] >= part) & ~visited) | bumped)
                     + _EXPLORED * (seen | visited)
                     + _VISITED * visited
                     + _GUESSED * (guessed & ~seen)
-                    + _GUESSED_OBSTACLE * (guessed & ~seen & (grid[ANTICIPATED, v, u] >= full))
+                    + _GUESSED_OBSTACLE * (guessed & ~seen & (grid[guess_layer, v, u] >= full))
                 )
                 any_changed |= line[i] != summary[v, u]
             for i in range(width if any_changed else np.uint64(0)):

@@ -13,7 +13,7 @@ from exploration.envs.records import Truth
 from exploration.rollout import Moment
 from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M
-from mapper.grid import ANTICIPATED, BUMPED, LAYERS, OBSERVED, PIECE_CELLS, VISITED, regrown
+from mapper.grid import BUMPED, OBSERVED, PIECE_CELLS, VISITED, fetch_layers, regrown
 from mapper.kernels import LINES_AHEAD, Ragged, fetch_line, inline_kernel, kernel, spread
 from mapper.occupancy import FREE, GUESSED_FREE, OCCUPIED, UNKNOWN, OccupancyMap
 from mapper.teams import team_of
@@ -67,9 +67,9 @@ class MapTracker:
         most = int(((windows[rows, 2:] - windows[rows, :2]).max() * grids.cell_m / CELL_M + 2) ** 2)
         if most > self._changes.shape[1]:
             self._changes = np.zeros((len(windows), most, 3), np.int16)
-        maps = (grids.layers.packed, grids.extents, windows, moment.truth.starts, grids.cell_m, grids.level)
+        maps = (grids.layers.packed, grids.extents, windows, moment.truth.starts, grids.cell_m)
         own = (self._classes.packed, self._kinds.packed, self.tallies, self._changes, self._change_counts)
-        spread(_follow, rows, *maps, *own, together=grids.sharing)
+        spread(_follow, rows, *maps, grids.level, grids.guess_layer, *own, together=grids.sharing)
 
     def changes(self, row: int) -> np.ndarray:
         """The scene's cells that the last `follow` gave another class, [cell, (x, y, class)]."""
@@ -100,6 +100,7 @@ def _follow(
     starts: np.ndarray,
     cell_m: float,
     level: int,
+    guess_layer: int,
     all_classes: Sequence[np.ndarray],
     all_kinds: Sequence[np.ndarray],
     tallies: np.ndarray,
@@ -117,12 +118,12 @@ def _follow(
             v, first, changed = np.uint64(y - extents[row, 1]), np.uint64(x - extents[row, 0]), False
             if not across:
                 ahead, left = y - extents[row, 1] + LINES_AHEAD, x0 - extents[row, 0]
-                fetch_line(grid, 0, LAYERS, ahead, left, left + pieces * PIECE_CELLS)
+                fetch_layers(grid, guess_layer, ahead, left, left + pieces * PIECE_CELLS)
                 fetch_line(classes, 0, 1, ahead, left, left + pieces * PIECE_CELLS)
             for i in range(width):  # `Grids.snapshot`, free of branches so that it is vectorised
                 u = first + i
                 guess = np.uint8(
-                    (grid[ANTICIPATED + 1, v, u] >= full) * (GUESSED_FREE + (grid[ANTICIPATED, v, u] >= full))
+                    (grid[guess_layer + 1, v, u] >= full) * (GUESSED_FREE + (grid[guess_layer, v, u] >= full))
                 )
                 sight = np.uint8(FREE + (grid[OBSERVED, v, u] >= full))
                 seen = sight if grid[OBSERVED + 1, v, u] >= full else guess

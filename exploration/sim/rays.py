@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -20,8 +21,8 @@ def plain_depths(
 
     Depths are in cells, along the heading. The slopes must be in order, and a grid's outermost cells not plain.
     """
-    depths = np.empty((len(poses), len(left_slopes)))
-    spread(_plain_depths, rows, grids.packed, np.uint8(plain), poses, left_slopes, ends, depths)
+    depths, order = np.empty((len(poses), len(left_slopes))), _coarse_to_fine(len(left_slopes))
+    spread(_plain_depths, rows, grids.packed, np.uint8(plain), poses, left_slopes, ends, *order, depths)
     return depths
 
 
@@ -33,9 +34,10 @@ def _plain_depths(
     poses: np.ndarray,
     left_slopes: np.ndarray,
     ends: np.ndarray,
+    order: np.ndarray,
+    gaps: np.ndarray,
     depths: np.ndarray,
 ) -> None:
-    order, gaps = _coarse_to_fine(len(left_slopes))
     for row in rows:
         stride, values = grids[row].shape[1], grids[row].ravel()
         x, y = poses[row, 0] / CELL_M, poses[row, 1] / CELL_M
@@ -71,10 +73,10 @@ def _plain_depths(
             depths[row, ray] = first + (lines - 0.01) * per_line if lines else 0.0
 
 
-@kernel
+@functools.cache
 def _coarse_to_fine(count: int) -> tuple[np.ndarray, np.ndarray]:
     """An order of the rays, and how far to each side of each lie two that came before it, or 0."""
     rays = np.arange(count)
     halves = np.where(rays > 0, rays & -rays, count)
-    order = np.argsort(-halves, kind="mergesort")
+    order = np.argsort(-halves, kind="stable")
     return order.astype(np.uint32), np.where(rays + halves < count, halves, 0)[order]
