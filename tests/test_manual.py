@@ -1,6 +1,7 @@
 """The manual keeps in step with the code."""
 
 import re
+import runpy
 
 import pytest
 
@@ -55,3 +56,17 @@ def test_links_lead_to_files_and_headings_that_exist(page):
         headings = re.findall("^#+ (.*)", PAGES.get(target, ""), re.MULTILINE)
         assert anchor in ["", *(re.sub(r"[^\w -]", "", one.lower()).replace(" ", "-") for one in headings)]
     assert page.name == "README.md" or f"(docs/{page.name})" in PAGES[(ROOT / "README.md").resolve()]
+
+
+def test_one_script_renews_the_results_and_touches_only_the_tables_of_its_command():
+    script, page = runpy.run_path(str(ROOT / "tools/update_results.py")), PAGES[(ROOT / "docs/results.md").resolve()]
+    commands = re.findall(r"^`python (tools/[^`]+)`$", page, re.MULTILINE)
+    assert all((ROOT / command.split()[0]).exists() for command in commands)
+    assert len(set(commands)) == len(commands)
+    renewed = page
+    for command in commands:
+        renewed = script["with_tables"](renewed, command, "\n| new |\n")
+    assert renewed.count("| new |") == len(commands)
+    assert re.findall(r"^[^|\n].*", renewed, re.MULTILINE) == re.findall(r"^[^|\n].*", page, re.MULTILINE)
+    stale = [part.partition("\n")[0] for part in renewed.split("\n## ") if "|---" in part]
+    assert stale == ["# Results", "Shipped weights", "Habitat"]

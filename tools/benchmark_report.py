@@ -9,6 +9,8 @@ import tempfile
 import time
 from pathlib import Path
 
+from tabulate import tabulate
+
 from exploration.builders.environments import plan_episodes
 from exploration.builders.stored import find_agent, open_agent
 from exploration.evaluation.files import read_evaluation
@@ -40,18 +42,23 @@ def recording_share(name: str, scenes: list[str], out: Path) -> float:
     return (recording - seconds["plain_record"]) / sum(seconds.values())
 
 
+def report_figures(agent: str, scenes: list[str], out: Path) -> dict[str, str]:
+    explore("eval", agent, "--out", out, "--scenes", *scenes, "--episodes", 100, "EVAL.MAX_EPISODES", 100)
+    whole, taken = read_evaluation(out), explore("viz", out)
+    return {
+        "episodes, and their mean steps": f"{len(whole.episodes)}, {whole.values['steps'].mean():,.0f}",
+        "`explore viz` on them, with two videos": f"{taken:.0f} s",
+        "report.html": f"{(out / 'report.html').stat().st_size / 1e6:.1f} MB",
+    }
+
+
 def benchmark(agent: str, scenes: list[str], no_report: bool) -> None:
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder)
         recording_share(agent, ["generated:val:1"], out)  # compiles
-        print(f"Recording slows evaluation by {recording_share(agent, scenes, out):.1%}.")
-        if no_report:
-            return
-        explore("eval", agent, "--out", out / "whole", "--scenes", *scenes, "--episodes", 100, "EVAL.MAX_EPISODES", 100)
-        whole, taken = read_evaluation(out / "whole"), explore("viz", out / "whole")
-        print(f"{len(whole.episodes)} episodes of {whole.values['steps'].mean():.0f} steps on average,", end=" ")
-        print(f"at {whole.summary['steps_per_second']:,.0f} steps a second on all cores.")
-        print(f"explore viz: {taken:.0f} s, and {(out / 'whole/report.html').stat().st_size / 1e6:.1f} MB.")
+        figures = {"recording's cost to an evaluation": f"{recording_share(agent, scenes, out):.1%}"}
+        figures |= {} if no_report else report_figures(agent, scenes, out / "whole")
+    print(tabulate(figures.items(), ["what", f"`{agent}`"], "github", disable_numparse=True))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""`occant_depth` trained again, against `frontier`: with other seeds, or without one of its learned parts."""
+"""Newly trained explorers against `frontier`: `occant_depth` with other seeds or without a part, or `heat_map`."""
 
 from __future__ import annotations
 
@@ -36,8 +36,12 @@ def ablations(folder: Path) -> dict[str, tuple[str, ...]]:
     }
 
 
+def heat_map(folder: Path) -> dict[str, tuple[str, ...]]:
+    return {"`heat_map`": (trained(folder, "heat-map", "heat_map", "TRAIN.TOTAL_STEPS", STEPS // 3),)}
+
+
 if __name__ == "__main__":
-    tables = {"seeds": seeds, "ablations": ablations}
+    tables = {"seeds": seeds, "ablations": ablations, "heat_map": heat_map}
     parser = common_arguments(__doc__)
     parser.add_argument("table", choices=tables)
     arguments = vars(parser.parse_args())

@@ -6,6 +6,7 @@ import argparse
 from pathlib import Path
 
 import numpy as np
+from compare_explorers import trained
 from matplotlib.figure import Figure
 from tabulate import tabulate
 
@@ -17,6 +18,7 @@ from exploration.rollout import Transition
 from mapper.occupancy import OCCUPIED, UNKNOWN
 
 BINS = 10
+TRAINING_STEPS = 80_000
 SAME_FRAMES = (
     *("GLOBAL.POLICY", "frontier", "LOCAL.POLICY", "follower", "PLANNER.CLEARANCE_M", 0.04, "ENV.NOISE", "none"),
     *("MAPPER.ALWAYS_USE_DEPTH", True, "EVAL.EPISODES", 1, "EVAL.EPISODE_STEPS", 250),
@@ -55,7 +57,9 @@ class Calibration:
         figure.savefig(path)
 
 
-def score(runs: list[str], scenes: list[str], plot: Path | None, overrides: list[str]) -> None:
+def score(runs: list[str], scenes: list[str], plot: Path | None, train_in: Path | None, overrides: list[str]) -> None:
+    if train_in:
+        runs = [trained(train_in, Path(name).stem, name, "TRAIN.TOTAL_STEPS", TRAINING_STEPS) for name in runs]
     table = []
     for run in runs:
         config, agent = open_agent(run, [*SAME_FRAMES, "ENV.SCENES", scenes, *overrides])
@@ -77,5 +81,6 @@ if __name__ == "__main__":
     parser.add_argument("runs", nargs="+")
     parser.add_argument("--scenes", nargs="+", default=["generated:test"])
     parser.add_argument("--plot", type=Path, help="draw the first run's calibration")
+    parser.add_argument("--train-in", type=Path, metavar="FOLDER", help="the runs are configs, to be trained briefly")
     parser.add_argument("--set", dest="overrides", nargs="+", default=[], metavar="KEY VALUE")
     score(**vars(parser.parse_args()))

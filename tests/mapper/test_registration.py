@@ -34,12 +34,15 @@ def fuse(rule, old, ego, pose):
     return np.where(taken, kept * old + (1 - kept) * new, old)
 
 
+@pytest.mark.parametrize("patch", [1, 5], ids=["speckled", "in even patches"])
 @pytest.mark.parametrize("rule", FUSIONS)
-def test_registration_agrees_with_the_whole_map_warp(rule):
+def test_registration_agrees_with_the_whole_map_warp(rule, patch):
     rng, grids, expected = np.random.default_rng(0), Grids(1, CELL_M), np.zeros((2, SIZE, SIZE))
     for yaw in [0, np.pi / 2, -np.pi, *rng.uniform(-np.pi, np.pi, 9)]:
         pose, ego = np.array([*rng.uniform(-2, 2, 2), yaw]), rng.random((2, CELLS, CELLS), np.float32)
         ego[1] **= 0.3
+        ego = ego.repeat(patch, 1).repeat(patch, 2)[:, :CELLS, :CELLS].copy()
+        ego[0] = np.roll(ego[0], (2, 3), (0, 1))  # so that one channel changes where the other does not
         register(grids, ego[None], pose[None], ONE, Fusion(rule, 0.7, 0.5))
         expected = fuse(rule, expected, ego, pose)
     result = regrown(grids.layers[0][:2], grids.extents[0], np.array([-1, -1, 1, 1]) * SIZE // 2) / 255
