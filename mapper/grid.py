@@ -31,7 +31,7 @@ class Grids:
         self, rows: int, cell_m: float, threshold: float = 0.6, classes: int = 0, sharing: int = 1, guesses: bool = True
     ) -> None:
         self.cell_m, self.classes, self.sharing = cell_m, classes, sharing
-        #: Where kernels read guesses. If there will be none, what was seen stands in: it overrules itself, and is in
+        #: Where kernels read guesses. While there are none, what was seen stands in: it overrules itself, and is in
         #: the cache anyway.
         self.guess_layer = ANTICIPATED if guesses else OBSERVED
         #: A layer's value counts as true from this level on.

@@ -110,9 +110,8 @@ class Mapper:
 
     def new_state(self, rows: int = 1) -> MapState:
         sizes = rows, self.projector.cell_m, self.threshold, len(self.classes.names) if self.classes else 0
-        guesses = self.anticipator is not None or self.completer is not None
-        merged = Grids(*sizes, self.team_size, guesses)
-        grids = merged if self.shared_map or self.team_size == 1 else Grids(*sizes, guesses=guesses)
+        merged = Grids(*sizes, self.team_size, guesses=False)
+        grids = merged if self.shared_map or self.team_size == 1 else Grids(*sizes, guesses=False)
         contact = ContactState(self.robot_radius_m, self.pushes_per_bump, np.zeros(rows, np.int64))
         poses, frames, swept = np.zeros((rows, 3)), np.zeros(rows, np.int64), np.zeros((rows, 4), np.int64)
         return MapState(grids, merged, poses, frames, TrackState(rows), contact, swept)
@@ -124,6 +123,8 @@ class Mapper:
         odometry, grids = observation["odometry"], state.grids
         if not np.isfinite(odometry[rows]).all():
             raise InputError(f"The odometry must be three finite numbers (x, y, yaw), not {odometry[rows].tolist()}.")
+        if self.anticipator or self.completer:
+            grids.guess_layer = state.merged.guess_layer = ANTICIPATED
         columns = self.projector.columns_of(observation["depth"])
         projection = self.projector.project_columns(columns, rows)
         due = rows[state.frames[rows] % self._anticipation_period == 0]

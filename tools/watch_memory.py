@@ -36,6 +36,8 @@ def watch(config: str, run: Path, minutes: float, overrides: list[str]) -> None:
             steps = max((entry["step"] for entry in read_entries(run)), default=0)
             rows.append([span * minutes / SPANS, steps, np.median(held_mb), max(held_mb)])
         job.send_signal(signal.SIGTERM)
+    if not rows:
+        raise SystemExit(f"Nothing was measured. If {run} holds a finished run, delete it.")
     columns = [[title, *(f"{one:,.0f}" for one in own)] for title, *own in zip(TITLES, *rows)]
     print(tabulate(columns, "firstrow", "github", disable_numparse=True))
 

@@ -11,6 +11,7 @@ from mapper.frames import relative
 from mapper.mapping import Mapper
 from mapper.occupancy import FREE, GUESSED_OCCUPIED, OCCUPIED, UNKNOWN
 from mapper.projection import Projector
+from policies.terrain import GUESSED, Terrain
 from tests.worlds import ONE, build, class_at, depth_at
 
 
@@ -62,6 +63,17 @@ class WallsEverywhere(Anticipator):
 
     def forward(self, inputs):
         return MapLogits(anticipated=torch.full_like(inputs["projection"], 9.0))
+
+
+def test_the_planner_reads_guesses_in_a_map_that_was_begun_without_any():
+    frame = {"depth": depth_at(build(6, 6), np.array([3.5, 3, 0])), "odometry": np.zeros((1, 3))}
+    plain, guessing = Mapper(Projector(Camera())), Mapper(Projector(Camera()), WallsEverywhere())
+    state, terrain, guessed = plain.new_state(), Terrain(1, 0.05, 0.1, 0.1), []
+    for mapper in (plain, guessing):
+        terrain.update(state.grids, mapper.update(state, frame, np.zeros(1), ONE).windows, ONE)
+        guessed.append(np.count_nonzero(terrain.layers[0][GUESSED]))
+    assert guessed[0] == 0
+    assert guessed[1] > 400  # a window has about 1,000 of the terrain's cells, of which the view takes half
 
 
 def test_a_guess_fills_only_what_was_not_observed_and_stays_marked_as_one():
