@@ -24,6 +24,11 @@ class ContactState:
     failed_pushes: np.ndarray
 
 
+def push_failed(moved_m: np.ndarray, pushed_m: np.ndarray | float) -> np.ndarray:
+    """Return which robots have hit something, given how far they moved and how far they were told to."""
+    return moved_m < _BUMP_SHARE * pushed_m
+
+
 def mark_contact(
     grids: Grids, state: ContactState, before: np.ndarray, after: np.ndarray, pushed_m: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
@@ -38,7 +43,7 @@ def mark_contact(
     trail_cells = max(radius_m / grids.cell_m - 0.5, 0.71)
     _mark_trails(rows, grids.layers.packed, grids.extents, windows, ends / grids.cell_m, trail_cells)
     pushed = rows[pushed_m[rows] > 0]
-    state.failed_pushes[pushed] = (state.failed_pushes[pushed] + 1) * (moved_m < _BUMP_SHARE * pushed_m)[pushed]
+    state.failed_pushes[pushed] = (state.failed_pushes[pushed] + 1) * push_failed(moved_m, pushed_m)[pushed]
     for row in pushed[state.failed_pushes[pushed] >= state.pushes_per_bump]:
         # A disc is pushed back along the contact's normal, so the obstacle lies where the missing motion points.
         towards = np.arctan2(-moved[row, 1], pushed_m[row] - moved[row, 0])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 import numpy as np
@@ -101,6 +101,21 @@ class LearnedLocalPolicy:
     network: LocalNetwork
     #: The image that it sees: "depth", or "rgb" as grey.
     sensor: str = "depth"
+    #: What a waypoint's range and bearing are multiplied by before the network reads them.
+    range_scale: float = 1.0
+    bearing_scale: float = 1.0
+
+    def transferred(self, trained_on: Robot, robot: Robot) -> LearnedLocalPolicy:
+        """Return this policy for a robot with another step or turn than the one that it was trained on.
+
+        The network has learned how many turns and steps away a waypoint is, so it is shown the waypoint that is as
+        many away for its own robot.
+        """
+        return replace(
+            self,
+            range_scale=trained_on.forward_m / robot.forward_m,
+            bearing_scale=trained_on.turn_rad / robot.turn_rad,
+        )
 
     @property
     def sensors(self) -> frozenset[str]:
@@ -113,7 +128,9 @@ class LearnedLocalPolicy:
             grey = images[rows[:, None, None], y[:, None], x].mean(axis=-1).astype(np.uint8)
         else:
             grey = nearness(images, rows, y, x)
-        task = np.column_stack([situation.waypoints.range_m, situation.waypoints.bearing, situation.steps])
+        range_m = self.range_scale * situation.waypoints.range_m
+        bearing = np.clip(self.bearing_scale * situation.waypoints.bearing, -np.pi, np.pi)
+        task = np.column_stack([range_m, bearing, situation.steps])
         inputs = {"image": grey, "task": task[rows].astype(np.float32)}
         choice = self.network.choose(rows, inputs, situation.memory[rows], situation.rngs)
         return MOVES[choice.actions], choice

@@ -45,6 +45,8 @@ class Plans:
         self.through_unknown = np.zeros(rows, bool)
         #: True where everything that the robot can reach is mapped.
         self.enclosed = np.zeros(rows, bool)
+        #: True where the way to the goal may lead through any length of the unknown.
+        self.any_detour = np.zeros(rows, bool)
         self.paths = Ragged(rows, np.zeros((0, 2)))
         #: The path's point that the robot heads for, and the worst penalty that the path was planned with.
         self.aims, self.worst_penalties = np.zeros(rows, np.int64), np.zeros(rows, np.int64)
@@ -82,7 +84,7 @@ class Planner:
     def finished(self, plans: Plans, poses: np.ndarray) -> np.ndarray:
         """Who is as near to the goal as the map allows, and has turned to look if asked to."""
         still_turning = np.abs(wrap(plans.look_yaws - poses[:, 2])) > self.robot.turn_rad * 1.001
-        return self._arrived(plans, poses) & ~still_turning
+        return self.arrived(plans, poses) & ~still_turning
 
     def waypoints(self, plans: Plans, terrain: Terrain, poses: np.ndarray, rows: np.ndarray) -> Waypoints:
         """A point that each robot can drive straight to; for one that has arrived, a point to turn towards."""
@@ -93,15 +95,24 @@ class Planner:
                 self._plan(plans, terrain, poses[row], row)
             self._aim(plans, terrain, poses, blocked, points)
         self._hold_course(terrain, poses, points, rows[plans.stop_within_m[rows] > 0])
-        arrived = rows[self._arrived(plans, poses)[rows]]
+        arrived = rows[self.arrived(plans, poses)[rows]]
         if len(arrived):
             yaws = np.where(np.isnan(plans.look_yaws), poses[:, 2] + np.pi / 2, plans.look_yaws)[arrived]
             points[arrived] = poses[arrived, :2] + _LOOK_M * np.column_stack([np.cos(yaws), np.sin(yaws)])
             # A goal to stop at is worth the last few centimetres, and a push: a wall beside it may be mapped too near.
-            near = np.hypot(*(plans.goals - plans.ends)[arrived].T) < _LOOK_M
+            near = self.ends_near_goal(plans)[arrived]
             homing = arrived[near & (plans.stop_within_m[arrived] > 0)]
             points[homing] = plans.goals[homing]
         return Waypoints.seen_from(poses, points)
+
+    def arrived(self, plans: Plans, poses: np.ndarray) -> np.ndarray:
+        """Return who is within a step of the end of their path."""
+        offsets = plans.ends - poses[:, :2]
+        return np.hypot(offsets[:, 0], offsets[:, 1]) < self.robot.forward_m
+
+    def ends_near_goal(self, plans: Plans) -> np.ndarray:
+        """Return whose path ends so near to the goal that the robot heads straight for the goal from there."""
+        return np.hypot(*(plans.goals - plans.ends).T) < _LOOK_M
 
     def should_stop(self, plans: Plans, poses: np.ndarray) -> np.ndarray:
         return np.hypot(*(plans.goals - poses[:, :2]).T) < plans.stop_within_m
@@ -115,13 +126,11 @@ class Planner:
             rows = rows[straight_and_clear(terrain, poses, ahead, rows)]
             points[rows] = ahead[rows]
 
-    def _arrived(self, plans: Plans, poses: np.ndarray) -> np.ndarray:
-        offsets = plans.ends - poses[:, :2]
-        return np.hypot(offsets[:, 0], offsets[:, 1]) < self.robot.forward_m
-
     def _plan(self, plans: Plans, terrain: Terrain, pose: np.ndarray, row: int) -> None:
         goal, layers = terrain.index_of(row, plans.goals[row]), terrain.layers[row]
         unknown_limit_m = np.hypot(*(plans.goals[row] - pose[:2])) * 1.1 + _MAX_UNKNOWN_DETOUR_M
+        if plans.any_detour[row]:
+            unknown_limit_m = np.inf
         start = terrain.index_of(row, pose)
         tree = search(
             terrain,
@@ -129,7 +138,7 @@ class Planner:
             start,
             goal,
             self.search_limit_m,
-            unknown_limit_m * plans.through_unknown[row],
+            unknown_limit_m if plans.through_unknown[row] else 0.0,
             pose[2],
             _ABOUT_TURN_M * (plans.stop_within_m[row] > 0 and plans.through_unknown[row]),
         )

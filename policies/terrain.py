@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mapper.frames import cell_of
 from mapper.grid import BUMPED, CHUNK_CELLS, OBSERVED, PIECE_CELLS, VISITED, Grids, fetch_layers, regrown
 from mapper.kernels import LINES_AHEAD, Ragged, fetch_line, kernel, spread
 from mapper.occupancy import FREE, OCCUPIED, UNKNOWN
@@ -82,6 +83,44 @@ class Terrain:
     def centres_of(self, row: int, indices: np.ndarray) -> np.ndarray:
         """The centres [cell, (x, y)] of flat indices, in metres."""
         return _centres(indices.astype(np.int64, copy=False), self.extents[row], self.cell_m)
+
+    def cells_at(self, row: int, points_m: np.ndarray) -> np.ndarray:
+        """Return the layers [layer, ...] under points [..., (x, y)]. Beyond the terrain, its edge stands in."""
+        y, x = self._places_of(row, points_m)
+        return self.layers[row][:, y, x]
+
+    def close(self, row: int, centre_m: np.ndarray, radius_m: float) -> np.ndarray:
+        """Make a disc impassable, but for where the robot has driven. Return the centres of the cells, for `reopen`.
+
+        The map is not changed, since nothing has been observed there.
+        """
+        reach = math.ceil(radius_m / self.cell_m)
+        offsets_m = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1).T * self.cell_m
+        middle_m = self.centres_of(row, np.array([self.index_of(row, centre_m)]))
+        points_m = middle_m + offsets_m[np.linalg.norm(offsets_m, axis=1) <= radius_m]
+        low_m, high_m = self.extents[row].reshape(2, 2) * self.cell_m
+        points_m = points_m[((low_m < points_m) & (points_m < high_m)).all(axis=1)]
+        points_m = points_m[self.cells_at(row, points_m)[TRAIL] == 0]
+        self._count_as_obstacles(row, points_m, 1)
+        return points_m
+
+    def reopen(self, row: int, points_m: np.ndarray) -> None:
+        """Undo `close`, given what it returned."""
+        self._count_as_obstacles(row, points_m, -1)
+
+    def _count_as_obstacles(self, row: int, points_m: np.ndarray, change: int) -> None:
+        y, x = self._places_of(row, points_m)
+        layers = self.layers[row]
+        counts = self._ring_counts[row]
+        counts[0, y, x] += change
+        ring_penalties = np.where(counts[:, y, x] > 0, _RING_PENALTIES[:, None], 0).max(axis=0)
+        guessed_wall = (layers[SEEN, y, x] == UNKNOWN) & (layers[GUESSED, y, x] == OCCUPIED)
+        layers[PENALTY, y, x] = np.maximum(ring_penalties, np.where(guessed_wall, _GUESSED_WALL_PENALTY, 0))
+
+    def _places_of(self, row: int, points_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        height, width = self.layers[row].shape[1:]
+        cells = cell_of(points_m, self.cell_m) - self.extents[row, :2]
+        return cells[..., 1].clip(0, height - 1), cells[..., 0].clip(0, width - 1)
 
     def _grow(self, team: slice, new: np.ndarray) -> None:
         old = self.extents[team.start]

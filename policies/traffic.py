@@ -44,6 +44,12 @@ class Traffic:
             pushed_m *= self._nearest(poses)[1] > self._near_m
         return pushed_m
 
+    def held_up(self, jams: Jams, poses: np.ndarray) -> np.ndarray:
+        """Return who is beside a teammate, or waits for one to get past."""
+        if self.team_size == 1:
+            return np.zeros(len(poses), bool)
+        return (self._nearest(poses)[1] <= self._near_m) | (jams.steps < 0)
+
     def retreats(self, jams: Jams, plans: Plans, terrain: Terrain, poses: np.ndarray, rows: np.ndarray) -> Goals | None:
         """Goals for those that have to give way."""
         nearest, distances_m = self._nearest(poses)

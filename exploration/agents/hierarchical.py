@@ -12,11 +12,13 @@ from exploration.agents.acting import Decision, Observation
 from exploration.stopwatch import Stopwatch
 from mapper.frames import from_frame, window_corners
 from mapper.mapping import Mapper, MapState, MapUpdate
+from mapper.readings import is_blind
 from policies.goals import GlobalPolicy, GlobalSituation, Goals
 from policies.goals.approach import Approach
 from policies.goals.given import GivenGoal
 from policies.local import LocalPolicy, LocalSituation
 from policies.planner import Planner, Plans, Waypoints
+from policies.recovery import Recovery, RecoverySituation, RecoveryState
 from policies.robot import STOP
 from policies.terrain import Terrain
 from policies.traffic import Jams, Traffic
@@ -30,6 +32,7 @@ class AgentState:
     terrain: Terrain
     plans: Plans
     jams: Jams
+    recovery: RecoveryState
     task_goals: np.ndarray
     #: The window around the cells that show the class that is looked for, and its label.
     sighted: np.ndarray
@@ -59,6 +62,8 @@ class Agent:
     sample_actions: bool = True
     #: Takes over when the observation's "target" is on the map.
     approach: Approach | None = None
+    #: Takes over when the robot is stuck.
+    recovery: Recovery | None = None
 
     @property
     def traffic(self) -> Traffic:
@@ -79,12 +84,29 @@ class Agent:
         terrain = self.planner.new_terrain(rows, maps.grids.cell_m)
         memory = np.zeros((rows, local.memory_size if local else 0), np.float32)
         rngs = [np.random.default_rng(row) for row in range(rows)]
-        task = np.full((rows, 2), np.nan), np.zeros((rows, 4), np.int64), np.zeros(rows, np.int64)
-        return AgentState(maps, terrain, Plans(rows), Jams(rows), *task, memory, rngs, *np.zeros((4, rows), np.int64))
+        return AgentState(
+            maps=maps,
+            terrain=terrain,
+            plans=Plans(rows),
+            jams=Jams(rows),
+            recovery=RecoveryState(rows),
+            task_goals=np.full((rows, 2), np.nan),
+            sighted=np.zeros((rows, 4), np.int64),
+            targets=np.zeros(rows, np.int64),
+            memory=memory,
+            rngs=rngs,
+            steps=np.zeros(rows, np.int64),
+            last_actions=np.full(rows, STOP),
+            earliest_renewal=np.zeros(rows, np.int64),
+            latest_renewal=np.zeros(rows, np.int64),
+        )
 
     def reset(self, state: AgentState, rows: np.ndarray, rngs: Sequence[np.random.Generator]) -> None:
         state.maps.reset(rows)
         state.terrain.clear(rows)
+        state.recovery.reset(rows)
+        state.plans.any_detour[rows] = False
+        state.last_actions[rows] = STOP
         state.task_goals[rows] = np.nan
         state.plans.goals[rows] = state.sighted[rows] = state.jams.steps[rows] = state.jams.places[rows] = 0
         state.memory[rows] = state.steps[rows] = state.earliest_renewal[rows] = state.latest_renewal[rows] = 0
@@ -128,6 +150,10 @@ class Agent:
             done = goals.rows[goals.nothing_left | state.plans.enclosed[goals.rows]]
             actions[np.setdiff1d(done, retreats.rows) if in_teams and retreats else done] = STOP
         actions[self.planner.should_stop(state.plans, poses)] = STOP
+        if self.recovery:
+            with watch("planner"):
+                situation = self._recovery_situation(state, observation, waypoints, due)
+                actions = self.recovery.revise(state.recovery, situation, actions, rows)
         first = state.steps == 0
         state.steps[rows] += 1
         state.last_actions[rows] = actions[rows]
@@ -149,6 +175,24 @@ class Agent:
     def local_situation(self, state: AgentState, observation: Observation, waypoints: Waypoints) -> LocalSituation:
         rngs = state.rngs if self.sample_actions else None
         return LocalSituation(observation, waypoints, state.steps, state.memory, rngs)
+
+    def _recovery_situation(
+        self, state: AgentState, observation: Observation, waypoints: Waypoints, renewed: np.ndarray
+    ) -> RecoverySituation:
+        blind = np.zeros(len(state.steps), bool)
+        if "depth" in self.mapper.sensors:
+            blind = is_blind(observation["depth"], self.mapper.projector.camera)
+        return RecoverySituation(
+            terrain=state.terrain,
+            plans=state.plans,
+            waypoints=waypoints,
+            poses=state.poses,
+            last_actions=state.last_actions,
+            blind=blind,
+            renewed=renewed,
+            in_traffic=self.traffic.held_up(state.jams, state.poses),
+            rngs=state.rngs,
+        )
 
     def _new_goals(
         self, state: AgentState, observation: Observation, due: np.ndarray

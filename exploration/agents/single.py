@@ -10,13 +10,17 @@ import numpy as np
 
 from exploration.agents.acting import Actor
 from exploration.stopwatch import Stopwatch
-from mapper.camera import has_readings
+from mapper.camera import Camera, has_readings
 from mapper.errors import InputError, did_you_mean
 from mapper.lidar import Lidar
+from mapper.mounting import MountingCheck
 from mapper.occupancy import OccupancyMap
-from policies.robot import LEFT
+from mapper.readings import is_blind
+from policies.robot import LEFT, RIGHT, STOP
 
 logger = logging.getLogger(__name__)
+
+_MAX_BLIND_STEPS = 12  # in a row; after more, the sensor may have failed
 
 
 class SingleAgent:
@@ -35,22 +39,26 @@ class SingleAgent:
     def reset(self) -> None:
         """Forget the map, and start a new episode."""
         self._agent.reset(self._state, self._rows, [np.random.default_rng(self._seed)])
+        self._blind_steps = _MAX_BLIND_STEPS  # a sensor is not trusted until it has shown something
+        sensor = self._projector.camera
+        maps_depth = isinstance(sensor, Camera) and "depth" in self._agent.sensors
+        self._mounting_check = MountingCheck(sensor) if maps_depth else None
 
     def act(self, observation: Mapping[str, Any]) -> int:
         """0 stop, 1 forward, 2 left or 3 right, from "depth" [height, width] in metres and "odometry" (x, y, yaw)."""
         batch = {name: array[None] for name, array in self._checked(observation).items()}
         sensor = self._projector.camera
-        if isinstance(sensor, Lidar):  # to which a beam without an echo is a reading too
-            batch["depth"], blind = batch["depth"].clip(max=sensor.max_depth_m), not (batch["depth"] > 0).any()
-        else:
-            blind = "depth" in self._agent.sensors and not has_readings(batch["depth"], sensor.max_depth_m)
+        if isinstance(sensor, Lidar):
+            batch["depth"] = batch["depth"].clip(max=sensor.max_depth_m)
+        blind = "depth" in self._agent.sensors and self._is_blind(batch["depth"])
+        self._blind_steps = self._blind_steps + 1 if blind else 0
         self._agent.perceive(self._state, batch, self._rows)
-        if blind:
-            # Deciding would take the empty view for one with nothing to find, and in the end report a finished map.
-            logger.warning("The depth image has no reading; turning on the spot.")
-            self._state.last_actions[:] = LEFT
-            return LEFT
-        return int(self._agent.decide(self._state, batch, self._rows, self._watch).actions[0])
+        if self._blind_steps > _MAX_BLIND_STEPS:
+            return self._wait_for_sight()
+        action = int(self._agent.decide(self._state, batch, self._rows, self._watch).actions[0])
+        if self._mounting_check and not blind:
+            self._mounting_check.add(batch["depth"][0], batch["odometry"][0], stopping=action == STOP)
+        return action
 
     @property
     def map(self) -> OccupancyMap:
@@ -68,6 +76,19 @@ class SingleAgent:
     def pose(self) -> np.ndarray:
         """Where on its map the robot stood at the last observation: (x, y, yaw)."""
         return self._state.poses[0].copy()
+
+    def _is_blind(self, depth_m: np.ndarray) -> bool:
+        sensor = self._projector.camera
+        if isinstance(sensor, Camera) and not has_readings(depth_m, sensor.max_depth_m):  # which refuses millimetres
+            return True
+        return bool(is_blind(depth_m, sensor)[0])
+
+    def _wait_for_sight(self) -> int:
+        """Turn on the spot, which is safe if the sensor has failed, and brings something into view if it has not."""
+        logger.warning("The depth image has no reading, or next to none; turning on the spot.")
+        turn = RIGHT if self._state.last_actions[0] == RIGHT else LEFT
+        self._state.last_actions[:] = turn
+        return turn
 
     def _checked(self, observation: Mapping[str, Any]) -> dict[str, np.ndarray]:
         projector = self._projector

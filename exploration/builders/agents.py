@@ -59,6 +59,7 @@ from policies.goals.team import TeamAspect
 from policies.goals.viewpoints import Viewpoints, ViewpointSettings
 from policies.local import Follower, LearnedLocalPolicy, LocalNetwork, LocalPolicy
 from policies.planner import Planner
+from policies.recovery import Recovery
 
 _SLIPPING_COURSE_SLACK = math.radians(18)
 _PREVIEWED_SEARCH_M = 6.0  # a network is also told of the frontiers beyond the best viewpoints
@@ -203,7 +204,8 @@ def _hierarchical_agent(config: CfgNode, mapper: Mapper, slips: bool) -> Actor:
     planner = Planner(build_robot(config), config.PLANNER.CLEARANCE_M, config.PLANNER.WAYPOINT_M, course_slack=slack)
     local_policy = _seeded(config, LOCAL_POLICIES[config.LOCAL.POLICY])
     approach = Approach(config.OBJECTNAV.SUCCESS_M, config.SEMANTIC.SIGHTINGS) if mapper.classes else None
-    return Agent(mapper, global_policy, planner, local_policy, given_goal, approach=approach)
+    recovery = Recovery(planner) if config.PLANNER.RECOVERY else None
+    return Agent(mapper, global_policy, planner, local_policy, given_goal, approach=approach, recovery=recovery)
 
 
 def _flat_agent(config: CfgNode, mapper: Mapper, slips: bool) -> Actor:

@@ -15,6 +15,7 @@ from exploration.agents.outside import OutsideAgent, names_class
 from exploration.builders.agents import build_agent, check_registered_names
 from exploration.builders.flat import teammates_read
 from exploration.builders.gym import GYMNASIUM
+from exploration.builders.transfer import fit_to_robot
 from exploration.checkpoints import Checkpoint, is_checkpoint, load_checkpoint
 from exploration.config import config_from_text, load_config
 from exploration.config.keys import KEYS
@@ -57,6 +58,8 @@ class StoredAgent:
         agent.sample_actions = self.config.EVAL.SAMPLE_ACTIONS
         if self.checkpoint is not None:
             self.checkpoint.restore_weights(agent.networks)
+            trained_with = config_from_text(self.checkpoint.config_text, self.name)
+            fit_to_robot(agent, self.name, trained_with, self.config)
         elif agent.networks:
             raise InputError(
                 f"{self.name} is a config without weights for its learned parts ({', '.join(agent.networks)}). "

@@ -266,6 +266,7 @@ _TREE: dict[str, Any] = {
     "PLANNER": {
         "CLEARANCE_M": Key(0.11, "Room that paths keep between robot and walls, where they can.", _between(0, 1)),
         "WAYPOINT_M": Key(1.25, "Greatest distance to a waypoint.", _between(0.3, 10)),
+        "RECOVERY": Key(True, "Take over from the policies when the robot is stuck."),
     },
     "GLOBAL": {
         "POLICY": Key(

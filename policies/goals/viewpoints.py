@@ -148,6 +148,12 @@ class Viewpoints:
         return self._by_cell_size[cell_m]
 
 
+def forget_views(terrain: Terrain, row: int) -> None:
+    """Have all that is still unknown count again, including what was given up as impossible to see."""
+    for name, dtype in NOTES:
+        terrain.note(row, name, dtype)[:] = 0
+
+
 def points_of(viewpoints: np.ndarray, extents: np.ndarray, cell_m: float, poses: np.ndarray) -> np.ndarray:
     """Where viewpoints are (episode frame), given the terrains' extents and the poses when they were found."""
     y, x = np.divmod(viewpoints["corners"][..., -1], extents[..., 2] - extents[..., 0])
