@@ -16,7 +16,10 @@ from mapper.errors import InputError
 def locked(folder: Path) -> Iterator[None]:
     """The system frees the lock when its process ends, however that happens."""
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".lock")
+    lock_file = folder / ".lock"
+    if lock_file.is_file() and lock_file.stat().st_size:  # ours is always empty, and locking would empty this one
+        raise InputError(f"{lock_file} is another program's file. Move it away, or choose another --out.")
+    lock = FileLock(lock_file)
     if not os.access(folder, os.W_OK):
         raise InputError(f"{folder} is read-only. Choose another --out.")
     try:
