@@ -1,8 +1,6 @@
 """How numba kernels are compiled, fed a batch of grids, and spread over threads.
 
-numba's cache misses edits to a callee in another file, so kernels that call each other mostly share a module. After
-editing one that does not, delete the `__pycache__` folders. Kernels are serial, because `parallel=True` does not
-survive a fork.
+Kernels are serial, because `parallel=True` does not survive a fork.
 """
 
 from __future__ import annotations
@@ -18,6 +16,8 @@ from llvmlite import ir
 from numba.core import cgutils, event
 from numba.extending import intrinsic
 from numba.typed import List
+
+from mapper.kernel_cache import KernelCache
 
 logger = logging.getLogger(__name__)
 
@@ -50,10 +50,13 @@ event.register("numba:compile", _Compiling())
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use, keep the result on disk, and run without the GIL."""
+    """Compile on first use, keep the result on disk, and run without the GIL.
+
+    The kernel is compiled again after an edit to its file, or to a constant or kernel that it uses from any other.
+    """
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     try:
-        compiled.enable_caching()
+        compiled._cache = KernelCache(function)  # what `enable_caching` does, with numba's own class
     except RuntimeError:
         _Compiling.message = "Compiling kernels. No folder can keep them for next time; NUMBA_CACHE_DIR names one."
     return cast(Function, compiled)

@@ -1,0 +1,104 @@
+"""A disk cache for kernels that notices edits in other files.
+
+numba compiles the constants that a kernel reads, and the kernels that it calls, into its machine code. Its own cache
+only watches the file in which the kernel is defined. This one adds a digest of those dependencies to each entry's key.
+"""
+
+from __future__ import annotations
+
+import enum
+import hashlib
+from collections.abc import Iterator, Sequence
+from types import CodeType, FunctionType, ModuleType
+from typing import Any
+
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache
+
+# numba has its own implementations of what these offer, so their source says nothing about the compiled code.
+_LIBRARIES = ("numpy", "numba", "llvmlite", "math", "random")
+_CONSTANT_TYPES = (int, float, complex, str, bytes, slice, np.generic, np.dtype, enum.Enum, numba.types.Type)
+
+
+class KernelCache(FunctionCache):
+    """Finds a compiled kernel only if all that went into it is still the same."""
+
+    def _index_key(self, signature: Sequence[Any], codegen: Any) -> tuple[Any, ...]:
+        description = [
+            *_describe(self._py_func, visited=set()),
+            *(fields for argument in signature for fields in _field_names(argument)),
+            f"NUMBA_BOUNDSCHECK={bool(numba.config.BOUNDSCHECK)} NUMBA_OPT={int(numba.config.OPT)}",
+        ]
+        digest = hashlib.sha256("\n".join(description).encode()).hexdigest()
+        return (*super()._index_key(signature, codegen), digest)
+
+
+def _describe(value: Any, visited: set[Any]) -> Iterator[str]:
+    """Yield lines that change when `value` would compile differently, and that are the same in every process."""
+    if isinstance(value, _CONSTANT_TYPES):
+        yield repr(value)
+    elif isinstance(value, np.ndarray):
+        yield f"{value.dtype} {value.shape} {hashlib.sha256(value.tobytes()).hexdigest()}"
+    elif isinstance(value, frozenset):
+        yield repr(sorted(map(repr, value)))
+    elif isinstance(value, tuple):
+        yield f"tuple of {len(value)} {getattr(value, '_fields', '')}"
+        for item in value:
+            yield from _describe(item, visited)
+    elif isinstance(value, CodeType):
+        yield f"{value.co_code.hex()} {value.co_names} {value.co_varnames}"
+        yield from _describe(value.co_consts, visited)
+    elif isinstance(value, enum.EnumMeta):
+        yield repr(dict(value.__members__))
+    elif isinstance(value, type):
+        yield f"{value.__qualname__} {getattr(value, '_fields', '')}"
+        yield from _describe(tuple(getattr(value, "_field_defaults", {}).values()), visited)
+    elif isinstance(value, FunctionType) and not _is_library(value.__module__):
+        yield from _describe_function(value, visited)
+    elif callable(value) and hasattr(value, "__wrapped__"):  # a kernel, an intrinsic or a vectorised function
+        yield repr(sorted(getattr(value, "targetoptions", {}).items()))
+        yield from _describe(value.__wrapped__, visited)
+    else:
+        yield getattr(value, "__name__", type(value).__name__)
+
+
+def _describe_function(function: FunctionType, visited: set[Any]) -> Iterator[str]:
+    yield f"{function.__module__}.{function.__qualname__}"
+    if function in visited:
+        return
+    visited.add(function)
+    yield from _describe((function.__code__, function.__defaults__), visited)
+    names = sorted(set(_names_in(function.__code__)))
+    reachable = [function.__globals__[name] for name in names if name in function.__globals__]
+    reachable += [cell.cell_contents for cell in function.__closure__ or ()]
+    modules = set()
+    # The list grows as it is read, so that `package.module.CONSTANT` is followed to its end.
+    for value in reachable:
+        yield from _describe(value, visited)
+        if isinstance(value, ModuleType) and value not in modules and not _is_library(value.__name__):
+            modules.add(value)
+            reachable += [vars(value)[name] for name in names if name in vars(value)]
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    """Yield the globals and attributes that the code names, with those of its inner functions and comprehensions."""
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
+
+
+def _field_names(argument_type: Any) -> Iterator[str]:
+    """numba knows a named tuple by its class alone, and would read the wrong field after two have changed places."""
+    if isinstance(argument_type, numba.types.BaseNamedTuple):
+        yield repr(argument_type.fields)
+    if isinstance(argument_type, numba.types.BaseTuple):
+        for item_type in argument_type:
+            yield from _field_names(item_type)
+    elif isinstance(argument_type, (numba.types.List, numba.types.ListType)):
+        yield from _field_names(argument_type.dtype)
+
+
+def _is_library(module_name: str | None) -> bool:
+    return (module_name or "").partition(".")[0] in _LIBRARIES
