@@ -2,12 +2,24 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import torch
 from einops import rearrange
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from policies.gru import gru_sequence
+
+
+def run_in_float32(cells: nn.RNNBase, features: Tensor | PackedSequence, state: Any) -> tuple[Any, Any]:
+    """Return `cells(features, state)`, computed in float32 even under mixed precision. `state` must be float32.
+
+    Autocast hands cuDNN's recurrent layers float16, whichever type it was asked for. Small gradients vanish in float16
+    unless the loss is scaled, which bfloat16 lets all other layers do without.
+    """
+    with torch.autocast(cells.weight_ih_l0.device.type, enabled=False):
+        return cells(features.float(), state)
 
 
 class Recurrent(nn.Module):
@@ -44,8 +56,8 @@ class Recurrent(nn.Module):
 
     def _run(self, features: Tensor | PackedSequence, memory: Tensor) -> tuple[Tensor, Tensor]:
         sizes = {"part": self._parts, "layer": self._layers}
-        state = rearrange(memory, "batch (part layer f) -> part layer batch f", **sizes).contiguous()
-        outputs, after = self.cells(features, (state[0], state[1]) if self._parts == 2 else state[0])
+        state = rearrange(memory, "batch (part layer f) -> part layer batch f", **sizes).float().contiguous()
+        outputs, after = run_in_float32(self.cells, features, (state[0], state[1]) if self._parts == 2 else state[0])
         stacked = torch.stack(after) if self._parts == 2 else after[None]
         outputs = outputs.data if isinstance(outputs, PackedSequence) else outputs
         return outputs, rearrange(stacked, "part layer batch f -> batch (part layer f)")

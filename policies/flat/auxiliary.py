@@ -14,6 +14,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from policies.distributions import Distribution
+from policies.recurrent import run_in_float32
 
 _ACTION_WIDTH, _JUDGE_WIDTH = 4, 32
 # How many of the horizons 1, 2, 4, 8 and 16 reach each step.
@@ -60,7 +61,8 @@ class ContrastivePrediction(nn.Module):
         ahead = anchors.times + 1 + np.arange(len(self._step_weights))[:, None]
         within, times, rows = ahead <= anchors.last, np.minimum(ahead, anchors.last), anchors.rows
         start = beliefs[anchors.times, rows][None].float()
-        expected = self.expected(self.rollout(self.action(actions[times - 1, rows]).float(), start)[0])
+        predicted_beliefs, _ = run_in_float32(self.rollout, self.action(actions[times - 1, rows]), start)
+        expected = self.expected(predicted_beliefs)
         others = anchors.everywhere[rng.integers(len(anchors.everywhere), size=times.shape)]
         shown = self.shown(seen)
         true, false = (

@@ -33,6 +33,11 @@ def flat(*overrides):
     return load_config("explore_flat", [*TINY, *overrides])
 
 
+def has_finite_weights(run):
+    networks = open_agent(str(run), ["DEVICE", "cpu"])[1].networks.values()
+    return all(weights.isfinite().all() for network in networks for weights in network.parameters())
+
+
 @pytest.fixture
 def pretend_gpu(monkeypatch):
     monkeypatch.setattr(builders, "pick_device", lambda name: GPU)
@@ -154,5 +159,24 @@ def test_a_run_trained_and_resumed_on_cuda_opens_on_the_cpu(tmp_path, words, swi
             load_config(words[0], [*TINY, *words[1:], "DEVICE", "cuda", switch, True, "TRAIN.TOTAL_STEPS", steps]),
             tmp_path,
         )
-    networks = open_agent(str(tmp_path), ["DEVICE", "cpu"])[1].networks.values()
-    assert all(weights.isfinite().all() for network in networks for weights in network.parameters())
+    assert has_finite_weights(tmp_path)
+
+
+@pytest.mark.parametrize("device", [pytest.param("cuda", marks=pytest.mark.cuda), "cpu"])
+@pytest.mark.parametrize(
+    "words",
+    [
+        ("pointnav_aux",),
+        ("gym_pendulum", "FLAT.ACTIONS.DISTRIBUTION", "beta", "FLAT.VALUE_BINS", 9),
+    ],
+    ids=lambda words: words[0],
+)
+def test_auxiliary_tasks_and_continuous_actions_train_in_mixed_precision(tmp_path, words, device):
+    train(load_config(words[0], [*TINY, *words[1:], "DEVICE", device, "COMPUTE.MIXED_PRECISION", True]), tmp_path)
+    assert has_finite_weights(tmp_path)
+
+
+@pytest.mark.cuda
+def test_compiled_layers_train_on_cuda(tmp_path):
+    train(flat("DEVICE", "cuda", "COMPUTE.COMPILE", True), tmp_path)
+    assert has_finite_weights(tmp_path)
