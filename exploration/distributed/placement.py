@@ -39,7 +39,18 @@ def find_placement() -> Placement | None:
     return None
 
 
+def slurm_job() -> str:
+    """Return the name by which `scontrol` knows this job, and no other.
+
+    One task of a job array has the array's own number as its SLURM_JOB_ID, and that number stands for all its tasks.
+    """
+    if os.environ.get("SLURM_ARRAY_TASK_ID"):
+        return f"{_number('SLURM_ARRAY_JOB_ID')}_{_number('SLURM_ARRAY_TASK_ID')}"
+    return _text("SLURM_JOB_ID")
+
+
 def scontrol(*words: str) -> str:
+    """Run SLURM's `scontrol`, and return what it prints."""
     try:
         return subprocess.run(["scontrol", *words], capture_output=True, text=True, check=True).stdout
     except (OSError, subprocess.CalledProcessError) as error:

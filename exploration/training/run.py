@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-import os
 import socket
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -21,7 +20,7 @@ from exploration.builders.environments import build_environments, build_scenes, 
 from exploration.builders.gym import training_steps
 from exploration.config import config_differences
 from exploration.distributed.launcher import WorkerLost
-from exploration.distributed.placement import Placement, scontrol
+from exploration.distributed.placement import Placement, scontrol, slurm_job
 from exploration.distributed.signals import Interrupted, StopRequest, handling_signals, unless_stuck
 from exploration.distributed.workers import Workers, join
 from exploration.envs.background import InBackground
@@ -54,7 +53,7 @@ def train(config: CfgNode, run: Path, place: Placement | None = None) -> None:
 
     def requeue(interruption: Interrupted) -> None:
         if interruption.requeues and place.rank == 0:
-            scontrol("requeue", os.environ["SLURM_JOB_ID"])
+            scontrol("requeue", slurm_job())
 
     with handling_signals(stop.receive), unless_stuck(stop, requeue):
         try:
@@ -112,7 +111,7 @@ def open_run(config: CfgNode, run: Path, workers: Workers | None = None) -> Iter
         logger.info("%s", _table_of_parts(agent, learners, steps_each))
         log = stack.enter_context(closing(TrainingLog(run, clock.steps, clock.total_steps, watch, workers)))
         if settings.WANDB_PROJECT and workers.leads:
-            log.copies.append(stack.enter_context(closing(WandbLog(settings.WANDB_PROJECT, run, config))).write)
+            log.copies.append(stack.enter_context(WandbLog(settings.WANDB_PROJECT, run, config)).write)
         course = Course([getattr(one, "inner", one) for one in envs], episodes, scenes, config.ROBOT.RADIUS_M)
         every_round = [
             Chore(1, saver.save_named),

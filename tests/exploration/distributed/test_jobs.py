@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -16,6 +17,7 @@ from exploration.checkpoints import load_checkpoint
 from exploration.cli import main
 from exploration.distributed import launcher
 from exploration.distributed.placement import Placement, find_placement
+from exploration.training.curricula import CURRICULA
 from mapper.errors import InputError
 from tests.worlds import TINY, logged
 
@@ -101,6 +103,16 @@ def test_under_srun_a_warning_to_one_task_saves_and_requeues_once(tmp_path):
     assert [finish(task)[0] for task in tasks] == [138, 138]
     assert steps_of(tmp_path / "run") == 40 + 2 * 10 + 2 * 4  # the second round of one, and four steps of the other's
     assert (tmp_path / "asked").read_text().splitlines() == ["show hostnames node[1-2]"] * 2 + ["requeue 77"]
+
+
+@pytest.mark.parametrize(("job", "task"), [(77, 3), (78, 0)], ids=["with the array's number", "with its own"])
+def test_a_task_of_a_job_array_requeues_itself_alone(tmp_path, monkeypatch, job, task):
+    slurm = {"SLURM_JOB_ID": job, "SLURM_ARRAY_JOB_ID": 77, "SLURM_ARRAY_TASK_ID": task}
+    for name, value in {**slurm, "PATH": fake_scontrol(tmp_path)}.items():
+        monkeypatch.setenv(name, str(value))
+    monkeypatch.setitem(CURRICULA, "warned", lambda course, share_done: signal.raise_signal(signal.SIGUSR2))
+    assert main(words(tmp_path / "run", "TRAIN.CURRICULUM", "warned")) == 128 + signal.SIGUSR2
+    assert (tmp_path / "asked").read_text().splitlines() == [f"requeue 77_{task}"]
 
 
 @pytest.mark.parametrize(("name", "status", "workers"), [("SIGTERM-launcher", 143, 2), ("SIGINT", 130, 1)])

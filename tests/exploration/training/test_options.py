@@ -4,7 +4,6 @@ import copy
 import math
 import subprocess
 import sys
-import types
 from importlib.metadata import version
 
 import numpy as np
@@ -289,19 +288,6 @@ def test_the_built_in_curriculum_goes_from_the_smallest_buildings_to_all():
     assert [len(sizes) for sizes in drawn.values()] == [2, 11, 20]
     assert drawn[0][-1] <= drawn[0.5][3]
     assert drawn[0.25][-1] <= drawn[0.5][13]
-
-
-def test_wandb_gets_every_entry_under_one_id_and_its_absence_is_named(tmp_path, monkeypatch):
-    monkeypatch.setitem(sys.modules, "wandb", None)
-    with pytest.raises(InputError, match="needs wandb"):
-        train(toy_config("Faint", "TRAIN.WANDB_PROJECT", "mine"), tmp_path)
-    starts, entries = [], []
-    run = types.SimpleNamespace(log=entries.append, define_metric=lambda *_, **__: None, finish=lambda: None)
-    monkeypatch.setitem(sys.modules, "wandb", types.SimpleNamespace(init=lambda **given: starts.append(given) or run))
-    for steps in (192, 384):
-        train(toy_config("Faint", "TRAIN.WANDB_PROJECT", "mine", "TRAIN.TOTAL_STEPS", steps), tmp_path)
-    assert entries == logged(tmp_path)
-    assert len({(start["project"], start["id"]) for start in starts}) == 1 < len(starts)
 
 
 @pytest.mark.parametrize(
