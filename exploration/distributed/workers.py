@@ -70,21 +70,23 @@ class Workers:
             torch.cuda.set_device(device)
             gpu = f"{socket.gethostname()} {torch.cuda.get_device_properties(device).uuid}"
         self.backend, self.device = backend_for(self.gather(gpu)), device
-        if self.backend == "nccl" and self.size > 1:
+        if self.backend == "nccl" and self._store is not None:
             self._gradient_group = dist.new_group(backend="nccl", timeout=self._store.timeout)
 
     def average_gradients(self, parameters: Sequence[Tensor], samples: int) -> None:
         """Give everyone the gradient of the mean loss over all samples. This is also a moment to stop."""
-        if self.size > 1:
+        stop_requested = bool(self.stop.number)
+        if self._store is not None:
             gradients = [torch.zeros_like(one) if one.grad is None else one.grad for one in parameters]
             counts = torch.tensor([1.0, 0.0], device=gradients[0].device)
             joined = torch.cat([*(gradient.flatten() for gradient in gradients), counts]).mul_(samples)
-            joined[-1] = bool(self.stop.number)
+            joined[-1] = stop_requested
             self._add_up(joined, self._gradient_group)
             means = (joined[:-2] / joined[-2]).split([one.numel() for one in parameters])
             for parameter, gradient, mean in zip(parameters, gradients, means):
                 parameter.grad = gradient.copy_(mean.view(parameter.shape))
-        if joined[-1] if self.size > 1 else self.stop.number:
+            stop_requested = bool(joined[-1])
+        if stop_requested:
             self.stop_if_asked()
 
     def stop_if_asked(self) -> None:
