@@ -61,12 +61,18 @@ class OccupancyMap:
         first_centres = ego_cell_centres(cells, cell_m)[[0, 0, 1], [0, 1, 0]]
         return self._sample(from_frame(pose, first_centres), cells, cells)
 
-    def save(self, path: str | Path) -> None:
-        """Write a ROS map: this YAML file, and a PGM image beside it."""
+    def save(self, path: str | Path, anticipated: bool = False) -> None:
+        """Write a ROS map: this YAML file, and a PGM image beside it.
+
+        Args:
+            path: the YAML file.
+            anticipated: also write the predicted cells, as free or occupied. By default they are unknown, because a
+                ROS map cannot tell them from observed ones, and a planner would drive through predicted floor.
+        """
         if not self.cells.size:
             raise InputError(f"{path}: there is no map to save yet. It begins with the first observation.")
-        claims = self.claims
-        write_ros_map(Path(path), claims == FREE, claims == OCCUPIED, self.cell_m, self.origin)
+        cells = self.claims if anticipated else self.cells
+        write_ros_map(Path(path), cells == FREE, cells == OCCUPIED, self.cell_m, self.origin)
 
     def _sample(self, first_centres: np.ndarray, width: int, height: int) -> np.ndarray:
         """Sample a regular grid, given the centres of its first cell, the next column's and the next row's."""

@@ -9,7 +9,7 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from PIL import Image
 
 from mapper.errors import InputError
-from mapper.occupancy import FREE, GUESSED_FREE, OccupancyMap
+from mapper.occupancy import FREE, GUESSED_FREE, GUESSED_OCCUPIED, OCCUPIED, UNKNOWN, OccupancyMap
 from mapper.ros_map import read_ros_map
 
 GREYS = np.array([[0, 205, 254], [255, 100, 230]], np.uint8)
@@ -26,7 +26,7 @@ def write(folder, text=TEXT, pixels=GREYS, encoding="utf-8"):
 @given(arrays(np.uint8, array_shapes(min_dims=2, max_dims=2), elements=st.integers(0, 4)), st.floats(-50, 50))
 def test_a_saved_map_reads_back(tmp_path_factory, cells, x):
     path = tmp_path_factory.mktemp("maps") / "étage #1: a.yaml"
-    OccupancyMap(cells, 0.05, np.array([x, 2, 0.5])).save(path)
+    OccupancyMap(cells, 0.05, np.array([x, 2, 0.5])).save(path, anticipated=True)
     result = read_ros_map(path)
     assert (result.free == np.isin(cells, [FREE, GUESSED_FREE])).all()
     assert np.allclose([*result.origin, result.resolution_m], [x, 2, 0.5, 0.05], atol=1e-6)
@@ -50,6 +50,15 @@ def test_a_saved_map_reads_back(tmp_path_factory, cells, x):
 def test_a_map_reads_the_same_however_it_was_saved(tmp_path, variant):
     result = read_ros_map(write(tmp_path, **variant))
     assert (result.free.tolist(), result.resolution_m, result.origin.tolist()) == (FREE_BOTTOM_UP, 0.1, [1, -2, 0])
+
+
+@pytest.mark.parametrize(
+    ("options", "greys"), [({}, [205, 254, 0, 205, 205]), ({"anticipated": True}, [205, 254, 0, 254, 0])]
+)
+def test_predicted_cells_are_saved_as_unknown_unless_they_are_asked_for(tmp_path, options, greys):
+    cells = np.array([[UNKNOWN, FREE, OCCUPIED, GUESSED_FREE, GUESSED_OCCUPIED]], np.uint8)
+    OccupancyMap(cells, 0.05).save(tmp_path / "a.yaml", **options)
+    assert np.array(Image.open(tmp_path / "a.pgm")).tolist() == [greys]
 
 
 def test_a_map_that_cannot_be_saved_whole_leaves_the_old_one(tmp_path):
