@@ -17,6 +17,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import shutil
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -53,6 +54,14 @@ class Output:
         # A power cut can leave a file empty, and then there is nothing in it to lose.
         return path.stat().st_size == 0 or file_digest(path) in digests
 
+    def has_record(self, path: Path) -> bool:
+        """Return whether this command has ever recorded a file of this name in its folder."""
+        return path.name in self._recorded(path.parent)
+
+    def adopt(self, paths: Iterable[Path]) -> None:
+        """Record files that the caller knows by other means to be this command's."""
+        self._record({path: [file_digest(path)] for path in paths})
+
     def check(self, paths: Iterable[Path]) -> None:
         """Raise an InputError if writing any of these files would lose something."""
         for path in paths:
@@ -60,19 +69,23 @@ class Output:
                 raise InputError(f"{path} is a folder, where `explore {self.command}` writes a file. Move it away.")
             if self.overwrite or not os.path.lexists(path) or self.wrote(path):
                 continue
-            if path.name in self._recorded(path.parent):
+            if self.has_record(path):
                 raise InputError(f"{path} has changed since `explore {self.command}` wrote it. {self.advice}")
             raise InputError(f"{path} exists, and `explore {self.command}` has no record of writing it. {self.advice}")
 
     @contextmanager
-    def staging(self, folder: Path) -> Iterator[Path]:
-        """Yield an empty folder to write into. If the block succeeds, its files are published in `folder`."""
+    def staging(self, folder: Path, last: str = "") -> Iterator[Path]:
+        """Yield an empty folder to write into. If the block succeeds, its files are published in `folder`.
+
+        The file named `last` appears after all others, so it can mark the folder as complete.
+        """
         folder.mkdir(parents=True, exist_ok=True)
         try:
             with tempfile.TemporaryDirectory(prefix=_STAGING_PREFIX, dir=folder) as name:
                 staging = Path(name)
                 yield staging
                 files = sorted(path for path in staging.rglob("*") if path.is_file())
+                files.sort(key=lambda path: path.name == last)
                 self.publish({path: folder / path.relative_to(staging) for path in files})
         except OSError as error:
             if _STAGING_PREFIX in str(error.filename):  # the user knows nothing of that folder
@@ -143,6 +156,12 @@ def file_digest(path: Path) -> str:
         while chunk := file.read(_CHUNK_BYTES):
             digest.update(chunk)
     return digest.hexdigest()
+
+
+def remove_abandoned_staging(folder: Path) -> None:
+    """Delete what a killed command was writing in a folder. The caller must be the only one to write there."""
+    for staging in folder.glob(f"{_STAGING_PREFIX}*"):
+        shutil.rmtree(staging)
 
 
 def remove_if_empty(folder: Path) -> None:

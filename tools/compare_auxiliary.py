@@ -25,7 +25,8 @@ def learned(name: str, seed: int, steps: int, folder: Path) -> tuple[np.ndarray,
     """Steps, and the training episodes' SPL up to each; the SPL on the test buildings; the minutes of training."""
     run = folder / f"{name}-{seed}"
     train(load_config(name, ["SEED", seed, "TRAIN.TOTAL_STEPS", steps, "THREADS", 1]), run)
-    summary = evaluate(find_agent(str(run), ["EVAL.VIEWS", 0, "EVAL.EPISODES", 8]), run / "test", again=False)
+    agent = find_agent(str(run), ["EVAL.VIEWS", 0, "EVAL.EPISODES", 8])
+    summary = evaluate(agent, run / "test", overwrite=True, again=False)
     at, rates, counts, spls = np.array(
         [[one[key] for key in ("step", "fps", "episodes", "episode/spl")] for one in read_entries(run)]
     ).T

@@ -14,7 +14,7 @@ from tabulate import tabulate
 from exploration.builders.stored import find_agent
 from exploration.evaluation.evaluate import evaluate
 from exploration.evaluation.files import folder_names, read_by_step, read_evaluation
-from exploration.evaluation.statistics import bootstrap_interval
+from exploration.evaluation.statistics import bootstrap_interval, with_interval
 
 MAP_STEP = 500
 CLASSICAL = ("GLOBAL.POLICY", "frontier", "LOCAL.POLICY", "follower")
@@ -51,12 +51,10 @@ def measured(
 
 
 def against(values: np.ndarray, base: np.ndarray, scenes: list[str]) -> str:
-    low, high = bootstrap_interval(values - base, scenes) / base.mean()
-    return (
-        ""
-        if values is base or (values == base).all()
-        else f"{values.mean() / base.mean() - 1:+.1%} ({low:+.1%} to {high:+.1%})"
-    )
+    if (values == base).all():
+        return ""
+    interval = bootstrap_interval(values - base, scenes) / base.mean()
+    return with_interval(values.mean() / base.mean() - 1, interval, "+.1%")
 
 
 def compare(

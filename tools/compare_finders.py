@@ -11,7 +11,7 @@ from tabulate import tabulate
 from exploration.builders.stored import find_agent
 from exploration.evaluation.evaluate import evaluate
 from exploration.evaluation.files import read_evaluation
-from exploration.evaluation.statistics import bootstrap_interval
+from exploration.evaluation.statistics import bootstrap_interval, with_interval
 from exploration.evaluation.tables import group_tables
 
 AGENTS = {
@@ -28,8 +28,8 @@ def compare(folder: Path, scenes: list[str], episodes: int, by_class: bool) -> N
         evaluation = read_evaluation(folder / name)
         values, gains = evaluation.values, []
         for base in earlier:
-            low, high = bootstrap_interval(values["spl"] - base, evaluation.scenes)
-            gains.append(f"{(values['spl'] - base).mean():+.3f} ({low:+.3f} to {high:+.3f})")
+            paired = values["spl"] - base
+            gains.append(with_interval(paired.mean(), bootstrap_interval(paired, evaluation.scenes), "+.3f"))
         means = [f"{values[metric].mean():.{places}f}" for metric, places in (("success", 3), ("steps", 0), ("spl", 3))]
         rows.append([f"`{name}`", *means, *gains])
         earlier.append(values["spl"])

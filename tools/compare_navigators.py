@@ -10,6 +10,7 @@ from tabulate import tabulate
 from exploration.builders.stored import find_agent
 from exploration.evaluation.evaluate import evaluate
 from exploration.evaluation.files import read_evaluation
+from exploration.evaluation.statistics import with_interval
 
 AGENTS = ("frontier", "occant_depth", "pointnav_ddppo")
 NOISES = ("none", "locobot")
@@ -23,9 +24,9 @@ def compare(folder: Path, scenes: list[str], episodes: int) -> None:
             out = folder / f"{agent}-{noise}"
             evaluate(find_agent(agent, [*keys, "ENV.NOISE", noise]), out, overwrite=True, workers=None, again=False)
             metrics = read_evaluation(out).summary["metrics"]
-            (low, high), spl = metrics["spl"]["ci95"], metrics["spl"]["mean"]
+            spl = with_interval(metrics["spl"]["mean"], metrics["spl"]["ci95"], ".3f")
             success = f"{metrics['success']['mean']:.3f}"
-            rows.append([f"`{agent}`", f"`{noise}`", success, f"{spl:.3f} ({low:.3f} to {high:.3f})"])
+            rows.append([f"`{agent}`", f"`{noise}`", success, spl])
     print(tabulate(rows, ["agent", "noise", "`success`", "`spl`"], "github", disable_numparse=True))
 
 

@@ -11,7 +11,7 @@ from tabulate import tabulate
 from exploration.builders.stored import find_agent
 from exploration.evaluation.evaluate import evaluate
 from exploration.evaluation.files import Evaluation, folder_names, read_evaluation
-from exploration.evaluation.statistics import bootstrap_interval
+from exploration.evaluation.statistics import bootstrap_interval, with_interval
 
 UNCOORDINATED = ("TEAM.SHARED_MAP", "false", "TEAM.ASSIGN", "false")
 AGENTS = {
@@ -32,13 +32,13 @@ def measured(folder: Path, words: tuple[str, ...], robots: int, keys: list[objec
 def row_of(evaluation: Evaluation, alone: Evaluation, uncoordinated: Evaluation) -> list[str]:
     metrics, values = evaluation.summary["metrics"], evaluation.values
     gains = values["coverage_auc"] - uncoordinated.values["coverage_auc"]
-    low, high = bootstrap_interval(gains, evaluation.scenes)
+    gain = with_interval(gains.mean(), bootstrap_interval(gains, evaluation.scenes), "+.3f")
     return [
         f"{metrics['steps_to_90']['mean']:.0f}",
         f"{metrics['steps_to_90']['mean'] / alone.summary['metrics']['steps_to_90']['mean']:.2f}",
         f"{metrics['steps_to_90']['reached']:.0%}",
         f"{np.mean(values['coverage_auc']):.3f}",
-        f"{gains.mean():+.3f} ({low:+.3f} to {high:+.3f})" * (evaluation is not uncoordinated),
+        "" if evaluation is uncoordinated else gain,
         f"{metrics['overlap']['mean']:.2f}" if "overlap" in metrics else "",
     ]
 

@@ -22,9 +22,10 @@ def demo(out: Path, steps: int) -> None:
     for name, agent in agents.items():
         test = ("--scenes", "generated:test:8", "--episodes", 1, "--steps", 500)
         explore("eval", agent, "--out", out / name, *test, "--overwrite")
-        explore("viz", out / name)
-    explore("viz", out / "run")
-    explore("compare", *(out / name for name in agents), "--out", out / "comparison", "--metrics", *METRICS)
+        explore("viz", out / name, "--overwrite")
+    explore("viz", out / "run", "--overwrite")
+    evaluations = [out / name for name in agents]
+    explore("compare", *evaluations, "--out", out / "comparison", "--overwrite", "--metrics", *METRICS)
     print("\nOpen in a browser:", *(out / name / "report.html" for name in (*agents, "run")), sep="\n  ")
 
 

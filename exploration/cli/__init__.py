@@ -16,6 +16,7 @@ from typing import NoReturn
 from exploration.cli import check_habitat, compare, config, episodes, evaluate, play, scene, train, viz
 from exploration.cli import map as map_command
 from exploration.distributed.signals import Interrupted
+from exploration.memory import EVALUATION_ADVICE, TRAINING_ADVICE, explaining_memory_errors
 from exploration.user_modules import import_user_module
 from mapper.errors import InputError, did_you_mean
 
@@ -31,6 +32,7 @@ COMMANDS = {
     "config": config,
     "check-habitat": check_habitat,
 }
+_MEMORY_ADVICE = {"train": TRAINING_ADVICE, "eval": EVALUATION_ADVICE}
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
@@ -106,7 +108,8 @@ def _run(words: list[str], console: logging.Handler) -> int | None:
     for module in getattr(arguments, "modules", []):
         import_user_module(module)
     try:
-        return command.run(arguments)
+        with explaining_memory_errors(_MEMORY_ADVICE.get(words[0], "Give it a smaller input, or more memory.")):
+            return command.run(arguments)
     except OSError as error:
         if error.errno in _NO_ROOM and not error.filename:
             error.filename = getattr(arguments, "out", None) or getattr(arguments, "folder", None)

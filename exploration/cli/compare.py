@@ -7,8 +7,17 @@ import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
+from exploration.locks import locked
+from exploration.outputs import Output
 from mapper.errors import InputError
+
+if TYPE_CHECKING:
+    from exploration.evaluation.compare import Contender
+    from exploration.evaluation.tables import ComparisonTable
+
+_FILES = ("comparison.md", "comparison.tex", "comparison.csv", "curves.csv", "curves.png", "curves.pdf")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
@@ -23,12 +32,13 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--allow", action="append", default=[], metavar="KEY", help="a condition that is meant to differ"
     )
     parser.add_argument("--metrics", nargs="+", default=[], metavar="NAME", help="for the Markdown and LaTeX tables")
+    parser.add_argument("--overwrite", action="store_true", help="replace files in FOLDER that are yours, or edited")
 
 
 def run(arguments: Namespace) -> None:
-    from exploration.evaluation.compare import Contender, check_comparable
-    from exploration.evaluation.curves import write_curves
+    from exploration.evaluation.compare import Contender, check_comparable, leave_out_redefined_metrics
     from exploration.evaluation.files import UNFINISHED, read_evaluation
+    from exploration.evaluation.statistics import interval_as_json
     from exploration.evaluation.tables import ComparisonTable
 
     if len(arguments.folders) < 2:
@@ -36,27 +46,42 @@ def run(arguments: Namespace) -> None:
     pools = _named_pools(arguments.folders)
     contenders = [Contender(name, [read_evaluation(folder) for folder in pool]) for name, pool in pools.items()]
     check_comparable(contenders, arguments.allow)
-    table = ComparisonTable(contenders, arguments.metrics)
     out = arguments.out or (None if arguments.json else contenders[-1].evaluations[0].folder / "comparison")
     if out is not None and any((out / name).exists() for name in ("summary.json", "metrics.jsonl", UNFINISHED)):
         raise InputError(f"{out} holds an evaluation or a run, whose curves would be replaced. Choose another --out.")
+    output = Output("compare", arguments.overwrite)
+    if out is not None:
+        output.check(out / name for name in _FILES)
+    leave_out_redefined_metrics(contenders)
+    table = ComparisonTable(contenders, arguments.metrics)
     if arguments.json:
         found = {
-            name: {metric: {"difference": one.mean, "ci95": one.interval} for metric, one in own.items()}
+            name: {
+                metric: {"difference": one.mean, "ci95": interval_as_json(one.interval)} for metric, one in own.items()
+            }
             for name, own in table.differences.items()
         }
         print(json.dumps(found, indent=2))
     else:
         print("\n\n".join(table.text(only=name) for name in table.differences))
     if out is not None:
-        from exploration.viz.curves import curves_figure, save_figure
-
-        curves = {contender.name: contender.curves() for contender in contenders}
-        table.write(out)
-        write_curves(out / "curves.csv", curves)
-        save_figure(curves_figure(curves), out / "curves")
+        _write(table, contenders, out, output)
         if not arguments.json:
             print(f"\nTables and curves: {out}")
+
+
+def _write(table: ComparisonTable, contenders: Sequence[Contender], out: Path, output: Output) -> None:
+    from exploration.evaluation.curves import write_curves
+    from exploration.viz.curves import curves_figure, save_figure
+
+    curves = {contender.name: contender.curves() for contender in contenders}
+    with locked(out), output.staging(out) as staging:
+        table.write(staging)
+        if any(curves.values()):
+            write_curves(staging / "curves.csv", curves)
+            save_figure(curves_figure(curves), staging / "curves")
+        else:  # no metric with a curve has a common definition, and the curves of an earlier comparison would mislead
+            output.remove(out / name for name in _FILES if name.startswith("curves."))
 
 
 def _named_pools(words: Sequence[str]) -> dict[str, list[Path]]:

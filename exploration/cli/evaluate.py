@@ -18,7 +18,9 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--workers", type=int, metavar="N", help="processes (one for each core, if the work pays for it)"
     )
     parser.add_argument("--follow", action="store_true", help="evaluate each checkpoint of a run, into its TensorBoard")
-    parser.add_argument("--overwrite", action="store_true", help="replace a different evaluation in DIR")
+    parser.add_argument(
+        "--overwrite", action="store_true", help="replace a different evaluation in DIR, or edited files"
+    )
 
 
 def run(arguments: Namespace) -> None:

@@ -7,6 +7,8 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from exploration.outputs import Output
+
 
 def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
@@ -18,6 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print JSON")
     parser.add_argument("--png", type=Path, metavar="FILE", help="draw the scene")
     parser.add_argument("--glb", type=Path, metavar="FILE", help="write it as a mesh that Habitat can render")
+    parser.add_argument("--overwrite", action="store_true", help="replace a FILE that is yours, or edited")
 
 
 def run(arguments: Namespace) -> None:
@@ -35,6 +38,8 @@ def run(arguments: Namespace) -> None:
     for option, written in (("--glb", arguments.glb), ("--png", arguments.png)):
         if written and written.resolve() in [Path(one).resolve() for one in (source.path, original.image) if one]:
             raise InputError(f"{option} {written} would replace the scene itself.")
+    output = Output("scene", arguments.overwrite, "Choose another name, or add --overwrite.")
+    output.check(path for path in (arguments.glb, arguments.png) if path)
     layout, size_m = (
         find_layout(scene, config.ROBOT.RADIUS_M),
         [side * original.resolution_m for side in original.free.shape[::-1]],
@@ -43,7 +48,8 @@ def run(arguments: Namespace) -> None:
         size_m = (building.bounds_m[1] - building.bounds_m[0])[:2].tolist()
         print(f"{source.path}: {building.describe()}.", file=sys.stderr)
     if arguments.glb:
-        export_scene(scene, arguments.glb)
+        with output.staging(arguments.glb.parent) as staging:
+            export_scene(scene, staging / arguments.glb.name)
     facts = {
         "resolution_m": original.resolution_m,
         "width_m": size_m[0],
@@ -55,5 +61,6 @@ def run(arguments: Namespace) -> None:
     if arguments.png:
         from exploration.viz.maps import save_scene_picture
 
-        save_scene_picture(layout, source.name, arguments.png)
+        with output.staging(arguments.png.parent) as staging:
+            save_scene_picture(layout, source.name, staging / arguments.png.name)
     print(json.dumps(facts) if arguments.json else "\n".join(f"{name:15}{value:g}" for name, value in facts.items()))

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from exploration.distributed.launcher import LOST_STATUS, WorkerLost, check_worker_count, follow_launcher, launch
 from exploration.distributed.placement import find_placement
+from exploration.memory import check_images_fit
 
 logger = logging.getLogger(__name__)
 
@@ -31,6 +32,8 @@ def run(arguments: Namespace) -> int:
     if place is not None and place.rank:
         arguments.console.setLevel(logging.ERROR)  # it has its log file
     config = load_config(arguments.config, arguments.overrides)
+    # Of another launcher's workers, it is not known how many share this machine.
+    check_images_fit(config, config.ENV.NUM_ENVS, processes=count if launched else 1)
     from exploration.training.run import train
 
     try:

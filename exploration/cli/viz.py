@@ -14,6 +14,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         "--episodes", nargs="+", default=[], metavar="NAME", help="get videos and a figure (the worst and the best)"
     )
     parser.add_argument("--no-video", action="store_true", help="leave out the videos")
+    parser.add_argument("--overwrite", action="store_true", help="replace pictures in DIR that are yours, or edited")
 
 
 def run(arguments: Namespace) -> None:
@@ -21,4 +22,7 @@ def run(arguments: Namespace) -> None:
 
     folder = arguments.folder
     is_run = (folder / "metrics.jsonl").exists() and not (folder / "summary.json").exists()
-    print(draw_run(folder) if is_run else draw_evaluation(folder, arguments.episodes, not arguments.no_video))
+    if is_run:
+        print(draw_run(folder, arguments.overwrite))
+    else:
+        print(draw_evaluation(folder, arguments.episodes, not arguments.no_video, arguments.overwrite))

@@ -11,6 +11,7 @@ import numpy as np
 
 from exploration.config import config_differences
 from exploration.evaluation.curves import Curve, Curves, sample_episodes
+from exploration.evaluation.definitions import definition_change
 from exploration.evaluation.files import Evaluation
 from exploration.evaluation.statistics import (
     bootstrap_interval,
@@ -61,6 +62,8 @@ _Key = tuple[int, str]
 
 @dataclass(frozen=True)
 class Estimate:
+    """A mean and its 95% interval, whose ends are NaN for a single episode."""
+
     mean: float
     interval: tuple[float, float]
 
@@ -93,6 +96,8 @@ class Contender:
         self.scenes = [self.trainings[0][key][0].summary["places"][key[1]]["scene"] for key in self.keys]
         shared = [name for name in evaluations[0].values if all(name in one.values for one in evaluations)]
         self.metrics = [one for name in shared for one in (name, *([_REACHED[name]] if name in _REACHED else []))]
+        #: Metrics that were measured, but by another definition than the one that they would be compared with.
+        self.left_out: list[str] = []
 
     def values(self, metric: str) -> np.ndarray:
         """[training, episode]."""
@@ -110,6 +115,7 @@ class Contender:
         return {
             key: Curve(x, *self._mean_and_interval(key[0], values.reshape(len(self.trainings), -1, len(x))))
             for key, (x, values) in sampled.items()
+            if key[0] not in self.left_out
         }
 
     def _mean_and_interval(self, metric: str, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -142,6 +148,24 @@ def check_comparable(contenders: Sequence[Contender], allowed: Collection[str] =
             _check_same_agent(contender.evaluations[0], evaluation, allowed)
         for training in contender.trainings:
             _check_episodes(reference, training, exact_places="ENV.BACKEND" not in allowed)
+
+
+def leave_out_redefined_metrics(contenders: Sequence[Contender]) -> None:
+    """Take from each contender the metrics that do not measure what they do in the first evaluation, and say so."""
+    first = contenders[0].evaluations[0]
+    for contender in contenders:
+        by_reason = defaultdict(list)
+        for metric in contender.metrics:
+            changes = (definition_change(metric, first.config, other.config) for other in contender.evaluations)
+            reason = next(filter(None, changes), None)
+            if reason and metric in contenders[0].metrics + contenders[0].left_out:
+                by_reason[reason].append(metric)
+        for reason, metrics in by_reason.items():
+            logger.warning(
+                "%s is not compared on %s, whose definition differs: %s.", contender.name, ", ".join(metrics), reason
+            )
+            contender.left_out += metrics
+        contender.metrics = [metric for metric in contender.metrics if metric not in contender.left_out]
 
 
 def _check_conditions(first: Evaluation, other: Evaluation, allowed: Collection[str]) -> None:

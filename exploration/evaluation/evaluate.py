@@ -2,39 +2,44 @@
 
 from __future__ import annotations
 
-import hashlib
 import logging
 import math
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from yacs.config import CfgNode
 
 from exploration.agents.acting import Actor
-from exploration.agents.outside import OutsideAgent
+from exploration.agents.outside import names_class
 from exploration.builders.agents import pick_device
 from exploration.builders.environments import GYMNASIUM, build_view, evaluation_steps, plan_episodes
 from exploration.builders.stored import StoredAgent
-from exploration.config import dump_config
 from exploration.envs.episodes import Episode
 from exploration.evaluation.curves import mean_curves, write_curves
 from exploration.evaluation.files import EpisodeFacts, folder_names, write_summary, write_table
 from exploration.evaluation.folder import EvaluationFolder, finished_summary
+from exploration.evaluation.inputs import Inputs, weights_digest
 from exploration.evaluation.map_metrics import MAP_METRICS
 from exploration.evaluation.processes import Job, run_in_processes
-from exploration.evaluation.running import run_episodes
+from exploration.evaluation.running import batch_size, run_episodes
 from exploration.evaluation.statistics import summarise, summarise_by_size, summarise_groups
 from exploration.evaluation.writer import EpisodeWriter
 from exploration.locks import locked
 from exploration.machine import usable_cores
+from exploration.memory import available_bytes, check_images_fit, image_bytes
+from exploration.outputs import Output
+from exploration.user_files import UserFiles
+from exploration.user_modules import files_of
 from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)
 
 _STEPS_PER_WORKER = 10_000  # with fewer, starting it takes longer than it saves
+_WORKER_BYTES = 500_000_000  # a round figure for a process that has loaded torch and the kernels
 
 
 def evaluate(
@@ -45,26 +50,46 @@ def evaluate(
     modules: Sequence[str] = (),
     again: bool = True,
 ) -> dict[str, Any]:
-    """Write an evaluation folder, going on from the episodes that an earlier try finished. Returns its summary.
+    """Write an evaluation folder, going on from the episodes that an earlier try finished.
 
-    `workers` None takes as many as pay. Each imports `modules`. Unless `again`, the same evaluation is left as it is.
+    Args:
+        stored: the agent and its config.
+        out: the folder.
+        overwrite: replace another evaluation there, and files of the user's that are in the way.
+        workers: the number of processes; None takes as many as pay.
+        modules: the modules that register the user's own parts. Each worker imports them.
+        again: whether to run an evaluation anew that the folder already holds.
+
+    Returns:
+        The content of summary.json.
     """
-    agent, episodes = stored.build(), plan_episodes(stored.config)
-    if stored.config.GYM.ARGUMENTS_EACH and (workers or 1) > 1:
+    config = stored.config
+    if names_class(stored.name):
+        modules = [*modules, stored.name.rpartition(":")[0]]
+    user_files = files_of(modules)
+    imported_files = user_files.digests()
+    with user_files.watching():
+        agent, episodes = stored.build(), plan_episodes(config)
+    if config.GYM.ARGUMENTS_EACH and (workers or 1) > 1:
         raise InputError("Every worker of an evaluation would use the same GYM.ARGUMENTS_EACH. Give --workers 1.")
-    weights = stored.name if isinstance(agent, OutsideAgent) else _weights_digest(agent)
+    workers = min(workers or _paying_workers(config, agent, len(episodes)), len(episodes))
+    check_images_fit(config, batch_size(config, math.ceil(len(episodes) / workers)), workers, agent.sensors)
+    weights = stored.name if names_class(stored.name) else weights_digest(agent)
+    inputs = Inputs.of(config, weights, episodes, imported_files)
+    names = folder_names([f"{episode.scene.name}-{episode.number}" for episode in episodes])
+
     with locked(out):
-        if not again and (summary := finished_summary(out, stored.config, weights)):
+        if not again and (summary := finished_summary(out, inputs)):
             return summary
-        folder = EvaluationFolder(out, stored.config, weights, overwrite)
-        names = folder_names([f"{episode.scene.name}-{episode.number}" for episode in episodes])
+        folder = EvaluationFolder(out, inputs, names, overwrite)
         folders = {episode: folder.work / "episodes" / name for episode, name in zip(episodes, names)}
-        left = {episode: path for episode, path in folders.items() if EpisodeFacts.find(path) is None}
-        if len(left) < len(folders):
-            logger.info("%s: %d of %d episodes are done already.", out, len(folders) - len(left), len(folders))
-        # If all are, one is run again for the speed.
-        speed = _run(Job(stored, left or dict([folders.copy().popitem()]), modules), agent, workers)
-        summary = _write_results(folder.work, stored, folders, {"steps_per_second": speed, "weights": weights})
+        if len(folder.to_run) < len(names):
+            logger.info("%s: %d of %d episodes are done already.", out, len(names) - len(folder.to_run), len(names))
+        to_run = set(folder.to_run or names[-1:])  # if all are done, one is run again for the speed
+        job = Job(stored, {episode: path for episode, path in folders.items() if path.name in to_run}, modules)
+        speed = _run(job, agent, workers, user_files)
+        with Output("eval").staging(folder.work, last="summary.json") as staging:
+            summary = _write_results(staging, stored, folders, inputs, speed)
         folder.finish()
     if stalled := summary["stalled"]:
         more = " and more" * (len(stalled) > 5)
@@ -72,34 +97,39 @@ def evaluate(
     return summary
 
 
-def _run(job: Job, agent: Actor, workers: int | None) -> float:
+def _paying_workers(config: CfgNode, agent: Actor, episodes: int) -> int:
+    """Return as many workers as there are cores, work and memory for."""
+    # Other simulators have processes and ports of their own, and each worker would need memory on the GPU.
+    if config.ENV.BACKEND in ("habitat", GYMNASIUM) or (agent.networks and pick_device(config.DEVICE).type == "cuda"):
+        return 1
+    by_cores = len(usable_cores()) // (config.THREADS or 1)
+    by_work = episodes * config.ENV.NUM_AGENTS * evaluation_steps(config) // _STEPS_PER_WORKER
+    images = image_bytes(config, min(config.ENV.NUM_ENVS, episodes), agent.sensors)
+    by_memory = available_bytes() // (_WORKER_BYTES + images)
+    return max(min(by_cores, by_work, by_memory), 1)
+
+
+def _run(job: Job, agent: Actor, workers: int, user_files: UserFiles) -> float:
     """Returns the steps per second."""
     config, episodes = job.agent.config, list(job.folders)
-    if workers is None:
-        # Other simulators have processes and ports of their own, and each worker would need memory on the GPU.
-        alone = config.ENV.BACKEND in ("habitat", GYMNASIUM) or (
-            agent.networks and pick_device(config.DEVICE).type == "cuda"
-        )
-        cores = len(usable_cores()) // (config.THREADS or 1)
-        workers = (
-            1
-            if alone
-            else min(cores, len(episodes) * config.ENV.NUM_AGENTS * evaluation_steps(config) // _STEPS_PER_WORKER)
-        )
     if min(workers, len(episodes)) > 1:
         steps, seconds = run_in_processes(job, min(workers, len(episodes)))
         return steps / seconds
     started = time.perf_counter()
-    steps = run_episodes(config, agent, episodes, EpisodeWriter(config, agent, job.folders).observers)
+    with user_files.watching():
+        steps = run_episodes(config, agent, episodes, EpisodeWriter(config, agent, job.folders, user_files).observers)
     return steps / (time.perf_counter() - started)
 
 
 def _write_results(
-    out: Path, stored: StoredAgent, folders: Mapping[Episode, Path], of_the_run: Mapping[str, Any]
+    out: Path, stored: StoredAgent, folders: Mapping[Episode, Path], inputs: Inputs, steps_per_second: float
 ) -> dict[str, Any]:
     facts = [one for one in map(EpisodeFacts.find, folders.values()) if one]
     if len(facts) < len(folders):
-        raise OSError(f"Episodes have gone from {out} while it was being written. Give the same command again.")
+        raise OSError("Episodes have gone from the folder while it was being written. Give the same command again.")
+    user_files = dict(inputs.user_files)
+    for episode_facts in facts:
+        user_files.update(episode_facts.user_files)
     names, scenes = [path.name for path in folders.values()], [episode.scene.name for episode in folders]
     shared = [metric for metric in facts[0].metrics if all(metric in one.metrics for one in facts)]
     values = {metric: np.array([one.metrics[metric] for one in facts]) for metric in shared}
@@ -119,7 +149,7 @@ def _write_results(
     ]
     summary = {
         "episodes": len(facts),
-        **of_the_run,
+        "steps_per_second": steps_per_second,
         "metrics": summarise(values, scenes, budget),
         "by_size": summarise_by_size(values, scenes, areas_m2, budget),
         "by_class": summarise_groups(
@@ -129,7 +159,7 @@ def _write_results(
         "agent": stored.name,
         "steps": budget,
         "seen": asdict(build_view(stored.config)),
-        "config": dump_config(stored.config),
+        **replace(inputs, user_files=user_files).to_json(),
         "places": {
             name: {"scene": scene, "explorable_m2": one.explorable_m2, "start": one.start, "goal": one.goal}
             for name, scene, one in zip(names, scenes, facts)
@@ -139,11 +169,3 @@ def _write_results(
     write_curves(out / "curves.csv", {stored.name: mean_curves(list(folders.values()), scenes, budget)})
     write_summary(out, summary)
     return summary
-
-
-def _weights_digest(agent: Actor) -> str:
-    digest = hashlib.sha256()
-    for network in agent.networks.values():
-        for tensor in network.state_dict().values():
-            digest.update(tensor.cpu().numpy().tobytes())
-    return digest.hexdigest()[:16] if agent.networks else "none"

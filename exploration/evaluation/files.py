@@ -8,7 +8,7 @@ import json
 import math
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,12 @@ from mapper.writing import write_atomically
 
 FORMAT_VERSION = 1
 UNFINISHED = "unfinished.json"
-EPISODE_FILES = ("episode.json", "trajectory.csv", "steps.csv", "map.yaml", "map.pgm", "recording.npz")
+#: What `explore eval` writes. The last of each marks the evaluation, or the episode, as finished.
+RESULTS = ("episodes.csv", "curves.csv", "summary.json")
+EPISODE_FILES = ("trajectory.csv", "steps.csv", "map.yaml", "map.pgm", "recording.npz", "episode.json")
+#: What `explore viz` adds.
+PICTURES = ("report.html", "curves.png", "curves.pdf")
+EPISODE_PICTURES = ("map.png", "figure.png", "figure.pdf", "video.webm", "video.gif")
 _POSE_COLUMNS = ("x", "y", "yaw", "est_x", "est_y", "est_yaw")
 _SUMMARY_KEYS = {"metrics", "agent", "weights", "config", "steps", "places"}
 
@@ -37,6 +42,8 @@ class EpisodeFacts:
     explorable_m2: float
     #: The class that was looked for.
     target: str = ""
+    #: The digests of the files that the user's code had come to use by the end of this episode.
+    user_files: dict[str, str] = field(default_factory=dict)
 
     def save(self, folder: Path) -> None:
         metrics = {name: None if math.isnan(value) else value for name, value in self.metrics.items()}
@@ -142,11 +149,20 @@ def read_evaluation(out: Path) -> Evaluation:
         by_name = {row["episode"]: row for row in rows}
         rows = [by_name[episode] for episode in summary["places"]]
         values = {name: np.array([_number(row[name], name) for row in rows]) for name in summary["metrics"]}
+        _drop_intervals_of_one_episode(summary)
         return Evaluation(out, summary, list(summary["places"]), [row["scene"] for row in rows], values)
     except (KeyError, ValueError, TypeError):
         raise InputError(
             f"{out / 'episodes.csv'} no longer has the rows and comma-separated columns it was given."
         ) from None
+
+
+def _drop_intervals_of_one_episode(summary: dict[str, Any]) -> None:
+    """Earlier releases stored an interval of zero width for a single episode."""
+    for group in (summary, *summary.get("by_size", {}).values(), *summary.get("by_class", {}).values()):
+        for entry in group["metrics"].values():
+            if group["episodes"] == 1 and entry["ci95"] and entry["ci95"][0] == entry["ci95"][1]:
+                entry["ci95"] = None
 
 
 def _number(cell: str, metric: str) -> float:

@@ -23,8 +23,9 @@ from exploration.envs.episodes import Episode
 from exploration.evaluation.running import run_from
 from exploration.evaluation.writer import EpisodeWriter
 from exploration.machine import thread_share
+from exploration.memory import EVALUATION_ADVICE, explaining_memory_errors
 from exploration.progress import Progress
-from exploration.user_modules import import_user_module
+from exploration.user_modules import files_of
 from mapper.errors import InputError
 
 # Forking would copy the threads of torch and the kernels in whatever state they are.
@@ -34,7 +35,7 @@ _POLL_SECONDS = 0.2
 
 @dataclass(frozen=True)
 class Job:
-    """`modules` are those that register the user's own parts."""
+    """`modules` are the user's: those that register their parts, and that of their class."""
 
     agent: StoredAgent
     folders: dict[Episode, Path]
@@ -69,10 +70,7 @@ def run_in_processes(job: Job, count: int) -> tuple[int, float]:
             steps, starts, ends = zip(*(share.result() for share in shares))
             progress.reach(board.budget_used.value)
         except BrokenProcessPool:
-            raise InputError(
-                "A worker was killed. Did the machine run out of memory? The same command goes on from the finished "
-                "episodes, also with fewer --workers."
-            ) from None
+            raise InputError(f"A worker was killed. Did the machine run out of memory? {EVALUATION_ADVICE}") from None
         finally:
             board.stop.get_obj().value = True  # without its lock, which a killed worker might hold
     return sum(steps), max(ends) - min(starts)
@@ -107,9 +105,11 @@ def _work(packed: bytes, most_rows: int) -> tuple[int, float, float]:
             _board.budget_used.value += budget_used
         return not _board.stop.get_obj().value
 
-    job: Job = pickle.loads(packed)
-    for module in job.modules:
-        import_user_module(module)
-    config, agent = job.agent.config, job.agent.build()
-    observers, start = EpisodeWriter(config, agent, job.folders).observers, time.time()
-    return run_from(config, agent, _SharedQueue(list(job.folders)), most_rows, observers, report), start, time.time()
+    with explaining_memory_errors(EVALUATION_ADVICE):  # here, since an exception's causes do not cross the pipe
+        job: Job = pickle.loads(packed)
+        with files_of(job.modules).watching() as user_files:
+            config, agent = job.agent.config, job.agent.build()
+            observers = EpisodeWriter(config, agent, job.folders, user_files).observers
+            start = time.time()
+            steps = run_from(config, agent, _SharedQueue(list(job.folders)), most_rows, observers, report)
+    return steps, start, time.time()

@@ -46,9 +46,9 @@ def run_from(
     watch: Stopwatch | None = None,
 ) -> int:
     """Returns the steps taken. After each, `go_on` is told how much of the episodes' budgets it has used up."""
-    # Batches of equal size, since a last one that is nearly empty would cost almost as much as a full one.
-    rows, steps, spare = math.ceil(most_rows / math.ceil(most_rows / config.ENV.NUM_ENVS)), 0, _SpareSteps()
-    config = with_overrides(config, ["ENV.NUM_ENVS", rows])
+    steps = 0
+    spare = _SpareSteps()
+    config = with_overrides(config, ["ENV.NUM_ENVS", batch_size(config, most_rows)])
     limit_threads(config.THREADS)
     keep_freed_memory()
     with closing(build_environments(config, source, evaluation_steps(config), agent.sensors)) as envs:
@@ -59,6 +59,12 @@ def run_from(
             if not go_on(taken // config.ENV.NUM_AGENTS + spare.last):
                 break
     return steps
+
+
+def batch_size(config: CfgNode, episodes: int) -> int:
+    """Return how many environments a process steps together to run so many episodes."""
+    # Batches of equal size, since a last one that is nearly empty would cost almost as much as a full one.
+    return math.ceil(episodes / math.ceil(episodes / config.ENV.NUM_ENVS))
 
 
 class _SpareSteps:

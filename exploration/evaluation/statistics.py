@@ -20,12 +20,12 @@ def counted_at_budget(metrics: Mapping[str, Any], budget: int) -> dict[str, Any]
 
 
 def summarise(values: Mapping[str, np.ndarray], scenes: Sequence[str], budget: int) -> dict[str, dict[str, Any]]:
-    """From each metric's value per episode to its mean and 95% interval."""
+    """From each metric's value per episode to its mean and its 95% interval, or None where there is none."""
     table = np.column_stack(list(counted_at_budget(values, budget).values()))
     summary: dict[str, dict[str, Any]] = {}
     for name, mean, interval in zip(values, table.mean(axis=0), bootstrap_interval(table, scenes).T):
         plausible = within_range(no_narrower_than_wilson(interval, name, mean, len(table)), name, budget)
-        summary[name] = {"mean": float(mean), "ci95": plausible.tolist()}
+        summary[name] = {"mean": float(mean), "ci95": interval_as_json(plausible)}
         if name.startswith("steps_to_"):
             summary[name]["reached"] = float(1 - np.isnan(values[name]).mean())
     return summary
@@ -60,7 +60,10 @@ def bootstrap_interval(values: np.ndarray, scenes: Sequence[str]) -> np.ndarray:
 
     It draws whole scenes, whose episodes are alike, unless there is only one. Percentiles are too close together when
     scenes are few, so they give only the lopsidedness; the width is Student's, from the deviation of the draws.
+    A single episode says nothing of the spread, so both ends are then NaN.
     """
+    if len(values) < 2:
+        return np.full((2, *values.shape[1:]), np.nan)
     groups = np.unique(scenes, return_inverse=True)[1] if len(set(scenes)) > 1 else np.arange(len(values))
     sizes = np.bincount(groups)
     count, sums = len(sizes), np.zeros((len(sizes), *values.shape[1:]))
@@ -68,10 +71,22 @@ def bootstrap_interval(values: np.ndarray, scenes: Sequence[str]) -> np.ndarray:
     draws = np.random.default_rng(0).multinomial(count, np.full(count, 1 / count), _RESAMPLES).astype(float)
     means = (draws / (draws @ sizes)[:, None]) @ sums
     mean, (low, high) = values.mean(axis=0), np.quantile(means, [0.025, 0.975], axis=0)
-    width = 2 * student_t975(count - 1) * math.sqrt(count / (count - 1)) * means.std(axis=0) if count > 1 else 0.0
+    width = 2 * student_t975(count - 1) * math.sqrt(count / (count - 1)) * means.std(axis=0)
     below = np.divide(mean - low, high - low, out=np.full(np.shape(mean), 0.5), where=high > low).clip(0, 1)
     width = np.where(np.ptp(values, axis=0) > 0, width, 0)  # or rounding would leave a trace
     return np.array([mean - below * width, mean + (1 - below) * width])
+
+
+def interval_as_json(interval: Sequence[float] | np.ndarray) -> list[float] | None:
+    """Return [low, high], or None for the interval that a single episode does not have."""
+    return None if np.isnan(interval).any() else [float(end) for end in interval]
+
+
+def with_interval(mean: float, interval: Sequence[float] | np.ndarray | None, style: str) -> str:
+    """Return "MEAN (LOW to HIGH)" in a format such as "+.3f", or the mean alone if it has no interval."""
+    if interval is None or np.isnan(interval).any():
+        return f"{mean:{style}}"
+    return f"{mean:{style}} ({interval[0]:{style}} to {interval[1]:{style}})"
 
 
 def no_narrower_than_wilson(interval: np.ndarray, metric: str, mean: np.ndarray, episodes: int) -> np.ndarray:
@@ -80,7 +95,7 @@ def no_narrower_than_wilson(interval: np.ndarray, metric: str, mean: np.ndarray,
         return interval
     slack = 1.96**2 / episodes
     ends = (mean + slack / 2 + np.array([-1, 1]) * np.sqrt(slack * mean * (1 - mean) + slack**2 / 4)) / (1 + slack)
-    return np.array([min(interval[0], ends[0]), max(interval[1], ends[1])])
+    return np.array([np.fmin(interval[0], ends[0]), np.fmax(interval[1], ends[1])])
 
 
 def within_range(interval: np.ndarray, metric: str, budget: int, difference: bool = False) -> np.ndarray:

@@ -21,9 +21,9 @@ _HEADLINES = ("success", "spl", "coverage", "coverage_auc", "map_accuracy_m2", "
 def summary_rows(metrics: Mapping[str, Mapping[str, Any]]) -> list[dict[str, str]]:
     rows = []
     for name, entry in metrics.items():
-        mean, low, high = rounded(entry["mean"], *entry["ci95"])
+        mean, *ends = rounded(entry["mean"], *(entry["ci95"] or []))
         note = f"reached in {entry['reached']:.0%}" if "reached" in entry else ""
-        rows.append({"metric": name, "mean": mean, "95% interval": f"{low} to {high}", "": note})
+        rows.append({"metric": name, "mean": mean, "95% interval": " to ".join(ends) or "none (one episode)", "": note})
     return rows
 
 
@@ -38,13 +38,14 @@ def _group_rows(groups: Mapping[str, Mapping[str, Any]], heading: str) -> list[d
         {
             heading: title,
             "scenes": "1 (over episodes)" if group["scenes"] == 1 < group["episodes"] else str(group["scenes"]),
-            **{
-                name: _with_interval(Estimate(group["metrics"][name]["mean"], group["metrics"][name]["ci95"]))
-                for name in _headlines(group["metrics"])
-            },
+            **{name: _with_interval(_stored_estimate(group["metrics"][name])) for name in _headlines(group["metrics"])},
         }
         for title, group in groups.items()
     ]
+
+
+def _stored_estimate(entry: Mapping[str, Any]) -> Estimate:
+    return Estimate(entry["mean"], entry["ci95"] or (math.nan, math.nan))
 
 
 def rounded(*values: float, sign: str = "-") -> list[str]:
@@ -84,7 +85,10 @@ class ComparisonTable:
     def write(self, folder: Path) -> None:
         base = self._contenders[0]
         episodes, scenes = counted(len(base.keys), "episode"), counted(len(set(base.scenes)), "scene")
-        note = f"Means over {episodes} in {scenes}, with 95% intervals."
+        intervals = "with 95% intervals" if len(base.keys) > 1 else "too few for an interval over scenes"
+        note = f"Means over {episodes} in {scenes}, {intervals}."
+        if left_out := sorted({metric for contender in self._contenders for metric in contender.left_out}):
+            note += f" Left out where their definition is not the first evaluation's: {', '.join(left_out)}."
         markdown = f"{self.text('github')}\n\n{note} Differences are paired, and against the first agent.\n"
         write_atomically(folder / "comparison.md", markdown.encode(errors="replace"))
         write_atomically(
@@ -121,6 +125,8 @@ def _headlines(metrics: Collection[str]) -> list[str]:
 
 
 def _with_interval(estimate: Estimate, sign: str = "-") -> str:
+    if math.isnan(estimate.interval[0]):
+        return rounded(estimate.mean, sign=sign)[0]
     mean, low, high = rounded(estimate.mean, *estimate.interval, sign=sign)
     return mean if low == high else f"{mean} ({low} to {high})"
 

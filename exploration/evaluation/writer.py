@@ -18,7 +18,9 @@ from exploration.evaluation.files import EpisodeFacts, write_by_step, write_traj
 from exploration.evaluation.map_metrics import agent_map
 from exploration.evaluation.recorder import Recorder
 from exploration.evaluation.scorer import Score, Scorer
+from exploration.outputs import Output
 from exploration.rollout import Observer, Transition
+from exploration.user_files import UserFiles
 from mapper.frames import compose, from_frame, window_around
 
 
@@ -27,7 +29,10 @@ class EpisodeWriter:
 
     name = "files"
 
-    def __init__(self, config: CfgNode, agent: Actor, folders: Mapping[Episode, Path]) -> None:
+    def __init__(
+        self, config: CfgNode, agent: Actor, folders: Mapping[Episode, Path], user_files: UserFiles | None = None
+    ) -> None:
+        self._user_files = user_files or UserFiles()
         self._folders, self._classes, self._ended = folders, config.SEMANTIC.CLASSES, list[tuple[Score, int]]()
         scorer = Scorer(lambda score, row: self._ended.append((score, row)), not isinstance(agent, OutsideAgent))
         records = config.EVAL.VIEWS and not isinstance(agent, GymAgent)
@@ -37,17 +42,19 @@ class EpisodeWriter:
 
     def observe(self, transition: Transition) -> None:
         while self._ended:
-            self._write(transition, *self._ended.pop())
+            score, row = self._ended.pop()
+            with Output("eval").staging(self._folders[transition.truth.episodes[row]], last="episode.json") as staging:
+                self._write(staging, transition, score, row)
 
-    def _write(self, transition: Transition, score: Score, row: int) -> None:
+    def _write(self, folder: Path, transition: Transition, score: Score, row: int) -> None:
         truth = transition.truth
-        folder, layout = self._folders[truth.episodes[row]], truth.layouts.get(row)
-        folder.mkdir(parents=True, exist_ok=True)
+        layout = truth.layouts.get(row)
+        user_files = self._user_files.digests()
         write_by_step(folder, score.by_step)
         if layout is None:  # a Gymnasium environment
             if video := transition.step.results[row].video:
                 (folder / "video.webm").write_bytes(video)
-            return EpisodeFacts(score.metrics, [], [], 0.0).save(folder)
+            return EpisodeFacts(score.metrics, [], [], 0.0, user_files=user_files).save(folder)
         poses = compose(layout.scene.origin, score.poses)
         write_trajectory(folder, poses, score.actions, transition.step.results[row].collided)
         if transition.state.maps is not None:
@@ -59,4 +66,4 @@ class EpisodeWriter:
         goal = from_frame(layout.scene.origin, truth.goals[row]).tolist() if np.isfinite(truth.goals[row, 0]) else []
         seen, start = transition.step.final_observation, poses[0, :, 0].ravel().tolist()
         target = self._classes[seen["target"][row] - 1] if "target" in seen else ""
-        EpisodeFacts(score.metrics, start, goal, layout.explorable_m2, target).save(folder)
+        EpisodeFacts(score.metrics, start, goal, layout.explorable_m2, target, user_files).save(folder)

@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
+import json
 import logging
 import math
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 from yacs.config import CfgNode
 
 from exploration.checkpoints import BEST, LATEST, Checkpoint, load_checkpoint, numbered_checkpoints
-from exploration.config import config_differences, config_from_text
+from exploration.config import config_differences, config_from_text, dump_config
 from exploration.log_entries import read_entries
+from exploration.outputs import Output, remove_abandoned_staging
 from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -24,13 +27,20 @@ MAY_CHANGE = (
     *("TRAIN.CHECKPOINT_STEPS", "TRAIN.WANDB_PROJECT", "GYM.ARGUMENTS_EACH", "GYM.PROCESSES", "GYM.VIDEO_EVERY"),
 )
 _EPISODES_PER_SCORE = 100
+#: All that a run writes over or deletes, beside its latest checkpoint.
+_RUN_FILES = (
+    *("config.yaml", "metrics.jsonl", "launches/[0-9]*", "logs/trace-*.json", "videos/worker-*.webm"),
+    *(BEST.as_posix(), "checkpoints/step-*.pt", "checkpoints/at-*.pt"),
+)
+_OUTPUT = Output("train", advice="Move it out of the run's folder, and give the command again.")
 
 
 def checkpoint_to_resume(config: CfgNode, run: Path) -> Checkpoint | None:
+    """Return the checkpoint to go on from, or None for a new run. Refuse a folder in which something would be lost."""
     if not (run / LATEST).exists():
-        for name in ("config.yaml", "metrics.jsonl"):
-            if (run / name).exists():
-                raise InputError(f"{run} has a {name} but no checkpoint to resume from. Choose another --out.")
+        if path := next((path for pattern in _RUN_FILES for path in run.glob(pattern)), None):
+            name = path.relative_to(run)
+            raise InputError(f"{run} has a {name} but no checkpoint to resume from. Choose another --out.")
         return None
     checkpoint = load_checkpoint(run)
     if not {"rounds", "steps", "episodes", "optimisers"} <= checkpoint.training.keys():
@@ -45,34 +55,73 @@ def checkpoint_to_resume(config: CfgNode, run: Path) -> Checkpoint | None:
             f"{run} was started with another config: {'; '.join(refused)}. Repeat the first command to resume it, "
             "or choose another --out."
         )
+    _check_config_file(config, run, checkpoint)
+    _check_checkpoints(config, run, checkpoint)
     for line in lines.values():
         logger.info("%s.", line)
     return None if failed_at_once else checkpoint
 
 
+def _check_config_file(config: CfgNode, run: Path, latest: Checkpoint) -> None:
+    """Every start writes config.yaml anew, and keeps the same text in its record under `launches`."""
+    if not (run / "config.yaml").exists():
+        return
+    written = [latest.config_text, dump_config(config)]
+    for launch in run.glob("launches/*.json"):
+        with suppress(ValueError, KeyError, TypeError):
+            written.append(json.loads(launch.read_bytes())["config"])
+    if (run / "config.yaml").read_text(encoding="utf-8", errors="replace") not in written:
+        raise InputError(f"{run / 'config.yaml'} has changed since `explore train` wrote it. {_OUTPUT.advice}")
+
+
+def _check_checkpoints(config: CfgNode, run: Path, latest: Checkpoint) -> None:
+    """Refuse to go on if the run would come to a checkpoint's name that a file of the user's has taken."""
+    steps = latest.training["steps"]
+    numbered = numbered_checkpoints(run)
+    if not _OUTPUT.has_record(run / LATEST):  # an earlier release wrote this run, and kept no record
+        _OUTPUT.adopt(path for path in (run / BEST, *numbered) if _is_of_run(path, latest))
+    _OUTPUT.check([run / BEST, *(path for path in numbered if int(path.stem.removeprefix("step-")) > steps)])
+    ahead = [step for step in config.TRAIN.CHECKPOINT_STEPS if step > steps or not steps]
+    named = [(run / LATEST).with_name(f"at-{step}.pt") for step in ahead]
+    _OUTPUT.check(path for path in named if not _is_of_run(path, latest))
+
+
+def _is_of_run(path: Path, latest: Checkpoint) -> bool:
+    """Return whether a file is a whole checkpoint, from a run with the config of `latest`."""
+    try:
+        configs = [config_from_text(found.config_text, str(path)) for found in (load_checkpoint(path), latest)]
+    except InputError:
+        return False
+    return all(key.startswith(MAY_CHANGE) for key in config_differences(*configs))
+
+
 class Keeper:
-    """Keeps the latest checkpoint, the one with the highest score, and `older` more."""
+    """Keeps the latest checkpoint, the one with the highest score, and `older` more. It deletes only its own."""
 
     def __init__(self, run: Path, older: int) -> None:
-        self._run, self._older = run, older
-        try:
-            self._best = load_checkpoint(run / BEST).training["score"] if (run / BEST).exists() else -math.inf
-        except InputError as error:
-            logger.warning("%s The next score takes its place.", error)
-            self._best = -math.inf
-        for unfinished in (run / LATEST).parent.glob(".*.partial"):
+        self._run = run
+        self._older = older
+        self._folder = (run / LATEST).parent
+        self._best = load_checkpoint(run / BEST).training["score"] if (run / BEST).exists() else -math.inf
+        for unfinished in self._folder.glob(".*.pt.partial"):
             unfinished.unlink()
+        remove_abandoned_staging(self._folder)
 
     def save(self, checkpoint: Checkpoint) -> None:
+        """Write a checkpoint as the latest, and under the other names that it has earned."""
         steps, score = checkpoint.training["steps"], checkpoint.training["score"]
-        replace(checkpoint, path=self._run / LATEST).save()
+        # The run went on from this file, whoever had put it there, so it is the run's to replace.
+        self._write(checkpoint, LATEST.name, replace(_OUTPUT, overwrite=True))
         if score is not None and score > self._best:
-            replace(checkpoint, path=self._run / BEST).save()
+            self._write(checkpoint, BEST.name, _OUTPUT)
             self._best = score
         if steps and self._older:
-            replace(checkpoint, path=(self._run / LATEST).with_name(f"step-{steps:012d}.pt")).save()
-            for path in numbered_checkpoints(self._run)[: -self._older - 1]:
-                path.unlink()
+            self._write(checkpoint, f"step-{steps:012d}.pt", _OUTPUT)
+            _OUTPUT.remove(numbered_checkpoints(self._run)[: -self._older - 1])
+
+    def _write(self, checkpoint: Checkpoint, name: str, output: Output) -> None:
+        with output.staging(self._folder) as staging:
+            replace(checkpoint, path=staging / name).save()
 
 
 def recent_mean(entries: Sequence[Mapping[str, float]], metric: str) -> float | None:

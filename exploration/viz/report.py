@@ -17,7 +17,6 @@ from exploration.evaluation.files import Evaluation
 from exploration.evaluation.tables import counted, group_tables, summary_rows
 from exploration.sim.scene import CELL_M
 from exploration.viz.palette import CELL_RGB, DEPTH_RGB, LOOKS, MARKS, ROBOTS, cell_names
-from mapper.writing import write_atomically
 
 _PAGE = Path(__file__).with_name("page")
 _COLUMNS = (
@@ -26,15 +25,15 @@ _COLUMNS = (
 )
 
 
-def write_evaluation_page(
+def evaluation_page(
     evaluation: Evaluation, order: Sequence[int], curves_png: bytes, packed: Mapping[int, Mapping[str, Any]]
-) -> Path:
+) -> bytes:
     """`order` is that of the episodes' table. `packed` has the episodes that can be played."""
     summary, config = evaluation.summary, evaluation.config
     scenes = {place["scene"] for place in summary["places"].values()}
     facts = (
         f"{counted(len(order), 'episode')} of up to {counted(summary['steps'], 'step')} "
-        f"in {counted(len(scenes), 'scene')}. Intervals are 95%, over {'scenes' if len(scenes) > 1 else 'episodes'}. "
+        f"in {counted(len(scenes), 'scene')}. {_about_intervals(len(order), len(scenes))} "
         f"Task: {config.ENV.TASK}; noise: {config.ENV.NOISE}; backend: {config.ENV.BACKEND}"
     )
     colours = {
@@ -58,36 +57,43 @@ def write_evaluation_page(
         data="\n".join([_data("colours", colours), *(_data(f"episode-{index}", one) for index, one in packed.items())]),
         script="\n".join((_PAGE / name).read_text(encoding="utf-8") for name in ("player.js", "table.js")),
     )
-    return _write_page(evaluation.folder, summary["agent"], body)
+    return _page(summary["agent"], body)
 
 
-def write_returns_page(evaluation: Evaluation, curves_png: bytes) -> Path:
+def returns_page(evaluation: Evaluation, curves_png: bytes) -> bytes:
     """For a Gymnasium environment, which has no maps. Videos stay in the episodes' folders."""
     summary = evaluation.summary
     table = tabulate(summary_rows(summary["metrics"]), "keys", "html", disable_numparse=True)
-    facts = f"{counted(len(evaluation.episodes), 'episode')} of {evaluation.config.GYM.ID}. Intervals are 95%."
+    episodes = len(evaluation.episodes)
+    facts = f"{counted(episodes, 'episode')} of {evaluation.config.GYM.ID}. {_about_intervals(episodes, scenes=1)}"
     body = [
         f'<p class="muted">{escape(facts)}</p>',
         table,
         _image(curves_png, "The mean return"),
         _folded(summary["config"]),
     ]
-    return _write_page(evaluation.folder, summary["agent"], "\n".join(body))
+    return _page(summary["agent"], "\n".join(body))
+
+
+def _about_intervals(episodes: int, scenes: int) -> str:
+    if episodes == 1:
+        return "One episode gives no interval, except for a rate."
+    return f"Intervals are 95%, over {'scenes' if scenes > 1 else 'episodes'}."
 
 
 def _folded(config_text: str) -> str:
     return f"<details><summary>Config</summary><pre>{escape(config_text)}</pre></details>"
 
 
-def write_training_page(run: Path, curves_png: bytes, config_text: str) -> Path:
-    return _write_page(run, run.resolve().name, f"{_image(curves_png, 'Training curves')}\n{_folded(config_text)}")
+def training_page(run: Path, curves_png: bytes, config_text: str) -> bytes:
+    """For a run: its curves and its config."""
+    return _page(run.resolve().name, f"{_image(curves_png, 'Training curves')}\n{_folded(config_text)}")
 
 
-def _write_page(folder: Path, title: str, body: str) -> Path:
+def _page(title: str, body: str) -> bytes:
     style = (_PAGE / "report.css").read_text(encoding="utf-8")
     page = _template("report.html").substitute(title=escape(title), style=style, body=body)
-    write_atomically(folder / "report.html", page.encode(errors="replace"))
-    return folder / "report.html"
+    return page.encode(errors="replace")
 
 
 def _episode_table(evaluation: Evaluation, order: Sequence[int]) -> str:

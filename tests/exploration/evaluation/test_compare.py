@@ -5,12 +5,18 @@ import shutil
 import numpy as np
 import pytest
 
+from exploration.builders.environments import TASKS
 from exploration.cli import main
+from exploration.config import config_from_text, dump_config
 from exploration.evaluation.files import write_table
 from mapper.ros_map import write_ros_map
 from tests.evaluating import AGENTS, L_SHAPE, evaluate, table
 
 EPISODES = ("--scenes", "generated:val:3", "--episodes", 2, "--steps", 15)
+OF_THE_VIEW = (
+    *("explored_m2", "area_seen_m2", "coverage", "coverage_auc"),
+    *("steps_to_90", "steps_to_99", "reached_90", "reached_99"),
+)
 
 
 @pytest.fixture(scope="module")
@@ -117,6 +123,60 @@ def test_other_episodes_or_sensors_are_refused_by_name(base, tmp_path, capsys, w
     assert main(["compare", str(base), str(tmp_path)]) == 2
     assert message.format(other=tmp_path) in capsys.readouterr().err
     assert main(["compare", str(base), str(tmp_path), "--json", f"--allow={words[0]}"]) == 2 * words[0].startswith("--")
+
+
+def copy_with_keys(base, out, *keys):
+    """The same numbers, as if they had been measured under other keys."""
+    summary = json.loads((changed_copy(base, out) / "summary.json").read_text())
+    summary["config"] = dump_config(config_from_text(summary["config"], "base", keys))
+    (out / "summary.json").write_text(json.dumps(summary))
+    return out
+
+
+@pytest.mark.parametrize(
+    ("shared", "change", "left_out"),
+    [
+        ([], ["ENV.TASK", "careful"], {"return"}),
+        ([], ["ENV.NOISE", "locobot"], set()),
+        ([], ["TEAM.OVERLAP_PENALTY", 1], set()),
+        (["ENV.NUM_AGENTS", 2], ["TEAM.OVERLAP_PENALTY", 1], {"return"}),
+        (["ENV.TASK", "objectnav"], ["OBJECTNAV.PATH_PENALTY", 1], {"return"}),
+        (["ENV.TASK", "pointnav"], ["POINTNAV.SUCCESS_M", 1], {"return", "stalled"}),
+        ([], ["METRICS.AHEAD_M", 5], {"return", "stalled", *OF_THE_VIEW}),
+    ],
+)
+def test_a_metric_that_is_defined_in_two_ways_is_not_compared(base, tmp_path, capsys, shared, change, left_out):
+    first = copy_with_keys(base, tmp_path / "first", *shared)
+    second = copy_with_keys(base, tmp_path / "second", *shared, *change)
+    assert main(["compare", str(first), str(second), "--json", "--allow", change[0]]) == 0
+    output = capsys.readouterr()
+    measured = {*json.loads((base / "summary.json").read_text())["metrics"], "reached_90", "reached_99"}
+    assert measured - json.loads(output.out)["second"].keys() == left_out
+    assert (f"{change[0]} is" in output.err) == bool(left_out)
+
+
+def test_another_reward_or_view_is_in_no_table_and_no_curve(base, tmp_path, monkeypatch):
+    monkeypatch.setitem(TASKS, "careful", TASKS["explore"])
+    evaluate(other := tmp_path / "other", *EPISODES, "ENV.TASK", "careful", "METRICS.SIDE_M", 1)
+    assert main(["compare", str(base), str(other), "--allow", "ENV.TASK", "--allow", "METRICS.SIDE_M"]) == 0
+    for name in ("comparison.csv", "curves.csv"):
+        metrics = {row["metric"] for row in table(other / "comparison" / name) if row["agent"] == "other"}
+        assert metrics & {"return", "coverage", "map_error_m2"} == {"map_error_m2"}
+
+
+def test_one_episode_is_given_no_interval_anywhere(tmp_path, capsys):
+    words = ["--scenes", "generated:val:1", "--episodes", 1, "--steps", 5]
+    _, summary = evaluate(tmp_path / "a", *words)
+    assert re.search(r"^coverage +[\d.]+ +none", capsys.readouterr().out, re.MULTILINE)
+    groups = [summary, *summary["by_size"].values()]
+    assert [group["metrics"]["coverage"]["ci95"] for group in groups] == [None, None]
+
+    other = changed_copy(tmp_path / "a", tmp_path / "b", path_m=[1])
+    found = compare(capsys, tmp_path / "a", other, "--out", tmp_path / "paper")
+    assert found["b"]["path_m"] == {"difference": pytest.approx(1), "ci95": None}
+    for name in ("a/curves.csv", "paper/curves.csv", "paper/comparison.csv"):
+        assert {row["ci95_low"] for row in table(tmp_path / name) if row["metric"] == "coverage"} == {""}
+    assert "nan" not in (tmp_path / "paper/comparison.md").read_text()
 
 
 def test_a_scene_that_was_edited_under_the_same_name_is_refused(tmp_path, capsys):

@@ -38,6 +38,15 @@ def test_trajectory_and_map_are_written_in_the_scenes_frame(tmp_path, origin):
     assert summary["metrics"]["iou_free"]["mean"] == pytest.approx(float(row["iou_free"]))
 
 
+def test_predictions_change_the_score_of_a_map_and_not_the_saved_map(tmp_path):
+    words = ["--scenes", "generated:val:1", "--episodes", 1, "--steps", 1, "MAPPER.ANTICIPATOR"]
+    (plain,), _ = evaluate(tmp_path / "plain", *words, "none")
+    (predicting,), _ = evaluate(tmp_path / "predicting", *words, "dilated")
+    assert float(predicting["map_accuracy_m2"]) > float(plain["map_accuracy_m2"]) + 0.5
+    saved = [read_ros_map(tmp_path / name / "episodes/val_0-0/map.yaml") for name in ("plain", "predicting")]
+    assert saved[1].free.sum() == saved[0].free.sum() > 0
+
+
 @pytest.mark.parametrize("agent", ["frontier", "random"])
 def test_results_depend_on_neither_batch_nor_threads(tmp_path, agent):
     words = ["--episodes", 3, "--steps", 60, "--scenes", "generated:val:3", "ENV.NUM_ENVS"]

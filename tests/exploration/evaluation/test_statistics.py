@@ -16,6 +16,13 @@ def test_a_level_never_reached_counts_at_the_budget_beside_the_share_that_got_th
     assert entry == {"mean": 550, "ci95": [0, 1000], "reached": 0.5}
 
 
+def test_one_episode_has_no_interval_but_wilsons_for_a_rate():
+    summary = summarise({"coverage": np.array([0.4]), "success": np.array([1.0])}, ["a"], 10)
+    wilson = stats.binomtest(1, 1).proportion_ci(method="wilson")
+    assert summary["coverage"] == {"mean": 0.4, "ci95": None}
+    assert summary["success"]["ci95"] == pytest.approx([wilson.low, wilson.high], abs=1e-4)
+
+
 def test_an_interval_is_as_wide_as_the_scenes_make_it_however_many_episodes_repeat_them():
     means = np.random.default_rng(0).normal(size=100)
     low, high = bootstrap_interval(means.repeat(10), np.arange(100).repeat(10))
