@@ -88,9 +88,11 @@ class Output:
                 files.sort(key=lambda path: path.name == last)
                 self.publish({path: folder / path.relative_to(staging) for path in files})
         except OSError as error:
-            if _STAGING_PREFIX in str(error.filename):  # the user knows nothing of that folder
-                raise OSError(error.errno, error.strerror, str(folder)) from None
-            raise
+            if _STAGING_PREFIX not in str(error.filename):
+                raise
+            # The user knows nothing of the staging folder, so name the file by where it was to go.
+            parts = [part for part in Path(error.filename).parts if not part.startswith(_STAGING_PREFIX)]
+            raise OSError(error.errno, error.strerror, str(Path(*parts))) from None
 
     def publish(self, targets: Mapping[Path, Path]) -> None:
         """Move each finished file to its target, in order, and record it. If one is refused, none is moved.
