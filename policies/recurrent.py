@@ -18,7 +18,7 @@ def run_in_float32(cells: nn.RNNBase, features: Tensor | PackedSequence, state: 
     Autocast hands cuDNN's recurrent layers float16, whichever type it was asked for. Small gradients vanish in float16
     unless the loss is scaled, which bfloat16 lets all other layers do without.
     """
-    with torch.autocast(cells.weight_ih_l0.device.type, enabled=False):
+    with torch.autocast(features.data.device.type, enabled=False):
         return cells(features.float(), state)
 
 
