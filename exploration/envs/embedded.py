@@ -68,7 +68,9 @@ class EmbeddedBackend:
                 self._painter.begin(row, layout.scene, Episode(episode.scene, 0, 0).rng("appearance"))
             if self._labeller:
                 self._labeller.begin(row, layout.scene)
-        self._imperfections.begin({row: episode.rng("noise", row % old.team_size) for row, episode in episodes.items()})
+        self._imperfections.begin(
+            {row: episode.noise_streams(row % old.team_size) for row, episode in episodes.items()}
+        )
         self._imperfections.odometry[list(episodes)] = relative(starts, poses)[list(episodes)]
         arrays: dict[str, Any] = {"starts": starts, "poses": poses, "collided": collided, "goals": goals}
         self.truth = replace(old, episodes={**old.episodes, **episodes}, layouts=layouts, **arrays)

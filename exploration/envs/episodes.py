@@ -11,6 +11,7 @@ import numpy as np
 
 from exploration.envs.habitat.episode_files import ListedEpisode
 from exploration.envs.scenes import SceneSource
+from exploration.sim.noise import NoiseStreams
 
 _USUAL_EPISODES = 4
 
@@ -31,6 +32,10 @@ class Episode:
         purpose += f" {robot}" * bool(robot)
         key = f"{self.scene.name}\n{self.number}\n{self.seed}\n{purpose}".encode(errors="surrogateescape")
         return np.random.default_rng(int.from_bytes(hashlib.sha256(key).digest(), "big"))
+
+    def noise_streams(self, robot: int = 0) -> NoiseStreams:
+        """Return a separate random stream for each kind of noise that this robot of the team meets."""
+        return NoiseStreams.by_kind(lambda kind: self.rng(f"{kind} noise", robot))
 
 
 def evaluation_episodes(scenes: Sequence[SceneSource], per_scene: int, seed: int, most: int = 0) -> list[Episode]:

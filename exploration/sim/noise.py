@@ -1,9 +1,10 @@
-"""Imperfect wheels, odometry and cameras. Each robot draws from its own episode's stream."""
+"""Imperfect wheels, odometry and cameras. Each kind of noise has its own random stream in each robot's episode."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Callable, NamedTuple
 
 import numpy as np
 
@@ -52,22 +53,43 @@ class Noise:
     labels: float = 0.0
 
 
+class NoiseStreams(NamedTuple):
+    """One robot's random streams for one episode.
+
+    No two kinds of noise share a stream. Adding a sensor, or changing one kind of noise, therefore leaves every other
+    kind as it was, and two evaluations that differ in that way can still be compared episode by episode.
+    """
+
+    wheels: np.random.Generator
+    odometry: np.random.Generator
+    depth: np.random.Generator
+    lidar: np.random.Generator
+    rgb: np.random.Generator
+    labels: np.random.Generator
+
+    @classmethod
+    def by_kind(cls, make_stream: Callable[[str], np.random.Generator]) -> NoiseStreams:
+        """Call `make_stream` with the name of each kind of noise."""
+        return cls(**{kind: make_stream(kind) for kind in cls._fields})
+
+
 class Imperfections:
     """The noise of a batch of robots, and the poses that their odometry reports."""
 
     def __init__(self, rows: int, noise: Noise, robot: Robot) -> None:
         self.noise, self._robot = noise, robot
-        self._rngs: dict[int, np.random.Generator] = {}
+        self._streams: dict[int, NoiseStreams] = {}
         self._biases, self.odometry = np.zeros((rows, 2)), np.zeros((rows, 3))
         # Reading a table from a random place is many times cheaper than drawing a number for every pixel.
         table_rng = np.random.default_rng(0)
         self._normals = table_rng.standard_normal(_TABLE, np.float32)
         self._jitters = np.rint(table_rng.normal(0, _JITTER_PIXELS * noise.depth, (_TABLE, 2))).astype(np.int8)
 
-    def begin(self, rngs: Mapping[int, np.random.Generator]) -> None:
-        self._rngs.update(rngs)
-        for row, rng in rngs.items():
-            self._biases[row] = _ODOMETRY_BIAS * (rng.uniform(-2, 2, 2) if self.noise.rough else 1)
+    def begin(self, streams_by_row: Mapping[int, NoiseStreams]) -> None:
+        """Start a new episode in each of these rows, with its odometry at zero."""
+        self._streams.update(streams_by_row)
+        for row, streams in streams_by_row.items():
+            self._biases[row] = _ODOMETRY_BIAS * (streams.odometry.uniform(-2, 2, 2) if self.noise.rough else 1)
             self.odometry[row] = 0
 
     def slips(self, actions: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -81,7 +103,7 @@ class Imperfections:
             kind, axis, command = ("forward", 0, self._robot.forward_m) if drives else ("turn", 2, self._robot.turn_rad)
             means, variances = CONTROLLERS[self.noise.controller][kind]
             while True:
-                draws = self._rngs[row].standard_normal(3)
+                draws = self._streams[row].wheels.standard_normal(3)
                 slip = means + draws * np.sqrt(variances)
                 if np.abs(draws).max() <= 3 and slip[axis] >= -0.95 * command:
                     break
@@ -90,10 +112,8 @@ class Imperfections:
 
     def count_motion(self, before: np.ndarray, after: np.ndarray, rows: np.ndarray) -> None:
         """Add the move between two true poses to the odometry."""
-        moves, draws = (
-            relative(before[rows], after[rows]),
-            np.array([self._rngs[row].standard_normal(3) for row in rows]),
-        )
+        moves = relative(before[rows], after[rows])
+        draws = np.array([self._streams[row].odometry.standard_normal(3) for row in rows])
         rough, scale = self.noise.rough, self.noise.odometry
         sizes = np.column_stack([np.hypot(moves[:, 0], moves[:, 1]), np.abs(moves[:, 2])])
         told = np.maximum(sizes + scale * (self._biases[rows] + (0 if rough else 1e-3 * draws[:, :2])), 0)
@@ -106,21 +126,22 @@ class Imperfections:
             return columns
         spoiled, draws = np.zeros_like(columns), np.zeros((len(columns), 1 + _PATCHES, 4))
         for row in rows:
-            draws[row] = self._rngs[row].random(draws.shape[1:])
+            draws[row] = self._streams[row].depth.random(draws.shape[1:])
         spread(_spoil_depth, rows, columns, draws, self._normals, self._jitters, float(self.noise.depth), spoiled)
         return spoiled
 
     def spoil_ranges(self, ranges_m: np.ndarray, max_range_m: float, rows: np.ndarray) -> np.ndarray:
         """A lidar's [batch, beam, 1], with white noise on what it hits."""
         for row in rows if self.noise.depth else ():
-            errors_m = self._rngs[row].normal(0, _RANGE_SIGMA_M * self.noise.depth, ranges_m.shape[1:])
+            errors_m = self._streams[row].lidar.normal(0, _RANGE_SIGMA_M * self.noise.depth, ranges_m.shape[1:])
             ranges_m[row] += errors_m * (ranges_m[row] < np.float32(max_range_m))
         return ranges_m.clip(0, max_range_m)
 
     def spoil_labels(self, labels: np.ndarray, classes: int, rows: np.ndarray) -> np.ndarray:
         """Whole objects are mistaken, as a segmenter mistakes them; specks would be easier to live with."""
         for row in rows if self.noise.labels else ():
-            rng, table = self._rngs[row], np.arange(classes + 1, dtype=np.uint8)
+            rng = self._streams[row].labels
+            table = np.arange(classes + 1, dtype=np.uint8)
             if len(wrong := 1 + np.flatnonzero(rng.random(classes) < self.noise.labels)):
                 table[wrong] = (wrong + rng.integers(1, classes + 1, len(wrong))) % (classes + 1)
                 labels[row] = table[labels[row]]
@@ -128,7 +149,7 @@ class Imperfections:
 
     def spoil_rgb(self, rgb: np.ndarray, rows: np.ndarray) -> np.ndarray:
         for row in rows if self.noise.rgb else ():
-            grain = self._rngs[row].standard_normal(rgb.shape[1:], np.float32) * (255 * self.noise.rgb)
+            grain = self._streams[row].rgb.standard_normal(rgb.shape[1:], np.float32) * (255 * self.noise.rgb)
             rgb[row] = np.clip(np.rint(rgb[row] + grain), 0, 255)
         return rgb
 

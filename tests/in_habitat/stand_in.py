@@ -20,7 +20,7 @@ from exploration.sim.geodesic import DistanceField
 from exploration.sim.labels import Labeller
 from exploration.sim.meshes.building import MeshOptions
 from exploration.sim.motion import move
-from exploration.sim.noise import Imperfections, Noise
+from exploration.sim.noise import Imperfections, Noise, NoiseStreams
 from exploration.sim.render import DepthRenderer
 from exploration.sim.scene import WALL_CM, Thing
 from mapper.camera import Camera
@@ -98,6 +98,7 @@ class StandIn(habitat.Simulator):
         images = {"depth": np.ascontiguousarray(columns[0].T)}
         if self._painter:
             images["rgb"] = self._painter(columns, self._heights, self._ceilings, self._poses, ONE)[0]
+            np.random.random()  # as a sensor's noise model would
             images["semantic"] = self._labeller(columns, self._poses, ONE)[0].astype(np.int32) * COUCH
         return self._suite.get_observations(images)
 
@@ -133,7 +134,7 @@ class StandIn(habitat.Simulator):
             self._wheels = Imperfections(
                 1, Noise(actuation.noise_multiplier, controller=actuation.controller), self._robot
             )
-            self._wheels.begin({0: np.random.default_rng(np.random.randint(2**31))})
+            self._wheels.begin({0: NoiseStreams.by_kind(lambda kind: np.random)})  # as in habitat-sim
         return self._wheels.slips(actions, ONE)
 
     def _on_grid(self, position):

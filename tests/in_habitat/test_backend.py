@@ -121,6 +121,21 @@ def test_noise_reaches_wheels_and_odometry_in_every_episode_and_is_seeded(noise)
     assert first["pose_error_m"] == pytest.approx(second["pose_error_m"])
 
 
+def test_adding_a_noisy_camera_changes_neither_the_true_path_nor_the_other_readings():
+    def last_step(*overrides):
+        with environments("ENV.NUM_ENVS", 1, "ENV.NOISE", "rough", *overrides) as envs:
+            envs.reset()
+            for action in [FORWARD, LEFT] * 3:
+                envs.send(np.array([action]))
+                step = envs.receive()
+        return step
+
+    without, with_rgb = last_step(), last_step("ENV.SENSORS", "[rgb]", "NOISE.RGB", 0.1)
+    assert np.array_equal(with_rgb.truth.poses, without.truth.poses)
+    for name in ("odometry", "depth"):
+        assert np.array_equal(with_rgb.observation[name], without.observation[name])
+
+
 def test_our_config_becomes_its_hydra_config():
     robot = build_robot(load_config("frontier", ["ROBOT.RADIUS_M", 0.18, "ROBOT.TURN_DEG", 30]))
     sensors = Sensors(Camera(64, 48, 79, 0.88, 5), frozenset(["semantic"]))

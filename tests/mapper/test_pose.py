@@ -7,7 +7,7 @@ from exploration import load_agent
 from exploration.builders.agents import build_agent
 from exploration.config import load_config
 from exploration.sim.generator import generate
-from exploration.sim.noise import Imperfections, Noise
+from exploration.sim.noise import Imperfections, Noise, NoiseStreams
 from exploration.training.run import train
 from mapper.camera import Camera
 from mapper.errors import InputError
@@ -31,7 +31,7 @@ def tracked(scene, start, moves, errors, depth_noise=0.0):
         TrackState(1),
         Imperfections(1, Noise(depth=depth_noise), Robot()),
     )
-    spoiler.begin({0: np.random.default_rng(0)})
+    spoiler.begin({0: NoiseStreams.by_kind(lambda kind: np.random.default_rng(0))})
     true, odometry, estimate = np.array(start, float), np.array([start], float), np.zeros((1, 3))
     for step, (move, error) in enumerate(zip([(0, 0, 0), *moves], [(0, 0, 0), *errors])):
         true, odometry = compose(true, np.array(move, float)), compose(odometry, np.add([move], error))

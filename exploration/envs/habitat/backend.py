@@ -75,7 +75,7 @@ class HabitatBackend:
             goal = self.reports[row].goal
             goals[row] = into_frame(layouts[row].scene.origin, np.array(goal[:2])) if goal else np.nan
         self.truth = replace(self.truth, starts=starts, goals=goals)
-        self._imperfections.begin({row: episode.rng("noise") for row, episode in episodes.items()})
+        self._imperfections.begin({row: episode.noise_streams() for row, episode in episodes.items()})
         self._drop_unused_files()
 
     def move(self, actions: np.ndarray, rows: np.ndarray) -> None:
@@ -133,7 +133,7 @@ class HabitatBackend:
             self._files[episode.scene] = file_for_habitat(
                 episode.scene, Path(self._exports.name, f"{self._written}.glb")
             )
-        file, seed = str(self._files[episode.scene]), int(episode.rng("wheels").integers(2**32))
+        file, seed = str(self._files[episode.scene]), int(episode.noise_streams().wheels.integers(2**32))
         if listed := episode.listed:
             goal, view_points = None if start.goal is None else listed.goal, listed.view_points * self._finds_objects
             return Begin(file, listed.start, listed.yaw, goal, False, seed, view_points)

@@ -52,10 +52,11 @@ class Simulator:
         self._labels_of_instances = np.zeros(1, np.uint8)
         self._env: Any = None
         self._goal: Point | None = None
+        self._wheel_seeds = np.random.default_rng(0)
 
     def step(self, order: Begin | int) -> tuple[Report | Failure, float, bool, dict[str, Any]]:
         try:
-            images = self._begin(order) if isinstance(order, Begin) else self._env.step(_ACTIONS[order])
+            images = self._begin(order) if isinstance(order, Begin) else self._move(order)
             return self._report(images, moved=not isinstance(order, Begin) and order != 0), 0.0, False, {}
         except Exception:  # the other end of the pipe would see only that it has closed
             return Failure(traceback.format_exc()), 0.0, False, {}
@@ -72,12 +73,18 @@ class Simulator:
         if order.snap:
             order = order._replace(start=self._snapped(order.start), goal=order.goal and self._snapped(order.goal))
         images, self._goal = self._reset(order), order.goal
-        np.random.seed(order.seed)  # habitat-sim draws its noise from there
+        self._wheel_seeds = np.random.default_rng(order.seed)
         if "semantic" in images:
             self._labels_of_instances = _labels_of_instances(self._env.sim.semantic_annotations(), self._classes)
         if self._noise.actuation:
             self._make_wheels_noisy()
         return images
+
+    def _move(self, action: int) -> Any:
+        # habitat-sim draws the noise of its wheels from NumPy's global stream, and then that of any sensor to which an
+        # override has given a noise model. A new seed before each move keeps the two apart.
+        np.random.seed(self._wheel_seeds.integers(2**32))
+        return self._env.step(_ACTIONS[action])
 
     def _open(self, order: Begin) -> None:
         import habitat

@@ -9,7 +9,7 @@ from exploration.envs.layouts import standing_place
 from exploration.envs.scenes import find_scenes
 from exploration.sim.geodesic import DistanceField
 from exploration.sim.motion import move
-from exploration.sim.noise import Imperfections, Noise
+from exploration.sim.noise import Imperfections, Noise, NoiseStreams
 from mapper.camera import Camera
 from mapper.frames import relative, wrap
 from mapper.kernels import Ragged
@@ -85,7 +85,7 @@ def test_geodesic_distances_are_within_3_per_cent_at_the_median(layout):
 def test_actuation_noise_has_the_same_distribution(controller, scale, name, action):
     theirs, rows = np.load(GOLDEN / "actuation_noise.npz")[f"{controller}_x{scale}_{name}"], np.arange(2000)
     noise = Imperfections(2000, Noise(scale, controller=controller), Robot())
-    noise.begin(dict.fromkeys(range(2000), np.random.default_rng(0)))
+    noise.begin(dict.fromkeys(range(2000), NoiseStreams.by_kind(lambda kind: np.random.default_rng(0))))
     command = [0.25 * (action == FORWARD), 0, np.radians(10) * {FORWARD: 0, LEFT: 1, RIGHT: -1}[action]]
     ours = (noise.slips(np.full(2000, action), rows) + command) * [1, -1, 1]
     assert ks_2samp(ours, theirs).pvalue.min() > 0.001

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from exploration.sim.noise import Imperfections, Noise
+from exploration.sim.noise import Imperfections, Noise, NoiseStreams
 from mapper.frames import compose
 from policies.robot import FORWARD, LEFT, RIGHT, STOP, Robot
 from tests.worlds import DATA, needs_data
@@ -12,7 +12,7 @@ ROWS = np.arange(3000)
 
 def robots(noise, rows=ROWS):
     imperfections = Imperfections(len(rows), noise, Robot())
-    imperfections.begin({row: np.random.default_rng(row) for row in rows})
+    imperfections.begin({row: NoiseStreams(*[np.random.default_rng(row)] * len(NoiseStreams._fields)) for row in rows})
     return imperfections
 
 
