@@ -18,6 +18,7 @@ from exploration.builders.environments import (
 from exploration.config import load_config
 from exploration.config.combinations import check_combinations
 from exploration.envs.episodes import Episode
+from exploration.envs.scenes import SceneSource
 from mapper.errors import InputError
 from mapper.frames import range_and_bearing
 from policies.robot import FORWARD, LEFT, RIGHT, STOP
@@ -41,7 +42,10 @@ class SingleTask:
         self.robots, self._continuous, self._navigates = config.ENV.NUM_AGENTS, continuous, task != "explore"
         self._scenes, self._per_scene = build_scenes(config), config.TRAIN.EPISODES_PER_SCENE
         self._suits = scene_filter(config, len(self._scenes))
-        self._waiting: Episode | None = None
+        #: The stream that episodes are drawn from. It is set only during `reset`.
+        self._episode_rng: np.random.Generator | None = None
+        #: For each scene, the numbers of the listed episodes that are still to come in this pass over them.
+        self._unplayed: dict[SceneSource, list[int]] = {}
         self._episodes_run, self._scene = 0, self._scenes[0]
         self._envs = build_environments(config, self, evaluation_steps(config))
         self._moves = [*[STOP] * self._navigates, FORWARD, LEFT, RIGHT]
@@ -68,18 +72,32 @@ class SingleTask:
         return spaces.Box(-1, 1, (2,), np.float32) if self._continuous else spaces.Discrete(len(self._moves))
 
     def next_for(self, row: int) -> Episode | None:
-        """As the task's source of episodes, it has one only during `reset`."""
-        episode, self._waiting = self._waiting, None
-        return episode
-
-    def reset(self, rng: np.random.Generator, reseeded: bool) -> None:
-        self._episodes_run = 1 if reseeded else self._episodes_run + 1
-        if (self._episodes_run - 1) % self._per_scene == 0:
+        """Draw the next episode. As the task's source of episodes, it has one only during `reset`."""
+        rng = self._episode_rng
+        if rng is None:
+            return None
+        if self._episodes_run % self._per_scene == 0:
             while not self._suits(scene := self._scenes[rng.integers(len(self._scenes))]):
                 pass
             self._scene = scene
-        self._waiting = Episode(self._scene, 0, int(rng.integers(2**62)))
-        self._step = self._envs.reset()
+        self._episodes_run += 1
+        number = 0
+        if self._scene.listed:
+            if not self._unplayed.get(self._scene):
+                self._unplayed[self._scene] = rng.permutation(len(self._scene.listed)).tolist()
+            number = self._unplayed[self._scene].pop()
+        return Episode(self._scene, number, int(rng.integers(2**62)))
+
+    def reset(self, rng: np.random.Generator, reseeded: bool) -> None:
+        """Start an episode that is drawn from `rng`. If that has been `reseeded`, earlier episodes have no effect."""
+        if reseeded:
+            self._episodes_run = 0
+            self._unplayed.clear()
+        self._episode_rng = rng
+        try:
+            self._step = self._envs.reset()
+        finally:
+            self._episode_rng = None
 
     def step(self, actions: Sequence[Any]) -> None:
         if not (self._episodes_run and len(self._step.rows)):

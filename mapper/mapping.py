@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import reduce
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -69,6 +71,13 @@ class MapUpdate:
         return next(one for one in (self.anticipation, self.visible, self.projection) if one is not None)
 
 
+class _SensorGroup(NamedTuple):
+    """The rows whose sensors are equally high above the floor, and the projector for that height."""
+
+    rows: np.ndarray
+    projector: Projector | LidarProjector
+
+
 @dataclass
 class Mapper:
     """Settings and weights. The maps are in a `MapState`, so one mapper can serve any number of them."""
@@ -119,14 +128,19 @@ class Mapper:
     def update(
         self, state: MapState, observation: Mapping[str, np.ndarray], pushed_m: np.ndarray, rows: np.ndarray
     ) -> MapUpdate:
-        """Add a frame to the maps of `rows`. `pushed_m` is how far each robot was told to go since its last frame."""
+        """Add a frame to the maps of `rows`. `pushed_m` is how far each robot was told to go since its last frame.
+
+        A "camera_height_m" in the observation, for each row, replaces the height at which the camera is mounted.
+        """
         odometry, grids = observation["odometry"], state.grids
         if not np.isfinite(odometry[rows]).all():
             raise InputError(f"The odometry must be three finite numbers (x, y, yaw), not {odometry[rows].tolist()}.")
         if self.anticipator or self.completer:
             grids.guess_layer = state.merged.guess_layer = ANTICIPATED
         columns = self.projector.columns_of(observation["depth"])
-        projection = self.projector.project_columns(columns, rows)
+        groups = self._sensor_groups(observation, rows)
+        # A group's maps are zero in the rows of the others.
+        projection = reduce(np.add, (group.projector.project_columns(columns, group.rows) for group in groups))
         due = rows[state.frames[rows] % self._anticipation_period == 0]
         visible, anticipation = self._anticipate({**observation, "projection": projection}, due)
         pose = self.tracker.update(state.track, state.poses, state.started, columns, odometry, rows)
@@ -135,11 +149,14 @@ class Mapper:
         observed = projection if visible is None or self.always_use_depth else visible
         surfaces, behind_m = observed is projection, self.projector.behind_m
         feet = compose(pose.poses, np.array([-behind_m, 0, 0])) if behind_m else pose.poses
-        viewed = register(grids, observed, feet, rows, self.fusion, OBSERVED, self.projector.blind_m, surfaces)
+        viewed = self._register_observed(grids, observed, feet, groups, surfaces)
         if classes := self.classes:
             own = classes.segmenter is not None
             labels = classes.segment(observation["rgb"], observation["depth"], rows) if own else observation["semantic"]
-            labelled = classes.register(grids, classes.project(labels, columns, rows), projection, pose.poses, rows)
+            class_maps = (
+                classes.project(labels, columns, group.rows, group.projector.camera.mount_height_m) for group in groups
+            )
+            labelled = classes.register(grids, reduce(np.add, class_maps), projection, pose.poses, rows)
             viewed = join_windows(viewed, labelled)
         if anticipation is not None and self.anticipation_fusion:
             guessed = register(grids, anticipation, pose.poses, due, self.anticipation_fusion, ANTICIPATED)
@@ -160,6 +177,30 @@ class Mapper:
         """Egocentric maps as UNKNOWN, FREE or OCCUPIED per cell."""
         true = ego_maps >= self.threshold
         return true[:, 1] * (true[:, 0] + np.uint8(FREE))
+
+    def _sensor_groups(self, observation: Mapping[str, np.ndarray], rows: np.ndarray) -> list[_SensorGroup]:
+        """Split the rows by the height of their cameras, to the nearest centimetre."""
+        if "camera_height_m" not in observation or not isinstance(self.projector, Projector) or not len(rows):
+            return [_SensorGroup(rows, self.projector)]
+        heights_cm = np.rint(100 * observation["camera_height_m"][rows]).astype(np.int64)
+        return [
+            _SensorGroup(rows[heights_cm == height_cm], self.projector.at_height(height_cm))
+            for height_cm in np.unique(heights_cm).tolist()
+        ]
+
+    def _register_observed(
+        self, grids: Grids, ego_maps: np.ndarray, poses: np.ndarray, groups: list[_SensorGroup], surfaces: bool
+    ) -> np.ndarray:
+        """Register each group with its own blind range, which grows with the camera's height. Returns the windows."""
+        windows = None
+        for rows, projector in groups:
+            changed = register(grids, ego_maps, poses, rows, self.fusion, OBSERVED, projector.blind_m, surfaces)
+            if windows is None:
+                windows = changed
+            else:
+                windows[rows] = changed[rows]
+        assert windows is not None
+        return windows
 
     @property
     def _anticipation_period(self) -> int:

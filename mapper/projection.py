@@ -6,6 +6,7 @@ to be in the picture. Beyond that obstacle, only floor and furniture tops that a
 
 from __future__ import annotations
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -53,6 +54,8 @@ class Projector:
         self, camera: Camera, cells: int = 65, cell_m: float = 0.05, obstacle_band_m: tuple[float, float] = (0.2, 1.5)
     ) -> None:
         self.camera, self.cells, self.cell_m = camera, cells, cell_m
+        self._obstacle_band_m = obstacle_band_m
+        self._by_height_cm: dict[int, Projector] = {}
         sectors = min(camera.width, _MAX_SECTORS)
         centres = ego_cell_centres(cells, cell_m)
         across = 0.5 - centres[..., 1] / centres[..., 0] / (2 * camera.half_width_slope)
@@ -71,6 +74,13 @@ class Projector:
     def __call__(self, depth_m: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """Project `rows` (default: all) of depth [batch, height, width]. 0, NaN and the maximum mean no reading."""
         return self.project_columns(self.columns_of(depth_m), np.arange(len(depth_m)) if rows is None else rows)
+
+    def at_height(self, height_cm: int) -> Projector:
+        """Return a projector like this one, for the same camera at another height above the floor."""
+        if height_cm not in self._by_height_cm:
+            camera = replace(self.camera, mount_height_m=max(height_cm, 1) / 100)
+            self._by_height_cm[height_cm] = Projector(camera, self.cells, self.cell_m, self._obstacle_band_m)
+        return self._by_height_cm[height_cm]
 
     def columns_of(self, depth_m: np.ndarray) -> np.ndarray:
         """Depth as the kernels read it: float32 [batch, column, row]."""

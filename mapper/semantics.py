@@ -57,12 +57,18 @@ class ClassMapper:
                 f"SEMANTIC.CLASSES, not from {labels.min()} to {labels.max()}."
             )
 
-    def project(self, labels: np.ndarray, depth_columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Egocentric maps [batch, cells, cells] with a bit for each class."""
+    def project(
+        self, labels: np.ndarray, depth_columns: np.ndarray, rows: np.ndarray, camera_height_m: float | None = None
+    ) -> np.ndarray:
+        """Return egocentric maps [batch, cells, cells] with a bit for each class.
+
+        The camera is `camera_height_m` above the floor, or else as high as it is mounted.
+        """
         camera, cells = self.projector.camera, self.projector.cells
         columns = np.ascontiguousarray(rearrange(labels, "batch row column -> batch column row"), np.uint8)
         bits = np.zeros((len(labels), cells, cells), np.uint64)
-        sizes_m = float(camera.mount_height_m), float(camera.max_depth_m), float(self.projector.cell_m)
+        eye_m = camera.mount_height_m if camera_height_m is None else camera_height_m
+        sizes_m = float(eye_m), float(camera.max_depth_m), float(self.projector.cell_m)
         spread(_project, rows, columns, depth_columns, (*camera.row_slopes(), camera.column_slopes()), sizes_m, bits)
         return bits
 

@@ -5,13 +5,16 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import replace
+from functools import partial
 from typing import Callable
 
 import numpy as np
 from yacs.config import CfgNode
 
 from exploration.builders.gym import GYMNASIUM, build_gym_environments, gym_scene, gym_steps
+from exploration.config import with_overrides
 from exploration.distributed.placement import Placement, find_placement
 from exploration.envs.coverage import View
 from exploration.envs.embedded import EmbeddedBackend
@@ -19,6 +22,8 @@ from exploration.envs.episodes import Episode, EpisodeSource, evaluation_episode
 from exploration.envs.explore import Explore
 from exploration.envs.habitat.backend import HabitatBackend
 from exploration.envs.habitat.library import HabitatSettings, import_habitat
+from exploration.envs.habitat.reachability import plan_reachable_episodes
+from exploration.envs.habitat.scene_datasets import overridden_scene_dataset
 from exploration.envs.layouts import checked_scenes
 from exploration.envs.objectives import Objective
 from exploration.envs.objectnav import HasTarget, ObjectNav, ObjectNavRules
@@ -136,14 +141,13 @@ TASKS: dict[str, Callable[[CfgNode], Objective]] = {"explore": _explore, "pointn
 
 
 def build_scenes(config: CfgNode, rank: int = 0, workers: int = 1) -> list[SceneSource]:
-    """One worker's share of the scenes, checked. If there are too few to share out, each gets all."""
+    """Return one worker's share of the scenes, checked."""
     if config.ENV.BACKEND == GYMNASIUM:
         return [gym_scene(config)]
     in_habitat, navigates = config.ENV.BACKEND == "habitat", config.ENV.TASK in ("pointnav", "objectnav")
     if in_habitat:
         import_habitat()
-    scenes = named_scenes(config, config.ENV.SCENES)
-    scenes = scenes[rank::workers] if len(scenes) >= workers else scenes
+    scenes = named_scenes(config, config.ENV.SCENES, rank, workers)
     for scene in scenes:
         _check_listed(config, scene)
     # Habitat's own episodes suit it, stairs and all, and a dataset's scans would take long to read beforehand.
@@ -152,10 +156,20 @@ def build_scenes(config: CfgNode, rank: int = 0, workers: int = 1) -> list[Scene
     return trusted + checked_scenes(others, config.ROBOT.RADIUS_M, navigates, config.ENV.SKIP_UNREACHABLE)
 
 
-def named_scenes(config: CfgNode, specs: Sequence[str]) -> list[SceneSource]:
+def named_scenes(config: CfgNode, specs: Sequence[str], rank: int = 0, workers: int = 1) -> list[SceneSource]:
+    """Return the scenes that `specs` stand for, or one worker's share of them, to be read as the config says."""
     env = config.ENV
-    scenes = find_scenes(specs, build_mesh_options(config), env.SCENES_DIR, bare_images=env.RESOLUTION_M > 0)
-    if env.RESOLUTION_M and not any(is_image(one.path) or one.generated for one in scenes):
+    scenes = find_scenes(
+        specs,
+        mesh=build_mesh_options(config),
+        scenes_dir=env.SCENES_DIR,
+        bare_images=env.RESOLUTION_M > 0,
+        scene_dataset=overridden_scene_dataset(config.HABITAT.OVERRIDES),
+        rank=rank,
+        workers=workers,
+    )
+    # Of several workers, one may well have no image in its share.
+    if env.RESOLUTION_M and workers == 1 and not any(is_image(one.path) or one.generated for one in scenes):
         logger.warning("The resolution is for bare images, and no scene is one. A map keeps its own.")
     seed, resolution_m = env.FURNITURE_SEED if env.FURNISH else None, env.RESOLUTION_M or None
     return [replace(one, furniture_seed=seed, resolution_m=resolution_m, outdoors=env.OUTDOORS) for one in scenes]
@@ -181,9 +195,17 @@ def scene_filter(config: CfgNode, count: int) -> Callable[[SceneSource], bool]:
 
 
 def plan_episodes(config: CfgNode) -> list[Episode]:
+    """Return the episodes of an evaluation. Those that cannot be done are refused, or left out, before any is run."""
     scenes = build_scenes(config)
     scenes = list(filter(scene_filter(config, len(scenes)), scenes))
-    return evaluation_episodes(scenes, config.EVAL.EPISODES, config.SEED, config.EVAL.MAX_EPISODES)
+    plan = partial(evaluation_episodes, per_scene=config.EVAL.EPISODES, seed=config.SEED, most=config.EVAL.MAX_EPISODES)
+    if config.ENV.BACKEND != "habitat" or config.ENV.TASK not in ("pointnav", "objectnav"):
+        return plan(scenes)
+    # Only Habitat's navigation mesh can tell, and its simulator starts with the first listed episode.
+    single = with_overrides(config, ["ENV.NUM_ENVS", 1])
+    with closing(_habitat(single, frozenset())) as backend:
+        place = TASKS[config.ENV.TASK](single).place
+        return plan_reachable_episodes(scenes, plan, backend, place, config.ENV.SKIP_UNREACHABLE)
 
 
 def evaluation_steps(config: CfgNode) -> int:
@@ -210,4 +232,5 @@ def build_environments(
     ):
         logger.warning("The lidar sees more than METRICS.FOV_DEG: the agent may finish before coverage does.")
     backend = BACKENDS[config.ENV.BACKEND](config, sensors.union(config.ENV.SENSORS))
-    return Task(backend, TASKS[config.ENV.TASK](config), episodes, max_steps, build_view(config), rows)
+    objective = TASKS[config.ENV.TASK](config)
+    return Task(backend, objective, episodes, max_steps, build_view(config), rows, config.ENV.SKIP_UNREACHABLE)

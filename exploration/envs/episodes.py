@@ -64,7 +64,8 @@ class EpisodeQueue:
 class TrainingEpisodes:
     """Endless passes over one worker's scenes, each in a new order. A row stays in a scene for `per_visit` episodes.
 
-    `count`, of visits, is all that a resumed run needs.
+    A scene's listed episodes are shuffled too, and none is repeated until all have been run. `count`, of visits, is all
+    that a resumed run needs.
     """
 
     def __init__(
@@ -85,7 +86,7 @@ class TrainingEpisodes:
             self._last[row] = replace(last, number=last.number + 1)
         else:
             self._last[row] = self._next_visit()
-        return self._last[row]
+        return _shuffled(self._last[row])
 
     def _next_visit(self) -> Episode:
         while True:
@@ -94,3 +95,13 @@ class TrainingEpisodes:
             order = np.random.default_rng([self._seed, passes]).permutation(len(self.scenes))
             if self._suits(scene := self.scenes[order[place]]):
                 return Episode(scene, passes * self._per_visit, self._seed)
+
+
+def _shuffled(episode: Episode) -> Episode:
+    """Return the episode that takes this one's place when each pass over its scene's list has an order of its own."""
+    count = len(episode.scene.listed)
+    if not count:
+        return episode
+    passes, place = divmod(episode.number, count)
+    order = replace(episode, number=passes).rng("order").permutation(count)
+    return replace(episode, number=passes * count + int(order[place]))

@@ -12,6 +12,7 @@ from exploration.envs.episodes import Episode
 from exploration.envs.habitat.episode_files import ListedEpisode
 from exploration.envs.scenes import SceneSource
 from exploration.sim.layout import Layout, nearest_cell
+from exploration.sim.meshes.ground import Ground
 from exploration.sim.motion import disc_fits
 from exploration.sim.scene import CELL_M
 from mapper.errors import InputError
@@ -21,6 +22,7 @@ logger = logging.getLogger(__name__)
 
 #: A robot further than this above or below a floor is not on it.
 SAME_FLOOR_M = 0.75
+SKIP_ADVICE = "ENV.SKIP_UNREACHABLE true leaves them out."
 
 
 class Layouts:
@@ -29,13 +31,28 @@ class Layouts:
     def __init__(self, robot_radius_m: float) -> None:
         self._radius_m = robot_radius_m
         self._held: dict[int, tuple[SceneSource, Layout]] = {}
+        self._grounds: dict[SceneSource, Ground | None] = {}
 
     def load(self, row: int, episode: Episode) -> Layout:
+        """Return the episode's layout, which for a listed episode is that of the level and region where it starts."""
         start = np.array(episode.listed.start) if episode.listed else None
-        same_scene = (layout for scene, layout in self._held.values() if scene == episode.scene)
-        layout = next((one for one in same_scene if start is None or standing_place(one, start) is not None), None)
-        self._held[row] = episode.scene, layout or episode.scene.load(self._radius_m, start)
+        held = [layout for scene, layout in self._held.values() if scene == episode.scene]
+        if start is not None:
+            if ground := self.ground(episode.scene):
+                level_m = ground.level_at(start.tolist())
+                held = [layout for layout in held if layout.scene.floor_m == level_m]
+            held = [layout for layout in held if standing_place(layout, start) is not None]
+        self._held[row] = episode.scene, held[0] if held else episode.scene.load(self._radius_m, start)
         return self._held[row][1]
+
+    def ground(self, source: SceneSource) -> Ground | None:
+        """Return the surfaces of a mesh, or None for any other scene. They are kept while a row is in that scene."""
+        if source not in self._grounds:
+            in_use = {scene for scene, _ in self._held.values()}
+            self._grounds = {scene: ground for scene, ground in self._grounds.items() if scene in in_use}
+            building = source.building()
+            self._grounds[source] = building.ground() if building else None
+        return self._grounds[source]
 
 
 def standing_place(layout: Layout, point: np.ndarray) -> np.ndarray | None:
@@ -67,8 +84,8 @@ def checked_scenes(
         if scene.listed:
             layouts, kept = Layouts(robot_radius_m), []
             for number, listed in enumerate(scene.listed):
-                # Each floor gets a row of its own, so that none is loaded twice.
-                layout = layouts.load(round(listed.start[2]), Episode(scene, number, 0))
+                # Each decimetre of height gets a row of its own, so that no level is loaded twice.
+                layout = layouts.load(round(10 * listed.start[2]), Episode(scene, number, 0))
                 points = [listed.start, *([listed.goal] if needs_goals and listed.goal else [])]
                 in_view = not (needs_goals and listed.target) or len(view_cells(layout, listed))
                 if in_view and all(standing_place(layout, np.array(point)) is not None for point in points):
@@ -88,6 +105,6 @@ def checked_scenes(
             f"reach on one floor: {', '.join(impossible[:5])}{', ...' * (len(impossible) > 5)}."
         )
         if not (skip_unreachable and usable):
-            raise InputError(message + " ENV.SKIP_UNREACHABLE true leaves them out." * bool(usable))
+            raise InputError(f"{message} {SKIP_ADVICE}" if usable else message)
         logger.warning("%s They are left out.", message)
     return usable

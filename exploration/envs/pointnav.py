@@ -46,13 +46,13 @@ class PointNav:
         for row in rows:
             self._goals[row], episode = into_frame(truth.starts[row], truth.goals[row]), truth.episodes[row]
             self._fields.pop(row, None)
-            if truth.to_goal_m[row] == np.inf and not episode.listed:
+            if truth.to_goal_m[row] == np.inf:
                 logger.warning("%s: the backend finds no way to a goal, so ours is measured.", episode.scene.path)
             if not np.isfinite(truth.to_goal_m[row]):
                 self._fields[row] = DistanceField(truth.layouts[row], truth.goals[row], float(self._first_m[row]) + 1.5)
             self._first_m[row] = self._left_m[row] = self._way_m(truth, row)
             self._distances_m[row] = [float(self._left_m[row])]
-            if self._first_m[row] == np.inf or (episode.listed and truth.to_goal_m[row] == np.inf):
+            if self._first_m[row] == np.inf:
                 raise InputError(
                     f"{episode.scene.path}: a robot of radius {truth.layouts[row].radius_m} m cannot reach the goal of "
                     f"episode {episode.listed.id if episode.listed else episode.number}."

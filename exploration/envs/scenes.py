@@ -5,16 +5,18 @@ from __future__ import annotations
 import itertools
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from exploration.envs.habitat.episode_files import ListedEpisode, is_episode_file, read_episode_file
+from exploration.envs.habitat.episode_files import ListedEpisode, content_files, is_episode_file, read_episode_file
+from exploration.envs.habitat.scene_datasets import NO_SCENE_DATASET, habitat_up_axis
 from exploration.sim.generator import SPLITS, generate, planned_area_m2
 from exploration.sim.house_files import is_house_file, read_house
-from exploration.sim.layout import Layout, find_layout
+from exploration.sim.layout import Layout, find_layout, nearest_cell
 from exploration.sim.meshes.building import Building, MeshOptions
 from exploration.sim.meshes.files import is_mesh
 from exploration.sim.rooms import furnished
@@ -43,6 +45,8 @@ class SceneSource:
     resolution_m: float | None = None
     #: Whether free space around a map's walls belongs to the scene.
     outdoors: bool = False
+    #: The scene dataset config through which Habitat loads a mesh, and finds its annotations.
+    scene_dataset: str = field(default=NO_SCENE_DATASET, repr=False)
 
     @property
     def generated(self) -> bool:
@@ -79,8 +83,21 @@ class SceneSource:
         return furnished(scene, np.random.default_rng([self.furniture_seed, *os.fsencode(self.name)]))[0]
 
     def load(self, robot_radius_m: float, start: np.ndarray | None = None) -> Layout:
-        """The largest region, or the one around a `start` (x, y, z) in the scene's frame."""
-        scene = self.read(standing_at_m=None if start is None else start[2])[0]
+        """Return the largest region, or the one around a `start` (x, y, z) in the scene's frame, on its level."""
+        if start is None or (building := self.building()) is None:
+            return self._region(robot_radius_m, start)
+        ground = building.ground()
+        level_m = ground.level_at(start.tolist())
+        if level_m not in ground.storeys_m:
+            # A step of a staircase has no room to explore. An episode that starts on one gets the nearest storey.
+            with suppress(InputError):
+                layout = self._region(robot_radius_m, start, level_m)
+                if nearest_cell(layout.fits, into_frame(layout.scene.origin, start[:2])) is not None:
+                    return layout
+        return self._region(robot_radius_m, start, ground.nearest_storey(level_m))
+
+    def _region(self, robot_radius_m: float, start: np.ndarray | None, level_m: float | None = None) -> Layout:
+        scene = self.read(standing_at_m=level_m)[0]
         layout = find_layout(scene, robot_radius_m, None if start is None else into_frame(scene.origin, start[:2]))
         if not layout.explorable_cells:
             raise InputError(f"{self.path}: a robot of radius {robot_radius_m} m fits nowhere in this scene.")
@@ -88,34 +105,79 @@ class SceneSource:
 
 
 def find_scenes(
-    specs: Sequence[str], mesh: MeshOptions | None = None, scenes_dir: str = ".", bare_images: bool = False
+    specs: Sequence[str],
+    mesh: MeshOptions | None = None,
+    scenes_dir: str = ".",
+    bare_images: bool = False,
+    scene_dataset: str | None = None,
+    rank: int = 0,
+    workers: int = 1,
 ) -> list[SceneSource]:
-    """From scene files, episode files, folders, `generated:SPLIT`, `generated:SPLIT:COUNT` and `generated:SPLIT/N`."""
+    """Return the scenes that `specs` stand for, or one worker's share of them.
+
+    Args:
+        specs: Scene files, episode files, folders, `generated:SPLIT`, `generated:SPLIT:COUNT` and `generated:SPLIT/N`.
+        mesh: How meshes are read.
+        scenes_dir: Where the scenes of episode files are looked for.
+        bare_images: Whether the images in a folder count as scenes.
+        scene_dataset: A scene dataset config that replaces those that episodes name.
+        rank: The worker whose share is wanted.
+        workers: How many share the scenes. A dataset with a `content` folder is shared out by its files, so that a
+            worker reads only its own. If the other scenes are too few to share out, each worker gets them all.
+    """
+    specs = list(dict.fromkeys(specs))
+    datasets = [spec for spec in specs if workers > 1 and _is_episode_spec(spec) and content_files(user_path(spec))]
+    others = _joined(_expand(spec, scenes_dir, bare_images) for spec in specs if spec not in datasets)
+    if len(others) >= workers:
+        others = others[rank::workers]
+    scenes = _joined([*(_listed_scenes(spec, scenes_dir, rank, workers) for spec in datasets), others])
+    options = mesh or MeshOptions()
+    return [_with_options(scene, options, scene_dataset) if is_mesh(scene.path) else scene for scene in scenes]
+
+
+def _joined(groups: Iterable[Sequence[SceneSource]]) -> list[SceneSource]:
+    """Return each scene once, with the listed episodes of all its mentions."""
     scenes: dict[str, SceneSource] = {}
-    for scene in itertools.chain.from_iterable(_expand(spec, scenes_dir, bare_images) for spec in dict.fromkeys(specs)):
+    for scene in itertools.chain.from_iterable(groups):
         twin = scenes.setdefault(scene.name, scene)
         if twin is not scene and Path(twin.path).resolve() != Path(scene.path).resolve():
             raise InputError(f"{twin.path} and {scene.path} are both named {scene.name}. Rename one, or its folder.")
         if twin is not scene:
             scenes[scene.name] = replace(twin, listed=twin.listed + scene.listed)
-    return [_with_options(scene, mesh or MeshOptions()) if is_mesh(scene.path) else scene for scene in scenes.values()]
+    return list(scenes.values())
 
 
-def _with_options(scene: SceneSource, mesh: MeshOptions) -> SceneSource:
+def _with_options(scene: SceneSource, mesh: MeshOptions, scene_dataset: str | None) -> SceneSource:
+    if scene_dataset is None:
+        named = (listed.scene_dataset for listed in scene.listed if listed.scene_dataset != NO_SCENE_DATASET)
+        scene_dataset = next(named, NO_SCENE_DATASET)
     if scene.listed:  # whose positions take the mesh as habitat-sim does, so nothing is left to guess
-        mesh = replace(mesh, up="z" if mesh.up == "auto" else mesh.up, unit_m=mesh.unit_m or 1.0)
-    return replace(scene, mesh=mesh)
+        up = habitat_up_axis(Path(scene.path), scene_dataset) if mesh.up == "auto" else mesh.up
+        if up is None:
+            raise InputError(
+                f'{scene.path}: its stage or scene dataset config gives an "up" and a "front" that are neither y and '
+                "-z nor z and y, so its episodes' positions cannot be placed in it. Turn the mesh to one of those."
+            )
+        mesh = replace(mesh, up=up, unit_m=mesh.unit_m or 1.0)
+    return replace(scene, mesh=mesh, scene_dataset=scene_dataset)
+
+
+def _is_episode_spec(spec: str) -> bool:
+    return not spec.startswith("generated:") and is_episode_file(path := user_path(spec)) and not is_house_file(path)
+
+
+def _listed_scenes(spec: str, scenes_dir: str, rank: int = 0, workers: int = 1) -> list[SceneSource]:
+    by_scene = read_episode_file(user_path(spec), user_path(scenes_dir), rank, workers)
+    # Datasets such as Replica give every scene the same file and folder name.
+    folders = 1 + (len({_of_file(file).name for file in by_scene}) < len({file.resolve() for file in by_scene}))
+    return [replace(_of_file(file, folders), listed=tuple(episodes)) for file, episodes in by_scene.items()]
 
 
 def _expand(spec: str, scenes_dir: str, bare_images: bool) -> list[SceneSource]:
+    if _is_episode_spec(spec):
+        return _listed_scenes(spec, scenes_dir)
     if not spec.startswith("generated:"):
-        path = user_path(spec)
-        if is_episode_file(path) and not is_house_file(path):
-            by_scene = read_episode_file(path, user_path(scenes_dir))
-            # Datasets such as Replica give every scene the same file and folder name.
-            folders = 1 + (len({_of_file(file).name for file in by_scene}) < len({file.resolve() for file in by_scene}))
-            return [replace(_of_file(file, folders), listed=tuple(episodes)) for file, episodes in by_scene.items()]
-        return [_of_file(file) for file in find_scene_files(path, bare_images)]
+        return [_of_file(file) for file in find_scene_files(user_path(spec), bare_images)]
     match = _GENERATED.fullmatch(spec)
     if match is None:
         raise InputError(f"{spec}: expected generated:SPLIT or generated:SPLIT:COUNT, with one of {', '.join(SPLITS)}.")

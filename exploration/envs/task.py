@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import logging
+
 import numpy as np
 
 from exploration.envs.coverage import Coverage, View
-from exploration.envs.episodes import EpisodeSource
+from exploration.envs.episodes import Episode, EpisodeSource
+from exploration.envs.layouts import SKIP_ADVICE
 from exploration.envs.objectives import Gains, Objective
 from exploration.envs.records import Backend, EpisodeResult, Step
 from exploration.envs.stalls import stalled
@@ -13,6 +16,10 @@ from exploration.sim.scene import CELL_M
 from mapper.errors import InputError
 from mapper.teams import team_of, team_sums
 from policies.robot import STOP
+
+logger = logging.getLogger(__name__)
+
+_MOST_SKIPS_IN_A_ROW = 1000
 
 
 class Task:
@@ -29,8 +36,14 @@ class Task:
         max_steps: int,
         view: View,
         used: np.ndarray | None = None,
+        skip_unreachable: bool = False,
     ) -> None:
-        """Only the rows in `used` get episodes, so two tasks can each fill their half of one batch."""
+        """Only the rows in `used` get episodes, so two tasks can each fill their half of one batch.
+
+        With `skip_unreachable`, a listed episode in which the backend finds no way to the goal gives way to the next.
+        """
+        self._skip_unreachable = skip_unreachable
+        self._scenes_with_skips: set[str] = set()
         rows, self._team_size = len(backend.truth.poses), backend.truth.team_size
         self._used = np.arange(rows) if used is None else used
         self._backend, self._episodes, self._max_steps = backend, episodes, max_steps
@@ -93,11 +106,8 @@ class Task:
 
     def _begin(self, rows: np.ndarray) -> np.ndarray:
         """Give these rows their next episodes. Returns those that got one."""
-        by_team = {row: one for row in self._backend.truth.leaders(rows) if (one := self._episodes.next_for(row))}
-        episodes = {row + robot: one for row, one in by_team.items() for robot in range(self._team_size)}
-        begun = np.array(list(episodes), np.int64)
+        begun = self._place_robots(rows)
         self._running[rows], self._running[begun] = False, True
-        self._backend.begin(episodes, self._objective.place)
         for row in begun:
             self._coverage.begin(row, self._backend.truth.layouts[row])
         self._objective.begin(self._backend.truth, begun)
@@ -105,6 +115,35 @@ class Task:
         self._steps[begun] = self._collisions[begun] = self._path_m[begun] = self._returns[begun] = 0
         self._remember(begun)
         return begun
+
+    def _place_robots(self, rows: np.ndarray) -> np.ndarray:
+        """Start the backend on these rows' next episodes that can be done. Returns the rows that got one."""
+        placed: list[int] = []
+        leaders = self._backend.truth.leaders(rows)
+        for _ in range(_MOST_SKIPS_IN_A_ROW):
+            by_team = {row: episode for row in leaders if (episode := self._episodes.next_for(row))}
+            episodes = {row + robot: episode for row, episode in by_team.items() for robot in range(self._team_size)}
+            self._backend.begin(episodes, self._objective.place)
+            to_goal_m = self._backend.truth.to_goal_m
+            leaders = [row for row, episode in by_team.items() if episode.listed and to_goal_m[row] == np.inf]
+            placed += [row for row in episodes if row - row % self._team_size not in leaders]
+            if not leaders:
+                return np.array(sorted(placed), np.int64)
+            for row in leaders:
+                self._skip_or_refuse(by_team[row])
+        raise InputError(
+            f"{by_team[leaders[0]].scene.path}: the robot could not reach the goal of {_MOST_SKIPS_IN_A_ROW:,} "
+            "episodes in a row. Check that ROBOT.RADIUS_M and ROBOT.HEIGHT_M are those that the episodes were made for."
+        )
+
+    def _skip_or_refuse(self, episode: Episode) -> None:
+        assert episode.listed is not None
+        fault = f"{episode.scene.path}: the robot cannot reach the goal of episode {episode.listed.id}."
+        if not self._skip_unreachable:
+            raise InputError(f"{fault} There may be more such episodes. {SKIP_ADVICE}")
+        if episode.scene.path not in self._scenes_with_skips:
+            self._scenes_with_skips.add(episode.scene.path)
+            logger.warning("%s It is left out, as are any others like it in this scene.", fault)
 
     def _remember(self, rows: np.ndarray) -> None:
         totals = (*self._coverage.counts[1:], self._collisions, self._path_m)

@@ -1,10 +1,11 @@
 """Our renderer in habitat-sim's place, under the real habitat-lab. Load it with `--import`.
 
 It converts axes by itself, from Habitat's documented conventions, so that it does not share the backend's mistakes.
+As in habitat-sim, the navigation mesh floats above the floor and lifts the camera, only a GLB is read with z up, and an
+HM3D scene has annotations only if it is loaded through a scene dataset config.
 """
 
 import dataclasses
-import functools
 import importlib
 import os
 import sys
@@ -13,7 +14,9 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from exploration.envs.layouts import standing_place
+from exploration.envs.episodes import Episode
+from exploration.envs.habitat.episode_files import ListedEpisode
+from exploration.envs.layouts import Layouts, standing_place
 from exploration.envs.scenes import SceneSource
 from exploration.sim.appearance import Painter
 from exploration.sim.geodesic import DistanceField
@@ -33,11 +36,13 @@ os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [sys.path[0], os.environ
 importlib.import_module("placeholders")
 habitat, quaternion = importlib.import_module("habitat"), importlib.import_module("quaternion")
 ONE, COUCH = np.arange(1), 7
+NAVMESH_LIFT_M = 0.2
 
 
-@functools.lru_cache(4)
-def _layout(path, radius_m):
-    return SceneSource("", path, MeshOptions("z", 1.0)).load(radius_m)
+def _episode_at(path, start):
+    x, y, z = start
+    up = "z" if path.endswith(".glb") else "y"
+    return Episode(SceneSource("", path, MeshOptions(up, 1.0), (ListedEpisode("", (x, -z, y), 0),)), 0, 0)
 
 
 @habitat.registry.register_simulator(name="Sim-v0")
@@ -49,11 +54,10 @@ class StandIn(habitat.Simulator):
         agent = config.agents.main_agent
         sensors = [habitat.registry.get_sensor(sensor.type)(sensor) for sensor in agent.sim_sensors.values()]
         self._suite, lens = habitat.SensorSuite(sensors), agent.sim_sensors.depth_sensor
-        camera = Camera(lens.width, lens.height, lens.hfov, lens.position[1], 1e4)
-        self._renderer, self._painter = DepthRenderer(camera), Painter(1, camera) if len(sensors) > 1 else None
-        self._labeller = Labeller(1, camera, ["sofa"])
+        self._camera = Camera(lens.width, lens.height, lens.hfov, lens.position[1], 1e4)
         self._robot = Robot(agent.radius, config.forward_step_size, np.radians(config.turn_angle))
         self._sliding, self._actions = config.habitat_sim_v0.allow_sliding, {}
+        self._layouts = Layouts(agent.radius)
         self.reconfigure(config)
 
     @property
@@ -62,7 +66,16 @@ class StandIn(habitat.Simulator):
 
     def reconfigure(self, config, episode=None):
         agent = config.agents.main_agent
-        self._layout, self._field, self._wheels = _layout(config.scene, agent.radius), None, None
+        assert config.scene_dataset == "default" or Path(config.scene_dataset).is_file(), "habitat-sim would abort"
+        self._annotated = config.scene_dataset != "default" or not config.scene.endswith(".basis.glb")
+        self._layout = self._layouts.load(0, _episode_at(config.scene, agent.start_position))
+        self._field = self._wheels = None
+        # Before its first reset, habitat-lab gives no start.
+        self._lift_m = agent.start_position[1] - self._layout.scene.floor_m if agent.is_set_start_state else 0.0
+        camera = dataclasses.replace(self._camera, mount_height_m=self._camera.mount_height_m + self._lift_m)
+        self._renderer = DepthRenderer(camera)
+        self._painter = Painter(1, camera) if len(self._suite.sensors) > 1 else None
+        self._labeller = Labeller(1, camera, ["sofa"])
         self._heights, self._ceilings = (
             Ragged(1, self._layout.scene.height_cm),
             np.array([self._layout.scene.ceiling_m]),
@@ -79,10 +92,9 @@ class StandIn(habitat.Simulator):
             )
 
     def semantic_annotations(self):
-        """All furniture is one instance, under HM3D's name for it."""
-        return SimpleNamespace(
-            objects=[None, SimpleNamespace(id=f"0_0_{COUCH}", category=SimpleNamespace(name=lambda: "couch"))]
-        )
+        """All furniture is one instance, under one of HM3D's names for it."""
+        couch = SimpleNamespace(id=f"0_0_{COUCH}", category=SimpleNamespace(name=lambda: "l-shaped sofa"))
+        return SimpleNamespace(objects=[None, couch] if self._annotated else [])
 
     def reset(self):
         return self.step(None)
@@ -114,7 +126,7 @@ class StandIn(habitat.Simulator):
     def get_agent_state(self, index=0):
         half = (self._poses[0, 2] - np.pi / 2) / 2
         rotation = quaternion.quaternion(np.cos(half), 0, np.sin(half), 0)
-        return SimpleNamespace(position=self._in_world(self._poses[0]), rotation=rotation)
+        return SimpleNamespace(position=self._in_world(self._poses[0], self._lift_m), rotation=rotation)
 
     def geodesic_distance(self, position, goals, episode=None):
         if self._field is None:
@@ -123,7 +135,7 @@ class StandIn(habitat.Simulator):
 
     def snap_point(self, point):
         place = standing_place(self._layout, np.array([point[0], -point[2], point[1]], float))
-        return np.full(3, np.nan) if place is None else self._in_world(place)
+        return np.full(3, np.nan) if place is None else self._in_world(place, NAVMESH_LIFT_M)
 
     def _slips(self, actions):
         if not self._actions:
@@ -140,6 +152,6 @@ class StandIn(habitat.Simulator):
     def _on_grid(self, position):
         return np.array([position[0], -position[2]]) - self._layout.scene.origin[:2]
 
-    def _in_world(self, place):
+    def _in_world(self, place, lift_m):
         x, y = place[:2] + self._layout.scene.origin[:2]
-        return np.array([x, self._layout.scene.floor_m, -y])
+        return np.array([x, self._layout.scene.floor_m + lift_m, -y])

@@ -248,11 +248,12 @@ def test_a_listed_objectnav_episode_is_solved_from_habitats_own_labels_and_dista
 
 def test_an_exported_home_has_the_labels_of_the_embedded_simulator():
     keys = ["ENV.TASK", "objectnav", "ENV.SCENES", "generated:val_homes:2", "ENV.SENSORS", "[semantic]"]
-    with environments(*keys) as theirs, environments(*keys, "ENV.BACKEND", "embedded") as ours:
+    lifted = ["ENV.BACKEND", "embedded", "CAMERA.MOUNT_HEIGHT_M", 1.25 + 0.2]  # by the navigation mesh
+    with environments(*keys) as theirs, environments(*keys, *lifted) as ours:
         there, here = theirs.reset().observation, ours.reset().observation
     labelled = (there["semantic"] > 0) | (here["semantic"] > 0)
     assert (there["target"] == here["target"]).all()
-    assert (there["semantic"] == here["semantic"])[labelled].mean() > 0.9
+    assert (there["semantic"] == here["semantic"])[labelled].mean() > 0.97
 
 
 @needs_data

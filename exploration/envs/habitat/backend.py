@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 
 from exploration.envs.episodes import Episode
-from exploration.envs.habitat.library import HabitatSettings, hydra_config, import_habitat
-from exploration.envs.habitat.scene_files import file_for_habitat
+from exploration.envs.habitat.library import HabitatSettings, hydra_config, import_habitat, usable_gpus
+from exploration.envs.habitat.scene_datasets import NO_SCENE_DATASET
+from exploration.envs.habitat.scene_files import file_for_habitat, is_built_from_grid
 from exploration.envs.habitat.simulator import Begin, Failure, Report, Simulator
 from exploration.envs.layouts import SAME_FLOOR_M, Layouts
 from exploration.envs.records import Placement, Start, Truth
@@ -24,6 +25,7 @@ from exploration.envs.scenes import SceneSource
 from exploration.envs.sensors import Sensors
 from exploration.sim.labels import Labeller
 from exploration.sim.layout import Layout
+from exploration.sim.meshes.ground import Ground
 from exploration.sim.noise import Imperfections, Noise
 from exploration.sim.scene import CELL_M
 from mapper.camera import Camera
@@ -34,18 +36,31 @@ from policies.robot import Robot
 logger = logging.getLogger(__name__)
 
 _MESH_SLACK_M = 0.01
+# A scanned floor is uneven, so a robot has left its level only when it is this much more than a step from it.
+_LEVEL_SLACK_M = 0.05
 
 
 class HabitatBackend:
     """Habitat moves the robots, renders, and measures the way to a goal. Layouts come from our reading of its scenes,
-    and the noise of odometry and images is ours too, so that both backends mean the same by them."""
+    and the noise of odometry and images is ours too, so that both backends mean the same by them.
+
+    Habitat's robot rides on a navigation mesh that floats above the floor, and so does its camera. Observations
+    therefore hold "camera_height_m", the camera's height above the surface under the robot.
+    """
 
     def __init__(self, rows: int, robot: Robot, sensors: Sensors, noise: Noise, settings: HabitatSettings) -> None:
         assert isinstance(sensors.camera, Camera)
-        labelled = "semantic" in sensors.names
-        self._labeller = Labeller(rows, sensors.camera, sensors.classes, _MESH_SLACK_M) if labelled else None
-        self._furnished, self._finds_objects = np.zeros(rows, bool), settings.finds_objects
-        self._config, self._gpus = hydra_config(robot, sensors, settings), settings.gpus
+        self._camera = sensors.camera
+        self._finds_objects = settings.finds_objects
+        self._config = hydra_config(robot, sensors, settings)
+        self._gpus = usable_gpus(settings.gpus)
+        # An override may have moved the camera.
+        self._mount_height_m = self._config.simulator.agents.main_agent.sim_sensors.depth_sensor.position[1]
+        #: How far each robot floats above the surface under it.
+        self._lifts_m = np.zeros(rows)
+        #: Of each row whose scene is a mesh, and not made from our grid.
+        self._grounds: dict[int, Ground | None] = {}
+        self._missing_targets: set[tuple[str, str]] = set()
         self._sensors, self._noise, self._imperfections = sensors, noise, Imperfections(rows, noise, robot)
         self._layouts, self._exports = Layouts(robot.radius_m), tempfile.TemporaryDirectory(prefix="explore-")
         self._files: dict[SceneSource, Path] = {}
@@ -65,13 +80,14 @@ class HabitatBackend:
         orders = {row: self._order(one, layouts[row], place(row, one, layouts[row])) for row, one in episodes.items()}
         old, rows = self.truth, list(episodes)
         self.truth = replace(old, episodes={**old.episodes, **episodes}, layouts={**old.layouts, **layouts})
+        for row, episode in episodes.items():
+            self._grounds[row] = None if is_built_from_grid(episode.scene) else self._layouts.ground(episode.scene)
         self._exchange(orders)
         starts, goals = old.starts.copy(), old.goals.copy()
         starts[rows] = self.truth.poses[rows]
         for row in rows:
-            if self._labeller:
-                self._labeller.begin(row, layouts[row].scene)
-                self._furnished[row] = layouts[row].scene.labelled
+            if "semantic" in self._sensors.names and not is_built_from_grid(episodes[row].scene):
+                self._check_annotations(episodes[row], self.reports[row].scene_labels)
             goal = self.reports[row].goal
             goals[row] = into_frame(layouts[row].scene.origin, np.array(goal[:2])) if goal else np.nan
         self.truth = replace(self.truth, starts=starts, goals=goals)
@@ -98,10 +114,13 @@ class HabitatBackend:
             np.multiply(depth, depth < camera.max_depth_m, out=columns[row])  # Habitat clips what is further
             for name, batch in images.items():
                 batch[row] = theirs[name].reshape(batch.shape[1:])
-        if self._labeller and len(ours := rows[self._furnished[rows]]):  # an exported scene has no annotations
-            images["semantic"][ours] = self._labeller(columns, self.truth.poses, ours)[ours]
+        camera_heights_m = self._mount_height_m + self._lifts_m
+        for row in rows:
+            if "semantic" in images and is_built_from_grid(self.truth.episodes[row].scene):
+                images["semantic"][row] = self._labels_from_grid(row, columns[row], camera_heights_m[row])
         exact = relative(self.truth.starts, self._exact_poses)
-        return self._sensors.observation(columns, images, exact, self.truth, self._imperfections, rows)
+        observation = self._sensors.observation(columns, images, exact, self.truth, self._imperfections, rows)
+        return {**observation, "camera_height_m": camera_heights_m}
 
     def close(self) -> None:
         if self._envs is not None:
@@ -112,6 +131,34 @@ class HabitatBackend:
                 for process in self._envs._workers:
                     process.kill()
         self._exports.cleanup()
+
+    def _labels_from_grid(self, row: int, columns: np.ndarray, camera_height_m: float) -> np.ndarray:
+        """Label one depth image [column, row] of a scene that we exported, for which Habitat has no annotations."""
+        camera = replace(self._camera, mount_height_m=camera_height_m)
+        labeller = Labeller(1, camera, self._sensors.classes, _MESH_SLACK_M)
+        labeller.begin(0, self.truth.layouts[row].scene)
+        return labeller(columns[None], self.truth.poses[[row]], np.arange(1))[0]
+
+    def _check_annotations(self, episode: Episode, scene_labels: frozenset[int]) -> None:
+        """Refuse a scene without annotations, and say so if none of its objects has the episode's target class."""
+        scene = episode.scene
+        if not scene_labels:
+            if scene.scene_dataset == NO_SCENE_DATASET:
+                cause = "No scene dataset config is named for it, and HM3D's annotations are found only through one."
+            elif Path(scene.scene_dataset).is_file():
+                cause = f"Check that the semantic files which {scene.scene_dataset} names have been downloaded."
+            else:
+                cause = f"Its episodes name the scene dataset config {scene.scene_dataset}, which was not found."
+            raise InputError(
+                f"{scene.path}: this config needs labels, and Habitat has no annotations for the scene. {cause} "
+                "HABITAT.OVERRIDES habitat.simulator.scene_dataset=FILE names a scene dataset config."
+            )
+        if self._finds_objects and episode.listed:
+            target = episode.listed.target
+            is_labelled = self._sensors.classes.index(target) + 1 in scene_labels
+            if not is_labelled and (scene.path, target) not in self._missing_targets:
+                self._missing_targets.add((scene.path, target))
+                logger.warning("%s: no annotated object counts as a %s, so none can be seen.", scene.path, target)
 
     def _open(self, rows: list[int]) -> None:
         habitat = import_habitat()
@@ -134,12 +181,32 @@ class HabitatBackend:
                 episode.scene, Path(self._exports.name, f"{self._written}.glb")
             )
         file, seed = str(self._files[episode.scene]), int(episode.noise_streams().wheels.integers(2**32))
+        # habitat-sim aborts on a config that does not exist, and one that does would not describe our copy of a scene.
+        is_copy = Path(file).parent == Path(self._exports.name)
+        scene_dataset = episode.scene.scene_dataset
+        if is_copy or not Path(scene_dataset).is_file():
+            scene_dataset = NO_SCENE_DATASET
         if listed := episode.listed:
-            goal, view_points = None if start.goal is None else listed.goal, listed.view_points * self._finds_objects
-            return Begin(file, listed.start, listed.yaw, goal, False, seed, view_points)
+            return Begin(
+                scene_file=file,
+                start=listed.start,
+                yaw=listed.yaw,
+                goal=None if start.goal is None else listed.goal,
+                snap=False,
+                seed=seed,
+                view_points=listed.view_points if self._finds_objects else (),
+                scene_dataset=scene_dataset,
+            )
         scene = layout.scene
-        goal = None if start.goal is None else scene.in_own_frame(start.goal)
-        return Begin(file, scene.in_own_frame(start.pose), compose(scene.origin, start.pose)[2], goal, True, seed)
+        return Begin(
+            scene_file=file,
+            start=scene.in_own_frame(start.pose),
+            yaw=compose(scene.origin, start.pose)[2],
+            goal=None if start.goal is None else scene.in_own_frame(start.goal),
+            snap=True,
+            seed=seed,
+            scene_dataset=scene_dataset,
+        )
 
     def _drop_unused_files(self) -> None:
         for scene in self._files.keys() - {episode.scene for episode in self.truth.episodes.values()}:
@@ -163,13 +230,35 @@ class HabitatBackend:
             # Kernels trust a pose to be on the grid, and stairs can lead off it.
             poses[row, :2] = poses[row, :2].clip(2 * CELL_M, (np.array(scene.height_cm.shape[::-1]) - 2) * CELL_M)
             off_grid = (poses[row] != self._exact_poses[row]).any()
-            away[row] = off_grid or abs(report.position[2] - scene.floor_m) > SAME_FLOOR_M
-            if away[row] and not old.away[row]:
-                logger.warning(
-                    "%s: a robot left its floor. Coverage counts only the floor that it began on.",
-                    old.episodes[row].scene.path,
-                )
+            begins = isinstance(order, Begin)
+            self._lifts_m[row] = self._lift_m(row, begins)
+            away[row] = off_grid or self._is_off_level(row)
+            path = old.episodes[row].scene.path
+            if away[row] and begins:
+                logger.warning("%s: a robot starts on stairs or a ledge. Coverage counts the nearest floor.", path)
+            elif away[row] and not old.away[row]:
+                logger.warning("%s: a robot left its floor. Coverage counts only the floor that it began on.", path)
         self.truth = replace(old, poses=poses, collided=collided, moved_m=moved_m, away=away, to_goal_m=to_goal_m)
+
+    def _lift_m(self, row: int, begins: bool) -> float:
+        """Return how far the robot is above the surface under it."""
+        position = self.reports[row].position
+        above_floor_m = position[2] - self.truth.layouts[row].scene.floor_m
+        if (ground := self._grounds[row]) is None:
+            return above_floor_m
+        if (ground_m := ground.height_under(position)) is not None:
+            return position[2] - ground_m
+        # Over a hole in a scan, the best estimate is the last one.
+        if not begins:
+            return self._lifts_m[row]
+        return above_floor_m if abs(above_floor_m) <= SAME_FLOOR_M else 0.0
+
+    def _is_off_level(self, row: int) -> bool:
+        """Return whether the robot stands above or below the level that its layout shows."""
+        above_floor_m = self.reports[row].position[2] - self.truth.layouts[row].scene.floor_m
+        if (ground := self._grounds[row]) is None:
+            return abs(above_floor_m) > SAME_FLOOR_M
+        return bool(abs(above_floor_m - self._lifts_m[row]) > ground.step_m + _LEVEL_SLACK_M)
 
     def _report_of(self, row: int) -> Report:
         scene = self.truth.episodes[row].scene.path

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,8 @@ from typing import Any
 from exploration.envs.sensors import Sensors
 from mapper.errors import InputError
 from policies.robot import Robot
+
+logger = logging.getLogger(__name__)
 
 _INSTALL_SIM = "https://github.com/facebookresearch/habitat-sim#installation"
 
@@ -40,6 +43,19 @@ def import_habitat() -> Any:
             f"ENV.BACKEND habitat needs habitat-sim 0.3, which pip cannot install ({error}). Get it from conda, "
             f"or build it: {_INSTALL_SIM}. ENV.BACKEND embedded also runs Habitat's scenes and episodes."
         ) from None
+
+
+def usable_gpus(gpus: Sequence[int]) -> Sequence[int]:
+    """Return the devices to give to habitat-sim in place of `gpus`.
+
+    Only a build that renders through EGL can choose a GPU, or do without one. One that renders through the display
+    (GLX) aborts on any device but 0.
+    """
+    if importlib.import_module("magnum").TARGET_EGL:
+        return gpus
+    if max(gpus) > 0:
+        logger.warning("This habitat-sim was built without EGL, so all its simulators render on the display's GPU.")
+    return [0]
 
 
 def hydra_config(robot: Robot, sensors: Sensors, settings: HabitatSettings) -> Any:

@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from exploration.envs.habitat.axes import Point, from_world, rotation_of, to_world, yaw_of
+from exploration.envs.habitat.categories import label_of_category
+from exploration.envs.habitat.scene_datasets import NO_SCENE_DATASET
 from exploration.sim.noise import Noise
 
 _ACTIONS = ("stop", "move_forward", "turn_left", "turn_right")
-_SYNONYMS = {"couch": "sofa", "tv": "tv_monitor", "monitor": "tv_monitor", "potted plant": "plant", "armchair": "chair"}
 
 
 class Begin(NamedTuple):
@@ -26,6 +27,7 @@ class Begin(NamedTuple):
     seed: int
     #: In ObjectNav, the distance is to the nearest of these.
     view_points: Sequence[Point] = ()
+    scene_dataset: str = NO_SCENE_DATASET
 
 
 class Report(NamedTuple):
@@ -35,6 +37,8 @@ class Report(NamedTuple):
     collided: bool
     goal: Point | None
     measures: dict[str, float]
+    #: The labels that the scene's annotated objects have, 0 among them. It is empty without a semantic sensor.
+    scene_labels: frozenset[int] = frozenset()
 
 
 class Failure(NamedTuple):
@@ -50,6 +54,7 @@ class Simulator:
     def __init__(self, config: Any, gpu: int, noise: Noise, simulator_class: type, classes: Sequence[str]) -> None:
         self._config, self._gpu, self._noise, self._classes = config, gpu, noise, classes
         self._labels_of_instances = np.zeros(1, np.uint8)
+        self._scene_labels: frozenset[int] = frozenset()
         self._env: Any = None
         self._goal: Point | None = None
         self._wheel_seeds = np.random.default_rng(0)
@@ -75,7 +80,9 @@ class Simulator:
         images, self._goal = self._reset(order), order.goal
         self._wheel_seeds = np.random.default_rng(order.seed)
         if "semantic" in images:
-            self._labels_of_instances = _labels_of_instances(self._env.sim.semantic_annotations(), self._classes)
+            categories = _categories_of_instances(self._env.sim.semantic_annotations())
+            self._labels_of_instances = _labels_of_instances(categories, self._classes)
+            self._scene_labels = frozenset(self._labels_of_instances[list(categories)].tolist())
         if self._noise.actuation:
             self._make_wheels_noisy()
         return images
@@ -96,6 +103,11 @@ class Simulator:
         self._env = habitat.Env(self._config, dataset)
 
     def _reset(self, order: Begin) -> Any:
+        import habitat
+
+        # habitat-lab takes this from its first episode alone.
+        with habitat.config.read_write(self._config):
+            self._config.simulator.scene_dataset = order.scene_dataset
         self._env.current_episode = _their_episode(order)
         return self._env.reset()
 
@@ -128,16 +140,21 @@ class Simulator:
                 **images,
                 "semantic": self._labels_of_instances.take(images["semantic"].astype(np.int64), mode="clip"),
             }
-        return Report(dict(images), from_world(state.position), yaw, collided, self._goal, measures)
+        return Report(dict(images), from_world(state.position), yaw, collided, self._goal, measures, self._scene_labels)
 
 
-def _labels_of_instances(annotations: Any, classes: Sequence[str]) -> np.ndarray:
-    """Habitat's semantic image holds the numbers that end its objects' ids. The last entry is for any other number."""
-    names = {int(one.id.split("_")[-1]): one.category.name() for one in annotations.objects if one and one.category}
-    labels = np.zeros(max(names, default=0) + 2, np.uint8)
-    for instance, name in names.items():
-        if (ours := _SYNONYMS.get(name, name.replace(" ", "_"))) in classes:
-            labels[instance] = classes.index(ours) + 1
+def _categories_of_instances(annotations: Any) -> dict[int, str]:
+    """Return each annotated object's category, by the number that ends its id, which Habitat's semantic image holds."""
+    objects = [] if annotations is None else annotations.objects
+    return {int(item.id.split("_")[-1]): item.category.name() for item in objects if item and item.category}
+
+
+def _labels_of_instances(categories: Mapping[int, str], classes: Sequence[str]) -> np.ndarray:
+    """Return a table from the numbers in Habitat's semantic image to labels. The last entry is for any other number."""
+    label_of = {category: label_of_category(category, classes) for category in set(categories.values())}
+    labels = np.zeros(max(categories, default=0) + 2, np.uint8)
+    for instance, category in categories.items():
+        labels[instance] = label_of[category]
     return labels
 
 
@@ -147,6 +164,7 @@ def _their_episode(order: Begin) -> Any:
     return NavigationEpisode(
         episode_id="0",
         scene_id=order.scene_file,
+        scene_dataset_config=order.scene_dataset,
         start_position=to_world(order.start),
         start_rotation=rotation_of(order.yaw),
         goals=[NavigationGoal(position=to_world(goal)) for goal in (*order.view_points, order.goal) if goal],

@@ -11,8 +11,9 @@ import numpy as np
 
 from exploration.cache import Arrays, cached
 from exploration.sim.meshes.files import read_triangles
+from exploration.sim.meshes.ground import Ground, find_surfaces
 from exploration.sim.meshes.heights import floor_heights
-from exploration.sim.meshes.survey import TO_Z_UP, Floor, find_floors, guess_unit_m, guess_up
+from exploration.sim.meshes.survey import LOWEST_CEILING_M, TO_Z_UP, Floor, find_floors, guess_unit_m, guess_up
 from exploration.sim.scene import CELL_M, WALL_CM, Scene
 from mapper.errors import InputError
 from mapper.ros_map import check_map_size
@@ -48,15 +49,14 @@ class Building:
         return _turned(self._as_stored, self.up) * np.float32(self.unit_m)
 
     def scene(self, standing_at_m: float | None = None) -> Scene:
-        """Of the floor that the options name, or of the one that a robot at this height stands on."""
-        floor = self._floor(standing_at_m)
-        corner, far = np.floor(self.bounds_m[0, :2] / CELL_M + 1e-3), np.ceil(self.bounds_m[1, :2] / CELL_M - 1e-3)
-        check_map_size(self._path, (far - corner) * CELL_M, "Is MESH.UNIT_M right?")
-        options, shape = self._options, (int(far[1] - corner[1]) + 1, int(far[0] - corner[0]) + 1)
+        """Return the floor that the options name, or else the level at the height `standing_at_m`."""
+        floor = self._named_floor() if standing_at_m is None else self._floor_at(standing_at_m)
+        corner, shape = self._grid()
+        options = self._options
 
         def slice_floor() -> Arrays:
             shifted = self.triangles() - np.array([*corner * CELL_M, floor.level_m])
-            heights = floor_heights(shifted, shape, options.step_m, options.robot_height_m)
+            heights = floor_heights(shifted, shape, options.step_m, options.robot_height_m, floor in self.floors)
             return {"height_cm": _without_hollows(heights)}
 
         height_cm = cached(self._path, f"floor {_METHOD} {floor} {replace(options, floor=0)}", slice_floor)["height_cm"]
@@ -65,9 +65,37 @@ class Building:
         scene = Scene.enclosing(height_cm, origin=np.array([*corner * CELL_M, 0]))
         return replace(scene, ceiling_m=floor.ceiling_m, floor_m=floor.level_m)
 
-    def _floor(self, standing_at_m: float | None) -> Floor:
-        if standing_at_m is not None:
-            return min(self.floors, key=lambda floor: abs(floor.level_m - standing_at_m))
+    def ground(self) -> Ground:
+        """Return the surfaces that a robot can stand on, at all levels."""
+        corner, shape = self._grid()
+        corner_m = corner * CELL_M
+        recipe = f"ground {_METHOD} {self.up} {self.unit_m}"
+        surfaces = cached(self._path, recipe, lambda: find_surfaces(self.triangles(), corner_m, shape))
+        return Ground(
+            corner_m=corner_m,
+            shape=shape,
+            cells=surfaces["cells"],
+            heights_m=surfaces["heights_m"],
+            storeys_m=[floor.level_m for floor in self.floors],
+            step_m=self._options.step_m,
+        )
+
+    def _grid(self) -> tuple[np.ndarray, tuple[int, int]]:
+        """Return the corner (x, y), in cells, and the shape (rows, columns) of a grid that holds the mesh."""
+        corner = np.floor(self.bounds_m[0, :2] / CELL_M + 1e-3)
+        far = np.ceil(self.bounds_m[1, :2] / CELL_M - 1e-3)
+        check_map_size(self._path, (far - corner) * CELL_M, "Is MESH.UNIT_M right?")
+        return corner, (int(far[1] - corner[1]) + 1, int(far[0] - corner[0]) + 1)
+
+    def _floor_at(self, level_m: float) -> Floor:
+        """Return the storey at this level, or a level that is none, such as a platform, under its storey's ceiling."""
+        storey = min(self.floors, key=lambda floor: abs(floor.level_m - level_m))
+        if abs(storey.level_m - level_m) < 1e-3:
+            return storey
+        ceiling_m = max(storey.level_m + storey.ceiling_m - level_m, LOWEST_CEILING_M)
+        return Floor(level_m=level_m, area_m2=0.0, ceiling_m=ceiling_m)
+
+    def _named_floor(self) -> Floor:
         if self._options.floor > len(self.floors):
             raise InputError(f"{self._path}: MESH.FLOOR is {self._options.floor}, but {self.describe()}.")
         if self._options.floor:

@@ -20,10 +20,13 @@ def area_vectors(triangles: np.ndarray) -> np.ndarray:
     return np.cross(triangles[:, 1] - triangles[:, 0], triangles[:, 2] - triangles[:, 0]) / 2
 
 
-def floor_heights(triangles: np.ndarray, shape: tuple[int, int], step_m: float, robot_height_m: float) -> np.ndarray:
+def floor_heights(
+    triangles: np.ndarray, shape: tuple[int, int], step_m: float, robot_height_m: float, is_storey: bool = True
+) -> np.ndarray:
     """`height_cm` from triangles in metres, measured from the floor and from the grid's corner.
 
-    A cell is free if there is floor within `step_m` of 0, and nothing above that up to the robot's height.
+    A cell is free if there is floor within `step_m` of 0, and nothing above that up to the robot's height. A storey
+    without any floor is taken for a model of walls alone. Any other level has only the floor that the mesh shows.
     """
     normals = area_vectors(triangles)
     normals /= np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), 1e-20)
@@ -39,7 +42,7 @@ def floor_heights(triangles: np.ndarray, shape: tuple[int, int], step_m: float, 
     ground = np.isfinite(tops(-step_m, step_m))
     faces_up = np.isfinite(highest_points(cells[normals[:, 2] > 0.5], shape, -step_m, step_m))
     # A model of walls alone has no floor, only the undersides of its solids.
-    if 10 * faces_up.sum() <= ground.sum() and 2 * ground.sum() < (indoors := _indoors(blocked)).sum():
+    if is_storey and 10 * faces_up.sum() <= ground.sum() and 2 * ground.sum() < (indoors := _indoors(blocked)).sum():
         ground = indoors & ~cv2.morphologyEx(ground.view(np.uint8), cv2.MORPH_OPEN, np.ones((9, 9), np.uint8)).view(
             bool
         )

@@ -21,7 +21,8 @@ TO_Z_UP = {
 _UP_ODDS = {"x": 0.1, "y": 1.0, "z": 1.4}
 _UNITS_M, _USUAL_HEIGHT_M = (1.0, 0.01, 0.001), 5.0
 _LEVEL = np.cos(np.radians(15))
-_PLANE_M, _STOREY_M, _LOWEST_CEILING_M, _SURVEY_CELLS = 0.1, 1.8, 2.3, 300
+_PLANE_M, _STOREY_M, _SURVEY_CELLS = 0.1, 1.8, 300
+LOWEST_CEILING_M = 2.3
 _LEAST_FLOOR_SHARE = 0.15
 
 
@@ -63,10 +64,10 @@ def find_floors(triangles: np.ndarray) -> list[Floor]:
                 continue
             floors.pop()
         ceiling = next((other for other in planes if other - level > _STOREY_M), top)
-        floors.append(Floor(level, area, max(ceiling - level, _LOWEST_CEILING_M)))
+        floors.append(Floor(level, area, max(ceiling - level, LOWEST_CEILING_M)))
     bottom = float(triangles[..., 2].min())
     if not floors or (len(floors) == 1 and top - floors[0].level_m < 0.1 < top - bottom):
-        return [Floor(bottom, 0.0, max(top - bottom, _LOWEST_CEILING_M))]
+        return [Floor(bottom, 0.0, max(top - bottom, LOWEST_CEILING_M))]
     return floors
 
 

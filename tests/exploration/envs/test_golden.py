@@ -91,6 +91,16 @@ def test_actuation_noise_has_the_same_distribution(controller, scale, name, acti
     assert ks_2samp(ours, theirs).pvalue.min() > 0.001
 
 
+def test_the_ground_under_its_positions_gives_the_height_from_which_its_camera_saw_the_floor(layout):
+    ground = find_scenes([str(GOLDEN / "scene.glb")])[0].building().ground()
+    recorded, _ = trace("sliding", layout)
+    points = [from_world(position) for position in recorded["position"]]
+    heights_m = [1.25 + point[2] - ground.height_under(point) for point in points]
+    # The lowest points in the bottom rows of the images are on the floor.
+    seen_from_m = (10 * recorded["depth"][:, -1] * -Camera().row_slopes()[1][-1]).max()
+    assert heights_m == pytest.approx([seen_from_m] * len(points), abs=0.005)
+
+
 def test_the_mapper_builds_the_right_map_from_a_camera_that_is_higher_than_it_was_told(layout):
     (recorded, poses), mapper = trace("sliding", layout), Mapper(Projector(Camera(), 65, 0.05, (0.2, 1.5)))
     state = mapper.new_state()
