@@ -2,27 +2,22 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-import cv2
 import numpy as np
 
 from exploration.sim.house_files import is_house_file
 from exploration.sim.meshes.files import is_mesh
+from exploration.sim.outside import without_outside
 from exploration.sim.scene import CELL_M, WALL_CM, Scene
 from mapper.errors import InputError
 from mapper.ros_map import YAML_SUFFIXES, RosMap, is_image
 from mapper.yaml_files import MAX_YAML_BYTES, read_yaml_mapping
 
-logger = logging.getLogger(__name__)
-
-_OPEN_EDGE_SHARE = 0.2  # a map that a robot recorded has less, even if it is cropped
-_WIDEST_DOOR_M, _LEAST_BUILDING_M2 = 2.0, 6.0
 _SLACK = 1e-6  # in pixels: a cell that only shares an edge with a pixel does not hold it
 
 
@@ -32,8 +27,8 @@ def scene_from_ros_map(ros_map: RosMap, path: Path, outdoors: bool = False) -> S
     free = np.ascontiguousarray(_all_in_cell(_all_in_cell(ros_map.free, pixels_per_cell).T, pixels_per_cell).T)
     if not free.any():
         raise InputError(f"{path}: the map has no free space. Check its resolution, negate and free_thresh.")
-    if not outdoors and np.concatenate([free[0], free[-1], free[:, 0], free[:, -1]]).mean() > _OPEN_EDGE_SHARE:
-        free = _indoors(free, path)
+    if not outdoors:
+        free = without_outside(free, path)
     return Scene.enclosing(~free * np.uint8(WALL_CM), origin=ros_map.origin)
 
 
@@ -74,32 +69,6 @@ def _files_below(folder: Path, visited: set[Path]) -> Iterator[Path]:
             yield entry
         elif entry.is_dir() and entry.resolve() not in visited and not folder.resolve().is_relative_to(entry.resolve()):
             yield from _files_below(entry, visited)
-
-
-def _indoors(free: np.ndarray, path: Path) -> np.ndarray:
-    """Without what a wide disc can touch from the edge of the image, so that a door to the outside counts as shut."""
-    radius = round(_WIDEST_DOOR_M / 2 / CELL_M)
-    margin = 2 * radius + 2
-    padded = np.pad(free, margin, constant_values=True).view(np.uint8)
-    places = cv2.connectedComponents((_distances(padded) > radius).view(np.uint8))[1]
-    inside = free & (_distances((places != places[0, 0]).view(np.uint8)) > radius + 1)[margin:-margin, margin:-margin]
-    roomy = cv2.erode(inside.view(np.uint8), np.ones((5, 5), np.uint8))
-    areas = cv2.connectedComponentsWithStats(roomy, connectivity=4)[2][1:, cv2.CC_STAT_AREA]
-    if areas.max(initial=0) * CELL_M**2 < _LEAST_BUILDING_M2:
-        logger.warning("%s: its edge is free and no walls enclose a building, so all of it is explored.", path)
-        return free
-    logger.warning(
-        "%s: %.0f of its %.0f free m² lie open to the image's edge, and are taken to be the outside. ENV.OUTDOORS true "
-        "keeps them.",
-        path,
-        (free & ~inside).sum() * CELL_M**2,
-        free.sum() * CELL_M**2,
-    )
-    return inside
-
-
-def _distances(mask: np.ndarray) -> np.ndarray:
-    return cv2.distanceTransform(mask, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
 
 
 def _is_map(path: Path) -> bool:
