@@ -8,7 +8,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
-from PIL import Image
+from PIL import ExifTags, Image, ImageOps
 
 from mapper.errors import InputError
 
@@ -19,14 +19,29 @@ _STRIP_PIXELS = 4_000_000
 
 
 def image_size(path: Path) -> tuple[int, int]:
-    """Width and height."""
+    """Return the width and height, without unpacking any pixel."""
     with _opened(path, MAX_MAP_PIXELS) as image:
         return image.size
 
 
-def read_greys(path: Path) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """In strips from the top, so that a large map stays small: levels from 0 to 255, and which pixels are opaque."""
+def has_exif_rotation(path: Path) -> bool:
+    """Return whether a viewer shows the image turned or mirrored, compared with `read_greys(path, as_stored=True)`."""
     with _opened(path, MAX_MAP_PIXELS) as image:
+        # Pillow turns a TIFF in any case. And it would unpack all of a PNG to look for EXIF data at its end.
+        if image.format == "TIFF" or "exif" not in image.info:
+            return False
+        return image.getexif().get(ExifTags.Base.Orientation) in range(2, 9)
+
+
+def read_greys(path: Path, as_stored: bool = False) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Yield levels from 0 to 255 and which pixels are opaque, in strips from the top, so that a large map stays small.
+
+    The image is turned as its EXIF orientation says, which is how viewers show it, unless `as_stored` is set.
+    """
+    with _opened(path, MAX_MAP_PIXELS) as image:
+        image.load()
+        if not as_stored:
+            ImageOps.exif_transpose(image, in_place=True)
         rows = max(_STRIP_PIXELS // image.width, 1)
         for top in range(0, image.height, rows):
             strip = image.crop((0, top, image.width, min(top + rows, image.height)))
@@ -41,7 +56,8 @@ def read_greys(path: Path) -> Iterator[tuple[np.ndarray, np.ndarray]]:
 
 
 def read_depth_image(path: Path) -> np.ndarray:
-    """uint16, as stored: Pillow would stretch a PGM to its full range."""
+    """Return uint16 [height, width]. EXIF orientation is not applied, since intrinsics describe the stored pixels."""
+    # OpenCV decodes it, because Pillow would stretch a PGM to its full range.
     with _opened(path, MAX_DEPTH_PIXELS):
         pixels = cv2.imdecode(np.fromfile(path, np.uint8), cv2.IMREAD_UNCHANGED)
     if pixels is None or pixels.dtype != np.uint16 or pixels.ndim != 2:
