@@ -15,6 +15,22 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="where map.yaml and map.png go")
     parser.add_argument("--intrinsics", nargs=4, type=float, metavar=("FX", "FY", "CX", "CY"), help="in pixels")
     parser.add_argument("--depth-units", type=float, metavar="N", help="of the depth images, per metre")
+    parser.add_argument(
+        "--camera-axes",
+        choices=("opencv", "opengl", "ros-body", "unity"),
+        default="opencv",
+        help="how the poses name the camera's axes (opencv: x right, y down, z forward)",
+    )
+    parser.add_argument(
+        "--quaternion-order", choices=("xyzw", "wxyz"), help="of a row's quaternion (as its heading says, or xyzw)"
+    )
+    parser.add_argument(
+        "--pose-direction",
+        choices=("camera-to-world", "world-to-camera"),
+        default="camera-to-world",
+        help="which way the poses go (camera-to-world)",
+    )
+    parser.add_argument("--trust-poses", action="store_true", help="do not check that the frames agree with each other")
     parser.add_argument("--up", choices=_UPS, help="the poses' vertical axis; write --up=-y for a negative one")
     parser.add_argument("--floor", type=float, metavar="M", help="the floor's level along --up")
     parser.add_argument("--resolution", type=float, default=0.05, metavar="M", help="metres a cell (0.05)")
@@ -44,10 +60,19 @@ def run(arguments: Namespace) -> None:
         if done == total:
             bars[0].close()
 
-    intrinsics, up = arguments.intrinsics and Intrinsics(*arguments.intrinsics), _UPS.get(arguments.up)
-    sizes = (arguments.resolution, arguments.max_depth)
     result = map_recording(
-        arguments.recording, intrinsics, arguments.depth_units, up, arguments.floor, *sizes, on_frame
+        arguments.recording,
+        intrinsics=Intrinsics(*arguments.intrinsics) if arguments.intrinsics else None,
+        units_per_m=arguments.depth_units,
+        up=_UPS.get(arguments.up),
+        floor_m=arguments.floor,
+        cell_m=arguments.resolution,
+        max_depth_m=arguments.max_depth,
+        on_frame=on_frame,
+        camera_axes=arguments.camera_axes,
+        quaternion_order=arguments.quaternion_order,
+        pose_direction=arguments.pose_direction,
+        trust_poses=arguments.trust_poses,
     )
     facts = {"recording": source, **vars(result.floor), "world_to_map": result.floor.world_to_map().tolist()}
     if not (out / "map.yaml").exists():  # so that the folder is known as this recording's, whatever fails

@@ -15,6 +15,8 @@ from mapper.errors import InputError
 from mapper.frames import cell_of, join_windows, window_around
 from mapper.grid import extent_for, regrown
 from mapper.occupancy import FREE, OCCUPIED, OccupancyMap
+from mapper.recordings.agreement import check_agreement
+from mapper.recordings.conventions import PoseConvention
 from mapper.recordings.floor import Floor, find_floor
 from mapper.recordings.frames import Intrinsics
 from mapper.recordings.layouts import read_recording
@@ -47,7 +49,9 @@ class MapBuilder:
         self._written: np.ndarray | None = None
         #: Where the camera was, in the map's frame, for each frame that was used.
         self.path: list[np.ndarray] = []
+        #: How many frames were left out, because they were taken on another storey or have no reading within range.
         self.frames_off_the_floor = 0
+        self.blank_frames = 0
 
     def add(self, depth_m: np.ndarray, camera_to_world: np.ndarray) -> None:
         """Depth [height, width] in metres along the optical axis (0 or NaN: no reading), and a pose [4, 4]."""
@@ -57,6 +61,9 @@ class MapBuilder:
         if camera_to_world.shape != (4, 4) or not np.isfinite(camera_to_world).all():
             raise InputError("A pose must be a finite 4×4 matrix, from camera to world.")
         if not has_readings(depth_m, self._max_depth_m):
+            if not self.blank_frames:
+                logger.warning("A frame has no reading nearer than %g m. Such frames are left out.", self._max_depth_m)
+            self.blank_frames += 1
             return
         pose = self._to_map @ camera_to_world
         eye = pose[:3, 3]
@@ -112,6 +119,8 @@ class MapBuilder:
 
 @dataclass(frozen=True)
 class MappedRecording:
+    """What `map_recording` returns."""
+
     map: OccupancyMap
     floor: Floor
     #: The camera's positions [frame, (x, y, z)], in the map's frame.
@@ -127,31 +136,76 @@ def map_recording(
     cell_m: float = 0.05,
     max_depth_m: float = 6.0,
     on_frame: Callable[[int, int], None] | None = None,
+    *,
+    camera_axes: str = "opencv",
+    quaternion_order: str | None = None,
+    pose_direction: str = "camera-to-world",
+    trust_poses: bool = False,
 ) -> MappedRecording:
-    """Map a folder of frames. The floor is found from the data, unless `up` and its level along that are given."""
+    """Map a folder of depth images and poses, as `explore map` does.
+
+    Args:
+        folder: A recording in one of the layouts of docs/recordings.md.
+        intrinsics: Replaces the folder's own.
+        units_per_m: The depth images' units per metre. Replaces the folder's own.
+        up: The vertical direction in the poses' world. By default it is found from the data.
+        floor_m: The floor's level along `up`. By default it is found from the data.
+        cell_m: The side of a map cell.
+        max_depth_m: Readings from further away are not mapped.
+        on_frame: Called after each frame, with the number done and the total.
+        camera_axes: How the poses name the camera's axes: "opencv", "opengl", "ros-body" or "unity".
+        quaternion_order: "xyzw" or "wxyz". By default the pose file's heading decides, or else it is "xyzw".
+        pose_direction: "camera-to-world" or "world-to-camera".
+        trust_poses: Skip the check that the frames agree with each other.
+
+    Returns:
+        The map, the floor that it lies on, and the camera's path.
+
+    Raises:
+        InputError: If the folder cannot be read, or its frames do not agree with each other.
+    """
     if floor_m is not None and up is None:
         raise InputError("The floor's level needs the axis that it is measured along: give --up too.")
-    recording = read_recording(Path(folder), intrinsics, units_per_m)
+    convention = PoseConvention(camera_axes, quaternion_order, pose_direction)
+    recording = read_recording(Path(folder), intrinsics, units_per_m, convention)
+    if not trust_poses:
+        check_agreement(recording, Path(folder), max_depth_m)
     moves_m = np.linalg.norm(np.diff(recording.poses[:, :3, 3], axis=0), axis=1)
     if len(moves_m) and np.median(moves_m) > max_depth_m:
         logger.warning("%s: its frames lie %.0f m apart. Are the poses in metres?", folder, np.median(moves_m))
-    size = recording.depth_m(0).shape
-    floor = (
-        Floor(tuple(up), floor_m) if up is not None and floor_m is not None else find_floor(recording, max_depth_m, up)
-    )
+
+    if up is not None and floor_m is not None:
+        floor = Floor(tuple(up), floor_m)
+    else:
+        floor = find_floor(recording, max_depth_m, up)
     if recording.intrinsics.fx * recording.intrinsics.fy * np.linalg.det(recording.poses[0]) < 0:
         logger.warning("%s: its world is left-handed, so the map's y runs against the world's.", folder)
         floor = replace(floor, left_handed=True)
+
     builder = MapBuilder(recording.intrinsics, floor, cell_m, max_depth_m=max_depth_m)
+    num_frames = len(recording.poses)
+    blank_files = []
     for index, pose in enumerate(recording.poses):
         depth_m = recording.depth_m(index)
-        if depth_m.shape != size:
-            raise InputError(f"{recording.files[index]} is {depth_m.shape}, but the first depth image is {size}.")
-        builder.add(depth_m, pose)
+        if has_readings(depth_m, max_depth_m):
+            builder.add(depth_m, pose)
+        else:
+            blank_files.append(recording.files[index])
         if on_frame:
-            on_frame(index + 1, len(recording.poses))
+            on_frame(index + 1, num_frames)
+    if blank_files:
+        logger.warning(
+            "%s: %d of %d frames are blank, with no reading nearer than %g m, and are left out. The first is %s.",
+            folder,
+            len(blank_files),
+            num_frames,
+            max_depth_m,
+            blank_files[0].name,
+        )
     if not builder.path:
         raise InputError(
             f"{folder}: no frame has readings from within {_STOREY_M} m above the floor. Check floor and units."
         )
+    if builder.frames_off_the_floor:
+        logger.warning("%s: %d of %d frames are on another storey.", folder, builder.frames_off_the_floor, num_frames)
     return MappedRecording(builder.map, floor, np.array(builder.path))

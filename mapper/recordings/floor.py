@@ -66,8 +66,8 @@ def find_floor(recording: Recording, max_depth_m: float, up: tuple[float, ...] |
                 best_score, best = score, (normal, level_m)
     if best is None:
         raise InputError(
-            "No floor was found. Check that the poses go from camera to world, in metres, with quaternions as "
-            "qx qy qz qw; if they do, say where the floor is with --up and --floor."
+            "No floor was found. If the camera saw little of it, say where it is with --up and --floor. Otherwise "
+            "check the depth's unit, and --camera-axes, --quaternion-order and --pose-direction."
         )
     normal, level_m = best
     for _ in range(5):

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from mapper.errors import InputError
 from mapper.image_files import read_depth_image
+from mapper.recordings.conventions import PoseConvention, WrittenPoses
 
 _MAX_POINTS_ACROSS = 320
 
@@ -33,6 +35,10 @@ class Intrinsics:
                 f"{self.cy:g}). They belong to another resolution."
             )
 
+    def thinned(self, spacing: int) -> Intrinsics:
+        """Return the intrinsics of `image[::spacing, ::spacing]`."""
+        return Intrinsics(self.fx / spacing, self.fy / spacing, self.cx / spacing, self.cy / spacing)
+
     def points(self, depth_m: np.ndarray, camera_to_frame: np.ndarray, max_depth_m: float) -> np.ndarray:
         """A thinned image of points [row, column, (x, y, z)] in the given frame; NaN where there is no reading."""
         height, width = depth_m.shape
@@ -47,21 +53,28 @@ class Intrinsics:
 
 @dataclass(frozen=True)
 class Recording:
-    """Depth files, and for each a pose [4, 4] from camera to world."""
+    """Depth files, each with a pose."""
 
     files: list[Path]
-    poses: np.ndarray
+    written_poses: WrittenPoses
+    convention: PoseConvention
     intrinsics: Intrinsics
     units_per_m: float
 
+    @cached_property
+    def poses(self) -> np.ndarray:
+        """Poses [frame, 4, 4] from camera to world."""
+        return self.written_poses.camera_to_world(self.convention)
+
     def depth_m(self, index: int) -> np.ndarray:
+        """Read a frame's depth [height, width] in metres, which is 0 where there is no reading."""
         image = read_depth_image(self.files[index])
+        if image.shape != self._image_shape:
+            raise InputError(f"{self.files[index]} is {image.shape}, but the first depth image is {self._image_shape}.")
         return np.where(image == 0xFFFF, 0, image) / self.units_per_m
 
-
-def pose_matrix(position: np.ndarray, quaternion_xyzw: np.ndarray) -> np.ndarray:
-    x, y, z, w = quaternion_xyzw / np.linalg.norm(quaternion_xyzw)
-    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
-    pose = np.eye(4)
-    pose[:3, :3], pose[:3, 3] = np.eye(3) + 2 * w * cross + 2 * cross @ cross, position
-    return pose
+    @cached_property
+    def _image_shape(self) -> tuple[int, ...]:
+        height, width = read_depth_image(self.files[0]).shape
+        self.intrinsics.check_size(width, height)
+        return height, width

@@ -5,12 +5,14 @@ from __future__ import annotations
 import json
 import logging
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from mapper.errors import InputError
-from mapper.recordings.frames import Intrinsics, Recording, pose_matrix
+from mapper.recordings.conventions import PoseConvention, WrittenPoses
+from mapper.recordings.frames import Intrinsics, Recording
 from mapper.yaml_files import read_text
 
 logger = logging.getLogger(__name__)
@@ -23,7 +25,12 @@ _WORD = r'[^\s,;"\[\]]+'
 _POSE_FIELDS = ["tx", "ty", "tz", "qx", "qy", "qz", "qw"]
 
 
-def read_recording(folder: Path, intrinsics: Intrinsics | None = None, units_per_m: float | None = None) -> Recording:
+def read_recording(
+    folder: Path,
+    intrinsics: Intrinsics | None = None,
+    units_per_m: float | None = None,
+    convention: PoseConvention | None = None,
+) -> Recording:
     """List a recording's frames. `intrinsics` and `units_per_m` replace the folder's own."""
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder.")
@@ -45,15 +52,24 @@ def read_recording(folder: Path, intrinsics: Intrinsics | None = None, units_per
         logger.warning("%s does not give its depth's unit; assuming %g to the metre.", folder, units_per_m)
     if not 0 < units_per_m < np.inf:
         raise InputError(f"{folder}: the depth's units per metre must be a positive number, not {units_per_m}.")
-    tracked = np.isfinite(poses).all(axis=(1, 2))
+    tracked = np.array([np.isfinite(numbers).all() for numbers in poses.numbers], bool)
     if not tracked.any():
         raise InputError(f"{folder}: none of its {len(files)} frames has a pose. Do both lists use the same clock?")
     if not tracked.all():
         logger.warning("%s: %d of %d frames have no pose, and are left out.", folder, (~tracked).sum(), len(files))
-    return Recording([file for file, keep in zip(files, tracked) if keep], poses[tracked], intrinsics, units_per_m)
+    convention = convention or PoseConvention()
+    if convention.quaternion_order and not poses.quaternion_order:
+        raise InputError(f"{folder}: its poses are matrices, so --quaternion-order does not apply. Leave it out.")
+    return Recording(
+        files=[file for file, keep in zip(files, tracked) if keep],
+        written_poses=poses.of_frames(tracked),
+        convention=replace(convention, quaternion_order=convention.quaternion_order or poses.quaternion_order),
+        intrinsics=intrinsics,
+        units_per_m=units_per_m,
+    )
 
 
-def _timestamped_frames(folder: Path) -> tuple[list[Path], np.ndarray]:
+def _timestamped_frames(folder: Path) -> tuple[list[Path], WrittenPoses]:
     times, files, listing = [], [], folder / "depth.txt"
     for number, line in _lines(listing):
         time, *name = re.split(r"[\s,;]+", line, maxsplit=1)
@@ -61,24 +77,23 @@ def _timestamped_frames(folder: Path) -> tuple[list[Path], np.ndarray]:
         files.append(folder / "".join(name).strip('"').replace("\\", "/"))
         if not files[-1].is_file():
             raise InputError(f"{listing}, line {number}: {files[-1]} is missing.")
-    rows = _pose_rows(folder / "groundtruth.txt", ["timestamp", *_POSE_FIELDS])
+    rows, quaternion_order = _pose_rows(folder / "groundtruth.txt", ["timestamp", *_POSE_FIELDS])
     rows = rows[np.argsort(rows[:, 0])]
     nearest = rows[np.searchsorted((rows[1:, 0] + rows[:-1, 0]) / 2, times)]
-    poses = np.array([pose_matrix(row[1:4], row[4:]) for row in nearest]).reshape(-1, 4, 4)
-    poses[np.abs(nearest[:, 0] - times) > _MAX_POSE_GAP_S] = np.nan
-    return files, poses
+    nearest[np.abs(nearest[:, 0] - times) > _MAX_POSE_GAP_S] = np.nan
+    return files, WrittenPoses(nearest[:, 1:], quaternion_order)
 
 
-def _numbered_frames(folder: Path) -> tuple[list[Path], np.ndarray]:
+def _numbered_frames(folder: Path) -> tuple[list[Path], WrittenPoses]:
     images = [file for file in folder.glob("depth/*") if file.suffix.lower() in (".png", ".pgm", ".tif", ".tiff")]
     files = _in_order(images or list(folder.glob("*.depth.png")))
     if not files:
         raise InputError(f"{folder}: no depth images. Expected depth.txt, a folder named depth, or *.depth.png files.")
     if (folder / "pose.txt").is_file():
-        rows = _pose_rows(folder / "pose.txt", _POSE_FIELDS)
+        rows, quaternion_order = _pose_rows(folder / "pose.txt", _POSE_FIELDS)
         if len(rows) != len(files):
             raise InputError(f"{folder}: pose.txt has {len(rows)} poses, but there are {len(files)} depth images.")
-        return files, np.array([pose_matrix(row[:3], row[3:]) for row in rows])
+        return files, WrittenPoses(rows, quaternion_order)
     pose_files = _in_order([*folder.glob("pose/*.txt"), *folder.glob("poses/*.txt"), *folder.glob("*.pose.txt")])
     if not pose_files:
         raise InputError(f"{folder}: no poses. Expected pose.txt, a folder named pose, or *.pose.txt files.")
@@ -86,7 +101,7 @@ def _numbered_frames(folder: Path) -> tuple[list[Path], np.ndarray]:
     for group, others, lacking in ((files, by_frame, "pose file"), (pose_files, frames, "depth image")):
         if alone := [file for file in group if _frame_name(file) not in others]:
             raise InputError(f"{alone[0]} has no {lacking} of the same name ({len(alone)} in all).")
-    return files, np.array([_read_pose(by_frame[_frame_name(file)]) for file in files])
+    return files, WrittenPoses(np.array([_read_pose(by_frame[_frame_name(file)]) for file in files]))
 
 
 def _frame_name(file: Path) -> str:
@@ -146,8 +161,11 @@ def _numbers(path: Path, number: int, line: str) -> list[float]:
         raise InputError(f"{path}, line {number}: expected numbers, not {line!r:.80}.") from None
 
 
-def _pose_rows(path: Path, fields: list[str]) -> np.ndarray:
-    """Rows in the order of `fields`. A heading that names all of them may give another, and more columns."""
+def _pose_rows(path: Path, fields: list[str]) -> tuple[np.ndarray, str]:
+    """Return rows in the order of `fields`, except that qw comes first if the file has it first, and which it is.
+
+    A heading that names all the fields may give another order, and more columns.
+    """
     lines, names = _lines(path), fields
     for heading in read_text(path, _MAX_LIST_BYTES).lower().splitlines()[: lines[0][0] - 1]:
         names = _column_names(path, heading, fields) or names
@@ -166,9 +184,14 @@ def _pose_rows(path: Path, fields: list[str]) -> np.ndarray:
             rows[-1][-7:] = [np.nan] * 7
         if abs(np.linalg.norm(rows[-1][-4:]) - 1) > 0.02:
             raise InputError(
-                f"{path}, line {number}: qx qy qz qw is not a unit quaternion. Expected `{' '.join(fields)}`."
+                f"{path}, line {number}: qx qy qz qw is not a unit quaternion. Expected `{' '.join(fields)}`; "
+                "a heading that names the columns can give another order."
             )
-    return np.array(rows)
+    table = np.array(rows)
+    if names.index("qw") > names.index("qx"):
+        return table, "xyzw"
+    table[:, -4:] = np.roll(table[:, -4:], 1, axis=1)
+    return table, "wxyz"
 
 
 def _read_matrix(path: Path, shapes: dict[int, tuple[int, int]]) -> np.ndarray:
