@@ -5,12 +5,18 @@ from __future__ import annotations
 import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from mapper.recordings.builder import MappedRecording
 
 _AXES = {"x": (1.0, 0.0, 0.0), "y": (0.0, 1.0, 0.0), "z": (0.0, 0.0, 1.0)}
 _UPS = {**_AXES, **{f"-{name}": tuple(-value for value in axis) for name, axis in _AXES.items()}}
+_FILES = ("map.yaml", "map.pgm", "map.png", "floor.json")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
+    """Declare the options of `explore map`."""
     parser.add_argument("recording", type=Path, metavar="RECORDING", help="a folder of depth images and poses")
     parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="where map.yaml and map.png go")
     parser.add_argument("--intrinsics", nargs=4, type=float, metavar=("FX", "FY", "CX", "CY"), help="in pixels")
@@ -35,22 +41,55 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--floor", type=float, metavar="M", help="the floor's level along --up")
     parser.add_argument("--resolution", type=float, default=0.05, metavar="M", help="metres a cell (0.05)")
     parser.add_argument("--max-depth", type=float, default=6.0, metavar="M", help="further readings are ignored (6)")
-    parser.add_argument("--overwrite", action="store_true", help="replace a map that is in DIR")
+    parser.add_argument("--overwrite", action="store_true", help="replace other or edited files in DIR")
 
 
 def run(arguments: Namespace) -> None:
-    from exploration.progress import Progress
+    """Map the recording, and write the map, its picture and its floor."""
+    from exploration.locks import locked
+    from exploration.outputs import Output
     from exploration.viz.maps import save_map_picture
     from mapper.errors import InputError
     from mapper.occupancy import FREE
+
+    out = arguments.out
+    recording = arguments.recording.resolve()
+    if not recording.is_dir():  # before the lock makes the folder
+        raise InputError(f"{arguments.recording}: no such folder.")
+    output = Output("map", arguments.overwrite)
+    with locked(out):
+        output.check(out / name for name in _FILES)
+        if not arguments.overwrite and _holds_another_map(out, recording):
+            raise InputError(f"{out} holds another map. Choose another --out, or add --overwrite.")
+        result = _map_with_progress(arguments)
+        facts = {"recording": str(recording), **vars(result.floor)}
+        facts["world_to_map"] = result.floor.world_to_map().tolist()
+        with output.staging(out) as staging:
+            result.map.save(staging / "map.yaml")
+            (staging / "floor.json").write_text(json.dumps(facts) + "\n", encoding="ascii")
+            save_map_picture(result.map, result.path, recording.name, staging / "map.png")
+
+    free_m2 = (result.map.cells == FREE).sum() * result.map.cell_m**2
+    heights = result.path[:, 2]
+    print(
+        f"{out / 'map.yaml'}: {free_m2:.1f} m² free, from {len(heights)} frames taken {heights.min():.2f} to "
+        f"{heights.max():.2f} m above the floor, with up along {[round(part, 2) for part in result.floor.up]}."
+    )
+
+
+def _holds_another_map(out: Path, recording: Path) -> bool:
+    """Return whether `out` has files of this command's that its floor.json does not ascribe to `recording`."""
+    note = out / "floor.json"
+    if note.is_file():
+        return json.dumps(str(recording)) not in note.read_text(encoding="ascii")
+    return any((out / name).exists() for name in _FILES)
+
+
+def _map_with_progress(arguments: Namespace) -> MappedRecording:
+    from exploration.progress import Progress
     from mapper.recordings.builder import map_recording
     from mapper.recordings.frames import Intrinsics
-    from mapper.writing import write_atomically
 
-    out, source, note = arguments.out, str(arguments.recording.resolve()), arguments.out / "floor.json"
-    ours = note.is_file() and json.dumps(source) in note.read_text(encoding="utf-8", errors="replace")
-    if not (ours or arguments.overwrite) and any((out / f"map.{kind}").exists() for kind in ("yaml", "pgm", "png")):
-        raise InputError(f"{out} holds another map. Choose another --out, or add --overwrite.")
     bars: list[Progress] = []
 
     def on_frame(done: int, total: int) -> None:
@@ -60,7 +99,7 @@ def run(arguments: Namespace) -> None:
         if done == total:
             bars[0].close()
 
-    result = map_recording(
+    return map_recording(
         arguments.recording,
         intrinsics=Intrinsics(*arguments.intrinsics) if arguments.intrinsics else None,
         units_per_m=arguments.depth_units,
@@ -73,15 +112,4 @@ def run(arguments: Namespace) -> None:
         quaternion_order=arguments.quaternion_order,
         pose_direction=arguments.pose_direction,
         trust_poses=arguments.trust_poses,
-    )
-    facts = {"recording": source, **vars(result.floor), "world_to_map": result.floor.world_to_map().tolist()}
-    if not (out / "map.yaml").exists():  # so that the folder is known as this recording's, whatever fails
-        write_atomically(note, json.dumps(facts) + "\n")
-    result.map.save(out / "map.yaml")
-    write_atomically(note, json.dumps(facts) + "\n")
-    save_map_picture(result.map, result.path, arguments.recording.resolve().name, out / "map.png")
-    free_m2, heights = (result.map.cells == FREE).sum() * result.map.cell_m**2, result.path[:, 2]
-    print(
-        f"{out / 'map.yaml'}: {free_m2:.1f} m² free, from {len(heights)} frames taken {heights.min():.2f} to "
-        f"{heights.max():.2f} m above the floor, with up along {[round(part, 2) for part in result.floor.up]}."
     )
