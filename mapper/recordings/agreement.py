@@ -38,6 +38,7 @@ _FITTING_CONSISTENCY = 0.6
 _HOPELESS_CONSISTENCY = 0.5
 # Among a few pairs, one person near the camera can spoil most.
 _FEW_PAIRS = 6
+_LEAST_HOPELESS_PAIRS = 3
 _FITTING_CONSISTENCY_OF_FEW = 0.8
 _HOPELESS_CONSISTENCY_OF_FEW = 0.15
 # Flat walls match by chance, so a rival must confirm a fair share of all points.
@@ -158,7 +159,7 @@ def _is_hopeless(votes: _Votes) -> bool:
     """Judge by the typical pair, so that a few jumps of the tracker, or a person close by, do not decide."""
     compared = votes.confirmed + votes.contradicted
     overlapping = compared >= max(_LEAST_POINTS, _LEAST_OVERLAP_SHARE * votes.total / len(compared))
-    if not overlapping.any():
+    if overlapping.sum() < _LEAST_HOPELESS_PAIRS:
         return False
     limit = _HOPELESS_CONSISTENCY if overlapping.sum() > _FEW_PAIRS else _HOPELESS_CONSISTENCY_OF_FEW
     return bool(np.median(votes.confirmed[overlapping] / compared[overlapping]) < limit)
