@@ -3,8 +3,6 @@ MODE: flat
 ENV:
   TASK: pointnav
   NUM_ENVS: 32
-MAPPER:
-  POSE: odometry
 FLAT:
   ADAM:
     SCHEDULE: linear

@@ -18,6 +18,7 @@ import numpy as np
 from mapper.contact import push_failed
 from mapper.frames import from_frame
 from mapper.occupancy import FREE
+from mapper.readings import BLIND_SHARE
 from policies.escape import Escape
 from policies.goals.viewpoints import forget_views
 from policies.planner import Planner, Plans, Waypoints
@@ -34,6 +35,8 @@ _FIRST_ESCAPE_M = 0.5
 _SAME_PLACE_M = 0.75
 _FAILURES_TO_CLOSE = 3
 _CLOSED_RADIUS_M = 0.35
+# A black surface comes into view little by little. Blindness straight after this share of readings is an outage.
+_SHARE_BEFORE_OUTAGE = 0.4
 _RETRY_GAIN_M2 = 1.0  # a further try is made only if the map has grown by this since the last
 
 
@@ -46,7 +49,7 @@ class RecoveryHistory:
     failures: list[np.ndarray] = field(default_factory=list)
     #: The centres of the cells that are closed, each [cell, (x, y)].
     closed: list[np.ndarray] = field(default_factory=list)
-    #: Whether a goal was chosen without sight, so that what lay in view was wrongly given up.
+    #: Whether a goal was chosen during an outage of the sensor, so that what lay in view was wrongly given up.
     chose_blind: bool = False
     floor_at_last_retry_m2: float = -math.inf
 
@@ -63,6 +66,8 @@ class RecoveryState:
         self.last_push_failed = np.zeros(rows, bool)
         self.last_turns = np.full(rows, STOP)
         self.last_places = np.zeros((rows, 2))
+        #: The share of readings in the last frame that was not blind.
+        self.last_seen_shares = np.ones(rows)
         self.escaping = np.zeros(rows, bool)
         self.histories = [RecoveryHistory() for _ in range(rows)]
 
@@ -71,6 +76,7 @@ class RecoveryState:
         self.clear_symptoms(rows)
         self.anchors[rows] = np.inf  # so that wherever the robot stands next is progress
         self.idle_steps[rows] = 0
+        self.last_seen_shares[rows] = 1
         self.escaping[rows] = False
         for row in rows:
             self.histories[row] = RecoveryHistory()
@@ -92,13 +98,18 @@ class RecoverySituation:
     poses: np.ndarray
     #: STOP before an episode's first step.
     last_actions: np.ndarray
-    #: Whose range sensor gave next to no readings.
-    blind: np.ndarray
+    #: The share of each range sensor's pixels that have a reading.
+    reading_shares: np.ndarray
     #: The rows that have just been given a goal.
     renewed: np.ndarray
     #: Who is held up by a teammate, which is for `Traffic` to solve.
     in_traffic: np.ndarray
     rngs: list[np.random.Generator]
+
+    @property
+    def blind(self) -> np.ndarray:
+        """Whose range sensor gave next to no readings."""
+        return self.reading_shares < BLIND_SHARE
 
 
 @dataclass(frozen=True)
@@ -113,7 +124,8 @@ class Recovery:
         """Return the actions to take, given those [batch] that the policies chose for `rows`."""
         actions = actions.copy()
         self._watch(state, situation, rows)
-        for row in situation.renewed[situation.blind[situation.renewed]]:
+        in_outage = situation.blind & (state.last_seen_shares >= _SHARE_BEFORE_OUTAGE)
+        for row in situation.renewed[in_outage[situation.renewed]]:
             state.histories[row].chose_blind = True
         for row in rows[(self._stuck(state) & ~state.escaping & (actions != STOP))[rows]]:
             if not self._respond(state, situation, row):
@@ -142,6 +154,8 @@ class Recovery:
         actions = situation.last_actions[rows]
         moved_m = np.hypot(*(places - state.last_places[rows]).T)
         state.last_places[rows] = places
+        sighted = rows[~situation.blind[rows]]
+        state.last_seen_shares[sighted] = situation.reading_shares[sighted]
 
         pushed = actions == FORWARD
         failed = pushed & push_failed(moved_m, self.planner.robot.forward_m)

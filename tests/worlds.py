@@ -8,10 +8,13 @@ import numpy as np
 import pytest
 
 from exploration.builders.agents import build_agent
-from exploration.builders.environments import build_environments
+from exploration.builders.environments import build_environments, plan_episodes
+from exploration.builders.stored import open_agent
 from exploration.config import load_config
 from exploration.envs.episodes import Episode, EpisodeQueue
 from exploration.evaluation.map_metrics import agent_map, episode_metrics
+from exploration.evaluation.running import run_episodes
+from exploration.evaluation.scorer import Scorer
 from exploration.rollout import Rollout
 from exploration.sim.layout import find_layout
 from exploration.sim.meshes.export import export_scene
@@ -120,6 +123,14 @@ def run_each(sources, steps=300, overrides=(), config="frontier", change_agent=N
     while rollout.running:
         rollout.advance()
     return [{**result, "poses": np.array(result["poses"])} for result in results]
+
+
+def metrics_of(name, *overrides):
+    """The metrics of each episode in an evaluation of a named agent, with its weights."""
+    config, agent = open_agent(name, ["THREADS", 1, *overrides])
+    scorer = Scorer()
+    run_episodes(config, agent, plan_episodes(config), [scorer])
+    return list(scorer.metrics.values())
 
 
 def couch_episodes(folder):

@@ -18,7 +18,6 @@ NOISES = ("none", "locobot")
 
 def compare(folder: Path, scenes: list[str], episodes: int) -> None:
     keys, rows = ["ENV.TASK", "pointnav", "ENV.SCENES", scenes, "EVAL.EPISODES", episodes, "EVAL.VIEWS", 0], []
-    keys += ["MAPPER.POSE", "scan"]  # pointnav_ddppo's own config trusts its odometry
     for agent in AGENTS:
         for noise in NOISES:
             out = folder / f"{agent}-{noise}"

@@ -12,7 +12,7 @@ from exploration.agents.acting import Decision, Observation
 from exploration.stopwatch import Stopwatch
 from mapper.frames import from_frame, window_corners
 from mapper.mapping import Mapper, MapState, MapUpdate
-from mapper.readings import is_blind
+from mapper.readings import reading_shares
 from policies.goals import GlobalPolicy, GlobalSituation, Goals
 from policies.goals.approach import Approach
 from policies.goals.given import GivenGoal
@@ -179,16 +179,16 @@ class Agent:
     def _recovery_situation(
         self, state: AgentState, observation: Observation, waypoints: Waypoints, renewed: np.ndarray
     ) -> RecoverySituation:
-        blind = np.zeros(len(state.steps), bool)
+        shares = np.ones(len(state.steps))
         if "depth" in self.mapper.sensors:
-            blind = is_blind(observation["depth"], self.mapper.projector.camera)
+            shares = reading_shares(observation["depth"], self.mapper.projector.camera)
         return RecoverySituation(
             terrain=state.terrain,
             plans=state.plans,
             waypoints=waypoints,
             poses=state.poses,
             last_actions=state.last_actions,
-            blind=blind,
+            reading_shares=shares,
             renewed=renewed,
             in_traffic=self.traffic.held_up(state.jams, state.poses),
             rngs=state.rngs,

@@ -15,7 +15,7 @@ from mapper.errors import InputError, did_you_mean
 from mapper.lidar import Lidar
 from mapper.mounting import MountingCheck
 from mapper.occupancy import OccupancyMap
-from mapper.readings import is_blind
+from mapper.readings import BLIND_SHARE, reading_shares
 from policies.robot import LEFT, RIGHT, STOP
 
 logger = logging.getLogger(__name__)
@@ -41,8 +41,9 @@ class SingleAgent:
         self._agent.reset(self._state, self._rows, [np.random.default_rng(self._seed)])
         self._blind_steps = _MAX_BLIND_STEPS  # a sensor is not trusted until it has shown something
         sensor = self._projector.camera
-        maps_depth = isinstance(sensor, Camera) and "depth" in self._agent.sensors
-        self._mounting_check = MountingCheck(sensor) if maps_depth else None
+        self._mounting_check = None
+        if isinstance(sensor, Camera) and "depth" in self._agent.sensors:
+            self._mounting_check = MountingCheck(sensor)
 
     def act(self, observation: Mapping[str, Any]) -> int:
         """0 stop, 1 forward, 2 left or 3 right, from "depth" [height, width] in metres and "odometry" (x, y, yaw)."""
@@ -81,7 +82,7 @@ class SingleAgent:
         sensor = self._projector.camera
         if isinstance(sensor, Camera) and not has_readings(depth_m, sensor.max_depth_m):  # which refuses millimetres
             return True
-        return bool(is_blind(depth_m, sensor)[0])
+        return bool(reading_shares(depth_m, sensor)[0] < BLIND_SHARE)
 
     def _wait_for_sight(self) -> int:
         """Turn on the spot, which is safe if the sensor has failed, and brings something into view if it has not."""

@@ -15,6 +15,7 @@ from yacs.config import CfgNode
 
 from exploration.builders.gym import GYMNASIUM, build_gym_environments, gym_scene, gym_steps
 from exploration.config import with_overrides
+from exploration.config.defaults import is_objectnav_benchmark
 from exploration.distributed.placement import Placement, find_placement
 from exploration.envs.coverage import View
 from exploration.envs.embedded import EmbeddedBackend
@@ -231,6 +232,12 @@ def build_environments(
         and config.METRICS.FOV_DEG < config.LIDAR.FOV_DEG
     ):
         logger.warning("The lidar sees more than METRICS.FOV_DEG: the agent may finish before coverage does.")
+    has_no_labels = config.ENV.BACKEND == "embedded" and is_objectnav_benchmark(config.ENV.TASK, config.ENV.SCENES)
+    if has_no_labels and "semantic" in sensors:
+        raise InputError(
+            "This agent reads the simulator's labels, and the embedded simulator has none for the scenes of an episode "
+            "file, so it would never see its target. Set ENV.BACKEND habitat."
+        )
     backend = BACKENDS[config.ENV.BACKEND](config, sensors.union(config.ENV.SENSORS))
     objective = TASKS[config.ENV.TASK](config)
     return Task(backend, objective, episodes, max_steps, build_view(config), rows, config.ENV.SKIP_UNREACHABLE)

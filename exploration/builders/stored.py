@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Callable
 
@@ -15,9 +16,10 @@ from exploration.agents.outside import OutsideAgent, names_class
 from exploration.builders.agents import build_agent, check_registered_names
 from exploration.builders.flat import teammates_read
 from exploration.builders.gym import GYMNASIUM
-from exploration.builders.transfer import fit_to_robot
+from exploration.builders.transfer import check_shipped_agent, fit_to_robot
 from exploration.checkpoints import Checkpoint, is_checkpoint, load_checkpoint
-from exploration.config import config_from_text, load_config
+from exploration.config import config_from_text, load_config, with_overrides
+from exploration.config.defaults import OBJECTNAV_BENCHMARK_ROBOT, is_objectnav_benchmark
 from exploration.config.keys import KEYS
 from exploration.config.loader import own_overrides, shipped_configs, translation_of, value_of
 from exploration.sim.generator import SPLITS
@@ -57,6 +59,8 @@ class StoredAgent:
         agent = build_agent(self.config, camera, real_robot)
         agent.sample_actions = self.config.EVAL.SAMPLE_ACTIONS
         if self.checkpoint is not None:
+            if self.checkpoint.path == SHIPPED_WEIGHTS / f"{self.name}.pt":
+                check_shipped_agent(self.name, self.checkpoint.path, self.config)
             self.checkpoint.restore_weights(agent.networks)
             trained_with = config_from_text(self.checkpoint.config_text, self.name)
             fit_to_robot(agent, self.name, trained_with, self.config)
@@ -97,12 +101,7 @@ def _config_and_checkpoint(name: str, overrides: Sequence[object]) -> tuple[CfgN
     shipped = name in shipped_configs() and not Path(name).is_file() and (SHIPPED_WEIGHTS / f"{name}.pt").is_file()
     if is_checkpoint(Path(name)) or shipped:
         checkpoint = load_checkpoint(Path(name) if is_checkpoint(Path(name)) else SHIPPED_WEIGHTS / f"{name}.pt")
-        # A policy that was trained in teams of one size runs in those of any.
-        alone = teammates_read(config_from_text(checkpoint.config_text, name)) is None
-        kept = [*_NOT_INHERITED, "TEAM.ENCODER", "never" if alone else "always"]
-        return _on_test_scenes(
-            lambda more: config_from_text(checkpoint.config_text, name, [*kept, *more]), overrides
-        ), checkpoint
+        return _on_test_scenes(partial(_checkpoint_config, checkpoint, name), overrides), checkpoint
     meant_as_folder = Path(name).is_dir() or (len(Path(name).parts) > 1 and not Path(name).suffix)
     if meant_as_folder and name not in shipped_configs() and not Path(name).is_file():
         raise InputError(f"{name}: not a run folder, since it has no checkpoints/latest.pt.")
@@ -127,6 +126,20 @@ def _config_and_checkpoint(name: str, overrides: Sequence[object]) -> tuple[CfgN
     if load_config(name).ENV.SCENES in ([f"generated:{split}"] for split in SPLITS if split.startswith("train")):
         return _on_test_scenes(lambda more: load_config(name, more), overrides), None
     return load_config(name, overrides), None
+
+
+def _checkpoint_config(checkpoint: Checkpoint, name: str, overrides: Sequence[object]) -> CfgNode:
+    """Return the config under which a trained agent is evaluated."""
+    trained_with = config_from_text(checkpoint.config_text, name)
+    # A policy that was trained in teams of one size runs in those of any.
+    alone = teammates_read(trained_with) is None
+    changes = [*_NOT_INHERITED, "TEAM.ENCODER", "never" if alone else "always"]
+    config = with_overrides(trained_with, [*changes, *overrides])
+    # One that was trained on a benchmark's episodes already has the robot that its user wanted for them.
+    new_to_benchmark = not is_objectnav_benchmark(trained_with.ENV.TASK, trained_with.ENV.SCENES)
+    if new_to_benchmark and is_objectnav_benchmark(config.ENV.TASK, config.ENV.SCENES):
+        return with_overrides(config, [*_words(OBJECTNAV_BENCHMARK_ROBOT), *overrides])
+    return config
 
 
 def _on_test_scenes(load: Callable[[Sequence[object]], CfgNode], overrides: Sequence[object]) -> CfgNode:

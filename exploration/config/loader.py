@@ -12,6 +12,7 @@ from typing import Any
 import yaml
 from yacs.config import CfgNode
 
+from exploration.config.defaults import defaults_for
 from exploration.config.habitat.reading import is_theirs, read_experiment
 from exploration.config.habitat.translation import Translation, translate
 from exploration.config.keys import KEYS
@@ -75,6 +76,21 @@ def config_differences(old: CfgNode, new: CfgNode) -> dict[str, tuple[Any, Any]]
     return {name: (before[name], after[name]) for name in KEYS if before[name] != after[name]}
 
 
+def former_defaults(config: CfgNode, stored: CfgNode) -> dict[str, Any]:
+    """Return the keys in which a `stored` run has the default of an earlier release, and `config` today's default.
+
+    The command that started such a run has not changed, so the run goes on with the values that it began with.
+    """
+    defaults = defaults_for(_flat(config))
+    former = {**{name: key.default for name, key in KEYS.items()}, "MAPPER.OCCUPIED_WEIGHT": 2.0}
+    kept = {}
+    for name, (old, new) in config_differences(stored, config).items():
+        is_flat_odometry = name == "MAPPER.POSE" and old == "odometry" and stored.MODE == "flat"  # pointnav_ddppo's
+        if new == defaults[name] and (old == former[name] or is_flat_odometry):
+            kept[name] = old
+    return kept
+
+
 def value_of(config: CfgNode, name: str) -> Any:
     return reduce(getattr, name.split("."), config)
 
@@ -92,10 +108,10 @@ def _nested(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _resolved(values: dict[str, Any], overrides: Sequence[object]) -> CfgNode:
-    values = {name: values.get(name, key.default) for name, key in KEYS.items()}
+    given = dict(values)
     for name, typed in _pairs(overrides):
-        values.update(_checked_entries({name: typed}, "command line"))
-    config = CfgNode(_nested(values))
+        given.update(_checked_entries({name: typed}, "command line"))
+    config = CfgNode(_nested({**defaults_for(given), **given}))
     config.freeze()
     return config
 
@@ -128,6 +144,8 @@ def _read_with_bases(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
     if len(children) > MAX_BASE_DEPTH:
         raise InputError(f"{path}: more than {MAX_BASE_DEPTH} levels of _BASE_.")
     content, values = read_yaml_mapping(path), {}
+    if not content:  # more likely a failed download or redirect than a wish for the defaults
+        raise InputError(f"{path}: it is empty, or holds only comments. Give it a key, or a line `_BASE_: frontier`.")
     if is_theirs(content):
         raise InputError(f"{path}: a Habitat config cannot be a _BASE_. `explore config` prints one that can.")
     for name in [name for name in content if name.upper() == "_BASE_"]:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any, Callable
 
 import numpy as np
@@ -82,6 +84,16 @@ def build_trainee(config: CfgNode, workers: Workers) -> tuple[Actor, list[Learne
     for network in agent.networks.values() if config.COMPUTE.COMPILE else ():
         compile_convolutions(network)
     return agent, learners
+
+
+def acting_in_training(agent: Actor, learners: Sequence[Learner]) -> Actor:
+    """Return the agent that gathers the training steps. It shares its networks with `agent`.
+
+    A local policy must learn from what its own actions do, so recovery does not take over from one that is learning.
+    """
+    if isinstance(agent, Agent) and any(isinstance(learner, LocalLearner) for learner in learners):
+        return replace(agent, recovery=None)
+    return agent
 
 
 def _check_best_metric(config: CfgNode, agent: Actor) -> None:

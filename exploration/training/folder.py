@@ -9,11 +9,13 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from yacs.config import CfgNode
 
 from exploration.checkpoints import BEST, LATEST, Checkpoint, load_checkpoint, numbered_checkpoints
 from exploration.config import config_differences, config_from_text, dump_config
+from exploration.config.loader import former_defaults
 from exploration.log_entries import read_entries
 from exploration.outputs import Output, remove_abandoned_staging
 from mapper.errors import InputError
@@ -33,6 +35,21 @@ _RUN_FILES = (
     *(BEST.as_posix(), "checkpoints/step-*.pt", "checkpoints/at-*.pt"),
 )
 _OUTPUT = Output("train", advice="Move it out of the run's folder, and give the command again.")
+
+
+def values_to_keep(config: CfgNode, run: Path) -> dict[str, Any]:
+    """Return the keys that a run keeps although their defaults have changed since it was started."""
+    try:
+        checkpoint = load_checkpoint(run / LATEST)
+        stored = config_from_text(checkpoint.config_text, str(checkpoint.path))
+    except InputError:  # a new run, or a fault that `checkpoint_to_resume` reports
+        return {}
+    kept = former_defaults(config, stored)
+    if not all(key in kept or key.startswith(MAY_CHANGE) for key in config_differences(stored, config)):
+        return {}  # this is another command than the one that started the run
+    for key, value in kept.items():
+        logger.warning("%s keeps %s %s, with which it was started. A new run gets another default.", run, key, value)
+    return kept
 
 
 def checkpoint_to_resume(config: CfgNode, run: Path) -> Checkpoint | None:

@@ -18,7 +18,7 @@ from yacs.config import CfgNode
 from exploration.agents.acting import Actor
 from exploration.builders.environments import build_environments, build_scenes, scene_filter
 from exploration.builders.gym import training_steps
-from exploration.config import config_differences
+from exploration.config import config_differences, with_overrides
 from exploration.distributed.launcher import WorkerLost
 from exploration.distributed.placement import Placement, scontrol, slurm_job
 from exploration.distributed.signals import Interrupted, StopRequest, handling_signals, unless_stuck
@@ -30,10 +30,11 @@ from exploration.locks import locked
 from exploration.machine import keep_freed_memory, limit_threads, usable_cores
 from exploration.rollout import Rollout
 from exploration.stopwatch import Stopwatch
-from exploration.training.builders import build_trainee, learner_of, round_steps
+from exploration.training.builders import acting_in_training, build_trainee, learner_of, round_steps
 from exploration.training.collector import Collector
 from exploration.training.compute import Tracer, torch_switches
 from exploration.training.curricula import CURRICULA, Course
+from exploration.training.folder import values_to_keep
 from exploration.training.learner import Learner
 from exploration.training.log import TrainingLog
 from exploration.training.log_file import holding_records, logging_to
@@ -75,6 +76,8 @@ def open_run(config: CfgNode, run: Path, workers: Workers | None = None) -> Iter
     """A trainer at the point where `run` stands. Nothing is written until all input has been checked."""
     workers, settings = workers or Workers(), config.TRAIN
     _check_same_config(config, workers)
+    kept = workers.from_leader(values_to_keep(config, run) if workers.leads else {})
+    config = with_overrides(config, [word for pair in kept.items() for word in pair])
     curriculum, steps_each = _curriculum(settings.CURRICULUM), round_steps(config, workers.size)
     if settings.WANDB_PROJECT:
         import_wandb()
@@ -121,7 +124,7 @@ def open_run(config: CfgNode, run: Path, workers: Workers | None = None) -> Iter
             chore.do()
         tracer = Tracer(run / "logs" / f"trace-{workers.rank}.json", config.COMPUTE.PROFILE_ROUNDS)
         stack.callback(tracer.close)
-        rollouts = [Rollout(agent, one, [*learners, log], watch) for one in envs]
+        rollouts = [Rollout(acting_in_training(agent, learners), one, [*learners, log], watch) for one in envs]
         preempt_share = 1.0 if config.COMPUTE.DETERMINISTIC else config.WORKERS.PREEMPT_SHARE
         chores = [
             Chore(config.WORKERS.CHECK_PERIOD, lambda: workers.check_equal(agent.networks)),

@@ -173,6 +173,7 @@ TESTED_ELSEWHERE = {
     *(key for key in KEYS if key.startswith(("OBJECTNAV.", "SEMANTIC.", "ENV.FURNI"))),  # envs/test_objectnav.py
     "NOISE.LABELS",  # the same
     *("ENV.RESOLUTION_M", "ENV.OUTDOORS"),  # sim/test_scene_files.py
+    "PLANNER.RECOVERY",  # test_recovery.py
     "EVAL.VIEWS",  # viz/test_pictures.py
     "WORKERS.PREEMPT_SHARE",  # distributed/test_workers.py
 }

@@ -18,7 +18,7 @@ from exploration.training.run import train
 from mapper.errors import InputError
 from policies.robot import FORWARD, LEFT, RIGHT, STOP
 from tests.evaluating import evaluate
-from tests.worlds import TINY, Fixed, build, class_at, couch_episodes, logged, run
+from tests.worlds import TINY, Fixed, build, class_at, couch_episodes, logged, metrics_of, run
 
 CLASSES = load_config("objectnav_frontier").SEMANTIC.CLASSES
 BED = CLASSES.index("bed") + 1
@@ -160,6 +160,11 @@ def test_a_listed_episode_succeeds_at_a_view_point(tmp_path):
     assert act(environment(*keys, "OBJECTNAV.VIEW_POINT_M", 0.3)[0], STOP, at).results[0].metrics["success"] == 1
     with pytest.raises(InputError, match=r"Add it to SEMANTIC\.CLASSES"):
         environment(*keys, "SEMANTIC.CLASSES", "[bed]", "OBJECTNAV.TARGETS", "[bed]")
+
+
+def test_an_agent_that_needs_labels_is_refused_where_the_embedded_simulator_has_none(tmp_path):
+    with pytest.raises(InputError, match="would never see its target"):
+        metrics_of("objectnav_frontier", *couch_episodes(tmp_path))
 
 
 def test_a_bare_plan_is_furnished_from_the_seed_and_a_furnished_one_is_left_alone():

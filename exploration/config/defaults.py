@@ -1,0 +1,58 @@
+"""Defaults that depend on other keys. Each holds only where no file and no override gives that key."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from exploration.config.keys import KEYS
+from exploration.envs.habitat.episode_files import is_episode_file
+from exploration.sim.house_files import is_house_file
+from mapper.yaml_files import user_path
+
+#: The plain defaults suit a U-Net over one frame. `completion` reads tiles that are sixteen times as large.
+COMPLETION_SETTINGS = {
+    "MAPPER.ANTICIPATE_EVERY": 20,
+    "MAPPER.PATCH": 8,
+    "MAPPER.LEVELS": 3,
+    "MAPPER.REPLAY_SIZE": 3000,
+    "MAPPER.REPLAY_EVERY": 50,
+    "MAPPER.BATCH_SIZE": 8,
+    "MAPPER.ADAM.LR": 0.003,
+    "MAPPER.ADAM.MUON": 3.0,
+    "MAPPER.ADAM.WEIGHT_DECAY": 0.1,
+    "MAPPER.ADAM.EPS": 1e-8,
+    "MAPPER.ADAM.SCHEDULE": "linear",
+}
+#: The robot of Habitat's ObjectNav benchmarks, for which their episodes and view points were made.
+OBJECTNAV_BENCHMARK_ROBOT = {
+    "ROBOT.RADIUS_M": 0.18,
+    "ROBOT.HEIGHT_M": 0.88,
+    "ROBOT.TURN_DEG": 30.0,
+    "ROBOT.SLIDING": False,
+    "CAMERA.WIDTH": 640,
+    "CAMERA.HEIGHT": 480,
+    "CAMERA.HFOV_DEG": 79.0,
+    "CAMERA.MOUNT_HEIGHT_M": 0.88,
+    "CAMERA.MIN_DEPTH_M": 0.5,
+    "CAMERA.MAX_DEPTH_M": 5.0,
+}
+
+
+def defaults_for(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the default of every key, for a config that gives `values` by their dotted names."""
+    defaults = {name: key.default for name, key in KEYS.items()}
+    settings = {**defaults, **values}
+    if settings["MAPPER.ANTICIPATOR"] == "completion":
+        defaults.update(COMPLETION_SETTINGS)
+    if settings["MODE"] == "flat" and "depth" not in settings["FLAT.SENSORS"]:
+        defaults["MAPPER.POSE"] = "odometry"  # the correctors would give it what it is meant to do without
+    if is_objectnav_benchmark(settings["ENV.TASK"], settings["ENV.SCENES"]):
+        defaults.update(OBJECTNAV_BENCHMARK_ROBOT)
+    return defaults
+
+
+def is_objectnav_benchmark(task: str, scenes: Sequence[str]) -> bool:
+    """Return whether a config with this ENV.TASK and ENV.SCENES runs the ObjectNav episodes of a Habitat file."""
+    paths = [user_path(scene) for scene in scenes]
+    return task == "objectnav" and any(is_episode_file(path) and not is_house_file(path) for path in paths)

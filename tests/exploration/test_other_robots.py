@@ -1,0 +1,88 @@
+"""Shipped agents work on another robot or refuse it, and a camera that is not as described is refused."""
+
+import numpy as np
+import pytest
+
+from exploration import load_agent
+from exploration.builders.stored import SHIPPED_WEIGHTS, open_agent
+from mapper.camera import Camera
+from mapper.errors import InputError
+from policies.robot import FORWARD
+from tests.own_robot import Box, drive, free_m2, room
+from tests.worlds import metrics_of
+
+CAMERA = Camera(64, 64)
+ROOM = room(6, 4)
+START = (2, 2, 0.3)
+
+
+@pytest.mark.parametrize("turn_deg", [5, 30, 45])
+def test_a_learned_local_policy_drives_a_robot_with_another_turn_without_help(turn_deg):
+    keys = ["ENV.SCENES", "generated:val:3", "EVAL.EPISODES", 1, "EVAL.EPISODE_STEPS", 200, "ROBOT.TURN_DEG", turn_deg]
+    learned = metrics_of("ans_depth", *keys, "PLANNER.RECOVERY", False)
+    followed = metrics_of("ans_depth", *keys, "LOCAL.POLICY", "follower")
+    assert not any(episode["stalled"] for episode in learned)
+    assert sum(episode["coverage"] for episode in learned) > 0.8 * sum(episode["coverage"] for episode in followed)
+
+
+@pytest.mark.parametrize(
+    ("key", "value"), [("ROBOT.SLIDING", False), ("CAMERA.MOUNT_HEIGHT_M", 0.88), ("ENV.RANGE_SENSOR", "lidar")]
+)
+def test_the_shipped_flat_policy_refuses_a_robot_on_which_it_fails(key, value):
+    with pytest.raises(InputError, match=f"shipped pointnav_ddppo does not work with {key} {value}"):
+        open_agent("pointnav_ddppo", [key, value])
+
+
+def test_a_flat_policy_that_is_named_by_its_file_runs_on_any_robot_with_a_warning(caplog):
+    open_agent(str(SHIPPED_WEIGHTS / "pointnav_ddppo.pt"), ["ROBOT.SLIDING", False])
+    assert "trained on another robot, with ROBOT.SLIDING True, not False" in caplog.text
+
+
+def test_the_shipped_flat_policy_reaches_its_goals_under_noise():
+    episodes = metrics_of("pointnav_ddppo", "ENV.SCENES", "generated:val:3", "ENV.NOISE", "locobot")
+    assert np.mean([episode["success"] for episode in episodes]) > 0.7
+
+
+@pytest.mark.parametrize("most_m", [5, 10])
+def test_depth_that_is_scaled_from_0_to_1_is_refused(most_m):
+    with pytest.raises(InputError, match="not scaled from 0 to 1"):
+        drive(load_agent("frontier", CAMERA), ROOM, START, 100, sense=lambda depth, step: (depth / most_m).clip(max=1))
+
+
+def test_frames_with_one_reading_are_not_taken_for_a_finished_map(caplog):
+    def one_pixel(depth, step):
+        return np.pad(depth[32:33, 32:33], (32, 31))
+
+    trip = drive(load_agent("frontier", CAMERA), ROOM, START, 100, sense=one_pixel)
+    assert not trip.stopped
+    assert FORWARD not in trip.actions
+    assert "next to none" in caplog.text
+
+
+def test_a_camera_that_fails_for_a_while_loses_nothing_of_the_map():
+    agent = load_agent("frontier", CAMERA)
+    trip = drive(agent, ROOM, START, 400, sense=lambda depth, step: depth * (not 10 <= step < 60))
+    assert trip.stopped
+    assert free_m2(agent) == pytest.approx(24, rel=0.04)
+
+
+@pytest.mark.parametrize(("height_m", "pitch_deg"), [(1.25, 10), (1.25, 30), (1.25, -8), (0.6, 0), (0.9, 20)])
+def test_an_undeclared_tilt_or_height_is_refused_with_the_one_that_fits(height_m, pitch_deg):
+    mounted = Camera(64, 64, mount_height_m=height_m, pitch_down_deg=pitch_deg)
+    with pytest.raises(InputError, match=rf"mount_height_m={height_m:.2f}, pitch_down_deg=-?{abs(pitch_deg)}\)"):
+        drive(load_agent("frontier", CAMERA), ROOM, START, 100, mounted)
+
+    agent = load_agent("frontier", mounted)
+    assert drive(agent, ROOM, START, 400, mounted).stopped
+    assert free_m2(agent) == pytest.approx(24, rel=0.04)
+
+
+def test_a_noisy_camera_that_first_sees_only_a_table_is_not_refused():
+    rng = np.random.default_rng(0)
+    table = Box(2.3, 0.5, 6, 3.5, height_m=0.75)
+
+    def noisy(depth, step):
+        return depth * (1 + 0.01 * depth * rng.standard_normal(depth.shape))
+
+    trip = drive(load_agent("frontier", CAMERA), [*ROOM, table], (2, 2, 0), 60, sense=noisy)
+    assert FORWARD in trip.actions
