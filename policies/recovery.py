@@ -27,10 +27,12 @@ from policies.terrain import SEEN, Terrain
 
 #: A robot has made progress once it is this far from where it last did. No square of 1 m holds both places.
 PROGRESS_M = 1.5
+_CONFINED_M = 1.1  # a robot that stays in a square of this side is about to count as stalled
 _MAX_REVERSALS = 4  # of the turning direction, with no move in between
 _MAX_FAILED_PUSHES = 4  # likewise
-_PATIENCE_CIRCLES = 1.25  # looking all round is no failure
-_LEAST_PATIENCE_STEPS = 40
+_PATIENCE_CIRCLES = 1.5  # looking all round, and back, is no failure
+_LEAST_PATIENCE_STEPS = 50
+_PATIENCES_TO_PROGRESS = 3  # for a robot that moves about, but gets nowhere
 _FIRST_ESCAPE_M = 0.5
 _SAME_PLACE_M = 0.75
 _FAILURES_TO_CLOSE = 3
@@ -57,7 +59,10 @@ class RecoveryHistory:
 class RecoveryState:
     """Each robot's symptoms of being stuck, and its history."""
 
-    def __init__(self, rows: int) -> None:
+    def __init__(self, rows: int, patience_steps: int) -> None:
+        #: A ring of the last places [row, (x, y), step], with NaN where there is none yet.
+        self.recent_places = np.full((rows, 2, patience_steps), np.nan)
+        self.steps = np.zeros(rows, np.int64)
         #: Where each robot last made progress, and how many steps ago.
         self.anchors = np.zeros((rows, 2))
         self.idle_steps = np.zeros(rows, np.int64)
@@ -76,6 +81,7 @@ class RecoveryState:
         self.clear_symptoms(rows)
         self.anchors[rows] = np.inf  # so that wherever the robot stands next is progress
         self.idle_steps[rows] = 0
+        self.recent_places[rows] = np.nan
         self.last_seen_shares[rows] = 1
         self.escaping[rows] = False
         for row in rows:
@@ -118,6 +124,10 @@ class Recovery:
 
     planner: Planner
 
+    def new_state(self, rows: int) -> RecoveryState:
+        """Return the state of a batch of robots."""
+        return RecoveryState(rows, self.patience_steps)
+
     def revise(
         self, state: RecoveryState, situation: RecoverySituation, actions: np.ndarray, rows: np.ndarray
     ) -> np.ndarray:
@@ -142,7 +152,7 @@ class Recovery:
 
     @property
     def patience_steps(self) -> int:
-        """The steps that a robot may take to make progress."""
+        """The steps for which a robot may stay in one place."""
         robot = self.planner.robot
         looking_round = _PATIENCE_CIRCLES * 2 * math.pi / robot.turn_rad
         driving = 2 * PROGRESS_M / robot.forward_m
@@ -170,6 +180,9 @@ class Recovery:
         waiting = (actions == STOP) | situation.in_traffic[rows]
         state.clear_symptoms(rows[waiting | (pushed & ~failed)])
         progressed = rows[waiting | (np.hypot(*(places - state.anchors[rows]).T) > PROGRESS_M)]
+        state.recent_places[rows, :, state.steps[rows] % self.patience_steps] = places
+        state.recent_places[rows[waiting]] = np.nan
+        state.steps[rows] += 1
         state.idle_steps[rows] += 1
         state.idle_steps[progressed] = 0
         state.anchors[progressed] = situation.poses[progressed, :2]
@@ -177,7 +190,11 @@ class Recovery:
     def _stuck(self, state: RecoveryState) -> np.ndarray:
         swinging = state.reversals >= _MAX_REVERSALS
         ramming = state.failed_pushes >= _MAX_FAILED_PUSHES
-        return swinging | ramming | (state.idle_steps >= self.patience_steps)
+        return swinging | ramming | self._getting_nowhere(state)
+
+    def _getting_nowhere(self, state: RecoveryState) -> np.ndarray:
+        confined = np.ptp(state.recent_places, axis=2).max(axis=1) <= _CONFINED_M
+        return confined | (state.idle_steps >= _PATIENCES_TO_PROGRESS * self.patience_steps)
 
     def _respond(self, state: RecoveryState, situation: RecoverySituation, row: int) -> bool:
         """Choose the remedy for a robot that is stuck. Return False if it should stop where it is."""
@@ -198,7 +215,7 @@ class Recovery:
             history.closed.append(situation.terrain.close(row, ahead, radius_m))
 
         length_m = min(_FIRST_ESCAPE_M * failures_here, PROGRESS_M)
-        if state.idle_steps[row] >= self.patience_steps:
+        if self._getting_nowhere(state)[row]:
             length_m = PROGRESS_M
         failed_yaws = [pose[2]] if state.last_push_failed[row] else []
         history.escape = Escape(self.planner.robot, pose[:2], length_m, waypoint_yaw, failed_yaws)
@@ -216,8 +233,9 @@ class Recovery:
             return action
         state.escaping[row] = False
         state.clear_symptoms(row)
-        if state.idle_steps[row] >= self.patience_steps:  # the policies get a turn before the next escape
-            state.idle_steps[row] = self.patience_steps // 2
+        if self._getting_nowhere(state)[row]:  # the policies get a turn before the next escape
+            state.idle_steps[row] = 0
+            state.recent_places[row] = np.nan
         return chosen
 
     def _may_stop(self, state: RecoveryState, situation: RecoverySituation, row: int) -> bool:

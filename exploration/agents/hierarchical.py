@@ -32,7 +32,7 @@ class AgentState:
     terrain: Terrain
     plans: Plans
     jams: Jams
-    recovery: RecoveryState
+    recovery: RecoveryState | None
     task_goals: np.ndarray
     #: The window around the cells that show the class that is looked for, and its label.
     sighted: np.ndarray
@@ -89,7 +89,7 @@ class Agent:
             terrain=terrain,
             plans=Plans(rows),
             jams=Jams(rows),
-            recovery=RecoveryState(rows),
+            recovery=self.recovery.new_state(rows) if self.recovery else None,
             task_goals=np.full((rows, 2), np.nan),
             sighted=np.zeros((rows, 4), np.int64),
             targets=np.zeros(rows, np.int64),
@@ -104,7 +104,8 @@ class Agent:
     def reset(self, state: AgentState, rows: np.ndarray, rngs: Sequence[np.random.Generator]) -> None:
         state.maps.reset(rows)
         state.terrain.clear(rows)
-        state.recovery.reset(rows)
+        if state.recovery:
+            state.recovery.reset(rows)
         state.plans.any_detour[rows] = False
         state.last_actions[rows] = STOP
         state.task_goals[rows] = np.nan
@@ -150,7 +151,7 @@ class Agent:
             done = goals.rows[goals.nothing_left | state.plans.enclosed[goals.rows]]
             actions[np.setdiff1d(done, retreats.rows) if in_teams and retreats else done] = STOP
         actions[self.planner.should_stop(state.plans, poses)] = STOP
-        if self.recovery:
+        if self.recovery and state.recovery:
             with watch("planner"):
                 situation = self._recovery_situation(state, observation, waypoints, due)
                 actions = self.recovery.revise(state.recovery, situation, actions, rows)

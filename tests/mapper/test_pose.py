@@ -6,7 +6,6 @@ import pytest
 from exploration import load_agent
 from exploration.builders.agents import build_agent
 from exploration.config import load_config
-from exploration.sim.generator import generate
 from exploration.sim.noise import Imperfections, Noise, NoiseStreams
 from exploration.training.run import train
 from mapper.camera import Camera
@@ -17,7 +16,7 @@ from mapper.pose.scans import NORMAL_X, VARIANCE, Scanner
 from mapper.pose.tracking import PoseTracker, TrackState
 from policies.robot import Robot
 from tests.mapper.test_projection import wall_and_floor
-from tests.worlds import ONE, TINY, build, depth_at, run
+from tests.worlds import ONE, TINY, build, depth_at, metrics_of
 
 
 def columns_of(depth):
@@ -101,11 +100,14 @@ def test_with_nothing_in_sight_the_odometry_is_believed():
 
 @pytest.mark.parametrize("noise", ["locobot", "rough"])
 def test_scan_matching_removes_most_of_the_drift_in_a_generated_home(noise):
-    corrected, plain = (
-        run(generate("val", 0), None, 300, ["ENV.NOISE", noise, "MAPPER.POSE", pose]) for pose in ("scan", "odometry")
-    )
-    assert corrected["pose_error_m"] < min(0.15, plain["pose_error_m"] / 5)
-    assert corrected["iou"] > plain["iou"]
+    keys = ["ENV.SCENES", "generated:val/0", "EVAL.EPISODES", 5, "EVAL.EPISODE_STEPS", 300, "ENV.NOISE", noise]
+    corrected, plain = (metrics_of("frontier", *keys, "MAPPER.POSE", pose) for pose in ("scan", "odometry"))
+
+    def mean(episodes, metric):
+        return np.mean([episode[metric] for episode in episodes])
+
+    assert mean(corrected, "pose_error_m") < min(0.15, mean(plain, "pose_error_m") / 5)
+    assert mean(corrected, "iou") > mean(plain, "iou")
 
 
 def test_correction_is_skipped_where_odometry_is_exact_but_not_on_a_real_robot():

@@ -130,10 +130,10 @@ def test_a_kill_during_a_save_loses_only_the_steps_since_the_last_checkpoint(tmp
     status, said = finish(start(tmp_path, "--workers", 2, *more, fault="SIGKILL-saving 0 4"))
     assert (status, said.splitlines()[-1][:30]) == (137, "Worker 0 was killed by SIGKILL")
     assert (steps_of(tmp_path), logged(tmp_path)[-1]["step"]) == (80, 120)
-    assert (tmp_path / "checkpoints/.latest.pt.partial").stat().st_size == 1000
+    assert [path.stat().st_size for path in tmp_path.rglob(".latest.pt.partial")] == [1000]
     assert main(words(tmp_path, *more)) == 0
     assert [entry["step"] for entry in logged(tmp_path)] == [40, 80, 100, 120, 140, 160]
-    assert not list(tmp_path.glob("checkpoints/.*"))
+    assert [path.name for path in tmp_path.glob("checkpoints/.*")] == [".explore-written"]
 
 
 def test_a_failure_shows_its_cause_and_leaves_no_process(tmp_path):

@@ -92,7 +92,7 @@ def test_a_failed_save_leaves_the_last_checkpoint_whole(tiny_run, tmp_path, monk
         with pytest.raises(OSError, match=r"No space.*latest\.pt"):
             trainer.train()
     assert load_checkpoint(run).training["steps"] == 80
-    assert not list(run.glob("checkpoints/.*"))
+    assert [path.name for path in run.glob("checkpoints/.*")] == [".explore-written"]
 
 
 class RunsCode:
