@@ -14,7 +14,7 @@ from mapper.errors import InputError
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """The system frees the lock when its process ends, however that happens."""
+    """Lock a folder for the block, or raise an InputError. The lock is freed however its process ends."""
     folder.mkdir(parents=True, exist_ok=True)
     lock_file = folder / ".lock"
     if lock_file.is_file() and lock_file.stat().st_size:  # ours is always empty, and locking would empty this one

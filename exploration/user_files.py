@@ -23,6 +23,8 @@ from exploration.outputs import file_digest
 #: The folders of this project's packages.
 PACKAGES = [Path(__file__).resolve().parents[1] / name for name in ("exploration", "mapper", "policies")]
 _SYSTEM_FOLDERS = [Path(name) for name in ("/proc", "/sys", "/dev", "/etc", "/run", sysconfig.get_path("stdlib"))]
+#: A RAM disk and removable drives hold the user's files, although they are mounted inside the system's folders.
+_USER_MOUNTS = ("/dev/shm", "/run/media")
 _LIBRARY_FOLDER_NAMES = {"site-packages", "dist-packages"}
 _COMPILER_CACHE_SUFFIXES = (".pyc", ".nbi", ".nbc")  # Python's and numba's
 
@@ -107,4 +109,6 @@ def _is_input(path: Path) -> bool:
     if path.suffix in _COMPILER_CACHE_SUFFIXES or _LIBRARY_FOLDER_NAMES.intersection(path.parts) or not path.is_file():
         return False
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return not any(path.resolve().is_relative_to(folder.resolve()) for folder in (*_SYSTEM_FOLDERS, *PACKAGES, cache))
+    path = path.resolve()
+    system_folders = [] if any(path.is_relative_to(mount) for mount in _USER_MOUNTS) else _SYSTEM_FOLDERS
+    return not any(path.is_relative_to(folder.resolve()) for folder in (*system_folders, *PACKAGES, cache))

@@ -10,6 +10,7 @@ from exploration.config.keys import KEYS
 from exploration.config.loader import value_of
 
 _VIEW = tuple(key for key in KEYS if key.startswith("METRICS."))
+_OF_ANY_REWARD = tuple(key for key in KEYS if key.startswith(("POINTNAV.", "OBJECTNAV.", "TEAM.OVERLAP_PENALTY")))
 _OF_THE_VIEW = (
     *("explored_m2", "area_seen_m2", "coverage", "coverage_auc", "overlap", "area_spread_m2"),
     *("steps_to_90", "steps_to_99", "reached_90", "reached_99"),
@@ -68,6 +69,8 @@ def _reward_keys(config: CfgNode) -> list[str]:
         keys += [f"OBJECTNAV.{name}" for name in ("SUCCESS_REWARD", "SLACK_REWARD", "AREA_REWARD", "PATH_PENALTY")]
         if config.OBJECTNAV.AREA_REWARD:
             keys += _VIEW
+    elif config.ENV.TASK != "explore":  # a task of the user's may build on any of ours
+        keys += _OF_ANY_REWARD
     elif config.ENV.NUM_AGENTS > 1:  # TEAM.OWN_SHARE only moves reward between the robots, whose sum is the return
         keys.append("TEAM.OVERLAP_PENALTY")
     return keys

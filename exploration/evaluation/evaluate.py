@@ -19,6 +19,7 @@ from exploration.builders.agents import pick_device
 from exploration.builders.environments import GYMNASIUM, build_view, evaluation_steps, plan_episodes
 from exploration.builders.stored import StoredAgent
 from exploration.envs.episodes import Episode
+from exploration.envs.gym.making import find_spec
 from exploration.evaluation.curves import mean_curves, write_curves
 from exploration.evaluation.files import EpisodeFacts, folder_names, write_summary, write_table
 from exploration.evaluation.folder import EvaluationFolder, finished_summary
@@ -64,18 +65,19 @@ def evaluate(
         The content of summary.json.
     """
     config = stored.config
-    if names_class(stored.name):
-        modules = [*modules, stored.name.rpartition(":")[0]]
+    modules = _user_modules(stored, modules)
     user_files = files_of(modules)
-    imported_files = user_files.digests()
     with user_files.watching():
-        agent, episodes = stored.build(), plan_episodes(config)
+        agent = stored.build()
+        episodes = plan_episodes(config)
+        if names_class(stored.name) and any(out.glob("episodes/*")):
+            agent.new_state(1)  # makes an instance, to see whether it loads the files that the earlier one did
     if config.GYM.ARGUMENTS_EACH and (workers or 1) > 1:
         raise InputError("Every worker of an evaluation would use the same GYM.ARGUMENTS_EACH. Give --workers 1.")
     workers = min(workers or _paying_workers(config, agent, len(episodes)), len(episodes))
     check_images_fit(config, batch_size(config, math.ceil(len(episodes) / workers)), workers, agent.sensors)
     weights = stored.name if names_class(stored.name) else weights_digest(agent)
-    inputs = Inputs.of(config, weights, episodes, imported_files)
+    inputs = Inputs.of(config, weights, episodes, user_files.digests())
     names = folder_names([f"{episode.scene.name}-{episode.number}" for episode in episodes])
 
     with locked(out):
@@ -95,6 +97,19 @@ def evaluate(
         more = " and more" * (len(stalled) > 5)
         logger.warning("%d of %d episodes stalled: %s%s.", len(stalled), len(episodes), ", ".join(stalled[:5]), more)
     return summary
+
+
+def _user_modules(stored: StoredAgent, imported: Sequence[str]) -> list[str]:
+    """Return the modules of `--import`, with those of the user's class and of the user's Gymnasium environment."""
+    modules = list(imported)
+    if names_class(stored.name):
+        modules.append(stored.name.rpartition(":")[0])
+    if imported and stored.config.ENV.BACKEND == GYMNASIUM:
+        # Gymnasium imports this one itself, so it would not be seen as the user's.
+        entry_point = find_spec(stored.config.GYM.ID).entry_point
+        if isinstance(entry_point, str) and not entry_point.startswith("gymnasium."):
+            modules.append(entry_point.partition(":")[0])
+    return modules
 
 
 def _paying_workers(config: CfgNode, agent: Actor, episodes: int) -> int:

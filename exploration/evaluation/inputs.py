@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
+import os
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
@@ -102,18 +103,24 @@ def weights_digest(agent: Actor) -> str:
     return digest.hexdigest()[:16] if agent.networks else "none"
 
 
-def _changed_files(earlier: Mapping[str, str], imported_now: Mapping[str, str]) -> list[str]:
-    """Files are matched by name and content, so that a project may move to another folder."""
-    versions_then = {(Path(path).name, digest) for path, digest in earlier.items()}
-    versions_now = {(Path(path).name, digest) for path, digest in imported_now.items()}
-    changed = [path for path, digest in imported_now.items() if (Path(path).name, digest) not in versions_then]
+def _changed_files(earlier: Mapping[str, str], used_now: Mapping[str, str]) -> list[str]:
+    """Return the user's files that differ. They are matched by name and content, so that a project may move."""
+    paths_then = {(Path(path).name, digest): path for path, digest in earlier.items()}
+    paths_now = {(Path(path).name, digest): path for path, digest in used_now.items()}
+    changed = [path for version, path in paths_now.items() if version not in paths_then]
+    moved_folders = {
+        Path(paths_then[version]).parent: Path(path).parent
+        for version, path in paths_now.items()
+        if version in paths_then and path not in earlier
+    }
     for path, digest in earlier.items():
-        if (Path(path).name, digest) in versions_now or path in changed:
+        if (Path(path).name, digest) in paths_now or path in changed:
             continue
-        # The code reaches this file only once it runs, so it is looked up where it was.
-        if not Path(path).is_file() or file_digest(Path(path)) != digest:
-            changed.append(path)
-    return changed
+        # The code reaches this file only once it runs: where it was, or at the same place in the project's new folder.
+        moved = [os.path.normpath(new / os.path.relpath(path, old)) for old, new in moved_folders.items()]
+        found = [place for place in (path, *moved) if Path(place).is_file()]
+        changed += [place for place in found if file_digest(Path(place)) != digest] if found else [path]
+    return list(dict.fromkeys(changed))
 
 
 def _program_digest() -> str:
@@ -127,7 +134,7 @@ def _program_digest() -> str:
 
 
 def _scene_digest(scene: SceneSource, episodes: Sequence[Episode]) -> str:
-    """A generated scene has no file: the program's digest stands for it."""
+    """Return a digest of a scene and its listed episodes. For a generated scene, the program's digest stands in."""
     digest = hashlib.sha256()
     path = Path(scene.path)
     if is_mesh(path):

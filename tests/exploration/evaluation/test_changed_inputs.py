@@ -2,14 +2,18 @@
 
 import gzip
 import json
+import os
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 import pytest
 
 from exploration.cli import main
+from exploration.user_files import UserFiles
 from mapper.ros_map import write_ros_map
 from tests.evaluating import L_SHAPE, table
 
@@ -22,6 +26,9 @@ from my_base import Base
 
 class Agent(Base):
     episodes = 0
+
+    def __init__(self):
+        self.checkpoint = max(Path().glob("epoch-*.txt")).read_text()
 
     def reset(self):
         from my_settings import ACTION
@@ -40,7 +47,15 @@ FILES = {
     "my_settings.py": "ACTION = 1\n",
     "my_parts.py": "REGISTERS = None\n",
     "my_weights.txt": "0\n",
+    "epoch-1.txt": "1\n",
 }
+ENVIRONMENT = """
+from gymnasium.envs.classic_control import CartPoleEnv
+
+
+class Pole(CartPoleEnv):
+    pass
+"""
 COMMAND = "eval my_agent:Agent --import my_parts.py --out out --steps 2 --episodes 2"
 
 
@@ -107,6 +122,51 @@ def test_it_resumes_after_changes_that_do_not_matter(capsys):
     change("lab/map.yaml")
     assert explore() == 0
     assert "1 of 2 episodes are done already" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("first_try", [interrupted, explore])
+def test_a_class_that_now_loads_another_file_is_another_agent(capsys, first_try):
+    first_try()
+    Path("epoch-2.txt").write_text("2")
+    assert explore() == 2
+    assert "epoch-2.txt" in capsys.readouterr().err
+
+
+def test_a_project_that_has_moved_resumes(tmp_path, tmp_path_factory, monkeypatch, capsys):
+    interrupted()
+    monkeypatch.chdir(shutil.copytree(tmp_path, tmp_path_factory.mktemp("moved") / "project"))
+    for name in FILES:
+        (tmp_path / name).unlink()
+    assert explore() == 0
+    assert "1 of 2 episodes are done already" in capsys.readouterr().err
+
+
+def test_a_change_in_a_copy_of_the_project_is_noticed(tmp_path, tmp_path_factory, monkeypatch, capsys):
+    interrupted()
+    monkeypatch.chdir(shutil.copytree(tmp_path, tmp_path_factory.mktemp("copy") / "project"))
+    change("my_weights.txt")
+    assert explore() == 2
+    assert "my_weights.txt has changed" in capsys.readouterr().err
+
+
+def test_a_change_to_an_environment_that_gymnasium_imports_is_noticed(monkeypatch, capsys):
+    Path("my_pole.py").write_text(ENVIRONMENT)
+    monkeypatch.setitem(gymnasium.registry, "Pole-v0", gymnasium.envs.registration.EnvSpec("Pole-v0", "my_pole:Pole"))
+    options = ["--import", "my_parts.py", "GYM.ID", "Pole-v0", "EVAL.VIEWS", "0"]
+    assert main(["train", "gym_cartpole", "--out", "run", "TRAIN.TOTAL_STEPS", "0", *options]) == 0
+    command = ["eval", "run", "--out", "out", "--episodes", "1", "--steps", "2", *options]
+    assert main(command) == 0
+    assert main(command) == 0
+    change("my_pole.py")
+    assert main(command) == 2
+    assert "my_pole.py has changed" in capsys.readouterr().err
+
+
+@pytest.mark.skipif(not os.access("/dev/shm", os.W_OK), reason="no /dev/shm")
+def test_weights_on_a_ram_disk_are_the_users():
+    with tempfile.NamedTemporaryFile(dir="/dev/shm") as weights, UserFiles(everything=True).watching() as used:
+        Path(weights.name).read_bytes()
+    assert weights.name in used.digests()
 
 
 def test_a_changed_episode_file_is_noticed(capsys):

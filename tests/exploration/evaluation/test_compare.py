@@ -142,6 +142,7 @@ def copy_with_keys(base, out, *keys):
         (["ENV.NUM_AGENTS", 2], ["TEAM.OVERLAP_PENALTY", 1], {"return"}),
         (["ENV.TASK", "objectnav"], ["OBJECTNAV.PATH_PENALTY", 1], {"return"}),
         (["ENV.TASK", "pointnav"], ["POINTNAV.SUCCESS_M", 1], {"return", "stalled"}),
+        (["ENV.TASK", "careful"], ["POINTNAV.SLACK_REWARD", -1], {"return"}),
         ([], ["METRICS.AHEAD_M", 5], {"return", "stalled", *OF_THE_VIEW}),
     ],
 )
