@@ -28,6 +28,7 @@ _LEAST_PAGE_SHARE = 0.5
 _LEAST_RECTANGLE_SHARE = 0.75  # a title block takes a corner out of it
 _MAX_PERIMETER_RATIO = 1.15  # walls that branch off an outer wall lengthen its outline far more than tick marks do
 _LEAST_BUILDING_SHARE = 0.02
+_LEAST_WALLED_SHARE = 0.2  # of the largest room; windows that are drawn as gaps cut its walls into pieces
 
 _THIN_LINE_RATIO = 0.65
 _THICKEST_WALL_M = 0.5
@@ -123,8 +124,10 @@ def _outlines(indoors: np.ndarray, free: np.ndarray) -> Iterator[_Outline]:
         main_room = _largest_room(island_floor)
         if main_room.sum() < max(_LEAST_BUILDING_M2 / CELL_M**2, _LEAST_BUILDING_SHARE * page.sum()):
             continue
-        margin_width_m = 2 * _distances(np.pad(outside & page, 1)).max() * CELL_M
         island = _component_at(~outside, main_room)
+        if _within_walls(island & ~free)[main_room].mean() < _LEAST_WALLED_SHARE:
+            continue
+        margin_width_m = 2 * _distances(np.pad(outside & page, 1)).max() * CELL_M
         yield _Outline(
             indoors=island_floor,
             is_thin=_line_width(~free, beside=page) < _THIN_LINE_RATIO * _line_width(~free, beside=~island),
@@ -140,6 +143,14 @@ def _is_rectangle(contour: np.ndarray) -> bool:
     perimeter = cv2.arcLength(cv2.approxPolyDP(contour, epsilon=2, closed=True), closed=True)
     is_filled = cv2.contourArea(contour) >= _LEAST_RECTANGLE_SHARE * width * height
     return is_filled and perimeter <= _MAX_PERIMETER_RATIO * 2 * (width + height)
+
+
+def _within_walls(solid: np.ndarray) -> np.ndarray:
+    """Return the convex hulls of the solid pieces. Walls bend round rooms, but racks and desks enclose no aisle."""
+    hulls = np.zeros(solid.shape, np.uint8)
+    for piece in cv2.findContours(solid.view(np.uint8), cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0]:
+        cv2.fillConvexPoly(hulls, cv2.convexHull(piece), (1,))
+    return hulls.view(bool)
 
 
 def _line_width(solid: np.ndarray, beside: np.ndarray) -> float:

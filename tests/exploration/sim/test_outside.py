@@ -152,3 +152,22 @@ def test_a_framed_hall_loses_its_frame_and_keeps_its_floor():
     floor_m2 = (hall[30:-30, 30:-30] > 0).sum() * PIXEL_M**2
     hall[30:34, 100:118] = 255  # an entrance, through which the margin would join the hall
     assert explorable_m2(draw_frame(hall, 0, 1)) == pytest.approx(floor_m2, abs=0.3)
+
+
+@pytest.mark.parametrize("name", ["plan.png", "map.yaml"])
+@pytest.mark.parametrize("rack_depth", [8, 20])
+@pytest.mark.parametrize("has_cross_aisle", [False, True])
+def test_the_racks_of_a_warehouse_are_no_building(has_cross_aisle, rack_depth, name):
+    page = draw_frame(white_page(), 0, 2)
+    for y in range(90, 260, rack_depth + 30):
+        page[y : y + rack_depth, 130:400] = 0
+    if has_cross_aisle:
+        page[2:-2, 250:280] = 255
+    assert explorable_m2(page, name) == pytest.approx((page > 0).sum() * PIXEL_M**2, abs=0.3)
+
+
+def test_a_home_whose_windows_are_drawn_as_gaps_loses_its_frame():
+    home = two_rooms(front_door=True)
+    home[100:104, 185:210] = home[100:104, 290:315] = home[170:195, 150:154] = home[170:195, 346:350] = 255
+    area_m2 = explorable_m2(home)
+    assert explorable_m2(draw_frame(home, 10, 1)) == area_m2 < 80
