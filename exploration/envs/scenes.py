@@ -29,6 +29,8 @@ from mapper.yaml_files import user_path
 
 _GENERATED = re.compile(rf"generated:({'|'.join(SPLITS)})(?::([1-9]\d{{0,4}})|/(\d{{1,9}}))?")
 _GENERATED_COUNTS = dict(zip(SPLITS, (20_000, 16, 16, 20_000, 64, 64, 20_000)))
+# Three treads lie within MESH.STEP_M of a start on a staircase. This is their area if it is 3.5 m wide.
+_SMALLEST_LEVEL_M2 = 3.0
 
 
 @dataclass(frozen=True)
@@ -89,10 +91,11 @@ class SceneSource:
         ground = building.ground()
         level_m = ground.level_at(start.tolist())
         if level_m not in ground.storeys_m:
-            # A step of a staircase has no room to explore. An episode that starts on one gets the nearest storey.
+            # A few treads of a staircase are no level. An episode that starts on them gets the nearest storey.
             with suppress(InputError):
                 layout = self._region(robot_radius_m, start, level_m)
-                if nearest_cell(layout.fits, into_frame(layout.scene.origin, start[:2])) is not None:
+                holds_start = nearest_cell(layout.fits, into_frame(layout.scene.origin, start[:2])) is not None
+                if holds_start and layout.explorable_m2 >= _SMALLEST_LEVEL_M2:
                     return layout
         return self._region(robot_radius_m, start, ground.nearest_storey(level_m))
 

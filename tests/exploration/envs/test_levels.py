@@ -7,6 +7,7 @@ import trimesh
 from exploration.builders.environments import plan_episodes
 from exploration.config import load_config
 from exploration.envs.layouts import Layouts
+from exploration.envs.scenes import find_scenes
 from exploration.sim.meshes.building import Building, MeshOptions
 from tests.exploration.envs.test_episode_files import entry, write
 from tests.exploration.sim.test_meshes import box, house
@@ -51,3 +52,12 @@ def test_the_ground_is_the_surface_under_the_robot_on_any_storey(tmp_path):
     heights_m = [ground.height_under(point) for point in (on_floor, under_table, on_rug, upstairs)]
     assert heights_m == pytest.approx([0, 0, 0.1, 3], abs=1e-4)
     assert [ground.height_under(point) for point in [(7, 3, 0.2), (50, 3, 0.2)]] == [None, None]
+
+
+def test_a_start_on_a_wide_staircase_gets_the_storey_and_not_three_treads(tmp_path):
+    treads = [box(7 - 0.28 * down, 0, 0, 7.28 - 0.28 * down, 2, 1.08 - 0.18 * down) for down in range(1, 6)]
+    split_level(tmp_path / "hall.glb", 1.08, *treads)
+    (scene,) = find_scenes([str(write(tmp_path / "val.json.gz", entry(0, (1, 0, -1), None, "hall.glb")))])
+    layout = scene.load(0.1, np.array([6.3, 1, 0.6]))
+    assert layout.scene.floor_m == 0
+    assert layout.explorable_m2 == pytest.approx(7 * 4 - 4 * 0.28 * 2, rel=0.03)
