@@ -221,3 +221,12 @@ def test_occants_own_config_trains_and_evaluates_on_our_buildings_with_only_its_
         few = ["--scenes", "generated:val:1", "--steps", "5", "ENV.BACKEND", "embedded"]
         assert main(["eval", str(OCCANT / f"ppo_{name}.yaml"), "--out", name, *few]) == 0
     assert "spl" in (tmp_path / name / "summary.json").read_text()
+
+
+def test_an_objectnav_config_keeps_habitats_defaults_for_what_it_does_not_say_of_the_robot(experiment, tmp_path):
+    (tmp_path / "tasks/mine.yaml").write_text(
+        "SIMULATOR: {TURN_ANGLE: 15}\nTASK: {TYPE: ObjectNav-v1, DISTANCE_TO_GOAL: {DISTANCE_TO: VIEW_POINTS}}\n"
+    )
+    config = load_config(experiment, ["ROBOT.HEIGHT_M", 1.0])
+    robot = values(config, "ROBOT.TURN_DEG", "ROBOT.HEIGHT_M", "ROBOT.RADIUS_M", "ROBOT.SLIDING", "CAMERA.MAX_DEPTH_M")
+    assert robot == [15, 1.0, 0.1, True, 10]

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+from exploration.config.defaults import OBJECTNAV_BENCHMARK_ROBOT
 from exploration.config.habitat.reading import Experiment
 from exploration.config.habitat.table import ANS, MAPPER, SIMULATOR, TASK
 from exploration.config.values import list_items, scalar
@@ -57,6 +58,7 @@ def combine(theirs: Theirs, ours: Mapping[str, Any], evaluating: bool, workers: 
     values = {
         "ENV.BACKEND": "habitat",
         "ENV.SCENES": [_scenes(theirs, ours, evaluating)],
+        **_objectnav_robot(ours),
         **_noise(theirs),
         **(_flat(theirs, ours, workers) if ours["MODE"] == "flat" else _hierarchy(theirs, ours)),
     }
@@ -84,6 +86,13 @@ def _check_task(theirs: Theirs, task: str) -> None:
     ]
     if len({theirs.get(key, 0.6) for key in thresholds}) > 1:
         theirs.lacking.append(f"different values for {' and '.join(thresholds)}")
+
+
+def _objectnav_robot(ours: Mapping[str, Any]) -> dict[str, Any]:
+    """Spell out the robot of an ObjectNav config, or the benchmark's would replace the defaults that it relies on."""
+    if ours["ENV.TASK"] != "objectnav":
+        return {}
+    return {name: ours[name] for name in OBJECTNAV_BENCHMARK_ROBOT}
 
 
 def _scenes(theirs: Theirs, ours: Mapping[str, Any], evaluating: bool) -> str:
