@@ -203,7 +203,9 @@ def plan_episodes(config: CfgNode) -> list[Episode]:
     if config.ENV.BACKEND != "habitat" or config.ENV.TASK not in ("pointnav", "objectnav"):
         return plan(scenes)
     # Only Habitat's navigation mesh can tell, and its simulator starts with the first listed episode.
-    single = with_overrides(config, ["ENV.NUM_ENVS", 1])
+    # It has only a depth sensor, so it would refuse an override of another. Sensors have no bearing on a way.
+    overrides = [override for override in config.HABITAT.OVERRIDES if ".sim_sensors." not in override]
+    single = with_overrides(config, ["ENV.NUM_ENVS", 1, "HABITAT.OVERRIDES", overrides])
     with closing(_habitat(single, frozenset())) as backend:
         place = TASKS[config.ENV.TASK](single).place
         return plan_reachable_episodes(scenes, plan, backend, place, config.ENV.SKIP_UNREACHABLE)

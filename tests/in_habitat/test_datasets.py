@@ -53,6 +53,16 @@ def test_hm3d_has_labels_through_its_scene_dataset_config(tmp_path, named_by):
         assert np.unique(envs.reset().observation["semantic"]).tolist() == [0, SOFA]
 
 
+def test_each_scene_is_loaded_through_the_scene_dataset_config_of_its_own_episodes(tmp_path):
+    keys = hm3d_episodes(tmp_path, scene_dataset_config="hm3d/annotated.scene_dataset_config.json")
+    export_scene(build(6, 4), tmp_path / "scenes/plain.glb")
+    first = write(tmp_path / "plain.json.gz", entry(0, (2, 0, -2), None, "plain.glb"))
+    with environments(*keys, "ENV.SCENES", [str(first), str(tmp_path / "val.json.gz")]) as envs:
+        envs.reset()
+        envs.send(np.array([LEFT]))
+        assert np.unique(envs.receive().observation["semantic"]).tolist() == [0, SOFA]
+
+
 def test_a_scene_without_annotations_is_refused_when_labels_are_needed(tmp_path):
     keys = hm3d_episodes(tmp_path, scene_dataset_config="lost.json")
     message = r"a\.basis\.glb: .* no annotations .* lost\.json, which was not found"
@@ -103,6 +113,23 @@ def test_an_evaluation_refuses_an_unreachable_goal_before_it_starts(tmp_path):
     config = load_config("frontier", [*HABITAT, *episodes_with_one_out_of_reach(tmp_path, "objectnav")])
     with pytest.raises(InputError, match=r"1 episodes: shut of .*rooms\. ENV\.SKIP_UNREACHABLE true"):
         plan_episodes(config)
+
+
+def test_goals_are_tried_also_when_an_override_names_a_sensor(tmp_path):
+    override = "habitat.simulator.agents.main_agent.sim_sensors.rgb_sensor.noise_model=GaussianNoiseModel"
+    keys = [*episodes_with_one_out_of_reach(tmp_path, "pointnav"), "ENV.SKIP_UNREACHABLE", True]
+    config = load_config("frontier", [*HABITAT, *keys, "ENV.SENSORS", "[rgb]", "HABITAT.OVERRIDES", override])
+    assert [episode.listed.id for episode in plan_episodes(config)] == ["near", "far"]
+
+
+def test_an_objectnav_file_runs_with_the_benchmarks_robot(tmp_path):
+    with environments(*episodes_with_one_out_of_reach(tmp_path, "objectnav"), "ENV.SKIP_UNREACHABLE", True) as envs:
+        first = envs.reset().observation
+        envs.send(np.array([LEFT]))
+        turned = envs.receive().final_observation
+    assert first["depth"].shape == (1, 480, 640)
+    assert first["camera_height_m"] == pytest.approx([0.88], abs=1e-3)
+    assert np.degrees(turned["odometry"][0, 2]) == pytest.approx(30)
 
 
 def test_an_evaluation_puts_the_next_episode_in_the_place_of_an_unreachable_one(tmp_path, caplog):
