@@ -2,6 +2,8 @@ import dataclasses
 import json
 import os
 import signal
+import subprocess
+import sys
 from contextlib import closing
 
 import numpy as np
@@ -232,6 +234,16 @@ def test_their_command_line_trains_and_evaluates_their_config_on_their_episodes(
     assert run("ppo.yaml", "train", [], ["NUM_UPDATES", "3"]) == run("ppo.yaml", "eval", [], []) == 0
     assert load_checkpoint(tmp_path / "data/checkpoints").training["steps"] == 3 * 5 * 2
     assert json.loads((tmp_path / "data/checkpoints-ppo-val/summary.json").read_text())["episodes"] == 3
+
+
+def test_a_program_that_does_not_close_its_environment_still_ends():
+    program = (
+        "import gymnasium, stand_in\n"
+        "keys = ['ENV.BACKEND', 'habitat', 'ENV.SCENES', 'generated:val/0']\n"
+        "env = gymnasium.make('exploration.gym:exploration/Explore-v0', overrides=keys)\n"
+        "env.reset()\n"
+    )
+    assert subprocess.run([sys.executable, "-c", program], timeout=180, check=False).returncode == 0
 
 
 def test_the_check_passes_on_a_faithful_simulator_and_fails_on_one_that_turns_too_far():

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import atexit
 import logging
 import multiprocessing
 import os
 import tempfile
+import weakref
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -77,7 +79,10 @@ class HabitatBackend:
         if self._envs is None:
             self._open(list(episodes))
         layouts = {row: self._layouts.load(row, episode) for row, episode in episodes.items()}
-        orders = {row: self._order(one, layouts[row], place(row, one, layouts[row])) for row, one in episodes.items()}
+        orders = {
+            row: self._order(episode, layouts[row], place(row, episode, layouts[row]))
+            for row, episode in episodes.items()
+        }
         old, rows = self.truth, list(episodes)
         self.truth = replace(old, episodes={**old.episodes, **episodes}, layouts={**old.layouts, **layouts})
         for row, episode in episodes.items():
@@ -124,12 +129,7 @@ class HabitatBackend:
 
     def close(self) -> None:
         if self._envs is not None:
-            try:
-                self._envs.close()
-            except (OSError, EOFError):  # one of them has died, and the others ignore gentler signals
-                self._envs._is_closed = True
-                for process in self._envs._workers:
-                    process.kill()
+            self._close_simulators()
         self._exports.cleanup()
 
     def _labels_from_grid(self, row: int, columns: np.ndarray, camera_height_m: float) -> np.ndarray:
@@ -172,6 +172,9 @@ class HabitatBackend:
             for row in rows
         ]
         self._envs = habitat.VectorEnv(Simulator, arguments, auto_reset_done=False, workers_ignore_signals=True)
+        # At exit, multiprocessing waits for its processes, and these ignore its signal. So they are closed before that.
+        self._close_simulators = weakref.finalize(self, _close, self._envs)
+        atexit.register(self._close_simulators)
         self._places = {row: place for place, row in enumerate(rows)}
 
     def _order(self, episode: Episode, layout: Layout, start: Start) -> Begin:
@@ -272,3 +275,13 @@ class HabitatBackend:
         if isinstance(report, Failure):
             raise RuntimeError(f"Habitat failed in {scene}:\n{report.cause}")
         return report
+
+
+def _close(envs: Any) -> None:
+    """End the processes of a `habitat.VectorEnv`."""
+    try:
+        envs.close()
+    except (OSError, EOFError):  # one of them has died, and the others ignore gentler signals
+        envs._is_closed = True
+        for process in envs._workers:
+            process.kill()
