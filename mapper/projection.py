@@ -54,7 +54,7 @@ class Projector:
         self, camera: Camera, cells: int = 65, cell_m: float = 0.05, obstacle_band_m: tuple[float, float] = (0.2, 1.5)
     ) -> None:
         self.camera, self.cells, self.cell_m = camera, cells, cell_m
-        self._obstacle_band_m = obstacle_band_m
+        self.obstacle_band_m = obstacle_band_m
         self._by_height_cm: dict[int, Projector] = {}
         sectors = min(camera.width, _MAX_SECTORS)
         centres = ego_cell_centres(cells, cell_m)
@@ -79,7 +79,7 @@ class Projector:
         """Return a projector like this one, for the same camera at another height above the floor."""
         if height_cm not in self._by_height_cm:
             camera = replace(self.camera, mount_height_m=max(height_cm, 1) / 100)
-            self._by_height_cm[height_cm] = Projector(camera, self.cells, self.cell_m, self._obstacle_band_m)
+            self._by_height_cm[height_cm] = Projector(camera, self.cells, self.cell_m, self.obstacle_band_m)
         return self._by_height_cm[height_cm]
 
     def columns_of(self, depth_m: np.ndarray) -> np.ndarray:

@@ -18,7 +18,6 @@ import numpy as np
 from mapper.contact import push_failed
 from mapper.frames import from_frame
 from mapper.occupancy import FREE
-from mapper.readings import BLIND_SHARE
 from policies.escape import Escape
 from policies.goals.viewpoints import forget_views
 from policies.planner import Planner, Plans, Waypoints
@@ -106,16 +105,13 @@ class RecoverySituation:
     last_actions: np.ndarray
     #: The share of each range sensor's pixels that have a reading.
     reading_shares: np.ndarray
+    #: Whose range sensor gave next to no readings.
+    blind: np.ndarray
     #: The rows that have just been given a goal.
     renewed: np.ndarray
     #: Who is held up by a teammate, which is for `Traffic` to solve.
     in_traffic: np.ndarray
     rngs: list[np.random.Generator]
-
-    @property
-    def blind(self) -> np.ndarray:
-        """Whose range sensor gave next to no readings."""
-        return self.reading_shares < BLIND_SHARE
 
 
 @dataclass(frozen=True)

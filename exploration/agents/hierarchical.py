@@ -12,7 +12,7 @@ from exploration.agents.acting import Decision, Observation
 from exploration.stopwatch import Stopwatch
 from mapper.frames import from_frame, window_corners
 from mapper.mapping import Mapper, MapState, MapUpdate
-from mapper.readings import reading_shares
+from mapper.readings import blind_share, reading_shares
 from policies.goals import GlobalPolicy, GlobalSituation, Goals
 from policies.goals.approach import Approach
 from policies.goals.given import GivenGoal
@@ -180,9 +180,10 @@ class Agent:
     def _recovery_situation(
         self, state: AgentState, observation: Observation, waypoints: Waypoints, renewed: np.ndarray
     ) -> RecoverySituation:
+        sensor = self.mapper.projector.camera
         shares = np.ones(len(state.steps))
         if "depth" in self.mapper.sensors:
-            shares = reading_shares(observation["depth"], self.mapper.projector.camera)
+            shares = reading_shares(observation["depth"], sensor)
         return RecoverySituation(
             terrain=state.terrain,
             plans=state.plans,
@@ -190,6 +191,7 @@ class Agent:
             poses=state.poses,
             last_actions=state.last_actions,
             reading_shares=shares,
+            blind=shares <= blind_share(sensor),
             renewed=renewed,
             in_traffic=self.traffic.held_up(state.jams, state.poses),
             rngs=state.rngs,

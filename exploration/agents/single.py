@@ -10,17 +10,20 @@ import numpy as np
 
 from exploration.agents.acting import Actor
 from exploration.stopwatch import Stopwatch
-from mapper.camera import Camera, has_readings
+from mapper.camera import has_readings
 from mapper.errors import InputError, did_you_mean
 from mapper.lidar import Lidar
 from mapper.mounting import MountingCheck
-from mapper.occupancy import OccupancyMap
-from mapper.readings import BLIND_SHARE, reading_shares
+from mapper.occupancy import FREE, OccupancyMap
+from mapper.projection import Projector
+from mapper.readings import blind_share, reading_shares
 from policies.robot import LEFT, RIGHT, STOP
 
 logger = logging.getLogger(__name__)
 
 _MAX_BLIND_STEPS = 12  # in a row; after more, the sensor may have failed
+_BLANK_SHARE = 0.002  # so few readings are stray pixels, and no object
+_LEAST_EXPLORED_M2 = 1.0
 
 
 class SingleAgent:
@@ -40,25 +43,31 @@ class SingleAgent:
         """Forget the map, and start a new episode."""
         self._agent.reset(self._state, self._rows, [np.random.default_rng(self._seed)])
         self._blind_steps = _MAX_BLIND_STEPS  # a sensor is not trusted until it has shown something
-        sensor = self._projector.camera
         self._mounting_check = None
-        if isinstance(sensor, Camera) and "depth" in self._agent.sensors:
-            self._mounting_check = MountingCheck(sensor)
+        projector = self._projector
+        if isinstance(projector, Projector) and "depth" in self._agent.sensors:
+            reach_m = projector.cells * projector.cell_m
+            self._mounting_check = MountingCheck(projector.camera, reach_m, projector.obstacle_band_m[0])
 
     def act(self, observation: Mapping[str, Any]) -> int:
         """0 stop, 1 forward, 2 left or 3 right, from "depth" [height, width] in metres and "odometry" (x, y, yaw)."""
         batch = {name: array[None] for name, array in self._checked(observation).items()}
         sensor = self._projector.camera
+        blank = "depth" in self._agent.sensors and self._is_blank(batch["depth"])
         if isinstance(sensor, Lidar):
             batch["depth"] = batch["depth"].clip(max=sensor.max_depth_m)
-        blind = "depth" in self._agent.sensors and self._is_blind(batch["depth"])
+        blind = "depth" in self._agent.sensors and reading_shares(batch["depth"], sensor)[0] <= blind_share(sensor)
         self._blind_steps = self._blind_steps + 1 if blind else 0
         self._agent.perceive(self._state, batch, self._rows)
         if self._blind_steps > _MAX_BLIND_STEPS:
-            return self._wait_for_sight()
+            logger.warning("The depth image has no reading, or next to none.")
+            if blank:
+                return self._wait_for_sight()
         action = int(self._agent.decide(self._state, batch, self._rows, self._watch).actions[0])
-        if self._mounting_check and not blind:
+        if self._mounting_check and not blank:
             self._mounting_check.add(batch["depth"][0], batch["odometry"][0], stopping=action == STOP)
+        if action == STOP and np.isnan(self._goal).all() and not self._target:
+            self._check_that_floor_was_found()
         return action
 
     @property
@@ -78,15 +87,27 @@ class SingleAgent:
         """Where on its map the robot stood at the last observation: (x, y, yaw)."""
         return self._state.poses[0].copy()
 
-    def _is_blind(self, depth_m: np.ndarray) -> bool:
+    def _is_blank(self, depth_m: np.ndarray) -> bool:
+        """Return whether a frame has no readings but stray ones. Depth in millimetres is refused."""
         sensor = self._projector.camera
-        if isinstance(sensor, Camera) and not has_readings(depth_m, sensor.max_depth_m):  # which refuses millimetres
-            return True
-        return bool(reading_shares(depth_m, sensor)[0] < BLIND_SHARE)
+        in_range = has_readings(depth_m, sensor.max_depth_m)
+        if isinstance(sensor, Lidar):  # to which a beam without an echo is a reading too
+            return np.count_nonzero(depth_m > 0) <= max(_BLANK_SHARE * depth_m.size, 1)
+        readings = np.count_nonzero((depth_m > 0) & (depth_m < sensor.max_depth_m)) if in_range else 0
+        return readings <= max(_BLANK_SHARE * depth_m.size, 1)
+
+    def _check_that_floor_was_found(self) -> None:
+        """An explorer that is done before it has seen any room has been misled by its sensor."""
+        floor_m2 = np.count_nonzero(self.map.cells == FREE) * self.map.cell_m**2
+        if floor_m2 < _LEAST_EXPLORED_M2:
+            raise InputError(
+                f"The agent finds nothing to explore, but has mapped only {floor_m2:.1f} m² of floor. Unless the robot "
+                f"is shut in, check that depth is in metres and not scaled from 0 to 1, that the sensor is as declared "
+                f"({self._projector.camera}), and that it sees the floor within MAPPER.EGO_SIZE_M."
+            )
 
     def _wait_for_sight(self) -> int:
         """Turn on the spot, which is safe if the sensor has failed, and brings something into view if it has not."""
-        logger.warning("The depth image has no reading, or next to none; turning on the spot.")
         turn = RIGHT if self._state.last_actions[0] == RIGHT else LEFT
         self._state.last_actions[:] = turn
         return turn

@@ -60,7 +60,7 @@ class StoredAgent:
         agent.sample_actions = self.config.EVAL.SAMPLE_ACTIONS
         if self.checkpoint is not None:
             if self.checkpoint.path == SHIPPED_WEIGHTS / f"{self.name}.pt":
-                check_shipped_agent(self.name, self.checkpoint.path, self.config)
+                check_shipped_agent(self.name, self.checkpoint.path, self.config, camera)
             self.checkpoint.restore_weights(agent.networks)
             trained_with = config_from_text(self.checkpoint.config_text, self.name)
             fit_to_robot(agent, self.name, trained_with, self.config)

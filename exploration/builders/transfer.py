@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from pathlib import Path
+from typing import Any
 
 from yacs.config import CfgNode
 
@@ -11,14 +12,16 @@ from exploration.agents.acting import Actor
 from exploration.agents.hierarchical import Agent
 from exploration.builders.environments import build_robot
 from exploration.config.loader import config_differences, value_of
+from mapper.camera import Camera
 from mapper.errors import InputError
+from mapper.lidar import Lidar
 from policies.local import LearnedLocalPolicy
 
 logger = logging.getLogger(__name__)
 
 #: The least and greatest values with which a shipped flat policy still reaches most of its goals. A flat policy has
 #: no planner and no recovery to make up for another robot. docs/agent.md says how these were measured.
-WORKING_RANGES: dict[str, dict[str, tuple[object, object]]] = {
+WORKING_RANGES: dict[str, dict[str, tuple[Any, Any]]] = {
     "pointnav_ddppo": {
         "ENV.RANGE_SENSOR": ("camera", "camera"),
         "ROBOT.SLIDING": (True, True),
@@ -34,10 +37,11 @@ WORKING_RANGES: dict[str, dict[str, tuple[object, object]]] = {
 _IMAGE_SIZE_KEYS = ("CAMERA.WIDTH", "CAMERA.HEIGHT")  # images are scaled for the networks
 
 
-def check_shipped_agent(name: str, weights: Path, config: CfgNode) -> None:
-    """Refuse a robot on which the shipped agent of this name is known not to work."""
+def check_shipped_agent(name: str, weights: Path, config: CfgNode, camera: Camera | Lidar | None) -> None:
+    """Refuse a robot on which the shipped agent of this name is known not to work. `camera` replaces the config's."""
     for key, (least, greatest) in WORKING_RANGES.get(name, {}).items():
-        value = value_of(config, key)
+        # In all else, a flat agent's camera must have the view that its config describes.
+        value = camera.max_depth_m if camera and key == "CAMERA.MAX_DEPTH_M" else value_of(config, key)
         if not least <= value <= greatest:
             allowed = least if least == greatest else f"from {least} to {greatest}"
             raise InputError(

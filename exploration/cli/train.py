@@ -20,7 +20,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> int:
-    from exploration.config import load_config
+    from exploration.config.loader import given_keys, load_config
 
     count = arguments.workers
     check_worker_count(count)
@@ -37,7 +37,7 @@ def run(arguments: Namespace) -> int:
     from exploration.training.run import train
 
     try:
-        train(config, arguments.out, place)
+        train(config, arguments.out, place, given_keys(arguments.config, arguments.overrides))
     except WorkerLost as error:
         if not launched:  # our own launcher shows the cause
             logger.error("%s", error)

@@ -42,6 +42,14 @@ def load_config(name: str | Path, overrides: Sequence[object] = ()) -> CfgNode:
     return _resolved(_read_with_bases(_find(str(name), Path()), ()), overrides)
 
 
+def given_keys(name: str | Path, overrides: Sequence[object] = ()) -> frozenset[str]:
+    """Return the keys of `load_config(name, overrides)` that a file or an override sets, and that are no defaults."""
+    translation = translation_of(name, overrides)
+    in_files = translation.values if translation else _read_with_bases(_find(str(name), Path()), ())
+    overridden = dict(_checked_entries(dict(_pairs(own_overrides(overrides))), "command line"))
+    return frozenset({*in_files, *overridden})
+
+
 def translation_of(name: str | Path, overrides: Sequence[object] = (), evaluating: bool = False) -> Translation | None:
     """None, unless it is a config of the Habitat era. Overrides may be in its names or in ours."""
     path = _find(str(name), Path())
@@ -144,8 +152,6 @@ def _read_with_bases(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
     if len(children) > MAX_BASE_DEPTH:
         raise InputError(f"{path}: more than {MAX_BASE_DEPTH} levels of _BASE_.")
     content, values = read_yaml_mapping(path), {}
-    if not content:  # more likely a failed download or redirect than a wish for the defaults
-        raise InputError(f"{path}: it is empty, or holds only comments. Give it a key, or a line `_BASE_: frontier`.")
     if is_theirs(content):
         raise InputError(f"{path}: a Habitat config cannot be a _BASE_. `explore config` prints one that can.")
     for name in [name for name in content if name.upper() == "_BASE_"]:
@@ -157,6 +163,8 @@ def _read_with_bases(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
     for name, value in _checked_entries(content, str(path)):
         if own.setdefault(name, value) != value:
             raise InputError(f"{path}: {name} is given twice, as {own[name]} and as {value}.")
+    if not values and not own:  # more likely a failed download or redirect than a wish for the defaults
+        raise InputError(f"{path}: it is empty, or sets no key. Give it a key, or a line `_BASE_: frontier`.")
     return {**values, **own}
 
 

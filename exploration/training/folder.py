@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 #: Keys, and sections, that change how a run is carried out and not what it is.
 MAY_CHANGE = (
-    *("DEVICE", "THREADS", "WORKERS.", "COMPUTE.", "EVAL.", "HABITAT.GPUS", "ENV.SCENES_DIR"),
+    *("DEVICE", "THREADS", "WORKERS.", "COMPUTE.", "EVAL.", "HABITAT.GPUS", "ENV.SCENES_DIR", "ENV.SKIP_UNREACHABLE"),
     *("TRAIN.TOTAL_STEPS", "TRAIN.LOG_PERIOD", "TRAIN.CHECKPOINT_PERIOD", "TRAIN.KEEP_CHECKPOINTS"),
     *("TRAIN.CHECKPOINT_STEPS", "TRAIN.WANDB_PROJECT", "GYM.ARGUMENTS_EACH", "GYM.PROCESSES", "GYM.VIDEO_EVERY"),
 )
@@ -37,14 +37,14 @@ _RUN_FILES = (
 _OUTPUT = Output("train", advice="Move it out of the run's folder, and give the command again.")
 
 
-def values_to_keep(config: CfgNode, run: Path) -> dict[str, Any]:
-    """Return the keys that a run keeps although their defaults have changed since it was started."""
+def values_to_keep(config: CfgNode, run: Path, given: frozenset[str]) -> dict[str, Any]:
+    """Return the keys that a run keeps although their defaults have changed. Those `given` by the user never are."""
     try:
         checkpoint = load_checkpoint(run / LATEST)
         stored = config_from_text(checkpoint.config_text, str(checkpoint.path))
     except InputError:  # a new run, or a fault that `checkpoint_to_resume` reports
         return {}
-    kept = former_defaults(config, stored)
+    kept = {key: value for key, value in former_defaults(config, stored).items() if key not in given}
     if not all(key in kept or key.startswith(MAY_CHANGE) for key in config_differences(stored, config)):
         return {}  # this is another command than the one that started the run
     for key, value in kept.items():

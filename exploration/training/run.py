@@ -48,8 +48,11 @@ from mapper.teams import rows_of
 logger = logging.getLogger(__name__)
 
 
-def train(config: CfgNode, run: Path, place: Placement | None = None) -> None:
-    """Train into the folder `run`, from its checkpoint if it has one. After a signal, raises `Interrupted`."""
+def train(config: CfgNode, run: Path, place: Placement | None = None, given: frozenset[str] = frozenset()) -> None:
+    """Train into the folder `run`, from its checkpoint if it has one. After a signal, raises `Interrupted`.
+
+    `given` names the keys that the user has set, as opposed to defaults.
+    """
     place, stop = place or Placement(), StopRequest()
 
     def requeue(interruption: Interrupted) -> None:
@@ -58,7 +61,8 @@ def train(config: CfgNode, run: Path, place: Placement | None = None) -> None:
 
     with handling_signals(stop.receive), unless_stuck(stop, requeue):
         try:
-            with join(place, stop, config.WORKERS.TIMEOUT_S) as workers, open_run(config, run, workers) as trainer:
+            timeout_s = config.WORKERS.TIMEOUT_S
+            with join(place, stop, timeout_s) as workers, open_run(config, run, workers, given) as trainer:
                 trainer.train()
         except (Interrupted, WorkerLost):
             if not stop.number:
@@ -72,11 +76,13 @@ def train(config: CfgNode, run: Path, place: Placement | None = None) -> None:
 
 
 @contextmanager
-def open_run(config: CfgNode, run: Path, workers: Workers | None = None) -> Iterator[Trainer]:
+def open_run(
+    config: CfgNode, run: Path, workers: Workers | None = None, given: frozenset[str] = frozenset()
+) -> Iterator[Trainer]:
     """A trainer at the point where `run` stands. Nothing is written until all input has been checked."""
     workers, settings = workers or Workers(), config.TRAIN
     _check_same_config(config, workers)
-    kept = workers.from_leader(values_to_keep(config, run) if workers.leads else {})
+    kept = workers.from_leader(values_to_keep(config, run, given) if workers.leads else {})
     config = with_overrides(config, [word for pair in kept.items() for word in pair])
     curriculum, steps_each = _curriculum(settings.CURRICULUM), round_steps(config, workers.size)
     if settings.WANDB_PROJECT:

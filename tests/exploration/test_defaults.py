@@ -7,6 +7,7 @@ import torch
 
 from exploration.builders.stored import find_agent
 from exploration.checkpoints import load_checkpoint
+from exploration.cli import main
 from exploration.config import config_from_text, dump_config, load_config
 from exploration.training.run import train
 from mapper.anticipation import anticipation_loss
@@ -67,7 +68,9 @@ def test_an_agent_that_was_trained_on_a_benchmark_keeps_the_robot_that_it_was_gi
     assert robot_of(find_agent(str(tmp_path / "mine.pt"), listed).config) == (0.1, 0.88, 30, False)
 
 
-@pytest.mark.parametrize("text", ["", "\n\n", "# TRAIN:\n#   TOTAL_STEPS: 5\n", "---\n", "{}"])
+@pytest.mark.parametrize(
+    "text", ["", "\n\n", "# TRAIN:\n#   TOTAL_STEPS: 5\n", "---\n", "{}", "MAPPER:\n  # PATCH: 2\n"]
+)
 def test_an_empty_config_is_refused(text, tmp_path):
     (tmp_path / "empty.yaml").write_text(text)
     (tmp_path / "child.yaml").write_text("_BASE_: empty.yaml")
@@ -93,3 +96,10 @@ def test_a_run_that_was_started_under_former_defaults_resumes_by_the_same_comman
     assert {key: mapper[key] for key in former} == former
     with pytest.raises(InputError, match="SEED was 0 and is now 1"):
         train(load_config(name, [*TINY, *keys, "SEED", 1]), tmp_path)
+
+
+def test_a_key_that_the_user_changes_to_its_default_is_refused_like_any_other_change(tmp_path, capsys):
+    command = ["train", "pointnav_ddppo", "--out", str(tmp_path), *map(str, TINY), "TRAIN.TOTAL_STEPS", "20"]
+    assert main([*command, "MAPPER.POSE", "odometry"]) == 0
+    assert main([*command, "MAPPER.POSE", "scan"]) == 2
+    assert "MAPPER.POSE was odometry and is now scan" in capsys.readouterr().err

@@ -1,5 +1,7 @@
 """Shipped agents work on another robot or refuse it, and a camera that is not as described is refused."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -7,8 +9,9 @@ from exploration import load_agent
 from exploration.builders.stored import SHIPPED_WEIGHTS, open_agent
 from mapper.camera import Camera
 from mapper.errors import InputError
+from mapper.lidar import Lidar
 from policies.robot import FORWARD
-from tests.own_robot import Box, drive, free_m2, room
+from tests.own_robot import Box, depth_of, drive, free_m2, room
 from tests.worlds import metrics_of
 
 CAMERA = Camera(64, 64)
@@ -66,7 +69,9 @@ def test_a_camera_that_fails_for_a_while_loses_nothing_of_the_map():
     assert free_m2(agent) == pytest.approx(24, rel=0.04)
 
 
-@pytest.mark.parametrize(("height_m", "pitch_deg"), [(1.25, 10), (1.25, 30), (1.25, -8), (0.6, 0), (0.9, 20)])
+@pytest.mark.parametrize(
+    ("height_m", "pitch_deg"), [(1.25, 10), (1.25, 30), (1.25, -8), (0.6, 0), (0.9, 20), (1.15, 2)]
+)
 def test_an_undeclared_tilt_or_height_is_refused_with_the_one_that_fits(height_m, pitch_deg):
     mounted = Camera(64, 64, mount_height_m=height_m, pitch_down_deg=pitch_deg)
     with pytest.raises(InputError, match=rf"mount_height_m={height_m:.2f}, pitch_down_deg=-?{abs(pitch_deg)}\)"):
@@ -86,3 +91,42 @@ def test_a_noisy_camera_that_first_sees_only_a_table_is_not_refused():
 
     trip = drive(load_agent("frontier", CAMERA), [*ROOM, table], (2, 2, 0), 60, sense=noisy)
     assert FORWARD in trip.actions
+
+
+@pytest.mark.parametrize(
+    ("camera", "boxes", "start"),
+    [
+        (Camera(64, 48, hfov_deg=58), [*room(5, 4), Box(2.5, 1.2, 4.1, 2.8, height_m=0.75)], (1.5, 2, 0)),
+        (Camera(64, 48, hfov_deg=58), [*room(4, 4), Box(2.2, 1, 4, 3, height_m=0.55)], (1.2, 2, 0)),
+        (Camera(64, 64, mount_height_m=0.3, pitch_down_deg=-25), ROOM, START),
+        (Camera(64, 64, mount_height_m=0.5, pitch_down_deg=75), ROOM, START),
+    ],
+)
+def test_a_table_a_bed_or_a_wall_is_not_taken_for_the_floor_of_a_camera_that_is_as_declared(camera, boxes, start):
+    agent = load_agent("frontier", camera)
+    assert FORWARD in drive(agent, boxes, start, 100, camera).actions
+
+
+def test_a_camera_that_sees_only_a_strip_of_floor_explores_a_hall():
+    camera = Camera(128, 72, hfov_deg=69, mount_height_m=1.1, max_depth_m=3)
+    trip = drive(load_agent("frontier", camera), room(20, 20), (10, 10, 0), 100, camera)
+    assert trip.actions.count(FORWARD) > 50
+
+
+def test_a_camera_that_sees_no_floor_within_the_map_does_not_call_a_hall_explored():
+    camera = Camera(64, 48, hfov_deg=60, mount_height_m=1.5, max_depth_m=3.5)
+    ceiling = depth_of([], START, replace(camera, mount_height_m=1.1))[::-1]
+    with pytest.raises(InputError, match=r"sees the floor within MAPPER\.EGO_SIZE_M"):
+        drive(load_agent("frontier", camera), [], START, 100, camera, sense=lambda depth, step: ceiling)
+
+
+@pytest.mark.parametrize(("range_m", "message"), [(0.3, "scaled from 0 to 1"), (3000.0, "divide millimetres")])
+def test_the_ranges_of_a_lidar_must_be_in_metres_too(range_m, message):
+    agent = load_agent("frontier", Lidar(360))
+    with pytest.raises(InputError, match=message):
+        agent.act({"depth": np.full(360, range_m), "odometry": (0, 0, 0)})
+
+
+def test_a_given_camera_is_held_to_the_range_of_the_shipped_flat_policy():
+    with pytest.raises(InputError, match=r"does not work with CAMERA\.MAX_DEPTH_M 1\.5"):
+        load_agent("pointnav_ddppo", Camera(max_depth_m=1.5))
