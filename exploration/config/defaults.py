@@ -37,6 +37,9 @@ OBJECTNAV_BENCHMARK_ROBOT = {
     "CAMERA.MIN_DEPTH_M": 0.5,
     "CAMERA.MAX_DEPTH_M": 5.0,
 }
+# RGB places a wall only roughly, so a calibrated probability is spread over several cells and seldom reaches 0.6.
+# This was chosen on generated:val.
+_RGB_THRESHOLD = 0.35
 
 
 def defaults_for(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -45,6 +48,8 @@ def defaults_for(values: Mapping[str, Any]) -> dict[str, Any]:
     settings = {**defaults, **values}
     if settings["MAPPER.ANTICIPATOR"] == "completion":
         defaults.update(COMPLETION_SETTINGS)
+    if settings["MAPPER.ANTICIPATOR"] in ("rgb", "rgb_visible"):
+        defaults["MAPPER.THRESHOLD"] = _RGB_THRESHOLD
     if settings["MODE"] == "flat" and "depth" not in settings["FLAT.SENSORS"]:
         defaults["MAPPER.POSE"] = "odometry"  # the correctors would give it what it is meant to do without
     if is_objectnav_benchmark(settings["ENV.TASK"], settings["ENV.SCENES"]):

@@ -40,6 +40,11 @@ def test_the_default_loss_is_least_at_the_true_probability():
     assert logits.grad[0, 0].item() == pytest.approx(0, abs=1e-6)
 
 
+def test_only_the_mappers_that_find_walls_from_rgb_alone_get_a_lower_threshold():
+    thresholds = [load_config(name).MAPPER.THRESHOLD for name in ("ans_rgb", "occant_rgb", "occant_rgbd", "frontier")]
+    assert thresholds == [0.35, 0.35, 0.6, 0.6]
+
+
 @pytest.mark.parametrize(("sensors", "corrector"), [("[depth]", "scan"), ("[rgb]", "odometry"), ("[]", "odometry")])
 def test_only_a_flat_policy_that_sees_depth_has_its_pose_corrected_by_depth(sensors, corrector):
     assert corrector == load_config("pointnav_ddppo", ["FLAT.SENSORS", sensors]).MAPPER.POSE
