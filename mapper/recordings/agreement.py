@@ -88,10 +88,12 @@ class _Votes(NamedTuple):
 
     @property
     def support(self) -> int:
+        """How many more points are confirmed than contradicted."""
         return int(self.confirmed.sum() - self.contradicted.sum())
 
     @property
     def consistency(self) -> float:
+        """The confirmed share of the points that are confirmed or contradicted."""
         return self.confirmed.sum() / max(self.confirmed.sum() + self.contradicted.sum(), 1)
 
 

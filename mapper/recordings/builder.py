@@ -104,9 +104,8 @@ class MapBuilder:
 
         # Each direction is free up to its nearest obstacle or, if it has none, as far as floor was seen.
         offsets = points[:, :2] - eye[:2]
-        sectors = (np.arctan2(offsets[:, 1], offsets[:, 0]) % (2 * np.pi) * _SECTORS / (2 * np.pi)).astype(
-            int
-        ) % _SECTORS
+        bearings = np.arctan2(offsets[:, 1], offsets[:, 0]) % (2 * np.pi)
+        sectors = (bearings * _SECTORS / (2 * np.pi)).astype(int) % _SECTORS
         ranges, nearest, furthest = np.hypot(*offsets.T), np.full(_SECTORS, np.inf), np.zeros(_SECTORS)
         np.minimum.at(nearest, sectors[hit[cells]], ranges[hit[cells]])
         np.maximum.at(furthest, sectors[~raised], ranges[~raised])

@@ -29,6 +29,7 @@ class Intrinsics:
             raise InputError(f"{self}: all four must be finite, and the focal lengths are in pixels.")
 
     def check_size(self, width: int, height: int) -> None:
+        """Raise an InputError unless the principal point is near the middle of an image of this size."""
         if not (0.3 < self.cx / width < 0.7 and 0.3 < self.cy / height < 0.7):
             raise InputError(
                 f"The depth image is {width}×{height}, but the intrinsics have their centre at ({self.cx:g}, "
