@@ -15,7 +15,7 @@ import numpy as np
 import yaml
 
 from mapper.errors import InputError
-from mapper.image_files import IMAGE_SUFFIXES, image_size, read_greys
+from mapper.image_files import IMAGE_SUFFIXES, has_exif_rotation, image_size, read_greys
 from mapper.writing import write_together
 from mapper.yaml_files import read_yaml_mapping
 
@@ -134,8 +134,11 @@ def _free_pixels(path: Path, fields: dict[str, Any], image: Path) -> np.ndarray:
     threshold = _number(path, "free_thresh", fields.get("free_thresh", _FREE_THRESHOLD))
     if not 0 <= threshold <= 1:
         raise InputError(f"{path}: free_thresh must be between 0 and 1, not {threshold}.")
+    has_yaml = not is_image(path)
+    if has_yaml and has_exif_rotation(image):
+        logger.warning("%s: its EXIF orientation is not applied, since ROS's map servers do not apply it.", image)
     strips, hidden = [], False
-    for grey, opaque in read_greys(image):
+    for grey, opaque in read_greys(image, as_stored=has_yaml):
         occupancy = grey / 100 if mode == "raw" else grey / 255 if negate else 1 - grey / 255
         strips.append(((occupancy < threshold) | (occupancy == 0)) & (grey != _UNKNOWN_GREY) & opaque)
         hidden |= not opaque.all()

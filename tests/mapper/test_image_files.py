@@ -44,3 +44,10 @@ def test_damaged_exif_data_does_not_spoil_an_image(tmp_path):
 def test_a_depth_image_stays_on_the_grid_of_its_intrinsics(tmp_path):
     depth = PLAN.astype(np.uint16) * 10
     assert np.array_equal(read_depth_image(save_with_orientation(tmp_path / "depth.png", depth, 6)), depth)
+
+
+def test_a_ros_map_keeps_the_stored_pixels_that_its_origin_refers_to(tmp_path, caplog):
+    save_with_orientation(tmp_path / "map.jpg", PLAN, 6)
+    (tmp_path / "map.yaml").write_text("image: map.jpg\nresolution: 0.05\n")
+    assert np.array_equal(read_ros_map(tmp_path / "map.yaml").free[::-1], PLAN > 128)
+    assert "EXIF" in caplog.text
