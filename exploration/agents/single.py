@@ -92,8 +92,8 @@ class SingleAgent:
         sensor = self._projector.camera
         in_range = has_readings(depth_m, sensor.max_depth_m)
         if isinstance(sensor, Lidar):  # to which a beam without an echo is a reading too
-            return np.count_nonzero(depth_m > 0) <= max(_BLANK_SHARE * depth_m.size, 1)
-        readings = np.count_nonzero((depth_m > 0) & (depth_m < sensor.max_depth_m)) if in_range else 0
+            return int(np.count_nonzero(depth_m > 0)) <= max(_BLANK_SHARE * depth_m.size, 1)
+        readings = int(np.count_nonzero((depth_m > 0) & (depth_m < sensor.max_depth_m))) if in_range else 0
         return readings <= max(_BLANK_SHARE * depth_m.size, 1)
 
     def _check_that_floor_was_found(self) -> None:
