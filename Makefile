@@ -36,7 +36,7 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 bench: $(INSTALLED)
-	$(BIN)/python tools/benchmark.py $(ARGS)
+	$(BIN)/python tools/benchmarks/speed.py $(ARGS)
 
 $(INSTALLED): pyproject.toml requirements.txt
 	$(PYTHON) -c "import sys; sys.exit(sys.version_info < (3, 11) and 'The pinned versions need Python 3.11: make PYTHON=python3.11')"

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from exploration.agents.single import SingleAgent
-    from mapper.camera import Camera
-    from mapper.lidar import Lidar
+    from mapper.sensors.camera import Camera
+    from mapper.sensors.lidar import Lidar
 
 
 def load_agent(

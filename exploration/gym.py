@@ -18,7 +18,7 @@ class TaskEnv(gymnasium.Env):
     def __init__(
         self, task: str, overrides: Sequence[object] = (), continuous: bool = False, render_mode: str | None = None
     ) -> None:
-        from exploration.single_task import SingleTask  # late, since the builders import this module
+        from exploration.adapters.single_task import SingleTask  # late, since the builders import this module
 
         self.render_mode, self._task = render_mode, SingleTask(task, overrides, continuous)
         if self._task.robots > 1:

@@ -9,7 +9,7 @@ import numpy as np
 from gymnasium import spaces
 from pettingzoo import ParallelEnv
 
-from exploration.single_task import SingleTask
+from exploration.adapters.single_task import SingleTask
 from mapper.errors import InputError
 
 

@@ -6,12 +6,12 @@ import importlib
 from typing import Any
 
 _MODULES = {
-    "Camera": "mapper.camera",
+    "Camera": "mapper.sensors.camera",
     "Floor": "mapper.recordings.floor",
     "Intrinsics": "mapper.recordings.frames",
-    "Lidar": "mapper.lidar",
+    "Lidar": "mapper.sensors.lidar",
     "MapBuilder": "mapper.recordings.builder",
-    "OccupancyMap": "mapper.occupancy",
+    "OccupancyMap": "mapper.grid.occupancy",
     "map_recording": "mapper.recordings.builder",
 }
 __all__ = list(_MODULES)

@@ -93,7 +93,7 @@ def fetch_line(grid: np.ndarray, first_layer: int, end_layer: int, y: int, x0: i
 
 
 def set_kernel_threads(count: int) -> None:
-    """Let `spread` use this many threads, the caller's included."""
+    """Let `parallel_for` use this many threads, the caller's included."""
     global _threads, _helpers
     if count != _threads:
         if _helpers is not None:
@@ -101,7 +101,7 @@ def set_kernel_threads(count: int) -> None:
         _threads, _helpers = count, ThreadPoolExecutor(count - 1) if count > 1 else None
 
 
-def spread(batch_kernel: Callable[..., None], rows: np.ndarray, *arguments: Any, together: int = 1) -> None:
+def parallel_for(batch_kernel: Callable[..., None], rows: np.ndarray, *arguments: Any, together: int = 1) -> None:
     """Run `batch_kernel(rows, *arguments)`, with the rows shared out among the threads.
 
     Rows stay in groups of `together`, which write to the same arrays.

@@ -12,17 +12,17 @@ import torch
 
 from mapper.anticipation import Anticipator
 from mapper.completion import Completer
-from mapper.contact import ContactState, mark_contact
 from mapper.devices import to_device
 from mapper.errors import InputError
 from mapper.frames import compose, join_windows
-from mapper.grid import ANTICIPATED, OBSERVED, Grids
-from mapper.lidar import LidarProjector
-from mapper.occupancy import FREE
+from mapper.grid.contact import ContactState, mark_contact
+from mapper.grid.grids import ANTICIPATED, OBSERVED, Grids
+from mapper.grid.occupancy import FREE
+from mapper.grid.registration import Fusion, register, sweep
+from mapper.grid.semantics import ClassMapper
 from mapper.pose.tracking import PoseTracker, PoseUpdate, TrackState
-from mapper.projection import Projector
-from mapper.registration import Fusion, register, sweep
-from mapper.semantics import ClassMapper
+from mapper.sensors.lidar import LidarProjector
+from mapper.sensors.projection import Projector
 
 
 @dataclass
@@ -136,7 +136,7 @@ class Mapper:
         if not np.isfinite(odometry[rows]).all():
             raise InputError(f"The odometry must be three finite numbers (x, y, yaw), not {odometry[rows].tolist()}.")
         if self.anticipator or self.completer:
-            grids.guess_layer = state.merged.guess_layer = ANTICIPATED
+            grids.prediction_layer = state.merged.prediction_layer = ANTICIPATED
         columns = self.projector.columns_of(observation["depth"])
         groups = self._sensor_groups(observation, rows)
         # A group's maps are zero in the rows of the others.

@@ -11,12 +11,12 @@ import torch
 from einops import rearrange
 from torch import Tensor, nn
 
-from policies.actor_critic import ActorCritic, Choice, Prediction
-from policies.distributions import ArraySpec, Categorical
-from policies.planner import Waypoints
-from policies.recurrent import Recurrent
-from policies.robot import FORWARD, LEFT, RIGHT, Robot
-from policies.thumbnails import nearness, sample_places
+from mapper.robot import FORWARD, LEFT, RIGHT, Robot
+from policies.networks.actor_critic import ActorCritic, PolicyOutput, Prediction
+from policies.networks.distributions import ArraySpec, Categorical
+from policies.networks.recurrent import Recurrent
+from policies.networks.thumbnails import nearness, sample_places
+from policies.planning.planner import Waypoints
 
 # Turning costs a step each time, so the follower lets the bearing drift to almost a full turn. Anything over a half
 # rules out turning back and forth.
@@ -44,7 +44,7 @@ class LocalPolicy(Protocol):
         """The images that it reads."""
         ...
 
-    def act(self, situation: LocalSituation, rows: np.ndarray) -> tuple[np.ndarray, Choice | None]:
+    def act(self, situation: LocalSituation, rows: np.ndarray) -> tuple[np.ndarray, PolicyOutput | None]:
         """An action for each of `rows`, and the network's part in it."""
         ...
 
@@ -121,7 +121,7 @@ class LearnedLocalPolicy:
     def sensors(self) -> frozenset[str]:
         return frozenset([self.sensor])
 
-    def act(self, situation: LocalSituation, rows: np.ndarray) -> tuple[np.ndarray, Choice]:
+    def act(self, situation: LocalSituation, rows: np.ndarray) -> tuple[np.ndarray, PolicyOutput]:
         images = situation.observation[self.sensor]
         y, x = sample_places(images.shape[1:3], self.network.input_spec["image"].shape)
         if self.sensor == "rgb":
@@ -132,5 +132,5 @@ class LearnedLocalPolicy:
         bearing = np.clip(self.bearing_scale * situation.waypoints.bearing, -np.pi, np.pi)
         task = np.column_stack([range_m, bearing, situation.steps])
         inputs = {"image": grey, "task": task[rows].astype(np.float32)}
-        choice = self.network.choose(rows, inputs, situation.memory[rows], situation.rngs)
-        return MOVES[choice.actions], choice
+        policy_output = self.network.choose(rows, inputs, situation.memory[rows], situation.rngs)
+        return MOVES[policy_output.actions], policy_output

@@ -5,9 +5,9 @@ import torch
 from hypothesis import settings
 
 from exploration.config import load_config
-from exploration.machine import limit_threads
+from exploration.runtime.machine import limit_threads
 from exploration.training.run import train
-from tests.worlds import TINY
+from tests.support.worlds import TINY
 
 # With torch and numba loaded, a full collection is slow.
 gc.set_threshold(50_000)

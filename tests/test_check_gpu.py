@@ -11,7 +11,7 @@ from functools import partial
 import pytest
 import tomllib
 
-from tests.worlds import ROOT
+from tests.support.worlds import ROOT
 
 
 @pytest.fixture

@@ -8,11 +8,11 @@ import pytest
 
 from exploration.builders import agents, environments
 from exploration.cli import main
-from exploration.envs.scenes import find_scenes
-from mapper.ros_map import read_ros_map
-from tests.evaluating import evaluate, table
-from tests.toys import QUICK
-from tests.worlds import ROOT, TINY, logged
+from exploration.envs.datasets.scenes import find_scenes
+from mapper.io.ros_map import read_ros_map
+from tests.support.evaluating import evaluate, table
+from tests.support.toys import QUICK
+from tests.support.worlds import ROOT, TINY, logged
 
 BRIEF = ["--scenes", "generated:val/0", "--episodes", 1, "--steps", 100]
 

@@ -7,7 +7,7 @@ import pytest
 
 from exploration.config import load_config
 from exploration.training.run import train
-from tests.worlds import ROOT, TINY, logged
+from tests.support.worlds import ROOT, TINY, logged
 
 PAGES = {path.resolve(): path.read_text(encoding="utf-8") for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]}
 _AUXILIARY = ["FLAT.AUX.TASKS", "[cpc_1, inverse_dynamics]", "FLAT.AUX.FUSION", "gate", "FLAT.HINT_WEIGHT", 1]
@@ -59,7 +59,10 @@ def test_links_lead_to_files_and_headings_that_exist(page):
 
 
 def test_one_script_renews_the_results_and_touches_only_the_tables_of_its_command():
-    script, page = runpy.run_path(str(ROOT / "tools/update_results.py")), PAGES[(ROOT / "docs/results.md").resolve()]
+    script, page = (
+        runpy.run_path(str(ROOT / "tools/maintenance/update_results.py")),
+        PAGES[(ROOT / "docs/results.md").resolve()],
+    )
     commands = re.findall(r"^`python (tools/[^`]+)`$", page, re.MULTILINE)
     assert all((ROOT / command.split()[0]).exists() for command in commands)
     assert len(set(commands)) == len(commands)

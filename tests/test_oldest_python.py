@@ -1,6 +1,6 @@
 import ast
 
-from tests.worlds import ROOT
+from tests.support.worlds import ROOT
 
 
 def test_the_packages_keep_to_the_syntax_of_python_3_9():

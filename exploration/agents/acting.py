@@ -9,11 +9,11 @@ from typing import Any, Protocol
 import numpy as np
 from torch import nn
 
-from exploration.stopwatch import Stopwatch
+from exploration.runtime.stopwatch import Stopwatch
 from mapper.mapping import Mapper, MapState, MapUpdate
-from policies.actor_critic import Choice
 from policies.goals import Goals
-from policies.planner import Plans, Waypoints
+from policies.networks.actor_critic import PolicyOutput
+from policies.planning.planner import Plans, Waypoints
 
 #: Arrays with a row per robot: "depth" [batch, height, width] in metres and "odometry" [batch, (x, y, yaw)]; perhaps
 #: "rgb" [batch, height, width, 3], and a "goal" [batch, (x, y)] relative to the start, or "semantic" labels
@@ -25,13 +25,13 @@ Observation = Mapping[str, np.ndarray]
 class Decision:
     """What a batch of robots did in one step, and from which estimated poses. `first` marks an episode's first step.
 
-    `choice` is that of the network which picked the actions, if one did. `plans` change with the next decision.
+    `policy_output` is that of the network which picked the actions, if one did. `plans` change with the next decision.
     """
 
     first: np.ndarray
     poses: np.ndarray
     actions: np.ndarray
-    choice: Choice | None = None
+    policy_output: PolicyOutput | None = None
     goals: Goals | None = None
     waypoints: Waypoints | None = None
     plans: Plans | None = None

@@ -9,16 +9,16 @@ import numpy as np
 from torch import nn
 
 from exploration.agents.acting import Decision, Observation
-from exploration.stopwatch import Stopwatch
+from exploration.runtime.stopwatch import Stopwatch
 from mapper.errors import InputError
 from mapper.frames import from_frame, range_and_bearing
 from mapper.mapping import Mapper, MapState, MapUpdate
-from policies.actor_critic import Choice
+from mapper.robot import STOP, Robot
 from policies.flat import FlatNetwork
 from policies.flat.history import History
-from policies.robot import STOP, Robot
-from policies.teammates import teammate_poses
-from policies.traffic import Traffic
+from policies.networks.actor_critic import PolicyOutput
+from policies.networks.teammates import teammate_poses
+from policies.planning.traffic import Traffic
 
 
 @dataclass
@@ -94,15 +94,15 @@ class FlatAgent:
 
     def decide(self, state: FlatState, observation: Observation, rows: np.ndarray, watch: Stopwatch) -> Decision:
         with watch("flat"):
-            choice = self.choose(state, observation, rows)
+            policy_output = self.choose(state, observation, rows)
         actions, first = np.full(len(state.steps), STOP), state.steps == 0
-        actions[rows] = state.last_actions[rows] = self._moves(choice)
-        state.memory[choice.rows] = choice.memory_after
-        state.history.keep(choice.inputs, choice.rows)
+        actions[rows] = state.last_actions[rows] = self._moves(policy_output)
+        state.memory[policy_output.rows] = policy_output.memory_after
+        state.history.keep(policy_output.inputs, policy_output.rows)
         state.steps[rows] += 1
-        return Decision(first, state.poses, actions, choice)
+        return Decision(first, state.poses, actions, policy_output)
 
-    def choose(self, state: FlatState, observation: Observation, rows: np.ndarray) -> Choice:
+    def choose(self, state: FlatState, observation: Observation, rows: np.ndarray) -> PolicyOutput:
         goals = np.column_stack(range_and_bearing(state.poses, state.task_goals))
         known = {"last_action": state.last_actions, "goal": goals}
         if "target" in self.network.input_spec:
@@ -111,9 +111,9 @@ class FlatAgent:
             known["teammates"] = teammate_poses(state.poses, self.team_size)
         return self._choose_from(self.network.inputs(observation, rows, **known), state, rows)
 
-    def _choose_from(self, now: dict[str, np.ndarray], state: FlatState, rows: np.ndarray) -> Choice:
+    def _choose_from(self, now: dict[str, np.ndarray], state: FlatState, rows: np.ndarray) -> PolicyOutput:
         inputs = state.history.with_past(now, rows, state.steps[rows])
         return self.network.choose(rows, inputs, state.memory[rows], state.rngs if self.sample_actions else None)
 
-    def _moves(self, choice: Choice) -> np.ndarray:
-        return np.take(self.network.settings.actions, choice.actions)
+    def _moves(self, policy_output: PolicyOutput) -> np.ndarray:
+        return np.take(self.network.settings.actions, policy_output.actions)

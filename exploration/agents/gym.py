@@ -9,10 +9,10 @@ import numpy as np
 from torch import nn
 
 from exploration.agents.acting import Decision, Observation
-from exploration.stopwatch import Stopwatch
-from policies.actor_critic import Choice
+from exploration.runtime.stopwatch import Stopwatch
 from policies.flat.arrays import ArrayNetwork
 from policies.flat.history import History
+from policies.networks.actor_critic import PolicyOutput
 
 
 @dataclass
@@ -56,12 +56,12 @@ class GymAgent:
 
     def decide(self, state: GymState, observation: Observation, rows: np.ndarray, watch: Stopwatch) -> Decision:
         with watch("flat"):
-            choice, first = self.choose(state, observation, rows), state.steps == 0
-        state.history.keep(choice.inputs, rows)
-        state.memory[rows], state.last_actions[rows] = choice.memory_after, choice.actions
+            policy_output, first = self.choose(state, observation, rows), state.steps == 0
+        state.history.keep(policy_output.inputs, rows)
+        state.memory[rows], state.last_actions[rows] = policy_output.memory_after, policy_output.actions
         state.steps[rows] += 1
-        return Decision(first, state.poses, self.network.distribution.bounded(state.last_actions.copy()), choice)
+        return Decision(first, state.poses, self.network.distribution.bounded(state.last_actions.copy()), policy_output)
 
-    def choose(self, state: GymState, observation: Observation, rows: np.ndarray) -> Choice:
+    def choose(self, state: GymState, observation: Observation, rows: np.ndarray) -> PolicyOutput:
         inputs = state.history.with_past(self.network.inputs(observation, rows), rows, state.steps[rows])
         return self.network.choose(rows, inputs, state.memory[rows], state.rngs if self.sample_actions else None)

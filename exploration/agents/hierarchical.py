@@ -9,19 +9,19 @@ import numpy as np
 from torch import nn
 
 from exploration.agents.acting import Decision, Observation
-from exploration.stopwatch import Stopwatch
+from exploration.runtime.stopwatch import Stopwatch
 from mapper.frames import from_frame, window_corners
 from mapper.mapping import Mapper, MapState, MapUpdate
-from mapper.readings import blind_share, reading_shares
+from mapper.robot import STOP
+from mapper.sensors.readings import blind_share, reading_shares
 from policies.goals import GlobalPolicy, GlobalSituation, Goals
 from policies.goals.approach import Approach
 from policies.goals.given import GivenGoal
 from policies.local import LocalPolicy, LocalSituation
-from policies.planner import Planner, Plans, Waypoints
-from policies.recovery import Recovery, RecoverySituation, RecoveryState
-from policies.robot import STOP
-from policies.terrain import Terrain
-from policies.traffic import Jams, Traffic
+from policies.planning.costmap import Costmap
+from policies.planning.planner import Planner, Plans, Waypoints
+from policies.planning.recovery import Recovery, RecoverySituation, RecoveryState
+from policies.planning.traffic import DeadlockState, Traffic
 
 
 @dataclass
@@ -29,9 +29,9 @@ class AgentState:
     """Goals are renewed at the steps given here."""
 
     maps: MapState
-    terrain: Terrain
+    costmap: Costmap
     plans: Plans
-    jams: Jams
+    deadlocks: DeadlockState
     recovery: RecoveryState | None
     task_goals: np.ndarray
     #: The window around the cells that show the class that is looked for, and its label.
@@ -81,14 +81,14 @@ class Agent:
 
     def new_state(self, rows: int) -> AgentState:
         maps, local = self.mapper.new_state(rows), self.local_policy.network
-        terrain = self.planner.new_terrain(rows, maps.grids.cell_m)
+        costmap = self.planner.new_costmap(rows, maps.grids.cell_m)
         memory = np.zeros((rows, local.memory_size if local else 0), np.float32)
         rngs = [np.random.default_rng(row) for row in range(rows)]
         return AgentState(
             maps=maps,
-            terrain=terrain,
+            costmap=costmap,
             plans=Plans(rows),
-            jams=Jams(rows),
+            deadlocks=DeadlockState(rows),
             recovery=self.recovery.new_state(rows) if self.recovery else None,
             task_goals=np.full((rows, 2), np.nan),
             sighted=np.zeros((rows, 4), np.int64),
@@ -103,13 +103,13 @@ class Agent:
 
     def reset(self, state: AgentState, rows: np.ndarray, rngs: Sequence[np.random.Generator]) -> None:
         state.maps.reset(rows)
-        state.terrain.clear(rows)
+        state.costmap.clear(rows)
         if state.recovery:
             state.recovery.reset(rows)
         state.plans.any_detour[rows] = False
         state.last_actions[rows] = STOP
         state.task_goals[rows] = np.nan
-        state.plans.goals[rows] = state.sighted[rows] = state.jams.steps[rows] = state.jams.places[rows] = 0
+        state.plans.goals[rows] = state.sighted[rows] = state.deadlocks.steps[rows] = state.deadlocks.places[rows] = 0
         state.memory[rows] = state.steps[rows] = state.earliest_renewal[rows] = state.latest_renewal[rows] = 0
         for row, rng in zip(rows, rngs):
             state.rngs[row] = rng
@@ -120,7 +120,7 @@ class Agent:
         if "goal" in observation:
             fresh = rows[np.isnan(state.task_goals[rows, 0])]
             state.task_goals[fresh] = from_frame(state.maps.poses[fresh], observation["goal"][fresh])
-        state.terrain.update(state.maps.grids, update.windows, rows)
+        state.costmap.update(state.maps.grids, update.windows, rows)
         if self.approach:
             state.targets[rows] = observation["target"][rows]
             noticed = self.approach.notice(state.maps.grids, update.windows, state.targets, state.sighted, rows)
@@ -138,15 +138,17 @@ class Agent:
             self._set_goals(state, overruling)
             if in_teams := self.mapper.team_size > 1:
                 self._set_goals(
-                    state, retreats := self.traffic.retreats(state.jams, state.plans, state.terrain, poses, rows)
+                    state, retreats := self.traffic.retreats(state.deadlocks, state.plans, state.costmap, poses, rows)
                 )
-            waypoints = self.planner.waypoints(state.plans, state.terrain, poses, rows)
+            waypoints = self.planner.waypoints(state.plans, state.costmap, poses, rows)
             if in_teams:
-                waypoints = self.traffic.steer(waypoints, state.terrain, poses, rows)
+                waypoints = self.traffic.steer(waypoints, state.costmap, poses, rows)
         with watch("local"):
-            actions[rows], choice = self.local_policy.act(self.local_situation(state, observation, waypoints), rows)
-            if choice is not None:
-                state.memory[rows] = choice.memory_after
+            actions[rows], policy_output = self.local_policy.act(
+                self.local_situation(state, observation, waypoints), rows
+            )
+            if policy_output is not None:
+                state.memory[rows] = policy_output.memory_after
         if goals is not None:
             done = goals.rows[goals.nothing_left | state.plans.enclosed[goals.rows]]
             actions[np.setdiff1d(done, retreats.rows) if in_teams and retreats else done] = STOP
@@ -158,7 +160,7 @@ class Agent:
         first = state.steps == 0
         state.steps[rows] += 1
         state.last_actions[rows] = actions[rows]
-        return Decision(first, poses, actions, choice, goals, waypoints, state.plans)
+        return Decision(first, poses, actions, policy_output, goals, waypoints, state.plans)
 
     def global_situation(self, state: AgentState, observation: Observation) -> GlobalSituation:
         mapped_m = window_corners(state.maps.grids.written, state.maps.grids.cell_m)
@@ -171,7 +173,7 @@ class Agent:
             state.targets,
             self.mapper.team_size,
         )
-        return GlobalSituation(state.terrain, state.maps.poses, mapped_m, state.rngs, self.sample_actions, *progress)
+        return GlobalSituation(state.costmap, state.maps.poses, mapped_m, state.rngs, self.sample_actions, *progress)
 
     def local_situation(self, state: AgentState, observation: Observation, waypoints: Waypoints) -> LocalSituation:
         rngs = state.rngs if self.sample_actions else None
@@ -185,7 +187,7 @@ class Agent:
         if "depth" in self.mapper.sensors:
             shares = reading_shares(observation["depth"], sensor)
         return RecoverySituation(
-            terrain=state.terrain,
+            costmap=state.costmap,
             plans=state.plans,
             waypoints=waypoints,
             poses=state.poses,
@@ -193,7 +195,7 @@ class Agent:
             reading_shares=shares,
             blind=shares <= blind_share(sensor),
             renewed=renewed,
-            in_traffic=self.traffic.held_up(state.jams, state.poses),
+            in_traffic=self.traffic.held_up(state.deadlocks, state.poses),
             rngs=state.rngs,
         )
 
@@ -209,6 +211,6 @@ class Agent:
 
     def _set_goals(self, state: AgentState, goals: Goals | None) -> None:
         if goals is not None:
-            self.planner.set_goals(state.plans, state.terrain, state.poses, goals)
+            self.planner.set_goals(state.plans, state.costmap, state.poses, goals)
             state.earliest_renewal[goals.rows] = state.steps[goals.rows] + goals.min_steps
             state.latest_renewal[goals.rows] = state.steps[goals.rows] + goals.max_steps

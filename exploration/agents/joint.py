@@ -8,11 +8,11 @@ import numpy as np
 
 from exploration.agents.acting import Observation
 from exploration.agents.flat import FlatAgent, FlatState
-from policies.actor_critic import Choice
 from policies.flat.arrays import ArrayNetwork, Observed
 from policies.flat.robot import reduced
 from policies.flat.settings import FlatSettings
-from policies.teammates import POSE_FEATURES, teammate_poses
+from policies.networks.actor_critic import PolicyOutput
+from policies.networks.teammates import POSE_FEATURES, teammate_poses
 
 
 def joined_observations(settings: FlatSettings, robots: int) -> dict[str, Observed]:
@@ -31,7 +31,7 @@ class JointAgent(FlatAgent):
 
     network: ArrayNetwork  # type: ignore[assignment]
 
-    def choose(self, state: FlatState, observation: Observation, rows: np.ndarray) -> Choice:
+    def choose(self, state: FlatState, observation: Observation, rows: np.ndarray) -> PolicyOutput:
         robots, settings = self.team_size, self.network.settings
         leaders, now = rows[::robots], {}
         for name in settings.sensors:
@@ -42,6 +42,8 @@ class JointAgent(FlatAgent):
         now["last_actions"] = np.eye(4, dtype=np.float32)[state.last_actions[rows]].reshape(len(leaders), -1)
         return self._choose_from(now, state, leaders)
 
-    def _moves(self, choice: Choice) -> np.ndarray:
+    def _moves(self, policy_output: PolicyOutput) -> np.ndarray:
         moves = self.network.settings.actions
-        return np.take(moves, np.transpose(np.unravel_index(choice.actions, [len(moves)] * self.team_size))).ravel()
+        return np.take(
+            moves, np.transpose(np.unravel_index(policy_output.actions, [len(moves)] * self.team_size))
+        ).ravel()

@@ -16,10 +16,10 @@ import torch
 from torch import nn
 
 from exploration.agents.acting import Decision, Observation
-from exploration.stopwatch import Stopwatch
-from exploration.user_modules import import_user_module
+from exploration.runtime.stopwatch import Stopwatch
+from exploration.runtime.user_modules import import_user_module
 from mapper.errors import InputError, did_you_mean
-from policies.robot import RIGHT, STOP
+from mapper.robot import RIGHT, STOP
 
 
 def names_class(name: str) -> bool:

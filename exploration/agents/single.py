@@ -9,15 +9,15 @@ from typing import Any
 import numpy as np
 
 from exploration.agents.acting import Actor
-from exploration.stopwatch import Stopwatch
-from mapper.camera import has_readings
+from exploration.runtime.stopwatch import Stopwatch
 from mapper.errors import InputError, did_you_mean
-from mapper.lidar import Lidar
-from mapper.mounting import MountingCheck
-from mapper.occupancy import FREE, OccupancyMap
-from mapper.projection import Projector
-from mapper.readings import blind_share, reading_shares
-from policies.robot import LEFT, RIGHT, STOP
+from mapper.grid.occupancy import FREE, OccupancyMap
+from mapper.robot import LEFT, RIGHT, STOP
+from mapper.sensors.camera import has_readings
+from mapper.sensors.lidar import Lidar
+from mapper.sensors.mounting import MountingCheck
+from mapper.sensors.projection import Projector
+from mapper.sensors.readings import blind_share, reading_shares
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from gymnasium import Space
 
 from exploration.agents.gym import GymAgent
 from exploration.envs.gym.spaces import named_arrays, native_actions
-from exploration.stopwatch import Stopwatch
+from exploration.runtime.stopwatch import Stopwatch
 
 
 class SingleGymAgent:

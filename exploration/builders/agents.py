@@ -32,34 +32,34 @@ from mapper.anticipation import Anticipator
 from mapper.anticipation.images import ImageToMap
 from mapper.anticipation.unet import UNet
 from mapper.anticipation.variants import DepthAnticipator, DilatingAnticipator, OracleAnticipator, RgbAnticipator
-from mapper.camera import Camera
 from mapper.completion import Completer
 from mapper.completion.network import CompletionNetwork
 from mapper.errors import InputError, did_you_mean
-from mapper.lidar import Lidar, LidarProjector
+from mapper.grid.registration import Fusion
+from mapper.grid.semantics import ClassMapper, Segmenter
 from mapper.mapping import Mapper
 from mapper.pose.learned import PoseEstimator
 from mapper.pose.scans import LidarScanner, Scanner
 from mapper.pose.tracking import PoseTracker
-from mapper.projection import Projector
-from mapper.registration import Fusion
-from mapper.semantics import ClassMapper, Segmenter
-from policies.encoders import ENCODERS, TIMM
+from mapper.sensors.camera import Camera
+from mapper.sensors.lidar import Lidar, LidarProjector
+from mapper.sensors.projection import Projector
 from policies.goals import GlobalPolicy
 from policies.goals.approach import Approach
 from policies.goals.frontier import FrontierGoals
 from policies.goals.given import GivenGoal
 from policies.goals.learned import GlobalNetwork, LearnedGoals
-from policies.goals.oracle import CERTAIN_GUESSES_M, OracleGoals
-from policies.goals.previews import Previews
+from policies.goals.oracle import CERTAIN_PREDICTIONS_M, OracleGoals
 from policies.goals.random import RandomGoals
 from policies.goals.ranked import RankedGoals, RankingNetwork
 from policies.goals.semantic import SemanticGoals, SemanticNetwork
-from policies.goals.team import TeamAspect
-from policies.goals.viewpoints import Viewpoints, ViewpointSettings
+from policies.goals.viewpoints.features import ViewpointFeatures
+from policies.goals.viewpoints.finder import Viewpoints, ViewpointSettings
+from policies.goals.viewpoints.team_features import TeamFeatureEncoder
 from policies.local import Follower, LearnedLocalPolicy, LocalNetwork, LocalPolicy
-from policies.planner import Planner
-from policies.recovery import Recovery
+from policies.networks.encoders import ENCODERS, TIMM
+from policies.planning.planner import Planner
+from policies.planning.recovery import Recovery
 
 _SLIPPING_COURSE_SLACK = math.radians(18)
 _PREVIEWED_SEARCH_M = 6.0  # a network is also told of the frontiers beyond the best viewpoints
@@ -80,14 +80,14 @@ def _viewpoints(config: CfgNode, **settings: Any) -> Viewpoints:
     return Viewpoints(build_robot(config), _view_range_m(config), half_angle, own._replace(**settings))
 
 
-def _previewed(config: CfgNode, rival_share: float) -> tuple[Viewpoints, Previews]:
+def _previewed(config: CfgNode, rival_share: float) -> tuple[Viewpoints, ViewpointFeatures]:
     viewpoints = _viewpoints(config, rival_share=rival_share, first_search_m=_PREVIEWED_SEARCH_M)
     view_deg = min(build_range_sensor(config).hfov_deg, 160)
-    return viewpoints, Previews(viewpoints, _view_range_m(config), math.radians(view_deg) / 2)
+    return viewpoints, ViewpointFeatures(viewpoints, _view_range_m(config), math.radians(view_deg) / 2)
 
 
 def _ranked(config: CfgNode) -> RankedGoals:
-    aspect = None if (mates := teammates_read(config)) is None else TeamAspect(mates)
+    aspect = None if (mates := teammates_read(config)) is None else TeamFeatureEncoder(mates)
     return RankedGoals(
         RankingNetwork(config.GLOBAL.VIEWPOINTS, config.GLOBAL.HIDDEN, aspect), *_previewed(config, 0.45)
     )
@@ -139,7 +139,7 @@ GLOBAL_POLICIES: dict[str, Callable[[CfgNode], GlobalPolicy]] = {
     "frontier": lambda config: FrontierGoals(_viewpoints(config)),
     "ranked": _ranked,
     "semantic": _semantic,
-    "oracle": lambda config: OracleGoals(_viewpoints(config, see_through_guesses_m=CERTAIN_GUESSES_M)),
+    "oracle": lambda config: OracleGoals(_viewpoints(config, see_through_predictions_m=CERTAIN_PREDICTIONS_M)),
     "nearest_frontier": lambda config: FrontierGoals(_viewpoints(config, nearest=True)),
     "random": lambda config: RandomGoals(*_goal_settings(config)),
 }

@@ -17,29 +17,29 @@ from exploration.builders.gym import GYMNASIUM, build_gym_environments, gym_scen
 from exploration.config import with_overrides
 from exploration.config.defaults import is_objectnav_benchmark
 from exploration.distributed.placement import Placement, find_placement
-from exploration.envs.coverage import View
+from exploration.envs.datasets.episodes import Episode, EpisodeSource, evaluation_episodes
+from exploration.envs.datasets.layouts import checked_scenes
+from exploration.envs.datasets.scene_datasets import overridden_scene_dataset
+from exploration.envs.datasets.scenes import SceneSource, find_scenes
 from exploration.envs.embedded import EmbeddedBackend
-from exploration.envs.episodes import Episode, EpisodeSource, evaluation_episodes
 from exploration.envs.explore import Explore
 from exploration.envs.habitat.backend import HabitatBackend
 from exploration.envs.habitat.library import HabitatSettings, import_habitat
 from exploration.envs.habitat.reachability import plan_reachable_episodes
-from exploration.envs.habitat.scene_datasets import overridden_scene_dataset
-from exploration.envs.layouts import checked_scenes
 from exploration.envs.objectives import Objective
-from exploration.envs.objectnav import HasTarget, ObjectNav, ObjectNavRules
-from exploration.envs.pointnav import PointNav
 from exploration.envs.records import Backend, Environments
-from exploration.envs.scenes import SceneSource, find_scenes
 from exploration.envs.sensors import Sensors
 from exploration.envs.task import Task
+from exploration.envs.tasks.coverage import View
+from exploration.envs.tasks.objectnav import HasTarget, ObjectNav, ObjectNavRules
+from exploration.envs.tasks.pointnav import PointNav
 from exploration.sim.meshes.building import MeshOptions
 from exploration.sim.noise import Noise
-from mapper.camera import Camera
 from mapper.errors import InputError
-from mapper.lidar import Lidar
-from mapper.ros_map import is_image
-from policies.robot import Robot
+from mapper.io.ros_map import is_image
+from mapper.robot import Robot
+from mapper.sensors.camera import Camera
+from mapper.sensors.lidar import Lidar
 
 logger = logging.getLogger(__name__)
 

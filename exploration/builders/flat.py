@@ -8,10 +8,10 @@ from exploration.agents.joint import joined_observations
 from exploration.builders.gym import build_distribution, gym_spaces, training_steps
 from exploration.envs.gym.spaces import observed_in
 from mapper.errors import InputError
-from policies.distributions import Categorical
+from mapper.robot import FORWARD, LEFT, RIGHT, STOP
 from policies.flat import FlatNetwork, FlatSettings
 from policies.flat.arrays import ArrayNetwork
-from policies.robot import FORWARD, LEFT, RIGHT, STOP
+from policies.networks.distributions import Categorical
 
 _FOR_GYMNASIUM = ("MLP", "CRITIC_ONLY", "NORMALISE_OBSERVATIONS", "HINT_WEIGHT")
 _FOR_ROBOTS = ("FROZEN_ENCODER", "ENCODER_WEIGHTS")

@@ -13,12 +13,12 @@ from yacs.config import CfgNode
 import exploration.gym  # noqa: F401  (registers our own tasks)
 from exploration.config.arguments import keyword_arguments
 from exploration.distributed.placement import Placement, find_placement
-from exploration.envs.episodes import EpisodeSource
+from exploration.envs.datasets.episodes import EpisodeSource
+from exploration.envs.datasets.scenes import SceneSource
 from exploration.envs.gym.backend import GymEnvironments
 from exploration.envs.gym.making import Recipe, find_spec
-from exploration.envs.scenes import SceneSource
 from mapper.errors import InputError
-from policies.distributions import Beta, Categorical, Distribution, Normal
+from policies.networks.distributions import Beta, Categorical, Distribution, Normal
 
 GYMNASIUM = "gymnasium"
 _STEPS_WITHOUT_A_LIMIT, _TRAINING_STEPS = 1000, 500

@@ -17,16 +17,16 @@ from exploration.builders.agents import build_agent, check_registered_names
 from exploration.builders.flat import teammates_read
 from exploration.builders.gym import GYMNASIUM
 from exploration.builders.transfer import check_shipped_agent, fit_to_robot
-from exploration.checkpoints import Checkpoint, is_checkpoint, load_checkpoint
 from exploration.config import config_from_text, load_config, with_overrides
 from exploration.config.defaults import OBJECTNAV_BENCHMARK_ROBOT, is_objectnav_benchmark
 from exploration.config.keys import KEYS
 from exploration.config.loader import own_overrides, shipped_configs, translation_of, value_of
-from exploration.sim.generator import SPLITS
-from mapper.camera import Camera
+from exploration.runtime.checkpoints import Checkpoint, is_checkpoint, load_checkpoint
+from exploration.sim.generation.generator import SPLITS
 from mapper.errors import InputError
-from mapper.lidar import Lidar
-from mapper.yaml_files import user_path
+from mapper.io.yaml_files import user_path
+from mapper.sensors.camera import Camera
+from mapper.sensors.lidar import Lidar
 
 logger = logging.getLogger(__name__)
 

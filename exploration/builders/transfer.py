@@ -12,9 +12,9 @@ from exploration.agents.acting import Actor
 from exploration.agents.hierarchical import Agent
 from exploration.builders.environments import build_robot
 from exploration.config.loader import config_differences, value_of
-from mapper.camera import Camera
 from mapper.errors import InputError
-from mapper.lidar import Lidar
+from mapper.sensors.camera import Camera
+from mapper.sensors.lidar import Lidar
 from policies.local import LearnedLocalPolicy
 
 logger = logging.getLogger(__name__)

@@ -16,8 +16,8 @@ from typing import NoReturn
 from exploration.cli import check_habitat, compare, config, episodes, evaluate, play, scene, train, viz
 from exploration.cli import map as map_command
 from exploration.distributed.signals import Interrupted
-from exploration.memory import EVALUATION_ADVICE, TRAINING_ADVICE, explaining_memory_errors
-from exploration.user_modules import import_user_module
+from exploration.runtime.memory import EVALUATION_ADVICE, TRAINING_ADVICE, explaining_memory_errors
+from exploration.runtime.user_modules import import_user_module
 from mapper.errors import InputError, did_you_mean
 
 COMMANDS = {

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from exploration.locks import locked
-from exploration.outputs import Output
+from exploration.runtime.locks import locked
+from exploration.runtime.outputs import Output
 from mapper.errors import InputError
 
 if TYPE_CHECKING:
@@ -38,8 +38,8 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     from exploration.evaluation.compare import Contender, check_comparable, leave_out_redefined_metrics
     from exploration.evaluation.files import UNFINISHED, read_evaluation
-    from exploration.evaluation.statistics import interval_as_json
     from exploration.evaluation.tables import ComparisonTable
+    from exploration.metrics.statistics import interval_as_json
 
     if len(arguments.folders) < 2:
         raise InputError("Name two evaluations or more: the others are compared with the first.")

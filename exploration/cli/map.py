@@ -46,11 +46,11 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 def run(arguments: Namespace) -> None:
     """Map the recording, and write the map, its picture and its floor."""
-    from exploration.locks import locked
-    from exploration.outputs import Output
+    from exploration.runtime.locks import locked
+    from exploration.runtime.outputs import Output
     from exploration.viz.maps import save_map_picture
     from mapper.errors import InputError
-    from mapper.occupancy import FREE
+    from mapper.grid.occupancy import FREE
 
     out = arguments.out
     recording = arguments.recording.resolve()
@@ -86,7 +86,7 @@ def _holds_another_map(out: Path, recording: Path) -> bool:
 
 
 def _map_with_progress(arguments: Namespace) -> MappedRecording:
-    from exploration.progress import Progress
+    from exploration.runtime.progress import Progress
     from mapper.recordings.builder import map_recording
     from mapper.recordings.frames import Intrinsics
 

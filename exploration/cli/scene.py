@@ -7,7 +7,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from exploration.outputs import Output
+from exploration.runtime.outputs import Output
 
 
 def add_arguments(parser: ArgumentParser) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from exploration.distributed.launcher import LOST_STATUS, WorkerLost, check_worker_count, follow_launcher, launch
 from exploration.distributed.placement import find_placement
-from exploration.memory import check_images_fit
+from exploration.runtime.memory import check_images_fit
 
 logger = logging.getLogger(__name__)
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from exploration.config.keys import KEYS
-from exploration.envs.habitat.episode_files import is_episode_file
-from exploration.sim.house_files import is_house_file
-from mapper.yaml_files import user_path
+from exploration.envs.datasets.episode_files import is_episode_file
+from exploration.sim.maps.house_files import is_house_file
+from mapper.io.yaml_files import user_path
 
 #: The plain defaults suit a U-Net over one frame. `completion` reads tiles that are sixteen times as large.
 COMPLETION_SETTINGS = {

@@ -9,7 +9,7 @@ from typing import Any
 
 from exploration.config.keys import KEYS
 from mapper.errors import InputError
-from mapper.yaml_files import parse_yaml
+from mapper.io.yaml_files import parse_yaml
 
 _TRUTHS = {**dict.fromkeys(["true", "yes", "on", "1"], True), **dict.fromkeys(["false", "no", "off", "0"], False)}
 _NOTHING = ("", "null", "~")

@@ -8,23 +8,23 @@ from typing import Any
 
 import numpy as np
 
-from exploration.envs.episodes import Episode
-from exploration.envs.layouts import Layouts, standing_place
+from exploration.envs.datasets.episodes import Episode
+from exploration.envs.datasets.layouts import Layouts, standing_place
 from exploration.envs.records import Placement, Truth
 from exploration.envs.sensors import Sensors
-from exploration.sim.appearance import Painter
-from exploration.sim.labels import Labeller
 from exploration.sim.layout import Layout
-from exploration.sim.motion import move
-from exploration.sim.noise import Imperfections, Noise
-from exploration.sim.render import DepthRenderer
-from exploration.sim.sight import scan
-from mapper.camera import Camera
+from exploration.sim.motion.driving import move
+from exploration.sim.noise import Noise, NoiseModel
+from exploration.sim.sensors.appearance import Painter
+from exploration.sim.sensors.labels import Labeller
+from exploration.sim.sensors.render import DepthRenderer
+from exploration.sim.sensors.sight import scan
 from mapper.errors import InputError
 from mapper.frames import relative
 from mapper.kernels import Ragged
-from mapper.lidar import Lidar
-from policies.robot import Robot
+from mapper.robot import Robot
+from mapper.sensors.camera import Camera
+from mapper.sensors.lidar import Lidar
 
 _SIGHT_M = 1e4  # light has no range
 
@@ -47,7 +47,7 @@ class EmbeddedBackend:
             self._painter = Painter(rows, camera) if "rgb" in sensors.names else None
             self._labeller = Labeller(rows, camera, sensors.classes) if "semantic" in sensors.names else None
             self._render = DepthRenderer(replace(camera, max_depth_m=_SIGHT_M) if self._painter else camera)
-        self._imperfections = Imperfections(rows, self._noise, robot)
+        self._noise_model = NoiseModel(rows, self._noise, robot)
         self._heights_cm, self._ceilings_m = Ragged(rows, np.zeros((0, 0), np.uint8)), np.zeros(rows)
         self._layouts, self.truth = Layouts(robot.radius_m), Truth.blank(rows, team_size)
 
@@ -68,19 +68,17 @@ class EmbeddedBackend:
                 self._painter.begin(row, layout.scene, Episode(episode.scene, 0, 0).rng("appearance"))
             if self._labeller:
                 self._labeller.begin(row, layout.scene)
-        self._imperfections.begin(
-            {row: episode.noise_streams(row % old.team_size) for row, episode in episodes.items()}
-        )
-        self._imperfections.odometry[list(episodes)] = relative(starts, poses)[list(episodes)]
+        self._noise_model.begin({row: episode.noise_streams(row % old.team_size) for row, episode in episodes.items()})
+        self._noise_model.odometry[list(episodes)] = relative(starts, poses)[list(episodes)]
         arrays: dict[str, Any] = {"starts": starts, "poses": poses, "collided": collided, "goals": goals}
         self.truth = replace(old, episodes={**old.episodes, **episodes}, layouts=layouts, **arrays)
 
     def move(self, actions: np.ndarray, rows: np.ndarray) -> None:
-        slips = self._imperfections.slips(actions, rows)
+        slips = self._noise_model.slips(actions, rows)
         rules = self._robot, slips, self._sliding, self.truth.team_size
         poses, collided = move(self._heights_cm, self.truth.poses, actions, rows, *rules)
         if self._noise.odometry:
-            self._imperfections.count_motion(self.truth.poses, poses, rows)
+            self._noise_model.count_motion(self.truth.poses, poses, rows)
         moved_m = np.hypot(*(poses - self.truth.poses)[:, :2].T)
         self.truth = replace(self.truth, poses=poses, collided=collided, moved_m=moved_m)
 
@@ -96,7 +94,7 @@ class EmbeddedBackend:
         if self._labeller:
             images["semantic"] = self._labeller(columns, truth.poses, rows)
         return self._sensors.observation(
-            columns, images, relative(truth.starts, truth.poses), truth, self._imperfections, rows
+            columns, images, relative(truth.starts, truth.poses), truth, self._noise_model, rows
         )
 
     def close(self) -> None:

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from exploration.envs.episodes import Episode
+from exploration.envs.datasets.episodes import Episode
 from exploration.envs.objectives import Gains, listed_pose
 from exploration.envs.records import Start, Truth
-from exploration.sim.geodesic import DistanceField
 from exploration.sim.layout import Layout
+from exploration.sim.motion.geodesic import DistanceField
 from exploration.sim.scene import CELL_M
 from mapper.errors import InputError
 from mapper.teams import team_sums

@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from exploration.envs.episodes import Episode
-from exploration.envs.habitat.episode_files import ListedEpisode
+from exploration.envs.datasets.episode_files import ListedEpisode
+from exploration.envs.datasets.episodes import Episode
 from exploration.envs.records import Start, Truth
 from exploration.sim.layout import Layout
 from mapper.frames import relative

@@ -8,7 +8,7 @@ from typing import Any, Callable, NamedTuple, Protocol
 
 import numpy as np
 
-from exploration.envs.episodes import Episode
+from exploration.envs.datasets.episodes import Episode
 from exploration.sim.layout import Layout
 
 

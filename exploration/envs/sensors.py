@@ -9,10 +9,10 @@ import numpy as np
 from einops import rearrange
 
 from exploration.envs.records import Truth
-from exploration.sim.noise import Imperfections
-from mapper.camera import Camera
+from exploration.sim.noise import NoiseModel
 from mapper.frames import relative
-from mapper.lidar import Lidar
+from mapper.sensors.camera import Camera
+from mapper.sensors.lidar import Lidar
 
 
 @dataclass(frozen=True)
@@ -35,21 +35,21 @@ class Sensors:
         images: Mapping[str, np.ndarray],
         exact_odometry: np.ndarray,
         truth: Truth,
-        imperfections: Imperfections,
+        noise_model: NoiseModel,
         rows: np.ndarray,
     ) -> dict[str, np.ndarray]:
         """`columns` is depth [batch, column, row]."""
         extras = {name: images[name] for name in images.keys() & self.names}
         if isinstance(self.camera, Lidar):
-            columns = imperfections.spoil_ranges(columns, self.camera.max_depth_m, rows)
+            columns = noise_model.add_range_noise(columns, self.camera.max_depth_m, rows)
         else:
-            columns = imperfections.spoil_depth(columns, rows)
+            columns = noise_model.add_depth_noise(columns, rows)
         if self.min_depth_m:
             columns *= columns > self.min_depth_m
         if "semantic" in extras:
-            extras["semantic"] = imperfections.spoil_labels(extras["semantic"], len(self.classes), rows)
+            extras["semantic"] = noise_model.add_label_noise(extras["semantic"], len(self.classes), rows)
         if "rgb" in extras:
-            extras["rgb"] = imperfections.spoil_rgb(extras["rgb"], rows)
+            extras["rgb"] = noise_model.add_rgb_noise(extras["rgb"], rows)
         if "true_layout" in self.names:
             layouts = extras["true_layout"] = np.zeros((len(columns), self.ego_cells, self.ego_cells), np.uint8)
             for row in rows:
@@ -58,5 +58,5 @@ class Sensors:
             floors = extras["true_floor"] = np.full(len(columns), None)
             for row in rows:
                 floors[row] = truth.layouts[row].floor.placed_at(relative(truth.starts[row], np.zeros(3)))
-        odometry = imperfections.odometry.copy() if imperfections.noise.odometry else exact_odometry
+        odometry = noise_model.odometry.copy() if noise_model.noise.odometry else exact_odometry
         return {"depth": rearrange(columns, "batch column row -> batch row column"), "odometry": odometry, **extras}

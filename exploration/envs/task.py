@@ -6,16 +6,16 @@ import logging
 
 import numpy as np
 
-from exploration.envs.coverage import Coverage, View
-from exploration.envs.episodes import Episode, EpisodeSource
-from exploration.envs.layouts import SKIP_ADVICE
+from exploration.envs.datasets.episodes import Episode, EpisodeSource
+from exploration.envs.datasets.layouts import SKIP_ADVICE
 from exploration.envs.objectives import Gains, Objective
 from exploration.envs.records import Backend, EpisodeResult, Step
-from exploration.envs.stalls import stalled
+from exploration.envs.tasks.coverage import Coverage, View
+from exploration.envs.tasks.stalls import stalled
 from exploration.sim.scene import CELL_M
 from mapper.errors import InputError
+from mapper.robot import STOP
 from mapper.teams import team_of, team_sums
-from policies.robot import STOP
 
 logger = logging.getLogger(__name__)
 

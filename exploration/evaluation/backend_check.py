@@ -10,12 +10,12 @@ from yacs.config import CfgNode
 
 from exploration.builders.environments import BACKENDS, TASKS
 from exploration.config import with_overrides
-from exploration.envs.episodes import Episode
+from exploration.envs.datasets.episodes import Episode
+from exploration.envs.datasets.scenes import find_scenes
 from exploration.envs.records import Start
-from exploration.envs.scenes import find_scenes
-from exploration.sim.geodesic import DistanceField
+from exploration.sim.motion.geodesic import DistanceField
 from mapper.frames import wrap
-from policies.robot import FORWARD, LEFT, RIGHT
+from mapper.robot import FORWARD, LEFT, RIGHT
 
 _EPISODES, _STEPS = 4, 60
 

@@ -13,7 +13,7 @@ from exploration.config import config_differences
 from exploration.evaluation.curves import Curve, Curves, sample_episodes
 from exploration.evaluation.definitions import definition_change
 from exploration.evaluation.files import Evaluation
-from exploration.evaluation.statistics import (
+from exploration.metrics.statistics import (
     bootstrap_interval,
     counted_at_budget,
     no_narrower_than_wilson,

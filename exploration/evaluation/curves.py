@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from exploration.evaluation.files import read_by_step, write_table
-from exploration.evaluation.statistics import bootstrap_interval, within_range
+from exploration.metrics.statistics import bootstrap_interval, within_range
 
 _POINTS = 101
 #: Those that are drawn where they are measured, each with what it is drawn against.

@@ -18,23 +18,23 @@ from exploration.agents.outside import names_class
 from exploration.builders.agents import pick_device
 from exploration.builders.environments import GYMNASIUM, build_view, evaluation_steps, plan_episodes
 from exploration.builders.stored import StoredAgent
-from exploration.envs.episodes import Episode
+from exploration.envs.datasets.episodes import Episode
 from exploration.envs.gym.making import find_spec
 from exploration.evaluation.curves import mean_curves, write_curves
 from exploration.evaluation.files import EpisodeFacts, folder_names, write_summary, write_table
 from exploration.evaluation.folder import EvaluationFolder, finished_summary
 from exploration.evaluation.inputs import Inputs, weights_digest
-from exploration.evaluation.map_metrics import MAP_METRICS
 from exploration.evaluation.processes import Job, run_in_processes
 from exploration.evaluation.running import batch_size, run_episodes
-from exploration.evaluation.statistics import summarise, summarise_by_size, summarise_groups
 from exploration.evaluation.writer import EpisodeWriter
-from exploration.locks import locked
-from exploration.machine import usable_cores
-from exploration.memory import available_bytes, check_images_fit, image_bytes
-from exploration.outputs import Output
-from exploration.user_files import UserFiles
-from exploration.user_modules import files_of
+from exploration.metrics.maps import MAP_METRICS
+from exploration.metrics.statistics import summarise, summarise_by_size, summarise_groups
+from exploration.runtime.locks import locked
+from exploration.runtime.machine import usable_cores
+from exploration.runtime.memory import available_bytes, check_images_fit, image_bytes
+from exploration.runtime.outputs import Output
+from exploration.runtime.user_files import UserFiles
+from exploration.runtime.user_modules import files_of
 from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)

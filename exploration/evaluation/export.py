@@ -10,13 +10,13 @@ from pathlib import Path
 from yacs.config import CfgNode
 
 from exploration.builders.environments import TASKS, plan_episodes
-from exploration.envs.habitat.episode_files import ListedEpisode, write_episode_file
+from exploration.envs.datasets.episode_files import ListedEpisode, write_episode_file
+from exploration.envs.datasets.layouts import Layouts
+from exploration.envs.datasets.scenes import SceneSource
 from exploration.envs.habitat.scene_files import file_for_habitat
-from exploration.envs.layouts import Layouts
-from exploration.envs.scenes import SceneSource
 from mapper.errors import InputError
 from mapper.frames import compose
-from mapper.writing import write_atomically
+from mapper.io.atomic import write_atomically
 
 
 def export_episodes(config: CfgNode, path: Path, overwrite: bool = False) -> int:

@@ -18,7 +18,7 @@ from yacs.config import CfgNode
 
 from exploration.config import config_from_text
 from mapper.errors import InputError
-from mapper.writing import write_atomically
+from mapper.io.atomic import write_atomically
 
 FORMAT_VERSION = 1
 UNFINISHED = "unfinished.json"

@@ -19,7 +19,7 @@ from exploration.evaluation.files import (
     read_evaluation,
 )
 from exploration.evaluation.inputs import Inputs
-from exploration.outputs import Output, remove_abandoned_staging, remove_if_empty
+from exploration.runtime.outputs import Output, remove_abandoned_staging, remove_if_empty
 from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)

@@ -13,8 +13,8 @@ from torch.utils.tensorboard import SummaryWriter
 
 from exploration.agents.outside import names_class
 from exploration.builders.stored import StoredAgent, find_agent
-from exploration.checkpoints import LATEST, numbered_checkpoints
 from exploration.config.loader import shipped_configs
+from exploration.runtime.checkpoints import LATEST, numbered_checkpoints
 from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)

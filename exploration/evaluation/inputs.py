@@ -15,11 +15,11 @@ from yacs.config import CfgNode
 
 from exploration.agents.acting import Actor
 from exploration.config import config_differences, config_from_text, dump_config
-from exploration.envs.episodes import Episode
-from exploration.envs.scenes import SceneSource
-from exploration.outputs import file_digest
+from exploration.envs.datasets.episodes import Episode
+from exploration.envs.datasets.scenes import SceneSource
+from exploration.runtime.outputs import file_digest
+from exploration.runtime.user_files import PACKAGES
 from exploration.sim.meshes.files import is_mesh
-from exploration.user_files import PACKAGES
 
 #: Keys that change how an evaluation is carried out, and not its results.
 _MAY_CHANGE = ("THREADS", "DEVICE", "ENV.NUM_ENVS", "HABITAT.GPUS", "GYM.PROCESSES")

@@ -19,13 +19,13 @@ from pathlib import Path
 from exploration.builders.environments import evaluation_steps
 from exploration.builders.stored import StoredAgent
 from exploration.config import with_overrides
-from exploration.envs.episodes import Episode
+from exploration.envs.datasets.episodes import Episode
 from exploration.evaluation.running import run_from
 from exploration.evaluation.writer import EpisodeWriter
-from exploration.machine import thread_share
-from exploration.memory import EVALUATION_ADVICE, explaining_memory_errors
-from exploration.progress import Progress
-from exploration.user_modules import files_of
+from exploration.runtime.machine import thread_share
+from exploration.runtime.memory import EVALUATION_ADVICE, explaining_memory_errors
+from exploration.runtime.progress import Progress
+from exploration.runtime.user_modules import files_of
 from mapper.errors import InputError
 
 # Forking would copy the threads of torch and the kernels in whatever state they are.

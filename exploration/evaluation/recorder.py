@@ -9,18 +9,18 @@ from collections.abc import Sequence
 import numpy as np
 
 from exploration.agents.acting import Decision
-from exploration.envs.coverage import Coverage, View
-from exploration.evaluation.map_tally import SOLID, true_kinds
+from exploration.envs.tasks.coverage import Coverage, View
 from exploration.evaluation.object_marks import ObjectMarks, targets_of
 from exploration.evaluation.recording import Recording, Snapshot
-from exploration.evaluation.scorer import Scorer
-from exploration.rollout import Moment, Transition
+from exploration.metrics.map_confusion import SOLID, true_kinds
+from exploration.metrics.scorer import Scorer
+from exploration.rollout.loop import StepContext, Transition
 from exploration.sim.scene import CELL_M
 from mapper.frames import cell_of, compose, from_frame
+from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_FREE, UNKNOWN
 from mapper.kernels import kernel
-from mapper.occupancy import FREE, GUESSED_FREE, OCCUPIED, UNKNOWN
 from policies.goals import Goals
-from policies.thumbnails import nearness, sample_places
+from policies.networks.thumbnails import nearness, sample_places
 
 _CAMERA_PIXELS, _PLAN_POINTS, _HEAT_PLACES = 64, 40, 64
 _NO_HEAT = np.zeros((0, 4))
@@ -40,21 +40,21 @@ class Recorder:
         self._last_goals: dict[int, tuple[Goals, int]] = {}
         self._heat: dict[int, np.ndarray] = {}
 
-    def begin(self, moment: Moment) -> None:
-        truth, mapped = moment.truth, moment.state.maps is not None
+    def begin(self, context: StepContext) -> None:
+        truth, mapped = context.truth, context.state.maps is not None
         if not mapped:
             self._sight = self._sight or _Sight(len(truth.poses), self._view)
-            self._sight.begin(moment)
-        for row in truth.leaders(moment.rows):
-            kinds, targets = true_kinds(truth.layouts[row]), targets_of(moment, row, self._classes)
+            self._sight.begin(context)
+        for row in truth.leaders(context.rows):
+            kinds, targets = true_kinds(truth.layouts[row]), targets_of(context, row, self._classes)
             recording = self.recordings[row] = Recording(kinds, targets, mapped)
-            if "target" in moment.observation:
-                recording.wanted = self._classes[moment.observation["target"][row] - 1]
-            if moment.state.maps is not None and moment.state.maps.grids.classes:
+            if "target" in context.observation:
+                recording.wanted = self._classes[context.observation["target"][row] - 1]
+            if context.state.maps is not None and context.state.maps.grids.classes:
                 recording.class_names, self._objects[row] = self._classes, ObjectMarks(kinds.shape)
             self._heat[row] = _NO_HEAT
             self._last_goals.pop(row, None)
-        self._note(moment, moment.rows, None)
+        self._note(context, context.rows, None)
 
     def observe(self, transition: Transition) -> None:
         rows, goals = transition.rows, transition.decision.goals
@@ -63,26 +63,26 @@ class Recorder:
         due = (transition.state.steps % self._every == 0) | transition.step.ended
         self._note(transition.after, rows[due[rows]], transition.decision)
 
-    def _note(self, moment: Moment, due: np.ndarray, decision: Decision | None) -> None:
-        poses = np.stack([moment.truth.poses, compose(moment.truth.starts, moment.state.poses)], axis=1)
+    def _note(self, context: StepContext, due: np.ndarray, decision: Decision | None) -> None:
+        poses = np.stack([context.truth.poses, compose(context.truth.starts, context.state.poses)], axis=1)
         source = self._scorer.tracker or self._sight
         assert source is not None
         if self._sight:
-            self._sight.follow(moment)
-        size, shown = moment.truth.team_size, moment.truth.leaders(due)
-        for row in moment.truth.leaders(moment.rows):
+            self._sight.follow(context)
+        size, shown = context.truth.team_size, context.truth.leaders(due)
+        for row in context.truth.leaders(context.rows):
             changes = (
                 source.changes(row) if size == 1 else np.concatenate([*map(source.changes, range(row, row + size))])
             )
             if row in self._objects:
-                changes = self._objects[row].over(changes, moment, row, row in shown)
+                changes = self._objects[row].over(changes, context, row, row in shown)
             self.recordings[row].poses.append(poses[row : row + size])
             self.recordings[row].changes.append(changes)
         if shown:
             rows = np.array(shown)
-            intents = _intents(decision, rows, moment.truth.starts)
-            for row, camera, ego, intent in zip(shown, _cameras(moment, rows), _ego_classes(moment, rows), intents):
-                recording, heat = self.recordings[row], self._heat_of(row, moment.truth.starts[row])
+            intents = _intents(decision, rows, context.truth.starts)
+            for row, camera, ego, intent in zip(shown, _cameras(context, rows), _ego_classes(context, rows), intents):
+                recording, heat = self.recordings[row], self._heat_of(row, context.truth.starts[row])
                 recording.snapshots.append(Snapshot(len(recording.poses) - 1, camera, ego, intent[0], intent[1:], heat))
 
     def _heat_of(self, row: int, start: np.ndarray) -> np.ndarray:
@@ -103,14 +103,14 @@ class _Sight:
         self._unseen: dict[int, np.ndarray] = {}
         self._places = np.zeros((rows, 2), np.int64)
 
-    def begin(self, moment: Moment) -> None:
-        for row in moment.rows.tolist():
-            self._coverage.begin(row, moment.truth.layouts[row])
-            self._unseen[row] = seen_classes(true_kinds(moment.truth.layouts[row]))
+    def begin(self, context: StepContext) -> None:
+        for row in context.rows.tolist():
+            self._coverage.begin(row, context.truth.layouts[row])
+            self._unseen[row] = seen_classes(true_kinds(context.truth.layouts[row]))
 
-    def follow(self, moment: Moment) -> None:
-        self._coverage.look(moment.truth.poses, moment.rows[~moment.truth.away[moment.rows]])
-        self._places = cell_of(moment.truth.poses, CELL_M)
+    def follow(self, context: StepContext) -> None:
+        self._coverage.look(context.truth.poses, context.rows[~context.truth.away[context.rows]])
+        self._places = cell_of(context.truth.poses, CELL_M)
 
     def changes(self, row: int) -> np.ndarray:
         (x0, y0), (x1, y1) = np.maximum(self._places[row] + [[-self._reach - 1], [self._reach + 2]], 0)
@@ -150,8 +150,8 @@ def _thinned(
     return points, counts
 
 
-def _cameras(moment: Moment, rows: np.ndarray) -> np.ndarray:
-    images = moment.observation.get("rgb", moment.observation["depth"])
+def _cameras(context: StepContext, rows: np.ndarray) -> np.ndarray:
+    images = context.observation.get("rgb", context.observation["depth"])
     y, x = _thumbnail_places(*images.shape[1:3])
     return images[rows[:, None, None], y[:, None], x] if images.ndim == 4 else nearness(images, rows, y, x)
 
@@ -162,8 +162,8 @@ def _thumbnail_places(*shape: int) -> list[np.ndarray]:
     return sample_places(shape, [max(round(side * scale), _CAMERA_PIXELS // 8) for side in shape])
 
 
-def _ego_classes(moment: Moment, rows: np.ndarray) -> np.ndarray:
-    update, maps = moment.perceived, moment.state.maps
+def _ego_classes(context: StepContext, rows: np.ndarray) -> np.ndarray:
+    update, maps = context.perceived, context.state.maps
     if update is None or maps is None:
         return np.zeros((len(rows), 0, 0), np.uint8)
     sight = update.projection if update.visible is None else update.visible
@@ -178,6 +178,6 @@ def _classify(rows: np.ndarray, sights: np.ndarray, guesses: np.ndarray, level: 
         sight, guess, own = sights[row], guesses[row], classes[index]
         for v in range(np.uint64(sight.shape[1])):
             for u in range(np.uint64(sight.shape[2])):
-                guessed = (guess[1, v, u] >= level) * (GUESSED_FREE + (guess[0, v, u] >= level))
+                guessed = (guess[1, v, u] >= level) * (PREDICTED_FREE + (guess[0, v, u] >= level))
                 own[v, u] = FREE + (sight[0, v, u] >= level) if sight[1, v, u] >= level else guessed
     return classes

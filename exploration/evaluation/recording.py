@@ -12,11 +12,11 @@ import numpy as np
 from isal import isal_zlib
 
 from mapper.errors import InputError
-from mapper.occupancy import GUESSED_OCCUPIED
+from mapper.grid.occupancy import PREDICTED_OCCUPIED
 
 _FILE = "recording.npz"
 #: In a change, higher classes are this plus an object's label.
-LAST_PLAIN_CLASS = GUESSED_OCCUPIED
+LAST_PLAIN_CLASS = PREDICTED_OCCUPIED
 
 
 @dataclass(frozen=True)

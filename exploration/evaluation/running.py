@@ -12,11 +12,11 @@ from yacs.config import CfgNode
 from exploration.agents.acting import Actor
 from exploration.builders.environments import build_environments, evaluation_steps
 from exploration.config import with_overrides
-from exploration.envs.episodes import Episode, EpisodeQueue, EpisodeSource
-from exploration.machine import keep_freed_memory, limit_threads
-from exploration.progress import Progress
-from exploration.rollout import Observer, Rollout, Transition
-from exploration.stopwatch import Stopwatch
+from exploration.envs.datasets.episodes import Episode, EpisodeQueue, EpisodeSource
+from exploration.rollout.loop import Observer, Rollout, Transition
+from exploration.runtime.machine import keep_freed_memory, limit_threads
+from exploration.runtime.progress import Progress
+from exploration.runtime.stopwatch import Stopwatch
 
 
 def run_episodes(

@@ -13,7 +13,7 @@ from tabulate import tabulate
 from exploration.evaluation.compare import Contender, Difference, Estimate, differences
 from exploration.evaluation.files import write_table
 from mapper.errors import InputError, did_you_mean
-from mapper.writing import write_atomically
+from mapper.io.atomic import write_atomically
 
 _HEADLINES = ("success", "spl", "coverage", "coverage_auc", "map_accuracy_m2", "explored_m2", "return")
 

@@ -13,14 +13,14 @@ from exploration.agents.acting import Actor
 from exploration.agents.gym import GymAgent
 from exploration.agents.outside import OutsideAgent
 from exploration.builders.environments import build_view, evaluation_steps
-from exploration.envs.episodes import Episode
+from exploration.envs.datasets.episodes import Episode
 from exploration.evaluation.files import EpisodeFacts, write_by_step, write_trajectory
-from exploration.evaluation.map_metrics import agent_map
 from exploration.evaluation.recorder import Recorder
-from exploration.evaluation.scorer import Score, Scorer
-from exploration.outputs import Output
-from exploration.rollout import Observer, Transition
-from exploration.user_files import UserFiles
+from exploration.metrics.maps import agent_map
+from exploration.metrics.scorer import Score, Scorer
+from exploration.rollout.loop import Observer, Transition
+from exploration.runtime.outputs import Output
+from exploration.runtime.user_files import UserFiles
 from mapper.frames import compose, from_frame, window_around
 
 

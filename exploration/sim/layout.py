@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from exploration.sim.scene import CELL_M, Scene
-from mapper.occupancy import FREE, OCCUPIED, OccupancyMap
+from mapper.grid.occupancy import FREE, OCCUPIED, OccupancyMap
 
 OBSTACLE_MARGIN_M = 0.15
 _NEAR_CELLS = 7  # other simulators leave a robot more or less room at a wall

@@ -9,8 +9,8 @@ from typing import Callable, NamedTuple
 import numpy as np
 
 from mapper.frames import compose, relative
-from mapper.kernels import kernel, spread
-from policies.robot import FORWARD, LEFT, RIGHT, STOP, Robot
+from mapper.kernels import kernel, parallel_for
+from mapper.robot import FORWARD, LEFT, RIGHT, STOP, Robot
 
 # A LoCoBot under each controller, as measured for PyRobot: the means, then the variances, of metres ahead, metres right
 # and radians.
@@ -73,7 +73,7 @@ class NoiseStreams(NamedTuple):
         return cls(**{kind: make_stream(kind) for kind in cls._fields})
 
 
-class Imperfections:
+class NoiseModel:
     """The noise of a batch of robots, and the poses that their odometry reports."""
 
     def __init__(self, rows: int, noise: Noise, robot: Robot) -> None:
@@ -120,24 +120,24 @@ class Imperfections:
         moves *= np.divide(told, sizes, out=np.zeros_like(sizes), where=sizes > 1e-9)[:, [0, 0, 1]]
         self.odometry[rows] = compose(self.odometry[rows], moves + rough * scale * draws * (0.01, 0.01, 0.005))
 
-    def spoil_depth(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def add_depth_noise(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Depth [batch, column, row] with jitter, disparity noise, ragged edges and blind patches."""
         if not self.noise.depth:
             return columns
         spoiled, draws = np.zeros_like(columns), np.zeros((len(columns), 1 + _PATCHES, 4))
         for row in rows:
             draws[row] = self._streams[row].depth.random(draws.shape[1:])
-        spread(_spoil_depth, rows, columns, draws, self._normals, self._jitters, float(self.noise.depth), spoiled)
+        parallel_for(_spoil_depth, rows, columns, draws, self._normals, self._jitters, float(self.noise.depth), spoiled)
         return spoiled
 
-    def spoil_ranges(self, ranges_m: np.ndarray, max_range_m: float, rows: np.ndarray) -> np.ndarray:
+    def add_range_noise(self, ranges_m: np.ndarray, max_range_m: float, rows: np.ndarray) -> np.ndarray:
         """A lidar's [batch, beam, 1], with white noise on what it hits."""
         for row in rows if self.noise.depth else ():
             errors_m = self._streams[row].lidar.normal(0, _RANGE_SIGMA_M * self.noise.depth, ranges_m.shape[1:])
             ranges_m[row] += errors_m * (ranges_m[row] < np.float32(max_range_m))
         return ranges_m.clip(0, max_range_m)
 
-    def spoil_labels(self, labels: np.ndarray, classes: int, rows: np.ndarray) -> np.ndarray:
+    def add_label_noise(self, labels: np.ndarray, classes: int, rows: np.ndarray) -> np.ndarray:
         """Whole objects are mistaken, as a segmenter mistakes them; specks would be easier to live with."""
         for row in rows if self.noise.labels else ():
             rng = self._streams[row].labels
@@ -147,7 +147,7 @@ class Imperfections:
                 labels[row] = table[labels[row]]
         return labels
 
-    def spoil_rgb(self, rgb: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def add_rgb_noise(self, rgb: np.ndarray, rows: np.ndarray) -> np.ndarray:
         for row in rows if self.noise.rgb else ():
             grain = self._streams[row].rgb.standard_normal(rgb.shape[1:], np.float32) * (255 * self.noise.rgb)
             rgb[row] = np.clip(np.rint(rgb[row] + grain), 0, 255)

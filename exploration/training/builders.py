@@ -19,28 +19,28 @@ from exploration.agents.hierarchical import Agent
 from exploration.builders.agents import build_agent, pick_device
 from exploration.builders.environments import batch_rows
 from exploration.distributed.workers import Workers
-from exploration.evaluation.map_tally import MapTracker
-from exploration.training.completion_lesson import CompletionLesson
+from exploration.metrics.map_confusion import MapTracker
+from exploration.training.algorithms.loss_terms import AuxiliaryLoss
+from exploration.training.algorithms.optimiser import AdamSettings, Hardware, Optimiser
+from exploration.training.algorithms.ppo import PpoSettings
+from exploration.training.algorithms.schedules import Decay
 from exploration.training.compute import check_compiler, compile_convolutions
-from exploration.training.flat_learner import FlatLearner
-from exploration.training.global_learner import GlobalLearner
-from exploration.training.learner import Learner, spec_bytes
-from exploration.training.loss_terms import AuxiliaryLoss
-from exploration.training.mapper_learner import (
-    Lesson,
-    MapLesson,
+from exploration.training.learners.completion_task import CompletionTask
+from exploration.training.learners.flat_learner import FlatLearner
+from exploration.training.learners.global_learner import GlobalLearner
+from exploration.training.learners.interface import Learner, spec_bytes
+from exploration.training.learners.mapper_learner import (
+    AnticipationTask,
     MapperLearner,
-    PoseLesson,
+    PoseTask,
     ReplaySettings,
+    SupervisedTask,
     replay_spec,
 )
-from exploration.training.optimiser import AdamSettings, Hardware, Optimiser
-from exploration.training.policy_learners import LocalLearner, Schedule
-from exploration.training.ppo import PpoSettings
-from exploration.training.schedules import Decay
-from exploration.training.teacher import Teacher
+from exploration.training.learners.policy_learners import LocalLearner, Schedule
+from exploration.training.learners.teacher import Teacher
 from mapper.errors import InputError
-from policies.actor_critic import ActorCritic
+from policies.networks.actor_critic import ActorCritic
 
 
 def learner_of(network: str) -> str:
@@ -78,7 +78,7 @@ def build_trainee(config: CfgNode, workers: Workers) -> tuple[Actor, list[Learne
             "This config has nothing to learn: no part has weights that are not frozen. Try `explore eval`."
         )
     if (sharing := workers.on_this_host()) > 1:
-        _check_memory(f"Running {sharing} workers here", sharing * sum(one.store_bytes for one in learners))
+        _check_memory(f"Running {sharing} workers here", sharing * sum(one.storage_bytes for one in learners))
     if config.COMPUTE.COMPILE:
         check_compiler()
     for network in agent.networks.values() if config.COMPUTE.COMPILE else ():
@@ -138,14 +138,14 @@ def _adam_settings(adam: CfgNode) -> AdamSettings:
 def _mapper_learner(config: CfgNode, agent: Actor, optimiser: Optimiser) -> Learner:
     section, mapper = config.MAPPER, agent.mapper
     assert mapper is not None
-    lessons: list[Lesson] = []
+    lessons: list[SupervisedTask] = []
     if mapper.anticipator is not None and "mapper" in agent.networks:
         grow_m = {"visible": 0.0, "grown": section.GROW_M, "full": None}[section.LABELS]
-        lessons.append(MapLesson(mapper, mapper.anticipator, grow_m, section.OCCUPIED_WEIGHT))
+        lessons.append(AnticipationTask(mapper, mapper.anticipator, grow_m, section.OCCUPIED_WEIGHT))
     if mapper.completer is not None:
-        lessons.append(CompletionLesson(mapper.completer, optimiser.rng))
+        lessons.append(CompletionTask(mapper.completer, optimiser.rng))
     if mapper.tracker.estimator is not None:
-        lessons.append(PoseLesson(mapper.tracker.estimator))
+        lessons.append(PoseTask(mapper.tracker.estimator))
     _check_memory("MAPPER.REPLAY_SIZE", section.REPLAY_SIZE * spec_bytes(replay_spec(lessons)))
     settings = ReplaySettings(section.REPLAY_SIZE, section.REPLAY_EVERY, section.BATCH_SIZE, section.BATCHES)
     return MapperLearner(lessons, optimiser, settings, section.PERIOD)
@@ -196,10 +196,10 @@ def _schedule(config: CfgNode, section: str, optimiser: Optimiser) -> Schedule:
     return schedule
 
 
-def _check_memory(key: str, store_bytes: int) -> None:
+def _check_memory(key: str, storage_bytes: int) -> None:
     machine_bytes = psutil.virtual_memory().total
-    if store_bytes > machine_bytes:
+    if storage_bytes > machine_bytes:
         raise InputError(
-            f"{key} asks for a store of {store_bytes / 1e9:,.1f} GB, and this machine has "
+            f"{key} asks for a store of {storage_bytes / 1e9:,.1f} GB, and this machine has "
             f"{machine_bytes / 1e9:,.1f} GB of memory. Lower it."
         )

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from exploration.distributed.workers import Workers
-from exploration.rollout import Rollout
+from exploration.rollout.loop import Rollout
 
 _LEAST_SHARE = 0.25  # of a round, so that even the slowest worker's scenes are learned from
 

@@ -9,8 +9,8 @@ from typing import Any, Callable
 
 import numpy as np
 
-from exploration.envs.episodes import TrainingEpisodes
-from exploration.envs.scenes import SceneSource
+from exploration.envs.datasets.episodes import TrainingEpisodes
+from exploration.envs.datasets.scenes import SceneSource
 
 _FIRST_SHARE, _ALL_FROM = 0.1, 0.5
 

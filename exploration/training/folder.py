@@ -13,11 +13,11 @@ from typing import Any
 
 from yacs.config import CfgNode
 
-from exploration.checkpoints import BEST, LATEST, Checkpoint, load_checkpoint, numbered_checkpoints
 from exploration.config import config_differences, config_from_text, dump_config
 from exploration.config.loader import former_defaults
-from exploration.log_entries import read_entries
-from exploration.outputs import Output, remove_abandoned_staging
+from exploration.runtime.checkpoints import BEST, LATEST, Checkpoint, load_checkpoint, numbered_checkpoints
+from exploration.runtime.log_entries import read_entries
+from exploration.runtime.outputs import Output, remove_abandoned_staging
 from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -112,7 +112,7 @@ def _is_of_run(path: Path, latest: Checkpoint) -> bool:
     return all(key.startswith(MAY_CHANGE) for key in config_differences(*configs))
 
 
-class Keeper:
+class CheckpointManager:
     """Keeps the latest checkpoint, the one with the highest score, and `older` more. It deletes only its own."""
 
     def __init__(self, run: Path, older: int) -> None:

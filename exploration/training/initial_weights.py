@@ -10,12 +10,12 @@ from torch import nn
 from yacs.config import CfgNode
 
 from exploration.agents.acting import Actor
-from exploration.checkpoints import load_checkpoint
 from exploration.config import config_from_text
+from exploration.runtime.checkpoints import load_checkpoint
 from exploration.training.builders import learner_of
 from mapper.anticipation.resnet import ResNet18
 from mapper.errors import InputError
-from mapper.yaml_files import user_path
+from mapper.io.yaml_files import user_path
 from policies.flat import FlatNetwork
 from policies.flat.trunk import Trunk
 

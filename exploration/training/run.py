@@ -24,24 +24,24 @@ from exploration.distributed.placement import Placement, scontrol, slurm_job
 from exploration.distributed.signals import Interrupted, StopRequest, handling_signals, unless_stuck
 from exploration.distributed.workers import Workers, join
 from exploration.envs.background import InBackground
-from exploration.envs.episodes import TrainingEpisodes
+from exploration.envs.datasets.episodes import TrainingEpisodes
 from exploration.envs.records import Environments
-from exploration.locks import locked
-from exploration.machine import keep_freed_memory, limit_threads, usable_cores
-from exploration.rollout import Rollout
-from exploration.stopwatch import Stopwatch
+from exploration.rollout.loop import Rollout
+from exploration.runtime.locks import locked
+from exploration.runtime.machine import keep_freed_memory, limit_threads, usable_cores
+from exploration.runtime.stopwatch import Stopwatch
 from exploration.training.builders import acting_in_training, build_trainee, learner_of, round_steps
 from exploration.training.collector import Collector
 from exploration.training.compute import Tracer, torch_switches
 from exploration.training.curricula import CURRICULA, Course
 from exploration.training.folder import values_to_keep
-from exploration.training.learner import Learner
-from exploration.training.log import TrainingLog
-from exploration.training.log_file import holding_records, logging_to
+from exploration.training.learners.interface import Learner
+from exploration.training.logs.log_file import holding_records, logging_to
+from exploration.training.logs.training_log import TrainingLog
+from exploration.training.logs.wandb_log import WandbLog, import_wandb
 from exploration.training.saving import Saver
-from exploration.training.trainer import Chore, Clock, Trainer
+from exploration.training.trainer import Clock, Hook, Trainer
 from exploration.training.validation import Validation
-from exploration.training.wandb_log import WandbLog, import_wandb
 from mapper.errors import InputError, did_you_mean
 from mapper.teams import rows_of
 
@@ -123,25 +123,25 @@ def open_run(
             log.copies.append(stack.enter_context(WandbLog(settings.WANDB_PROJECT, run, config)).write)
         course = Course([getattr(one, "inner", one) for one in envs], episodes, scenes, config.ROBOT.RADIUS_M)
         every_round = [
-            Chore(1, saver.save_named),
-            Chore(1, lambda: curriculum(course, min(clock.share_done, 1)), False),
+            Hook(1, saver.save_named),
+            Hook(1, lambda: curriculum(course, min(clock.share_done, 1)), False),
         ]
-        for chore in every_round:
-            chore.do()
+        for hook in every_round:
+            hook.do()
         tracer = Tracer(run / "logs" / f"trace-{workers.rank}.json", config.COMPUTE.PROFILE_ROUNDS)
         stack.callback(tracer.close)
         rollouts = [Rollout(acting_in_training(agent, learners), one, [*learners, log], watch) for one in envs]
         preempt_share = 1.0 if config.COMPUTE.DETERMINISTIC else config.WORKERS.PREEMPT_SHARE
-        chores = [
-            Chore(config.WORKERS.CHECK_PERIOD, lambda: workers.check_equal(agent.networks)),
-            *([Chore(config.VALIDATION.PERIOD, validate, when_interrupted=False)] if validation else []),
-            Chore(settings.LOG_PERIOD, lambda: log.write(clock.steps)),
+        hooks = [
+            Hook(config.WORKERS.CHECK_PERIOD, lambda: workers.check_equal(agent.networks)),
+            *([Hook(config.VALIDATION.PERIOD, validate, when_interrupted=False)] if validation else []),
+            Hook(settings.LOG_PERIOD, lambda: log.write(clock.steps)),
             *every_round,
-            Chore(settings.CHECKPOINT_PERIOD, lambda: saver.save(log)),
-            Chore(1, tracer.tick, when_interrupted=False),
+            Hook(settings.CHECKPOINT_PERIOD, lambda: saver.save(log)),
+            Hook(1, tracer.tick, when_interrupted=False),
         ]
         collector = Collector(rollouts, steps_each, workers, preempt_share)
-        yield Trainer(collector, learners, clock, log, watch, workers, chores)
+        yield Trainer(collector, learners, clock, log, watch, workers, hooks)
 
 
 def _check_same_config(config: CfgNode, workers: Workers) -> None:
@@ -180,7 +180,7 @@ def _introduce(run: Path, workers: Workers, clock: Clock) -> None:
 
 
 def _table_of_parts(agent: Actor, learners: Sequence[Learner], round_steps: int) -> str:
-    stores = {one.name: (f"{one.store_bytes / 1e6:,.1f} MB", f"{one.period * round_steps} steps") for one in learners}
+    stores = {one.name: (f"{one.storage_bytes / 1e6:,.1f} MB", f"{one.period * round_steps} steps") for one in learners}
     rows = [
         (
             part,

@@ -10,17 +10,17 @@ from pathlib import Path
 from yacs.config import CfgNode
 
 from exploration.agents.acting import Actor
-from exploration.checkpoints import LATEST, Checkpoint
 from exploration.config import dump_config
 from exploration.distributed.workers import Workers
-from exploration.envs.episodes import TrainingEpisodes
-from exploration.training.folder import Keeper, checkpoint_to_resume, recent_mean
+from exploration.envs.datasets.episodes import TrainingEpisodes
+from exploration.runtime.checkpoints import LATEST, Checkpoint
+from exploration.training.folder import CheckpointManager, checkpoint_to_resume, recent_mean
 from exploration.training.initial_weights import load_initial_weights
-from exploration.training.learner import Learner
-from exploration.training.log import TrainingLog
-from exploration.training.provenance import record_launch
+from exploration.training.learners.interface import Learner
+from exploration.training.logs.provenance import record_launch
+from exploration.training.logs.training_log import TrainingLog
 from exploration.training.trainer import Clock
-from mapper.writing import write_atomically
+from mapper.io.atomic import write_atomically
 
 
 @dataclass
@@ -34,7 +34,7 @@ class Saver:
     learners: Sequence[Learner]
     clock: Clock
     episodes: TrainingEpisodes
-    _keeper: Keeper = field(init=False)
+    _keeper: CheckpointManager = field(init=False)
     _named_steps: set[int] = field(init=False)
     _saved_at: int | None = None
 
@@ -73,7 +73,7 @@ class Saver:
 
     def _first_checkpoint(self) -> Checkpoint:
         config, run = self.config, self.run
-        start, self._keeper = checkpoint_to_resume(config, run), Keeper(run, config.TRAIN.KEEP_CHECKPOINTS)
+        start, self._keeper = checkpoint_to_resume(config, run), CheckpointManager(run, config.TRAIN.KEEP_CHECKPOINTS)
         if start is None:
             load_initial_weights(config, self.agent)
             self._keeper.save(start := self._snapshot(run / LATEST, 0, None))

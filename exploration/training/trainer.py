@@ -8,10 +8,10 @@ from typing import Callable, NamedTuple
 
 from exploration.distributed.signals import Interrupted
 from exploration.distributed.workers import Workers
-from exploration.stopwatch import Stopwatch
+from exploration.runtime.stopwatch import Stopwatch
 from exploration.training.collector import Collector
-from exploration.training.learner import Learner
-from exploration.training.log import TrainingLog
+from exploration.training.learners.interface import Learner
+from exploration.training.logs.training_log import TrainingLog
 
 
 @dataclass
@@ -37,7 +37,7 @@ class Clock:
         return self.rounds % period == 0
 
 
-class Chore(NamedTuple):
+class Hook(NamedTuple):
     """Done every `period` rounds, and when the run ends."""
 
     period: int
@@ -53,23 +53,23 @@ class Trainer:
     log: TrainingLog
     watch: Stopwatch
     workers: Workers
-    chores: list[Chore] = field(default_factory=list)
+    hooks: list[Hook] = field(default_factory=list)
 
     def train(self) -> None:
         while not self.clock.finished:
             try:
                 self.run_round()
             except Interrupted:
-                for chore in self.chores:
-                    if chore.when_interrupted and self.workers.stop.patient:
-                        chore.do()
+                for hook in self.hooks:
+                    if hook.when_interrupted and self.workers.stop.patient:
+                        hook.do()
                 raise
-            self.do_chores()
+            self.run_hooks()
 
-    def do_chores(self) -> None:
-        for chore in self.chores:
-            if self.clock.due(chore.period) or self.clock.finished:
-                chore.do()
+    def run_hooks(self) -> None:
+        for hook in self.hooks:
+            if self.clock.due(hook.period) or self.clock.finished:
+                hook.do()
 
     def run_round(self) -> None:
         share_done, steps = self.clock.share_done, self.collector.collect()

@@ -10,10 +10,10 @@ from exploration.agents.acting import Actor
 from exploration.builders.environments import evaluation_steps, plan_episodes
 from exploration.config import with_overrides
 from exploration.distributed.workers import Workers
-from exploration.envs.episodes import EpisodeQueue
+from exploration.envs.datasets.episodes import EpisodeQueue
 from exploration.evaluation.running import run_from
-from exploration.evaluation.scorer import Scorer
-from exploration.evaluation.statistics import counted_at_budget
+from exploration.metrics.scorer import Scorer
+from exploration.metrics.statistics import counted_at_budget
 
 
 class Validation:

@@ -6,14 +6,14 @@ import cv2
 import numpy as np
 
 from exploration.envs.records import EpisodeResult
-from exploration.evaluation.map_tally import SOLID, true_kinds
 from exploration.evaluation.recorder import seen_classes
 from exploration.evaluation.recording import Recording
+from exploration.metrics.map_confusion import SOLID, true_kinds
 from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M
 from exploration.viz.palette import CELL_RGB, GREY, LOOKS, rgb, robot_colours
 from mapper.frames import join_windows, window_around
-from mapper.occupancy import FREE, OccupancyMap
+from mapper.grid.occupancy import FREE, OccupancyMap
 
 _MARGIN_CELLS, _CONTEXT_CELLS = 12, 600
 _SUBPIXEL_BITS = 4

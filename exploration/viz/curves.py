@@ -15,7 +15,7 @@ from matplotlib.ticker import EngFormatter
 
 from exploration.evaluation.curves import CURVES, Curves
 from exploration.viz.palette import AGENTS
-from mapper.writing import write_atomically
+from mapper.io.atomic import write_atomically
 
 _LABELS = {
     "step": "steps",

@@ -15,10 +15,10 @@ from PIL import Image
 from exploration.evaluation.curves import mean_curves
 from exploration.evaluation.files import EPISODE_PICTURES, PICTURES, Evaluation, read_by_step, read_evaluation
 from exploration.evaluation.recording import has_recording, read_episode_recording
-from exploration.log_entries import read_entries
-from exploration.machine import thread_share
-from exploration.outputs import Output
-from exploration.progress import Progress
+from exploration.runtime.log_entries import read_entries
+from exploration.runtime.machine import thread_share
+from exploration.runtime.outputs import Output
+from exploration.runtime.progress import Progress
 from exploration.viz.canvas import Canvas
 from exploration.viz.curves import curves_figure, save_figure, training_figure
 from exploration.viz.maps import episode_figure

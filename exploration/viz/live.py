@@ -18,11 +18,11 @@ import numpy as np
 
 from exploration.builders.environments import build_view, plan_episodes
 from exploration.builders.stored import StoredAgent
-from exploration.envs.episodes import EpisodeQueue
+from exploration.envs.datasets.episodes import EpisodeQueue
 from exploration.evaluation.recorder import Recorder
 from exploration.evaluation.running import run_from
-from exploration.evaluation.scorer import Scorer
-from exploration.rollout import Observer, Transition
+from exploration.metrics.scorer import Scorer
+from exploration.rollout.loop import Observer, Transition
 from exploration.viz.canvas import Canvas, floor_window
 from exploration.viz.screen import Screen
 from mapper.errors import InputError

@@ -19,7 +19,7 @@ from exploration.viz.canvas import Canvas
 from exploration.viz.palette import CELLS, GREY, INK, MARKS, OBJECTS, PAPER, SAND, cell_names, rgb, robot_colours
 from exploration.viz.screen import drifts, scale_bar_m
 from mapper.frames import into_frame
-from mapper.occupancy import FREE, OCCUPIED, OccupancyMap
+from mapper.grid.occupancy import FREE, OCCUPIED, OccupancyMap
 
 _SCENE_COLOURS = {"solid": GREY, "explorable": PAPER, "wall": INK, "free, out of reach": SAND}
 

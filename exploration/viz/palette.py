@@ -6,10 +6,10 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_hex, to_rgb
 
-from exploration.evaluation.map_tally import SOLID
 from exploration.evaluation.recording import Recording
-from mapper.occupancy import FREE, GUESSED_FREE, GUESSED_OCCUPIED, OCCUPIED, UNKNOWN
-from mapper.semantics import MAX_CLASSES
+from exploration.metrics.map_confusion import SOLID
+from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_FREE, PREDICTED_OCCUPIED, UNKNOWN
+from mapper.grid.semantics import MAX_CLASSES
 
 INK, PAPER, GREY, SAND = "#1a1a1a", "#ffffff", "#e4e4e4", "#f3e3b5"
 CELLS = {
@@ -34,8 +34,8 @@ _WRONGLY_FREE, _WRONG_WALL, _FLOOR, _WALL = range(5, 9)
 #: [class on the map, true kind] to a cell's place in `CELL_RGB`. Wrong is what `map_error_m2` counts.
 LOOKS = np.array([*range(5), *range(len(CELLS), len(CELLS) + MAX_CLASSES)], np.uint8).repeat(4).reshape(-1, 4)
 LOOKS[UNKNOWN, [FREE, OCCUPIED]] = _FLOOR, _WALL
-LOOKS[np.ix_([FREE, GUESSED_FREE], [OCCUPIED, SOLID])] = _WRONGLY_FREE
-LOOKS[[OCCUPIED, GUESSED_OCCUPIED], FREE] = _WRONG_WALL
+LOOKS[np.ix_([FREE, PREDICTED_FREE], [OCCUPIED, SOLID])] = _WRONGLY_FREE
+LOOKS[[OCCUPIED, PREDICTED_OCCUPIED], FREE] = _WRONG_WALL
 
 
 def rgb(*colours: str) -> np.ndarray:

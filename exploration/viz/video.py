@@ -10,10 +10,10 @@ import numpy as np
 from PIL import Image
 
 from exploration.evaluation.recording import Recording
+from exploration.runtime.webm import WebmWriter
 from exploration.viz.canvas import Canvas
 from exploration.viz.palette import CELLS, DEPTH_RGB, GREY, MARKS, OBJECTS, PAPER, ROBOTS, SAND, rgb
 from exploration.viz.screen import Screen, caption_of
-from exploration.webm import WebmWriter
 
 _USUAL_SECONDS, _FRAME_RATES, _LAST_FRAME_SECONDS = 20, (8, 30), 1.5
 _GIF_FRAMES, _GIF_FRAME_MS = 125, 100

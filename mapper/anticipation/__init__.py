@@ -8,7 +8,7 @@ from typing import NamedTuple
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mapper.occupancy import OCCUPIED, UNKNOWN
+from mapper.grid.occupancy import OCCUPIED, UNKNOWN
 
 
 class MapLogits(NamedTuple):

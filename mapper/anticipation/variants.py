@@ -11,7 +11,7 @@ from torch.nn import functional as F
 from mapper.anticipation import Anticipator, MapLogits
 from mapper.anticipation.images import ImageToMap
 from mapper.anticipation.unet import UNet, conv
-from mapper.occupancy import OCCUPIED, UNKNOWN
+from mapper.grid.occupancy import OCCUPIED, UNKNOWN
 
 _CERTAIN = 12.0  # a logit
 

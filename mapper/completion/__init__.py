@@ -11,7 +11,7 @@ import torch
 from mapper.completion.network import CompletionNetwork
 from mapper.completion.tiles import tile_around
 from mapper.devices import to_device
-from mapper.grid import ANTICIPATED, OBSERVED, SWEPT, Grids
+from mapper.grid.grids import ANTICIPATED, OBSERVED, SWEPT, Grids
 from mapper.kernels import inline_kernel, kernel
 
 _TILES_AT_ONCE = 12  # more would spend longer on fresh memory than they save

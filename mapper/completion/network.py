@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from mapper.anticipation.unet import conv, down_and_up, put_channels_last
 from mapper.devices import HOST
-from mapper.occupancy import FREE, OCCUPIED, UNKNOWN
+from mapper.grid.occupancy import FREE, OCCUPIED, UNKNOWN
 
 #: Beside FREE and OCCUPIED, a label for the depths of walls and the world outside. UNKNOWN teaches nothing.
 SOLID = 3

@@ -8,9 +8,9 @@ import cv2
 import numpy as np
 
 from mapper.frames import cell_of, compose
-from mapper.grid import ANTICIPATED, BUMPED, OBSERVED, VISITED, Grids
+from mapper.grid.grids import ANTICIPATED, BUMPED, OBSERVED, VISITED, Grids
+from mapper.grid.occupancy import FREE, OCCUPIED, OccupancyMap
 from mapper.kernels import kernel
-from mapper.occupancy import FREE, OCCUPIED, OccupancyMap
 
 #: Beside UNKNOWN, FREE and OCCUPIED: a cell that has been in an egocentric window, and has not been seen.
 HIDDEN = 3

@@ -12,7 +12,7 @@ from einops import einsum, rearrange
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mapper.kernels import kernel, spread
+from mapper.kernels import kernel, parallel_for
 from mapper.pose.scans import NORMAL_X, NORMAL_Y, SCAN_POINTS, VARIANCE, X, Y
 
 #: Per point: its distance from the earlier view's wall, how that changes with x, y and yaw, and four clues.
@@ -24,7 +24,7 @@ _MAX_GAP_M = 0.5
 def pair_views(before: np.ndarray, after: np.ndarray, moves: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """The network's input [batch, *PAIR_SHAPE], from two batches of scans and the odometry's move between them."""
     pairs = np.zeros((len(moves), *PAIR_SHAPE), np.float32)
-    spread(_pair_views, rows, before, after, moves, pairs)
+    parallel_for(_pair_views, rows, before, after, moves, pairs)
     return pairs
 
 

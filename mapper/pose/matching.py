@@ -11,7 +11,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mapper.frames import wrap
-from mapper.kernels import Ragged, kernel, spread
+from mapper.kernels import Ragged, kernel, parallel_for
 from mapper.pose.scans import NORMAL_X, NORMAL_Y, VARIANCE, X, Y
 
 # Wall pieces are kept as scan points are, with a weight in place of the variance. The table wraps around, and a piece
@@ -49,7 +49,7 @@ class ScanMatcher:
     def track(self, poses: np.ndarray, moves: np.ndarray, scans: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The poses after `moves` (by odometry, in the robot's frame), corrected by the scans, which join the map."""
         anchored = poses - self._anchors
-        spread(_track, rows, self._tables.packed, anchored, self.biases, self._covariances, moves, scans)
+        parallel_for(_track, rows, self._tables.packed, anchored, self.biases, self._covariances, moves, scans)
         anchored[:, 2] = wrap(anchored[:, 2])
         return anchored + self._anchors
 

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from mapper.camera import Camera
-from mapper.kernels import kernel, spread
-from mapper.lidar import Lidar
+from mapper.kernels import kernel, parallel_for
+from mapper.sensors.camera import Camera
+from mapper.sensors.lidar import Lidar
 
 SCAN_POINTS = 128
 # A scan is [point, field], from left to right in the robot's frame. A point with a VARIANCE of 0 is missing.
@@ -30,7 +30,7 @@ class Scanner:
     def __call__(self, depth_columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Scans [batch, point, field] of depth [batch, column, row]."""
         scans = np.zeros((len(depth_columns), SCAN_POINTS, 5), np.float32)
-        spread(_scan, rows, depth_columns, self._pixels, self._lens, scans)
+        parallel_for(_scan, rows, depth_columns, self._pixels, self._lens, scans)
         return scans
 
 

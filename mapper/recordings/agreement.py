@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.camera import has_readings
 from mapper.errors import InputError
 from mapper.recordings.conventions import PoseConvention
 from mapper.recordings.frames import Intrinsics, Recording
+from mapper.sensors.camera import has_readings
 
 logger = logging.getLogger(__name__)
 

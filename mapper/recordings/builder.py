@@ -10,16 +10,16 @@ from typing import Callable
 import cv2
 import numpy as np
 
-from mapper.camera import has_readings
 from mapper.errors import InputError
 from mapper.frames import cell_of, join_windows, window_around
-from mapper.grid import extent_for, regrown
-from mapper.occupancy import FREE, OCCUPIED, OccupancyMap
+from mapper.grid.grids import extent_for, regrown
+from mapper.grid.occupancy import FREE, OCCUPIED, OccupancyMap
 from mapper.recordings.agreement import check_agreement
 from mapper.recordings.conventions import PoseConvention
 from mapper.recordings.floor import Floor, find_floor
 from mapper.recordings.frames import Intrinsics
 from mapper.recordings.layouts import read_recording
+from mapper.sensors.camera import has_readings
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from mapper.errors import InputError
-from mapper.image_files import read_depth_image
+from mapper.io.image_files import read_depth_image
 from mapper.recordings.conventions import PoseConvention, WrittenPoses
 
 _MAX_POINTS_ACROSS = 320

@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from mapper.errors import InputError
+from mapper.io.yaml_files import read_text
 from mapper.recordings.conventions import PoseConvention, WrittenPoses
 from mapper.recordings.frames import Intrinsics, Recording
-from mapper.yaml_files import read_text
 
 logger = logging.getLogger(__name__)
 

@@ -13,13 +13,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mapper.errors import InputError
-from policies.actor_critic import Prediction
-from policies.distributions import ArraySpec, Distribution
-from policies.flat.moments import Moments
+from policies.flat.moments import RunningMeanStd
 from policies.flat.settings import FlatSettings
 from policies.flat.trunk import Trunk, joined, layers
 from policies.flat.vision import build_vision, chunk_size
-from policies.thumbnails import sample_places
+from policies.networks.actor_critic import Prediction
+from policies.networks.distributions import ArraySpec, Distribution
+from policies.networks.thumbnails import sample_places
 
 _LEAST_PLAIN_IMAGE = 16  # a smaller array of two dimensions is a table
 
@@ -61,7 +61,7 @@ class _Reader(nn.Module):
             shape, self.width = (height, width, channels), settings.hidden
         self.frame = ArraySpec(shape, dtype)
         per_number = shape[-1:] if observed.is_image else shape
-        self.moments = Moments(per_number) if self._limit and dtype == np.float32 else None
+        self.moments = RunningMeanStd(per_number) if self._limit and dtype == np.float32 else None
 
     def stored(self, arrays: np.ndarray) -> np.ndarray:
         if self.observed.is_image:

@@ -13,8 +13,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from policies.distributions import Distribution
-from policies.recurrent import run_in_float32
+from policies.networks.distributions import Distribution
+from policies.networks.recurrent import run_in_float32
 
 _ACTION_WIDTH, _JUDGE_WIDTH = 4, 32
 # How many of the horizons 1, 2, 4, 8 and 16 reach each step.

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from policies.actor_critic import Beliefs
-from policies.recurrent import Recurrent
+from policies.networks.actor_critic import Beliefs
+from policies.networks.recurrent import Recurrent
 
 
 class FusedBeliefs(nn.Module):

@@ -14,7 +14,7 @@ Summary = tuple[int, np.ndarray, np.ndarray]
 _LEAST_VARIANCE = 1e-8
 
 
-class Moments(nn.Module):
+class RunningMeanStd(nn.Module):
     count: Tensor
     mean: Tensor
     variance: Tensor

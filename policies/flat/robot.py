@@ -11,14 +11,14 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from mapper.devices import to_device
-from policies.actor_critic import Prediction
-from policies.distributions import ArraySpec, Categorical
+from mapper.robot import STOP
 from policies.flat.settings import FlatSettings
 from policies.flat.trunk import Trunk, joined
 from policies.flat.vision import build_vision, chunk_size
-from policies.robot import STOP
-from policies.teammates import POSE_FEATURES, TeammateEncoder
-from policies.thumbnails import FINE_LEVELS, nearness, sample_places
+from policies.networks.actor_critic import Prediction
+from policies.networks.distributions import ArraySpec, Categorical
+from policies.networks.teammates import POSE_FEATURES, TeammateEncoder
+from policies.networks.thumbnails import FINE_LEVELS, nearness, sample_places
 
 _EMBEDDING = 32
 _FIRST_STOP_LOGIT = -3.0  # an untrained policy that stopped at every fourth step would see nothing but starts

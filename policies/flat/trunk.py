@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from policies.actor_critic import ActorCritic, Beliefs, Prediction
-from policies.distributions import ArraySpec, Distribution
 from policies.flat.auxiliary import auxiliary_task
 from policies.flat.beliefs import FusedBeliefs
-from policies.flat.moments import Moments
+from policies.flat.moments import RunningMeanStd
 from policies.flat.settings import FlatSettings
 from policies.flat.values import ValueHistogram
-from policies.recurrent import Recurrent
+from policies.networks.actor_critic import ActorCritic, Beliefs, Prediction
+from policies.networks.distributions import ArraySpec, Distribution
+from policies.networks.recurrent import Recurrent
 
 ELAPSED = "elapsed time"
 
@@ -30,8 +30,8 @@ class Trunk(ActorCritic):
         self.stacked: dict[str, ArraySpec] = {}
         self.input_spec = {ELAPSED: ArraySpec((), np.float32)} if settings.time_budget else {}
         #: Those of the inputs that are normalised, and of the discounted return.
-        self.input_moments: dict[str, Moments] = {}
-        self.return_moments = Moments(()) if settings.normalise_returns else None
+        self.input_moments: dict[str, RunningMeanStd] = {}
+        self.return_moments = RunningMeanStd(()) if settings.normalise_returns else None
 
     def _add_stacked(self, name: str, frame: ArraySpec) -> ArraySpec:
         count = self.settings.stacked_frames

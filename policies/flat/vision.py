@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 
 from mapper.errors import InputError
-from policies.encoders import ENCODERS, TIMM, feature_count, timm_encoder
 from policies.flat.settings import FlatSettings
+from policies.networks.encoders import ENCODERS, TIMM, feature_count, timm_encoder
 
 _CPU_CHUNK_PIXELS, _LEAST_CHUNK = 2**19, 8  # whose activations stay in the cache from layer to layer
 

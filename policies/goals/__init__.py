@@ -8,16 +8,16 @@ from typing import Callable, Protocol
 
 import numpy as np
 
-from mapper.grid import Grids
-from policies.actor_critic import ActorCritic, Choice
-from policies.terrain import Terrain
+from mapper.grid.grids import Grids
+from policies.networks.actor_critic import ActorCritic, PolicyOutput
+from policies.planning.costmap import Costmap
 
 
 @dataclass(frozen=True)
 class GlobalSituation:
     """What a global policy may use, for the whole batch. `mapped_m` holds the four corners of all that is mapped."""
 
-    terrain: Terrain
+    costmap: Costmap
     poses: np.ndarray
     mapped_m: np.ndarray
     rngs: Sequence[np.random.Generator]
@@ -28,7 +28,7 @@ class GlobalSituation:
     #: The goals that are being replaced.
     last_goals: np.ndarray
     observation: Mapping[str, np.ndarray]
-    #: The maps that the terrain is made from, with their class channels.
+    #: The maps that the costmap is made from, with their class channels.
     grids: Grids | None = None
     #: The label of the class that each robot looks for.
     targets: np.ndarray | None = None
@@ -57,8 +57,8 @@ class Goals:
     through_unknown: np.ndarray | bool = True
     nothing_left: np.ndarray | bool = False
     stop_within_m: np.ndarray | float = 0.0
-    choice: Choice | None = None
-    #: The terrain's flat indices on the way to each goal, from a policy that can spare the planner its search.
+    policy_output: PolicyOutput | None = None
+    #: The costmap's flat indices on the way to each goal, from a policy that can spare the planner its search.
     paths: Sequence[np.ndarray] | None = None
     #: For pictures: from a goal's index to the places that were weighed for it, [place, (x, y, side_m, weight)].
     heat: Callable[[int], np.ndarray] | None = None

@@ -7,17 +7,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mapper.grid import FIRST_CLASS, Grids
+from mapper.grid.grids import FIRST_CLASS, Grids
 from mapper.kernels import kernel
 from policies.goals import GlobalSituation, Goals
-from policies.goals.sight import in_sight
-from policies.search import search
-from policies.terrain import SEEN, Terrain
+from policies.goals.viewpoints.rays import in_sight
+from policies.planning.costmap import SEEN, Costmap
+from policies.planning.search import search
 
 _STOP_WITHIN_M = 0.15  # the standard robot's step cannot cross it
 _MAP_ERROR_M = 0.07
 _REPLAN_STEPS = 6
-_OWN_CELLS = 1.5  # of the terrain: a line of sight ends this short of the object, which would otherwise hide itself
+_OWN_CELLS = 1.5  # of the costmap: a line of sight ends this short of the object, which would otherwise hide itself
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Approach:
             points = (cells[:, ::-1] + known[row, :2] + 0.5) * grids.cell_m
             if not len(points):  # later frames have denied it
                 known[row] = 0
-            elif place := self._place_near(situation.terrain, row, situation.poses[row], points):
+            elif place := self._place_near(situation.costmap, row, situation.poses[row], points):
                 found.append((row, *place))
         if not found:
             return None
@@ -51,17 +51,17 @@ class Approach:
         return Goals(near, places, _REPLAN_STEPS, 1, through_unknown=through_unknown, stop_within_m=_STOP_WITHIN_M)
 
     def _place_near(
-        self, terrain: Terrain, row: int, pose: np.ndarray, points: np.ndarray
+        self, costmap: Costmap, row: int, pose: np.ndarray, points: np.ndarray
     ) -> tuple[np.ndarray, bool] | None:
         """Also whether the way there leads through the unknown."""
-        start, straight_m = terrain.index_of(row, pose), np.hypot(*(points - pose[:2]).T).min()
-        cells = points / terrain.cell_m - terrain.extents[row, :2] - 0.5
-        reach = max(self.success_m - _STOP_WITHIN_M - _MAP_ERROR_M, self.success_m / 2) / terrain.cell_m
+        start, straight_m = costmap.index_of(row, pose), np.hypot(*(points - pose[:2]).T).min()
+        cells = points / costmap.cell_m - costmap.extents[row, :2] - 0.5
+        reach = max(self.success_m - _STOP_WITHIN_M - _MAP_ERROR_M, self.success_m / 2) / costmap.cell_m
         near_m, far_m = 1.3 * straight_m + 1, 2 * straight_m + 10
         for limit_m, unknown_limit_m in ((near_m, 0), (far_m, far_m), (np.inf, 0)):
-            tree = search(terrain, row, start, limit_m=limit_m, unknown_limit_m=unknown_limit_m)
-            if (node := _first_with_a_view(terrain.layers[row][SEEN], tree.cells, cells, reach)) >= 0:
-                return terrain.centres_of(row, tree.cells[node, None])[0], unknown_limit_m > 0
+            tree = search(costmap, row, start, limit_m=limit_m, unknown_limit_m=unknown_limit_m)
+            if (node := _first_with_a_view(costmap.layers[row][SEEN], tree.cells, cells, reach)) >= 0:
+                return costmap.centres_of(row, tree.cells[node, None])[0], unknown_limit_m > 0
         return None
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from policies.goals import GlobalSituation, Goals
-from policies.goals.viewpoints import Viewpoints
+from policies.goals.viewpoints.finder import Viewpoints
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mapper.frames import from_frame, into_frame
-from mapper.kernels import kernel, spread
-from mapper.occupancy import FREE, OCCUPIED
-from policies.actor_critic import ActorCritic, Prediction
-from policies.distributions import ArraySpec, Categorical
+from mapper.grid.occupancy import FREE, OCCUPIED
+from mapper.kernels import kernel, parallel_for
 from policies.goals import GlobalSituation, Goals
-from policies.teammates import POSE_FEATURES, TeammateEncoder, teammate_poses
-from policies.terrain import GUESSED, SEEN, TRAIL
+from policies.networks.actor_critic import ActorCritic, Prediction
+from policies.networks.distributions import ArraySpec, Categorical
+from policies.networks.teammates import POSE_FEATURES, TeammateEncoder, teammate_poses
+from policies.planning.costmap import PREDICTED, SEEN, TRAIL
 
 CHANNELS = ("free", "occupied", "guessed free", "guessed occupied", "visited")
 _MAX_SAMPLES = 5  # per side of a view's cell, so that a view costs the same however large the map is
@@ -92,17 +92,17 @@ class LearnedGoals:
 
     def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals:
         inputs = self.views(situation, rows)
-        choice = self.network.choose(rows, inputs, rngs=situation.rngs if situation.sample else None)
+        policy_output = self.network.choose(rows, inputs, rngs=situation.rngs if situation.sample else None)
         poses, spans_m = situation.poses[rows], inputs["spans_m"]
 
         def heat(index: int) -> np.ndarray:
-            assert choice.all_log_probabilities is not None
-            chances = np.exp(choice.all_log_probabilities[index])
+            assert policy_output.all_log_probabilities is not None
+            chances = np.exp(policy_output.all_log_probabilities[index])
             points, sides_m = self._blocks(np.arange(len(chances)), poses[index], spans_m[index, None])
             return np.column_stack([points, sides_m, chances])
 
-        points = self._blocks(choice.actions, poses, spans_m)[0]
-        return Goals(rows, points, self.max_steps, self.min_steps, choice=choice, heat=heat)
+        points = self._blocks(policy_output.actions, poses, spans_m)[0]
+        return Goals(rows, points, self.max_steps, self.min_steps, policy_output=policy_output, heat=heat)
 
     def _blocks(self, actions: np.ndarray, poses: np.ndarray, spans_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The centres and the sides of the blocks that actions stand for."""
@@ -113,13 +113,15 @@ class LearnedGoals:
 
     def views(self, situation: GlobalSituation, rows: np.ndarray) -> dict[str, np.ndarray]:
         """The network's inputs. Views are indexed [y, x] in the robot's frame, and hold shares of a cell's area."""
-        terrain, poses = situation.terrain, situation.poses[rows]
+        costmap, poses = situation.costmap, situation.poses[rows]
         corners = into_frame(poses[:, None], situation.mapped_m[rows])
         whole_m = np.maximum(2 * np.abs(corners).max(axis=(1, 2)), 1.5 * self.crop_m)
         spans_m = np.column_stack([np.full(len(rows), self.crop_m), whole_m])
         views = np.zeros((len(rows), *self.network.input_spec["views"].shape), np.uint8)
-        places = np.column_stack([poses[:, :2] / terrain.cell_m - terrain.extents[rows, :2], poses[:, 2]])
-        spread(_draw_views, np.arange(len(rows)), rows, terrain.layers.packed, places, spans_m / terrain.cell_m, views)
+        places = np.column_stack([poses[:, :2] / costmap.cell_m - costmap.extents[rows, :2], poses[:, 2]])
+        parallel_for(
+            _draw_views, np.arange(len(rows)), rows, costmap.layers.packed, places, spans_m / costmap.cell_m, views
+        )
         team = (
             {"teammates": teammate_poses(situation.poses, situation.team_size)[rows]} if self.network.teammates else {}
         )
@@ -130,14 +132,14 @@ class LearnedGoals:
 def _draw_views(
     entries: np.ndarray,
     rows: np.ndarray,
-    terrains: Sequence[np.ndarray],
+    costmaps: Sequence[np.ndarray],
     places: np.ndarray,
     spans: np.ndarray,
     views: np.ndarray,
 ) -> None:
     cells = views.shape[-1]
     for entry in entries:
-        terrain = terrains[rows[entry]]
+        costmap = costmaps[rows[entry]]
         cos, sin = np.cos(places[entry, 2]), np.sin(places[entry, 2])
         for index in range(2):
             view, span = views[entry, index], spans[entry, index]
@@ -148,11 +150,11 @@ def _draw_views(
                 for u in range(cells * samples):
                     ahead = (u + 0.5) * spacing - span / 2
                     x, y = places[entry, 0] + cos * ahead - sin * left, places[entry, 1] + sin * ahead + cos * left
-                    if not (0 <= x < terrain.shape[2] and 0 <= y < terrain.shape[1]):
+                    if not (0 <= x < costmap.shape[2] and 0 <= y < costmap.shape[1]):
                         continue
-                    seen, guessed = terrain[SEEN, int(y), int(x)], terrain[GUESSED, int(y), int(x)]
+                    seen, guessed = costmap[SEEN, int(y), int(x)], costmap[PREDICTED, int(y), int(x)]
                     if seen or guessed:
                         channel = 0 if seen == FREE else 1 if seen == OCCUPIED else 2 if guessed == FREE else 3
                         view[channel, v // samples, u // samples] += share
-                        if terrain[TRAIL, int(y), int(x)]:
+                        if costmap[TRAIL, int(y), int(x)]:
                             view[4, v // samples, u // samples] = 255

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mapper.occupancy import OCCUPIED
+from mapper.grid.occupancy import OCCUPIED
 from policies.goals import GlobalSituation, Goals
 from policies.goals.frontier import FrontierGoals
-from policies.terrain import GUESSED
+from policies.planning.costmap import PREDICTED
 
 #: For `ViewpointSettings`: floor hides nothing, and a wall all.
-CERTAIN_GUESSES_M = (1e3, 1e-3)
+CERTAIN_PREDICTIONS_M = (1e3, 1e-3)
 
 
 @dataclass(frozen=True)
@@ -22,13 +22,13 @@ class OracleGoals(FrontierGoals):
     sensors: frozenset[str] = frozenset(["true_floor"])
 
     def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals:
-        terrain = situation.terrain
+        costmap = situation.costmap
         for row in rows:
-            told = terrain.note(row, "told", np.bool_)
-            if not (told[0, 0] and told[-1, -1]):  # the terrain has grown
+            told = costmap.note(row, "told", np.bool_)
+            if not (told[0, 0] and told[-1, -1]):  # the costmap has grown
                 halves = situation.observation["true_floor"][row].resampled(
-                    2 * terrain.extents[row], terrain.cell_m / 2
+                    2 * costmap.extents[row], costmap.cell_m / 2
                 )
                 floor = halves.cells.reshape(len(told), 2, -1, 2).all(axis=(1, 3))
-                terrain.layers[row][GUESSED], told[:] = OCCUPIED - floor, True
+                costmap.layers[row][PREDICTED], told[:] = OCCUPIED - floor, True
         return super().choose(situation, rows)

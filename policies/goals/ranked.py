@@ -11,19 +11,19 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from policies.actor_critic import ActorCritic, Choice, Prediction
-from policies.distributions import ArraySpec, Categorical
 from policies.goals import GlobalSituation, Goals
-from policies.goals.previews import FEATURES, LOG_WORTH, PRESENT, Previews
-from policies.goals.viewpoints import Viewpoints, points_of
-from policies.search import SearchTree
+from policies.goals.viewpoints.features import FEATURES, LOG_WORTH, PRESENT, ViewpointFeatures
+from policies.goals.viewpoints.finder import Viewpoints, points_of
+from policies.networks.actor_critic import ActorCritic, PolicyOutput, Prediction
+from policies.networks.distributions import ArraySpec, Categorical
+from policies.planning.search import SearchTree
 
 _CONTEXT, _TRUTHS = 2, 3
 _WORTH_WEIGHT, _SCORE_WEIGHT = 10.0, 3.0
 _ABSENT = -1e4  # a logit; finite, so that its share of the entropy is 0
 
 
-class Aspect(nn.Module):
+class FeatureEncoder(nn.Module):
     """Something more that the network is told of each viewpoint. `forward` gives [..., place, width]."""
 
     width: int
@@ -39,7 +39,7 @@ class Aspect(nn.Module):
 class RankingNetwork(ActorCritic):
     """Adds a score to the logarithm of each viewpoint's worth. The critic has weights of its own."""
 
-    def __init__(self, places: int = 12, width: int = 64, aspect: Aspect | None = None) -> None:
+    def __init__(self, places: int = 12, width: int = 64, aspect: FeatureEncoder | None = None) -> None:
         super().__init__(Categorical(places))
         self.places, self.aspect, features = places, aspect, FEATURES + (aspect.width if aspect else 0)
         self.input_spec = {
@@ -80,35 +80,38 @@ class RankingNetwork(ActorCritic):
 class RankedGoals:
     network: RankingNetwork
     viewpoints: Viewpoints
-    previews: Previews
+    previews: ViewpointFeatures
 
     def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals:
         found, trees, points, inputs = self._candidates(situation, rows)
-        choice = self.network.choose(rows, inputs, rngs=situation.rngs if situation.sample else None)
-        chosen = found[np.arange(len(rows)), choice.actions]
+        policy_output = self.network.choose(rows, inputs, rngs=situation.rngs if situation.sample else None)
+        chosen = found[np.arange(len(rows)), policy_output.actions]
         goals = self.viewpoints.goals(chosen, trees, situation, rows)
-        return replace(goals, choice=choice, heat=partial(self._heat, found, points, choice))
+        return replace(goals, policy_output=policy_output, heat=partial(self._heat, found, points, policy_output))
 
     def _candidates(
         self, situation: GlobalSituation, rows: np.ndarray
     ) -> tuple[np.ndarray, list[SearchTree], np.ndarray, dict[str, np.ndarray]]:
         """VIEWPOINT [row, place], their trees, where they are, and the network's inputs."""
-        terrain, poses = situation.terrain, situation.poses
+        costmap, poses = situation.costmap, situation.poses
         found, trees = self.viewpoints.find(situation, rows)
         found = np.ascontiguousarray(found[:, : self.network.places])
-        points = points_of(found, terrain.extents[rows, None], terrain.cell_m, poses[rows, None])
+        points = points_of(found, costmap.extents[rows, None], costmap.cell_m, poses[rows, None])
         sides_m = np.ptp(situation.mapped_m[rows], axis=1)
         context = np.column_stack(
             [np.minimum(situation.steps[rows], 1000) ** 0.5 / 8 - 2, np.log(sides_m.prod(1)) - 5.5]
         )
         inputs = {
-            "viewpoints": self.previews.describe(found, trees, terrain, poses, situation.last_goals, rows),
+            "viewpoints": self.previews.describe(found, trees, costmap, poses, situation.last_goals, rows),
             "context": context.astype(np.float32),
             **(self.network.aspect.describe(situation, rows, points) if self.network.aspect else {}),
         }
         return found, trees, points, inputs
 
-    def _heat(self, found: np.ndarray, points: np.ndarray, choice: Choice, index: int) -> np.ndarray:
-        assert choice.all_log_probabilities is not None
-        sides_m, chances = np.full(found.shape[1], self.viewpoints.settings.lattice_m), choice.all_log_probabilities
+    def _heat(self, found: np.ndarray, points: np.ndarray, policy_output: PolicyOutput, index: int) -> np.ndarray:
+        assert policy_output.all_log_probabilities is not None
+        sides_m, chances = (
+            np.full(found.shape[1], self.viewpoints.settings.lattice_m),
+            policy_output.all_log_probabilities,
+        )
         return np.column_stack([points[index], sides_m, np.exp(chances[index])])[found["worth"][index] > 0]

@@ -15,14 +15,14 @@ import torch
 from torch import Tensor, nn
 
 from mapper.frames import from_frame
-from mapper.grid import OBJECT
+from mapper.grid.grids import OBJECT
 from mapper.kernels import kernel
-from policies.actor_critic import Prediction
-from policies.distributions import ArraySpec, Distribution, Draw, Streams
 from policies.goals import GlobalSituation, Goals
-from policies.goals.ranked import Aspect, RankedGoals, RankingNetwork
-from policies.goals.sight import in_sight
-from policies.terrain import SEEN
+from policies.goals.ranked import FeatureEncoder, RankedGoals, RankingNetwork
+from policies.goals.viewpoints.rays import in_sight
+from policies.networks.actor_critic import Prediction
+from policies.networks.distributions import ArraySpec, Distribution, Draw, Streams
+from policies.planning.costmap import SEEN
 
 _SPREAD_M, _MOST_SHIFT_M = 0.06, 0.2
 _BESIDE_M = 0.2  # a goal this far to one side of the robot has it look to that side
@@ -44,9 +44,11 @@ class PointMixture(Distribution):
         noise = np.array([rng.standard_normal(2) for rng in rngs]) if rngs else 0
         picked = means[np.arange(len(means)), (log_weights + gumbels).argmax(axis=1)]
         actions = (picked + deviations * noise).astype(np.float32)
-        return Draw(actions, self.judge(outputs, outputs.new_tensor(actions))[0].cpu().numpy(), log_weights)
+        return Draw(actions, self.evaluate_actions(outputs, outputs.new_tensor(actions))[0].cpu().numpy(), log_weights)
 
-    def judge(self, outputs: Tensor, actions: Tensor, rng: np.random.Generator | None = None) -> tuple[Tensor, Tensor]:
+    def evaluate_actions(
+        self, outputs: Tensor, actions: Tensor, rng: np.random.Generator | None = None
+    ) -> tuple[Tensor, Tensor]:
         """The entropy is that of the weights."""
         log_weights, means, deviations = self._parts(outputs)
         squares = ((actions[:, None] - means) / deviations[:, None]).square().sum(-1)
@@ -61,7 +63,7 @@ class PointMixture(Distribution):
         return logits.log_softmax(-1), means.unflatten(-1, (-1, 2)), deviations
 
 
-class ObjectAspect(Aspect):
+class ObjectFeatureEncoder(FeatureEncoder):
     """How near each class lies to a viewpoint, weighed by what that says of the target; and the robot's pose."""
 
     width = 2 * _AFFINITIES + _POSE
@@ -81,12 +83,12 @@ class ObjectAspect(Aspect):
         }
 
     def describe(self, situation: GlobalSituation, rows: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
-        grids, terrain, poses = situation.grids, situation.terrain, situation.poses[rows]
+        grids, costmap, poses = situation.grids, situation.costmap, situation.poses[rows]
         assert grids is not None
         assert situation.targets is not None
         objects = np.zeros((*points.shape[:2], self._classes), np.uint8)
-        cells = points / terrain.cell_m - terrain.extents[rows, None, :2]
-        _nearness_of_classes(rows, grids.layers.packed, terrain.layers.packed, cells, terrain.cell_m, objects)
+        cells = points / costmap.cell_m - costmap.extents[rows, None, :2]
+        _nearness_of_classes(rows, grids.layers.packed, costmap.layers.packed, cells, costmap.cell_m, objects)
         corner, sides_m = view_of(situation, rows)
         pose = np.column_stack([2 * (poses[:, :2] - corner) / sides_m - 1, np.cos(poses[:, 2]), np.sin(poses[:, 2])])
         return {"objects": objects, "target": situation.targets[rows] - 1, "pose": pose.astype(np.float32)}
@@ -100,7 +102,7 @@ class ObjectAspect(Aspect):
 
 class SemanticNetwork(RankingNetwork):
     def __init__(self, classes: int, places: int = 12, width: int = 64) -> None:
-        super().__init__(places, width, ObjectAspect(classes))
+        super().__init__(places, width, ObjectFeatureEncoder(classes))
         self.distribution, self.shift = PointMixture(places), nn.Linear(width, 2, bias=False)
         self.input_spec.update(centres=ArraySpec((places, 2), np.float32), sides_m=ArraySpec((2,), np.float32))
         nn.init.zeros_(self.shift.weight)
@@ -127,8 +129,8 @@ class SemanticGoals(RankedGoals):
         corner, sides_m = view_of(situation, rows)
         square = {"centres": (centres - corner[:, None]) / sides_m[:, None], "sides_m": sides_m}
         inputs.update({name: array.astype(np.float32) for name, array in square.items()})
-        choice = self.network.choose(rows, inputs, rngs=situation.rngs if situation.sample else None)
-        wanted = corner + self.network.distribution.bounded(choice.actions) * sides_m
+        policy_output = self.network.choose(rows, inputs, rngs=situation.rngs if situation.sample else None)
+        wanted = corner + self.network.distribution.bounded(policy_output.actions) * sides_m
         nearest = np.where(found["worth"] > 0, np.linalg.norm(centres - wanted[:, None], axis=-1), np.inf).argmin(
             axis=1
         )
@@ -138,9 +140,9 @@ class SemanticGoals(RankedGoals):
             goals,
             points=np.where(chosen["node"][:, None] > 0, wanted, goals.points),
             min_steps=self.min_steps,
-            choice=choice,
+            policy_output=policy_output,
             paths=None,  # they lead to the viewpoints, not to the points beside them
-            heat=partial(self._heat, found, centres, choice),
+            heat=partial(self._heat, found, centres, policy_output),
         )
 
 
@@ -155,15 +157,15 @@ def view_of(situation: GlobalSituation, rows: np.ndarray) -> tuple[np.ndarray, n
 def _nearness_of_classes(
     rows: np.ndarray,
     grids: Sequence[np.ndarray],
-    terrains: Sequence[np.ndarray],
+    costmaps: Sequence[np.ndarray],
     cells: np.ndarray,
     cell_m: float,
     nearness: np.ndarray,
 ) -> None:
-    """Of each class's nearest cell in sight of each viewpoint, from 255 down. `cells` are (x, y) on the terrain."""
+    """Of each class's nearest cell in sight of each viewpoint, from 255 down. `cells` are (x, y) on the costmap."""
     reach, near = int(_CONTEXT_M / cell_m), _NEAR_M / cell_m
     for index, row in enumerate(rows):
-        labels, seen = grids[row][OBJECT], terrains[row][SEEN]
+        labels, seen = grids[row][OBJECT], costmaps[row][SEEN]
         (height, width), stride = seen.shape, labels.shape[0] // seen.shape[0]
         middle_x, middle_y = int(cells[index, 0, 0]), int(cells[index, 0, 1])
         for y in range(max(middle_y - reach, 0), min(middle_y + reach, height)):

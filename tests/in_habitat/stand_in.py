@@ -14,21 +14,21 @@ from types import SimpleNamespace
 
 import numpy as np
 
-from exploration.envs.episodes import Episode
-from exploration.envs.habitat.episode_files import ListedEpisode
-from exploration.envs.layouts import Layouts, standing_place
-from exploration.envs.scenes import SceneSource
-from exploration.sim.appearance import Painter
-from exploration.sim.geodesic import DistanceField
-from exploration.sim.labels import Labeller
+from exploration.envs.datasets.episode_files import ListedEpisode
+from exploration.envs.datasets.episodes import Episode
+from exploration.envs.datasets.layouts import Layouts, standing_place
+from exploration.envs.datasets.scenes import SceneSource
 from exploration.sim.meshes.building import MeshOptions
-from exploration.sim.motion import move
-from exploration.sim.noise import Imperfections, Noise, NoiseStreams
-from exploration.sim.render import DepthRenderer
+from exploration.sim.motion.driving import move
+from exploration.sim.motion.geodesic import DistanceField
+from exploration.sim.noise import Noise, NoiseModel, NoiseStreams
 from exploration.sim.scene import WALL_CM, Thing
-from mapper.camera import Camera
+from exploration.sim.sensors.appearance import Painter
+from exploration.sim.sensors.labels import Labeller
+from exploration.sim.sensors.render import DepthRenderer
 from mapper.kernels import Ragged
-from policies.robot import Robot
+from mapper.robot import Robot
+from mapper.sensors.camera import Camera
 
 # The simulators' processes start afresh, and must find this file too.
 sys.path.insert(0, str(Path(__file__).parent))
@@ -143,7 +143,7 @@ class StandIn(habitat.Simulator):
         if self._wheels is None:
             name, actuation = self._actions[actions[0]].given
             assert name.startswith("pyrobot_noisy_")
-            self._wheels = Imperfections(
+            self._wheels = NoiseModel(
                 1, Noise(actuation.noise_multiplier, controller=actuation.controller), self._robot
             )
             self._wheels.begin({0: NoiseStreams.by_kind(lambda kind: np.random)})  # as in habitat-sim

@@ -12,21 +12,21 @@ import pytest
 
 from exploration.builders.environments import BACKENDS, build_environments, build_robot, plan_episodes
 from exploration.builders.stored import open_agent
-from exploration.checkpoints import load_checkpoint
 from exploration.cli import main
 from exploration.config import load_config
-from exploration.envs.episodes import EpisodeQueue
+from exploration.envs.datasets.episodes import EpisodeQueue
 from exploration.envs.habitat.library import HabitatSettings, hydra_config
 from exploration.envs.sensors import Sensors
 from exploration.evaluation.backend_check import compare_backends
 from exploration.evaluation.running import run_episodes
-from exploration.evaluation.scorer import Scorer
+from exploration.metrics.scorer import Scorer
+from exploration.runtime.checkpoints import load_checkpoint
 from exploration.sim.meshes.export import export_scene
 from exploration.training.run import train
-from mapper.camera import Camera
 from mapper.errors import InputError
-from policies.robot import FORWARD, LEFT
-from tests.worlds import DATA, TINY, Watcher, build, couch_episodes, logged, needs_data
+from mapper.robot import FORWARD, LEFT
+from mapper.sensors.camera import Camera
+from tests.support.worlds import DATA, TINY, Watcher, build, couch_episodes, logged, needs_data
 
 HABITAT = ["ENV.BACKEND", "habitat"]
 

@@ -9,16 +9,16 @@ import pytest
 from exploration.builders.environments import build_environments, build_scenes, plan_episodes
 from exploration.builders.stored import open_agent
 from exploration.config import load_config
-from exploration.envs.episodes import EpisodeQueue, evaluation_episodes
+from exploration.envs.datasets.episodes import EpisodeQueue, evaluation_episodes
 from exploration.evaluation.running import run_episodes
-from exploration.evaluation.scorer import Scorer
+from exploration.metrics.scorer import Scorer
 from exploration.sim.meshes.export import export_scene
 from mapper.errors import InputError
-from mapper.occupancy import FREE, OCCUPIED
-from policies.robot import LEFT
-from tests.exploration.envs.test_episode_files import entry, write
-from tests.exploration.envs.test_levels import split_level
-from tests.worlds import ONE, build, class_at
+from mapper.grid.occupancy import FREE, OCCUPIED
+from mapper.robot import LEFT
+from tests.exploration.envs.datasets.test_episode_files import entry, write
+from tests.exploration.envs.datasets.test_levels import split_level
+from tests.support.worlds import ONE, build, class_at
 
 HABITAT = ["ENV.BACKEND", "habitat", "ENV.NUM_ENVS", 1, "THREADS", 1]
 FACING_X = [0, -np.sqrt(0.5), 0, np.sqrt(0.5)]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 import exploration
-from tests.worlds import TINY
+from tests.support.worlds import TINY
 
 PACKAGE = Path(exploration.__file__).parent
 pytestmark = pytest.mark.skipif("site-packages" not in PACKAGE.parts, reason="needs the wheel: `make test-habitat`")

@@ -10,16 +10,16 @@ from matplotlib import cbook
 from safetensors.torch import save_file
 
 from exploration.builders.agents import build_agent
-from exploration.checkpoints import load_checkpoint
 from exploration.cli import main
 from exploration.config import load_config
+from exploration.runtime.checkpoints import load_checkpoint
+from exploration.training.algorithms.storage import ReplayBuffer
 from exploration.training.run import open_run, train
-from exploration.training.stores import Replay
 from mapper.anticipation.images import ImageToMap
 from mapper.anticipation.resnet import ResNet18, read_weights
 from mapper.anticipation.variants import DilatingAnticipator
 from mapper.errors import InputError
-from tests.worlds import TINY, build, run
+from tests.support.worlds import TINY, build, run
 
 RESNET = ["MAPPER.IMAGE_ENCODER", "resnet18", "TRAIN.TOTAL_STEPS", 0, "MAPPER.IMAGE_WEIGHTS"]
 
@@ -79,7 +79,7 @@ def test_dilation_spreads_each_class_into_the_unknown_only():
 def test_labels_are_the_layout_within_the_stated_distance_of_what_is_visible(tmp_path, monkeypatch):
     def first_frames(labels):
         frames = []
-        monkeypatch.setattr(Replay, "add", lambda _, added: frames.append(added))
+        monkeypatch.setattr(ReplayBuffer, "add", lambda _, added: frames.append(added))
         with open_run(
             load_config("mapper_only", [*TINY, "MAPPER.LABELS", labels, "MAPPER.GROW_M", 0.5]), tmp_path / labels
         ) as trainer:

@@ -12,16 +12,16 @@ from torch.nn import functional as F
 from exploration.builders.agents import build_agent
 from exploration.builders.stored import open_agent
 from exploration.config import load_config
-from exploration.sim.generator import generate
+from exploration.sim.generation.generator import generate
+from exploration.training.algorithms.storage import ReplayBuffer
 from exploration.training.run import open_run
-from exploration.training.stores import Replay
 from mapper.completion.network import SOLID, CompletionNetwork
 from mapper.completion.tiles import HIDDEN, wall_direction
 from mapper.frames import into_frame
-from mapper.grid import ANTICIPATED, SWEPT, Grids
-from mapper.occupancy import FREE, GUESSED_FREE, GUESSED_OCCUPIED, OCCUPIED, UNKNOWN
-from mapper.registration import sweep, view_windows
-from tests.worlds import ONE, TINY, Fixed, build, run, run_each
+from mapper.grid.grids import ANTICIPATED, SWEPT, Grids
+from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_FREE, PREDICTED_OCCUPIED, UNKNOWN
+from mapper.grid.registration import sweep, view_windows
+from tests.support.worlds import ONE, TINY, Fixed, build, run, run_each
 
 TWO_ROOMS = build(7, 5, [(0.5, 0.5, 3, 4.5), (3.2, 0.5, 6.5, 4.5), (3, 4, 3.2, 4.5)])
 COMPLETING = ("MAPPER.ANTICIPATOR", "completion", "MAPPER.ANTICIPATE_EVERY", 3, "MAPPER.WIDTH", 3)
@@ -75,12 +75,12 @@ def test_the_swept_cells_are_those_whose_centres_lie_in_the_egocentric_window(x,
 @pytest.mark.parametrize(
     ("free", "occupied", "caution", "guess"),
     [
-        (0.6, 0.1, 1, GUESSED_FREE),
+        (0.6, 0.1, 1, PREDICTED_FREE),
         (0.4, 0.1, 1, None),
-        (0.4, 0.1, 0.3, GUESSED_FREE),
-        (0.3, 0.6, 0.3, GUESSED_OCCUPIED),
-        (0.01, 0.3, 1, GUESSED_OCCUPIED),
-        (0.01, 0.1, 0, GUESSED_FREE),
+        (0.4, 0.1, 0.3, PREDICTED_FREE),
+        (0.3, 0.6, 0.3, PREDICTED_OCCUPIED),
+        (0.01, 0.3, 1, PREDICTED_OCCUPIED),
+        (0.01, 0.1, 0, PREDICTED_FREE),
         (0.01, 0.1, 0.3, None),
     ],
 )
@@ -99,8 +99,8 @@ def test_guesses_land_where_the_network_put_them_in_its_tile(yaw):
 
     cells = run(TWO_ROOMS, (2, 2.2, yaw), 12, COMPLETING, change_agent=guessing(thickened_walls))["map"].cells
     away = cv2.distanceTransform(np.uint8(cells != OCCUPIED), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    assert (cells == GUESSED_OCCUPIED).sum() > 2 * (cells == OCCUPIED).sum() > 100
-    assert away[cells == GUESSED_OCCUPIED].max() < 5.5
+    assert (cells == PREDICTED_OCCUPIED).sum() > 2 * (cells == OCCUPIED).sum() > 100
+    assert away[cells == PREDICTED_OCCUPIED].max() < 5.5
 
 
 @pytest.mark.parametrize(("sensor", "window_m"), [("camera", 3.25), ("lidar", 6.5)])
@@ -139,7 +139,7 @@ def test_no_cell_changes_outside_the_windows_of_an_update(keys):
         for x0, y0, x1, y1 in windows + 240:
             changed[y0:y1, x0:x1] = False
         assert not changed.any()
-    assert (state.merged.snapshot(0).cells == GUESSED_FREE).sum() > 1000
+    assert (state.merged.snapshot(0).cells == PREDICTED_FREE).sum() > 1000
 
 
 @pytest.mark.parametrize("cells", [32, 44])
@@ -155,7 +155,10 @@ def test_the_loss_is_the_cross_entropy_of_the_labelled_cells(cells):
 
 def test_labels_cover_the_hidden_cells_and_fit_what_was_seen(tmp_path):
     """Behind a wall's face come two more of its cells, and only then its depths."""
-    with mock.patch.object(Replay, "add") as add, open_run(load_config("occant_depth", TINY), tmp_path) as trainer:
+    with (
+        mock.patch.object(ReplayBuffer, "add") as add,
+        open_run(load_config("occant_depth", TINY), tmp_path) as trainer,
+    ):
         trainer.collector.collect()
     tiles, labels = (np.concatenate([call.args[0][name] for call in add.call_args_list]) for name in ("tile", "hidden"))
     assert np.array_equal(labels > UNKNOWN, tiles == HIDDEN)

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from tests.worlds import ROOT
+from tests.support.worlds import ROOT
 
 PROGRAM = """
 import logging, numpy

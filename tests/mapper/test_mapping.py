@@ -5,14 +5,14 @@ import torch
 
 from mapper.anticipation import Anticipator, MapLogits, anticipation_loss
 from mapper.anticipation.unet import UNet
-from mapper.camera import Camera
 from mapper.errors import InputError
 from mapper.frames import relative
+from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_OCCUPIED, UNKNOWN
 from mapper.mapping import Mapper
-from mapper.occupancy import FREE, GUESSED_OCCUPIED, OCCUPIED, UNKNOWN
-from mapper.projection import Projector
-from policies.terrain import GUESSED, Terrain
-from tests.worlds import ONE, build, class_at, depth_at
+from mapper.sensors.camera import Camera
+from mapper.sensors.projection import Projector
+from policies.planning.costmap import PREDICTED, Costmap
+from tests.support.worlds import ONE, build, class_at, depth_at
 
 
 def mapped(scene, poses, mapper=None):
@@ -68,17 +68,17 @@ class WallsEverywhere(Anticipator):
 def test_the_planner_reads_guesses_in_a_map_that_was_begun_without_any():
     frame = {"depth": depth_at(build(6, 6), np.array([3.5, 3, 0])), "odometry": np.zeros((1, 3))}
     plain, guessing = Mapper(Projector(Camera())), Mapper(Projector(Camera()), WallsEverywhere())
-    state, terrain, guessed = plain.new_state(), Terrain(1, 0.05, 0.1, 0.1), []
+    state, costmap, guessed = plain.new_state(), Costmap(1, 0.05, 0.1, 0.1), []
     for mapper in (plain, guessing):
-        terrain.update(state.grids, mapper.update(state, frame, np.zeros(1), ONE).windows, ONE)
-        guessed.append(np.count_nonzero(terrain.layers[0][GUESSED]))
+        costmap.update(state.grids, mapper.update(state, frame, np.zeros(1), ONE).windows, ONE)
+        guessed.append(np.count_nonzero(costmap.layers[0][PREDICTED]))
     assert guessed[0] == 0
-    assert guessed[1] > 400  # a window has about 1,000 of the terrain's cells, of which the view takes half
+    assert guessed[1] > 400  # a window has about 1,000 of the costmap's cells, of which the view takes half
 
 
 def test_a_guess_fills_only_what_was_not_observed_and_stays_marked_as_one():
     made = mapped(build(6, 6), [(3.5, 3, 0)] * 5, Mapper(Projector(Camera()), WallsEverywhere()))
-    assert [class_at(made, x, 0) for x in (1, 2.02, 2.6)] == [FREE, OCCUPIED, GUESSED_OCCUPIED]
+    assert [class_at(made, x, 0) for x in (1, 2.02, 2.6)] == [FREE, OCCUPIED, PREDICTED_OCCUPIED]
 
 
 @pytest.mark.parametrize(("moved_m", "expected"), [(0.0, OCCUPIED), (0.25, UNKNOWN)])

@@ -6,17 +6,17 @@ import pytest
 from exploration import load_agent
 from exploration.builders.agents import build_agent
 from exploration.config import load_config
-from exploration.sim.noise import Imperfections, Noise, NoiseStreams
+from exploration.sim.noise import Noise, NoiseModel, NoiseStreams
 from exploration.training.run import train
-from mapper.camera import Camera
 from mapper.errors import InputError
 from mapper.frames import compose, relative
 from mapper.pose.matching import _eigen
 from mapper.pose.scans import NORMAL_X, VARIANCE, Scanner
 from mapper.pose.tracking import PoseTracker, TrackState
-from policies.robot import Robot
-from tests.mapper.test_projection import wall_and_floor
-from tests.worlds import ONE, TINY, build, depth_at, metrics_of
+from mapper.robot import Robot
+from mapper.sensors.camera import Camera
+from tests.mapper.sensors.test_projection import wall_and_floor
+from tests.support.worlds import ONE, TINY, build, depth_at, metrics_of
 
 
 def columns_of(depth):
@@ -25,16 +25,16 @@ def columns_of(depth):
 
 def tracked(scene, start, moves, errors, depth_noise=0.0):
     """The error of the estimate after true `moves`, to which the odometry adds `errors`; and the tracker's state."""
-    tracker, state, spoiler = (
+    tracker, state, noise_model = (
         PoseTracker(Scanner(Camera()), match_scans=True),
         TrackState(1),
-        Imperfections(1, Noise(depth=depth_noise), Robot()),
+        NoiseModel(1, Noise(depth=depth_noise), Robot()),
     )
-    spoiler.begin({0: NoiseStreams.by_kind(lambda kind: np.random.default_rng(0))})
+    noise_model.begin({0: NoiseStreams.by_kind(lambda kind: np.random.default_rng(0))})
     true, odometry, estimate = np.array(start, float), np.array([start], float), np.zeros((1, 3))
     for step, (move, error) in enumerate(zip([(0, 0, 0), *moves], [(0, 0, 0), *errors])):
         true, odometry = compose(true, np.array(move, float)), compose(odometry, np.add([move], error))
-        columns = spoiler.spoil_depth(columns_of(depth_at(scene, true)), ONE)
+        columns = noise_model.add_depth_noise(columns_of(depth_at(scene, true)), ONE)
         estimate = tracker.update(state, estimate, np.array([step > 0]), columns, odometry, ONE).poses
     return relative(true, estimate[0]), state
 

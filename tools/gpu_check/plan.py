@@ -9,7 +9,7 @@ from statistics import mean
 
 from tabulate import tabulate
 
-from exploration.log_entries import read_entries
+from exploration.runtime.log_entries import read_entries
 from gpu_check.runner import Stage
 
 _CONFIGS = {"flat": "pointnav_ddppo", "hierarchical": "occant_depth"}

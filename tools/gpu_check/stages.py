@@ -17,12 +17,12 @@ from torch.utils._pytree import tree_leaves, tree_map_only
 
 from exploration.builders.environments import plan_episodes
 from exploration.builders.stored import open_agent
-from exploration.checkpoints import LATEST, load_checkpoint
 from exploration.cli import main
 from exploration.config import load_config
 from exploration.distributed.workers import Workers
 from exploration.evaluation.running import run_episodes
-from exploration.machine import core_count
+from exploration.runtime.checkpoints import LATEST, load_checkpoint
+from exploration.runtime.machine import core_count
 from exploration.training.compute import torch_switches
 
 ROOT = Path(__file__).resolve().parents[2]

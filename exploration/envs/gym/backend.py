@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
-from exploration.envs.episodes import EpisodeSource
+from exploration.envs.datasets.episodes import EpisodeSource
 from exploration.envs.gym.making import Ending, Recipe
 from exploration.envs.gym.spaces import named_arrays, native_actions
 from exploration.envs.records import EpisodeResult, Step, Truth

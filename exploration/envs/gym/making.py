@@ -12,7 +12,7 @@ import gymnasium
 from gymnasium.envs.registration import EnvSpec
 
 from exploration.distributed.signals import STOP_SIGNALS
-from exploration.webm import WebmWriter
+from exploration.runtime.webm import WebmWriter
 from mapper.errors import InputError, did_you_mean
 
 _USUAL_FRAME_RATE = 30

@@ -16,24 +16,24 @@ from typing import Any
 
 import numpy as np
 
-from exploration.envs.episodes import Episode
+from exploration.envs.datasets.episodes import Episode
+from exploration.envs.datasets.layouts import SAME_FLOOR_M, Layouts
+from exploration.envs.datasets.scene_datasets import NO_SCENE_DATASET
+from exploration.envs.datasets.scenes import SceneSource
 from exploration.envs.habitat.library import HabitatSettings, hydra_config, import_habitat, usable_gpus
-from exploration.envs.habitat.scene_datasets import NO_SCENE_DATASET
 from exploration.envs.habitat.scene_files import file_for_habitat, is_built_from_grid
 from exploration.envs.habitat.simulator import Begin, Failure, Report, Simulator
-from exploration.envs.layouts import SAME_FLOOR_M, Layouts
 from exploration.envs.records import Placement, Start, Truth
-from exploration.envs.scenes import SceneSource
 from exploration.envs.sensors import Sensors
-from exploration.sim.labels import Labeller
 from exploration.sim.layout import Layout
 from exploration.sim.meshes.ground import Ground
-from exploration.sim.noise import Imperfections, Noise
+from exploration.sim.noise import Noise, NoiseModel
 from exploration.sim.scene import CELL_M
-from mapper.camera import Camera
+from exploration.sim.sensors.labels import Labeller
 from mapper.errors import InputError
 from mapper.frames import compose, into_frame, relative
-from policies.robot import Robot
+from mapper.robot import Robot
+from mapper.sensors.camera import Camera
 
 logger = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ class HabitatBackend:
         #: Of each row whose scene is a mesh, and not made from our grid.
         self._grounds: dict[int, Ground | None] = {}
         self._missing_targets: set[tuple[str, str]] = set()
-        self._sensors, self._noise, self._imperfections = sensors, noise, Imperfections(rows, noise, robot)
+        self._sensors, self._noise, self._noise_model = sensors, noise, NoiseModel(rows, noise, robot)
         self._layouts, self._exports = Layouts(robot.radius_m), tempfile.TemporaryDirectory(prefix="explore-")
         self._files: dict[SceneSource, Path] = {}
         self._envs: Any = None
@@ -96,14 +96,14 @@ class HabitatBackend:
             goal = self.reports[row].goal
             goals[row] = into_frame(layouts[row].scene.origin, np.array(goal[:2])) if goal else np.nan
         self.truth = replace(self.truth, starts=starts, goals=goals)
-        self._imperfections.begin({row: episode.noise_streams() for row, episode in episodes.items()})
+        self._noise_model.begin({row: episode.noise_streams() for row, episode in episodes.items()})
         self._drop_unused_files()
 
     def move(self, actions: np.ndarray, rows: np.ndarray) -> None:
         before = self._exact_poses.copy()
         self._exchange({row: int(actions[row]) for row in rows.tolist()})
         if self._noise.odometry:
-            self._imperfections.count_motion(before, self._exact_poses, rows)
+            self._noise_model.count_motion(before, self._exact_poses, rows)
 
     def observe(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         camera, count = self._sensors.camera, len(self.truth.poses)
@@ -124,7 +124,7 @@ class HabitatBackend:
             if "semantic" in images and is_built_from_grid(self.truth.episodes[row].scene):
                 images["semantic"][row] = self._labels_from_grid(row, columns[row], camera_heights_m[row])
         exact = relative(self.truth.starts, self._exact_poses)
-        observation = self._sensors.observation(columns, images, exact, self.truth, self._imperfections, rows)
+        observation = self._sensors.observation(columns, images, exact, self.truth, self._noise_model, rows)
         return {**observation, "camera_height_m": camera_heights_m}
 
     def close(self) -> None:

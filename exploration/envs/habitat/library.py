@@ -10,7 +10,7 @@ from typing import Any
 
 from exploration.envs.sensors import Sensors
 from mapper.errors import InputError
-from policies.robot import Robot
+from mapper.robot import Robot
 
 logger = logging.getLogger(__name__)
 

@@ -9,11 +9,11 @@ from typing import Callable
 
 import numpy as np
 
-from exploration.envs.episodes import Episode
-from exploration.envs.habitat.episode_files import ListedEpisode
-from exploration.envs.layouts import SKIP_ADVICE
+from exploration.envs.datasets.episode_files import ListedEpisode
+from exploration.envs.datasets.episodes import Episode
+from exploration.envs.datasets.layouts import SKIP_ADVICE
+from exploration.envs.datasets.scenes import SceneSource
 from exploration.envs.records import Backend, Placement
-from exploration.envs.scenes import SceneSource
 from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)

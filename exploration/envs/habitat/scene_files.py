@@ -5,8 +5,8 @@ from __future__ import annotations
 import logging
 from pathlib import Path
 
-from exploration.envs.habitat.scene_datasets import NO_SCENE_DATASET, habitat_up_axis
-from exploration.envs.scenes import SceneSource
+from exploration.envs.datasets.scene_datasets import NO_SCENE_DATASET, habitat_up_axis
+from exploration.envs.datasets.scenes import SceneSource
 from exploration.sim.meshes.export import export_scene
 from exploration.sim.meshes.files import is_mesh, write_glb
 

@@ -8,9 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from exploration.envs.habitat.axes import Point, from_world, rotation_of, to_world, yaw_of
+from exploration.envs.datasets.habitat_axes import Point, from_world, rotation_of, to_world, yaw_of
+from exploration.envs.datasets.scene_datasets import NO_SCENE_DATASET
 from exploration.envs.habitat.categories import label_of_category
-from exploration.envs.habitat.scene_datasets import NO_SCENE_DATASET
 from exploration.sim.noise import Noise
 
 _ACTIONS = ("stop", "move_forward", "turn_left", "turn_right")

@@ -9,14 +9,14 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from exploration.cache import Arrays, cached
+from exploration.runtime.cache import Arrays, cached
 from exploration.sim.meshes.files import read_triangles
 from exploration.sim.meshes.ground import Ground, find_surfaces
 from exploration.sim.meshes.heights import floor_heights
 from exploration.sim.meshes.survey import LOWEST_CEILING_M, TO_Z_UP, Floor, find_floors, guess_unit_m, guess_up
 from exploration.sim.scene import CELL_M, WALL_CM, Scene
 from mapper.errors import InputError
-from mapper.ros_map import check_map_size
+from mapper.io.ros_map import check_map_size
 
 _METHOD = 2  # raise it when the same file would give another scene, so that caches are not believed
 _NOOK_CELLS = 400

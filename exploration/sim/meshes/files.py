@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from mapper.errors import InputError
-from mapper.writing import write_atomically
+from mapper.io.atomic import write_atomically
 
 MESH_SUFFIXES = (".glb", ".ply", ".obj")
 MAX_MESH_BYTES = 2_000_000_000

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from exploration.cache import Arrays
+from exploration.runtime.cache import Arrays
 from exploration.sim.meshes.heights import area_vectors, highest_points
 from exploration.sim.scene import CELL_M
 

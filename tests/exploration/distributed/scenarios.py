@@ -14,12 +14,12 @@ from exploration.distributed.placement import find_placement
 from exploration.distributed.signals import StopRequest
 from exploration.distributed.workers import join
 from exploration.envs.embedded import EmbeddedBackend
-from exploration.training.optimiser import AdamSettings, Optimiser
-from exploration.training.ppo import Ppo, PpoSettings
+from exploration.training.algorithms.optimiser import AdamSettings, Optimiser
+from exploration.training.algorithms.ppo import Ppo, PpoSettings
+from exploration.training.algorithms.storage import Rollouts
 from exploration.training.run import open_run
-from exploration.training.stores import Rollouts
 from policies.flat import FlatNetwork, FlatSettings
-from tests.worlds import TINY
+from tests.support.worlds import TINY
 
 #: For each worker, the finished decisions in each of its rows.
 LENGTHS = {

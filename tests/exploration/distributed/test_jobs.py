@@ -13,13 +13,13 @@ import psutil
 import pytest
 import torch
 
-from exploration.checkpoints import load_checkpoint
 from exploration.cli import main
 from exploration.distributed import launcher
 from exploration.distributed.placement import Placement, find_placement
+from exploration.runtime.checkpoints import load_checkpoint
 from exploration.training.curricula import CURRICULA
 from mapper.errors import InputError
-from tests.worlds import TINY, logged
+from tests.support.worlds import TINY, logged
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and /proc")
 ENDLESS = ("TRAIN.TOTAL_STEPS", 10**9)

@@ -8,7 +8,7 @@ import torch
 
 from exploration.distributed.workers import backend_for
 from tests.exploration.distributed.scenarios import LENGTHS, joined, rollouts_of, update
-from tests.worlds import ROOT, logged
+from tests.support.worlds import ROOT, logged
 
 
 @pytest.fixture(scope="module")

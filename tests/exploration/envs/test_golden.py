@@ -4,21 +4,21 @@ import numpy as np
 import pytest
 from scipy.stats import ks_2samp
 
-from exploration.envs.habitat.axes import from_world, rotation_of, to_world, yaw_of
-from exploration.envs.layouts import standing_place
-from exploration.envs.scenes import find_scenes
-from exploration.sim.geodesic import DistanceField
-from exploration.sim.motion import move
-from exploration.sim.noise import Imperfections, Noise, NoiseStreams
-from mapper.camera import Camera
+from exploration.envs.datasets.habitat_axes import from_world, rotation_of, to_world, yaw_of
+from exploration.envs.datasets.layouts import standing_place
+from exploration.envs.datasets.scenes import find_scenes
+from exploration.sim.motion.driving import move
+from exploration.sim.motion.geodesic import DistanceField
+from exploration.sim.noise import Noise, NoiseModel, NoiseStreams
 from mapper.frames import relative, wrap
+from mapper.grid.occupancy import FREE, OCCUPIED
+from mapper.grid.scores import confusion
 from mapper.kernels import Ragged
 from mapper.mapping import Mapper
-from mapper.occupancy import FREE, OCCUPIED
-from mapper.projection import Projector
-from mapper.scores import confusion
-from policies.robot import FORWARD, LEFT, RIGHT, Robot
-from tests.worlds import DATA, ONE, class_at, depth_at, needs_data
+from mapper.robot import FORWARD, LEFT, RIGHT, Robot
+from mapper.sensors.camera import Camera
+from mapper.sensors.projection import Projector
+from tests.support.worlds import DATA, ONE, class_at, depth_at, needs_data
 
 pytestmark = needs_data
 GOLDEN = DATA / "habitat_golden"
@@ -84,7 +84,7 @@ def test_geodesic_distances_are_within_3_per_cent_at_the_median(layout):
 @pytest.mark.parametrize(("name", "action"), [("move_forward", FORWARD), ("turn_left", LEFT), ("turn_right", RIGHT)])
 def test_actuation_noise_has_the_same_distribution(controller, scale, name, action):
     theirs, rows = np.load(GOLDEN / "actuation_noise.npz")[f"{controller}_x{scale}_{name}"], np.arange(2000)
-    noise = Imperfections(2000, Noise(scale, controller=controller), Robot())
+    noise = NoiseModel(2000, Noise(scale, controller=controller), Robot())
     noise.begin(dict.fromkeys(range(2000), NoiseStreams.by_kind(lambda kind: np.random.default_rng(0))))
     command = [0.25 * (action == FORWARD), 0, np.radians(10) * {FORWARD: 0, LEFT: 1, RIGHT: -1}[action]]
     ours = (noise.slips(np.full(2000, action), rows) + command) * [1, -1, 1]

@@ -13,11 +13,11 @@ import exploration
 from exploration.builders.environments import build_environments, plan_episodes
 from exploration.cli import main
 from exploration.config import load_config
-from exploration.envs.episodes import EpisodeQueue
+from exploration.envs.datasets.episodes import EpisodeQueue
 from exploration.training.run import train
 from mapper.errors import InputError
-from tests.toys import toy_config
-from tests.worlds import logged
+from tests.support.toys import toy_config
+from tests.support.worlds import logged
 
 SMALL = ["ENV.SCENES", "generated:val/0", "CAMERA.WIDTH", 16, "CAMERA.HEIGHT", 16, "EVAL.EPISODE_STEPS", 30]
 

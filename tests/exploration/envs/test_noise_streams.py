@@ -5,9 +5,9 @@ import pytest
 
 from exploration.builders.environments import build_environments
 from exploration.config import load_config
-from exploration.envs.episodes import Episode, EpisodeQueue
-from policies.robot import FORWARD, LEFT
-from tests.worlds import Fixed, build
+from exploration.envs.datasets.episodes import Episode, EpisodeQueue
+from mapper.robot import FORWARD, LEFT
+from tests.support.worlds import Fixed, build
 
 IMAGES = ["ENV.SENSORS", "[rgb, semantic]", "NOISE.RGB", 0.1, "NOISE.LABELS", 0.5, "SEMANTIC.CLASSES", "[wall, floor]"]
 

@@ -13,9 +13,9 @@ import numpy as np
 import pytest
 
 from exploration.cli import main
-from exploration.user_files import UserFiles
-from mapper.ros_map import write_ros_map
-from tests.evaluating import L_SHAPE, table
+from exploration.runtime.user_files import UserFiles
+from mapper.io.ros_map import write_ros_map
+from tests.support.evaluating import L_SHAPE, table
 
 AGENT = """
 import os

@@ -9,8 +9,8 @@ from exploration.builders.environments import TASKS
 from exploration.cli import main
 from exploration.config import config_from_text, dump_config
 from exploration.evaluation.files import write_table
-from mapper.ros_map import write_ros_map
-from tests.evaluating import AGENTS, L_SHAPE, evaluate, table
+from mapper.io.ros_map import write_ros_map
+from tests.support.evaluating import AGENTS, L_SHAPE, evaluate, table
 
 EPISODES = ("--scenes", "generated:val:3", "--episodes", 2, "--steps", 15)
 OF_THE_VIEW = (

@@ -4,13 +4,13 @@ import shutil
 import numpy as np
 import pytest
 
-from exploration.checkpoints import load_checkpoint
 from exploration.cli import main
 from exploration.evaluation.files import folder_names
+from exploration.runtime.checkpoints import load_checkpoint
 from mapper.frames import cell_of, into_frame
-from mapper.ros_map import read_ros_map, write_ros_map
-from tests.evaluating import AGENTS, L_SHAPE, evaluate, table
-from tests.worlds import build
+from mapper.io.ros_map import read_ros_map, write_ros_map
+from tests.support.evaluating import AGENTS, L_SHAPE, evaluate, table
+from tests.support.worlds import build
 
 
 @pytest.mark.parametrize("origin", [(-3, 10, 0), (2, 1, 0.6)])

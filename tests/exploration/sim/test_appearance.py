@@ -1,12 +1,12 @@
 import numpy as np
 
+from exploration.envs.datasets.episodes import Episode
 from exploration.envs.embedded import EmbeddedBackend
-from exploration.envs.episodes import Episode
 from exploration.envs.records import Start
 from exploration.envs.sensors import Sensors
 from exploration.sim.scene import Thing
-from policies.robot import Robot
-from tests.worlds import ONE, Fixed, build
+from mapper.robot import Robot
+from tests.support.worlds import ONE, Fixed, build
 
 CLASSES = ("floor", "wall", "table", "ceiling")
 

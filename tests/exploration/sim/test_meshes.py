@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from exploration.builders.environments import build_scenes
 from exploration.cli import main
 from exploration.config import load_config
-from exploration.sim.generator import generate
+from exploration.sim.generation.generator import generate
 from exploration.sim.meshes import building
 from exploration.sim.meshes.building import Building, MeshOptions
 from exploration.sim.meshes.export import export_scene
@@ -20,7 +20,7 @@ from exploration.sim.meshes.survey import TO_Z_UP
 from exploration.sim.scene import WALL_CM
 from mapper.errors import InputError
 from mapper.frames import cell_of, into_frame
-from tests.worlds import DATA, build, depth_at, needs_data, run
+from tests.support.worlds import DATA, build, depth_at, needs_data, run
 
 
 def box(x0, y0, z0, x1, y1, z1):

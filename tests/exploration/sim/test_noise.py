@@ -2,18 +2,18 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from exploration.sim.noise import Imperfections, Noise, NoiseStreams
+from exploration.sim.noise import Noise, NoiseModel, NoiseStreams
 from mapper.frames import compose
-from policies.robot import FORWARD, LEFT, RIGHT, STOP, Robot
-from tests.worlds import DATA, needs_data
+from mapper.robot import FORWARD, LEFT, RIGHT, STOP, Robot
+from tests.support.worlds import DATA, needs_data
 
 ROWS = np.arange(3000)
 
 
 def robots(noise, rows=ROWS):
-    imperfections = Imperfections(len(rows), noise, Robot())
-    imperfections.begin({row: NoiseStreams(*[np.random.default_rng(row)] * len(NoiseStreams._fields)) for row in rows})
-    return imperfections
+    noise_model = NoiseModel(len(rows), noise, Robot())
+    noise_model.begin({row: NoiseStreams(*[np.random.default_rng(row)] * len(NoiseStreams._fields)) for row in rows})
+    return noise_model
 
 
 def test_a_step_and_a_turn_scatter_as_a_locobots_do():
@@ -39,11 +39,11 @@ def test_actuation_noise_has_the_distribution_that_was_recorded_from_habitat_sim
 def odometry_errors(noise, move):
     """[step, robot, (x, y, yaw)] for the same true move, made 30 times."""
     rows, errors = ROWS, []
-    imperfections, before = robots(noise, rows), np.tile([3.0, 1, 2], (len(rows), 1))
+    noise_model, before = robots(noise, rows), np.tile([3.0, 1, 2], (len(rows), 1))
     for _ in range(30):
-        imperfections.odometry[:] = 0
-        imperfections.count_motion(before, compose(before, np.tile(move, (len(rows), 1))), rows)
-        errors.append(imperfections.odometry - move)
+        noise_model.odometry[:] = 0
+        noise_model.count_motion(before, compose(before, np.tile(move, (len(rows), 1))), rows)
+        errors.append(noise_model.odometry - move)
     return np.array(errors)
 
 
@@ -66,16 +66,16 @@ def test_rough_odometry_has_a_bias_per_episode_and_white_noise():
 def test_depth_noise_grows_with_the_square_of_the_depth_and_leaves_holes():
     rows = ROWS[:3]
     clean = (np.array([2, 4, 8])[:, None, None] * np.linspace(0.8, 1.2, 128)[:, None] * np.ones(128)).astype(np.float32)
-    spoiled = robots(Noise(depth=1), rows).spoil_depth(clean, rows)
+    spoiled = robots(Noise(depth=1), rows).add_depth_noise(clean, rows)
     assert 0.005 < (spoiled == 0).mean() < 0.15
     # Rounding to eighths of a pixel, and noise of 0.0278 pixels, in a disparity of 35.13 / depth.
     relative = ((spoiled - clean) / clean**2)[2][spoiled[2] > 0]
     assert relative.std() == pytest.approx(np.hypot(0.125 / 12**0.5, 0.0278) / 35.13, rel=0.1)
     errors = np.median(np.abs(spoiled - clean), axis=(1, 2))
     assert np.allclose(errors[1:] / errors[:-1], 4, rtol=0.25)
-    assert not robots(Noise(depth=1), rows).spoil_depth(0 * clean, rows).any()
+    assert not robots(Noise(depth=1), rows).add_depth_noise(0 * clean, rows).any()
 
 
 def test_rgb_noise_has_the_deviation_asked_for():
     grey = np.full((1, 128, 128, 3), 128, np.uint8)
-    assert robots(Noise(rgb=0.1), ROWS[:1]).spoil_rgb(grey, ROWS[:1]).std() == pytest.approx(25.5, rel=0.02)
+    assert robots(Noise(rgb=0.1), ROWS[:1]).add_rgb_noise(grey, ROWS[:1]).std() == pytest.approx(25.5, rel=0.02)

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from exploration.sim.generator import generate
+from exploration.sim.generation.generator import generate
+from exploration.sim.generation.rooms import CONTENTS, furnished
 from exploration.sim.layout import find_layout
-from exploration.sim.rooms import CONTENTS, furnished
 from exploration.sim.scene import Scene, Thing
-from tests.worlds import build
+from tests.support.worlds import build
 
 
 def bare(scene):

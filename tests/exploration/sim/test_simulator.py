@@ -4,18 +4,18 @@ import numpy as np
 import pytest
 from scipy import ndimage
 
-from exploration.sim.generator import SPLITS, generate
+from exploration.sim.generation.generator import SPLITS, generate
+from exploration.sim.generation.surveys import surveyed, wavering
 from exploration.sim.layout import find_layout
-from exploration.sim.motion import move
-from exploration.sim.rays import plain_depths
+from exploration.sim.motion.driving import move
 from exploration.sim.scene import WALL_CM, Thing
-from exploration.sim.surveys import surveyed, wavering
-from mapper.camera import Camera
+from exploration.sim.sensors.rays import plain_depths
 from mapper.frames import cell_of, from_frame
+from mapper.grid.occupancy import FREE, OCCUPIED
 from mapper.kernels import Ragged
-from mapper.occupancy import FREE, OCCUPIED
-from policies.robot import FORWARD, LEFT, RIGHT, STOP, Robot
-from tests.worlds import ONE, build, depth_at, diagonal_wall
+from mapper.robot import FORWARD, LEFT, RIGHT, STOP, Robot
+from mapper.sensors.camera import Camera
+from tests.support.worlds import ONE, build, depth_at, diagonal_wall
 
 
 def exact_depth(pose, camera, room, boxes, ceiling_m):

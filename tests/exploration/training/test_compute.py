@@ -12,13 +12,13 @@ from exploration.distributed.placement import Placement
 from exploration.distributed.signals import Interrupted
 from exploration.distributed.workers import Workers
 from exploration.training import builders
-from exploration.training.optimiser import AdamSettings, Optimiser
+from exploration.training.algorithms.optimiser import AdamSettings, Optimiser
 from exploration.training.run import open_run, train
 from mapper.errors import InputError
 from policies.local import LocalNetwork
-from policies.recurrent import Recurrent
-from tests.pretend_gpu import GPU, PretendGpu
-from tests.worlds import TINY
+from policies.networks.recurrent import Recurrent
+from tests.support.pretend_gpu import GPU, PretendGpu
+from tests.support.worlds import TINY
 
 RUNS = [
     ("occant_rgbd", "ENV.NOISE", "rough", "MAPPER.POSE", "learned"),

@@ -8,14 +8,14 @@ import torch
 import exploration
 from exploration.agents.flat import FlatAgent
 from exploration.builders.environments import build_environments
-from exploration.checkpoints import load_checkpoint
 from exploration.config import load_config
+from exploration.envs.datasets.episodes import TrainingEpisodes
+from exploration.envs.datasets.scenes import SceneSource, find_scenes
 from exploration.envs.embedded import EmbeddedBackend
-from exploration.envs.episodes import TrainingEpisodes
-from exploration.envs.scenes import SceneSource, find_scenes
+from exploration.runtime.checkpoints import load_checkpoint
 from exploration.training.run import open_run, train
 from mapper.errors import InputError
-from tests.worlds import TINY, Fixed, build, depth_at, logged, run
+from tests.support.worlds import TINY, Fixed, build, depth_at, logged, run
 
 
 def flat(*overrides):

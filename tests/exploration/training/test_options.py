@@ -11,18 +11,18 @@ import pytest
 import torch
 
 from exploration.builders.stored import open_agent
-from exploration.checkpoints import load_checkpoint
-from exploration.envs.episodes import TrainingEpisodes
-from exploration.envs.scenes import find_scenes
+from exploration.envs.datasets.episodes import TrainingEpisodes
+from exploration.envs.datasets.scenes import find_scenes
+from exploration.runtime.checkpoints import load_checkpoint
+from exploration.training.algorithms.optimiser import AdamSettings, Optimiser
+from exploration.training.algorithms.schedules import Decay
 from exploration.training.curricula import CURRICULA, Course
-from exploration.training.optimiser import AdamSettings, Optimiser
 from exploration.training.run import train
-from exploration.training.schedules import Decay
 from mapper.errors import InputError
 from policies.flat.arrays import Observed
 from policies.flat.vision import Coordinates
-from tests.toys import toy_config, trained_return
-from tests.worlds import ROOT, logged
+from tests.support.toys import toy_config, trained_return
+from tests.support.worlds import ROOT, logged
 
 if "+cpu" in torch.__version__ and "+cpu" not in version("torchvision"):
     # PyPI's torchvision cannot load its operators into this torch. timm uses none, but the import looks for these.
@@ -155,7 +155,7 @@ def test_two_workers_pool_their_moments_and_split_the_batch_with_every_option_on
             "--workers",
             2,
             "--import",
-            "tests.toys",
+            "tests.support.toys",
             *options,
             *more,
         ]

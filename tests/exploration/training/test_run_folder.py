@@ -7,14 +7,14 @@ import sys
 import pytest
 import torch
 
-from exploration.checkpoints import BEST, Checkpoint, load_checkpoint
 from exploration.config import load_config
 from exploration.distributed.placement import Placement
-from exploration.training.folder import Keeper, recent_mean
+from exploration.runtime.checkpoints import BEST, Checkpoint, load_checkpoint
+from exploration.training.folder import CheckpointManager, recent_mean
 from exploration.training.run import open_run, train
 from mapper.errors import InputError
 from tests.exploration.sim.test_meshes import house
-from tests.worlds import TINY, logged
+from tests.support.worlds import TINY, logged
 
 
 def flat(*overrides):
@@ -53,7 +53,7 @@ def test_a_set_number_of_older_checkpoints_is_kept(tmp_path, older, steps):
 
 def test_the_best_checkpoint_outlasts_worse_ones_and_a_restart(tmp_path):
     for steps, score in enumerate([None, -2.0, 3.0, 1.0, None]):
-        Keeper(tmp_path, 0).save(Checkpoint(tmp_path, "", {}, {"steps": steps, "score": score}))
+        CheckpointManager(tmp_path, 0).save(Checkpoint(tmp_path, "", {}, {"steps": steps, "score": score}))
     assert [load_checkpoint(path).training["steps"] for path in (tmp_path / BEST, tmp_path)] == [2, 4]
 
 

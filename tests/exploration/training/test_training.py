@@ -12,23 +12,23 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from exploration.builders.environments import build_environments
 from exploration.builders.stored import open_agent
-from exploration.checkpoints import LATEST, load_checkpoint
 from exploration.config import load_config
-from exploration.envs.episodes import EpisodeQueue, evaluation_episodes
+from exploration.envs.datasets.episodes import EpisodeQueue, evaluation_episodes
+from exploration.envs.datasets.scenes import find_scenes
 from exploration.envs.records import Truth
-from exploration.envs.scenes import find_scenes
-from exploration.evaluation.map_metrics import episode_metrics
-from exploration.evaluation.map_tally import MapTracker, right_m2
-from exploration.rollout import Rollout
+from exploration.metrics.map_confusion import MapTracker, right_m2
+from exploration.metrics.maps import episode_metrics
+from exploration.rollout.loop import Rollout
+from exploration.runtime.checkpoints import LATEST, load_checkpoint
+from exploration.runtime.stopwatch import Stopwatch
 from exploration.sim.layout import find_layout
-from exploration.stopwatch import Stopwatch
-from exploration.training.global_learner import accuracy_gains_m2
+from exploration.training.algorithms.storage import RolloutStorage
+from exploration.training.learners.global_learner import accuracy_gains_m2
+from exploration.training.learners.teacher import Teacher
 from exploration.training.run import open_run, train
-from exploration.training.stores import RolloutStore
-from exploration.training.teacher import Teacher
 from mapper.errors import InputError
-from policies.robot import FORWARD, LEFT, Robot
-from tests.worlds import ONE, TINY, build, logged
+from mapper.robot import FORWARD, LEFT, Robot
+from tests.support.worlds import ONE, TINY, build, logged
 
 
 def tiny(*overrides):
@@ -48,7 +48,7 @@ def test_each_learner_is_logged_on_its_own_period_and_an_empty_window_logs_nothi
 
 
 def test_a_run_starts_by_stating_its_networks_and_stores_and_an_eta(tmp_path, caplog, monkeypatch):
-    monkeypatch.setattr("exploration.progress._SECONDS_TO_FIRST_LINE", 0)
+    monkeypatch.setattr("exploration.runtime.progress._SECONDS_TO_FIRST_LINE", 0)
     caplog.set_level(logging.INFO)
     train(tiny("GLOBAL.FROZEN", True), tmp_path)
     for text in ("8.4 MB", "frozen with random weights", "ETA"):  # 64 tiles of 2 × 256 × 256 bytes
@@ -61,7 +61,7 @@ def test_the_same_command_resumes_weights_optimisers_and_counters(tiny_run, tmp_
         file.write('{"step": 100, "fps": 1}\n{"step": 12')  # as a kill would leave it
     before = torch.load(run / LATEST, weights_only=True)
     with open_run(tiny(), run) as trainer:
-        trainer.chores[2].do()
+        trainer.hooks[2].do()
     after = torch.load(run / LATEST, weights_only=True)
     torch.testing.assert_close(after["weights"], before["weights"], rtol=0, atol=0)
     for name, state in before["training"]["optimisers"].items():
@@ -128,11 +128,11 @@ def test_a_replay_larger_than_the_memory_is_refused_with_both_sizes_before_the_s
 
 
 def test_both_policies_bootstrap_at_a_time_limit_and_credit_every_step(tmp_path, monkeypatch):
-    values, credited, end, credit = [], [], RolloutStore.end, RolloutStore.credit
+    values, credited, end, credit = [], [], RolloutStorage.end, RolloutStorage.credit
     monkeypatch.setattr(
-        RolloutStore, "end", lambda s, rows, v: (values.extend(np.resize(v, len(rows))), end(s, rows, v))
+        RolloutStorage, "end", lambda s, rows, v: (values.extend(np.resize(v, len(rows))), end(s, rows, v))
     )
-    monkeypatch.setattr(RolloutStore, "credit", lambda s, rows, r: (credited.append(r.sum()), credit(s, rows, r)))
+    monkeypatch.setattr(RolloutStorage, "credit", lambda s, rows, r: (credited.append(r.sum()), credit(s, rows, r)))
     train(tiny("GLOBAL.REWARD", "area_seen", "TRAIN.EPISODE_STEPS", 40), tmp_path)
     assert np.count_nonzero(values) == len(values) == 4
     assert sum(credited[1::2]) == pytest.approx(0.025 * 2 * logged(tmp_path)[-1]["episode/return"])
@@ -158,10 +158,10 @@ def test_the_accuracy_rewards_add_up_to_the_final_map_accuracy(tiny_run, cell_m)
             (sums[row], episode_metrics(transition, row)["map_accuracy_m2"]) for row in transition.step.results
         )
 
-    def begin(moment):
-        tracker.begin(moment.truth, moment.rows)
-        tracker.follow(moment)
-        sums[moment.rows] = right_m2(tracker.tallies)[moment.rows]
+    def begin(context):
+        tracker.begin(context.truth, context.rows)
+        tracker.follow(context)
+        sums[context.rows] = right_m2(tracker.tallies)[context.rows]
 
     envs = build_environments(config, EpisodeQueue(evaluation_episodes(find_scenes(["generated:val:3"]), 1, 0)), 80)
     rollout = Rollout(agent, envs, [SimpleNamespace(name="sums", begin=begin, observe=observe)], Stopwatch())

@@ -6,13 +6,13 @@ import pytest
 import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from exploration.checkpoints import BEST, load_checkpoint
 from exploration.cli import main
 from exploration.config import load_config
+from exploration.runtime.checkpoints import BEST, load_checkpoint
 from exploration.training.run import train
 from exploration.training.validation import Validation
-from tests.evaluating import evaluate
-from tests.worlds import TINY, logged
+from tests.support.evaluating import evaluate
+from tests.support.worlds import TINY, logged
 
 VALIDATED = [*TINY, "VALIDATION.PERIOD", 1, "VALIDATION.SCENES", "generated:val:3", "EVAL.EPISODE_STEPS", 12]
 

@@ -16,10 +16,10 @@ from exploration.viz.canvas import Canvas
 from exploration.viz.curves import training_figure
 from exploration.viz.maps import episode_figure
 from exploration.viz.packing import pack
-from mapper.occupancy import FREE
-from mapper.ros_map import write_ros_map
-from tests.evaluating import AGENTS, L_SHAPE, evaluate
-from tests.worlds import logged
+from mapper.grid.occupancy import FREE
+from mapper.io.ros_map import write_ros_map
+from tests.support.evaluating import AGENTS, L_SHAPE, evaluate
+from tests.support.worlds import logged
 
 AN_L = [[False, False, True], [False, False, True], [True, True, True]]
 

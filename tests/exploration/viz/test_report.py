@@ -11,8 +11,8 @@ from exploration.evaluation.files import read_by_step
 from exploration.evaluation.recording import read_episode_recording
 from exploration.viz.canvas import Canvas
 from exploration.viz.palette import CELL_RGB, DEPTH_RGB
-from mapper.ros_map import write_ros_map
-from tests.evaluating import AGENTS, L_SHAPE, evaluate, table
+from mapper.io.ros_map import write_ros_map
+from tests.support.evaluating import AGENTS, L_SHAPE, evaluate, table
 
 CHROMIUM = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
 pytestmark = pytest.mark.skipif(CHROMIUM is None, reason="chromium is not on PATH")

@@ -1,0 +1,1 @@
+"""Scenes and episodes: where they come from, and in what order they run."""

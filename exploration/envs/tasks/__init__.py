@@ -1,0 +1,1 @@
+"""The navigation tasks, and the measures that all tasks share."""

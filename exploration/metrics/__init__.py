@@ -1,0 +1,1 @@
+"""Scores of coverage, maps and poses, and their statistics."""

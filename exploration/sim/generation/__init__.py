@@ -1,0 +1,1 @@
+"""Seeded buildings: floor plans, rooms and furniture."""

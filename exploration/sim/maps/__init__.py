@@ -1,0 +1,1 @@
+"""Scenes from two-dimensional files: ROS maps, bare images and HouseExpo houses."""

@@ -1,0 +1,1 @@
+"""Moving a robot through a scene, and the true distances within it."""

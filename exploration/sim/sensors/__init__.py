@@ -1,0 +1,1 @@
+"""Rendering what a robot senses: depth, colour, labels and lidar scans."""

@@ -1,0 +1,1 @@
+"""PPO, its loss terms, the optimisers and the rollout storage."""

@@ -1,0 +1,1 @@
+"""One learner for each trainable part: what it stores, and how it is updated."""

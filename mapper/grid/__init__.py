@@ -1,0 +1,1 @@
+"""The layered occupancy grid, and how egocentric maps are registered into it."""

@@ -1,0 +1,1 @@
+"""Reading and writing files: ROS maps, images, YAML, and atomic writes."""

@@ -1,0 +1,1 @@
+"""Range sensors, and what their readings say about the space around the robot."""

@@ -1,0 +1,1 @@
+"""Candidate viewpoints for frontier exploration: finding, scoring and describing them."""

@@ -1,0 +1,1 @@
+"""Building blocks of learned policies: encoders, recurrent cells and action distributions."""

@@ -1,0 +1,122 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import cv2
+import numpy as np
+import pytest
+import yaml
+
+from exploration.builders import agents as builders
+from exploration.cli import main
+from mapper.io.ros_map import write_ros_map
+from tests.support.worlds import TINY
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        ("evl", "Did you mean eval?"),
+        ("eval frontier", "--out"),
+        ("eval fronteir --out out", "Did you mean frontier?"),
+        ("eval occant_rgb --out out", "explore train occant_rgb"),
+        ("eval missing.pt --out out", "missing.pt: no such checkpoint"),
+        ("eval runs/typo --out out", "not a run folder"),
+        ("config ~draft.yaml", "neither a config file"),
+        ("config frontier --import ../nowhere.py", "No module named 'nowhere'"),
+        ("eval . --out out", "not a run folder"),
+        ("eval frontier --out out --scenes nowhere", "nowhere: no such scene"),
+        ("eval frontier --out out --scenes generated:dev", "train, val, test"),
+        ("eval frontier --out out --scenes generated:val SEDE 1", "Did you mean SEED?"),
+        ("eval frontier --out out --steps 0", "--steps must be"),
+        ("eval frontier --out out --episodes many", "EVAL.EPISODES must be"),
+        ("eval frontier --out out SEED", "SEED has no value"),
+        ("eval frontier --out out --import no_such_module", "no_such_module"),
+        ("train frontier --out out", "nothing to learn"),
+        ("config random GLOBAL.POLICY frontiers", "Did you mean frontier?"),
+        ("scene generated:val", "16 scenes"),
+        ("config frontier TRAIN.CHECKPOINT_STEPS 100,000", "must be a list such as"),
+        ("viz .", "summary.json is missing"),
+        ("compare a", "two evaluations or more"),
+        ("compare a b", "a is not a folder written by"),
+        ("eval frontier --out out --workers 0", "--workers must be"),
+        ("eval frontier --out out --follow", "needs a run folder"),
+        ("eval my:Agent --out out --follow", "needs a run folder"),
+        ("train explore_flat --out out FLAT.ENCODER resnet18 FLAT.IMAGE_SIZE 1", "too small for resnet18"),
+        ("eval nowhere:Agent --out out", "No module named 'nowhere'"),
+        ("eval json:JSONDecodr --out out", "Did you mean JSONDecoder?"),
+        ("play frontier --speed 0", "--speed must be"),
+        ("play frontier --port 70000", "--port 70000"),
+    ],
+)
+def test_a_mistake_gives_status_2_and_one_message_and_writes_nothing(tmp_path, monkeypatch, capsys, command, message):
+    monkeypatch.chdir(tmp_path)
+    assert main(command.split()) == 2
+    output = capsys.readouterr()
+    assert message in output.err
+    assert (output.out, output.err.count("\n"), list(tmp_path.iterdir())) == ("", 1, [])
+
+
+def test_an_override_that_does_not_fit_the_weights_is_refused_by_name(tiny_run, tmp_path, capsys):
+    assert main(["eval", str(tiny_run), "--out", str(tmp_path), "LOCAL.HIDDEN", "9"]) == 2
+    assert "local weight" in capsys.readouterr().err
+
+
+def test_config_prints_the_resolved_config(capsys):
+    assert main(["config", "occant_depth", "TRAIN.TOTAL_STEPS", "1e7"]) == 0
+    config = yaml.safe_load(capsys.readouterr().out)
+    assert (config["TRAIN"]["TOTAL_STEPS"], config["GLOBAL"]["REWARD"]) == (10_000_000, "area_seen")
+
+
+def test_scene_reports_sizes_and_areas_at_the_resolution_given(tmp_path, capsys):
+    free = np.zeros((30, 50), bool)
+    free[5:25, 5:35] = free[5:15, 40:45] = True
+    write_ros_map(tmp_path / "a.yaml", free, ~free, 0.05, np.zeros(3))
+    assert (
+        main(["scene", str(tmp_path / "a.yaml"), "--json", "--resolution", "0.1", "--png", str(tmp_path / "a.png")])
+        == 0
+    )
+    expected = {"resolution_m": 0.1, "width_m": 5, "height_m": 3, "free_m2": 6.5, "explorable_m2": 6}
+    assert json.loads(capsys.readouterr().out) == expected
+    assert cv2.imread(str(tmp_path / "a.png")).std() > 10
+
+
+def test_a_module_named_on_the_command_line_can_register_a_policy(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.setitem(builders.GLOBAL_POLICIES, "mine", None)
+    (tmp_path / "my_parts.py").write_text(
+        "from exploration.builders.agents import GLOBAL_POLICIES\nGLOBAL_POLICIES['mine'] = GLOBAL_POLICIES['random']"
+    )
+    command = "eval frontier --import ./my_parts.py --out out --steps 2 --scenes generated:val:1 GLOBAL.POLICY mine"
+    assert main(command.split()) == 0
+
+
+def test_help_needs_neither_torch_nor_numba():
+    result = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "exploration", "--help"], capture_output=True, text=True, check=True
+    )
+    assert "train" in result.stdout
+    assert ("torch" in result.stderr, "numba" in result.stderr) == (False, False)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits the size of files")
+@pytest.mark.parametrize("command", ["train", "eval"])
+def test_a_full_disk_gives_one_message_spoils_nothing_and_the_command_then_goes_on(tiny_run, tmp_path, command):
+    out = tmp_path / "out"
+    if command == "train":
+        shutil.copytree(tiny_run, out)
+        words, kept = ["train", "occant_depth", *TINY, "TRAIN.TOTAL_STEPS", 120], out / "checkpoints/latest.pt"
+    else:
+        words, kept = (
+            ["eval", "frontier", "--overwrite", "ENV.SCENES", "generated:val/0", "--steps", 9],
+            out / "summary.json",
+        )
+        assert main([*map(str, words), "--seed", "1", "--out", str(out)]) == 0
+    before, words = kept.read_bytes(), [*map(str, words), "--out", str(out)]
+    program = "import resource as r, sys; r.setrlimit(r.RLIMIT_FSIZE, (12_000, 12_000)); import exploration.__main__"
+    failed = subprocess.run([sys.executable, "-B", "-c", program, *words], capture_output=True, text=True, check=False)
+    assert (failed.returncode, "Traceback" in failed.stderr, kept.read_bytes()) == (2, False, before)
+    assert failed.stderr.splitlines()[-1].startswith(str(out))
+    assert (main(words), kept.read_bytes() != before) == (0, True)

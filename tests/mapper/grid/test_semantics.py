@@ -1,0 +1,43 @@
+import numpy as np
+import pytest
+
+from mapper.grid.grids import FIRST_CLASS, Grids
+from mapper.grid.occupancy import OccupancyMap
+from mapper.grid.semantics import ClassMapper
+from mapper.sensors.camera import Camera
+from mapper.sensors.projection import Projector
+from tests.support.worlds import ONE, build, depth_at
+
+MAPPER = ClassMapper(Projector(Camera()), [str(number) for number in range(64)], sightings=2)
+
+
+def test_labels_fall_on_the_cells_that_the_projection_marks_occupied():
+    depth = depth_at(build(5, 4), (2, 2.01, 0.4))
+    heights_m = 1.25 + depth * Camera().row_slopes()[1][:, None]
+    labels = np.where(np.abs(heights_m - 0.85) < 0.6, np.where(np.arange(128) < 64, 64, 3), 0)
+    bits = MAPPER.project(labels, MAPPER.projector.columns_of(depth), ONE)[0]
+    assert ((bits > 0) == MAPPER.projector(depth)[0, 0]).all()
+    assert (set(bits[:, :32].ravel().tolist()), set(bits[:, 33:].ravel().tolist())) == ({0, 2**63}, {0, 4})
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_channels_count_sightings_as_a_slow_reference_does(seed):
+    rng, grids, expected = np.random.default_rng(seed), Grids(1, 0.05, classes=3), np.zeros((3, 240, 240), int)
+    y, x = (np.mgrid[-120:120, -120:120] + 0.5) * 0.05
+    for _ in range(12):
+        pose, occupied = rng.normal(0, 0.3, 3), rng.random((65, 65)) < 0.3
+        bits = rng.choice(np.array([0, 0, 1, 1, 1, 2, 5], np.uint64), (65, 65))
+        projection = np.stack([occupied, occupied])[None].astype(np.float32)
+        MAPPER.register(grids, bits[None], projection, pose[None], ONE)
+        cos, sin = np.cos(pose[2]), np.sin(pose[2])
+        v = np.floor(65 - (cos * (x - pose[0]) + sin * (y - pose[1])) / 0.05).astype(int)
+        u = np.floor(32.5 - (cos * (y - pose[1]) - sin * (x - pose[0])) / 0.05).astype(int)
+        inside = (v >= 0) & (v < 65) & (u >= 0) & (u < 65)
+        shown, solid = bits[v % 65, u % 65].astype(int) * inside, occupied[v % 65, u % 65] & inside
+        for index in range(3):
+            expected[index] = (expected[index] + np.where(shown >> index & 1, 1, -1 * (solid | (shown > 0)))).clip(0, 5)
+    window, origin = np.array([-120, -120, 120, 120]), np.array([*grids.extents[0, :2] * 0.05, 0])
+    for channel, counts in zip(grids.layers[0][FIRST_CLASS:], expected):
+        assert (OccupancyMap(channel, 0.05, origin).resampled(window, 0.05).cells == counts).all()
+    likeliest = np.where(expected.max(axis=0) >= 2, expected.argmax(axis=0) + 1, 0)
+    assert (grids.objects(0).resampled(window, 0.05).cells == likeliest).all()
