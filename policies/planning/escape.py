@@ -33,17 +33,13 @@ class Escape:
         robot: The robot's step and turn.
         place: Where it is stuck, (x, y) in metres in the episode frame.
         length_m: The escape ends this far from `place`.
-        waypoint_yaw: The direction in which it was trying to go. Of equally open headings, the nearest to this wins.
         failed_yaws: Headings in which it has already pushed in vain.
     """
 
-    def __init__(
-        self, robot: Robot, place: np.ndarray, length_m: float, waypoint_yaw: float, failed_yaws: Sequence[float]
-    ) -> None:
+    def __init__(self, robot: Robot, place: np.ndarray, length_m: float, failed_yaws: Sequence[float]) -> None:
         self._robot = robot
         self._place = place.copy()
         self._length_m = length_m
-        self._waypoint_yaw = waypoint_yaw
         self._failed_yaws = list(failed_yaws)
         self._legs = 0
         self._heading = 0.0
@@ -52,9 +48,19 @@ class Escape:
         self._pushes_left = 0
 
     def act(
-        self, costmap: Costmap, row: int, pose: np.ndarray, push_failed: bool, rng: np.random.Generator
+        self,
+        costmap: Costmap,
+        row: int,
+        pose: np.ndarray,
+        waypoint_yaw: float,
+        push_failed: bool,
+        rng: np.random.Generator,
     ) -> int | None:
-        """Return the next action, or None once the robot is clear or has used up its legs."""
+        """Return the next action, or None once the robot is clear or has used up its legs.
+
+        Of equally open headings, a leg takes the nearest to `waypoint_yaw`, where the planner now wants to go. That
+        leads round the bends of a nook, which straight lines alone cannot find.
+        """
         if math.dist(pose[:2], self._place) >= self._length_m:
             return None
         if push_failed and self._legs:
@@ -63,7 +69,7 @@ class Escape:
         if not self._pushes_left:
             if self._legs == _MAX_LEGS:
                 return None
-            self._begin_leg(costmap, row, pose, rng)
+            self._begin_leg(costmap, row, pose, waypoint_yaw, rng)
         if self._turns_left and not self._has_turned_enough(pose[2]):
             self._turns_left -= 1
             return self._turn
@@ -77,7 +83,9 @@ class Escape:
         remaining = error if self._turn == LEFT else -error
         return -math.pi / 2 < remaining < self._robot.turn_rad / 2
 
-    def _begin_leg(self, costmap: Costmap, row: int, pose: np.ndarray, rng: np.random.Generator) -> None:
+    def _begin_leg(
+        self, costmap: Costmap, row: int, pose: np.ndarray, waypoint_yaw: float, rng: np.random.Generator
+    ) -> None:
         """Choose the heading, of those that whole turns give, which is likely to lead furthest from the place."""
         most_turns = int(math.pi / self._robot.turn_rad + 1e-6)
         turns = np.arange(-most_turns, most_turns + 1)
@@ -88,7 +96,7 @@ class Escape:
 
         scores = np.minimum(np.linalg.norm(ends - self._place, axis=1) / self._length_m, 1)
         scores -= _ABOUT_TURN_COST * np.abs(turns) / most_turns
-        scores -= _AWAY_FROM_WAYPOINT_COST * np.abs(wrap(headings - self._waypoint_yaw)) / math.pi
+        scores -= _AWAY_FROM_WAYPOINT_COST * np.abs(wrap(headings - waypoint_yaw)) / math.pi
         scores -= _RANDOM_COST * rng.random(len(headings))  # so that a second try differs from the first
         for failed_yaw in self._failed_yaws:
             scores -= np.maximum(np.cos(headings - failed_yaw), 0)

@@ -214,7 +214,7 @@ class Recovery:
         if self._getting_nowhere(state)[row]:
             length_m = PROGRESS_M
         failed_yaws = [pose[2]] if state.last_push_failed[row] else []
-        history.escape = Escape(self.planner.robot, pose[:2], length_m, waypoint_yaw, failed_yaws)
+        history.escape = Escape(self.planner.robot, pose[:2], length_m, failed_yaws)
         state.escaping[row] = True
         return True
 
@@ -222,8 +222,10 @@ class Recovery:
         """Return the escape's next action or, if it is over, the one that the policies have `chosen`."""
         escape = state.histories[row].escape
         assert escape is not None
+        pose = situation.poses[row]
+        waypoint_yaw = pose[2] + situation.waypoints.bearing[row]
         action = escape.act(
-            situation.costmap, row, situation.poses[row], state.last_push_failed[row], situation.rngs[row]
+            situation.costmap, row, pose, waypoint_yaw, state.last_push_failed[row], situation.rngs[row]
         )
         if action is not None:
             return action
