@@ -16,8 +16,8 @@ from exploration.sim.meshes.export import export_scene
 from mapper.errors import InputError
 from mapper.grid.occupancy import FREE, OCCUPIED
 from mapper.robot import LEFT
-from tests.exploration.envs.datasets.test_episode_files import entry, write
-from tests.exploration.envs.datasets.test_levels import split_level
+from tests.support.episode_files import entry, write
+from tests.support.meshes import split_level
 from tests.support.worlds import ONE, build, class_at
 
 HABITAT = ["ENV.BACKEND", "habitat", "ENV.NUM_ENVS", 1, "THREADS", 1]

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import torch
 
-from mapper.anticipation import Anticipator, MapLogits, anticipation_loss
+from mapper.anticipation import anticipation_loss
 from mapper.anticipation.unet import UNet
 from mapper.errors import InputError
 from mapper.frames import relative
@@ -12,6 +12,7 @@ from mapper.mapping import Mapper
 from mapper.sensors.camera import Camera
 from mapper.sensors.projection import Projector
 from policies.planning.costmap import PREDICTED, Costmap
+from tests.support.anticipators import WallsEverywhere
 from tests.support.worlds import ONE, build, class_at, depth_at
 
 
@@ -56,13 +57,6 @@ def test_the_grid_grows_along_a_130_m_corridor(direction):
     for x in (2, 64, 128):
         assert [class_at(made, direction * x, y) for y in (0, 1.02, -1.02)] == [FREE, OCCUPIED, OCCUPIED]
     assert (made.cells == FREE).sum() * 0.05**2 == pytest.approx(2 * 129, rel=0.02)
-
-
-class WallsEverywhere(Anticipator):
-    inputs = ("projection",)
-
-    def forward(self, inputs):
-        return MapLogits(anticipated=torch.full_like(inputs["projection"], 9.0))
 
 
 def test_the_planner_reads_guesses_in_a_map_that_was_begun_without_any():

@@ -15,7 +15,7 @@ from mapper.pose.scans import NORMAL_X, VARIANCE, Scanner
 from mapper.pose.tracking import PoseTracker, TrackState
 from mapper.robot import Robot
 from mapper.sensors.camera import Camera
-from tests.mapper.sensors.test_projection import wall_and_floor
+from tests.support.depth_images import wall_and_floor
 from tests.support.worlds import ONE, TINY, build, depth_at, metrics_of
 
 

@@ -5,7 +5,7 @@ import pytest
 from exploration.cli import main
 from exploration.runtime.locks import locked
 from mapper.io.ros_map import read_ros_map
-from tests.mapper.recordings.test_recordings import record
+from tests.support.recordings import record
 
 
 @pytest.fixture(scope="module")

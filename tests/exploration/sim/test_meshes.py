@@ -16,36 +16,11 @@ from exploration.sim.meshes.building import Building, MeshOptions
 from exploration.sim.meshes.export import export_scene
 from exploration.sim.meshes.files import read_triangles
 from exploration.sim.meshes.heights import floor_heights
-from exploration.sim.meshes.survey import TO_Z_UP
 from exploration.sim.scene import WALL_CM
 from mapper.errors import InputError
 from mapper.frames import cell_of, into_frame
+from tests.support.meshes import box, house, storey
 from tests.support.worlds import DATA, build, depth_at, needs_data, run
-
-
-def box(x0, y0, z0, x1, y1, z1):
-    return trimesh.creation.box(bounds=[[x0, y0, z0], [x1, y1, z1]])
-
-
-def storey(level, length):
-    """A room of `length` × 5 m with a table, a rug, a lamp at 1.7 m, and a slab above."""
-    walls = [(-0.2, -0.2, length + 0.2, 0), (-0.2, 5, length + 0.2, 5.2), (-0.2, 0, 0, 5), (length, 0, length + 0.2, 5)]
-    things = [
-        (1, 1, 0.7, 2, 2, 0.75),
-        (3, 1, 0, 4, 2, 0.1),
-        (3, 3, 1.7, 4, 4, 1.9),
-        (0, 0, -0.3, length, 5, 0),
-        (0, 0, 2.7, length, 5, 2.75),
-    ]
-    parts = [*((x0, y0, 0, x1, y1, 2.7) for x0, y0, x1, y1 in walls), *things]
-    return [box(*part).apply_translation([0, 0, level]) for part in parts]
-
-
-def house(path, up="z", unit_m=1.0):
-    mesh = trimesh.util.concatenate([*storey(0, 6), *storey(3, 8)])
-    mesh.vertices = mesh.vertices @ np.array(TO_Z_UP[up]) / unit_m
-    mesh.export(path)
-    return path
 
 
 def height_at(scene, x, y):

@@ -13,7 +13,7 @@ from exploration.runtime.checkpoints import BEST, Checkpoint, load_checkpoint
 from exploration.training.folder import CheckpointManager, recent_mean
 from exploration.training.run import open_run, train
 from mapper.errors import InputError
-from tests.exploration.sim.test_meshes import house
+from tests.support.meshes import house
 from tests.support.worlds import TINY, logged
 
 

@@ -13,7 +13,7 @@ from exploration.cli import main
 from mapper.errors import InputError
 from mapper.recordings.agreement import check_agreement
 from mapper.recordings.layouts import read_recording
-from tests.mapper.recordings.test_recordings import (
+from tests.support.recordings import (
     LENS,
     TILTED_WORLD,
     assert_shows_the_room,

@@ -1,79 +1,15 @@
-import json
-
 import cv2
 import numpy as np
 import pytest
-from scipy.spatial.transform import Rotation
 
 import mapper
 from exploration.cli import main
 from mapper.errors import InputError
-from mapper.grid.occupancy import FREE, OCCUPIED, UNKNOWN
+from mapper.grid.occupancy import FREE, OCCUPIED
 from mapper.io.ros_map import read_ros_map
 from mapper.recordings.layouts import read_recording
+from tests.support.recordings import LENS, TILTED_WORLD, assert_shows_the_room, camera_poses, depth_from, record
 from tests.support.worlds import DATA, class_at, needs_data
-
-LENS = mapper.Intrinsics(110, 112, 81, 58)
-ROOM, TABLE = np.array([[-1, -2, 0], [4, 1.5, 2.5]]), np.array([[2, -1.5, 0], [3.5, 0, 0.75]])
-TILTED_WORLD = np.eye(4)
-TILTED_WORLD[:3] = np.column_stack([Rotation.from_euler("xyz", [100, 15, 40], degrees=True).as_matrix(), [5, -3, 2]])
-
-
-def camera_poses(pitch_deg=25):
-    poses = np.tile(np.eye(4), (12, 1, 1))
-    for index, pose in enumerate(poses):
-        body = Rotation.from_euler("ZYX", [30 * index, pitch_deg, 5 * (-1) ** index], degrees=True).as_matrix()
-        pose[:3] = np.column_stack([body @ [[0, 0, 1], [-1, 0, 0], [0, -1, 0]], [1 + index / 30, 0.2, 1.3]])
-    return poses
-
-
-def depth_from(pose, lens=LENS, table=TABLE):
-    v, u = np.mgrid[:120, :160]
-    rays = np.dstack([(u - lens.cx) / lens.fx, (v - lens.cy) / lens.fy, np.ones(u.shape)]) @ pose[:3, :3].T + 1e-12
-    walls, sides = ((box[:, None, None] - pose[:3, 3]) / rays for box in (ROOM, table))
-    entry, depth = sides.min(axis=0).max(axis=2), walls.max(axis=0).min(axis=2)
-    depth = np.where((entry > 0) & (entry < sides.max(axis=0).min(axis=2)), entry, depth)
-    return depth * (np.random.default_rng(0).random(depth.shape) > 0.2)
-
-
-def record(folder, layout="list", world=None, pitch_deg=25, lens=LENS):
-    (folder / "depth").mkdir(parents=True)
-    (folder / "intrinsics.json").write_text(json.dumps(vars(lens)))
-    rows, listing = [], []
-    for index, pose in enumerate(camera_poses(pitch_deg)):
-        pose = pose @ np.diag([1, np.sign(lens.fy), 1, 1])
-        name = f"frame-{index:06}.depth.png" if layout == "7scenes" else f"depth/{index}.png"
-        cv2.imwrite(
-            str(folder / name), (depth_from(pose, lens) * (5000 if layout == "tum" else 1000)).astype(np.uint16)
-        )
-        # A camera whose y points up is left-handed, and so is the world in which its poses are rotations.
-        pose = (np.eye(4) if world is None else world) @ np.diag([1, np.sign(lens.fy), 1, 1]) @ pose
-        rows.append([*pose[:3, 3], *Rotation.from_matrix(pose[:3, :3]).as_quat()])
-        listing.append(f"{1000.003 + index} {name}")
-        if layout in ("scannet", "7scenes"):
-            (folder / "pose").mkdir(exist_ok=True)
-            np.savetxt(folder / (f"pose/{index}.txt" if layout == "scannet" else f"frame-{index:06}.pose.txt"), pose)
-    if layout == "list":
-        np.savetxt(folder / "pose.txt", rows, "%.7f")
-    if layout == "tum":
-        (folder / "depth.txt").write_text("# depth maps\n" + "\n".join(listing))
-        np.savetxt(
-            folder / "groundtruth.txt", np.column_stack([1000 + np.arange(12), rows])[::-1], header="ground truth"
-        )
-    if layout == "7scenes":
-        (folder / "intrinsics.json").unlink()
-        np.savetxt(folder / "camera-intrinsics.txt", [[lens.fx, 0, lens.cx], [0, lens.fy, lens.cy], [0, 0, 1]])
-    return folder
-
-
-def assert_shows_the_room(made, room_to_map):
-    def classes_near(x, y):
-        x, y = (room_to_map @ [x, y, 0, 1])[:2]
-        return {class_at(made, x + dx, y + dy) for dx in (-0.04, 0, 0.04) for dy in (-0.04, 0, 0.04)}
-
-    assert all(OCCUPIED in classes_near(*point) for point in [(4, 1), (-1, -1), (0, 1.5), (0, -2), (2.3, -0.4)])
-    assert all(classes_near(*point) == {FREE} for point in [(1.3, 0.6), (3, 0.8), (-0.5, -1.5), (1.7, -1)])
-    assert all(classes_near(*point) == {UNKNOWN} for point in [(4.3, 1), (0, 1.8)])
 
 
 def test_a_map_in_a_few_lines(tmp_path):

@@ -6,23 +6,10 @@ from mapper import Camera, Intrinsics
 from mapper.errors import InputError
 from mapper.frames import ego_cell_centres
 from mapper.sensors.projection import Projector
+from tests.support.depth_images import wall_and_floor
 from tests.support.worlds import build, depth_at
 
 AHEAD, LEFT = ego_cell_centres(65, 0.05).transpose(2, 0, 1)
-
-
-def wall_and_floor(camera, distance_m, slant=0.0):
-    """Exact depth of a floor and of the wall x = distance + slant * y, worked out with a pinhole model of its own."""
-    focal = camera.width / 2 / np.tan(np.radians(camera.hfov_deg) / 2)
-    v, u = np.mgrid[: camera.height, : camera.width] + 0.5
-    right, down, pitch = (
-        (u - camera.width / 2) / focal,
-        (v - camera.height / 2) / focal,
-        np.radians(camera.pitch_down_deg),
-    )
-    ahead, falling = np.cos(pitch) - down * np.sin(pitch), np.sin(pitch) + down * np.cos(pitch)
-    to_floor = np.where(falling > 0, camera.mount_height_m / falling, np.inf)
-    return np.minimum(distance_m / (ahead + slant * right), to_floor).astype(np.float32)[None]
 
 
 def grown(mask):

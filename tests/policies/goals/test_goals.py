@@ -9,8 +9,8 @@ from mapper.robot import STOP
 from policies.goals import GlobalSituation
 from policies.goals.learned import GlobalNetwork, LearnedGoals
 from policies.local import LocalNetwork
-from tests.mapper.test_mapping import WallsEverywhere
-from tests.policies.planning.test_planning import costmap_of, grids_of
+from tests.support.anticipators import WallsEverywhere
+from tests.support.costmaps import costmap_of, grids_of
 from tests.support.worlds import ONE, Fixed, build, run, run_each
 
 TWO_ROOMS = [(0.5, 0.5, 4, 4.5), (4.2, 0.5, 9.5, 4.5)]

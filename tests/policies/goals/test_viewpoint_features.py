@@ -8,7 +8,7 @@ from policies.goals.viewpoints.finder import Viewpoints, ViewpointSettings
 from policies.goals.viewpoints.frontier_features import PROSPECTS, frontier_features
 from policies.goals.viewpoints.scoring import VIEWPOINT
 from policies.planning.search import search
-from tests.policies.planning.test_planning import costmap_of, grids_of, inside
+from tests.support.costmaps import costmap_of, grids_of, inside
 from tests.support.worlds import ONE
 
 DRIVE_GAINS, TRIP_STEPS = [15, 16], 21

@@ -14,7 +14,7 @@ from policies.planning.costmap import BLOCKED, PENALTY, SEEN
 from policies.planning.dijkstra import begin_flood, end_flood, widen_flood
 from policies.planning.planner import Plans
 from policies.planning.search import search
-from tests.policies.planning.test_planning import PLANNER, costmap_of, grids_of, inside, scipy_costs
+from tests.support.costmaps import PLANNER, costmap_of, grids_of, inside, scipy_costs
 from tests.support.worlds import ONE
 
 

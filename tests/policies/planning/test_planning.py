@@ -3,37 +3,18 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import skfmm
-from scipy import ndimage, sparse
+from scipy import ndimage
 
 from exploration.sim.generation.generator import generate
-from mapper.grid.grids import ANTICIPATED, OBSERVED, Grids
+from mapper.grid.grids import ANTICIPATED, OBSERVED
 from mapper.robot import FORWARD, LEFT, RIGHT, Robot
 from policies.goals import Goals
 from policies.local import Follower
-from policies.planning.costmap import BLOCKED, OPEN_COST, PENALTY, SQUEEZE
-from policies.planning.planner import Planner, Plans
+from policies.planning.costmap import BLOCKED, PENALTY, SQUEEZE
+from policies.planning.planner import Plans
 from policies.planning.search import COST_PER_CELL, path_towards, search
+from tests.support.costmaps import PLANNER, costmap_of, grids_of, inside, scipy_costs
 from tests.support.worlds import ONE, build, diagonal_wall, run
-
-PLANNER = Planner(Robot())
-
-
-def grids_of(solid):
-    grids = Grids(1, 0.05)
-    grids.make_room(ONE, np.array([[0, 0, *solid.shape[::-1]]]))
-    inside(grids)[OBSERVED], inside(grids)[OBSERVED + 1] = solid * 255, 255
-    return grids
-
-
-def inside(grids):
-    x0, y0, x1, y1 = grids.written[0] - grids.extents[0, [0, 1, 0, 1]]
-    return grids.layers[0][:, y0:y1, x0:x1]
-
-
-def costmap_of(grids):
-    costmap = PLANNER.new_costmap(1, 0.05)
-    costmap.update(grids, grids.written, ONE)
-    return costmap
 
 
 def plan(costmap, start, goal):
@@ -41,19 +22,6 @@ def plan(costmap, start, goal):
     PLANNER.set_goals(plans, costmap, poses, Goals(ONE, np.array([goal], float), 25))
     assert np.isfinite(PLANNER.waypoints(plans, costmap, poses, ONE).bearing).all()
     return plans
-
-
-def scipy_costs(penalty, start, closed=None):
-    index, edges = np.arange(penalty.size).reshape(penalty.shape), []
-    for dy, dx in [(dy, dx) for dy in (-1, 0, 1) for dx in (-1, 0, 1) if dy or dx]:
-        to, beside, above = (np.roll(penalty, (-y, -x), (0, 1)) for y, x in [(dy, dx), (0, dx), (dy, 0)])
-        allowed = (to < BLOCKED) & (beside < BLOCKED) & (above < BLOCKED)
-        if closed is not None:
-            allowed &= ~np.roll(closed.reshape(penalty.shape), (-dy, -dx), (0, 1))
-        costs = (7 if dy and dx else 5) * (OPEN_COST + to.astype(float))
-        edges.append([array[allowed] for array in (costs, index, np.roll(index, (-dy, -dx), (0, 1)))])
-    costs, sources, targets = map(np.concatenate, zip(*edges))
-    return sparse.csgraph.dijkstra(sparse.csr_array((costs, (sources, targets)), (penalty.size,) * 2), indices=start)
 
 
 @pytest.mark.parametrize("number", [0, 2, 4])

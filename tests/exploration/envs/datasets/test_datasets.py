@@ -17,8 +17,8 @@ from exploration.envs.habitat.scene_files import file_for_habitat
 from exploration.parallel_env import TeamEnv
 from exploration.sim.meshes.export import export_scene
 from mapper.errors import InputError
-from tests.exploration.envs.datasets.test_episode_files import entry, write
-from tests.exploration.sim.test_meshes import house
+from tests.support.episode_files import entry, write
+from tests.support.meshes import house
 from tests.support.worlds import build
 
 Z_UP = {"up": [0, 0, 1], "front": [0, 1, 0]}

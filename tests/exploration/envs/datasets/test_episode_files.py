@@ -14,26 +14,9 @@ from exploration.envs.datasets import episode_files
 from exploration.envs.datasets.episode_files import read_episode_file
 from exploration.envs.datasets.scenes import find_scenes
 from mapper.errors import InputError
-from tests.exploration.sim.test_meshes import house
+from tests.support.episode_files import entry, write
+from tests.support.meshes import house
 from tests.support.worlds import DATA, needs_data
-
-
-def entry(number, start=(5, 0, -3), goal=(5, 0, -1), scene="data/scene_datasets/set/house.glb", **more):
-    goals = [{"position": goal, "radius": None}] if goal else []
-    return {
-        "episode_id": number,
-        "scene_id": scene,
-        "start_position": start,
-        "start_rotation": [0, 1, 0, 0],
-        "goals": goals,
-        **more,
-    }
-
-
-def write(path, *entries):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(gzip.compress(json.dumps({"episodes": entries}).encode()))
-    return path
 
 
 def evaluate(out, *words):

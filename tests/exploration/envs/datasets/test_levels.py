@@ -2,23 +2,14 @@
 
 import numpy as np
 import pytest
-import trimesh
 
 from exploration.builders.environments import plan_episodes
 from exploration.config import load_config
 from exploration.envs.datasets.layouts import Layouts
 from exploration.envs.datasets.scenes import find_scenes
 from exploration.sim.meshes.building import Building, MeshOptions
-from tests.exploration.envs.datasets.test_episode_files import entry, write
-from tests.exploration.sim.test_meshes import box, house
-
-
-def split_level(path, platform_m, *more):
-    """Write a hall of 10 × 4 m, whose last 3 m are `platform_m` above the rest."""
-    walls = [(-0.2, -0.2, 10.2, 0), (-0.2, 4, 10.2, 4.2), (-0.2, 0, 0, 4), (10, 0, 10.2, 4)]
-    parts = [box(x0, y0, -1, x1, y1, 3.5) for x0, y0, x1, y1 in walls]
-    parts += [box(0, 0, -1, 7, 4, 0), box(7, 0, -1, 10, 4, platform_m), box(0, 0, 3.5, 10, 4, 3.6)]
-    trimesh.util.concatenate([*parts, *more]).export(path)
+from tests.support.episode_files import entry, write
+from tests.support.meshes import box, house, split_level
 
 
 def levels_and_areas(folder, starts):
