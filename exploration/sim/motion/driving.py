@@ -9,7 +9,7 @@ import numpy as np
 from exploration.sim.scene import CELL_M
 from mapper.frames import wrap
 from mapper.kernels import Ragged, kernel
-from mapper.robot import FORWARD, LEFT, RIGHT, Robot
+from mapper.robot import Robot
 
 _SUBSTEPS_PER_RADIUS = 4
 _PUSHES = 4
@@ -34,9 +34,8 @@ def move(
     """
     poses, collided, taken = poses.copy(), np.zeros(len(poses), bool), actions[rows]
     moves = np.zeros_like(poses) if slips is None else slips.copy()
-    ahead, left = (taken == FORWARD, 1.0 * (taken == LEFT) - (taken == RIGHT)) if taken.ndim == 1 else taken.T[:2]
-    moves[rows, 0] += robot.forward_m * ahead
-    moves[rows, 2] += robot.turn_rad * left
+    moves[rows, 0] += robot.commanded_drive_m(taken)
+    moves[rows, 2] += robot.commanded_turn_rad(taken)
     drivers = rows[moves[rows, :2].any(axis=1)]
     _drive(drivers, heights_cm.packed, poses, moves / CELL_M, robot.radius_m / CELL_M, sliding, team_size, collided)
     poses[rows, 2] = wrap(poses[rows, 2] + moves[rows, 2])
