@@ -17,6 +17,8 @@ from mapper.sensors.readings import blind_share, reading_shares
 from policies.goals import GlobalPolicy, GlobalSituation, Goals
 from policies.goals.approach import Approach
 from policies.goals.given import GivenGoal
+from policies.goals.retreat import retreat_goals
+from policies.goals.state import GlobalPolicyStates
 from policies.local import LocalPolicy, LocalSituation
 from policies.planning.costmap import Costmap
 from policies.planning.planner import Planner, Plans, Waypoints
@@ -30,6 +32,7 @@ class AgentState:
 
     maps: MapState
     costmap: Costmap
+    global_states: GlobalPolicyStates
     plans: Plans
     deadlocks: DeadlockState
     recovery: RecoveryState | None
@@ -87,6 +90,7 @@ class Agent:
         return AgentState(
             maps=maps,
             costmap=costmap,
+            global_states=GlobalPolicyStates(rows, maps.grids.sharing),
             plans=Plans(rows),
             deadlocks=DeadlockState(rows),
             recovery=self.recovery.new_state(rows) if self.recovery else None,
@@ -104,12 +108,14 @@ class Agent:
     def reset(self, state: AgentState, rows: np.ndarray, rngs: Sequence[np.random.Generator]) -> None:
         state.maps.reset(rows)
         state.costmap.clear(rows)
+        state.global_states.reset(rows)
         if state.recovery:
             state.recovery.reset(rows)
-        state.plans.any_detour[rows] = False
+        state.plans.reset(rows)
+        state.deadlocks.reset(rows)
         state.last_actions[rows] = STOP
         state.task_goals[rows] = np.nan
-        state.plans.goals[rows] = state.sighted[rows] = state.deadlocks.steps[rows] = state.deadlocks.places[rows] = 0
+        state.sighted[rows] = 0
         state.memory[rows] = state.steps[rows] = state.earliest_renewal[rows] = state.latest_renewal[rows] = 0
         for row, rng in zip(rows, rngs):
             state.rngs[row] = rng
@@ -137,9 +143,10 @@ class Agent:
             self._set_goals(state, goals)
             self._set_goals(state, overruling)
             if in_teams := self.mapper.team_size > 1:
-                self._set_goals(
-                    state, retreats := self.traffic.retreats(state.deadlocks, state.plans, state.costmap, poses, rows)
+                retreats = retreat_goals(
+                    self.traffic.retreats(state.deadlocks, state.plans, state.costmap, poses, rows)
                 )
+                self._set_goals(state, retreats)
             waypoints = self.planner.waypoints(state.plans, state.costmap, poses, rows)
             if in_teams:
                 waypoints = self.traffic.steer(waypoints, state.costmap, poses, rows)
@@ -169,6 +176,7 @@ class Agent:
             state.steps,
             state.plans.goals,
             observation,
+            state.global_states,
             state.maps.grids,
             state.targets,
             self.mapper.team_size,
@@ -197,6 +205,7 @@ class Agent:
             renewed=renewed,
             in_traffic=self.traffic.held_up(state.deadlocks, state.poses),
             rngs=state.rngs,
+            forget_views=state.global_states.forget_views,
         )
 
     def _new_goals(

@@ -54,7 +54,7 @@ from policies.goals.random import RandomGoals
 from policies.goals.ranked import RankedGoals, RankingNetwork
 from policies.goals.semantic import SemanticGoals, SemanticNetwork
 from policies.goals.viewpoints.features import ViewpointFeatures
-from policies.goals.viewpoints.finder import Viewpoints, ViewpointSettings
+from policies.goals.viewpoints.finder import ViewpointFinder, ViewpointSettings
 from policies.goals.viewpoints.team_features import TeamFeatureEncoder
 from policies.local import Follower, LearnedLocalPolicy, LocalNetwork, LocalPolicy
 from policies.networks.encoders import ENCODERS, TIMM
@@ -70,18 +70,18 @@ def _view_range_m(config: CfgNode) -> float:
     return min(config.MAPPER.EGO_SIZE_M, build_range_sensor(config).max_depth_m)
 
 
-def _viewpoints(config: CfgNode, **settings: Any) -> Viewpoints:
+def _viewpoints(config: CfgNode, **settings: Any) -> ViewpointFinder:
     sensor, section = build_range_sensor(config), config.GLOBAL
     half_angle = math.radians(sensor.hfov_deg) / 2 - 0.1
     if isinstance(sensor, Camera):
         # Its map is half as wide on each side as it is deep, so only this angle has its full range.
         half_angle = min(math.atan(0.5), half_angle)
     own = ViewpointSettings(section.OVERHEAD_STEPS, turn_weight=section.TURN_WEIGHT, assign=config.TEAM.ASSIGN)
-    return Viewpoints(build_robot(config), _view_range_m(config), half_angle, own._replace(**settings))
+    return ViewpointFinder(build_robot(config), _view_range_m(config), half_angle, own._replace(**settings))
 
 
-def _previewed(config: CfgNode, rival_share: float) -> tuple[Viewpoints, ViewpointFeatures]:
-    viewpoints = _viewpoints(config, rival_share=rival_share, first_search_m=_PREVIEWED_SEARCH_M)
+def _previewed(config: CfgNode, min_utility_ratio: float) -> tuple[ViewpointFinder, ViewpointFeatures]:
+    viewpoints = _viewpoints(config, min_utility_ratio=min_utility_ratio, first_search_m=_PREVIEWED_SEARCH_M)
     view_deg = min(build_range_sensor(config).hfov_deg, 160)
     return viewpoints, ViewpointFeatures(viewpoints, _view_range_m(config), math.radians(view_deg) / 2)
 

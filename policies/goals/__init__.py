@@ -1,52 +1,84 @@
-"""Global policies: maps to goals."""
+"""Global policies, which choose from the map where each robot should go next.
+
+This module has the interface: a `GlobalPolicy` is given a `GlobalSituation` and returns `Goals`. What a policy
+remembers between goals goes into a record from `policies.goals.state`. The other modules hold the shipped policies.
+"""
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Callable, Protocol
 
 import numpy as np
 
 from mapper.grid.grids import Grids
+from policies.goals.state import GlobalPolicyStates
 from policies.networks.actor_critic import ActorCritic, PolicyOutput
 from policies.planning.costmap import Costmap
 
 
 @dataclass(frozen=True)
 class GlobalSituation:
-    """What a global policy may use, for the whole batch. `mapped_m` holds the four corners of all that is mapped."""
+    """All that a global policy may use. Arrays cover the whole batch, and positions are in metres in the episode frame.
+
+    A policy may draw from `rngs` and write to its records in `states`. It must change nothing else.
+
+    Attributes:
+        costmap: The map as the planner sees it.
+        poses: The estimated poses [robot, (x, y, yaw)].
+        mapped_m: The corners [robot, 4, (x, y)] of the box around all that is mapped, anticlockwise from the lowest.
+        rngs: Each robot's random stream.
+        sample: Whether a network should sample its action. Otherwise it takes the likeliest.
+        task_goals: Where the task wants each robot to go, [robot, (x, y)]. It is NaN in exploration.
+        steps: How many steps each robot has taken in its episode.
+        last_goals: The goals [robot, (x, y)] that are being replaced.
+        observation: The latest sensor readings, by name.
+        states: The policy's state records. A policy that remembers nothing ignores them.
+        grids: The maps that the costmap is made from, with their class channels.
+        targets: The label of the class that each robot looks for.
+        team_size: How many consecutive rows form a team.
+    """
 
     costmap: Costmap
     poses: np.ndarray
     mapped_m: np.ndarray
     rngs: Sequence[np.random.Generator]
     sample: bool
-    #: Where the task wants each robot to go (episode frame); NaN in exploration.
     task_goals: np.ndarray
     steps: np.ndarray
-    #: The goals that are being replaced.
     last_goals: np.ndarray
     observation: Mapping[str, np.ndarray]
-    #: The maps that the costmap is made from, with their class channels.
+    states: GlobalPolicyStates
     grids: Grids | None = None
-    #: The label of the class that each robot looks for.
     targets: np.ndarray | None = None
     team_size: int = 1
 
     @property
     def destinations(self) -> np.ndarray:
-        """Where each robot is going; before its first goal, where it stands."""
+        """A new array [robot, (x, y)] of where each robot is going or, before its first goal, where it stands."""
         return np.where(self.steps[:, None] > 0, self.last_goals, self.poses[:, :2])
 
 
 @dataclass(frozen=True)
 class Goals:
-    """A goal (episode frame) for each of `rows`. All other fields take one value, or one per goal.
+    """A goal for each of some robots. The fields from `max_steps` to `stop_within_m` take one value, or one per goal.
 
-    A goal stands for `max_steps`, or until it is reached if that is no sooner than `min_steps`. On arrival the robot
-    turns towards `look_yaws`, unless that is NaN. `nothing_left` ends the episode, and so does coming within
-    `stop_within_m` of the goal.
+    Attributes:
+        rows: The batch rows that the goals are for.
+        points: The goals [goal, (x, y)], in metres in the episode frame.
+        max_steps: A goal is replaced after this many steps.
+        min_steps: A goal is also replaced once it is reached, but no sooner than after this many steps.
+        look_yaws: The heading, in radians, towards which the robot turns on arrival. NaN asks for no turn.
+        through_unknown: Whether the path may cross cells that are not mapped.
+        nothing_left: True if there is nothing left to explore, so that the robot stops.
+        stop_within_m: The robot stops once it is this near to the goal.
+        policy_output: What a network was shown and what it chose, for training.
+        paths: For each goal, the costmap's flat indices on the way there. A policy that has found the paths anyway
+            can spare the planner its search.
+        heat: For pictures. Given a goal's index, it returns the places that were considered for that goal, as
+            [place, (x, y, side_m, weight)].
     """
 
     rows: np.ndarray
@@ -58,16 +90,45 @@ class Goals:
     nothing_left: np.ndarray | bool = False
     stop_within_m: np.ndarray | float = 0.0
     policy_output: PolicyOutput | None = None
-    #: The costmap's flat indices on the way to each goal, from a policy that can spare the planner its search.
     paths: Sequence[np.ndarray] | None = None
-    #: For pictures: from a goal's index to the places that were weighed for it, [place, (x, y, side_m, weight)].
     heat: Callable[[int], np.ndarray] | None = None
 
 
 class GlobalPolicy(Protocol):
-    """One that reads the observation may name what it needs there in `sensors`."""
+    """Chooses goals. A policy that reads the observation may also name what it needs there, in a set `sensors`."""
 
     @property
-    def network(self) -> ActorCritic | None: ...
+    def network(self) -> ActorCritic | None:
+        """The network to train and to save, or None if the policy has nothing to learn."""
+        ...
 
-    def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals: ...
+    def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals:
+        """Choose the next goal for some robots.
+
+        Args:
+            situation: What is known about the whole batch.
+            rows: The batch rows that need a new goal.
+
+        Returns:
+            A goal for each of `rows`, in the same order.
+        """
+        ...
+
+
+def choose_without_side_effects(policy: GlobalPolicy, situation: GlobalSituation, rows: np.ndarray) -> Goals:
+    """Return the goals that a policy would choose, and leave its state and the random streams as they are.
+
+    Training uses this to ask for the value of a state in which the robot will not act.
+
+    Args:
+        policy: The policy to ask.
+        situation: What is known about the whole batch.
+        rows: The batch rows to choose for.
+
+    Returns:
+        What `policy.choose(situation, rows)` would return.
+    """
+    rngs = list(situation.rngs)
+    for row in rows:
+        rngs[row] = copy.deepcopy(rngs[row])
+    return policy.choose(replace(situation, states=situation.states.copy(rows), rngs=rngs), rows)

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from policies.goals import GlobalSituation, Goals
-from policies.goals.viewpoints.finder import Viewpoints
+from policies.goals.viewpoints.finder import ViewpointFinder
 
 
 @dataclass(frozen=True)
 class FrontierGoals:
-    viewpoints: Viewpoints
+    finder: ViewpointFinder
     network: None = None
 
     def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals:
-        found, trees = self.viewpoints.find(situation, rows)
-        return self.viewpoints.goals(found[:, 0], trees, situation, rows)
+        found, trees = self.finder.find(situation, rows)
+        return self.finder.goals(found[:, 0], trees, situation, rows)

@@ -9,10 +9,19 @@ import numpy as np
 from mapper.grid.occupancy import OCCUPIED
 from policies.goals import GlobalSituation, Goals
 from policies.goals.frontier import FrontierGoals
+from policies.goals.state import GlobalPolicyState, GrowingLayer
 from policies.planning.costmap import PREDICTED
 
 #: For `ViewpointSettings`: floor hides nothing, and a wall all.
 CERTAIN_PREDICTIONS_M = (1e3, 1e-3)
+
+
+class OracleState(GlobalPolicyState):
+    def __init__(self, num_robots: int, sharing: int) -> None:
+        self.told = GrowingLayer(num_robots, np.bool_, sharing)
+
+    def reset(self, rows: np.ndarray) -> None:
+        self.told.reset(rows)
 
 
 @dataclass(frozen=True)
@@ -24,7 +33,7 @@ class OracleGoals(FrontierGoals):
     def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals:
         costmap = situation.costmap
         for row in rows:
-            told = costmap.note(row, "told", np.bool_)
+            told = situation.states.get(OracleState).told.over(costmap, row)
             if not (told[0, 0] and told[-1, -1]):  # the costmap has grown
                 halves = situation.observation["true_floor"][row].resampled(
                     2 * costmap.extents[row], costmap.cell_m / 2

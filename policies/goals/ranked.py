@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from policies.goals import GlobalSituation, Goals
 from policies.goals.viewpoints.features import FEATURES, LOG_WORTH, PRESENT, ViewpointFeatures
-from policies.goals.viewpoints.finder import Viewpoints, points_of
+from policies.goals.viewpoints.finder import ViewpointFinder, points_of
 from policies.networks.actor_critic import ActorCritic, PolicyOutput, Prediction
 from policies.networks.distributions import ArraySpec, Categorical
 from policies.planning.search import SearchTree
@@ -39,7 +39,8 @@ class FeatureEncoder(nn.Module):
 class RankingNetwork(ActorCritic):
     """Adds a score to the logarithm of each viewpoint's worth. The critic has weights of its own."""
 
-    def __init__(self, places: int = 12, width: int = 64, aspect: FeatureEncoder | None = None) -> None:
+    def __init__(self, num_viewpoints: int = 12, width: int = 64, encoder: FeatureEncoder | None = None) -> None:
+        places, aspect = num_viewpoints, encoder
         super().__init__(Categorical(places))
         self.places, self.aspect, features = places, aspect, FEATURES + (aspect.width if aspect else 0)
         self.input_spec = {
@@ -79,14 +80,14 @@ class RankingNetwork(ActorCritic):
 @dataclass(frozen=True)
 class RankedGoals:
     network: RankingNetwork
-    viewpoints: Viewpoints
-    previews: ViewpointFeatures
+    finder: ViewpointFinder
+    features: ViewpointFeatures
 
     def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals:
         found, trees, points, inputs = self._candidates(situation, rows)
         policy_output = self.network.choose(rows, inputs, rngs=situation.rngs if situation.sample else None)
         chosen = found[np.arange(len(rows)), policy_output.actions]
-        goals = self.viewpoints.goals(chosen, trees, situation, rows)
+        goals = self.finder.goals(chosen, trees, situation, rows)
         return replace(goals, policy_output=policy_output, heat=partial(self._heat, found, points, policy_output))
 
     def _candidates(
@@ -94,7 +95,7 @@ class RankedGoals:
     ) -> tuple[np.ndarray, list[SearchTree], np.ndarray, dict[str, np.ndarray]]:
         """VIEWPOINT [row, place], their trees, where they are, and the network's inputs."""
         costmap, poses = situation.costmap, situation.poses
-        found, trees = self.viewpoints.find(situation, rows)
+        found, trees = self.finder.find(situation, rows)
         found = np.ascontiguousarray(found[:, : self.network.places])
         points = points_of(found, costmap.extents[rows, None], costmap.cell_m, poses[rows, None])
         sides_m = np.ptp(situation.mapped_m[rows], axis=1)
@@ -102,7 +103,7 @@ class RankedGoals:
             [np.minimum(situation.steps[rows], 1000) ** 0.5 / 8 - 2, np.log(sides_m.prod(1)) - 5.5]
         )
         inputs = {
-            "viewpoints": self.previews.describe(found, trees, costmap, poses, situation.last_goals, rows),
+            "viewpoints": self.features.describe(found, trees, situation, rows),
             "context": context.astype(np.float32),
             **(self.network.aspect.describe(situation, rows, points) if self.network.aspect else {}),
         }
@@ -111,7 +112,7 @@ class RankedGoals:
     def _heat(self, found: np.ndarray, points: np.ndarray, policy_output: PolicyOutput, index: int) -> np.ndarray:
         assert policy_output.all_log_probabilities is not None
         sides_m, chances = (
-            np.full(found.shape[1], self.viewpoints.settings.lattice_m),
+            np.full(found.shape[1], self.finder.settings.lattice_m),
             policy_output.all_log_probabilities,
         )
         return np.column_stack([points[index], sides_m, np.exp(chances[index])])[found["worth"][index] > 0]

@@ -101,7 +101,8 @@ class ObjectFeatureEncoder(FeatureEncoder):
 
 
 class SemanticNetwork(RankingNetwork):
-    def __init__(self, classes: int, places: int = 12, width: int = 64) -> None:
+    def __init__(self, num_classes: int, num_viewpoints: int = 12, width: int = 64) -> None:
+        classes, places = num_classes, num_viewpoints
         super().__init__(places, width, ObjectFeatureEncoder(classes))
         self.distribution, self.shift = PointMixture(places), nn.Linear(width, 2, bias=False)
         self.input_spec.update(centres=ArraySpec((places, 2), np.float32), sides_m=ArraySpec((2,), np.float32))
@@ -135,7 +136,7 @@ class SemanticGoals(RankedGoals):
             axis=1
         )
         chosen = found[np.arange(len(rows)), nearest]
-        goals = self.viewpoints.goals(chosen, trees, situation, rows, self.max_steps)
+        goals = self.finder.goals(chosen, trees, situation, rows, self.max_steps)
         return replace(
             goals,
             points=np.where(chosen["node"][:, None] > 0, wanted, goals.points),

@@ -42,12 +42,10 @@ class Costmap:
         self._ring_counts = Ragged(rows, np.zeros((len(_RING_PENALTIES), 0, 0), np.int16))
         self._summaries = Ragged(rows, np.zeros((0, 0), np.uint8))
         self._rings = _rings(map_cell_m, self._stride, radius_m, clearance_m)
-        self._notes: list[dict[str, np.ndarray]] = [{} for _ in range(rows)]
         self._scratch = np.zeros(0, np.int32), np.zeros((0, 4), np.int32)
 
     def clear(self, rows: np.ndarray) -> None:
         for row in rows:
-            self._notes[row] = {}
             for arrays in (self.layers, self._ring_counts, self._summaries):
                 arrays[row] = arrays[row][..., :0, :0].copy()
         self.extents[rows] = 0
@@ -62,12 +60,6 @@ class Costmap:
         parallel_for(
             _update, rows, *arrays, inside, self._rings, grids.level, grids.prediction_layer, together=grids.sharing
         )
-
-    def note(self, row: int, name: str, dtype: type) -> np.ndarray:
-        """A layer [y, x] for a policy's own use. It starts as zeros, grows with the costmap, and lasts an episode."""
-        if name not in self._notes[row]:
-            self._notes[row][name] = np.zeros(self.layers[row].shape[1:], dtype)
-        return self._notes[row][name]
 
     def scratch(self, cells: int) -> tuple[np.ndarray, np.ndarray]:
         """For one search at a time: a zero per cell, to be left as zero, and room for a queue of all moves."""
@@ -128,8 +120,7 @@ class Costmap:
         old = self.extents[team.start]
         for arrays, scale in ((self.layers, 1), (self._ring_counts, 1), (self._summaries, self._stride)):
             arrays.share(team, regrown(arrays[team.start], old * scale, new * scale))
-        notes = {name: regrown(note, old, new) for name, note in self._notes[team.start].items()}
-        self._notes[team], self.extents[team] = [notes] * (team.stop - team.start), new
+        self.extents[team] = new
 
 
 @kernel

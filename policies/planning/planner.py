@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import numpy as np
 
 from mapper.frames import from_frame, range_and_bearing, wrap
 from mapper.kernels import Ragged, kernel
 from mapper.robot import Robot
-from policies.goals import Goals
 from policies.planning.costmap import BLOCKED, OPEN_COST, PENALTY, SQUEEZE, Costmap
 from policies.planning.search import path_towards, search
 
@@ -20,6 +20,34 @@ _LOOK_M = 0.5
 # On the way to a goal to stop at, the path's length is what counts. Without a price on turning, every new wall would
 # swing the plan from one side to the other.
 _ABOUT_TURN_M = 10.0
+
+
+class PlannerGoals(Protocol):
+    """What the planner needs to know of some robots' goals. `policies.goals.Goals` is one such record."""
+
+    @property
+    def rows(self) -> np.ndarray:
+        """The batch rows that the goals are for."""
+
+    @property
+    def points(self) -> np.ndarray:
+        """The goals [goal, (x, y)], in metres in the episode frame."""
+
+    @property
+    def look_yaws(self) -> np.ndarray | float:
+        """The heading towards which to turn on arrival, in radians, or NaN for none."""
+
+    @property
+    def through_unknown(self) -> np.ndarray | bool:
+        """Whether the path may cross cells that are not mapped."""
+
+    @property
+    def stop_within_m(self) -> np.ndarray | float:
+        """How near to the goal the robot is to stop, or 0 if it is not to stop there."""
+
+    @property
+    def paths(self) -> Sequence[np.ndarray] | None:
+        """The costmap's flat indices on the way to each goal, or None if the planner is to search."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +79,11 @@ class Plans:
         #: The path's point that the robot heads for, and the worst penalty that the path was planned with.
         self.aims, self.worst_penalties = np.zeros(rows, np.int64), np.zeros(rows, np.int64)
 
+    def reset(self, rows: np.ndarray) -> None:
+        """Forget the last episode of `rows`. All other fields are overwritten when they get their first goal."""
+        self.goals[rows] = 0
+        self.any_detour[rows] = False
+
     def take(self, costmap: Costmap, row: int, path: np.ndarray, enclosed: bool) -> None:
         """Set out on a path of the costmap's flat indices."""
         self.paths[row] = points = costmap.centres_of(row, path)
@@ -72,7 +105,7 @@ class Planner:
     def new_costmap(self, rows: int, map_cell_m: float) -> Costmap:
         return Costmap(rows, map_cell_m, self.robot.radius_m, self.clearance_m)
 
-    def set_goals(self, plans: Plans, costmap: Costmap, poses: np.ndarray, goals: Goals) -> None:
+    def set_goals(self, plans: Plans, costmap: Costmap, poses: np.ndarray, goals: PlannerGoals) -> None:
         plans.goals[goals.rows], plans.look_yaws[goals.rows] = goals.points, goals.look_yaws
         plans.through_unknown[goals.rows], plans.stop_within_m[goals.rows] = goals.through_unknown, goals.stop_within_m
         for index, row in enumerate(goals.rows.tolist()):

@@ -12,6 +12,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
+from typing import Callable
 
 import numpy as np
 
@@ -19,7 +20,6 @@ from mapper.frames import from_frame
 from mapper.grid.contact import push_failed
 from mapper.grid.occupancy import FREE
 from mapper.robot import FORWARD, LEFT, RIGHT, STOP
-from policies.goals.viewpoints.finder import forget_views
 from policies.planning.costmap import SEEN, Costmap
 from policies.planning.escape import Escape
 from policies.planning.planner import Planner, Plans, Waypoints
@@ -112,6 +112,8 @@ class RecoverySituation:
     #: Who is held up by a teammate, which is for `Traffic` to solve.
     in_traffic: np.ndarray
     rngs: list[np.random.Generator]
+    #: Given a row, has the global policy look again for all that it has given up on seeing.
+    forget_views: Callable[[int], None]
 
 
 @dataclass(frozen=True)
@@ -253,7 +255,7 @@ class Recovery:
         for cells in history.closed:
             costmap.reopen(row, cells)
         if history.chose_blind:
-            forget_views(costmap, row)
+            situation.forget_views(row)
         state.reset(np.array([row]))
         state.histories[row].floor_at_last_retry_m2 = floor_m2
         return False

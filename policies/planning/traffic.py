@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from mapper.frames import from_frame, into_frame
 from mapper.robot import FORWARD, Robot
 from mapper.teams import teammates
-from policies.goals import Goals
 from policies.planning.costmap import BLOCKED, PENALTY, Costmap
 from policies.planning.planner import Plans, Waypoints, straight_and_clear
 from policies.planning.search import COST_PER_CELL, search
@@ -23,11 +23,24 @@ _PATIENCE = 24, 60
 _RETREAT_M = 25.0
 
 
+class Retreat(NamedTuple):
+    """A robot's way out of a deadlock: it goes to `refuge` (x, y) and stays there until `steps` have passed."""
+
+    row: int
+    refuge: np.ndarray
+    steps: int
+
+
 class DeadlockState:
     """Where each robot was when it last made progress or had room, and how many steps ago that was."""
 
     def __init__(self, rows: int) -> None:
         self.places, self.steps = np.zeros((rows, 2)), np.zeros(rows, np.int64)
+
+    def reset(self, rows: np.ndarray) -> None:
+        """Forget the last episode of `rows`."""
+        self.places[rows] = 0
+        self.steps[rows] = 0
 
 
 @dataclass(frozen=True)
@@ -52,8 +65,8 @@ class Traffic:
 
     def retreats(
         self, deadlocks: DeadlockState, plans: Plans, costmap: Costmap, poses: np.ndarray, rows: np.ndarray
-    ) -> Goals | None:
-        """Goals for those that have to give way."""
+    ) -> list[Retreat]:
+        """Return those of `rows` that have to give way now."""
         nearest, distances_m = self._nearest(poses)
         free = rows[
             ((distances_m > self._near_m) | (np.hypot(*(poses[:, :2] - deadlocks.places).T) > _PROGRESS_M))[rows]
@@ -67,11 +80,8 @@ class Traffic:
             ):
                 # Both are patient again only after the way there.
                 deadlocks.steps[[row, mate]] = -refuge[1]
-                found.append((row, *refuge))
-        if not found:
-            return None
-        yielding, points, steps = map(np.array, zip(*found))
-        return Goals(yielding, points, steps, steps, through_unknown=False)
+                found.append(Retreat(row, refuge[0], refuge[1]))
+        return found
 
     def steer(self, waypoints: Waypoints, costmap: Costmap, poses: np.ndarray, rows: np.ndarray) -> Waypoints:
         nearest, distances_m = self._nearest(poses)

@@ -15,6 +15,7 @@ from exploration.training.algorithms.optimiser import Optimiser
 from exploration.training.algorithms.ppo import PpoSettings
 from exploration.training.algorithms.storage import Rollouts
 from exploration.training.learners.policy_learners import PolicyLearner, Schedule
+from policies.goals import choose_without_side_effects
 from policies.networks.actor_critic import PolicyOutput
 
 _SEEN_PER_EXPLORABLE = 1.04  # walls are seen too
@@ -61,7 +62,7 @@ class GlobalLearner(PolicyLearner):
     def _choose_again(self, transition: Transition, rows: np.ndarray) -> PolicyOutput | None:
         assert isinstance(transition.state, AgentState)
         situation = self._agent.global_situation(transition.state, transition.step.final_observation)
-        policy_output = self._agent.global_policy.choose(situation, rows).policy_output
+        policy_output = choose_without_side_effects(self._agent.global_policy, situation, rows).policy_output
         if policy_output is None or not self._tells_truth:
             return policy_output
         return replace(policy_output, values=self._values(self._with_truth(policy_output, transition).inputs))

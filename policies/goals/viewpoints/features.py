@@ -11,10 +11,12 @@ import numpy as np
 
 from mapper.grid.occupancy import OCCUPIED, UNKNOWN
 from mapper.kernels import inline_kernel, kernel
-from policies.goals.viewpoints.finder import Viewpoints
+from policies.goals import GlobalSituation
+from policies.goals.viewpoints.finder import ViewpointFinder
 from policies.goals.viewpoints.frontier_features import PROSPECTS, frontier_features
 from policies.goals.viewpoints.rays import cast_rays
-from policies.planning.costmap import PREDICTED, SEEN, Costmap
+from policies.goals.viewpoints.state import ViewpointState
+from policies.planning.costmap import PREDICTED, SEEN
 from policies.planning.search import SearchTree
 
 _RAYS = 108  # no patch falls between two of them
@@ -32,25 +34,24 @@ FEATURES = _PROSPECTS + PROSPECTS
 
 
 class ViewpointFeatures:
-    def __init__(self, viewpoints: Viewpoints, view_range_m: float, view_half_angle: float) -> None:
-        self._viewpoints, self._range_m, self._half_angle = viewpoints, view_range_m, view_half_angle
+    def __init__(self, finder: ViewpointFinder, view_range_m: float, view_half_angle: float) -> None:
+        self._viewpoints, self._range_m, self._half_angle = finder, view_range_m, view_half_angle
         self._by_cell_size: dict[float, tuple[np.ndarray, ...]] = {}
 
     def describe(
         self,
         found: np.ndarray,
         trees: Sequence[SearchTree],
-        costmap: Costmap,
-        poses: np.ndarray,
-        last_goals: np.ndarray,
+        situation: GlobalSituation,
         rows: np.ndarray,
     ) -> np.ndarray:
         """From VIEWPOINT [row, place] to float32 [row, place, FEATURES]. `last_goals` are (x, y, yaw to look)."""
+        costmap, poses, last_goals = situation.costmap, situation.poses, situation.last_goals
         features, robot = np.zeros((*found.shape, FEATURES), np.float32), self._viewpoints.robot
         scales, sight = (costmap.cell_m, robot.forward_m, robot.turn_rad), self._sight(costmap.cell_m)
         last_cells = last_goals[:, :2] / costmap.cell_m - costmap.extents[:, :2] - 0.5
         for index, row in enumerate(rows.tolist()):
-            maps = costmap.layers[row], costmap.note(row, "hidden", np.bool_)
+            maps = costmap.layers[row], situation.states.get(ViewpointState).unobservable.over(costmap, row)
             _describe(features[index], found[index], *maps, poses[row, 2], last_cells[row], scales, *sight)
             nodes = found["node"][index][found["worth"][index] > 0]
             frontier_features(

@@ -14,8 +14,8 @@ from mapper.robot import Robot
 from mapper.teams import teammates
 from policies.goals import GlobalSituation, Goals
 from policies.goals.viewpoints.rays import cast_rays
-from policies.goals.viewpoints.scoring import GROUPS, NOTES, RAY_RAD, RAYS, VIEWPOINT, ScoringParams, score_viewpoints
-from policies.planning.costmap import Costmap
+from policies.goals.viewpoints.scoring import GROUPS, RAY_RAD, RAYS, VIEWPOINT, ScoringParams, score_viewpoints
+from policies.goals.viewpoints.state import ViewpointState
 from policies.planning.search import COST_PER_CELL, SearchTree, path_to
 
 _CHOICES_BEFORE_DITHERING, _USUAL_STEPS = 4, 25
@@ -43,7 +43,7 @@ class ViewpointSettings(NamedTuple):
     #: Go to the nearest view of anything unknown, however little, as the textbook explorer does.
     nearest: bool = False
     #: Viewpoints are listed down to this share of the best one's worth.
-    rival_share: float = 1.0
+    min_utility_ratio: float = 1.0
     #: Leave what a teammate's goal will show to that teammate.
     assign: bool = True
 
@@ -59,7 +59,7 @@ def _outlook(range_m: float, view_rays: int, sweep_rays: int, steps_per_ray: flo
 _STANDARD_OUTLOOK = _outlook(range_m=0.95 * 3.25, view_rays=3, sweep_rays=16, steps_per_ray=1.8)
 
 
-class Viewpoints:
+class ViewpointFinder:
     def __init__(self, robot: Robot, view_range_m: float, view_half_angle: float, settings: ViewpointSettings) -> None:
         self.robot, self.settings = robot, settings
         self._range_m, self._view_rays = 0.95 * view_range_m, min(int(view_half_angle / RAY_RAD + 0.5), RAYS // 2 - 1)
@@ -67,11 +67,11 @@ class Viewpoints:
 
     def find(self, situation: GlobalSituation, rows: np.ndarray) -> tuple[np.ndarray, list[SearchTree]]:
         """VIEWPOINT [row, place], the best first, and the trees whose nodes they are."""
-        costmap, poses, found = situation.costmap, situation.poses, np.zeros((len(rows), GROUPS), VIEWPOINT)
+        found = np.zeros((len(rows), GROUPS), VIEWPOINT)
         if situation.team_size > 1 and self.settings.assign:
             trees = self._fill_in_turn(found, situation, rows)
         else:
-            trees = [self._fill(one, costmap, row, poses[row], _UNCLAIMED) for row, one in zip(rows.tolist(), found)]
+            trees = [self._fill(one, situation, row, _UNCLAIMED) for row, one in zip(rows.tolist(), found)]
         return found[np.arange(len(rows))[:, None], np.argsort(-found["worth"], axis=1, kind="stable")], trees
 
     def goals(
@@ -90,7 +90,7 @@ class Viewpoints:
         # Two goals of nearly equal worth could keep the robot turning between them, so those that are chosen again
         # and again in one place stand ever longer.
         for index, (row, here) in enumerate(zip(rows.tolist(), chosen["corners"][:, 0].tolist())):
-            choices = costmap.note(row, "choices", np.int32).ravel()
+            choices = situation.states.get(ViewpointState).goals_chosen.over(costmap, row).ravel()
             choices[here] += 1
             max_steps[index] += max(choices[here] - _CHOICES_BEFORE_DITHERING, 0)
         # The planner stops turning one turn short.
@@ -109,14 +109,14 @@ class Viewpoints:
         destinations, mates = situation.destinations, teammates(len(poses), situation.team_size)
         for row, groups in zip(rows.tolist(), found):
             claimed = np.array([costmap.index_of(row, point) for point in destinations[mates[row]]])
-            trees.append(self._fill(groups, costmap, row, poses[row], claimed))
+            trees.append(self._fill(groups, situation, row, claimed))
             destinations[row] = costmap.centres_of(row, groups["corners"][groups["worth"].argmax(), 3:])[0]
         return trees
 
-    def _fill(
-        self, groups: np.ndarray, costmap: Costmap, row: int, pose: np.ndarray, claimed: np.ndarray
-    ) -> SearchTree:
-        notes = (*[costmap.note(row, *note) for note in NOTES], costmap.note(row, f"cut off from {row}", np.bool_))
+    def _fill(self, groups: np.ndarray, situation: GlobalSituation, row: int, claimed: np.ndarray) -> SearchTree:
+        costmap, pose, state = situation.costmap, situation.poses[row], situation.states.get(ViewpointState)
+        layers = state.unobservable, state.gain_cache, state.exhausted_rays, state.unreachable
+        notes = tuple(layer.over(costmap, row) for layer in layers)
         place = costmap.index_of(row, pose), float(pose[2]), claimed
         maps = costmap.layers[row], notes, costmap.scratch(notes[0].size)
         nodes, complete = score_viewpoints(groups, *maps, *place, *self._geometry(costmap.cell_m))
@@ -132,7 +132,7 @@ class Viewpoints:
                 overhead_steps=float(settings.overhead_steps),
                 least_gain_m2=float(settings.least_gain_m2),
                 nearest=float(settings.nearest),
-                rival_share=float(settings.rival_share),
+                min_utility_ratio=float(settings.min_utility_ratio),
                 steps_per_cost=cell_m / COST_PER_CELL / robot.forward_m,
                 steps_per_ray=steps_per_ray,
                 max_sweep_rays=float(sweep_rays),
@@ -146,12 +146,6 @@ class Viewpoints:
             rays = cast_rays(RAYS, self._range_m, cell_m)
             self._by_cell_size[cell_m] = (rays.dy, rays.dx, rays.area_m2, rays.lengths, self.passes(cell_m)), scales
         return self._by_cell_size[cell_m]
-
-
-def forget_views(costmap: Costmap, row: int) -> None:
-    """Have all that is still unknown count again, including what was given up as impossible to see."""
-    for name, dtype in NOTES:
-        costmap.note(row, name, dtype)[:] = 0
 
 
 def points_of(viewpoints: np.ndarray, extents: np.ndarray, cell_m: float, poses: np.ndarray) -> np.ndarray:

@@ -50,7 +50,7 @@ class ScoringParams(NamedTuple):
     overhead_steps: float
     least_gain_m2: float
     nearest: float
-    rival_share: float
+    min_utility_ratio: float
     steps_per_cost: float
     steps_per_ray: float
     max_sweep_rays: float
@@ -197,18 +197,18 @@ def _fill_groups(
             bounds[y, x] = _RETIRED
             continue
         bound, travel = bounds[y, x] or np.inf, costs[node] * scales.steps_per_cost
-        if _worth(bound, travel, scales) <= best * scales.rival_share:
+        if _worth(bound, travel, scales) <= best * scales.min_utility_ratio:
             continue
         end = cells[node]
         share = _unclaimed_share(penalty, end, claimed, scales.claim_cells) if len(claimed) else 1.0
-        if _worth(bound, travel, scales) * share <= best * scales.rival_share:
+        if _worth(bound, travel, scales) * share <= best * scales.min_utility_ratio:
             continue
         first_bend, last_bend = _bends(penalty, cells, parents, node)
         departure, arrival = _direction(start, first_bend, width), _direction(last_bend, end, width)
         turn = _turn(yaw, departure)
         steps = travel + (abs(turn) / RAY_RAD + abs(_turn(departure, arrival)) / RAY_RAD) * scales.steps_per_ray
         group = groups[2 + _place(_TRAVEL_EDGES, travel) * (len(_TURN_EDGES) + 1) + _place(_TURN_EDGES, turn)]
-        if _worth(bound, steps, scales) * share <= max(best * scales.rival_share, group["worth"]):
+        if _worth(bound, steps, scales) * share <= max(best * scales.min_utility_ratio, group["worth"]):
             continue
         spent[y, x] = _unknown_along_rays(layers, hidden, sight, int(y), int(x), spent[y, x], gains)
         total = gains.sum()
@@ -222,7 +222,7 @@ def _fill_groups(
                 group["node"], corners = node, group["corners"]
                 corners[1], corners[2], corners[3] = first_bend, first_bend if last_bend == start else last_bend, end
     for group in groups:
-        group["worth"] *= group["worth"] >= best * scales.rival_share
+        group["worth"] *= group["worth"] >= best * scales.min_utility_ratio
     return best
 
 

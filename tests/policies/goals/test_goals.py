@@ -77,7 +77,7 @@ def test_the_cell_that_the_network_picks_is_the_place_that_it_was_shown(view):
     solid = np.zeros((200, 200), bool)
     solid[130:150, 20:40] = True
     corners = np.array([[[0, 0], [10, 0], [10, 10], [0, 10]]])
-    situation = GlobalSituation(costmap_of(grids_of(solid)), np.array([[5, 4, 1.0]]), corners, [], False, *[None] * 4)
+    situation = GlobalSituation(costmap_of(grids_of(solid)), np.array([[5, 4, 1.0]]), corners, [], False, *[None] * 5)
     assert np.allclose(LearnedGoals(PicksTheWall()).choose(situation, ONE).points, [[1.5, 7]], atol=0.6)
 
 

@@ -3,8 +3,10 @@ import pytest
 
 from mapper.grid.grids import OBSERVED
 from mapper.robot import Robot
+from policies.goals import GlobalSituation
+from policies.goals.state import GlobalPolicyStates
 from policies.goals.viewpoints.features import FEATURES, ViewpointFeatures
-from policies.goals.viewpoints.finder import Viewpoints, ViewpointSettings
+from policies.goals.viewpoints.finder import ViewpointFinder, ViewpointSettings
 from policies.goals.viewpoints.frontier_features import PROSPECTS, frontier_features
 from policies.goals.viewpoints.scoring import VIEWPOINT
 from policies.planning.search import search
@@ -28,9 +30,12 @@ def preview(costmap, yaw, start_m, end_m):
     tree, found = search(costmap, 0, start), np.zeros((1, 1), VIEWPOINT)
     found["node"], found["corners"] = np.flatnonzero(tree.cells == end)[0], [start, end, end, end]
     found["worth"], found["gain_m2"], found["travel_steps"] = 1, 1, (end_m - start_m) / 0.25
-    previews = ViewpointFeatures(Viewpoints(Robot(), 3.25, 0.4, ViewpointSettings(see_through_m=1e6)), 3.25, np.pi / 4)
+    previews = ViewpointFeatures(
+        ViewpointFinder(Robot(), 3.25, 0.4, ViewpointSettings(see_through_m=1e6)), 3.25, np.pi / 4
+    )
     poses, last_goals = np.array([[start_m, 2.05, yaw]]), np.array([[end_m, 2.05]])
-    return previews.describe(found, [tree], costmap, poses, last_goals, ONE)[0, 0]
+    situation = GlobalSituation(costmap, poses, None, [], False, None, None, last_goals, {}, GlobalPolicyStates(1))
+    return previews.describe(found, [tree], situation, ONE)[0, 0]
 
 
 @pytest.mark.parametrize("end_m", [7.55, 8.05])
@@ -53,7 +58,9 @@ def test_prospects_measure_the_frontier_from_each_viewpoint():
     start, away, near = (costmap.index_of(0, np.array([x, 2.05])) for x in (6.05, 4.05, 10.55))
     tree, features = search(costmap, 0, start), np.zeros((2, PROSPECTS), np.float32)
     nodes = np.array([np.flatnonzero(tree.cells == cell)[0] for cell in (away, near)])
-    frontier_features(features, nodes, costmap.layers[0], costmap.note(0, "hidden", bool), *tree[:3], 0.1, 3.25)
+    frontier_features(
+        features, nodes, costmap.layers[0], np.zeros(costmap.layers[0].shape[1:], bool), *tree[:3], 0.1, 3.25
+    )
     np.testing.assert_allclose(np.expm1(features[:, :2] + 1.5), [[0, 3.8], [3.8, 0]], atol=0.3)
     assert np.expm1((features[0, 3] + 2.5) / 1.5) == pytest.approx(7.9, abs=0.1)
     assert features[0, 2] < 0

@@ -9,7 +9,8 @@ from mapper.grid.occupancy import UNKNOWN
 from mapper.robot import Robot
 from policies.goals import GlobalSituation
 from policies.goals.frontier import FrontierGoals
-from policies.goals.viewpoints.finder import Viewpoints, ViewpointSettings
+from policies.goals.state import GlobalPolicyStates
+from policies.goals.viewpoints.finder import ViewpointFinder, ViewpointSettings
 from policies.planning.costmap import BLOCKED, PENALTY, SEEN
 from policies.planning.dijkstra import begin_flood, end_flood, widen_flood
 from policies.planning.planner import Plans
@@ -21,11 +22,13 @@ from tests.support.worlds import ONE
 def situation_of(solid, unknown, pose):
     grids = grids_of(solid)
     inside(grids)[OBSERVED + 1][unknown] = 0
-    return GlobalSituation(costmap_of(grids), np.array([pose], float), None, [], False, *[None] * 4)
+    return GlobalSituation(
+        costmap_of(grids), np.array([pose], float), None, [], False, *[None] * 4, GlobalPolicyStates(1)
+    )
 
 
 def best(situation, **settings):
-    found, trees = Viewpoints(Robot(), 3.25, 0.46, ViewpointSettings(**settings)).find(situation, ONE)
+    found, trees = ViewpointFinder(Robot(), 3.25, 0.46, ViewpointSettings(**settings)).find(situation, ONE)
     return found[0, 0], trees[0]
 
 
@@ -71,7 +74,7 @@ def test_a_robot_that_sees_more_from_a_place_looks_further_for_one(range_m, half
     solid[[130, 170], :200] = solid[130:170, 0] = True
     unknown[130:171, :206], unknown[135:165, 20:52] = False, True
     worths = [
-        Viewpoints(
+        ViewpointFinder(
             Robot(), range_m, half_angle, ViewpointSettings(turn_weight=turn_weight, first_search_m=first_m)
         ).find(situation_of(solid, unknown, (4, 7.5, np.pi / 2)), ONE)[0][0, 0]["worth"]
         for first_m in (3, 100)
@@ -98,8 +101,10 @@ def test_a_teammate_in_a_sealed_room_does_not_shorten_the_others_search():
     inside(grids)[OBSERVED], inside(grids)[OBSERVED + 1] = solid * 255, ~unknown * 255
     costmap = PLANNER.new_costmap(2, 0.05)
     costmap.update(grids, grids.written, rows)
-    team = replace(alone, costmap=costmap, poses=np.array([[1.5, 1.5, 0], *alone.poses]))
-    found, _ = Viewpoints(Robot(), 3.25, 0.46, ViewpointSettings()).find(team, rows)
+    team = replace(
+        alone, states=GlobalPolicyStates(2, sharing=2), costmap=costmap, poses=np.array([[1.5, 1.5, 0], *alone.poses])
+    )
+    found, _ = ViewpointFinder(Robot(), 3.25, 0.46, ViewpointSettings()).find(team, rows)
     assert found[1, 0]["gain_m2"] == best(alone)[0]["gain_m2"] > 1
 
 
@@ -107,7 +112,7 @@ def test_a_teammate_in_a_sealed_room_does_not_shorten_the_others_search():
 def test_the_path_that_comes_with_a_goal_is_as_cheap_as_the_planners_own(number):
     situation, plans = half_mapped(number), Plans(1)
     costmap, (pose,) = situation.costmap, situation.poses
-    goals = FrontierGoals(Viewpoints(Robot(), 3.25, 0.46, ViewpointSettings())).choose(situation, ONE)
+    goals = FrontierGoals(ViewpointFinder(Robot(), 3.25, 0.46, ViewpointSettings())).choose(situation, ONE)
     PLANNER.set_goals(plans, costmap, situation.poses, goals)
     path = np.array([costmap.index_of(0, point) for point in plans.paths[0]])
     lengths = np.where(np.hypot(*np.diff(plans.paths[0], axis=0).T) > 0.11, 7, 5)
