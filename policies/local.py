@@ -15,7 +15,7 @@ from mapper.robot import FORWARD, LEFT, RIGHT, Robot
 from policies.networks.actor_critic import ActorCritic, PolicyOutput, Prediction
 from policies.networks.distributions import ArraySpec, Categorical
 from policies.networks.recurrent import Recurrent
-from policies.networks.thumbnails import nearness, sample_places
+from policies.networks.thumbnails import inverse_depth, sample_pixels
 from policies.planning.planner import Waypoints
 
 # Turning costs a step each time, so the follower lets the bearing drift to almost a full turn. Anything over a half
@@ -123,11 +123,11 @@ class LearnedLocalPolicy:
 
     def act(self, situation: LocalSituation, rows: np.ndarray) -> tuple[np.ndarray, PolicyOutput]:
         images = situation.observation[self.sensor]
-        y, x = sample_places(images.shape[1:3], self.network.input_spec["image"].shape)
+        y, x = sample_pixels(images.shape[1:3], self.network.input_spec["image"].shape)
         if self.sensor == "rgb":
             grey = images[rows[:, None, None], y[:, None], x].mean(axis=-1).astype(np.uint8)
         else:
-            grey = nearness(images, rows, y, x)
+            grey = inverse_depth(images, rows, y, x)
         range_m = self.range_scale * situation.waypoints.range_m
         bearing = np.clip(self.bearing_scale * situation.waypoints.bearing, -np.pi, np.pi)
         task = np.column_stack([range_m, bearing, situation.steps])

@@ -8,20 +8,20 @@ import numpy as np
 
 from exploration.agents.acting import Observation
 from exploration.agents.flat import FlatAgent, FlatState
-from policies.flat.arrays import ArrayNetwork, Observed
+from policies.flat.arrays import ArrayNetwork, ObservationSpec
 from policies.flat.robot import reduced
 from policies.flat.settings import FlatSettings
 from policies.networks.actor_critic import PolicyOutput
 from policies.networks.teammates import POSE_FEATURES, teammate_poses
 
 
-def joined_observations(settings: FlatSettings, robots: int) -> dict[str, Observed]:
+def joined_observations(settings: FlatSettings, robots: int) -> dict[str, ObservationSpec]:
     """The robots' images are channels of one. Poses are as the first robot sees them."""
     channels = {"depth": robots, "rgb": 3 * robots}
     return {
-        **{name: Observed((*settings.image, channels[name]), np.uint8) for name in settings.sensors},
-        "poses": Observed(((robots - 1) * POSE_FEATURES,), np.float32),
-        "last_actions": Observed((4 * robots,), np.float32),
+        **{name: ObservationSpec((*settings.image, channels[name]), np.uint8) for name in settings.sensors},
+        "poses": ObservationSpec(((robots - 1) * POSE_FEATURES,), np.float32),
+        "last_actions": ObservationSpec((4 * robots,), np.float32),
     }
 
 

@@ -150,7 +150,12 @@ LOCAL_POLICIES: dict[str, Callable[[CfgNode], LocalPolicy]] = {
     "follower": lambda config: Follower(build_robot(config)),
 }
 SEGMENTERS: dict[str, Callable[[CfgNode], Segmenter | None]] = {"simulator": lambda config: None}
+AGENTS: dict[str, Callable[[CfgNode, Mapper, bool], Actor]] = {
+    "hierarchical": lambda *arguments: _hierarchical_agent(*arguments),
+    "flat": lambda *arguments: _flat_agent(*arguments),
+}
 _REGISTRIES: dict[str, Mapping[str, Any]] = {
+    "MODE": AGENTS,
     "SEMANTIC.SEGMENTER": SEGMENTERS,
     "MAPPER.ANTICIPATOR": ANTICIPATORS,
     "GLOBAL.POLICY": GLOBAL_POLICIES,
@@ -186,7 +191,7 @@ def build_agent(config: CfgNode, camera: Camera | Lidar | None = None, real_robo
         if config.MODE != "flat":
             raise InputError("ENV.BACKEND gymnasium needs MODE flat: the hierarchy runs on our own tasks alone.")
         return GymAgent(_seeded(config, build_array_network).to(pick_device(config.DEVICE)))
-    build = _flat_agent if config.MODE == "flat" else _hierarchical_agent
+    build = AGENTS[config.MODE]
     agent: Actor = build(config, _mapper(config, camera, real_robot), _slips(config, real_robot))
     if camera and ("rgb" in agent.sensors or config.MODE == "flat") and _view_of(camera) != _view_of(trained_with):
         raise InputError(

@@ -12,7 +12,7 @@ from typing import Callable
 from yacs.config import CfgNode
 
 from exploration.agents.acting import Actor
-from exploration.agents.outside import OutsideAgent, names_class
+from exploration.agents.external import ExternalAgent, is_class_name
 from exploration.builders.agents import build_agent, check_registered_names
 from exploration.builders.flat import teammates_read
 from exploration.builders.gym import GYMNASIUM
@@ -50,12 +50,12 @@ class StoredAgent:
     checkpoint: Checkpoint | None = None
 
     def build(self, camera: Camera | Lidar | None = None, real_robot: bool = False) -> Actor:
-        if names_class(self.name):
+        if is_class_name(self.name):
             if self.config.ENV.BACKEND == GYMNASIUM:
                 raise InputError(f"{self.name}: a class of your own drives our robot, and cannot run in Gymnasium.")
             if self.config.ENV.NUM_AGENTS > 1:
                 raise InputError(f"{self.name}: a class of your own drives one robot. For a team, see docs/teams.md.")
-            return OutsideAgent(self.name)
+            return ExternalAgent(self.name)
         agent = build_agent(self.config, camera, real_robot)
         agent.sample_actions = self.config.EVAL.SAMPLE_ACTIONS
         if self.checkpoint is not None:
@@ -74,7 +74,7 @@ class StoredAgent:
 
 def find_agent(name: str, overrides: Sequence[object] = ()) -> StoredAgent:
     """From a run folder, a checkpoint, a config with shipped weights or none, or `module:Class`."""
-    if names_class(name):
+    if is_class_name(name):
         config = _on_test_scenes(lambda more: config_from_text("{}", name, ["ENV.NUM_ENVS", 1, *more]), overrides)
         check_registered_names(config)
         return StoredAgent(name, config)

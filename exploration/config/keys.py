@@ -126,7 +126,7 @@ _TREE: dict[str, Any] = {
     "SEED": Key(0, "Seeds the weights, the episodes and all sampling.", _between(0, 2**32 - 1)),
     "DEVICE": Key("auto", "Where networks run: `auto` (CUDA if there is one), `cpu`, `cuda` or `cuda:N`."),
     "THREADS": Key(0, "Threads of each worker; 0 is its share of the cores, up to 4.", _between(0, 1024)),
-    "MODE": Key("hierarchical", "Mapper, global and local policy, or one network.", _one_of("hierarchical", "flat")),
+    "MODE": Key("hierarchical", "The agent: `hierarchical` (mapper, global and local policy) or `flat` (one network)."),
     "ENV": {
         "BACKEND": Key("embedded", "The simulator: `embedded`, `habitat` or `gymnasium`."),
         "SCENES": Key(

@@ -14,7 +14,7 @@ import numpy as np
 from yacs.config import CfgNode
 
 from exploration.agents.acting import Actor
-from exploration.agents.outside import names_class
+from exploration.agents.external import is_class_name
 from exploration.builders.agents import pick_device
 from exploration.builders.environments import GYMNASIUM, build_view, evaluation_steps, plan_episodes
 from exploration.builders.stored import StoredAgent
@@ -70,13 +70,13 @@ def evaluate(
     with user_files.watching():
         agent = stored.build()
         episodes = plan_episodes(config)
-        if names_class(stored.name) and any(out.glob("episodes/*")):
+        if is_class_name(stored.name) and any(out.glob("episodes/*")):
             agent.new_state(1)  # makes an instance, to see whether it loads the files that the earlier one did
     if config.GYM.ARGUMENTS_EACH and (workers or 1) > 1:
         raise InputError("Every worker of an evaluation would use the same GYM.ARGUMENTS_EACH. Give --workers 1.")
     workers = min(workers or _paying_workers(config, agent, len(episodes)), len(episodes))
     check_images_fit(config, batch_size(config, math.ceil(len(episodes) / workers)), workers, agent.sensors)
-    weights = stored.name if names_class(stored.name) else weights_digest(agent)
+    weights = stored.name if is_class_name(stored.name) else weights_digest(agent)
     inputs = Inputs.of(config, weights, episodes, user_files.digests())
     names = folder_names([f"{episode.scene.name}-{episode.number}" for episode in episodes])
 
@@ -102,7 +102,7 @@ def evaluate(
 def _user_modules(stored: StoredAgent, imported: Sequence[str]) -> list[str]:
     """Return the modules of `--import`, with those of the user's class and of the user's Gymnasium environment."""
     modules = list(imported)
-    if names_class(stored.name):
+    if is_class_name(stored.name):
         modules.append(stored.name.rpartition(":")[0])
     if imported and stored.config.ENV.BACKEND == GYMNASIUM:
         # Gymnasium imports this one itself, so it would not be seen as the user's.

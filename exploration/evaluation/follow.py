@@ -11,7 +11,7 @@ from typing import Any, Callable
 
 from torch.utils.tensorboard import SummaryWriter
 
-from exploration.agents.outside import names_class
+from exploration.agents.external import is_class_name
 from exploration.builders.stored import StoredAgent, find_agent
 from exploration.config.loader import shipped_configs
 from exploration.runtime.checkpoints import LATEST, numbered_checkpoints
@@ -27,7 +27,7 @@ def follow(
 ) -> None:
     """Each goes into `out`/step-N and the run's TensorBoard. Returns once the run's last is done."""
     if not (run / LATEST).is_file():
-        if run.is_file() or str(run) in shipped_configs() or names_class(str(run)):
+        if run.is_file() or str(run) in shipped_configs() or is_class_name(str(run)):
             raise InputError(f"--follow needs a run folder, and {run} is not one.")
         logger.info("Waiting for %s to have a checkpoint.", run)
     while not (run / LATEST).is_file():

@@ -20,7 +20,7 @@ from mapper.frames import cell_of, compose, from_frame
 from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_FREE, UNKNOWN
 from mapper.kernels import kernel
 from policies.goals import Goals
-from policies.networks.thumbnails import nearness, sample_places
+from policies.networks.thumbnails import inverse_depth, sample_pixels
 
 _CAMERA_PIXELS, _PLAN_POINTS, _HEAT_PLACES = 64, 40, 64
 _NO_HEAT = np.zeros((0, 4))
@@ -153,13 +153,13 @@ def _thinned(
 def _cameras(context: StepContext, rows: np.ndarray) -> np.ndarray:
     images = context.observation.get("rgb", context.observation["depth"])
     y, x = _thumbnail_places(*images.shape[1:3])
-    return images[rows[:, None, None], y[:, None], x] if images.ndim == 4 else nearness(images, rows, y, x)
+    return images[rows[:, None, None], y[:, None], x] if images.ndim == 4 else inverse_depth(images, rows, y, x)
 
 
 @functools.cache
 def _thumbnail_places(*shape: int) -> list[np.ndarray]:
     scale = min(_CAMERA_PIXELS / max(shape), 1)
-    return sample_places(shape, [max(round(side * scale), _CAMERA_PIXELS // 8) for side in shape])
+    return sample_pixels(shape, [max(round(side * scale), _CAMERA_PIXELS // 8) for side in shape])
 
 
 def _ego_classes(context: StepContext, rows: np.ndarray) -> np.ndarray:

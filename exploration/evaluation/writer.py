@@ -10,8 +10,8 @@ import numpy as np
 from yacs.config import CfgNode
 
 from exploration.agents.acting import Actor
+from exploration.agents.external import ExternalAgent
 from exploration.agents.gym import GymAgent
-from exploration.agents.outside import OutsideAgent
 from exploration.builders.environments import build_view, evaluation_steps
 from exploration.envs.datasets.episodes import Episode
 from exploration.evaluation.files import EpisodeFacts, write_by_step, write_trajectory
@@ -34,7 +34,7 @@ class EpisodeWriter:
     ) -> None:
         self._user_files = user_files or UserFiles()
         self._folders, self._classes, self._ended = folders, config.SEMANTIC.CLASSES, list[tuple[Score, int]]()
-        scorer = Scorer(lambda score, row: self._ended.append((score, row)), not isinstance(agent, OutsideAgent))
+        scorer = Scorer(lambda score, row: self._ended.append((score, row)), not isinstance(agent, ExternalAgent))
         records = config.EVAL.VIEWS and not isinstance(agent, GymAgent)
         every = math.ceil(evaluation_steps(config) / max(config.EVAL.VIEWS, 1))
         self._recorder = Recorder(scorer, every, build_view(config), self._classes) if records else None

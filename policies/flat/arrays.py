@@ -19,12 +19,12 @@ from policies.flat.trunk import Trunk, joined, layers
 from policies.flat.vision import build_vision, chunk_size
 from policies.networks.actor_critic import Prediction
 from policies.networks.distributions import ArraySpec, Distribution
-from policies.networks.thumbnails import sample_places
+from policies.networks.thumbnails import sample_pixels
 
 _LEAST_PLAIN_IMAGE = 16  # a smaller array of two dimensions is a table
 
 
-class Observed(NamedTuple):
+class ObservationSpec(NamedTuple):
     """One array of an observation, or, if it has `choices`, a number below that."""
 
     shape: tuple[int, ...]
@@ -47,7 +47,7 @@ class Observed(NamedTuple):
 class _Reader(nn.Module):
     """One input [sample, ...] to an embedding [sample, width]. Bytes are stored as they are, all else as float32."""
 
-    def __init__(self, observed: Observed, settings: FlatSettings) -> None:
+    def __init__(self, observed: ObservationSpec, settings: FlatSettings) -> None:
         super().__init__()
         self.observed, self._limit, shape = observed, settings.normalised_limit, observed.shape
         dtype = np.int64 if observed.choices else np.uint8 if observed.dtype == np.uint8 else np.float32
@@ -56,7 +56,7 @@ class _Reader(nn.Module):
             *sides, channels = (*shape[1:], shape[0]) if observed.channels_first else (*shape, 1)[:3]
             scale = min((settings.most_image_side or math.inf) / max(sides), 1)
             height, width = (max(round(side * scale), 1) for side in sides)
-            self._places = sample_places(sides, (height, width)) if scale < 1 else None
+            self._places = sample_pixels(sides, (height, width)) if scale < 1 else None
             self.encoder, self.vision = build_vision(settings.stacked_frames * channels, (height, width), settings)
             shape, self.width = (height, width, channels), settings.hidden
         self.frame = ArraySpec(shape, dtype)
@@ -90,7 +90,9 @@ class _Reader(nn.Module):
 class ArrayNetwork(Trunk):
     """Each image has an encoder. All else is joined, and goes through one MLP, or another if it is the critic's."""
 
-    def __init__(self, observed: Mapping[str, Observed], settings: FlatSettings, distribution: Distribution) -> None:
+    def __init__(
+        self, observed: Mapping[str, ObservationSpec], settings: FlatSettings, distribution: Distribution
+    ) -> None:
         super().__init__(settings, distribution)
         if not set(settings.critic_only) < observed.keys():
             raise InputError(

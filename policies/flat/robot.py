@@ -18,7 +18,7 @@ from policies.flat.vision import build_vision, chunk_size
 from policies.networks.actor_critic import Prediction
 from policies.networks.distributions import ArraySpec, Categorical
 from policies.networks.teammates import POSE_FEATURES, TeammateEncoder
-from policies.networks.thumbnails import FINE_LEVELS, nearness, sample_places
+from policies.networks.thumbnails import FINE_LEVELS, inverse_depth, sample_pixels
 
 _EMBEDDING = 32
 _FIRST_STOP_LOGIT = -3.0  # an untrained policy that stopped at every fourth step would see nothing but starts
@@ -114,5 +114,7 @@ class FlatNetwork(Trunk):
 
 def reduced(images: np.ndarray, shape: tuple[int, int], rows: np.ndarray) -> np.ndarray:
     """RGB as it is, and depth as int16 nearness."""
-    y, x = sample_places(images.shape[1:3], shape)
-    return images[rows[:, None, None], y[:, None], x] if images.ndim == 4 else nearness(images, rows, y, x, fine=True)
+    y, x = sample_pixels(images.shape[1:3], shape)
+    return (
+        images[rows[:, None, None], y[:, None], x] if images.ndim == 4 else inverse_depth(images, rows, y, x, fine=True)
+    )

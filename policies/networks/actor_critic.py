@@ -19,8 +19,8 @@ from policies.networks.distributions import ArraySpec, Distribution
 class Beliefs(NamedTuple):
     """For auxiliary tasks: the belief that each teaches, and the embedding of what was seen; [time, batch, ...]."""
 
-    each: Sequence[Tensor]
-    seen: Tensor
+    per_task: Sequence[Tensor]
+    embeddings: Tensor
     #: Of each belief's part in the policy, if that is learned.
     log_weights: Tensor | None = None
 

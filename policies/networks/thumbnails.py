@@ -11,12 +11,14 @@ from mapper.kernels import kernel
 FINE_LEVELS = 2**15 - 1
 
 
-def sample_places(pixels: Sequence[int], samples: Sequence[int]) -> list[np.ndarray]:
+def sample_pixels(pixels: Sequence[int], samples: Sequence[int]) -> list[np.ndarray]:
     """Along each axis, the pixels that stand for a smaller image's."""
     return [((np.arange(count) + 0.5) * size / count).astype(np.int64) for size, count in zip(pixels, samples)]
 
 
-def nearness(depth_m: np.ndarray, rows: np.ndarray, y: np.ndarray, x: np.ndarray, fine: bool = False) -> np.ndarray:
+def inverse_depth(
+    depth_m: np.ndarray, rows: np.ndarray, y: np.ndarray, x: np.ndarray, fine: bool = False
+) -> np.ndarray:
     """1 / (1 + depth) at these pixels, which spends its levels on what is near. No reading is 0, like the horizon.
 
     It is uint8 up to 255, or if `fine`, int16 up to `FINE_LEVELS`.

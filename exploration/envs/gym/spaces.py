@@ -9,19 +9,19 @@ import numpy as np
 from gymnasium import Space, spaces
 
 from mapper.errors import InputError
-from policies.flat.arrays import Observed
+from policies.flat.arrays import ObservationSpec
 
 _WHOLE = "observation"  # the name of one that has no parts
 
 
-def observed_in(space: Space) -> dict[str, Observed]:
+def observed_in(space: Space) -> dict[str, ObservationSpec]:
     """The arrays of an observation. Those in nested Dicts and Tuples are named by their path, with dots."""
     found = {}
     for name, part, _ in _leaves(space, None, ""):
         if isinstance(part, spaces.Discrete):
-            found[name] = Observed((), np.int64, int(part.n))
+            found[name] = ObservationSpec((), np.int64, int(part.n))
         elif isinstance(part, (spaces.Box, spaces.MultiBinary, spaces.MultiDiscrete)):
-            found[name] = Observed(part.shape, part.dtype.type if isinstance(part, spaces.Box) else np.float32)
+            found[name] = ObservationSpec(part.shape, part.dtype.type if isinstance(part, spaces.Box) else np.float32)
         else:
             raise InputError(f"The observation {name} is a {type(part).__name__}; it must be a Box, Discrete or Dict.")
     return found

@@ -75,9 +75,9 @@ class AuxiliaryLoss:
         labels = [
             name + f"_{names[:index].count(name) + 1}" * (name in names[:index]) for index, name in enumerate(names)
         ]
-        for label, task, own, weight in zip(labels, self.network.auxiliary, beliefs.each, self.weights):
+        for label, task, own, weight in zip(labels, self.network.auxiliary, beliefs.per_task, self.weights):
             anchors = Anchors.draw(batch.valid, batch.starts, self.share, batch.rng)
-            loss = task(own, beliefs.seen, batch.actions, anchors, batch.rng) if len(anchors.times) else 0 * total
+            loss = task(own, beliefs.embeddings, batch.actions, anchors, batch.rng) if len(anchors.times) else 0 * total
             total = total + weight * loss
             scalars.update({f"{label}_loss": loss, f"{label}_weight": total.new_tensor(weight)})
         if beliefs.log_weights is not None:

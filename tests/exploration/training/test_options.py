@@ -19,7 +19,7 @@ from exploration.training.algorithms.schedules import Decay
 from exploration.training.curricula import CURRICULA, Course
 from exploration.training.run import train
 from mapper.errors import InputError
-from policies.flat.arrays import Observed
+from policies.flat.arrays import ObservationSpec
 from policies.flat.vision import Coordinates
 from tests.support.toys import toy_config, trained_return
 from tests.support.worlds import ROOT, logged
@@ -81,7 +81,7 @@ def test_a_timm_encoder_gives_a_frame_the_same_features_in_any_batch(tmp_path):
     [((3, 64, 64), True), ((64, 64, 3), False), ((12, 5, 5), True), ((5, 5, 12), False), ((60, 80, 3), False)],
 )
 def test_channels_are_found_at_either_end(shape, first):
-    assert Observed(shape, np.uint8).channels_first == first
+    assert ObservationSpec(shape, np.uint8).channels_first == first
 
 
 def test_coordinate_channels_hold_each_pixels_place():

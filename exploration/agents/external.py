@@ -22,12 +22,12 @@ from mapper.errors import InputError, did_you_mean
 from mapper.robot import RIGHT, STOP
 
 
-def names_class(name: str) -> bool:
+def is_class_name(name: str) -> bool:
     return re.fullmatch(r".+:[^\W\d]\w*", name) is not None and not Path(name).exists()
 
 
 @dataclass
-class OutsideState:
+class ExternalState:
     """`poses` are the odometry's, since such an agent tells nothing of its own estimate."""
 
     instance: Any
@@ -37,7 +37,7 @@ class OutsideState:
     maps: None = None
 
 
-class OutsideAgent:
+class ExternalAgent:
     """A batch of one robot, so that the global generators can be seeded for its episode."""
 
     mapper, sample_actions = None, True
@@ -55,7 +55,7 @@ class OutsideAgent:
         self.sensors = frozenset({"depth"})
         self.networks: dict[str, nn.Module] = {}
 
-    def new_state(self, rows: int) -> OutsideState:
+    def new_state(self, rows: int) -> ExternalState:
         if rows > 1:
             raise InputError(f"{self._name} drives one robot in each process. Use --workers in place of ENV.NUM_ENVS.")
         _seed_globally(0)
@@ -63,17 +63,17 @@ class OutsideAgent:
         for method in ("reset", "act"):
             if not callable(getattr(instance, method, None)):
                 raise InputError(f"{self._name} has no method {method}. An agent needs reset() and act(observation).")
-        return OutsideState(instance, np.zeros((1, 3)), np.zeros(1, np.int64), np.zeros(1, np.int64))
+        return ExternalState(instance, np.zeros((1, 3)), np.zeros(1, np.int64), np.zeros(1, np.int64))
 
-    def reset(self, state: OutsideState, rows: np.ndarray, rngs: Sequence[np.random.Generator]) -> None:
+    def reset(self, state: ExternalState, rows: np.ndarray, rngs: Sequence[np.random.Generator]) -> None:
         state.steps[0] = 0
         _seed_globally(int(rngs[0].integers(2**32)))
         self._call(state.instance.reset)
 
-    def perceive(self, state: OutsideState, observation: Observation, rows: np.ndarray) -> None:
+    def perceive(self, state: ExternalState, observation: Observation, rows: np.ndarray) -> None:
         state.poses = observation["odometry"].copy()
 
-    def decide(self, state: OutsideState, observation: Observation, rows: np.ndarray, watch: Stopwatch) -> Decision:
+    def decide(self, state: ExternalState, observation: Observation, rows: np.ndarray, watch: Stopwatch) -> Decision:
         own = {name: array[0].copy() for name, array in observation.items()}
         state.last_actions[0] = self._checked(self._call(state.instance.act, own))
         state.steps += 1
