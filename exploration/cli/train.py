@@ -35,9 +35,16 @@ def run(arguments: Namespace) -> int:
     # Of another launcher's workers, it is not known how many share this machine.
     check_images_fit(config, config.ENV.NUM_ENVS, processes=count if launched else 1)
     from exploration.training.run import train
+    from exploration.viz.canvas import episode_picture
 
     try:
-        train(config, arguments.out, place, given_keys(arguments.config, arguments.overrides))
+        train(
+            config,
+            arguments.out,
+            place,
+            given_keys(arguments.config, arguments.overrides),
+            draw_episode=episode_picture,
+        )
     except WorkerLost as error:
         if not launched:  # our own launcher shows the cause
             logger.error("%s", error)

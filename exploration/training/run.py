@@ -31,15 +31,15 @@ from exploration.runtime.locks import locked
 from exploration.runtime.machine import keep_freed_memory, limit_threads, usable_cores
 from exploration.runtime.stopwatch import Stopwatch
 from exploration.training.builders import acting_in_training, build_trainee, learner_of, round_steps
+from exploration.training.checkpointing.resuming import values_to_keep
+from exploration.training.checkpointing.saving import Saver
 from exploration.training.collector import Collector
 from exploration.training.compute import Tracer, torch_switches
 from exploration.training.curricula import CURRICULA, Course
-from exploration.training.folder import values_to_keep
 from exploration.training.learners.interface import Learner
 from exploration.training.logs.log_file import holding_records, logging_to
-from exploration.training.logs.training_log import TrainingLog
+from exploration.training.logs.training_log import DrawEpisode, TrainingLog
 from exploration.training.logs.wandb_log import WandbLog, import_wandb
-from exploration.training.saving import Saver
 from exploration.training.trainer import Clock, Hook, Trainer
 from exploration.training.validation import Validation
 from mapper.errors import InputError, did_you_mean
@@ -48,7 +48,13 @@ from mapper.teams import rows_of
 logger = logging.getLogger(__name__)
 
 
-def train(config: CfgNode, run: Path, place: Placement | None = None, given: frozenset[str] = frozenset()) -> None:
+def train(
+    config: CfgNode,
+    run: Path,
+    place: Placement | None = None,
+    given: frozenset[str] = frozenset(),
+    draw_episode: DrawEpisode | None = None,
+) -> None:
     """Train into the folder `run`, from its checkpoint if it has one. After a signal, raises `Interrupted`.
 
     `given` names the keys that the user has set, as opposed to defaults.
@@ -62,7 +68,10 @@ def train(config: CfgNode, run: Path, place: Placement | None = None, given: fro
     with handling_signals(stop.receive), unless_stuck(stop, requeue):
         try:
             timeout_s = config.WORKERS.TIMEOUT_S
-            with join(place, stop, timeout_s) as workers, open_run(config, run, workers, given) as trainer:
+            with (
+                join(place, stop, timeout_s) as workers,
+                open_run(config, run, workers, given, draw_episode) as trainer,
+            ):
                 trainer.train()
         except (Interrupted, WorkerLost):
             if not stop.number:
@@ -77,7 +86,11 @@ def train(config: CfgNode, run: Path, place: Placement | None = None, given: fro
 
 @contextmanager
 def open_run(
-    config: CfgNode, run: Path, workers: Workers | None = None, given: frozenset[str] = frozenset()
+    config: CfgNode,
+    run: Path,
+    workers: Workers | None = None,
+    given: frozenset[str] = frozenset(),
+    draw_episode: DrawEpisode | None = None,
 ) -> Iterator[Trainer]:
     """A trainer at the point where `run` stands. Nothing is written until all input has been checked."""
     workers, settings = workers or Workers(), config.TRAIN
@@ -118,7 +131,9 @@ def open_run(
         stack.enter_context(logging_to(run / "logs" / f"worker-{workers.rank}.log", said_early))
         _introduce(run, workers, clock)
         logger.info("%s", _table_of_parts(agent, learners, steps_each))
-        log = stack.enter_context(closing(TrainingLog(run, clock.steps, clock.total_steps, watch, workers)))
+        log = stack.enter_context(
+            closing(TrainingLog(run, clock.steps, clock.total_steps, watch, workers, draw_episode))
+        )
         if settings.WANDB_PROJECT and workers.leads:
             log.copies.append(stack.enter_context(WandbLog(settings.WANDB_PROJECT, run, config)).write)
         course = Course([getattr(one, "inner", one) for one in envs], episodes, scenes, config.ROBOT.RADIUS_M)

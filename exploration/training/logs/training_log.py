@@ -20,8 +20,9 @@ from exploration.rollout.loop import Transition
 from exploration.runtime.log_entries import read_entries
 from exploration.runtime.progress import Progress
 from exploration.runtime.stopwatch import Stopwatch
-from exploration.viz.canvas import episode_picture
 from mapper.io.atomic import write_atomically
+
+DrawEpisode = Callable[..., np.ndarray]
 
 
 class TrainingLog:
@@ -29,7 +30,16 @@ class TrainingLog:
 
     name = "episodes"
 
-    def __init__(self, run: Path, step: int, total_steps: int, watch: Stopwatch, workers: Workers) -> None:
+    def __init__(
+        self,
+        run: Path,
+        step: int,
+        total_steps: int,
+        watch: Stopwatch,
+        workers: Workers,
+        draw_episode: DrawEpisode | None,
+    ) -> None:
+        self._draw_episode = draw_episode
         self._path, self._watch, self._workers = run / "metrics.jsonl", watch, workers
         self._window: dict[str, list[float]] = defaultdict(list)
         #: The first worker's, from the run's first step on.
@@ -54,9 +64,9 @@ class TrainingLog:
                 self.record("episode", result.metrics)
                 continue
             self.record("episode", counted_at_budget(episode_metrics(transition, row), result.budget))
-            if self.board is not None and self._picture is None:
+            if self.board is not None and self._picture is None and self._draw_episode is not None:
                 made = agent_map(transition, row) if transition.state.maps else None
-                self._picture = episode_picture(transition.truth.layouts[row], result, made)
+                self._picture = self._draw_episode(transition.truth.layouts[row], result, made)
 
     def record(self, group: str, scalars: Mapping[str, float]) -> None:
         for name, value in scalars.items():

@@ -25,8 +25,8 @@ from exploration.envs.datasets.episodes import EpisodeQueue
 from exploration.evaluation.running import run_episodes
 from exploration.metrics.scorer import Scorer
 from exploration.runtime.checkpoints import Checkpoint, load_checkpoint
-from exploration.training import saving
-from exploration.training.folder import CheckpointManager
+from exploration.training.checkpointing import saving
+from exploration.training.checkpointing.manager import CheckpointManager
 from exploration.training.run import open_run, train
 from mapper.errors import InputError
 from tests.support.worlds import TINY

@@ -10,7 +10,7 @@ import torch
 from exploration.config import load_config
 from exploration.distributed.placement import Placement
 from exploration.runtime.checkpoints import BEST, Checkpoint, load_checkpoint
-from exploration.training.folder import CheckpointManager, recent_mean
+from exploration.training.checkpointing.manager import CheckpointManager, recent_mean
 from exploration.training.run import open_run, train
 from mapper.errors import InputError
 from tests.support.meshes import house

@@ -81,6 +81,7 @@ def test_following_waits_for_the_run_and_evaluates_each_checkpoint_once_into_ten
     assert [file.stat().st_mtime_ns for file in sorted(tmp_path.glob("val/*/summary.json"))] == written
 
 
-def test_training_logs_a_map_for_each_window_in_which_an_episode_ended(tiny_run):
-    steps = [image.step for image in board(tiny_run / "tensorboard").Images("episode/map")]
-    assert steps == [entry["step"] for entry in logged(tiny_run) if "episodes" in entry] != []
+def test_training_logs_a_map_for_each_window_in_which_an_episode_ended(tmp_path):
+    assert main(["train", "occant_depth", "--out", str(tmp_path), *map(str, TINY)]) == 0
+    steps = [image.step for image in board(tmp_path / "tensorboard").Images("episode/map")]
+    assert steps == [entry["step"] for entry in logged(tmp_path) if "episodes" in entry] != []

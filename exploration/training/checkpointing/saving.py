@@ -14,8 +14,9 @@ from exploration.config import dump_config
 from exploration.distributed.workers import Workers
 from exploration.envs.datasets.episodes import TrainingEpisodes
 from exploration.runtime.checkpoints import LATEST, Checkpoint
-from exploration.training.folder import CheckpointManager, checkpoint_to_resume, recent_mean
-from exploration.training.initial_weights import load_initial_weights
+from exploration.training.checkpointing.initial_weights import load_initial_weights
+from exploration.training.checkpointing.manager import CheckpointManager, recent_mean
+from exploration.training.checkpointing.resuming import checkpoint_to_resume
 from exploration.training.learners.interface import Learner
 from exploration.training.logs.provenance import record_launch
 from exploration.training.logs.training_log import TrainingLog
