@@ -1,4 +1,8 @@
-"""A building as a grid with a height and a class per cell."""
+"""A floor plan: one floor of a building, as a grid with a height and a class for each cell.
+
+Two frames are in use, both in metres. The simulator works in the *grid frame*, whose origin is the outer corner of cell
+[0, 0]. Files, such as ROS maps, meshes and episode lists, give positions in the *scene's own frame*, in which z is up.
+"""
 
 from __future__ import annotations
 
@@ -10,12 +14,18 @@ import numpy as np
 
 from mapper.frames import compose, from_frame
 
+#: The side of a cell.
 CELL_M = 0.05
-WALL_CM = 255  # this height stands for "up to the ceiling"
+#: The height that stands for "up to the ceiling".
+WALL_CM = 255
+CM_PER_M = 100
+
 _BORDER_CELLS = 4
 
 
 class Thing(IntEnum):
+    """The semantic class of a cell or of a pixel."""
+
     FLOOR = 0
     WALL = 1
     TABLE = 2
@@ -38,37 +48,50 @@ class Thing(IntEnum):
     TV_MONITOR = 19
 
 
+def to_height_cm(height_m: float) -> int:
+    """Return a height above the floor as a value of `Scene.height_cm`."""
+    return min(round(CM_PER_M * height_m), WALL_CM)
+
+
 @dataclass(frozen=True)
 class Scene:
-    """`height_cm` and `things` are uint8 [y, x]. Whatever has a height stops the robot.
+    """One floor of a building. `FloorPlanRenderer` renders it, and `FloorPlanSurface` drives robots on it.
 
-    The simulator works in the grid's frame, whose origin is the outer corner of cell [0, 0]; `origin` is that frame's
-    pose in the scene's own frame, the one of its file. Kernels rely on the outermost cells being wall.
+    The outermost cells must be wall, because rays and robots rely on them to stay inside the grid.
+
+    Attributes:
+        height_cm: The height of what stands on each cell, uint8 [y, x]. It is 0 for free floor and `WALL_CM` for a
+            wall. Any height above 0 stops the robot.
+        things: The `Thing` on each cell, uint8 [y, x].
+        origin: The pose (x, y, yaw) of the grid frame in the scene's own frame.
+        ceiling_m: The height of the ceiling above the floor.
+        floor_m: The z of the floor in the scene's own frame, for a building with several floors.
     """
 
     height_cm: np.ndarray
     things: np.ndarray
     origin: np.ndarray = field(default_factory=lambda: np.zeros(3))
     ceiling_m: float = 2.6
-    #: The floor's own level, in a building of several.
     floor_m: float = 0.0
 
     def __post_init__(self) -> None:
-        if (self.height_cm[[0, -1]] != WALL_CM).any() or (self.height_cm[:, [0, -1]] != WALL_CM).any():
+        outer_rows = self.height_cm[[0, -1]]
+        outer_columns = self.height_cm[:, [0, -1]]
+        if (outer_rows != WALL_CM).any() or (outer_columns != WALL_CM).any():
             raise ValueError("A scene's outermost cells must be wall; `Scene.enclosing` adds them.")
 
     @property
     def labelled(self) -> bool:
-        """Whether anything in it is known to be furniture. A mesh's has heights, but no classes."""
+        """Whether any cell has a class of furniture. A scene that comes from a mesh has heights, but no classes."""
         return bool(self.things.max() > Thing.WALL)
 
     @property
     def bare(self) -> bool:
-        """Whether it has nothing but floor, and walls up to the ceiling."""
+        """Whether the scene has nothing but floor, and walls that reach the ceiling."""
         return not self.labelled and bool(np.isin(self.height_cm, (0, WALL_CM)).all())
 
     def in_own_frame(self, point: np.ndarray) -> tuple[float, float, float]:
-        """From the grid's frame to (x, y, z) on the floor."""
+        """Return a point (x, y) of the grid frame as a point (x, y, z) on the floor, in the scene's own frame."""
         x, y = from_frame(self.origin, point[:2]).tolist()
         return x, y, self.floor_m
 
@@ -76,14 +99,23 @@ class Scene:
     def enclosing(
         cls, height_cm: np.ndarray, things: np.ndarray | None = None, origin: np.ndarray | None = None
     ) -> Scene:
-        """A scene cropped to what is not wall, with a border of wall around it. Without `things`, all is wall."""
+        """Make a scene from any grid, by cropping it to what is not wall and putting a border of wall around that.
+
+        Args:
+            height_cm: The height of each cell, uint8 [y, x].
+            things: The `Thing` on each cell, uint8 [y, x]. By default, every cell with a height is a wall.
+            origin: The pose (x, y, yaw) of the given grid's corner in the scene's own frame. By default it is zero.
+
+        Returns:
+            A scene whose `origin` makes up for the cropping, so that everything keeps its place in its own frame.
+        """
         if things is None:
             things = np.where(height_cm > 0, np.uint8(Thing.WALL), np.uint8(Thing.FLOOR))
         x, y, width, height = cv2.boundingRect((height_cm != WALL_CM).view(np.uint8))
-        inside = np.s_[y : y + height, x : x + width]
-        shift = np.array([x - _BORDER_CELLS, y - _BORDER_CELLS, 0]) * CELL_M
+        crop = np.s_[y : y + height, x : x + width]
+        new_corner = np.array([x - _BORDER_CELLS, y - _BORDER_CELLS, 0]) * CELL_M
         return cls(
-            np.pad(height_cm[inside], _BORDER_CELLS, constant_values=WALL_CM),
-            np.pad(things[inside], _BORDER_CELLS, constant_values=int(Thing.WALL)),
-            shift if origin is None else compose(origin, shift),
+            height_cm=np.pad(height_cm[crop], _BORDER_CELLS, constant_values=WALL_CM),
+            things=np.pad(things[crop], _BORDER_CELLS, constant_values=int(Thing.WALL)),
+            origin=new_corner if origin is None else compose(origin, new_corner),
         )

@@ -23,9 +23,9 @@ from exploration.sim.motion.driving import move
 from exploration.sim.motion.geodesic import DistanceField
 from exploration.sim.noise import Noise, NoiseModel, NoiseStreams
 from exploration.sim.scene import WALL_CM, Thing
-from exploration.sim.sensors.appearance import Painter
+from exploration.sim.sensors.appearance import ColourRenderer
+from exploration.sim.sensors.depth import DepthRenderer
 from exploration.sim.sensors.labels import Labeller
-from exploration.sim.sensors.render import DepthRenderer
 from mapper.kernels import Ragged
 from mapper.robot import Robot
 from mapper.sensors.camera import Camera
@@ -74,7 +74,7 @@ class StandIn(habitat.Simulator):
         self._lift_m = agent.start_position[1] - self._layout.scene.floor_m if agent.is_set_start_state else 0.0
         camera = dataclasses.replace(self._camera, mount_height_m=self._camera.mount_height_m + self._lift_m)
         self._renderer = DepthRenderer(camera)
-        self._painter = Painter(1, camera) if len(self._suite.sensors) > 1 else None
+        self._painter = ColourRenderer(1, camera) if len(self._suite.sensors) > 1 else None
         self._labeller = Labeller(1, camera, ["sofa"])
         self._heights, self._ceilings = (
             Ragged(1, self._layout.scene.height_cm),

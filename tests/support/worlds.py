@@ -20,7 +20,7 @@ from exploration.runtime.stopwatch import Stopwatch
 from exploration.sim.layout import find_layout
 from exploration.sim.meshes.export import export_scene
 from exploration.sim.scene import CELL_M, WALL_CM, Scene
-from exploration.sim.sensors.render import DepthRenderer
+from exploration.sim.sensors.depth import DepthRenderer
 from mapper.frames import cell_of, into_frame
 from mapper.kernels import Ragged
 from mapper.sensors.camera import Camera

@@ -16,7 +16,7 @@ from exploration.envs.records import Start, Truth
 from exploration.sim.layout import Layout
 from exploration.sim.motion.geodesic import RegionField
 from exploration.sim.sensors.labels import labels_of_things
-from exploration.sim.sensors.sight import Sights
+from exploration.sim.sensors.visibility import Sights
 from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)

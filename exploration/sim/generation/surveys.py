@@ -8,7 +8,7 @@ from numpy.random import Generator
 
 from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M
-from exploration.sim.sensors.sight import scan
+from exploration.sim.sensors.lidar import scan
 from mapper.kernels import Ragged
 from mapper.sensors.lidar import Lidar
 

@@ -18,7 +18,7 @@ _TINT_BLOCK_M = 5.0
 _FLOOR, _WALL, _CEILING = int(Thing.FLOOR), int(Thing.WALL), int(Thing.CEILING)
 
 
-class Painter:
+class ColourRenderer:
     """Colours and patterns are drawn anew for every building and class, so that none of them gives a class away."""
 
     def __init__(self, rows: int, camera: Camera) -> None:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import exploration
-from exploration.sim.sensors.sight import scan
+from exploration.sim.sensors.lidar import scan
 from mapper import Lidar
 from mapper.grid.occupancy import FREE, OCCUPIED, UNKNOWN
 from mapper.kernels import Ragged
