@@ -1,7 +1,8 @@
-"""`--workers N`: the same command in N local processes, which end together."""
+"""The launcher behind `--workers N`, which runs the same command in N local processes that end together."""
 
 from __future__ import annotations
 
+import math
 import os
 import signal
 import socket
@@ -12,96 +13,158 @@ import threading
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
+from typing import IO
 
-from exploration.distributed.signals import handling_signals
+from exploration.distributed.signals import SIGNAL_STATUS_BASE, handling_signals
 from mapper.errors import InputError
 
 #: The exit status of a worker that ends because another has.
 LOST_STATUS = 3
 MAX_WORKERS = 256
-_LAUNCHED = "EXPLORE_LAUNCHED"
-_GRACE_SECONDS, _STOP_SECONDS, _POLL_SECONDS = 5.0, 120.0, 0.05
+
+_INPUT_ERROR_STATUS = 2
+_LOOPBACK_ADDRESS = "127.0.0.1"
+#: The environment variable by which a worker knows that this launcher started it.
+_LAUNCHED_VARIABLE = "EXPLORE_LAUNCHED"
+#: After a worker has failed, the others have this long to notice and end by themselves.
+_GRACE_SECONDS = 5.0
+#: After a signal they have longer, since the leader may still have simulators to close and a job to requeue.
+_STOP_SECONDS = 120.0
+_POLL_SECONDS = 0.05
 
 
 class WorkerLost(RuntimeError):
-    pass
+    """Raised in a worker that can no longer reach the others."""
 
 
 def check_worker_count(count: int | None) -> None:
+    """Raise an InputError if `--workers` was given a number that is out of range."""
     if count is not None and not 1 <= count <= MAX_WORKERS:
         raise InputError(f"--workers must be from 1 to {MAX_WORKERS}, not {count}.")
 
 
 def launch(words: Sequence[str], count: int) -> int:
-    """Run `explore WORDS` as every worker of one job. Returns the exit status of the one that was the cause."""
+    """Run `explore WORDS` in `count` processes, as the workers of one job, and wait for them.
+
+    Stop signals are passed on to all workers. Only worker 0 writes to the terminal. What another worker wrote is
+    shown only if its failure ended the job.
+
+    Returns:
+        0 if all workers succeeded, and otherwise the exit status of the one that was the cause.
+    """
+    workers: list[subprocess.Popen[bytes]] = []
+    signals_received: list[int] = []
+
+    def forward_signal(number: int) -> None:
+        signals_received.append(number)
+        for worker in workers:
+            worker.send_signal(number)
+
     with ExitStack() as stack:
-        # While it is bound here the system gives the port to nobody else, yet the first worker can listen on it.
-        reserved = stack.enter_context(socket.socket())
-        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-        reserved.bind(("127.0.0.1", 0))
-        outputs = [None, *(stack.enter_context(tempfile.TemporaryFile()) for _ in range(1, count))]
-        workers: list[subprocess.Popen[bytes]] = []
-        received: list[int] = []
+        # While it is bound here the system gives the port to nobody else, yet worker 0 can listen on it.
+        reservation = stack.enter_context(socket.socket())
+        reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reservation.bind((_LOOPBACK_ADDRESS, 0))
+        _, port = reservation.getsockname()
+        stderr_files = {rank: stack.enter_context(tempfile.TemporaryFile()) for rank in range(1, count)}
 
-        def forward(number: int) -> None:
-            received.append(number)
-            for worker in workers:
-                worker.send_signal(number)
-
-        stack.enter_context(handling_signals(forward))
-        for rank, output in enumerate(outputs):
-            variables = _variables(rank, count, reserved.getsockname()[1])
-            command = [sys.executable, "-m", "exploration", *words]
-            worker = stack.enter_context(subprocess.Popen(command, stdin=subprocess.PIPE, stderr=output, env=variables))
+        stack.enter_context(handling_signals(forward_signal))
+        for rank in range(count):
+            worker = subprocess.Popen(
+                [sys.executable, "-m", "exploration", *words],
+                stdin=subprocess.PIPE,  # See `follow_launcher`.
+                stderr=stderr_files.get(rank),
+                env=_worker_environment(rank, count, port),
+            )
+            stack.enter_context(worker)
             stack.callback(worker.kill)
             workers.append(worker)
-            if received:
-                return 128 + received[0]
-        statuses = _wait(workers)
-        if received and any(statuses):
-            return 2 if statuses[0] == 2 else 128 + received[0]
-        failed = [(rank, status) for rank, status in enumerate(statuses) if status]
-        if not failed:
+            if signals_received:
+                return SIGNAL_STATUS_BASE + signals_received[0]
+
+        statuses = _wait_for(workers)
+        if not any(statuses):
             return 0
-        rank, status = min(failed, key=lambda entry: entry[1] == LOST_STATUS)
-        if (output := outputs[rank]) is not None:
-            output.seek(0)
-            said = output.read().decode(errors="replace")
-            sys.stderr.write(f"Worker {rank}: {said}" if said else "")
-        if status == LOST_STATUS and None in statuses:
-            print(f"Worker {statuses.index(None)} did not answer within WORKERS.TIMEOUT_S.", file=sys.stderr)
-        if status < 0:
-            hint = " Did the machine run out of memory?" if status == -signal.SIGKILL else ""
-            print(f"Worker {rank} was killed by {signal.Signals(-status).name}.{hint}", file=sys.stderr)
-        return status if status > 0 else 128 - status
+        if not signals_received:
+            return _report_failure(statuses, stderr_files)
+        if statuses[0] == _INPUT_ERROR_STATUS:  # The leader could not save or requeue, and has said why.
+            return _INPUT_ERROR_STATUS
+        return SIGNAL_STATUS_BASE + signals_received[0]
 
 
 def follow_launcher() -> bool:
-    """If `launch` started this process, end it when the launcher ends, however that happens. Returns whether it did."""
+    """If `launch` started this process, arrange for it to end when the launcher ends, however that happens.
 
-    def wait() -> None:
-        os.read(0, 1)
+    The launcher holds the other end of this process's standard input and never writes to it, so a read returns only
+    once the launcher is gone.
+
+    Returns:
+        Whether `launch` started this process.
+    """
+
+    def exit_with_launcher() -> None:
+        standard_input = 0
+        os.read(standard_input, 1)
         os._exit(LOST_STATUS)
 
-    launched = os.environ.pop(_LAUNCHED, None) is not None
-    if launched:
-        threading.Thread(target=wait, daemon=True).start()
-    return launched
+    was_launched = os.environ.pop(_LAUNCHED_VARIABLE, None) is not None
+    if was_launched:
+        threading.Thread(target=exit_with_launcher, daemon=True).start()
+    return was_launched
 
 
-def _variables(rank: int, count: int, port: int) -> dict[str, str]:
-    place = {"RANK": rank, "LOCAL_RANK": rank, "WORLD_SIZE": count, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
-    # A laptop's host name often does not resolve.
-    loopback = {"GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo"}
-    return {**loopback, **os.environ, **{name: str(value) for name, value in place.items()}, _LAUNCHED: "1"}
+def _worker_environment(rank: int, count: int, port: int) -> dict[str, str]:
+    """Return a worker's environment variables: this process's, and those that torchrun would set."""
+    environment = dict(os.environ)
+    # Otherwise gloo looks up the host's name, which on a laptop often does not resolve.
+    environment.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    environment.update(
+        RANK=str(rank),
+        LOCAL_RANK=str(rank),
+        WORLD_SIZE=str(count),
+        MASTER_ADDR=_LOOPBACK_ADDRESS,
+        MASTER_PORT=str(port),
+    )
+    environment[_LAUNCHED_VARIABLE] = "1"
+    return environment
 
 
-def _wait(workers: Sequence[subprocess.Popen[bytes]]) -> list[int | None]:
-    """Their statuses, once all have ended or one has failed and the others have had time to notice."""
-    deadline = float("inf")
-    while None in (statuses := [worker.poll() for worker in workers]) and time.monotonic() < deadline:
-        for status in filter(None, statuses):
-            # After an orderly stop, the first worker may still have simulators to close and a job to requeue.
-            deadline = min(deadline, time.monotonic() + (_STOP_SECONDS if status > 128 else _GRACE_SECONDS))
+def _wait_for(workers: Sequence[subprocess.Popen[bytes]]) -> list[int | None]:
+    """Wait until all workers have ended, or until one has failed and the others have had time to notice.
+
+    Returns:
+        The exit status of each worker, or None for one that is still running.
+    """
+    deadline = math.inf
+    while True:
+        statuses = [worker.poll() for worker in workers]
+        if None not in statuses or time.monotonic() >= deadline:
+            return statuses
+        for status in statuses:
+            if status:
+                allowed_s = _STOP_SECONDS if status > SIGNAL_STATUS_BASE else _GRACE_SECONDS
+                deadline = min(deadline, time.monotonic() + allowed_s)
         time.sleep(_POLL_SECONDS)
-    return statuses
+
+
+def _report_failure(statuses: Sequence[int | None], stderr_files: dict[int, IO[bytes]]) -> int:
+    """Say which worker caused the job to fail, and return the exit status that the launcher should have."""
+    failures = [(rank, status) for rank, status in enumerate(statuses) if status]
+    # A worker that has only lost the others is not the cause, unless no other has failed.
+    causes = [(rank, status) for rank, status in failures if status != LOST_STATUS] or failures
+    rank, status = causes[0]
+
+    if rank in stderr_files:
+        stderr_files[rank].seek(0)
+        message = stderr_files[rank].read().decode(errors="replace")
+        if message:
+            sys.stderr.write(f"Worker {rank}: {message}")
+    if status == LOST_STATUS and None in statuses:
+        print(f"Worker {statuses.index(None)} did not answer within WORKERS.TIMEOUT_S.", file=sys.stderr)
+    if status > 0:
+        return status
+
+    killed_by = signal.Signals(-status)  # subprocess reports a signal as its negative.
+    hint = " Did the machine run out of memory?" if killed_by == signal.SIGKILL else ""
+    print(f"Worker {rank} was killed by {killed_by.name}.{hint}", file=sys.stderr)
+    return SIGNAL_STATUS_BASE + killed_by

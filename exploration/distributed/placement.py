@@ -1,4 +1,4 @@
-"""Which worker of which job this process is, according to whatever launched it."""
+"""Finding out which worker of a job this process is, from the variables that torchrun or SLURM's srun set."""
 
 from __future__ import annotations
 
@@ -8,12 +8,24 @@ from dataclasses import dataclass
 
 from mapper.errors import InputError
 
-_FIRST_SLURM_PORT, _SLURM_PORTS = 10_000, 20_000  # below the ports that the system hands out
+# Under srun the workers meet at a port from this range, which lies below the ports that the system hands out.
+_FIRST_SLURM_PORT = 10_000
+_NUM_SLURM_PORTS = 20_000
+#: Each job has this many ports, one for each of its job steps, before the next job's begin.
+_PORTS_PER_JOB = 64
 
 
 @dataclass(frozen=True)
 class Placement:
-    """`local_rank` counts within a host. `address` and `port` are where all workers meet."""
+    """The place of one worker in its job. The defaults describe a job with a single worker.
+
+    Attributes:
+        rank: The worker's number in the job, from 0. Worker 0 is the leader.
+        size: The number of workers in the job.
+        local_rank: The worker's number among those on the same host.
+        address: The host on which all workers meet.
+        port: The port at which they meet.
+    """
 
     rank: int = 0
     size: int = 1
@@ -23,19 +35,15 @@ class Placement:
 
 
 def find_placement() -> Placement | None:
-    """From torchrun's variables, else from srun's (`srun torchrun` sets both). None if no launcher is at work."""
+    """Return this process's place in its job, or None if no launcher has started it.
+
+    torchrun's variables come before srun's, because `srun torchrun` sets both.
+    """
     if "RANK" in os.environ and "WORLD_SIZE" in os.environ:
-        rank, size, local_rank = _number("RANK"), _number("WORLD_SIZE"), _number("LOCAL_RANK", 0)
-        if not 0 <= rank < size:
-            raise InputError(f"RANK is {rank}, and must be from 0 to below WORLD_SIZE, which is {size}.")
-        if size == 1:
-            return Placement()
-        return Placement(rank, size, local_rank, _text("MASTER_ADDR"), _number("MASTER_PORT"))
+        return _torchrun_placement()
     # SLURM_NTASKS would not do: a batch script has it without srun, and would wait for peers that never come.
-    if _number("SLURM_STEP_NUM_TASKS", 1) > 1:
-        own_port = _FIRST_SLURM_PORT + (64 * _number("SLURM_JOB_ID") + _number("SLURM_STEP_ID", 0)) % _SLURM_PORTS
-        ranks = _number("SLURM_PROCID"), _number("SLURM_STEP_NUM_TASKS"), _number("SLURM_LOCALID", 0)
-        return Placement(*ranks, os.environ.get("MASTER_ADDR") or _first_host(), _number("MASTER_PORT", own_port))
+    if _integer_variable("SLURM_STEP_NUM_TASKS", default=1) > 1:
+        return _srun_placement()
     return None
 
 
@@ -45,33 +53,69 @@ def slurm_job() -> str:
     One task of a job array has the array's own number as its SLURM_JOB_ID, and that number stands for all its tasks.
     """
     if os.environ.get("SLURM_ARRAY_TASK_ID"):
-        return f"{_number('SLURM_ARRAY_JOB_ID')}_{_number('SLURM_ARRAY_TASK_ID')}"
-    return _text("SLURM_JOB_ID")
+        array = _integer_variable("SLURM_ARRAY_JOB_ID")
+        task = _integer_variable("SLURM_ARRAY_TASK_ID")
+        return f"{array}_{task}"
+    return _required_variable("SLURM_JOB_ID")
 
 
-def scontrol(*words: str) -> str:
+def scontrol(*arguments: str) -> str:
     """Run SLURM's `scontrol`, and return what it prints."""
     try:
-        return subprocess.run(["scontrol", *words], capture_output=True, text=True, check=True).stdout
+        return subprocess.run(["scontrol", *arguments], capture_output=True, text=True, check=True).stdout
     except (OSError, subprocess.CalledProcessError) as error:
         cause = str(getattr(error, "stderr", None) or error).strip()
-        raise InputError(f"`scontrol {' '.join(words)}` failed: {cause}") from None
+        raise InputError(f"`scontrol {' '.join(arguments)}` failed: {cause}") from None
 
 
-def _first_host() -> str:
-    hosts = os.environ.get("SLURM_STEP_NODELIST") or _text("SLURM_JOB_NODELIST")
-    return scontrol("show", "hostnames", hosts).split()[0] if "[" in hosts else hosts.split(",")[0]
+def _torchrun_placement() -> Placement:
+    rank = _integer_variable("RANK")
+    size = _integer_variable("WORLD_SIZE")
+    local_rank = _integer_variable("LOCAL_RANK", default=0)
+    if not 0 <= rank < size:
+        raise InputError(f"RANK is {rank}, and must be from 0 to below WORLD_SIZE, which is {size}.")
+    if size == 1:
+        return Placement()
+    return Placement(
+        rank=rank,
+        size=size,
+        local_rank=local_rank,
+        address=_required_variable("MASTER_ADDR"),
+        port=_integer_variable("MASTER_PORT"),
+    )
 
 
-def _text(name: str) -> str:
+def _srun_placement() -> Placement:
+    job = _integer_variable("SLURM_JOB_ID")
+    job_step = _integer_variable("SLURM_STEP_ID", default=0)
+    default_port = _FIRST_SLURM_PORT + (_PORTS_PER_JOB * job + job_step) % _NUM_SLURM_PORTS
+    return Placement(
+        rank=_integer_variable("SLURM_PROCID"),
+        size=_integer_variable("SLURM_STEP_NUM_TASKS"),
+        local_rank=_integer_variable("SLURM_LOCALID", default=0),
+        address=os.environ.get("MASTER_ADDR") or _first_slurm_host(),
+        port=_integer_variable("MASTER_PORT", default=default_port),
+    )
+
+
+def _first_slurm_host() -> str:
+    hosts = os.environ.get("SLURM_STEP_NODELIST") or _required_variable("SLURM_JOB_NODELIST")
+    if "[" in hosts:  # SLURM has shortened the list, as in "node[1-4]".
+        return scontrol("show", "hostnames", hosts).split()[0]
+    return hosts.split(",")[0]
+
+
+def _required_variable(name: str) -> str:
     if not os.environ.get(name):
         raise InputError(f"The environment describes a job of several workers, but does not set {name}.")
     return os.environ[name]
 
 
-def _number(name: str, default: int | None = None) -> int:
+def _integer_variable(name: str, default: int | None = None) -> int:
+    """Return an environment variable as a whole number. Without a default, it must be set."""
     if default is not None and not os.environ.get(name):
         return default
-    if not _text(name).strip().isdecimal():
-        raise InputError(f"The environment variable {name} must be a whole number, not {os.environ[name]!r}.")
-    return int(os.environ[name])
+    text = _required_variable(name)
+    if not text.strip().isdecimal():
+        raise InputError(f"The environment variable {name} must be a whole number, not {text!r}.")
+    return int(text)

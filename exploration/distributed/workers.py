@@ -1,4 +1,7 @@
-"""What the workers of a job do together. Every worker must make the same calls in the same order."""
+"""The collective operations of a job's workers, on top of torch.distributed.
+
+Every worker must make the same calls in the same order, or the job hangs.
+"""
 
 from __future__ import annotations
 
@@ -23,150 +26,238 @@ from mapper.errors import InputError
 
 Value = TypeVar("Value")
 
+# Two numbers travel at the end of the flattened gradients, so that they need no message of their own.
+_NUM_SAMPLES_INDEX = -2
+_STOP_FLAG_INDEX = -1
+
 
 class Workers:
-    """A job as one of its workers sees it. By default that worker is the only one, and nothing is sent."""
+    """A job, as one of its workers sees it. By default that worker is the only one, and nothing is sent.
+
+    A method raises `WorkerLost` if the other workers cannot be reached.
+
+    Args:
+        place: This worker's place in the job.
+        store: The key-value store of torch.distributed that the workers share, or None without a process group.
+        stop: Where this worker's signal handler records a stop signal.
+
+    Attributes:
+        rank: This worker's number, from 0.
+        size: The number of workers.
+        backend: The backend of torch.distributed that carries gradients, "gloo" or "nccl".
+        device: The device on which this worker updates its networks.
+    """
 
     def __init__(self, place: Placement | None = None, store: Any = None, stop: StopRequest | None = None) -> None:
-        self.place, self.stop, self._store = place or Placement(), stop or StopRequest(), store
-        self.rank, self.size, self._round = self.place.rank, self.place.size, 0
-        self.backend, self.device, self._gradient_group = "gloo", torch.device("cpu"), None
+        self.place = place or Placement()
+        self.stop = stop or StopRequest()
+        self.rank = self.place.rank
+        self.size = self.place.size
+        self.backend = "gloo"
+        self.device = torch.device("cpu")
+        self._store = store
+        self._gradient_group = None  # None stands for the default group, which uses gloo.
+        self._round = 0
 
     @property
-    def leads(self) -> bool:
+    def is_leader(self) -> bool:
+        """Whether this is worker 0, which writes the run's files."""
         return self.rank == 0
 
-    def sum(self, *numbers: float) -> np.ndarray:
+    def all_sum(self, *numbers: float) -> np.ndarray:
+        """Return the sum over all workers of each of the numbers, as float64."""
         totals = np.array(numbers, np.float64)
         if self.size > 1:
-            self._add_up(torch.from_numpy(totals))
+            self._all_reduce(torch.from_numpy(totals))
         return totals
 
-    def meet(self) -> None:
-        self.sum(0)
+    def barrier(self) -> None:
+        """Wait until all workers have come to this call."""
+        self.all_sum(0)
 
-    def gather(self, value: Value) -> list[Value]:
-        """Everyone's value, by rank."""
+    def all_gather(self, value: Value) -> list[Value]:
+        """Return every worker's value, in the order of their ranks."""
         values = [value] * self.size
         if self.size > 1:
-            with self._talking():
+            with self._communicating():
                 dist.all_gather_object(values, value)
         return values
 
-    def from_leader(self, value: Value) -> Value:
+    def broadcast(self, value: Value) -> Value:
+        """Return the leader's value. The other workers' values are ignored."""
         values = [value]
         if self.size > 1:
-            with self._talking():
+            with self._communicating():
                 dist.broadcast_object_list(values)
         return values[0]
 
-    def on_this_host(self) -> int:
-        return self.gather(socket.gethostname()).count(socket.gethostname())
+    def count_on_this_host(self) -> int:
+        """Return how many workers run on the same host as this one, itself included."""
+        host = socket.gethostname()
+        return self.all_gather(host).count(host)
 
     def use_device(self, device: torch.device) -> None:
-        """Choose the backend that carries gradients. nccl cannot have two workers on one GPU."""
-        gpu = None
+        """Make `device` this worker's device, and agree with the others on the backend that carries gradients."""
+        gpu_identity = None
         if device.type == "cuda":
             torch.cuda.set_device(device)
-            gpu = f"{socket.gethostname()} {torch.cuda.get_device_properties(device).uuid}"
-        self.backend, self.device = backend_for(self.gather(gpu)), device
+            gpu_identity = f"{socket.gethostname()} {torch.cuda.get_device_properties(device).uuid}"
+        self.device = device
+        self.backend = backend_for(self.all_gather(gpu_identity))
         if self.backend == "nccl" and self._store is not None:
             self._gradient_group = dist.new_group(backend="nccl", timeout=self._store.timeout)
 
     def average_gradients(self, parameters: Sequence[Tensor], samples: int) -> None:
-        """Give everyone the gradient of the mean loss over all samples. This is also a moment to stop."""
-        stop_requested = bool(self.stop.number)
-        if self._store is not None:
-            gradients = [torch.zeros_like(one) if one.grad is None else one.grad for one in parameters]
-            counts = torch.tensor([1.0, 0.0], device=gradients[0].device)
-            joined = torch.cat([*(gradient.flatten() for gradient in gradients), counts]).mul_(samples)
-            joined[-1] = stop_requested
-            self._add_up(joined, self._gradient_group)
-            means = (joined[:-2] / joined[-2]).split([one.numel() for one in parameters])
-            for parameter, gradient, mean in zip(parameters, gradients, means):
-                parameter.grad = gradient.copy_(mean.view(parameter.shape))
-            stop_requested = bool(joined[-1])
-        if stop_requested:
-            self.stop_if_asked()
+        """Replace each parameter's gradient by that of the mean loss over the samples of all workers.
 
-    def stop_if_asked(self) -> None:
-        """Raises on all workers if any has had a signal."""
-        asking, *_ = self.sum(bool(self.stop.number))
-        if asking:
-            self.stop.number = next(filter(None, self.gather(self.stop.number)))
-            raise Interrupted(self.stop.number)
+        Args:
+            parameters: The parameters, whose gradients are those of the mean loss over this worker's samples.
+            samples: How many samples this worker had. It may be 0.
+
+        Raises:
+            Interrupted: On all workers, if any of them has had a stop signal.
+        """
+        is_stop_requested = self.stop.is_requested
+        if self._store is not None:
+            is_stop_requested = self._exchange_gradients(parameters, samples)
+        if is_stop_requested:
+            self.stop_if_requested()
+
+    def stop_if_requested(self) -> None:
+        """Raise `Interrupted` on all workers if any of them has had a stop signal."""
+        (num_requests,) = self.all_sum(float(self.stop.is_requested))
+        if num_requests:
+            signal_numbers = self.all_gather(self.stop.signal_number)
+            self.stop.signal_number = next(number for number in signal_numbers if number)
+            raise Interrupted(self.stop.signal_number)
 
     def report_finished(self) -> None:
-        """Each round has its own count, so a late worker cannot spoil the next round's."""
+        """Tell the others, without waiting for them, that this worker has collected its steps for the round.
+
+        Each round has a counter of its own, so that a late worker is not counted towards the next round.
+        """
         if self.size > 1:
-            with self._talking():
+            with self._communicating():
                 self._store.add(f"finished/{self._round}", 1)
-                if self.leads:
+                if self.is_leader:
                     self._store.delete_key(f"finished/{self._round - 1}")
         self._round += 1
 
     def finished_share(self) -> float:
-        """Of the round that this worker is in."""
-        with self._talking():
-            return self._store.add(f"finished/{self._round}", 0) / self.size if self.size > 1 else 0.0
+        """Return the share of the workers that have finished the round which this one is still in."""
+        if self.size == 1:
+            return 0.0
+        with self._communicating():
+            num_finished = self._store.add(f"finished/{self._round}", 0)
+        return num_finished / self.size
 
     def check_equal(self, networks: Mapping[str, nn.Module]) -> None:
+        """Raise a RuntimeError that names the first weight which is not the same on all workers, if there is one."""
         if self.size == 1:
             return
-        first, *others = self.gather(
-            {
-                f"{part}.{name}": hashlib.sha256(tensor.cpu().numpy().tobytes()).digest()
-                for part, network in networks.items()
-                for name, tensor in network.state_dict().items()
-            }
-        )
-        for name, digest in first.items():
-            for rank, digests in enumerate(others, start=1):
-                if digests[name] != digest:
+        leader_digests, *other_digests = self.all_gather(_weight_digests(networks))
+        for name, leader_digest in leader_digests.items():
+            for rank, digests in enumerate(other_digests, start=1):
+                if digests[name] != leader_digest:
                     raise RuntimeError(f"The weight {name} differs between workers 0 and {rank}.")
 
-    def _add_up(self, tensor: Tensor, group: Any = None) -> None:
-        with self._talking():
-            if self.size == 2 and tensor.device.type == "cpu":  # one exchange, where gloo's ring would make several
-                dist.all_gather(both := [torch.empty_like(tensor) for _ in range(2)], tensor)
+    def _exchange_gradients(self, parameters: Sequence[Tensor], samples: int) -> bool:
+        """Average the gradients in a single all-reduce, and return whether any worker has had a stop signal."""
+        gradients = [
+            torch.zeros_like(parameter) if parameter.grad is None else parameter.grad for parameter in parameters
+        ]
+        flattened = [gradient.flatten() for gradient in gradients]
+        # Multiplying by `samples` turns each mean into a sum, and the 1 into the number of samples.
+        trailer = torch.tensor([1.0, 0.0], device=gradients[0].device)
+        message = torch.cat([*flattened, trailer]).mul_(samples)
+        message[_STOP_FLAG_INDEX] = float(self.stop.is_requested)
+        self._all_reduce(message, self._gradient_group)
+
+        flat_means = message[:_NUM_SAMPLES_INDEX] / message[_NUM_SAMPLES_INDEX]
+        means = flat_means.split([parameter.numel() for parameter in parameters])
+        for parameter, gradient, mean in zip(parameters, gradients, means):
+            parameter.grad = gradient.copy_(mean.view(parameter.shape))
+        return bool(message[_STOP_FLAG_INDEX])
+
+    def _all_reduce(self, tensor: Tensor, group: Any = None) -> None:
+        """Replace a tensor by its sum over all workers."""
+        with self._communicating():
+            if self.size == 2 and tensor.device.type == "cpu":
+                # Swapping the two tensors takes one exchange, where gloo's ring would make several.
+                both = [torch.empty_like(tensor), torch.empty_like(tensor)]
+                dist.all_gather(both, tensor)
                 torch.add(both[0], both[1], out=tensor)
             else:
                 dist.all_reduce(tensor, group=group)
 
     @contextmanager
-    def _talking(self) -> Iterator[None]:
+    def _communicating(self) -> Iterator[None]:
+        """Turn the errors of torch.distributed in the block into `WorkerLost`."""
         try:
             yield
         except RuntimeError as error:
-            raise WorkerLost(f"Worker {self.rank} has lost the others: {str(error).splitlines()[0]}") from error
+            raise WorkerLost(f"Worker {self.rank} has lost the others: {_first_line(error)}") from error
 
 
 def backend_for(gpus: Sequence[str | None]) -> str:
-    """From the identity of each worker's GPU."""
-    return "nccl" if None not in gpus and len(set(gpus)) == len(gpus) else "gloo"
+    """Return "nccl" if every worker has a GPU of its own, and otherwise "gloo". nccl refuses to share a GPU.
+
+    Args:
+        gpus: For each worker, a text that identifies its GPU, or None if it has none.
+    """
+    all_have_gpus = None not in gpus
+    all_differ = len(set(gpus)) == len(gpus)
+    return "nccl" if all_have_gpus and all_differ else "gloo"
 
 
 @contextmanager
 def join(place: Placement, stop: StopRequest, timeout_s: float) -> Iterator[Workers]:
+    """Meet the job's other workers, and be part of their process group during the block.
+
+    Args:
+        place: This worker's place in the job.
+        stop: Where this worker's signal handler records a stop signal.
+        timeout_s: How long to wait for the others, now and in each later call.
+    """
     if place.size == 1:
         yield Workers(place, stop=stop)
         return
-    timeout = timedelta(seconds=timeout_s)
     # Adam would import this later, and its default arguments would then keep the group alive. One of the group's
     # threads that is still at work when Python shuts down aborts the process.
     importlib.import_module("torch.distributed.nn")
-    try:
-        address = f"[{place.address}]" if ":" in place.address else place.address
-        store = next(dist.rendezvous(f"tcp://{address}:{place.port}", place.rank, place.size, timeout=timeout))[0]
-        # torchrun keeps its store, and all that is in it, when it restarts the workers.
-        store = dist.PrefixStore(f"explore/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
-        dist.init_process_group("gloo", store=store, rank=place.rank, world_size=place.size, timeout=timeout)
-    except RuntimeError as error:
-        raise InputError(
-            f"Worker {place.rank} of {place.size} could not meet the others at {place.address}:{place.port}: "
-            f"{str(error).splitlines()[0]}"
-        ) from None
+    store = _init_process_group(place, timedelta(seconds=timeout_s))
     try:
         yield Workers(place, store, stop)
     finally:
         dist.destroy_process_group()
+
+
+def _init_process_group(place: Placement, timeout: timedelta) -> dist.Store:
+    """Start the default process group, and return the store that its workers share."""
+    is_ipv6 = ":" in place.address
+    host = f"[{place.address}]" if is_ipv6 else place.address
+    # torchrun keeps its store, and all that is in it, when it restarts the workers. Each start has its own keys.
+    prefix = f"explore/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}"
+    try:
+        rendezvous = dist.rendezvous(f"tcp://{host}:{place.port}", place.rank, place.size, timeout=timeout)
+        job_store, _rank, _size = next(rendezvous)
+        store = dist.PrefixStore(prefix, job_store)
+        dist.init_process_group("gloo", store=store, rank=place.rank, world_size=place.size, timeout=timeout)
+    except RuntimeError as error:
+        raise InputError(
+            f"Worker {place.rank} of {place.size} could not meet the others at {place.address}:{place.port}: "
+            f"{_first_line(error)}"
+        ) from None
+    return store
+
+
+def _weight_digests(networks: Mapping[str, nn.Module]) -> dict[str, bytes]:
+    digests = {}
+    for part, network in networks.items():
+        for name, tensor in network.state_dict().items():
+            digests[f"{part}.{name}"] = hashlib.sha256(tensor.cpu().numpy().tobytes()).digest()
+    return digests
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).splitlines()[0]

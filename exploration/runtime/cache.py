@@ -1,4 +1,4 @@
-"""Arrays that are slow to work out from a file, kept on disk until that file changes."""
+"""A cache on disk for arrays that are slow to compute from a file, such as the floor plan of a mesh."""
 
 from __future__ import annotations
 
@@ -14,19 +14,38 @@ import numpy as np
 
 from mapper.io.atomic import write_atomically
 
+#: Arrays by name, as an .npz file holds them.
 Arrays = dict[str, np.ndarray]
+_KEY_DIGITS = 32
+
+
+def user_cache_folder() -> Path:
+    """Return the folder in which programs keep this user's caches: `XDG_CACHE_HOME`, or else ~/.cache."""
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
 
 
 def cached(source: Path, recipe: str, make: Callable[[], Arrays]) -> Arrays:
-    """`recipe` names all else that the result depends on. A cache that cannot be read or written costs only time."""
-    status = source.stat()
-    key = hashlib.sha256(os.fsencode(f"{source.resolve()} {status.st_size} {status.st_mtime_ns} {recipe}"))
-    home = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    path = home / "active-exploration" / f"{key.hexdigest()[:32]}.npz"
+    """Return arrays from the cache, or compute and store them. A cache that cannot be read or written costs only time.
+
+    Args:
+        source: The file that the arrays are computed from. They are computed anew when its size or its time changes.
+        recipe: A text that names everything else that the arrays depend on, such as settings and a version number.
+        make: Computes the arrays.
+    """
+    path = _cache_path(source, recipe)
     with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path, allow_pickle=False) as stored:
         return dict(stored)
-    arrays, buffer = make(), io.BytesIO()
+
+    arrays = make()
+    buffer = io.BytesIO()
     np.savez_compressed(buffer, **arrays)  # type: ignore[arg-type]
     with suppress(OSError):
         write_atomically(path, buffer.getvalue(), shared=True)
     return arrays
+
+
+def _cache_path(source: Path, recipe: str) -> Path:
+    status = source.stat()
+    identity = f"{source.resolve()} {status.st_size} {status.st_mtime_ns} {recipe}"
+    key = hashlib.sha256(os.fsencode(identity)).hexdigest()[:_KEY_DIGITS]
+    return user_cache_folder() / "active-exploration" / f"{key}.npz"

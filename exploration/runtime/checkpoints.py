@@ -1,4 +1,4 @@
-"""Checkpoint files: a config, weights, and what training needs to go on."""
+"""Checkpoint files, which hold a config, the networks' weights, and what training needs in order to resume."""
 
 from __future__ import annotations
 
@@ -17,88 +17,139 @@ from mapper.errors import InputError
 from mapper.io.atomic import write_atomically
 
 FORMAT_VERSION = 1
-LATEST, BEST = Path("checkpoints/latest.pt"), Path("checkpoints/best.pt")
+#: Where a run keeps its latest checkpoint, and the one with the highest score, relative to its folder.
+LATEST = Path("checkpoints/latest.pt")
+BEST = Path("checkpoints/best.pt")
+
+_CHECKPOINT_SUFFIXES = (".pt", ".pth", ".ckpt", ".tar", ".safetensors")
+#: torch does not compress, so an archive that unpacks to more than this multiple of its size is not one of ours.
+_MAX_UNPACKED_RATIO = 2
 
 
 @dataclass(frozen=True)
 class Checkpoint:
+    """The content of a checkpoint file.
+
+    Attributes:
+        path: The file that it was read from, or that `save` writes.
+        config_text: The config that the networks were trained with, as YAML.
+        weights: The state dict of each network, by the name of its part, such as "mapper" or "global".
+        training: The trainer's counters and the optimisers' states. Shipped weights do not have all of these.
+    """
+
     path: Path
     config_text: str
     weights: dict[str, dict[str, torch.Tensor]]
     training: dict[str, Any]
 
     def save(self) -> None:
-        content = {"config": self.config_text, "weights": self.weights, "training": self.training}
+        """Write the checkpoint to its path, atomically."""
+        content = {
+            "format_version": FORMAT_VERSION,
+            "config": self.config_text,
+            "weights": self.weights,
+            "training": self.training,
+        }
         buffer = io.BytesIO()
-        torch.save({"format_version": FORMAT_VERSION, **content}, buffer)
+        torch.save(content, buffer)
         write_atomically(self.path, buffer.getvalue())
 
     def on_cpu(self) -> Checkpoint:
-        """So that it opens on any machine."""
+        """Return the checkpoint with all its tensors on the CPU, so that it opens on any machine."""
         return replace(self, weights=_on_cpu(self.weights), training=_on_cpu(self.training))
 
     def restore_weights(self, networks: Mapping[str, nn.Module]) -> None:
+        """Load the stored weights into each of `networks`, which are given by the names of their parts.
+
+        Raises:
+            InputError: If the checkpoint lacks one of the networks, or has a weight of another shape.
+        """
         for part, network in networks.items():
             if part not in self.weights:
                 raise InputError(f"{self.path} has no {part} network: it was trained without one.")
-            stored, needed = (
-                {name: tuple(tensor.shape) for name, tensor in weights.items()}
-                for weights in (self.weights[part], network.state_dict())
-            )
-            for name in {**needed, **stored}:
-                if stored.get(name) != needed.get(name):
-                    raise InputError(
-                        f"{self.path}: {part} weight {name} has shape {stored.get(name)}, but the config asks for "
-                        f"{needed.get(name)}. The keys that size a network cannot change after training."
-                    )
+            self._check_shapes(part, network)
             network.load_state_dict(self.weights[part])
 
-
-def _on_cpu(content: Any) -> Any:
-    if isinstance(content, dict):
-        return {name: _on_cpu(entry) for name, entry in content.items()}
-    return content.cpu() if isinstance(content, torch.Tensor) else content
+    def _check_shapes(self, part: str, network: nn.Module) -> None:
+        stored = {name: tuple(tensor.shape) for name, tensor in self.weights[part].items()}
+        needed = {name: tuple(tensor.shape) for name, tensor in network.state_dict().items()}
+        for name in [*needed, *stored]:
+            if stored.get(name) != needed.get(name):
+                raise InputError(
+                    f"{self.path}: {part} weight {name} has shape {stored.get(name)}, but the config asks for "
+                    f"{needed.get(name)}. The keys that size a network cannot change after training."
+                )
 
 
 def numbered_checkpoints(run: Path) -> list[Path]:
-    """Oldest first."""
-    return sorted((run / LATEST).parent.glob(f"step-{'[0-9]' * 12}.pt"))
+    """Return the paths of a run's `step-N.pt` checkpoints, oldest first."""
+    twelve_digits = "[0-9]" * 12
+    return sorted((run / LATEST).parent.glob(f"step-{twelve_digits}.pt"))
 
 
 def is_checkpoint(path: Path) -> bool:
-    """Whether `path` is meant as a checkpoint or a run folder, and not as a config."""
-    return path.suffix in (".pt", ".pth", ".ckpt", ".tar", ".safetensors") or (path / LATEST).is_file()
+    """Return whether `path` is meant as a checkpoint or a run's folder, and not as a config."""
+    return path.suffix in _CHECKPOINT_SUFFIXES or (path / LATEST).is_file()
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
-    """Read a checkpoint, or the latest of a run folder. Nothing in the file is run."""
-    path = path / LATEST if path.is_dir() else path
+    """Read a checkpoint file, or the latest checkpoint of a run's folder. Nothing in the file is run as code.
+
+    Raises:
+        InputError: If the file is missing or damaged, or if another program or a newer release wrote it.
+    """
+    if path.is_dir():
+        path = path / LATEST
     if not path.is_file():
         raise InputError(f"{path}: no such checkpoint.")
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            with zipfile.ZipFile(path) as archive:  # torch does not look at the checksums
-                if sum(one.file_size for one in archive.infolist()) > 2 * path.stat().st_size or archive.testzip():
-                    raise ValueError
-            content = torch.load(path, map_location="cpu", weights_only=True)
+        content = _read(path)
     except PermissionError:
         raise
-    except Exception:  # its reader raises whatever its parsing trips over
-        older = numbered_checkpoints(path.parents[1]) if path.parts[-2:] == LATEST.parts else []
-        hint = f" To go back to an earlier one, copy {older[-1].name} over it." if older else ""
-        raise InputError(f"{path}: damaged, or not a checkpoint written by `explore train`.{hint}") from None
+    except Exception:  # torch's reader raises whatever its parsing trips over.
+        advice = _advice_on_damage(path)
+        raise InputError(f"{path}: damaged, or not a checkpoint written by `explore train`.{advice}") from None
+
     version = content.get("format_version") if isinstance(content, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade it.")
-    if version != FORMAT_VERSION or not _has_our_form(content):
+    if version != FORMAT_VERSION or not _has_expected_fields(content):
         raise InputError(f"{path}: not a checkpoint written by `explore train`.")
-    return Checkpoint(path, content["config"], content["weights"], content["training"])
+    return Checkpoint(path, config_text=content["config"], weights=content["weights"], training=content["training"])
 
 
-def _has_our_form(content: Mapping[str, Any]) -> bool:
-    kinds = {"config": str, "weights": dict, "training": dict}
-    if not all(isinstance(content.get(key), kind) for key, kind in kinds.items()):
+def _read(path: Path) -> Any:
+    """Return what `torch.save` wrote to a file, after checking the archive's checksums, which torch does not."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        with zipfile.ZipFile(path) as archive:
+            unpacked_bytes = sum(member.file_size for member in archive.infolist())
+            if unpacked_bytes > _MAX_UNPACKED_RATIO * path.stat().st_size or archive.testzip():
+                raise zipfile.BadZipFile(path)
+        return torch.load(path, map_location="cpu", weights_only=True)
+
+
+def _advice_on_damage(path: Path) -> str:
+    """Return a sentence that names an earlier checkpoint, if `path` is a run's latest and the run has one."""
+    if path.parts[-len(LATEST.parts) :] != LATEST.parts:
+        return ""
+    earlier = numbered_checkpoints(run=path.parent.parent)
+    return f" To go back to an earlier one, copy {earlier[-1].name} over it." if earlier else ""
+
+
+def _has_expected_fields(content: Mapping[str, Any]) -> bool:
+    field_types = {"config": str, "weights": dict, "training": dict}
+    if not all(isinstance(content.get(name), field_type) for name, field_type in field_types.items()):
         return False
-    parts = content["weights"].values()
-    return all(isinstance(part, dict) and all(map(torch.is_tensor, part.values())) for part in parts)
+    return all(_is_state_dict(weights) for weights in content["weights"].values())
+
+
+def _is_state_dict(weights: object) -> bool:
+    return isinstance(weights, dict) and all(torch.is_tensor(tensor) for tensor in weights.values())
+
+
+def _on_cpu(content: Any) -> Any:
+    """Return a copy of nested dicts in which every tensor is on the CPU."""
+    if isinstance(content, dict):
+        return {name: _on_cpu(entry) for name, entry in content.items()}
+    return content.cpu() if isinstance(content, torch.Tensor) else content

@@ -14,14 +14,20 @@ from mapper.errors import InputError
 
 @contextmanager
 def locked(folder: Path) -> Iterator[None]:
-    """Lock a folder for the block, or raise an InputError. The lock is freed however its process ends."""
+    """Create a folder if need be, and hold its lock during the block. The lock is freed however the process ends.
+
+    Raises:
+        InputError: If another process holds the lock, or if the folder is read-only.
+    """
     folder.mkdir(parents=True, exist_ok=True)
     lock_file = folder / ".lock"
-    if lock_file.is_file() and lock_file.stat().st_size:  # ours is always empty, and locking would empty this one
+    # Our own lock file is always empty. Locking one that has content would empty it.
+    if lock_file.is_file() and lock_file.stat().st_size > 0:
         raise InputError(f"{lock_file} is another program's file. Move it away, or choose another --out.")
-    lock = FileLock(lock_file)
     if not os.access(folder, os.W_OK):
         raise InputError(f"{folder} is read-only. Choose another --out.")
+
+    lock = FileLock(lock_file)
     try:
         lock.acquire(timeout=0)
     except Timeout:

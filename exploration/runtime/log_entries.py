@@ -1,16 +1,26 @@
-"""Reading what a run has logged."""
+"""Reading the numbers that a training run has logged."""
 
 from __future__ import annotations
 
 import json
-from contextlib import suppress
 from pathlib import Path
 
 
 def read_entries(run: Path) -> list[dict[str, float]]:
-    """Of metrics.jsonl. A line that a crash has cut short is left out."""
-    path, entries = run / "metrics.jsonl", []
-    for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines() if path.exists() else []:
-        with suppress(ValueError):
-            entries.append(json.loads(line))
-    return [entry for entry in entries if isinstance(entry, dict) and "step" in entry]
+    """Return the entries of a run's metrics.jsonl, oldest first, or none if it has no such file.
+
+    Each entry maps "step" and the names of the logged numbers to their values. A line that is no such entry, as one
+    that a crash has cut short, is left out.
+    """
+    path = run / "metrics.jsonl"
+    if not path.exists():
+        return []
+    entries = []
+    for line in path.read_text(encoding="utf-8-sig", errors="replace").splitlines():
+        try:
+            entry = json.loads(line)
+        except ValueError:
+            continue
+        if isinstance(entry, dict) and "step" in entry:
+            entries.append(entry)
+    return entries

@@ -11,18 +11,28 @@ import torch
 
 from mapper.kernels import set_kernel_threads
 
-_MAX_AUTOMATIC_THREADS = 4  # the networks and batches are too small to gain from more
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+#: The networks and batches are too small to gain from more threads than this.
+_MAX_AUTOMATIC_THREADS = 4
+
+# The numbers of two options of glibc's `mallopt`, from <malloc.h>.
+_M_TRIM_THRESHOLD = -1
+_M_MMAP_THRESHOLD = -3
+#: Blocks below this size come from the heap, where they can be reused. It is the most that glibc allows.
+_MMAP_THRESHOLD_BYTES = 32 * 2**20
+#: The heap is not shrunk until this much of its top is free.
+_TRIM_THRESHOLD_BYTES = 512 * 2**20
 
 
 def usable_cores() -> set[int]:
     """Return the numbers of the cores that this process's CPU affinity allows."""
-    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else set(range(os.cpu_count() or 1))
+    if hasattr(os, "sched_getaffinity"):  # macOS and Windows lack it.
+        return os.sched_getaffinity(0)
+    return set(range(os.cpu_count() or 1))
 
 
 def core_count() -> int:
     """Return how many cores this process can keep busy, under its CPU affinity and its container's CPU quota."""
-    return min(len(usable_cores()), cv2.getNumberOfCPUs())  # OpenCV reads the cgroup's quota
+    return min(len(usable_cores()), cv2.getNumberOfCPUs())  # OpenCV reads the control group's quota.
 
 
 def allowed_threads() -> int:
@@ -41,7 +51,12 @@ def thread_share(processes: int) -> int:
 
 
 def limit_threads(threads: int, processes: int = 1) -> None:
-    """Cap the kernels, torch and OpenCV, for the whole process. 0 takes a fair share among `processes` on its cores."""
+    """Set how many threads the compiled kernels and torch use in the whole process. OpenCV gets a single one.
+
+    Args:
+        threads: The number of threads, or 0 for a fair share of the cores.
+        processes: How many processes share this process's cores, itself included.
+    """
     threads = threads or thread_share(processes)
     set_kernel_threads(threads)
     torch.set_num_threads(threads)
@@ -49,7 +64,12 @@ def limit_threads(threads: int, processes: int = 1) -> None:
 
 
 def limit_threads_as_library(threads: int) -> None:
-    """Like `limit_threads`, inside a user's program: 0 only lowers thread counts that exceed what is allowed."""
+    """Limit the threads inside a user's program, whose own settings should be left alone where possible.
+
+    Args:
+        threads: The number of threads. With 0, torch's and OpenCV's are only lowered, and only if they exceed
+            `allowed_threads`.
+    """
     if threads:
         limit_threads(threads)
         return
@@ -61,7 +81,11 @@ def limit_threads_as_library(threads: int) -> None:
 
 
 def keep_freed_memory() -> None:
-    """glibc hands large blocks back to the system, and every minibatch and map would then fault them in again."""
+    """Tell glibc's allocator to keep freed memory for reuse. With another C library, do nothing.
+
+    By default glibc hands large blocks back to the system, and every minibatch and map then faults them in again.
+    """
     if platform.libc_ver()[0] == "glibc":
-        for option, size in ((_M_MMAP_THRESHOLD, 32 << 20), (_M_TRIM_THRESHOLD, 512 << 20)):
-            ctypes.CDLL(None).mallopt(option, size)
+        libc = ctypes.CDLL(None)
+        libc.mallopt(_M_MMAP_THRESHOLD, _MMAP_THRESHOLD_BYTES)
+        libc.mallopt(_M_TRIM_THRESHOLD, _TRIM_THRESHOLD_BYTES)

@@ -27,19 +27,20 @@ from pathlib import Path
 
 from mapper.errors import InputError
 
+#: The name of the file in which a folder records what was written into it.
 RECORD = ".explore-written"
 _STAGING_PREFIX = ".explore-staging-"
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 2**20
 
 
 @dataclass(frozen=True)
 class Output:
     """The files that one command writes.
 
-    Args:
-        command: its name, such as "viz". The files of another command count as the user's.
-        overwrite: whether the user allows it to replace any file that is in its way.
-        advice: the sentence that ends a refusal.
+    Attributes:
+        command: The command's name, such as "viz". The files of another command count as the user's.
+        overwrite: Whether the user allows the command to replace any file that is in its way.
+        advice: The sentence that ends the error message when a file is in the way.
     """
 
     command: str
@@ -84,8 +85,7 @@ class Output:
             with tempfile.TemporaryDirectory(prefix=_STAGING_PREFIX, dir=folder) as name:
                 staging = Path(name)
                 yield staging
-                files = sorted(path for path in staging.rglob("*") if path.is_file())
-                files.sort(key=lambda path: path.name == last)
+                files = _files_in_order(staging, last)
                 self.publish({path: folder / path.relative_to(staging) for path in files})
         except OSError as error:
             if _STAGING_PREFIX not in str(error.filename):
@@ -96,6 +96,8 @@ class Output:
 
     def publish(self, targets: Mapping[Path, Path]) -> None:
         """Move each finished file to its target, in order, and record it. If one is refused, none is moved.
+
+        `targets` maps the present path of each file to the path that it is to have.
 
         The targets are checked here too, since one may have appeared during the work. A target that already has the
         very same content is never refused.
@@ -126,6 +128,7 @@ class Output:
         return kept
 
     def _record(self, digests: Mapping[Path, list[str]], flush_to_disk: bool = False) -> None:
+        """Add to each folder's record the digests that its files may have and still count as this command's."""
         by_folder: dict[Path, dict[str, list[str]]] = defaultdict(dict)
         for path, accepted in digests.items():
             by_folder[path.parent][path.name] = accepted
@@ -144,7 +147,7 @@ class Output:
             return {}
         digests = {}
         for line in (folder / RECORD).read_bytes().splitlines():
-            with suppress(ValueError, KeyError, TypeError, AttributeError):  # a damaged line vouches for nothing
+            with suppress(ValueError, KeyError, TypeError, AttributeError):  # A damaged line is skipped.
                 entry = json.loads(line)
                 if entry["command"] == self.command:
                     digests.update({name: list(accepted) for name, accepted in entry["sha256"].items()})
@@ -155,7 +158,7 @@ def file_digest(path: Path) -> str:
     """Return the SHA-256 of a file's content, in hexadecimal."""
     digest = hashlib.sha256()
     with path.open("rb") as file:
-        while chunk := file.read(_CHUNK_BYTES):
+        for chunk in iter(lambda: file.read(_CHUNK_BYTES), b""):
             digest.update(chunk)
     return digest.hexdigest()
 
@@ -171,3 +174,9 @@ def remove_if_empty(folder: Path) -> None:
     if folder.is_dir() and not folder.is_symlink() and all(path.name == RECORD for path in folder.iterdir()):
         (folder / RECORD).unlink(missing_ok=True)
         folder.rmdir()
+
+
+def _files_in_order(folder: Path, last: str) -> list[Path]:
+    """Return all files under a folder, sorted by path, except that those named `last` come at the end."""
+    files = sorted(path for path in folder.rglob("*") if path.is_file())
+    return [path for path in files if path.name != last] + [path for path in files if path.name == last]

@@ -1,4 +1,4 @@
-"""Wall time, split by stage."""
+"""Measuring how much wall time each stage of a step takes."""
 
 from __future__ import annotations
 
@@ -10,7 +10,12 @@ from typing import Callable
 
 
 class Stopwatch:
-    """Each stage also runs inside `named_range(stage)`, for a profiler to see."""
+    """Adds up the wall time of named stages. Time a stage as `with watch("mapper"): ...`.
+
+    Args:
+        named_range: Given a stage's name, returns a context manager that the stage also runs in. Pass
+            `torch.profiler.record_function` to make the stages appear in a profiler's trace.
+    """
 
     def __init__(self, named_range: Callable[[str], AbstractContextManager[object]] = nullcontext) -> None:
         self._seconds: dict[str, float] = defaultdict(float)
@@ -18,12 +23,14 @@ class Stopwatch:
 
     @contextmanager
     def __call__(self, stage: str) -> Iterator[None]:
+        """Add the time that the block takes to `stage`."""
         start = time.perf_counter()
         with self._named_range(stage):
             yield
         self._seconds[stage] += time.perf_counter() - start
 
     def take(self) -> dict[str, float]:
-        """The seconds per stage since the last call."""
-        seconds, self._seconds = self._seconds, defaultdict(float)
-        return dict(seconds)
+        """Return the seconds that each stage has taken since the last call, and start again from zero."""
+        seconds = dict(self._seconds)
+        self._seconds.clear()
+        return seconds

@@ -18,6 +18,7 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
+from exploration.runtime.cache import user_cache_folder
 from exploration.runtime.outputs import file_digest
 
 #: The folders of this project's packages.
@@ -26,15 +27,18 @@ _SYSTEM_FOLDERS = [Path(name) for name in ("/proc", "/sys", "/dev", "/etc", "/ru
 #: A RAM disk and removable drives hold the user's files, although they are mounted inside the system's folders.
 _USER_MOUNTS = ("/dev/shm", "/run/media")
 _LIBRARY_FOLDER_NAMES = {"site-packages", "dist-packages"}
-_COMPILER_CACHE_SUFFIXES = (".pyc", ".nbi", ".nbc")  # Python's and numba's
+#: The files in which Python and numba cache compiled code.
+_COMPILER_CACHE_SUFFIXES = (".pyc", ".nbi", ".nbc")
+#: The audit events that Python raises when it is about to use a file.
+_FILE_EVENTS = ("open", "exec", "import")
 
 
 class UserFiles:
-    """Collects digests while `watching`, each at the moment when its file is first used.
+    """Collects the digests of the files that the user's code uses, each at the moment when it is first used.
 
     Args:
-        known: the user's files so far. Whatever their code goes on to import or read is added.
-        everything: whether all code that runs counts as the user's, as it does while their module is imported.
+        known: The paths of the user's files so far. Whatever their code goes on to import or read is added.
+        everything: Whether all code that runs counts as the user's, as it does while their module is imported.
     """
 
     def __init__(self, known: Iterable[str] = (), everything: bool = False) -> None:
@@ -48,8 +52,8 @@ class UserFiles:
 
     @contextmanager
     def watching(self) -> Iterator[UserFiles]:
-        """Collect for the length of the block."""
-        if not (self._digests or self._everything):  # there is no code of the user's
+        """Collect the files that are used during the block, in any thread."""
+        if not (self._digests or self._everything):  # There is no code of the user's to watch.
             yield self
             return
         _install_hook()
@@ -63,41 +67,51 @@ class UserFiles:
         """Take note of a file that the running code is about to use."""
         if is_written:
             self._written.add(path)
-        elif path not in self._digests and (self._everything or self._called_by_user()) and _is_input(Path(path)):
+            return
+        if path in self._digests:
+            return
+        is_used_by_user = self._everything or self._called_by_user()
+        if is_used_by_user and _is_input(Path(path)):
             self._digests[path] = file_digest(Path(path))
 
     def _called_by_user(self) -> bool:
+        """Return whether any function on the call stack is from one of the user's files."""
         frame: FrameType | None = sys._getframe()
         while frame is not None and frame.f_code.co_filename not in self._digests:
             frame = frame.f_back
         return frame is not None
 
 
+#: The collections that are watching at present.
 _watchers: list[UserFiles] = []
 _thread = threading.local()
 
 
 @functools.cache
 def _install_hook() -> None:
-    """Install it once, since Python cannot remove one."""
+    """Install the audit hook. This happens only once, because Python cannot remove an audit hook."""
     sys.addaudithook(_on_audit_event)
 
 
 def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
-    if event not in ("open", "exec", "import") or not _watchers or getattr(_thread, "in_hook", False):
+    """Tell every watcher of the file that an audit event names, if it names one."""
+    if event not in _FILE_EVENTS or not _watchers or getattr(_thread, "in_hook", False):
         return
+    is_written = False
     if event == "open":
-        name = arguments[0]
-    elif event == "exec":  # a module's code, whether it came from the source or from a .pyc
-        name = getattr(arguments[0], "co_filename", None)
-    else:  # this names a file only for a compiled extension
-        name = arguments[1]
+        name, _mode, flags = arguments
+        is_written = bool(flags & (os.O_WRONLY | os.O_RDWR))
+    elif event == "exec":  # A module's code names its source, also if it was loaded from a .pyc.
+        code = arguments[0]
+        name = getattr(code, "co_filename", None)
+    else:  # An import names a file only for a compiled extension.
+        _module, name = arguments[:2]
     if not isinstance(name, (str, bytes, os.PathLike)):
         return
-    is_written = event == "open" and bool(arguments[2] & (os.O_WRONLY | os.O_RDWR))
-    _thread.in_hook = True  # taking a digest opens the file too
+
+    _thread.in_hook = True  # Taking a digest opens the file, which raises another event.
     try:
-        with suppress(OSError):  # the user's own call is about to report it
+        with suppress(OSError):  # The user's own call is about to report it.
             for watcher in _watchers:
                 watcher.note(str(Path(os.fsdecode(name)).absolute()), is_written)
     finally:
@@ -108,7 +122,8 @@ def _is_input(path: Path) -> bool:
     """Return whether this is a file of the user's, and not a library's, the system's, a cache or our own."""
     if path.suffix in _COMPILER_CACHE_SUFFIXES or _LIBRARY_FOLDER_NAMES.intersection(path.parts) or not path.is_file():
         return False
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     path = path.resolve()
-    system_folders = [] if any(path.is_relative_to(mount) for mount in _USER_MOUNTS) else _SYSTEM_FOLDERS
-    return not any(path.is_relative_to(folder.resolve()) for folder in (*system_folders, *PACKAGES, cache))
+    excluded_folders = [*PACKAGES, user_cache_folder()]
+    if not any(path.is_relative_to(mount) for mount in _USER_MOUNTS):
+        excluded_folders += _SYSTEM_FOLDERS
+    return not any(path.is_relative_to(folder.resolve()) for folder in excluded_folders)

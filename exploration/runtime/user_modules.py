@@ -1,4 +1,4 @@
-"""Code of the user's own, which is imported only when the command line names it."""
+"""Importing the user's own code. A module is imported only when the command line names it."""
 
 from __future__ import annotations
 
@@ -12,32 +12,41 @@ from types import ModuleType
 from exploration.runtime.user_files import UserFiles
 from mapper.errors import InputError
 
-#: By module. They are kept, because Python runs a module only at its first import.
-_files_of_import: dict[ModuleType, set[str]] = defaultdict(set)
+#: The files that importing each module ran or read. They are kept, because Python runs a module only once.
+_files_by_module: dict[ModuleType, set[str]] = defaultdict(set)
 
 
 def import_user_module(name: str) -> ModuleType:
-    """Import a module by its dotted name or its path."""
+    """Import a module, given its dotted name (`my_package.parts`) or its path (`../parts.py`)."""
     path = Path(name)
     is_path = path.suffix == ".py" or name.startswith(".") or len(path.parts) > 1
-    # An installed command does not look in the working folder by itself.
+    module_name = path.stem.lstrip(".") if is_path else name
+    # For a dotted name this adds the working folder, in which an installed command does not look by itself.
     sys.path.insert(0, str(path.parent.resolve()))
-    loaded_before = set(sys.modules)
+
+    names_before = set(sys.modules)
     try:
-        with UserFiles(everything=True).watching() as used:
-            module = importlib.import_module(path.stem.lstrip(".") if is_path else name)
+        with UserFiles(everything=True).watching() as used_files:
+            module = importlib.import_module(module_name)
     except (ModuleNotFoundError, ValueError) as error:
         raise InputError(f"Cannot import {name}: {error}.") from None
 
-    # The package that was named is the user's even if it is installed among the libraries.
-    package = module.__name__.partition(".")[0]
-    siblings = [sys.modules[new] for new in set(sys.modules) - loaded_before if new.partition(".")[0] == package]
-    sources = [getattr(loaded, "__file__", None) for loaded in (module, *siblings)]
-    _files_of_import[module].update(used.digests(), filter(None, sources))
+    _files_by_module[module].update(used_files.digests())
+    # The package that was named is the user's, even if it is installed among the libraries.
+    _files_by_module[module].update(_package_sources(module, set(sys.modules) - names_before))
     return module
 
 
 def files_of(module_names: Iterable[str]) -> UserFiles:
     """Import these modules, and return the files that importing them ran or read."""
     modules = [import_user_module(name) for name in module_names]
-    return UserFiles(sorted({path for module in modules for path in _files_of_import[module]}))
+    paths = {path for module in modules for path in _files_by_module[module]}
+    return UserFiles(sorted(paths))
+
+
+def _package_sources(module: ModuleType, new_names: Iterable[str]) -> list[str]:
+    """Return the source files of `module`, and of those newly imported modules that are in the same package."""
+    package = module.__name__.partition(".")[0]
+    siblings = [sys.modules[name] for name in new_names if name.partition(".")[0] == package]
+    sources = [getattr(member, "__file__", None) for member in (module, *siblings)]
+    return [source for source in sources if source]

@@ -77,7 +77,7 @@ def build_trainee(config: CfgNode, workers: Workers) -> tuple[Actor, list[Learne
         raise InputError(
             "This config has nothing to learn: no part has weights that are not frozen. Try `explore eval`."
         )
-    if (sharing := workers.on_this_host()) > 1:
+    if (sharing := workers.count_on_this_host()) > 1:
         _check_memory(f"Running {sharing} workers here", sharing * sum(one.storage_bytes for one in learners))
     if config.COMPUTE.COMPILE:
         check_compiler()

@@ -35,11 +35,11 @@ class Collector:
             if last:
                 break
         self.workers.report_finished()
-        self.workers.stop.patient = True  # from here on there is something to save
+        self.workers.stop.is_deferred = True  # from here on there is something to save
         return steps
 
     def _cut_short(self, done: int) -> bool:
-        if self.workers.stop.number:
+        if self.workers.stop.signal_number:
             return True
         possible = self.preempt_share <= 1 - 1 / self.workers.size and done >= _LEAST_SHARE * self.round_steps
         return possible and self.workers.finished_share() >= self.preempt_share

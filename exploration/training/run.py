@@ -21,7 +21,7 @@ from exploration.builders.gym import training_steps
 from exploration.config import config_differences, with_overrides
 from exploration.distributed.launcher import WorkerLost
 from exploration.distributed.placement import Placement, scontrol, slurm_job
-from exploration.distributed.signals import Interrupted, StopRequest, handling_signals, unless_stuck
+from exploration.distributed.signals import Interrupted, StopRequest, handling_signals, signal_watchdog
 from exploration.distributed.workers import Workers, join
 from exploration.envs.background import InBackground
 from exploration.envs.datasets.episodes import TrainingEpisodes
@@ -65,7 +65,7 @@ def train(
         if interruption.requeues and place.rank == 0:
             scontrol("requeue", slurm_job())
 
-    with handling_signals(stop.receive), unless_stuck(stop, requeue):
+    with handling_signals(stop.receive), signal_watchdog(stop, requeue):
         try:
             timeout_s = config.WORKERS.TIMEOUT_S
             with (
@@ -74,9 +74,9 @@ def train(
             ):
                 trainer.train()
         except (Interrupted, WorkerLost):
-            if not stop.number:
+            if not stop.signal_number:
                 raise
-            requeue(interruption := Interrupted(stop.number))
+            requeue(interruption := Interrupted(stop.signal_number))
             raise interruption from None
     for learner in trainer.learners:
         if trainer.clock.rounds and not learner.optimiser.steps:
@@ -95,13 +95,13 @@ def open_run(
     """A trainer at the point where `run` stands. Nothing is written until all input has been checked."""
     workers, settings = workers or Workers(), config.TRAIN
     _check_same_config(config, workers)
-    kept = workers.from_leader(values_to_keep(config, run, given) if workers.leads else {})
+    kept = workers.broadcast(values_to_keep(config, run, given) if workers.is_leader else {})
     config = with_overrides(config, [word for pair in kept.items() for word in pair])
     curriculum, steps_each = _curriculum(settings.CURRICULUM), round_steps(config, workers.size)
     if settings.WANDB_PROJECT:
         import_wandb()
     cores = socket.gethostname(), usable_cores()
-    limit_threads(config.THREADS, workers.gather(cores).count(cores))
+    limit_threads(config.THREADS, workers.all_gather(cores).count(cores))
     keep_freed_memory()
     with holding_records() as said_early:
         agent, learners = build_trainee(config, workers)
@@ -124,8 +124,8 @@ def open_run(
     with ExitStack() as stack:
         stack.enter_context(torch_switches(config.COMPUTE.DETERMINISTIC, config.COMPUTE.TF32))
         envs = [stack.enter_context(closing(one)) for one in _environments(config, episodes, agent)]
-        workers.meet()  # everyone's input is good
-        if workers.leads:
+        workers.barrier()  # everyone's input is good
+        if workers.is_leader:
             stack.enter_context(locked(run))
         saver.start()
         stack.enter_context(logging_to(run / "logs" / f"worker-{workers.rank}.log", said_early))
@@ -134,7 +134,7 @@ def open_run(
         log = stack.enter_context(
             closing(TrainingLog(run, clock.steps, clock.total_steps, watch, workers, draw_episode))
         )
-        if settings.WANDB_PROJECT and workers.leads:
+        if settings.WANDB_PROJECT and workers.is_leader:
             log.copies.append(stack.enter_context(WandbLog(settings.WANDB_PROJECT, run, config)).write)
         course = Course([getattr(one, "inner", one) for one in envs], episodes, scenes, config.ROBOT.RADIUS_M)
         every_round = [
@@ -160,7 +160,7 @@ def open_run(
 
 
 def _check_same_config(config: CfgNode, workers: Workers) -> None:
-    first, *others = workers.gather(config)
+    first, *others = workers.all_gather(config)
     for rank, other in enumerate(others, start=1):
         for key, (theirs, ours) in config_differences(first, other).items():
             if key not in ("DEVICE", "THREADS", "WORKERS.GPUS", "HABITAT.GPUS"):

@@ -61,7 +61,7 @@ class Trainer:
                 self.run_round()
             except Interrupted:
                 for hook in self.hooks:
-                    if hook.when_interrupted and self.workers.stop.patient:
+                    if hook.when_interrupted and self.workers.stop.is_deferred:
                         hook.do()
                 raise
             self.run_hooks()
@@ -74,9 +74,9 @@ class Trainer:
     def run_round(self) -> None:
         share_done, steps = self.clock.share_done, self.collector.collect()
         with self.watch("waiting"):
-            steps, *ready = self.workers.sum(steps, *(learner.ready for learner in self.learners))
+            steps, *ready = self.workers.all_sum(steps, *(learner.ready for learner in self.learners))
             self.clock.advance(int(steps))
-            self.workers.stop_if_asked()
+            self.workers.stop_if_requested()
         for learner, anyone_ready in zip(self.learners, ready):
             if anyone_ready and self.clock.due(learner.period):
                 with self.watch(f"{learner.name}_update"), learner.optimiser.updating(share_done):

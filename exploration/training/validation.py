@@ -32,9 +32,9 @@ class Validation:
         agent.sample_actions = self._config.EVAL.SAMPLE_ACTIONS
         if self._episodes:
             source, rows = EpisodeQueue(self._episodes), len(self._episodes)
-            run_from(self._config, agent, source, rows, [scorer], go_on=lambda _: not stop.number)
+            run_from(self._config, agent, source, rows, [scorer], go_on=lambda _: not stop.signal_number)
         agent.sample_actions = True
-        shares = self._workers.gather([scorer.metrics.get(episode) for episode in self._episodes])
+        shares = self._workers.all_gather([scorer.metrics.get(episode) for episode in self._episodes])
         if any(None in share for share in shares):
             return {}
         episodes = [counted_at_budget(one, evaluation_steps(self._config)) for share in shares for one in share if one]

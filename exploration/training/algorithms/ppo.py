@@ -50,7 +50,7 @@ class Ppo:
         old_values, units = rollouts.returns - rollouts.advantages, _units(rollouts)
         columns = (rollouts.log_probabilities, self._normalised_advantages(rollouts), rollouts.returns, old_values)
         targets = np.stack(columns)
-        counts, decisions = zip(*workers.gather((len(units), int(rollouts.valid.sum()))))
+        counts, decisions = zip(*workers.all_gather((len(units), int(rollouts.valid.sum()))))
         wanted = (
             max(round(sum(decisions) / settings.minibatch_size), 1) if settings.minibatch_size else settings.minibatches
         )
@@ -74,7 +74,7 @@ class Ppo:
         if not self._settings.normalise_advantages:
             return rollouts.advantages
         own = rollouts.advantages[rollouts.valid].astype(np.float64)
-        count, total, squares = self._optimiser.workers.sum(len(own), own.sum(), (own**2).sum())
+        count, total, squares = self._optimiser.workers.all_sum(len(own), own.sum(), (own**2).sum())
         mean = total / count
         return (rollouts.advantages - float(mean)) / float(np.sqrt(max(squares / count - mean**2, 0)) + 1e-6)
 
@@ -83,7 +83,7 @@ class Ppo:
         weights, logged = [samples for samples, _ in history if samples], [one for samples, one in history if samples]
         columns = {name: torch.stack([one[name] for one in logged]).tolist() for name in next(iter(logged), ())}
         own = sum(weights), {name: float(np.dot(weights, column)) for name, column in columns.items()}
-        counts, totals = zip(*self._optimiser.workers.gather(own))
+        counts, totals = zip(*self._optimiser.workers.all_gather(own))
         return {name: sum(one.get(name, 0) for one in totals) / sum(counts) for name in max(totals, key=len)}
 
     def _loss(

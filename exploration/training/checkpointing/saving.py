@@ -41,7 +41,7 @@ class Saver:
 
     def start(self) -> None:
         """Go on from the latest checkpoint, or write the first."""
-        start = self.workers.from_leader(self._first_checkpoint() if self.workers.leads else None)
+        start = self.workers.broadcast(self._first_checkpoint() if self.workers.is_leader else None)
         assert start is not None
         state, clock = start.training, self.clock
         start.restore_weights(self.agent.networks)
@@ -55,9 +55,9 @@ class Saver:
         if self._saved_at == self.clock.steps:
             return
         checkpoint = self._pooled_snapshot(self.run / LATEST, self._score(log))
-        if self.workers.leads:
+        if self.workers.is_leader:
             self._keeper.save(checkpoint)
-        self.workers.meet()  # so that nobody leaves, and alarms a launcher, before the checkpoint is whole
+        self.workers.barrier()  # so that nobody leaves, and alarms a launcher, before the checkpoint is whole
         self._saved_at = self.clock.steps
 
     def save_named(self) -> None:
@@ -65,7 +65,7 @@ class Saver:
         for step in sorted(step for step in self._named_steps if step <= self.clock.steps):
             self._named_steps.remove(step)
             checkpoint = self._pooled_snapshot((self.run / LATEST).with_name(f"at-{step}.pt"), None)
-            if self.workers.leads:
+            if self.workers.is_leader:
                 checkpoint.save()
 
     @cached_property
@@ -90,7 +90,7 @@ class Saver:
         return last.get(f"validation/{metric}") if last.get("step") == self.clock.steps else None
 
     def _pooled_snapshot(self, path: Path, score: float | None) -> Checkpoint:
-        return self._snapshot(path, max(self.workers.gather(self.episodes.count)), score)
+        return self._snapshot(path, max(self.workers.all_gather(self.episodes.count)), score)
 
     def _snapshot(self, path: Path, visits: int, score: float | None) -> Checkpoint:
         weights = {part: network.state_dict() for part, network in self.agent.networks.items()}

@@ -76,7 +76,7 @@ class FlatLearner(PolicyLearner):
         return scalars
 
     def _pool(self, moments: RunningMeanStd, samples: np.ndarray) -> None:
-        moments.add(self.optimiser.workers.gather(moments.summarise(samples)))
+        moments.add(self.optimiser.workers.all_gather(moments.summarise(samples)))
 
     def _follow_hint(self, row: int, hint: Mapping[str, Any], episode_steps: int) -> None:
         distribution = self._agent.network.distribution

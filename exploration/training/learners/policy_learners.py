@@ -65,7 +65,7 @@ class PolicyLearner:
     def update(self) -> dict[str, float]:
         rollouts = self._take()
         rewards = rollouts.rewards[rollouts.valid]
-        total, count = self.optimiser.workers.sum(rewards.sum(), len(rewards))
+        total, count = self.optimiser.workers.all_sum(rewards.sum(), len(rewards))
         return {"reward": total / count, **self._learn(rollouts)}
 
     def _take(self) -> Rollouts:

@@ -43,9 +43,9 @@ class TrainingLog:
         self._path, self._watch, self._workers = run / "metrics.jsonl", watch, workers
         self._window: dict[str, list[float]] = defaultdict(list)
         #: The first worker's, from the run's first step on.
-        self.entries = self._entries_up_to(step) if workers.leads else []
-        self.board = SummaryWriter(str(run / "tensorboard"), purge_step=step + 1) if workers.leads else None
-        self._progress = Progress("training", total_steps, "step", step, bar=workers.leads)
+        self.entries = self._entries_up_to(step) if workers.is_leader else []
+        self.board = SummaryWriter(str(run / "tensorboard"), purge_step=step + 1) if workers.is_leader else None
+        self._progress = Progress("training", total_steps, "step", step, bar=workers.is_leader)
         self._last_step, self._last_time = step, time.perf_counter()
         self._picture: np.ndarray | None = None
         #: Each is given every entry.
@@ -112,7 +112,7 @@ class TrainingLog:
         self._window.clear()
         sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
         seconds: dict[str, float] = defaultdict(float)
-        for window, stages in self._workers.gather((own, self._watch.take())):
+        for window, stages in self._workers.all_gather((own, self._watch.take())):
             for name, pair in window.items():
                 sums[name] += pair
             for stage, spent in stages.items():

@@ -98,7 +98,7 @@ if __name__ == "__main__":
     with join(find_placement(), StopRequest(), 120) as workers:
         own = {name: rollouts_of(workers.rank, lengths[workers.rank]) for name, lengths in LENGTHS.items()}
         found = {name: update(rollouts, workers) for name, rollouts in own.items()}
-        time.sleep(workers.leads)  # as if it were evaluating
+        time.sleep(workers.is_leader)  # as if it were evaluating
         found["early stop"] = update(own["unequal"], workers, epochs=50, minibatches=4, target_kl=0.05)
         found["difference"] = differing_weight(workers)
         found["flat"] = straggle(workers, folder / "flat", "explore_flat")
