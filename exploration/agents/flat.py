@@ -47,7 +47,7 @@ class FlatAgent:
     def sensors(self) -> frozenset[str]:
         settings = self.network.settings
         return frozenset(settings.sensors).union(
-            self.mapper.sensors if self.mapper else (), ["target"] * bool(settings.classes)
+            self.mapper.sensors if self.mapper else (), ["target"] * bool(settings.num_classes)
         )
 
     @property
@@ -84,7 +84,7 @@ class FlatAgent:
             poses = update.pose.poses
         state.poses[rows] = poses[rows]
         fresh = rows[np.isnan(state.task_goals[rows, 0])]
-        if self.network.settings.classes:  # like Habitat's, such a policy is told where it is from its start
+        if self.network.settings.num_classes:  # like Habitat's, such a policy is told where it is from its start
             state.task_goals[fresh] = state.poses[fresh, :2]
         if self.network.settings.has_goal and len(fresh):
             if "goal" not in observation:
@@ -98,7 +98,7 @@ class FlatAgent:
         actions, first = np.full(len(state.steps), STOP), state.steps == 0
         actions[rows] = state.last_actions[rows] = self._moves(policy_output)
         state.memory[policy_output.rows] = policy_output.memory_after
-        state.history.keep(policy_output.inputs, policy_output.rows)
+        state.history.record(policy_output.inputs, policy_output.rows)
         state.steps[rows] += 1
         return Decision(first, state.poses, actions, policy_output)
 

@@ -57,7 +57,7 @@ class GymAgent:
     def decide(self, state: GymState, observation: Observation, rows: np.ndarray, watch: Stopwatch) -> Decision:
         with watch("flat"):
             policy_output, first = self.choose(state, observation, rows), state.steps == 0
-        state.history.keep(policy_output.inputs, rows)
+        state.history.record(policy_output.inputs, rows)
         state.memory[rows], state.last_actions[rows] = policy_output.memory_after, policy_output.actions
         state.steps[rows] += 1
         return Decision(first, state.poses, self.network.distribution.bounded(state.last_actions.copy()), policy_output)

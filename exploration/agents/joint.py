@@ -9,7 +9,7 @@ import numpy as np
 from exploration.agents.acting import Observation
 from exploration.agents.flat import FlatAgent, FlatState
 from policies.flat.arrays import ArrayNetwork, ObservationSpec
-from policies.flat.robot import reduced
+from policies.flat.robot import shrink_images
 from policies.flat.settings import FlatSettings
 from policies.networks.actor_critic import PolicyOutput
 from policies.networks.teammates import POSE_FEATURES, teammate_poses
@@ -19,7 +19,7 @@ def joined_observations(settings: FlatSettings, robots: int) -> dict[str, Observ
     """The robots' images are channels of one. Poses are as the first robot sees them."""
     channels = {"depth": robots, "rgb": 3 * robots}
     return {
-        **{name: ObservationSpec((*settings.image, channels[name]), np.uint8) for name in settings.sensors},
+        **{name: ObservationSpec((*settings.image_shape, channels[name]), np.uint8) for name in settings.sensors},
         "poses": ObservationSpec(((robots - 1) * POSE_FEATURES,), np.float32),
         "last_actions": ObservationSpec((4 * robots,), np.float32),
     }
@@ -35,9 +35,11 @@ class JointAgent(FlatAgent):
         robots, settings = self.team_size, self.network.settings
         leaders, now = rows[::robots], {}
         for name in settings.sensors:
-            images = reduced(observation[name], settings.image, rows)
-            by_team = (images >> 7 if name == "depth" else images).reshape(len(leaders), robots, *settings.image, -1)
-            now[name] = np.moveaxis(by_team, 1, 3).reshape(len(leaders), *settings.image, -1).astype(np.uint8)
+            images = shrink_images(observation[name], settings.image_shape, rows)
+            by_team = (images >> 7 if name == "depth" else images).reshape(
+                len(leaders), robots, *settings.image_shape, -1
+            )
+            now[name] = np.moveaxis(by_team, 1, 3).reshape(len(leaders), *settings.image_shape, -1).astype(np.uint8)
         now["poses"] = teammate_poses(state.poses, robots)[leaders].reshape(len(leaders), -1)
         now["last_actions"] = np.eye(4, dtype=np.float32)[state.last_actions[rows]].reshape(len(leaders), -1)
         return self._choose_from(now, state, leaders)

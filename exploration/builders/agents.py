@@ -57,7 +57,7 @@ from policies.goals.viewpoints.features import ViewpointFeatures
 from policies.goals.viewpoints.finder import ViewpointFinder, ViewpointSettings
 from policies.goals.viewpoints.team_features import TeamFeatureEncoder
 from policies.local import Follower, LearnedLocalPolicy, LocalNetwork, LocalPolicy
-from policies.networks.encoders import ENCODERS, TIMM
+from policies.networks.encoders import ENCODERS, TIMM_PREFIX
 from policies.planning.planner import Planner
 from policies.planning.recovery import Recovery
 
@@ -169,7 +169,7 @@ _REGISTRIES: dict[str, Mapping[str, Any]] = {
 def check_registered_names(config: CfgNode) -> None:
     for key, registry in _REGISTRIES.items():
         name = value_of(config, key)
-        if name not in registry and not (registry is ENCODERS and name.startswith(TIMM)):
+        if name not in registry and not (registry is ENCODERS and name.startswith(TIMM_PREFIX)):
             raise InputError(f"{key} must be {' or '.join(registry)}, not {name!r}.{did_you_mean(name, registry)}")
     check_combinations(config)
 

@@ -1,4 +1,4 @@
-"""The flat policy that reads any named arrays."""
+"""The flat policy that reads any named arrays, such as the observations of a Gymnasium environment."""
 
 from __future__ import annotations
 
@@ -15,17 +15,24 @@ from torch.nn import functional as F
 from mapper.errors import InputError
 from policies.flat.moments import RunningMeanStd
 from policies.flat.settings import FlatSettings
-from policies.flat.trunk import Trunk, joined, layers
+from policies.flat.trunk import Trunk, build_mlp, concatenate
 from policies.flat.vision import build_vision, chunk_size
 from policies.networks.actor_critic import Prediction
 from policies.networks.distributions import ArraySpec, Distribution
 from policies.networks.thumbnails import sample_pixels
 
-_LEAST_PLAIN_IMAGE = 16  # a smaller array of two dimensions is a table
+_MIN_GREY_IMAGE_SIDE = 16  # a smaller array of two dimensions is taken for a table
+_MAX_BYTE = 255
 
 
 class ObservationSpec(NamedTuple):
-    """One array of an observation, or, if it has `choices`, a number below that."""
+    """The form of one array of an observation.
+
+    Attributes:
+        shape: The array's shape, for one environment.
+        dtype: Its NumPy type.
+        choices: If above 0, the array is a single category, numbered from 0 to below this.
+    """
 
     shape: tuple[int, ...]
     dtype: type
@@ -33,105 +40,195 @@ class ObservationSpec(NamedTuple):
 
     @property
     def is_image(self) -> bool:
-        return len(self.shape) == 3 or (len(self.shape) == 2 and min(self.shape) >= _LEAST_PLAIN_IMAGE)
+        """Whether the array is read by an image encoder: it has three dimensions, or two large ones."""
+        return len(self.shape) == 3 or (len(self.shape) == 2 and min(self.shape) >= _MIN_GREY_IMAGE_SIDE)
 
     @property
     def channels_first(self) -> bool:
-        """Of an image. Two equal sides are its height and width; failing that, the shorter end holds the channels."""
+        """Whether an image's first axis holds its channels.
+
+        Two equal neighbouring sides are taken for the height and the width. Failing that, the shorter of the first and
+        the last axis holds the channels.
+        """
         if len(self.shape) == 2:
             return False
         first, middle, last = self.shape
         return first != middle and (middle == last or first < last)
 
+    @property
+    def image_shape(self) -> tuple[int, int, int]:
+        """An image's (height, width, channels)."""
+        if len(self.shape) == 2:
+            height, width = self.shape
+            channels = 1
+        elif self.channels_first:
+            channels, height, width = self.shape
+        else:
+            height, width, channels = self.shape
+        return height, width, channels
 
-class _Reader(nn.Module):
-    """One input [sample, ...] to an embedding [sample, width]. Bytes are stored as they are, all else as float32."""
 
-    def __init__(self, observed: ObservationSpec, settings: FlatSettings) -> None:
+class _InputReader(nn.Module):
+    """Converts one array of the observation for storage, and turns what was stored into a flat vector.
+
+    An image is embedded by an encoder, a category becomes a one-hot vector, and anything else is flattened.
+
+    Attributes:
+        frame_spec: The stored form of one frame. Images have their channels last.
+        width: The length of the flat vector.
+        moments: The running statistics of a float input that is normalised; an image has them for each channel.
+    """
+
+    def __init__(self, spec: ObservationSpec, settings: FlatSettings) -> None:
         super().__init__()
-        self.observed, self._limit, shape = observed, settings.normalised_limit, observed.shape
-        dtype = np.int64 if observed.choices else np.uint8 if observed.dtype == np.uint8 else np.float32
-        self.width = settings.stacked_frames * (observed.choices or math.prod(shape))
-        if observed.is_image:
-            *sides, channels = (*shape[1:], shape[0]) if observed.channels_first else (*shape, 1)[:3]
-            scale = min((settings.most_image_side or math.inf) / max(sides), 1)
-            height, width = (max(round(side * scale), 1) for side in sides)
-            self._places = sample_pixels(sides, (height, width)) if scale < 1 else None
-            self.encoder, self.vision = build_vision(settings.stacked_frames * channels, (height, width), settings)
-            shape, self.width = (height, width, channels), settings.hidden
-        self.frame = ArraySpec(shape, dtype)
-        per_number = shape[-1:] if observed.is_image else shape
-        self.moments = RunningMeanStd(per_number) if self._limit and dtype == np.float32 else None
+        self._spec = spec
+        self._normalised_limit = settings.normalised_limit
+        self._sampled_pixels: list[np.ndarray] | None = None
+        if spec.is_image:
+            stored_shape = self._add_vision(settings)
+            moments_shape = stored_shape[-1:]
+            self.width = settings.hidden
+        else:
+            stored_shape = spec.shape
+            moments_shape = spec.shape
+            self.width = settings.stacked_frames * (spec.choices or math.prod(spec.shape))
+        self.frame_spec = ArraySpec(stored_shape, _stored_dtype(spec))
+        is_normalised = settings.normalised_limit and self.frame_spec.dtype == np.float32
+        self.moments = RunningMeanStd(moments_shape) if is_normalised else None
 
-    def stored(self, arrays: np.ndarray) -> np.ndarray:
-        if self.observed.is_image:
-            arrays = (
-                np.moveaxis(arrays, 1, -1) if self.observed.channels_first else arrays.reshape(*arrays.shape[:3], -1)
-            )
-            arrays = arrays[:, self._places[0][:, None], self._places[1]] if self._places else arrays
-        return np.ascontiguousarray(arrays, self.frame.dtype)
+    def _add_vision(self, settings: FlatSettings) -> tuple[int, ...]:
+        """Create the image encoder, and return the (height, width, channels) in which images are stored."""
+        full_height, full_width, channels = self._spec.image_shape
+        scale = min((settings.max_image_side or math.inf) / max(full_height, full_width), 1)
+        height = max(round(full_height * scale), 1)
+        width = max(round(full_width * scale), 1)
+        if scale < 1:
+            self._sampled_pixels = sample_pixels((full_height, full_width), (height, width))
+        self.encoder, self.vision = build_vision(settings.stacked_frames * channels, (height, width), settings)
+        return height, width, channels
+
+    def to_stored(self, arrays: np.ndarray) -> np.ndarray:
+        """Return a batch of observed arrays in the form of `frame_spec`."""
+        if self._spec.is_image and self._spec.channels_first:
+            arrays = np.moveaxis(arrays, 1, -1)
+        elif self._spec.is_image:
+            arrays = arrays.reshape(*arrays.shape[:3], -1)  # gives a grey image its channel axis
+        if self._sampled_pixels:
+            y, x = self._sampled_pixels
+            arrays = arrays[:, y[:, None], x]
+        return np.ascontiguousarray(arrays, self.frame_spec.dtype)
 
     def forward(self, values: Tensor) -> Tensor:
-        if self.observed.choices:
-            return F.one_hot(values, self.observed.choices).reshape(len(values), -1).float()
-        if not self.observed.is_image:
-            return self._scaled(values).reshape(len(values), -1)
-        frames = values.reshape(len(values), -1, *self.frame.shape)
-        chunks = frames.split(chunk_size(frames, math.prod(self.frame.shape[:2])))
-        images = (rearrange(self._scaled(chunk), "batch frame y x c -> batch (frame c) y x") for chunk in chunks)
-        return self.vision(torch.cat([self.encoder(one) for one in images]))
+        """Return the vectors [sample, width] of stored values [sample, ...]."""
+        if self._spec.choices:
+            return F.one_hot(values, self._spec.choices).reshape(len(values), -1).float()
+        if not self._spec.is_image:
+            return self._normalise(values).reshape(len(values), -1)
+        height, width, channels = self.frame_spec.shape
+        frames = values.reshape(len(values), -1, height, width, channels)
+        features = [
+            self.encoder(rearrange(self._normalise(chunk), "batch frame y x c -> batch (frame c) y x"))
+            for chunk in frames.split(chunk_size(frames, height * width))
+        ]
+        return self.vision(torch.cat(features))
 
-    def _scaled(self, values: Tensor) -> Tensor:
+    def _normalise(self, values: Tensor) -> Tensor:
         if values.dtype == torch.uint8:
-            return values / 255
-        return values if self.moments is None else self.moments(values, self._limit)
+            return values / _MAX_BYTE
+        if self.moments is None:
+            return values
+        return self.moments(values, self._normalised_limit)
+
+
+def _stored_dtype(spec: ObservationSpec) -> type:
+    """Return int64 for a category, uint8 for bytes, and float32 for everything else."""
+    if spec.choices:
+        return np.int64
+    return np.uint8 if spec.dtype == np.uint8 else np.float32
+
+
+class _InputGroup(NamedTuple):
+    """Inputs that go to the same part of the network.
+
+    Attributes:
+        images: The names of the images.
+        vectors: The names of all other inputs.
+        mlp: Reads the concatenated vectors.
+        images_width: The total size of the images' embeddings.
+        mlp_width: The size of the MLP's output, or 0 if there are no vectors.
+    """
+
+    images: list[str]
+    vectors: list[str]
+    mlp: nn.Sequential
+    images_width: int
+    mlp_width: int
+
+    def embed(self, flat_inputs: Mapping[str, Tensor]) -> list[Tensor]:
+        """Return the embedding of each image, followed by one for all vectors, from the readers' outputs."""
+        embeddings = [flat_inputs[name] for name in self.images]
+        if self.vectors:
+            embeddings.append(self.mlp(concatenate([flat_inputs[name] for name in self.vectors])))
+        return embeddings
 
 
 class ArrayNetwork(Trunk):
-    """Each image has an encoder. All else is joined, and goes through one MLP, or another if it is the critic's."""
+    """An actor-critic network for observations that consist of named arrays.
+
+    Each image has an encoder of its own. All other arrays are concatenated and go through one MLP, or through a second
+    one if only the critic may read them.
+
+    Args:
+        specs: The form of each array of an observation.
+        settings: The architecture.
+        distribution: Turns the actor's outputs into actions.
+    """
 
     def __init__(
-        self, observed: Mapping[str, ObservationSpec], settings: FlatSettings, distribution: Distribution
+        self, specs: Mapping[str, ObservationSpec], settings: FlatSettings, distribution: Distribution
     ) -> None:
         super().__init__(settings, distribution)
-        if not set(settings.critic_only) < observed.keys():
+        if not set(settings.critic_only) < specs.keys():
             raise InputError(
-                f"FLAT.CRITIC_ONLY is {list(settings.critic_only)}, but must be some and not all of {list(observed)}."
+                f"FLAT.CRITIC_ONLY is {list(settings.critic_only)}, but must be some and not all of {list(specs)}."
             )
-        self._readers = {name: _Reader(one, settings) for name, one in observed.items()}
+        self._readers = {name: _InputReader(spec, settings) for name, spec in specs.items()}
+        # A list registers the weights, since a ModuleDict would refuse the dots in a nested observation's names.
         self.readers = nn.ModuleList(self._readers.values())
         for name, reader in self._readers.items():
-            self.input_spec[name] = self._add_stacked(name, reader.frame)
-            self.input_moments.update({name: reader.moments} if reader.moments else {})
-        self._images, self._vectors = (
-            [
-                [
-                    name
-                    for name, one in observed.items()
-                    if (one.is_image, name in settings.critic_only) == (image, hidden)
-                ]
-                for hidden in (False, True)
-            ]
-            for image in (True, False)
+            self._add_frame_input(name, reader.frame_spec)
+            if reader.moments is not None:
+                self.input_moments[name] = reader.moments
+
+        critic_only = settings.critic_only
+        self._shared = self._build_group({name: spec for name, spec in specs.items() if name not in critic_only})
+        self._critic_only = self._build_group({name: spec for name, spec in specs.items() if name in critic_only})
+        self.mlps = nn.ModuleList([self._shared.mlp, self._critic_only.mlp])
+        self._add_trunk(
+            input_width=self._shared.images_width + self._shared.mlp_width,
+            observation_width=self._shared.images_width or self._shared.mlp_width,
+            critic_only_width=self._critic_only.images_width + self._critic_only.mlp_width,
         )
-        mlps, widths = zip(
-            *(layers(self._width(names), settings.mlp * bool(names), settings) for names in self._vectors)
-        )
-        self.mlps, (seen, seen_by_critic) = nn.ModuleList(mlps), map(self._width, self._images)
-        self._add_trunk(seen + widths[0], seen or widths[0], seen_by_critic + widths[1])
+
+    def _build_group(self, specs: Mapping[str, ObservationSpec]) -> _InputGroup:
+        images = [name for name, spec in specs.items() if spec.is_image]
+        vectors = [name for name, spec in specs.items() if not spec.is_image]
+        images_width = sum(self._readers[name].width for name in images)
+        vectors_width = sum(self._readers[name].width for name in vectors)
+        mlp, mlp_width = build_mlp(vectors_width, self.settings.mlp if vectors else (), self.settings)
+        return _InputGroup(images=images, vectors=vectors, mlp=mlp, images_width=images_width, mlp_width=mlp_width)
 
     def inputs(self, observation: Mapping[str, np.ndarray], rows: np.ndarray) -> dict[str, np.ndarray]:
-        return {name: reader.stored(observation[name][rows]) for name, reader in self._readers.items()}
+        """Return the inputs [len(rows), ...] for some rows of a batch's observation, before frames are stacked."""
+        return {name: reader.to_stored(observation[name][rows]) for name, reader in self._readers.items()}
 
     def forward(self, inputs: Mapping[str, Tensor], memory: Tensor, starts: Tensor) -> Prediction:
-        read = {
+        """Embed each input and run the trunk. `ActorCritic.forward` describes the arguments."""
+        flat_inputs = {
             name: reader(inputs[name].flatten(0, 1)).view(*starts.shape, -1) for name, reader in self._readers.items()
         }
-        shared, for_critic = (
-            [*(read[name] for name in images), *([mlp(joined([read[name] for name in vectors]))] if vectors else [])]
-            for images, vectors, mlp in zip(self._images, self._vectors, self.mlps)
-        )
-        return self._predict(inputs, shared, joined(shared[: len(self._images[0]) or 1]), memory, starts, for_critic)
-
-    def _width(self, names: list[str]) -> int:
-        return sum(self._readers[name].width for name in names)
+        embeddings = self._shared.embed(flat_inputs)
+        critic_only_embeddings = self._critic_only.embed(flat_inputs)
+        num_images = len(self._shared.images)
+        observation_embedding = concatenate(embeddings[:num_images]) if num_images else embeddings[0]
+        return self._predict(inputs, embeddings, observation_embedding, memory, starts, critic_only_embeddings)

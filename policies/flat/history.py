@@ -1,4 +1,4 @@
-"""What a flat policy is shown of the past: its last frames, and the time."""
+"""What a flat policy is shown of the past: its latest frames, and the elapsed time."""
 
 from __future__ import annotations
 
@@ -6,25 +6,46 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from policies.flat.trunk import ELAPSED, Trunk
+from policies.flat.trunk import ELAPSED_TIME, Trunk
 
 
 class History:
-    def __init__(self, network: Trunk, rows: int) -> None:
-        self._budget = network.settings.time_budget
+    """The frame stacks of a batch of robots.
+
+    Reading and recording are separate steps, so that a learner can ask for a value without changing the history.
+
+    Args:
+        network: The network whose inputs are stacked.
+        num_robots: The size of the batch.
+    """
+
+    def __init__(self, network: Trunk, num_robots: int) -> None:
+        self._time_budget = network.settings.time_budget
         self._stacks: dict[str, np.ndarray] = {
-            name: np.zeros((rows, *shape), dtype) for name, (shape, dtype) in network.stacked.items()
+            name: np.zeros((num_robots, *spec.shape), spec.dtype) for name, spec in network.stacked_spec.items()
         }
 
-    def with_past(self, now: Mapping[str, np.ndarray], rows: np.ndarray, steps: np.ndarray) -> dict[str, np.ndarray]:
-        """The inputs of `rows`, which have taken `steps`. An episode's first frame stands in for those before it."""
-        inputs = {**now, **({ELAPSED: (steps / self._budget).astype(np.float32)} if self._budget else {})}
+    def with_past(
+        self, current: Mapping[str, np.ndarray], rows: np.ndarray, steps: np.ndarray
+    ) -> dict[str, np.ndarray]:
+        """Return the network's full inputs. An episode's first frame stands in for the frames before it.
+
+        Args:
+            current: The inputs [len(rows), ...] from the current observation alone.
+            rows: The robots that these belong to.
+            steps: How many steps each of them has taken in its episode.
+        """
+        inputs = dict(current)
+        if self._time_budget:
+            inputs[ELAPSED_TIME] = (steps / self._time_budget).astype(np.float32)
         for name, stacks in self._stacks.items():
-            inputs[name] = np.concatenate([stacks[rows, 1:], now[name][:, None]], axis=1)
-            inputs[name][steps == 0] = now[name][steps == 0, None]
+            frames = current[name][:, None]
+            is_first_step = steps == 0
+            inputs[name] = np.concatenate([stacks[rows, 1:], frames], axis=1)
+            inputs[name][is_first_step] = frames[is_first_step]
         return inputs
 
-    def keep(self, inputs: Mapping[str, np.ndarray], rows: np.ndarray) -> None:
-        """These came from `with_past`, and have been acted on."""
+    def record(self, inputs: Mapping[str, np.ndarray], rows: np.ndarray) -> None:
+        """Remember inputs from `with_past`, once the robots in `rows` have acted on them."""
         for name, stacks in self._stacks.items():
             stacks[rows] = inputs[name]

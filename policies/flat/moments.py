@@ -1,20 +1,34 @@
-"""Running normalisation. It is kept with a network's weights, and changes only when a learner adds to it."""
+"""Normalisation by a running mean and standard deviation."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-#: The number of some samples, their mean and their variance.
-Summary = tuple[int, np.ndarray, np.ndarray]
+_VARIANCE_EPSILON = 1e-8
 
-_LEAST_VARIANCE = 1e-8
+
+class SampleMoments(NamedTuple):
+    """The size, the mean and the variance of a set of samples."""
+
+    num_samples: int
+    mean: np.ndarray
+    variance: np.ndarray
 
 
 class RunningMeanStd(nn.Module):
+    """The mean and variance of all samples so far.
+
+    They are saved with a network's weights, and change only when a learner calls `add`.
+
+    Args:
+        shape: The shape of one sample. Each of its elements has statistics of its own.
+    """
+
     count: Tensor
     mean: Tensor
     variance: Tensor
@@ -27,20 +41,31 @@ class RunningMeanStd(nn.Module):
 
     @property
     def std(self) -> Tensor:
-        return (self.variance + _LEAST_VARIANCE).sqrt()
+        """The standard deviation, which is never quite zero."""
+        return (self.variance + _VARIANCE_EPSILON).sqrt()
 
     def forward(self, values: Tensor, limit: float) -> Tensor:
+        """Return the z-scores of `values` [..., *shape], clipped to ±`limit`."""
         return ((values - self.mean) / self.std).clamp(-limit, limit)
 
-    def summarise(self, samples: np.ndarray) -> Summary:
-        rows = samples.reshape(-1, *self.mean.shape).astype(np.float64)
-        return (len(rows), rows.mean(axis=0), rows.var(axis=0)) if len(rows) else (0, np.zeros(()), np.zeros(()))
+    def summarise(self, samples: np.ndarray) -> SampleMoments:
+        """Return the moments of `samples` [..., *shape]. Workers exchange these in place of the samples."""
+        samples = samples.reshape(-1, *self.mean.shape).astype(np.float64)
+        if len(samples) == 0:
+            return SampleMoments(num_samples=0, mean=np.zeros(()), variance=np.zeros(()))
+        return SampleMoments(num_samples=len(samples), mean=samples.mean(axis=0), variance=samples.var(axis=0))
 
-    def add(self, summaries: Iterable[Summary]) -> None:
-        count, mean, variance = int(self.count), self.mean.double().cpu().numpy(), self.variance.double().cpu().numpy()
-        for more, its_mean, its_variance in summaries:
-            count, shift = count + more, its_mean - mean
-            share = more / max(count, 1)
-            mean, variance = mean + share * shift, (1 - share) * (variance + share * shift**2) + share * its_variance
-        for buffer, value in ((self.count, count), (self.mean, mean), (self.variance, variance)):
-            buffer.copy_(torch.as_tensor(value))
+    def add(self, summaries: Iterable[SampleMoments]) -> None:
+        """Merge the moments of further sets of samples into the running ones, in the order given."""
+        count = int(self.count)
+        mean = self.mean.double().cpu().numpy()
+        variance = self.variance.double().cpu().numpy()
+        for summary in summaries:
+            count += summary.num_samples
+            weight = summary.num_samples / max(count, 1)
+            shift = summary.mean - mean
+            mean = mean + weight * shift
+            variance = (1 - weight) * (variance + weight * shift**2) + weight * summary.variance
+        self.count.copy_(torch.as_tensor(count))
+        self.mean.copy_(torch.as_tensor(mean))
+        self.variance.copy_(torch.as_tensor(variance))

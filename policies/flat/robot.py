@@ -1,4 +1,4 @@
-"""A robot's flat policy: images, the goal and the last action in, an action out."""
+"""A robot's flat policy: a network from images, the goal and the last action to the next action."""
 
 from __future__ import annotations
 
@@ -11,21 +11,40 @@ from einops import rearrange
 from torch import Tensor, nn
 
 from mapper.devices import to_device
-from mapper.robot import STOP
+from mapper.robot import FORWARD, LEFT, RIGHT, STOP
 from policies.flat.settings import FlatSettings
-from policies.flat.trunk import Trunk, joined
+from policies.flat.trunk import Trunk, concatenate
 from policies.flat.vision import build_vision, chunk_size
 from policies.networks.actor_critic import Prediction
 from policies.networks.distributions import ArraySpec, Categorical
 from policies.networks.teammates import POSE_FEATURES, TeammateEncoder
 from policies.networks.thumbnails import FINE_LEVELS, inverse_depth, sample_pixels
 
-_EMBEDDING = 32
-_FIRST_STOP_LOGIT = -3.0  # an untrained policy that stopped at every fourth step would see nothing but starts
+#: How many values the last action can have.
+NUM_ACTIONS = len((STOP, FORWARD, LEFT, RIGHT))
+#: The number of channels in each sensor's image.
+IMAGE_CHANNELS = {"depth": 1, "rgb": 3}
+
+_EMBEDDING_WIDTH = 32  # of each input that is not an image
+_LAST_ACTION_STD = 0.3  # of that embedding's initial weights
+_INITIAL_STOP_LOGIT = -3.0  # an untrained policy that stopped at every fourth step would see nothing but starts
+_GOAL_FEATURES = 8
+_USUAL_SUCCESS_M = 0.2  # PointNav's
+# After these factors, 1 is subtracted. Inverse depth then runs from -1 to 3, and is 0 at 3 m; RGB runs from -1 to 1.
+_INVERSE_DEPTH_SCALE = 4 / FINE_LEVELS
+_RGB_HALF_RANGE = 128
 
 
 class FlatNetwork(Trunk):
-    """With a frozen encoder, its input is that encoder's features, and not the images."""
+    """The actor-critic network of DD-PPO, for one robot.
+
+    Its inputs are "last_action" and, depending on the settings, "depth", "rgb", "goal", "target" and "teammates". With
+    a frozen encoder, "features" replaces the images, so that each frame is encoded once and not in every update.
+
+    Args:
+        settings: The architecture.
+        tempered: Whether the network also predicts the temperature of its action distribution.
+    """
 
     def __init__(self, settings: FlatSettings, tempered: bool = False) -> None:
         super().__init__(settings, Categorical(len(settings.actions), tempered))
@@ -33,88 +52,136 @@ class FlatNetwork(Trunk):
         self.encoder: nn.Module | None = None
         if settings.sensors:
             self._add_vision()
-        if settings.has_goal or settings.classes:
-            self.input_spec["goal"] = ArraySpec((2,), np.float32)  # range in metres, bearing
-            self.goal = nn.Sequential(nn.Linear(8, _EMBEDDING), nn.ReLU())
-        self.last_action = nn.Embedding(4, _EMBEDDING)
-        nn.init.normal_(self.last_action.weight, std=0.3)
-        if settings.classes:
-            self.input_spec["target"], self.target = (
-                ArraySpec((), np.int64),
-                nn.Embedding(settings.classes + 1, _EMBEDDING),
-            )
-        if settings.teammates is not None:
-            self.input_spec["teammates"] = ArraySpec((settings.teammates, POSE_FEATURES), np.float32)
-            self.teammates = TeammateEncoder(POSE_FEATURES, _EMBEDDING)
-        embeddings = len(self.input_spec.keys() & {"last_action", "goal", "target", "teammates"})
-        seen_width = settings.hidden * bool(settings.sensors)
-        self._add_trunk(seen_width + _EMBEDDING * embeddings, seen_width or _EMBEDDING)
+        if settings.has_goal or settings.num_classes:
+            self.input_spec["goal"] = ArraySpec((2,), np.float32)
+            self.goal = nn.Sequential(nn.Linear(_GOAL_FEATURES, _EMBEDDING_WIDTH), nn.ReLU())
+        self.last_action = nn.Embedding(NUM_ACTIONS, _EMBEDDING_WIDTH)
+        nn.init.normal_(self.last_action.weight, std=_LAST_ACTION_STD)
+        if settings.num_classes:
+            self.input_spec["target"] = ArraySpec((), np.int64)
+            self.target = nn.Embedding(settings.num_classes + 1, _EMBEDDING_WIDTH)  # labels count from 1
+        if settings.num_teammates is not None:
+            self.input_spec["teammates"] = ArraySpec((settings.num_teammates, POSE_FEATURES), np.float32)
+            self.teammates = TeammateEncoder(POSE_FEATURES, _EMBEDDING_WIDTH)
+
+        num_small_embeddings = len(self.input_spec.keys() & {"last_action", "goal", "target", "teammates"})
+        image_embedding_width = settings.hidden if settings.sensors else 0
+        self._add_trunk(
+            input_width=image_embedding_width + _EMBEDDING_WIDTH * num_small_embeddings,
+            observation_width=image_embedding_width or _EMBEDDING_WIDTH,
+        )
         if STOP in settings.actions:
-            self.actor.bias.data[settings.actions.index(STOP)] = _FIRST_STOP_LOGIT
+            self.actor.bias.data[settings.actions.index(STOP)] = _INITIAL_STOP_LOGIT
 
     def _add_vision(self) -> None:
         settings = self.settings
-        channels = settings.stacked_frames * (("depth" in settings.sensors) + 3 * ("rgb" in settings.sensors))
-        self.encoder, self.vision = build_vision(channels, settings.image, settings)
-        images = {"depth": ArraySpec(settings.image, np.int16), "rgb": ArraySpec((*settings.image, 3), np.uint8)}
+        channels = settings.stacked_frames * sum(IMAGE_CHANNELS[name] for name in settings.sensors)
+        self.encoder, self.vision = build_vision(channels, settings.image_shape, settings)
         if settings.frozen_encoder:
             self.encoder.requires_grad_(False)
-            self.input_spec["features"] = ArraySpec((self.vision.get_parameter("0.weight").shape[1],), np.float16)
-        else:
-            self.input_spec.update({name: self._add_stacked(name, images[name]) for name in settings.sensors})
+            num_features = self.vision.get_parameter("0.weight").shape[1]
+            self.input_spec["features"] = ArraySpec((num_features,), np.float16)
+            return
+        frame_specs = {
+            "depth": ArraySpec(settings.image_shape, np.int16),
+            "rgb": ArraySpec((*settings.image_shape, IMAGE_CHANNELS["rgb"]), np.uint8),
+        }
+        for name in settings.sensors:
+            self._add_frame_input(name, frame_specs[name])
 
     def inputs(
-        self, observation: Mapping[str, np.ndarray], rows: np.ndarray, **known: np.ndarray
+        self, observation: Mapping[str, np.ndarray], rows: np.ndarray, **other_inputs: np.ndarray
     ) -> dict[str, np.ndarray]:
-        """What `rows` are shown, and what a store keeps. `known` has the rest of `input_spec`, for the whole batch.
+        """Convert the current observation to the network's inputs.
 
-        A goal is (range, bearing). As the last action, STOP is "none yet".
+        Args:
+            observation: The images of the whole batch.
+            rows: The robots whose inputs are wanted.
+            **other_inputs: The inputs that are not images, for the whole batch. "goal" is (range in metres, bearing in
+                radians). "last_action" is STOP before the first step. Any that the network lacks are ignored.
+
+        Returns:
+            Arrays [len(rows), ...] in the types of `input_spec`, before frames are stacked.
         """
-        images = {name: reduced(observation[name], self.settings.image, rows) for name in self.settings.sensors}
+        settings = self.settings
+        inputs = {name: shrink_images(observation[name], settings.image_shape, rows) for name in settings.sensors}
         if "features" in self.input_spec:
             with torch.inference_mode():
-                tensors = {name: to_device(image, self.device) for name, image in images.items()}
-                images = {"features": self._encode(tensors).half().cpu().numpy()}
-        wanted = {name: spec.dtype for name, spec in self.input_spec.items() if name in known}
-        return {**images, **{name: known[name][rows].astype(dtype, copy=False) for name, dtype in wanted.items()}}
+                images = {name: to_device(array, self.device) for name, array in inputs.items()}
+                inputs = {"features": self._encode(images).half().cpu().numpy()}
+        for name, spec in self.input_spec.items():
+            if name in other_inputs:
+                inputs[name] = other_inputs[name][rows].astype(spec.dtype, copy=False)
+        return inputs
 
     def forward(self, inputs: Mapping[str, Tensor], memory: Tensor, starts: Tensor) -> Prediction:
-        parts = [self.last_action(inputs["last_action"])]
+        """Embed each input and run the trunk. `ActorCritic.forward` describes the arguments."""
+        embeddings = [self.last_action(inputs["last_action"])]
         if "target" in inputs:
-            parts.append(self.target(inputs["target"]))
+            embeddings.append(self.target(inputs["target"]))
         if "teammates" in inputs:
-            parts.append(self.teammates(inputs["teammates"]))
+            embeddings.append(self.teammates(inputs["teammates"]))
         if "goal" in inputs:
-            range_m, bearing = inputs["goal"].unbind(-1)
-            # Each comes at several scales, since centimetres decide a stop and a few degrees a turn.
-            ranges = [range_m.log1p(), (-range_m).exp(), (10 * (0.2 - range_m)).tanh()]
-            angles = [bearing.sin(), bearing.cos(), (2 * bearing).tanh(), (6 * bearing).tanh(), bearing.abs() - 1]
-            parts.append(self.goal(torch.stack([*ranges, *angles], dim=-1)))
+            embeddings.append(self.goal(_goal_features(inputs["goal"])))
         if "features" in inputs:
-            parts.append(self.vision(inputs["features"].float()))
+            embeddings.append(self.vision(inputs["features"].float()))
         elif self.settings.sensors:
             features = self._encode({name: inputs[name].flatten(0, 1) for name in self.settings.sensors})
-            parts.append(self.vision(features).unflatten(0, starts.shape))
-        return self._predict(inputs, parts, parts[-1], memory, starts)
+            embeddings.append(self.vision(features).unflatten(0, starts.shape))
+        # The last embedding is that of the images or, for a blind robot, of the goal.
+        return self._predict(inputs, embeddings, observation_embedding=embeddings[-1], memory=memory, starts=starts)
 
     def _encode(self, images: Mapping[str, Tensor]) -> Tensor:
-        first = next(iter(images.values()))
-        size = chunk_size(first, math.prod(self.settings.image))
-        if len(first) > size:
-            chunks = zip(*(image.split(size) for image in images.values()))
-            return torch.cat([self._encode(dict(zip(images, chunk))) for chunk in chunks])
-        assert self.encoder is not None
-        planes = [
-            images[name][..., None] * (4 / FINE_LEVELS) if name == "depth" else images[name] / 128
-            for name in sorted(images)
+        """Return the encoder's features [sample, feature] of each sensor's images [sample, ...], chunk by chunk."""
+        any_images = next(iter(images.values()))
+        size = chunk_size(any_images, math.prod(self.settings.image_shape))
+        if len(any_images) <= size:
+            return self._encode_chunk(images)
+        chunks = [
+            {name: tensor[first : first + size] for name, tensor in images.items()}
+            for first in range(0, len(any_images), size)
         ]
-        frames = "frame" * (self.settings.stacked_frames > 1)
-        return self.encoder(rearrange(joined(planes).sub_(1), f"batch {frames} y x c -> batch ({frames} c) y x"))
+        return torch.cat([self._encode_chunk(chunk) for chunk in chunks])
+
+    def _encode_chunk(self, images: Mapping[str, Tensor]) -> Tensor:
+        assert self.encoder is not None
+        channels = []
+        if "depth" in images:
+            channels.append(images["depth"][..., None] * _INVERSE_DEPTH_SCALE)
+        if "rgb" in images:
+            channels.append(images["rgb"] / _RGB_HALF_RANGE)
+        centred = concatenate(channels).sub_(1)
+        if self.settings.stacked_frames > 1:
+            return self.encoder(rearrange(centred, "batch frame y x c -> batch (frame c) y x"))
+        return self.encoder(rearrange(centred, "batch y x c -> batch c y x"))
 
 
-def reduced(images: np.ndarray, shape: tuple[int, int], rows: np.ndarray) -> np.ndarray:
-    """RGB as it is, and depth as int16 nearness."""
+def _goal_features(goals: Tensor) -> Tensor:
+    """Return the features [..., _GOAL_FEATURES] of goals [..., (range_m, bearing)].
+
+    Range and bearing each come at several scales, since centimetres decide a stop and a few degrees decide a turn.
+    """
+    range_m, bearing = goals.unbind(-1)
+    features = [
+        range_m.log1p(),
+        (-range_m).exp(),
+        (10 * (_USUAL_SUCCESS_M - range_m)).tanh(),  # changes sign where a stop would succeed
+        bearing.sin(),
+        bearing.cos(),
+        (2 * bearing).tanh(),  # resolves about 30° to each side
+        (6 * bearing).tanh(),  # resolves about 10°, which is one turn
+        bearing.abs() - 1,
+    ]
+    return torch.stack(features, dim=-1)
+
+
+def shrink_images(images: np.ndarray, shape: tuple[int, int], rows: np.ndarray) -> np.ndarray:
+    """Return the images of `rows`, sampled down to `shape` (height, width).
+
+    RGB [batch, y, x, 3] keeps its type. Depth [batch, y, x] in metres becomes inverse depth in int16.
+    """
     y, x = sample_pixels(images.shape[1:3], shape)
-    return (
-        images[rows[:, None, None], y[:, None], x] if images.ndim == 4 else inverse_depth(images, rows, y, x, fine=True)
-    )
+    is_rgb = images.ndim == 4
+    if is_rgb:
+        return images[rows[:, None, None], y[:, None], x]
+    return inverse_depth(images, rows, y, x, fine=True)

@@ -1,4 +1,4 @@
-"""What all flat policies share: from embeddings, through a belief, to an action and a value."""
+"""What all flat policies share: from the inputs' embeddings, through a recurrent layer, to an action and a value."""
 
 from __future__ import annotations
 
@@ -17,88 +17,143 @@ from policies.networks.actor_critic import ActorCritic, Beliefs, Prediction
 from policies.networks.distributions import ArraySpec, Distribution
 from policies.networks.recurrent import Recurrent
 
-ELAPSED = "elapsed time"
+#: The name of the input that holds the fraction of the time budget that has passed.
+ELAPSED_TIME = "elapsed time"
+
+_INITIAL_ACTOR_SCALE = 0.01  # small weights make the untrained policy nearly uniform
+_ORTHOGONAL_GAIN = 2**0.5
 
 
 class Trunk(ActorCritic):
-    """A subclass adds its senses and their `input_spec`, and then calls `_add_trunk`."""
+    """The recurrent layer, the actor and the critic of a flat policy.
+
+    A subclass's constructor adds its input encoders and their `input_spec`, and then calls `_add_trunk`. Its `forward`
+    embeds the inputs, and passes the embeddings to `_predict`.
+
+    Args:
+        settings: The architecture.
+        distribution: Turns the actor's outputs into actions.
+
+    Attributes:
+        stacked_spec: The inputs that hold several frames, oldest first, along the first axis of their shape.
+        input_moments: The running statistics of each input that is normalised.
+        return_moments: The running statistics of the discounted return, if rewards are normalised.
+    """
 
     def __init__(self, settings: FlatSettings, distribution: Distribution) -> None:
         super().__init__(distribution)
         self.settings = settings
-        #: The inputs that hold the last `stacked_frames` frames, oldest first, along an axis after the batch's.
-        self.stacked: dict[str, ArraySpec] = {}
-        self.input_spec = {ELAPSED: ArraySpec((), np.float32)} if settings.time_budget else {}
-        #: Those of the inputs that are normalised, and of the discounted return.
+        self.input_spec = {}
+        if settings.time_budget:
+            self.input_spec[ELAPSED_TIME] = ArraySpec((), np.float32)
+        self.stacked_spec: dict[str, ArraySpec] = {}
         self.input_moments: dict[str, RunningMeanStd] = {}
         self.return_moments = RunningMeanStd(()) if settings.normalise_returns else None
 
-    def _add_stacked(self, name: str, frame: ArraySpec) -> ArraySpec:
-        count = self.settings.stacked_frames
-        if count > 1:
-            frame = self.stacked[name] = ArraySpec((count, *frame.shape), frame.dtype)
-        return frame
+    def value_errors(self, value_logits: Tensor, returns: Tensor) -> Tensor:
+        """Return the cross-entropy of each value histogram against its return."""
+        assert self.histogram is not None
+        return self.histogram.cross_entropy(value_logits, returns)
 
-    def _add_trunk(self, width: int, seen_width: int, critic_width: int = 0) -> None:
-        """The widths are those of `_predict`'s arguments."""
-        settings, tasks = self.settings, self.settings.auxiliary_tasks
-        width += bool(settings.time_budget)
-        self.recurrent: Recurrent | FusedBeliefs | None = None
-        if settings.recurrence != "none":
-            cells = [
-                Recurrent(width, settings.hidden, settings.recurrence, settings.layers)
-                for _ in (tasks if tasks and settings.fusion != "single" else [None])
-            ]
-            self.recurrent = cells[0] if len(cells) == 1 else FusedBeliefs(cells, settings.fusion, seen_width)
-            self.memory_size, width = self.recurrent.memory_size, settings.hidden
-        self.actor_layers, actor_width = layers(width, settings.head_layers, settings)
-        self.critic_layers, critic_width = layers(width + critic_width, settings.head_layers, settings)
+    def _add_frame_input(self, name: str, frame_spec: ArraySpec) -> None:
+        """Add an input to `input_spec`, as a stack of frames if the settings ask for that."""
+        num_frames = self.settings.stacked_frames
+        if num_frames > 1:
+            self.stacked_spec[name] = ArraySpec((num_frames, *frame_spec.shape), frame_spec.dtype)
+        self.input_spec[name] = self.stacked_spec.get(name, frame_spec)
+
+    def _add_trunk(self, input_width: int, observation_width: int, critic_only_width: int = 0) -> None:
+        """Create the layers. The widths are the total sizes of `_predict`'s three kinds of embeddings."""
+        settings = self.settings
+        if settings.time_budget:
+            input_width += 1
+        self.recurrent = self._build_recurrent(input_width, observation_width)
+        belief_width = input_width
+        if self.recurrent is not None:
+            self.memory_size = self.recurrent.memory_size
+            belief_width = settings.hidden
+
+        self.actor_layers, actor_width = build_mlp(belief_width, settings.head_layers, settings)
+        self.critic_layers, critic_width = build_mlp(belief_width + critic_only_width, settings.head_layers, settings)
         self.actor = nn.Linear(actor_width, self.distribution.outputs)
         self.critic = nn.Linear(critic_width, settings.value_bins or 1)
-        self.actor.weight.data *= 0.01
+        self.actor.weight.data *= _INITIAL_ACTOR_SCALE
         self.actor.bias.data.zero_()
-        self.histogram = ValueHistogram(settings.value_bins, *settings.value_range) if settings.value_bins else None
-        self.auxiliary = nn.ModuleList(auxiliary_task(name, width, seen_width, self.distribution) for name in tasks)
+
+        low, high = settings.value_range
+        self.histogram = ValueHistogram(settings.value_bins, low, high) if settings.value_bins else None
+        self.auxiliary = nn.ModuleList(
+            auxiliary_task(name, belief_width, observation_width, self.distribution)
+            for name in settings.auxiliary_tasks
+        )
+
+    def _build_recurrent(self, input_width: int, observation_width: int) -> Recurrent | FusedBeliefs | None:
+        """Return one recurrent layer, one for each auxiliary task, or none."""
+        settings = self.settings
+        if settings.recurrence == "none":
+            return None
+        num_beliefs = 1 if settings.fusion == "single" else max(len(settings.auxiliary_tasks), 1)
+        cells = [
+            Recurrent(input_width, settings.hidden, settings.recurrence, settings.layers) for _ in range(num_beliefs)
+        ]
+        if num_beliefs == 1:
+            return cells[0]
+        return FusedBeliefs(cells, settings.fusion, observation_width)
 
     def _predict(
         self,
         inputs: Mapping[str, Tensor],
-        parts: Sequence[Tensor],
-        seen: Tensor,
+        embeddings: Sequence[Tensor],
+        observation_embedding: Tensor,
         memory: Tensor,
         starts: Tensor,
-        for_critic: Sequence[Tensor] = (),
+        critic_only_embeddings: Sequence[Tensor] = (),
     ) -> Prediction:
-        """`parts` are the embeddings. `seen` is that of the images, or else of all that is observed."""
-        summary, beliefs = joined([*parts, *([inputs[ELAPSED][..., None]] if ELAPSED in inputs else [])]), None
+        """Finish a forward pass. Every embedding is [time, batch, width].
+
+        Args:
+            inputs: The inputs of `forward`, from which only the elapsed time is read.
+            embeddings: The embeddings that both the actor and the critic read.
+            observation_embedding: What auxiliary tasks and attention take for the observation. It is the embedding of
+                the images if there are any.
+            memory: The recurrent hidden state before the first step.
+            starts: Booleans [time, batch] that mark an episode's first step.
+            critic_only_embeddings: The embeddings that bypass the recurrent layer and go to the critic alone.
+        """
+        if ELAPSED_TIME in inputs:
+            embeddings = [*embeddings, inputs[ELAPSED_TIME][..., None]]
+        features = concatenate(embeddings)
+        beliefs = None
         if isinstance(self.recurrent, FusedBeliefs):
-            summary, memory, beliefs = self.recurrent(summary, seen, memory, starts)
+            features, memory, beliefs = self.recurrent(features, observation_embedding, memory, starts)
         elif self.recurrent is not None:
-            summary, memory = self.recurrent(summary, memory, starts)
-            beliefs = Beliefs([summary] * len(self.auxiliary), seen)
-        outputs, worths = (
-            self.actor(self.actor_layers(summary)),
-            self.critic(self.critic_layers(joined([summary, *for_critic]))),
-        )
-        values = worths.squeeze(-1) if self.histogram is None else self.histogram.mean(worths)
-        return Prediction(outputs, values, memory, None if self.histogram is None else worths, beliefs)
+            features, memory = self.recurrent(features, memory, starts)
+            beliefs = Beliefs(per_task=[features] * len(self.auxiliary), embeddings=observation_embedding)
 
-    def value_errors(self, value_logits: Tensor, returns: Tensor) -> Tensor:
-        assert self.histogram is not None
-        return self.histogram.cross_entropy(value_logits, returns)
+        logits = self.actor(self.actor_layers(features))
+        critic_outputs = self.critic(self.critic_layers(concatenate([features, *critic_only_embeddings])))
+        if self.histogram is None:
+            return Prediction(logits, values=critic_outputs.squeeze(-1), memory=memory, beliefs=beliefs)
+        values = self.histogram.mean(critic_outputs)
+        return Prediction(logits, values=values, memory=memory, value_logits=critic_outputs, beliefs=beliefs)
 
 
-def joined(parts: Sequence[Tensor]) -> Tensor:
-    return parts[0] if len(parts) == 1 else torch.cat(list(parts), dim=-1)
+def concatenate(tensors: Sequence[Tensor]) -> Tensor:
+    """Concatenate tensors along their last axis. A single tensor is returned as it is, without a copy."""
+    return tensors[0] if len(tensors) == 1 else torch.cat(list(tensors), dim=-1)
 
 
-def layers(width: int, sizes: Sequence[int], settings: FlatSettings) -> tuple[nn.Sequential, int]:
-    """An MLP, and the width of its output."""
-    network = nn.Sequential()
-    for size in sizes:
-        linear, width = nn.Linear(width, size), size
-        nn.init.orthogonal_(linear.weight, 2**0.5)
+def build_mlp(input_width: int, hidden_sizes: Sequence[int], settings: FlatSettings) -> tuple[nn.Sequential, int]:
+    """Return an MLP with orthogonal initial weights, and the width of its output. With no sizes, it is the identity."""
+    mlp = nn.Sequential()
+    width = input_width
+    for size in hidden_sizes:
+        linear = nn.Linear(width, size)
+        nn.init.orthogonal_(linear.weight, _ORTHOGONAL_GAIN)
         nn.init.zeros_(linear.bias)
-        activation = nn.Tanh() if settings.activation == "tanh" else nn.ReLU()
-        network.extend([linear, *([nn.LayerNorm(size)] if settings.layer_norm else []), activation])
-    return network, width
+        mlp.append(linear)
+        if settings.layer_norm:
+            mlp.append(nn.LayerNorm(size))
+        mlp.append(nn.Tanh() if settings.activation == "tanh" else nn.ReLU())
+        width = size
+    return mlp, width

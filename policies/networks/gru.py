@@ -1,11 +1,20 @@
-"""A GRU over whole sequences, for the CPU.
+"""A GRU over whole sequences, with a hand-written backward pass.
 
-torch's own writes a gradient for the whole weight matrix at every step. This one takes it once, in a single product.
+It exists because it trains measurably faster on the CPU than `torch.nn.GRU`. Torch's GRU computes a gradient for the
+whole hidden-to-hidden weight matrix at every time step, and adds these up. This one computes that gradient once for the
+sequence, in a single matrix product. It uses the weights of a `torch.nn.GRU`, and has the same equations:
+
+    reset     = sigmoid(input_reset + hidden_reset)
+    update    = sigmoid(input_update + hidden_update)
+    candidate = tanh(input_candidate + reset * hidden_candidate)
+    state     = update * previous + (1 - update) * candidate
+
+The three `input_` terms are a linear function of the input, and the three `hidden_` terms one of the previous state.
 """
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -13,42 +22,88 @@ from torch.nn import functional as F
 
 
 def gru_sequence(cell: nn.GRU, features: Tensor, memory: Tensor, starts: Tensor) -> Tensor:
-    """The states [time, batch, hidden] of a single layer, which is cleared wherever `starts` [time, batch] is true."""
-    input_weight, weight, input_bias, bias = cell.parameters()
-    driven = F.linear(features, input_weight, input_bias).to(weight.dtype)
+    """Run a single-layer GRU over a batch of sequences.
+
+    Args:
+        cell: The GRU whose weights are used.
+        features: The inputs [time, batch, feature].
+        memory: The hidden state [batch, hidden] before the first step.
+        starts: Booleans [time, batch] that mark the steps before which the hidden state is cleared.
+
+    Returns:
+        The hidden state after each step, [time, batch, hidden].
+    """
+    input_weight, hidden_weight, input_bias, hidden_bias = cell.parameters()
+    input_terms = F.linear(features, input_weight, input_bias).to(hidden_weight.dtype)
     with torch.autocast("cpu", enabled=False):
-        return _Steps.apply(driven, memory, (~starts[..., None]).to(weight.dtype), weight, bias)
+        masks = (~starts[..., None]).to(hidden_weight.dtype)
+        return _GruRecurrence.apply(input_terms, memory, masks, hidden_weight, hidden_bias)
 
 
-class _Steps(torch.autograd.Function):
-    """`driven` is the input's part of the reset gate, the update gate and the candidate, side by side."""
+class _Activations(NamedTuple):
+    """What the backward pass needs: [batch, hidden] for one step, or [time, batch, hidden] for all."""
 
-    @staticmethod
-    def forward(ctx: Any, driven: Tensor, state: Tensor, kept: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        size, transposed, steps = state.shape[1], weight.T.contiguous(), []
-        for to_gates, to_candidate, keep in zip(*driven.split(2 * size, dim=2), kept):
-            before = state * keep
-            own_gates, own_candidate = torch.addmm(bias, before, transposed).split(2 * size, dim=1)
-            reset, update = (to_gates + own_gates).sigmoid_().chunk(2, dim=1)
-            candidate = torch.addcmul(to_candidate, reset, own_candidate).tanh_()
-            state = candidate.lerp(before, update)
-            steps.append((state, before, reset, update, candidate, own_candidate))
-        states, *others = map(torch.stack, zip(*steps))
-        ctx.save_for_backward(*others, kept, weight)
-        return states
+    previous: Tensor
+    reset: Tensor
+    update: Tensor
+    candidate: Tensor
+    hidden_candidate: Tensor
+
+
+class _GruRecurrence(torch.autograd.Function):
+    """The part of a GRU that has to run step by step."""
 
     @staticmethod
-    def backward(ctx: Any, from_outputs: Tensor) -> tuple[Tensor | None, ...]:
-        before, reset, update, candidate, own_candidate, kept, weight = ctx.saved_tensors
-        # The slopes of a state against the three sums, [time, batch, 3, hidden].
+    def forward(ctx: Any, input_terms: Tensor, state: Tensor, masks: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        """Return the states [time, batch, hidden].
+
+        `input_terms` [time, batch, 3 * hidden] holds those of the reset gate, the update gate and the candidate, in
+        that order. `masks` [time, batch, 1] is 0 where the state is cleared, and 1 elsewhere.
+        """
+        gates_width = 2 * state.shape[1]
+        transposed_weight = weight.T.contiguous()
+        all_input_gates, all_input_candidates = input_terms.split(gates_width, dim=2)
+        states = []
+        activations = []
+        for input_gates, input_candidate, mask in zip(all_input_gates, all_input_candidates, masks):
+            previous = state * mask
+            hidden_gates, hidden_candidate = torch.addmm(bias, previous, transposed_weight).split(gates_width, dim=1)
+            reset, update = (input_gates + hidden_gates).sigmoid_().chunk(2, dim=1)
+            candidate = torch.addcmul(input_candidate, reset, hidden_candidate).tanh_()
+            state = candidate.lerp(previous, update)
+            states.append(state)
+            activations.append(_Activations(previous, reset, update, candidate, hidden_candidate))
+        stacked_activations = [torch.stack(over_time) for over_time in zip(*activations)]
+        ctx.save_for_backward(masks, weight, *stacked_activations)
+        return torch.stack(states)
+
+    @staticmethod
+    def backward(ctx: Any, output_grads: Tensor) -> tuple[Tensor | None, ...]:
+        """Return the gradients of `forward`'s arguments, by backpropagation through time."""
+        masks, weight, *activations = ctx.saved_tensors
+        previous, reset, update, candidate, hidden_candidate = activations
+
+        # The derivatives of each state with respect to the sums inside the tanh and the two sigmoids.
         by_candidate = (1 - update) * (1 - candidate**2)
-        by_gates = [by_candidate * own_candidate * reset * (1 - reset), (before - candidate) * update * (1 - update)]
-        by_own = torch.stack([*by_gates, by_candidate * reset], dim=2)
-        totals, carried = [], torch.zeros_like(before[0])
-        for direct, slopes, passed, keep in reversed(list(zip(from_outputs, by_own, update, kept))):
-            totals.append(total := direct + carried)
-            carried = torch.addmm(total * passed, (slopes * total[:, None]).flatten(1), weight).mul_(keep)
-        to_states = torch.stack(totals[::-1])[:, :, None]
-        to_own = (by_own * to_states).flatten(2).flatten(0, 1)
-        to_driven = (torch.stack([*by_gates, by_candidate], dim=2) * to_states).flatten(2)
-        return to_driven, carried, None, to_own.T @ before.flatten(0, 1), to_own.sum(0)
+        by_reset = by_candidate * hidden_candidate * reset * (1 - reset)
+        by_update = (previous - candidate) * update * (1 - update)
+        # The same with respect to the three hidden terms and the three input terms, [time, batch, 3, hidden].
+        by_hidden_terms = torch.stack([by_reset, by_update, by_candidate * reset], dim=2)
+        by_input_terms = torch.stack([by_reset, by_update, by_candidate], dim=2)
+
+        # A state gets a gradient as an output, and another from the step after it.
+        reversed_state_grads = []
+        previous_grad = torch.zeros_like(previous[0])
+        steps = list(zip(output_grads, by_hidden_terms, update, masks))
+        for output_grad, step_by_hidden_terms, step_update, mask in reversed(steps):
+            state_grad = output_grad + previous_grad
+            reversed_state_grads.append(state_grad)
+            step_hidden_grads = (step_by_hidden_terms * state_grad[:, None]).flatten(1)
+            previous_grad = torch.addmm(state_grad * step_update, step_hidden_grads, weight).mul_(mask)
+        state_grads = torch.stack(reversed_state_grads[::-1])[:, :, None]
+
+        input_grads = (by_input_terms * state_grads).flatten(2)
+        hidden_grads = (by_hidden_terms * state_grads).flatten(2).flatten(0, 1)
+        weight_grad = hidden_grads.T @ previous.flatten(0, 1)
+        bias_grad = hidden_grads.sum(0)
+        return input_grads, previous_grad, None, weight_grad, bias_grad

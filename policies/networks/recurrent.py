@@ -1,4 +1,4 @@
-"""A GRU or an LSTM over sequences in which episodes may start at any step."""
+"""A GRU or an LSTM over sequences in which a new episode may start at any step."""
 
 from __future__ import annotations
 
@@ -10,6 +10,8 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
 from policies.networks.gru import gru_sequence
+
+_CELL_TYPES = {"gru": nn.GRU, "lstm": nn.LSTM}
 
 
 def run_in_float32(cells: nn.RNNBase, features: Tensor | PackedSequence, state: Any) -> tuple[Any, Any]:
@@ -23,41 +25,89 @@ def run_in_float32(cells: nn.RNNBase, features: Tensor | PackedSequence, state: 
 
 
 class Recurrent(nn.Module):
-    """Its memory is one flat vector per row, whatever the kind and the number of layers."""
+    """A recurrent layer whose hidden state is one flat vector for each robot, whatever its kind and depth.
+
+    Args:
+        inputs: The number of input features.
+        hidden: The number of hidden units in each layer, which is also the number of outputs.
+        kind: "gru" or "lstm".
+        layers: The number of stacked layers.
+
+    Attributes:
+        memory_size: The length of the flat hidden state.
+    """
 
     def __init__(self, inputs: int, hidden: int, kind: str = "gru", layers: int = 1) -> None:
         super().__init__()
-        self.cells = {"gru": nn.GRU, "lstm": nn.LSTM}[kind](inputs, hidden, layers)
-        self._parts, self._layers = 2 if kind == "lstm" else 1, layers
-        self.memory_size = self._parts * layers * hidden
+        self.cells = _CELL_TYPES[kind](inputs, hidden, layers)
+        self._is_lstm = kind == "lstm"
+        self._num_layers = layers
+        self._state_parts = 2 if self._is_lstm else 1  # an LSTM has a cell state beside its hidden state
+        self.memory_size = self._state_parts * layers * hidden
 
     def forward(self, features: Tensor, memory: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
-        """Outputs [time, batch, hidden], and the last memory. It is cleared wherever `starts` [time, batch] is true."""
-        memory, (steps, rows) = memory * ~starts[0, :, None], starts.shape
-        if steps == 1:
-            return self._run(features, memory)
-        if isinstance(self.cells, nn.GRU) and self._layers == 1 and features.device.type == "cpu":
+        """Run over a batch of sequences.
+
+        Args:
+            features: The inputs [time, batch, feature].
+            memory: The hidden state [batch, memory_size] before the first step.
+            starts: Booleans [time, batch] that mark an episode's first step, before which the memory is cleared.
+
+        Returns:
+            The outputs [time, batch, hidden], and the hidden state after the last step.
+        """
+        continues_mask = ~starts[0, :, None]
+        memory = memory * continues_mask
+        if len(starts) == 1:
+            return self._run_cells(features, memory)
+        if isinstance(self.cells, nn.GRU) and self._num_layers == 1 and features.device.type == "cpu":
             states = gru_sequence(self.cells, features, memory, starts)
             return states, states[-1]
-        # Each stretch of one episode becomes a sequence of its own, so that all run in a single call.
-        begins = starts.T.cpu().clone()
-        begins[:, 0] = True
-        firsts = begins.flatten().nonzero()[:, 0]
-        lengths, order = firsts.diff(append=torch.tensor([steps * rows])).sort(descending=True, stable=True)
-        firsts, offsets = firsts[order], torch.arange(int(lengths[0]))[:, None]
-        running = offsets < lengths
-        places = (firsts + offsets)[running].to(features.device)
-        packed = PackedSequence(rearrange(features, "time batch f -> (batch time) f")[places], running.sum(1))
-        goes_on = (firsts % steps == 0).to(memory.device)
-        outputs, last = self._run(packed, memory[firsts // steps] * goes_on[:, None])
-        in_order = firsts.argsort()
-        final = in_order[(firsts + lengths)[in_order] % steps == 0]
-        return rearrange(outputs[places.argsort()], "(batch time) f -> time batch f", time=steps), last[final]
+        return self._run_packed(features, memory, starts)
 
-    def _run(self, features: Tensor | PackedSequence, memory: Tensor) -> tuple[Tensor, Tensor]:
-        sizes = {"part": self._parts, "layer": self._layers}
-        state = rearrange(memory, "batch (part layer f) -> part layer batch f", **sizes).float().contiguous()
-        outputs, after = run_in_float32(self.cells, features, (state[0], state[1]) if self._parts == 2 else state[0])
-        stacked = torch.stack(after) if self._parts == 2 else after[None]
-        outputs = outputs.data if isinstance(outputs, PackedSequence) else outputs
-        return outputs, rearrange(stacked, "part layer batch f -> batch (part layer f)")
+    def _run_packed(self, features: Tensor, memory: Tensor, starts: Tensor) -> tuple[Tensor, Tensor]:
+        """Cut the sequences into segments of one episode each, and run all segments in a single call.
+
+        A position is an index into the batch's sequences laid end to end: `row * num_steps + step`.
+        """
+        num_steps, num_rows = starts.shape
+        begins_segment = starts.T.cpu().clone()
+        begins_segment[:, 0] = True
+        first_positions = begins_segment.flatten().nonzero()[:, 0]
+        lengths = first_positions.diff(append=torch.tensor([num_steps * num_rows]))
+
+        # A packed sequence holds the first steps of all segments, then the second steps, with the longest first.
+        lengths, longest_first = lengths.sort(descending=True, stable=True)
+        first_positions = first_positions[longest_first]
+        offsets = torch.arange(int(lengths[0]))[:, None]
+        is_running = offsets < lengths
+        positions = (first_positions + offsets)[is_running].to(features.device)
+        end_to_end = rearrange(features, "time batch f -> (batch time) f")
+        packed = PackedSequence(end_to_end[positions], batch_sizes=is_running.sum(1))
+
+        # Only a row's first segment goes on from that row's memory. The others start from zeros.
+        is_first_of_row = (first_positions % num_steps == 0).to(memory.device)
+        initial_memory = memory[first_positions // num_steps] * is_first_of_row[:, None]
+        packed_outputs, final_memory = self._run_cells(packed, initial_memory)
+
+        in_order = first_positions.argsort()
+        end_positions = (first_positions + lengths)[in_order]
+        last_of_each_row = in_order[end_positions % num_steps == 0]
+        outputs = rearrange(packed_outputs[positions.argsort()], "(batch time) f -> time batch f", time=num_steps)
+        return outputs, final_memory[last_of_each_row]
+
+    def _run_cells(self, features: Tensor | PackedSequence, memory: Tensor) -> tuple[Tensor, Tensor]:
+        """Run torch's layer, and convert between the flat memory and torch's form of the hidden state."""
+        state = rearrange(
+            memory, "batch (part layer f) -> part layer batch f", part=self._state_parts, layer=self._num_layers
+        )
+        state = state.float().contiguous()
+        if self._is_lstm:
+            outputs, hidden_and_cell = run_in_float32(self.cells, features, (state[0], state[1]))
+            final_state = torch.stack(hidden_and_cell)
+        else:
+            outputs, hidden = run_in_float32(self.cells, features, state[0])
+            final_state = hidden[None]
+        if isinstance(outputs, PackedSequence):
+            outputs = outputs.data
+        return outputs, rearrange(final_state, "part layer batch f -> batch (part layer f)")

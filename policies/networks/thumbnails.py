@@ -1,4 +1,4 @@
-"""Small images, made of some of a large one's pixels."""
+"""Shrinking images for a network by nearest-neighbour sampling, and storing depth in few bytes."""
 
 from __future__ import annotations
 
@@ -8,33 +8,52 @@ import numpy as np
 
 from mapper.kernels import kernel
 
+#: The highest level of inverse depth in int16, and in uint8.
 FINE_LEVELS = 2**15 - 1
+_COARSE_LEVELS = 2**8 - 1
 
 
-def sample_pixels(pixels: Sequence[int], samples: Sequence[int]) -> list[np.ndarray]:
-    """Along each axis, the pixels that stand for a smaller image's."""
-    return [((np.arange(count) + 0.5) * size / count).astype(np.int64) for size, count in zip(pixels, samples)]
+def sample_pixels(image_shape: Sequence[int], thumbnail_shape: Sequence[int]) -> list[np.ndarray]:
+    """Return, for each axis, the indices of the image's pixels that lie at the centres of the thumbnail's pixels."""
+    return [
+        ((np.arange(num_samples) + 0.5) * num_pixels / num_samples).astype(np.int64)
+        for num_pixels, num_samples in zip(image_shape, thumbnail_shape)
+    ]
 
 
 def inverse_depth(
     depth_m: np.ndarray, rows: np.ndarray, y: np.ndarray, x: np.ndarray, fine: bool = False
 ) -> np.ndarray:
-    """1 / (1 + depth) at these pixels, which spends its levels on what is near. No reading is 0, like the horizon.
+    """Return 1 / (1 + depth) at some pixels, quantised to integers.
 
-    It is uint8 up to 255, or if `fine`, int16 up to `FINE_LEVELS`.
+    Unlike depth itself, this spends most of its levels on what is near. A pixel without a reading is 0, as if it were
+    infinitely far away.
+
+    Args:
+        depth_m: Depth images [batch, height, width].
+        rows: The images of the batch to read.
+        y: The pixel rows to sample.
+        x: The pixel columns to sample.
+        fine: Whether to return int16 up to `FINE_LEVELS`, in place of uint8 up to 255.
+
+    Returns:
+        The levels [len(rows), len(y), len(x)].
     """
     levels = np.empty((len(rows), len(y), len(x)), np.int16 if fine else np.uint8)
-    _nearness(depth_m, rows, y, x, np.float64(FINE_LEVELS) if fine else np.float32(255), levels)
+    max_level = np.float64(FINE_LEVELS) if fine else np.float32(_COARSE_LEVELS)
+    _fill_inverse_depth(depth_m, rows, y, x, max_level, levels)
     return levels
 
 
 @kernel
-def _nearness(
-    depth_m: np.ndarray, rows: np.ndarray, y: np.ndarray, x: np.ndarray, full: np.floating, levels: np.ndarray
+def _fill_inverse_depth(
+    depth_m: np.ndarray, rows: np.ndarray, y: np.ndarray, x: np.ndarray, max_level: np.floating, levels: np.ndarray
 ) -> None:
-    one = full / full  # in the same precision
+    """Write the levels into `levels`. The arithmetic has the precision of `max_level`."""
+    unity = max_level / max_level  # a literal 1 would promote float32 to float64
     for index, row in enumerate(rows):
         for u in range(len(x)):
             for v in range(len(y)):
-                depth = depth_m[row, np.uint64(y[v]), np.uint64(x[u])]
-                levels[index, v, u] = full / (one + depth) if depth > 0 else 0
+                # Unsigned indices spare numba the check for negative ones.
+                pixel_m = depth_m[row, np.uint64(y[v]), np.uint64(x[u])]
+                levels[index, v, u] = max_level / (unity + pixel_m) if pixel_m > 0 else 0

@@ -21,7 +21,7 @@ def test_anchors_know_the_bounds_of_their_episode(steps, rows, seed):
         own = np.flatnonzero(episodes[:, row] == episodes[time, row])
         expected |= {(time, row, own[0], own[-1])} if time < own[-1] else set()
     anchors = Anchors.draw(valid, starts, 1.0, rng)
-    assert set(zip(anchors.times, anchors.rows, anchors.first, anchors.last)) == expected
+    assert set(zip(anchors.times, anchors.rows, anchors.first_times, anchors.last_times)) == expected
     assert len(Anchors.draw(valid, starts, 0.25, rng).times) == np.ceil(len(expected) / 4)
 
 
@@ -30,7 +30,7 @@ def test_nothing_is_predicted_across_an_episodes_end(name):
     task, normal = (auxiliary_task(name, 6, 5, Normal(np.zeros(2), np.ones(2))), torch.randn)
     beliefs, seen, actions = (normal(12, 1, width, requires_grad=True) for width in (6, 5, 2))
     times = np.array([3, 4, 5, 6] * 20)
-    middle = Anchors(times, 0 * times, 0 * times + 3, 0 * times + 7, everywhere=np.array([[3, 0]]))
+    middle = Anchors(times, 0 * times, 0 * times + 3, 0 * times + 7, valid_steps=np.array([[3, 0]]))
     task(beliefs, seen, actions, middle, np.random.default_rng(0)).backward()
     used = sum(one.grad.abs().sum(dim=(1, 2)) for one in (beliefs, seen, actions) if one.grad is not None)
     assert used.nonzero().ravel().tolist() == [3, 4, 5, 6, 7]

@@ -37,7 +37,10 @@ def test_the_gru_has_the_gradients_of_finite_differences():
 
 
 def test_a_batch_too_large_for_the_cache_gives_what_its_frames_give_alone():
-    network, depth = FlatNetwork(FlatSettings((1, 2, 3), image=(256, 256))), torch.randint(9999, (1, 19, 256, 256))
+    network, depth = (
+        FlatNetwork(FlatSettings((1, 2, 3), image_shape=(256, 256))),
+        torch.randint(9999, (1, 19, 256, 256)),
+    )
 
     def values(rows):
         inputs = {"depth": depth[:, rows], "last_action": torch.ones(1, len(rows), dtype=torch.long)}
@@ -54,8 +57,8 @@ def test_resnets_have_their_depth_and_a_frame_gives_the_same_features_in_any_bat
     torch.testing.assert_close(encoder(images)[:1], encoder(images[:1]), atol=1e-3, rtol=0)
 
 
-def test_depth_is_stored_as_nearness_and_no_reading_as_zero():
-    network = FlatNetwork(FlatSettings((1, 2, 3), image=(4, 4)))
+def test_depth_is_stored_as_inverse_depth_and_no_reading_as_zero():
+    network = FlatNetwork(FlatSettings((1, 2, 3), image_shape=(4, 4)))
     depth = np.tile(np.array([1, 3, 0, np.nan], np.float32).repeat(2), (2, 8, 1))
     stored = network.inputs({"depth": depth}, np.array([1]))["depth"]
     assert stored.tolist() == [[[16383, 8191, 0, 0]] * 4]
@@ -63,4 +66,4 @@ def test_depth_is_stored_as_nearness_and_no_reading_as_zero():
 
 def test_an_image_too_small_for_its_encoder_is_refused():
     with pytest.raises(InputError, match="too small for simple_cnn"):
-        FlatNetwork(FlatSettings((1, 2, 3), encoder="simple_cnn", image=(16, 16)))
+        FlatNetwork(FlatSettings((1, 2, 3), encoder="simple_cnn", image_shape=(16, 16)))
