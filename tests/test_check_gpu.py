@@ -85,5 +85,5 @@ def test_the_check_looks_for_every_dependency_and_has_a_version_for_each(tool):
     packages = tool("gpu_check.packages")
     dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
     assert {re.match(r"[\w-]+", dependency)[0] for dependency in dependencies} <= packages.MODULES.keys()
-    instructions = packages.how_to_bring(list(packages.MODULES), ROOT / "requirements.txt").lower()
+    instructions = packages.download_instructions(list(packages.MODULES), ROOT / "requirements.txt").lower()
     assert all(f" {package}==" in instructions for package in packages.MODULES)

@@ -13,7 +13,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from gpu_check.packages import how_to_bring, install_wheels, missing_packages
+from gpu_check.packages import download_instructions, install_wheels, missing_packages
 
 ROOT = Path(__file__).resolve().parents[1]
 
@@ -28,11 +28,12 @@ def main() -> int:
         if arguments.wheels:
             install_wheels(arguments.wheels, scratch / "site-packages")
             _put_on_path(scratch / "site-packages")
-        if missing := missing_packages():
-            print(how_to_bring(missing, ROOT / "requirements.txt"), file=sys.stderr)
+        missing = missing_packages()
+        if missing:
+            print(download_instructions(missing, ROOT / "requirements.txt"), file=sys.stderr)
             return 2
 
-        # Only now, since these import some of those packages.
+        # These modules import some of the packages that were just looked for, so they cannot be imported sooner.
         from gpu_check.plan import plan_stages, speed_table
         from gpu_check.runner import run_stages
 
@@ -60,7 +61,7 @@ def _parse_arguments() -> argparse.Namespace:
 
 
 def _put_on_path(folder: Path) -> None:
-    """For this process and for the workers that training starts."""
+    """Make a folder importable, in this process and in the workers that training starts."""
     sys.path.insert(0, str(folder))
     os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder), os.environ.get("PYTHONPATH")]))
 

@@ -1,4 +1,4 @@
-"""Train all three parts for a moment, and set the result beside the shipped agent and `frontier`."""
+"""Train `occant_depth` briefly, and compare the result with the shipped agent and with `frontier`."""
 
 from __future__ import annotations
 
@@ -8,29 +8,35 @@ from pathlib import Path
 from exploration.cli import main
 
 METRICS = ("coverage", "coverage_auc", "map_accuracy_m2", "iou", "collisions")
+TEST_EPISODES = ("--scenes", "generated:test:8", "--episodes", 1, "--steps", 500)
 
 
 def explore(*words: object) -> None:
+    """Print an `explore` command and run it. If it fails, exit with its status."""
     print("\n$ explore", *words, flush=True)
-    if status := main([str(word) for word in words]):
+    status = main([str(word) for word in words])
+    if status:
         raise SystemExit(status)
 
 
 def demo(out: Path, steps: int) -> None:
-    explore("train", "occant_depth", "--out", out / "run", "TRAIN.TOTAL_STEPS", steps)
-    agents = {"frontier": "frontier", "shipped": "occant_depth", "just-trained": out / "run"}
+    """Train for `steps` environment steps, then evaluate, draw and compare. Everything is written below `out`."""
+    run = out / "run"
+    explore("train", "occant_depth", "--out", run, "TRAIN.TOTAL_STEPS", steps)
+    agents = {"frontier": "frontier", "shipped": "occant_depth", "just-trained": run}
     for name, agent in agents.items():
-        test = ("--scenes", "generated:test:8", "--episodes", 1, "--steps", 500)
-        explore("eval", agent, "--out", out / name, *test, "--overwrite")
+        explore("eval", agent, "--out", out / name, *TEST_EPISODES, "--overwrite")
         explore("viz", out / name, "--overwrite")
-    explore("viz", out / "run", "--overwrite")
+    explore("viz", run, "--overwrite")
     evaluations = [out / name for name in agents]
     explore("compare", *evaluations, "--out", out / "comparison", "--overwrite", "--metrics", *METRICS)
-    print("\nOpen in a browser:", *(out / name / "report.html" for name in (*agents, "run")), sep="\n  ")
+    print("\nOpen in a browser:")
+    for folder in [*evaluations, run]:
+        print(f"  {folder / 'report.html'}")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("out", type=Path)
-    parser.add_argument("--steps", type=int, default=48_000)
+    parser.add_argument("out", type=Path, help="the folder for the run, the evaluations and the reports")
+    parser.add_argument("--steps", type=int, default=48_000, help="the environment steps to train for")
     demo(**vars(parser.parse_args()))

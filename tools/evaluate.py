@@ -1,4 +1,4 @@
-"""The same as `explore eval`."""
+"""Evaluate an agent. This script takes the same arguments as `explore eval`."""
 
 import sys
 

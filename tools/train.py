@@ -1,4 +1,4 @@
-"""The same as `explore train`."""
+"""Train an agent. This script takes the same arguments as `explore train`."""
 
 import sys
 

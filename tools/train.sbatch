@@ -1,4 +1,5 @@
 #!/usr/bin/env bash
+# Trains on a SLURM cluster, with one worker for each GPU. It takes the arguments of `explore train`:
 # sbatch tools/train.sbatch pointnav_ddppo --out runs/big TRAIN.TOTAL_STEPS 1e9
 #SBATCH --nodes=2
 #SBATCH --ntasks-per-node=4

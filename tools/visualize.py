@@ -1,4 +1,4 @@
-"""The same as `explore viz`."""
+"""Draw a run or an evaluation. This script takes the same arguments as `explore viz`."""
 
 import sys
 

@@ -1,6 +1,8 @@
-"""Speed on one core, in steps per warp: environment steps in the time of one whole-map registration.
+"""Measure the speed of evaluation and training on one core.
 
-Warps are timed between the steps of each workload, so both meet the same machine; their time is then left out.
+The main figure is "steps per warp", which depends less on the machine than steps per second do. A warp is one
+registration of a whole 961 × 961 map with torch's `grid_sample`. Warps are timed between the steps of each workload, so
+that a change in the machine's speed affects both alike. Their time is not counted as the workload's.
 """
 
 from __future__ import annotations
@@ -10,10 +12,9 @@ import resource
 import sys
 import tempfile
 import time
-from collections import defaultdict
 from pathlib import Path
 from statistics import median
-from typing import Callable
+from typing import Callable, NamedTuple
 
 import torch
 from tabulate import tabulate
@@ -28,116 +29,172 @@ from exploration.rollout.loop import Transition
 from exploration.runtime.stopwatch import Stopwatch
 from exploration.training.run import open_run
 
-WARP_EVERY = 50  # batch steps
-WARP_TRIES = 10
-TRAINING_ROUNDS = 40  # a whole number of every learner's period
+#: In an evaluation, a warp is timed after this many steps of the whole batch.
+STEPS_BETWEEN_WARPS = 50
+MAX_WARP_ATTEMPTS = 10
+#: This is a multiple of every learner's update period.
+TRAINING_ROUNDS = 40
 
 
-class Warps:
+class WarpTimer:
+    """A rollout observer that times a warp at regular intervals.
+
+    Attributes:
+        warp_seconds: The time of each warp so far.
+        total_seconds: All the time spent on warps, including attempts that were discarded.
+    """
+
     name = "warp"
 
     def __init__(self) -> None:
-        self.seconds: list[float] = []
-        self._map, self._motion = torch.rand(1, 2, 961, 961), torch.tensor([[[0.8, -0.6, 0.1], [0.6, 0.8, 0.2]]])
-        self._steps, self.spent = 0, 0.0
+        self.warp_seconds: list[float] = []
+        self.total_seconds = 0.0
+        self._map = torch.rand(1, 2, 961, 961)
+        self._transform = torch.tensor([[[0.8, -0.6, 0.1], [0.6, 0.8, 0.2]]])
+        self._steps = 0
 
-    def time_one(self) -> None:
-        """Fresh memory slows a warp by half, and would flatter us, so it is tried until it needs none."""
-        tries = []
-        for _ in range(WARP_TRIES):
-            faults = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
-            tries.append(self._warp())
-            if resource.getrusage(resource.RUSAGE_SELF).ru_minflt == faults:
+    def time_warp(self) -> None:
+        """Time one warp, repeating it until it causes no page fault.
+
+        A warp that needs fresh memory takes half as long again, which would flatter the workload.
+        """
+        attempts = []
+        for _ in range(MAX_WARP_ATTEMPTS):
+            faults_before = _page_faults()
+            attempts.append(self._warp())
+            if _page_faults() == faults_before:
                 break
-        self.seconds.append(min(tries))
-        self.spent += sum(tries)
+        self.warp_seconds.append(min(attempts))
+        self.total_seconds += sum(attempts)
+
+    def observe(self, transition: Transition) -> None:
+        """Count a step, and time a warp if one is due."""
+        if self._steps % STEPS_BETWEEN_WARPS == 0:
+            self.time_warp()
+        self._steps += 1
 
     def _warp(self) -> float:
+        """Warp the map once, and return the seconds that it took."""
         start = time.perf_counter()
-        grid = F.affine_grid(self._motion, list(self._map.shape), align_corners=False)
+        grid = F.affine_grid(self._transform, list(self._map.shape), align_corners=False)
         torch.maximum(self._map, F.grid_sample(self._map, grid, align_corners=False))
         return time.perf_counter() - start
 
-    def observe(self, transition: Transition) -> None:
-        if self._steps % WARP_EVERY == 0:
-            self.time_one()
-        self._steps += 1
+
+def _page_faults() -> int:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_minflt
 
 
-#: Runs with these warps, in this folder. Returns its steps, its seconds, and those by stage.
-Workload = Callable[[Warps, Path], tuple[int, float, dict[str, float]]]
+class Timing(NamedTuple):
+    """One run of a workload: its environment steps, its wall time including warps, and that time by stage."""
+
+    steps: int
+    seconds: float
+    stage_seconds: dict[str, float]
 
 
-def evaluation(name: str, overrides: list[object]) -> Workload:
-    """All that `explore eval` times: loading scenes, simulator, agent, metrics and the episodes' files."""
-    config, agent = open_agent(name, overrides)
+#: Runs once, timing warps as it goes and writing its files into the given folder.
+Workload = Callable[[WarpTimer, Path], Timing]
+
+
+def evaluation_workload(agent_name: str, overrides: list[object]) -> Workload:
+    """Return a workload of all that `explore eval` times: scenes, simulator, agent, metrics and episode files."""
+    config, agent = open_agent(agent_name, overrides)
     episodes = plan_episodes(config)
 
-    def run(warps: Warps, folder: Path) -> tuple[int, float, dict[str, float]]:
+    def run(warps: WarpTimer, folder: Path) -> Timing:
         folders = {episode: folder / str(index) for index, episode in enumerate(episodes)}
         writer = EpisodeWriter(config, agent, folders)
-        watch, start = Stopwatch(), time.perf_counter()
+        watch = Stopwatch()
+        start = time.perf_counter()
         steps = run_episodes(config, agent, episodes, [*writer.observers, warps], watch)
-        return steps, time.perf_counter() - start, watch.take()
+        return Timing(steps=steps, seconds=time.perf_counter() - start, stage_seconds=watch.take())
 
     return run
 
 
-def training(overrides: list[object]) -> Workload:
-    """From the shipped weights, as in most of a run. Only timed: what is learned is thrown away."""
+def training_workload(overrides: list[object]) -> Workload:
+    """Return a workload that trains `occant_depth`, and discards what it learns.
+
+    It starts from the shipped weights, because the agent behaves like a trained one for most of a real run.
+    """
     overrides = [*overrides, "TRAIN.INITIAL_WEIGHTS", str(SHIPPED_WEIGHTS / "occant_depth.pt")]
 
-    def run(warps: Warps, folder: Path) -> tuple[int, float, dict[str, float]]:
+    def run(warps: WarpTimer, folder: Path) -> Timing:
         with open_run(load_config("occant_depth", overrides), folder) as trainer:
             start = time.perf_counter()
             for _ in range(TRAINING_ROUNDS):
                 trainer.run_round()
-                warps.time_one()
-            return trainer.clock.steps, time.perf_counter() - start, trainer.watch.take()
+                warps.time_warp()
+            seconds = time.perf_counter() - start
+            return Timing(steps=trainer.clock.steps, seconds=seconds, stage_seconds=trainer.watch.take())
 
     return run
 
 
 def measure(workload: Workload) -> dict[str, float]:
-    warps = Warps()
+    """Run a workload once, and return its figures by the titles of the table's rows."""
+    warps = WarpTimer()
     with tempfile.TemporaryDirectory() as folder:
-        steps, seconds, stages = workload(warps, Path(folder))
-    stages.pop("warp_record", None)
-    seconds, warp = seconds - warps.spent, median(warps.seconds)
-    whole = {"steps per warp": steps * warp / seconds, "steps per second": steps / seconds, "warp, ms": 1000 * warp}
-    return {**whole, **{f"{stage}, µs a step": 1e6 * spent / steps for stage, spent in stages.items()}}
+        timing = workload(warps, Path(folder))
+    seconds = timing.seconds - warps.total_seconds
+    warp_seconds = median(warps.warp_seconds)
+    figures = {
+        "steps per warp": timing.steps * warp_seconds / seconds,
+        "steps per second": timing.steps / seconds,
+        "warp, ms": 1000 * warp_seconds,
+    }
+    for stage, stage_seconds in timing.stage_seconds.items():
+        if stage != "warp_record":
+            figures[f"{stage}, µs a step"] = 1e6 * stage_seconds / timing.steps
+    return figures
+
+
+def median_rows(results: dict[str, list[dict[str, float]]]) -> list[list[object]]:
+    """Return a row for each figure, with its median for each workload, or None where a workload lacks it."""
+    titles = dict.fromkeys(title for runs in results.values() for title in runs[0])
+    rows = []
+    for title in titles:
+        row: list[object] = [title]
+        for runs in results.values():
+            row.append(median(run[title] for run in runs) if title in runs[0] else None)
+        rows.append(row)
+    return rows
+
+
+def peak_memory_gb() -> float:
+    """Return the most memory that this process has held."""
+    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit / 1e9
 
 
 def benchmark(scenes: list[str], agent: str, episodes: int, repeats: int, noise: str | None) -> None:
+    """Print a column of figures for each workload."""
     overrides: list[object] = ["THREADS", 1, "DEVICE", "cpu", "ENV.SCENES", scenes, "EVAL.EPISODES", episodes]
-    results: dict[str, list[dict[str, float]]] = defaultdict(list)
-    brief = ["ENV.SCENES", "generated:val:1", "EVAL.EPISODE_STEPS", 20, "ENV.NOISE", noise or "none"]
-    measure(evaluation(agent, [*overrides, *brief]))  # compiles the kernels
+    warm_up = ["ENV.SCENES", "generated:val:1", "EVAL.EPISODE_STEPS", 20, "ENV.NOISE", noise or "none"]
+    measure(evaluation_workload(agent, [*overrides, *warm_up]))  # This compiles the kernels.
     workloads = {
-        "frontier": evaluation("frontier", overrides),
-        agent: evaluation(agent, overrides),
-        "training": training(overrides),
+        "frontier": evaluation_workload("frontier", overrides),
+        agent: evaluation_workload(agent, overrides),
+        "training": training_workload(overrides),
     }
-    for pose in ("odometry", "scan") if noise else ():
-        workloads[f"{noise}, {pose}"] = evaluation(agent, [*overrides, "ENV.NOISE", noise, "MAPPER.POSE", pose])
+    if noise:
+        for pose in ("odometry", "scan"):
+            noisy = [*overrides, "ENV.NOISE", noise, "MAPPER.POSE", pose]
+            workloads[f"{noise}, {pose}"] = evaluation_workload(agent, noisy)
+    results: dict[str, list[dict[str, float]]] = {name: [] for name in workloads}
     for _ in range(repeats):
         for name, workload in workloads.items():
             results[name].append(measure(workload))
-    lines = dict.fromkeys(line for runs in results.values() for line in runs[0])
-    table = [
-        [line, *(median(run[line] for run in runs) if line in runs[0] else None for runs in results.values())]
-        for line in lines
-    ]
-    print(tabulate(table, [f"median of {repeats}", *results], "github", floatfmt=".1f"))
-    peak_bytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    print(f"\nPeak memory: {peak_bytes / 1e9:.2f} GB")
+    print(tabulate(median_rows(results), [f"median of {repeats}", *results], "github", floatfmt=".1f"))
+    print(f"\nPeak memory: {peak_memory_gb():.2f} GB")
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--scenes", nargs="+", default=["generated:test"])
-    parser.add_argument("--agent", default="occant_depth")
-    parser.add_argument("--episodes", type=int, default=2, help="per scene")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--scenes", nargs="+", default=["generated:test"], help="the scenes to run in")
+    parser.add_argument("--agent", default="occant_depth", help="the agent to evaluate beside `frontier`")
+    parser.add_argument("--episodes", type=int, default=2, help="the number of episodes in each scene")
+    parser.add_argument("--repeats", type=int, default=3, help="how often each workload is timed")
     parser.add_argument("--noise", help="also time the agent under this noise, without and with pose correction")
     benchmark(**vars(parser.parse_args()))

@@ -1,6 +1,6 @@
 """Count the episodes in which an explorer stalls, on robots with other sensors, turns, wheels and noise.
 
-It exits with 1 if any episode stalls. docs/metrics.md says what a stall is.
+The exit status is 1 if any episode stalls. The manual's page on metrics defines `stalled`.
 """
 
 from __future__ import annotations
@@ -14,6 +14,7 @@ from tabulate import tabulate
 
 from exploration.builders.environments import plan_episodes
 from exploration.builders.stored import open_agent
+from exploration.config.overrides import as_overrides
 from exploration.evaluation.running import run_episodes
 from exploration.rollout.loop import Transition
 
@@ -41,7 +42,14 @@ _DONE_COVERAGE = 0.9
 
 
 class Outcome(NamedTuple):
-    """How one episode went."""
+    """How one episode went.
+
+    Attributes:
+        name: The scene's name and the episode's number.
+        stalled: The episode's `stalled` metric.
+        stopped_early: Whether the robot chose to stop while much of the building was still unseen.
+        coverage_auc: The episode's `coverage_auc` metric.
+    """
 
     name: str
     stalled: bool
@@ -49,8 +57,8 @@ class Outcome(NamedTuple):
     coverage_auc: float
 
 
-class Outcomes:
-    """An observer that keeps the outcome of each episode."""
+class OutcomeRecorder:
+    """A rollout observer that keeps the outcome of each episode."""
 
     name = "outcomes"
 
@@ -71,12 +79,12 @@ class Outcomes:
             self.episodes.append(outcome)
 
 
-def run(agent_name: str, overrides: list[object]) -> list[Outcome]:
+def run_agent(agent_name: str, overrides: list[object]) -> list[Outcome]:
     """Run an agent's evaluation episodes, without writing any file."""
     config, agent = open_agent(agent_name, overrides)
-    outcomes = Outcomes()
-    run_episodes(config, agent, plan_episodes(config), [outcomes])
-    return outcomes.episodes
+    recorder = OutcomeRecorder()
+    run_episodes(config, agent, plan_episodes(config), [recorder])
+    return recorder.episodes
 
 
 def check(agents: list[str], scenes: list[str], episodes: int, steps: int, seed: int) -> int:
@@ -84,15 +92,14 @@ def check(agents: list[str], scenes: list[str], episodes: int, steps: int, seed:
     table = []
     stalls = 0
     for agent_name in agents:
-        for index, (robot, keys) in enumerate(ROBOTS.items()):
-            overrides: list[object] = [
-                *("ENV.SCENES", scenes),
-                *("EVAL.MAX_EPISODES", episodes),
-                *("EVAL.EPISODE_STEPS", steps),
-                *("SEED", seed + index),  # so that each robot has starts of its own
-                *keys.split(),
-            ]
-            outcomes = run(agent_name, overrides)
+        for index, (robot, robot_overrides) in enumerate(ROBOTS.items()):
+            shared_keys = {
+                "ENV.SCENES": scenes,
+                "EVAL.MAX_EPISODES": episodes,
+                "EVAL.EPISODE_STEPS": steps,
+                "SEED": seed + index,  # This gives each robot starts of its own.
+            }
+            outcomes = run_agent(agent_name, [*as_overrides(shared_keys), *robot_overrides.split()])
             stalled = [outcome.name for outcome in outcomes if outcome.stalled]
             if stalled:
                 print(f"{agent_name}, {robot}: {', '.join(stalled)} stalled.", file=sys.stderr)
@@ -107,9 +114,10 @@ def check(agents: list[str], scenes: list[str], episodes: int, steps: int, seed:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("agents", nargs="*", default=["frontier", "occant_depth"])
-    parser.add_argument("--scenes", nargs="+", default=["generated:val"])
-    parser.add_argument("--episodes", type=int, default=25, help="for each agent and robot")
-    parser.add_argument("--steps", type=int, default=1000)
-    parser.add_argument("--seed", type=int, default=0)
-    sys.exit(int(check(**vars(parser.parse_args())) > 0))
+    parser.add_argument("agents", nargs="*", default=["frontier", "occant_depth"], help="configs or run folders")
+    parser.add_argument("--scenes", nargs="+", default=["generated:val"], help="the scenes to evaluate in")
+    parser.add_argument("--episodes", type=int, default=25, help="the number of episodes for each agent and robot")
+    parser.add_argument("--steps", type=int, default=1000, help="the step limit of an episode")
+    parser.add_argument("--seed", type=int, default=0, help="the seed of the first robot")
+    num_stalls = check(**vars(parser.parse_args()))
+    sys.exit(1 if num_stalls else 0)

@@ -1,9 +1,13 @@
-"""Train `pointnav_aux` and `pointnav_ddppo` on several seeds, and compare how fast they learn. Runs are resumed."""
+"""Compare how fast PointNav is learned with and without auxiliary tasks.
+
+The script trains `pointnav_ddppo` and `pointnav_aux` on several seeds. Runs that are already in FOLDER are resumed.
+"""
 
 from __future__ import annotations
 
 import argparse
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from matplotlib.figure import Figure
@@ -17,49 +21,105 @@ from exploration.runtime.log_entries import read_entries
 from exploration.training.run import train
 from exploration.viz.palette import AGENTS
 
-CONFIGS = ("pointnav_ddppo", "pointnav_aux")
-WINDOWS = 3  # of the log, in each point of a curve
+BASELINE = "pointnav_ddppo"
+CONFIGS = (BASELINE, "pointnav_aux")
+#: Each point of a learning curve is the mean over the episodes of this many log entries.
+SMOOTHING_ENTRIES = 3
+#: This keeps rounding from hiding that the baseline reaches its own final SPL.
+SPL_TOLERANCE = 1e-9
 
 
-def learned(name: str, seed: int, steps: int, folder: Path) -> tuple[np.ndarray, np.ndarray, float, float]:
-    """Steps, and the training episodes' SPL up to each; the SPL on the test buildings; the minutes of training."""
-    run = folder / f"{name}-{seed}"
-    train(load_config(name, ["SEED", seed, "TRAIN.TOTAL_STEPS", steps, "THREADS", 1]), run)
+class TrainedRun(NamedTuple):
+    """What one run learned.
+
+    Attributes:
+        steps: The environment steps at each log entry.
+        training_spl: The smoothed SPL of the training episodes at each log entry.
+        test_spl: The final policy's SPL in the test buildings.
+        minutes: The time that training took.
+    """
+
+    steps: np.ndarray
+    training_spl: np.ndarray
+    test_spl: float
+    minutes: float
+
+
+def train_and_test(config_name: str, seed: int, total_steps: int, folder: Path) -> TrainedRun:
+    """Train one config on one seed, or resume it, and evaluate the result."""
+    run = folder / f"{config_name}-{seed}"
+    train(load_config(config_name, ["SEED", seed, "TRAIN.TOTAL_STEPS", total_steps, "THREADS", 1]), run)
     agent = find_agent(str(run), ["EVAL.VIEWS", 0, "EVAL.EPISODES", 8])
     summary = evaluate(agent, run / "test", overwrite=True, again=False)
-    at, rates, counts, spls = np.array(
-        [[one[key] for key in ("step", "fps", "episodes", "episode/spl")] for one in read_entries(run)]
-    ).T
-    totals, episodes = (np.convolve(one, np.ones(WINDOWS))[: len(at)] for one in (spls * counts, counts))
-    return at, totals / episodes, summary["metrics"]["spl"]["mean"], (np.diff(at, prepend=0) / rates).sum() / 60
+    entries = read_entries(run)
+
+    def logged(name: str) -> np.ndarray:
+        return np.array([entry[name] for entry in entries], dtype=float)
+
+    episodes = logged("episodes")
+    entry_seconds = np.diff(logged("step"), prepend=0) / logged("fps")
+    return TrainedRun(
+        steps=logged("step"),
+        training_spl=_moving_sum(logged("episode/spl") * episodes) / _moving_sum(episodes),
+        test_spl=summary["metrics"]["spl"]["mean"],
+        minutes=entry_seconds.sum() / 60,
+    )
+
+
+def _moving_sum(values: np.ndarray) -> np.ndarray:
+    """Return the sum of each value and the few before it."""
+    return np.convolve(values, np.ones(SMOOTHING_ENTRIES))[: len(values)]
+
+
+def mean_curve(runs: list[TrainedRun]) -> np.ndarray:
+    """Return the training SPL at each log entry, averaged over the seeds."""
+    return np.mean([run.training_spl for run in runs], axis=0)
+
+
+def print_table(runs_by_config: dict[str, list[TrainedRun]]) -> None:
+    """Print each config's SPL by seed, and the steps that it needs to reach the baseline's final SPL."""
+    target_spl = mean_curve(runs_by_config[BASELINE])[-1]
+    rows = []
+    for name, runs in runs_by_config.items():
+        good_enough = np.flatnonzero(mean_curve(runs) >= target_spl - SPL_TOLERANCE)
+        row = [
+            f"`{name}`",
+            ", ".join(f"{run.training_spl[-1]:.2f}" for run in runs),
+            ", ".join(f"{run.test_spl:.2f}" for run in runs),
+            f"{runs[0].steps[good_enough[0]]:,.0f}" if len(good_enough) else "never",
+            f"{np.mean([run.minutes for run in runs]):.1f}",
+        ]
+        rows.append(row)
+    headings = ["config", "last training `spl`", "test `spl`", f"steps to a mean of {target_spl:.3f}", "minutes a run"]
+    print(tabulate(rows, headings, "github", disable_numparse=True))
+
+
+def plot_curves(runs_by_config: dict[str, list[TrainedRun]], path: Path) -> None:
+    """Draw a thin learning curve for each run, and a thick one for each config's mean."""
+    figure = Figure(figsize=(6, 3.2), layout="constrained")
+    axes = figure.subplots()
+    for colour, (name, runs) in zip(AGENTS, runs_by_config.items()):
+        for run in runs:
+            axes.plot(run.steps, run.training_spl, color=colour, alpha=0.3, linewidth=0.8)
+        axes.plot(runs[0].steps, mean_curve(runs), color=colour, linewidth=2, label=name)
+    axes.set(xlabel="environment steps", ylabel="SPL of training episodes", ylim=(0, 1))
+    axes.xaxis.set_major_formatter(EngFormatter(sep=""))
+    axes.legend(frameon=False, loc="lower right")
+    figure.savefig(path, dpi=120)
 
 
 def compare(folder: Path, seeds: int, steps: int, plot: Path | None) -> None:
-    runs = {name: [learned(name, seed, steps, folder) for seed in range(seeds)] for name in CONFIGS}
-    final, rows, figure = np.mean([run[1][-1] for run in runs[CONFIGS[0]]]), [], Figure((6, 3.2), layout="constrained")
-    axes = figure.subplots()
-    for colour, (name, own) in zip(AGENTS, runs.items()):
-        at, curves, tested, minutes = map(np.array, zip(*own))
-        reached = np.flatnonzero(curves.mean(axis=0) >= final - 1e-9)
-        spls = [", ".join(f"{spl:.2f}" for spl in one) for one in (curves[:, -1], tested)]
-        rows.append(
-            [f"`{name}`", *spls, f"{at[0, reached[0]]:,.0f}" if len(reached) else "never", f"{minutes.mean():.1f}"]
-        )
-        axes.plot(at.T, curves.T, color=colour, alpha=0.3, linewidth=0.8)
-        axes.plot(at[0], curves.mean(axis=0), color=colour, linewidth=2, label=name)
-    headings = ["config", "last training `spl`", "test `spl`", f"steps to a mean of {final:.3f}", "minutes a run"]
-    print(tabulate(rows, headings, "github", disable_numparse=True))
+    """Train both configs on each seed, print the table, and draw the curves if `plot` names a file."""
+    runs_by_config = {name: [train_and_test(name, seed, steps, folder) for seed in range(seeds)] for name in CONFIGS}
+    print_table(runs_by_config)
     if plot:
-        axes.set(xlabel="environment steps", ylabel="SPL of training episodes", ylim=(0, 1))
-        axes.xaxis.set_major_formatter(EngFormatter(sep=""))
-        axes.legend(frameon=False, loc="lower right")
-        figure.savefig(plot, dpi=120)
+        plot_curves(runs_by_config, plot)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("folder", type=Path, metavar="FOLDER")
-    parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--steps", type=int, default=300_000)
-    parser.add_argument("--plot", type=Path, metavar="PNG")
+    parser.add_argument("folder", type=Path, metavar="FOLDER", help="where the runs are kept")
+    parser.add_argument("--seeds", type=int, default=3, help="the number of runs of each config")
+    parser.add_argument("--steps", type=int, default=300_000, help="the environment steps of each run")
+    parser.add_argument("--plot", type=Path, metavar="PNG", help="draw the learning curves into this file")
     compare(**vars(parser.parse_args()))

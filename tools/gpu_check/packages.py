@@ -1,4 +1,4 @@
-"""Which packages the check lacks, and how to bring them to a machine without a network."""
+"""Finding the packages that the GPU check lacks, and bringing them to a machine without a network."""
 
 from __future__ import annotations
 
@@ -43,7 +43,7 @@ def missing_packages() -> list[str]:
     return [package for package, module in MODULES.items() if importlib.util.find_spec(module) is None]
 
 
-def how_to_bring(packages: Sequence[str], requirements: Path) -> str:
+def download_instructions(packages: Sequence[str], requirements: Path) -> str:
     """Return instructions for fetching wheels that suit this interpreter, at the versions in `requirements`."""
     pins = {line.partition("==")[0].lower(): line for line in requirements.read_text(encoding="utf-8").splitlines()}
     wanted = " ".join(pins[package] for package in packages)
@@ -61,5 +61,6 @@ def install_wheels(folder: Path, target: Path) -> None:
     """Unpack every wheel in `folder` into `target`, and leave the interpreter's own packages as they are."""
     wheels = sorted(folder.glob("*.whl"))
     options = ["--quiet", "--no-index", "--no-deps", "--no-compile", "--disable-pip-version-check"]
-    if not wheels or subprocess.call([sys.executable, "-m", "pip", "install", *options, "--target", target, *wheels]):
+    command = [sys.executable, "-m", "pip", "install", *options, "--target", str(target), *map(str, wheels)]
+    if not wheels or subprocess.call(command) != 0:
         raise SystemExit(f"{folder} must hold wheels that suit {sys.executable}, and one version of each.")

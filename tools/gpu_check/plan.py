@@ -32,25 +32,39 @@ def plan_stages(scratch: Path, dry_run: bool) -> dict[str, Stage]:
 
 
 def speed_table(scratch: Path) -> str:
-    """Return the steps a second of each training run that has logged any, in all and by stage."""
+    """Return a table of the steps per second of each training run below `scratch`, in all and by stage of a step."""
     speeds: dict[str, dict[str, float]] = {}
     for run in sorted(scratch.glob("runs/*")):
-        # The first entry includes loading the kernels and starting CUDA. All entries cover equally many steps.
-        if entries := read_entries(run)[1:]:
-            speeds[run.name] = {"whole run": 1 / mean(1 / entry["fps"] for entry in entries)}
-            for name in sorted({name for entry in entries for name in entry if name.startswith("time_ms/")}):
-                milliseconds = mean(entry.get(name, 0) for entry in entries)
-                speeds[run.name][name.removeprefix("time_ms/")] = 1000 / milliseconds
+        entries = read_entries(run)[1:]  # The first entry includes loading the kernels and starting CUDA.
+        if entries:
+            speeds[run.name] = _steps_per_second(entries)
+    if not speeds:
+        return "No speeds were measured."
     row_names = dict.fromkeys(name for column in speeds.values() for name in column)
     rows = [[name, *(column.get(name) for column in speeds.values())] for name in row_names]
     caption = "Steps a second: of all workers for the whole run, and of one worker if it did nothing but that stage."
-    return f"{caption}\n\n{tabulate(rows, ['stage', *speeds], floatfmt=',.0f')}" if rows else "No speeds were measured."
+    return f"{caption}\n\n{tabulate(rows, ['stage', *speeds], floatfmt=',.0f')}"
 
 
-def _stage(function: str, *arguments: object) -> Stage:
-    """By name, so that torch is imported only in the child process, where a broken install fails like any stage."""
-    return partial(_call, function, *arguments)
+def _steps_per_second(entries: list[dict[str, float]]) -> dict[str, float]:
+    """Return a run's speed in all and by stage, from log entries that each cover equally many steps."""
+    speeds = {"whole run": 1 / mean(1 / entry["fps"] for entry in entries)}
+    timers = {name for entry in entries for name in entry if name.startswith("time_ms/")}
+    for timer in sorted(timers):
+        milliseconds = mean(entry.get(timer, 0) for entry in entries)
+        speeds[timer.removeprefix("time_ms/")] = 1000 / milliseconds
+    return speeds
 
 
-def _call(function: str, *arguments: object) -> str:
-    return getattr(importlib.import_module("gpu_check.stages"), function)(*arguments)
+def _stage(function_name: str, *arguments: object) -> Stage:
+    """Return a stage that calls a function of `gpu_check.stages`.
+
+    The function is looked up by name, so that torch is imported only in the child process. A broken installation then
+    fails like any other stage.
+    """
+    return partial(_call_stage, function_name, *arguments)
+
+
+def _call_stage(function_name: str, *arguments: object) -> str:
+    function = getattr(importlib.import_module("gpu_check.stages"), function_name)
+    return function(*arguments)

@@ -1,4 +1,4 @@
-"""Runs stages in a child process, so that neither a crash nor a hang in one stage stops the others."""
+"""Running stages in a child process, so that neither a crash nor a hang in one stage stops the others."""
 
 from __future__ import annotations
 
@@ -12,12 +12,12 @@ from typing import Callable, NamedTuple
 
 import psutil
 
-#: Returns one line on what it found, or raises. It must be picklable.
+#: A stage returns one line about what it found, or raises an exception if it fails. It must be picklable.
 Stage = Callable[[], str]
 
 
 class Outcome(NamedTuple):
-    """How a stage ended."""
+    """How a stage ended. `remark` is the line that the stage returned, or the reason why it failed."""
 
     name: str
     passed: bool
@@ -44,7 +44,8 @@ def run_stages(stages: Mapping[str, Stage], deadline: float) -> list[Outcome]:
             passed, remark = child.run(stage, seconds_left if is_last else seconds_left / 2)
             outcomes.append(Outcome(name, passed, time.monotonic() - start, remark))
             print(outcomes[-1], flush=True)
-            if not passed and not is_last:  # after one CUDA error, every later call in that process fails
+            if not passed and not is_last:
+                # After one CUDA error, every later CUDA call in that process fails.
                 child.stop()
                 child = _Child()
     finally:
@@ -56,13 +57,14 @@ class _Child:
     """A process that runs one stage after another, and so imports torch and loads the kernels only once."""
 
     def __init__(self) -> None:
-        context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
+        context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork.
         self._connection, child_end = context.Pipe()
         self._process = context.Process(target=_serve, args=(child_end,))
         self._process.start()
         child_end.close()
 
     def run(self, stage: Stage, seconds: float) -> tuple[bool, str]:
+        """Run a stage for at most `seconds`, and return whether it passed and its remark."""
         try:
             self._connection.send(stage)
             if not self._connection.poll(seconds):
@@ -73,6 +75,7 @@ class _Child:
             return False, f"its process ended with status {self._process.exitcode}"
 
     def stop(self) -> None:
+        """Kill the process, and any workers that it has started."""
         if self._process.is_alive():
             process = psutil.Process(self._process.pid)
             for member in [process, *process.children(recursive=True)]:
@@ -83,10 +86,11 @@ class _Child:
 
 
 def _serve(connection: Connection) -> None:
+    """Run each stage that arrives on the connection, and send back whether it passed and its remark."""
     while True:
         try:
             stage = connection.recv()
-        except EOFError:  # the check itself has ended
+        except EOFError:  # The check itself has ended.
             return
         try:
             report = True, stage()

@@ -1,4 +1,7 @@
-"""What the check does. Each stage returns one line on what it found, or raises. `device` is "cpu" in a dry run."""
+"""The stages of the GPU check.
+
+Each stage returns one line about what it found, or raises an exception. Its `device` is "cuda", or "cpu" in a dry run.
+"""
 
 from __future__ import annotations
 
@@ -19,6 +22,7 @@ from exploration.builders.environments import plan_episodes
 from exploration.builders.stored import open_agent
 from exploration.cli import main
 from exploration.config import load_config
+from exploration.config.overrides import as_overrides
 from exploration.distributed.workers import Workers
 from exploration.evaluation.running import run_episodes
 from exploration.runtime.checkpoints import LATEST, load_checkpoint
@@ -27,9 +31,10 @@ from exploration.training.compute import torch_switches
 
 ROOT = Path(__file__).resolve().parents[2]
 
-# The first period is not timed. The other five hold one update of the global policy, whose period is 20 rounds.
-_TIMED_ROUNDS, _LOG_PERIOD = 24, 4
-#: Under these, every learner is updated in every round.
+# The first log entry is not timed. The other five include one update of the global policy, whose period is 20 rounds.
+_TIMED_ROUNDS = 24
+_LOG_PERIOD = 4
+#: Under these overrides, the networks are tiny and every learner is updated in every round.
 _TINY = {
     "ENV.NUM_ENVS": 2,
     "ENV.SCENES": "generated:train/0",
@@ -47,9 +52,12 @@ _TINY = {
     "FLAT.HIDDEN": 8,
     "THREADS": 1,
 }
-_TINY_ROUND_STEPS = 20  # of both environments
-_TEST_SECONDS = 120  # so that a test that hangs leaves time for the others
-_TOLERANCE = 1e-3  # cuDNN sums in another order than the CPU, and may convolve by transforms
+#: The steps of both environments in one round under those overrides.
+_TINY_ROUND_STEPS = 20
+#: The time limit of one test, so that a test that hangs leaves time for the others.
+_TEST_SECONDS = 120
+#: The outputs cannot be equal, because cuDNN sums in another order than the CPU and may convolve by transforms.
+_TOLERANCE = 1e-3
 
 
 class CheckFailed(Exception):
@@ -78,7 +86,8 @@ def train_agent(config_name: str, run: Path, device: str, workers: int, tiny: bo
         keys = {"TRAIN.TOTAL_STEPS": _TIMED_ROUNDS * round_steps, "TRAIN.LOG_PERIOD": _LOG_PERIOD}
     _train(config_name, run, {**keys, "DEVICE": device}, workers)
     training = load_checkpoint(run).training
-    if idle := [name for name, optimiser in training["optimisers"].items() if not optimiser["steps"]]:
+    idle = [name for name, optimiser in training["optimisers"].items() if not optimiser["steps"]]
+    if idle:
         raise CheckFailed(f"These learners were never updated: {', '.join(idle)}.")
     found = f"{training['steps']:,} steps of {config_name} on {device}"
     if workers == 1:
@@ -125,7 +134,8 @@ def compare_outputs(agent_name: str, device: str) -> str:
         cpu_outputs = cpu_agent.networks[part](*tree_map_only(Tensor, Tensor.cpu, inputs))
         for found, expected in zip(tree_leaves(outputs), tree_leaves(cpu_outputs)):
             if isinstance(found, Tensor) and found.numel():
-                differences[part].append(float(((found.cpu() - expected).abs() / (1 + expected.abs())).max()))
+                relative_difference = (found.cpu() - expected).abs() / (1 + expected.abs())
+                differences[part].append(float(relative_difference.max()))
 
     for network in agent.networks.values():
         network.register_forward_hook(compare)
@@ -134,7 +144,8 @@ def compare_outputs(agent_name: str, device: str) -> str:
     for part, values in differences.items():
         if not values:
             raise CheckFailed(f"The {part} network was never called.")
-        if wrong := [value for value in values if not value <= _TOLERANCE]:  # which a NaN is not either
+        wrong = [value for value in values if not value <= _TOLERANCE]  # Written like this, NaN is wrong too.
+        if wrong:
             raise CheckFailed(f"The {part} network's outputs differ from the CPU's by {max(wrong):.2g}.")
     return "they differ by at most " + ", ".join(f"{max(values):.1g} ({part})" for part, values in differences.items())
 
@@ -145,7 +156,8 @@ def exchange_checkpoints(config_name: str, run: Path, device: str) -> str:
     earlier_updates: Counter[str] = Counter()
     for turn, (trained_on, opened_on) in enumerate(turns, start=1):
         _train(config_name, run, {**_TINY, "DEVICE": trained_on, "TRAIN.TOTAL_STEPS": 2 * turn * _TINY_ROUND_STEPS})
-        stored = torch.load(run / LATEST, weights_only=True)  # each tensor goes to the device that it was saved from
+        # A plain torch.load puts each tensor on the device from which it was saved.
+        stored = torch.load(run / LATEST, weights_only=True)
         if any(isinstance(leaf, Tensor) and leaf.is_cuda for leaf in tree_leaves(stored)):
             raise CheckFailed("The checkpoint holds a CUDA tensor, which torch.load cannot open without a GPU.")
         for learner, optimiser in stored["training"]["optimisers"].items():
@@ -168,7 +180,7 @@ def run_cuda_tests(scratch: Path, device: str) -> str:
     options += ["-p", "pytest_timeout", "--timeout", str(_TEST_SECONDS)]
     if device == "cpu":
         options += ["--collect-only", "-qq"]
-    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # whatever else is installed here
+    os.environ["PYTEST_DISABLE_PLUGIN_AUTOLOAD"] = "1"  # Other plugins on this machine could break the tests.
     counter = _TestCounter()
     status = pytest.main([*options, *files], plugins=[counter])
     found = ", ".join(f"{count} {outcome}" for outcome, count in counter.counts.items())
@@ -195,6 +207,8 @@ class _TestCounter:
 
 
 def _train(config_name: str, run: Path, keys: dict[str, Any], workers: int = 1) -> None:
-    overrides = [str(word) for pair in keys.items() for word in pair]
-    if status := main(["train", config_name, "--out", str(run), "--workers", str(workers), *overrides]):
+    """Run `explore train` with `keys` as its overrides."""
+    overrides = [str(word) for word in as_overrides(keys)]
+    status = main(["train", config_name, "--out", str(run), "--workers", str(workers), *overrides])
+    if status:
         raise CheckFailed(f"`explore train` ended with status {status}.")

@@ -1,4 +1,4 @@
-"""Print the table of config keys that docs/configuration.md ends with."""
+"""Print the manual's table of config keys, in Markdown."""
 
 from __future__ import annotations
 
@@ -7,6 +7,8 @@ import json
 from exploration.config.keys import KEYS
 
 if __name__ == "__main__":
-    print("| key | default | may be | meaning |\n|---|---|---|---|")
+    print("| key | default | may be | meaning |")
+    print("|---|---|---|---|")
     for name, key in KEYS.items():
-        print(f"| `{name}` | `{json.dumps(key.default)}` | {key.rule.wording if key.rule else ''} | {key.meaning} |")
+        allowed = key.rule.wording if key.rule else ""
+        print(f"| `{name}` | `{json.dumps(key.default)}` | {allowed} | {key.meaning} |")

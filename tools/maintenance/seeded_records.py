@@ -25,6 +25,7 @@ import torch
 
 import exploration
 from exploration.cli import main as explore
+from mapper.robot import STOP
 
 _SHORT_EVALUATION = "--episodes 1 --steps 150 --workers 1 THREADS=1"
 _BUILDINGS = "--scenes generated:val:3 generated:train_varied/5"
@@ -63,6 +64,7 @@ TRAININGS = {
     "cartpole": "gym_cartpole",
     "pendulum": "gym_pendulum",
 }
+#: The logged numbers that measure time, and so differ from run to run.
 _TIMED = re.compile("^time|^fps")
 
 
@@ -126,9 +128,12 @@ def record_loaded_agent(folder: Path) -> dict[str, str]:
     agent = exploration.load_agent("occant_depth")
     observation = world.reset(seed=0)[0]
     actions: list[int] = []
-    while len(actions) < 300 and (action := agent.act(observation)):
+    for _ in range(300):
+        action = agent.act(observation)
+        if action == STOP:
+            break
         actions.append(action)
-        observation = world.step(action - 1)[0]
+        observation = world.step(action - 1)[0]  # Explore-v0 has no stop action, so its numbers are one lower.
     return {"actions": digest(bytes(actions)), "map": digest(agent.map.cells.tobytes())}
 
 
@@ -156,12 +161,12 @@ def main() -> int:
     parser.add_argument("--against", type=Path, metavar="FILE", help="the output of an earlier run")
     arguments = parser.parse_args()
     earlier = arguments.against.read_text(encoding="utf-8").splitlines() if arguments.against else None
-    changed = 0
+    any_changed = False
     for line in record_lines(arguments.pattern):
         differs = earlier is not None and line not in earlier
         print(f"CHANGED {line}" if differs else line, flush=True)
-        changed += differs
-    return int(changed > 0)
+        any_changed = any_changed or differs
+    return 1 if any_changed else 0
 
 
 if __name__ == "__main__":

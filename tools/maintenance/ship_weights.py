@@ -1,4 +1,4 @@
-"""Put a run's latest weights into the package, under the name of the config that they were trained from."""
+"""Put a run's latest weights into the package, under the name of the shipped config that they were trained from."""
 
 from __future__ import annotations
 
@@ -10,12 +10,18 @@ from exploration.builders.stored import SHIPPED_WEIGHTS
 from exploration.config import config_differences, config_from_text, load_config
 from exploration.runtime.checkpoints import load_checkpoint
 
+#: These describe the machine and not the agent, so a run may differ from the shipped config in them.
+MACHINE_KEYS = {"THREADS", "DEVICE"}
+
 
 def ship(run: Path, name: str) -> None:
+    """Save the run's weights as those of the config `name`. Refuse a run that was trained with other settings."""
     checkpoint = load_checkpoint(run)
-    changed = config_differences(load_config(name), config_from_text(checkpoint.config_text, str(run)))
-    if others := changed.keys() - {"THREADS", "DEVICE"}:
-        raise SystemExit(f"{run} was not trained with {name} as it is shipped: {', '.join(sorted(others))} differ.")
+    trained_with = config_from_text(checkpoint.config_text, str(run))
+    changed = sorted(config_differences(load_config(name), trained_with).keys() - MACHINE_KEYS)
+    if changed:
+        raise SystemExit(f"{run} was not trained with {name} as it is shipped: {', '.join(changed)} differ.")
+    # The optimisers' state is left out, since it is needed only to resume the run.
     shipped = replace(checkpoint, path=SHIPPED_WEIGHTS / f"{name}.pt", training={"steps": checkpoint.training["steps"]})
     shipped.save()
     print(f"{shipped.path}: {shipped.path.stat().st_size / 1e6:.2f} MB")
@@ -23,6 +29,6 @@ def ship(run: Path, name: str) -> None:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("run", type=Path)
-    parser.add_argument("name")
+    parser.add_argument("run", type=Path, help="the run folder")
+    parser.add_argument("name", help="the name of the shipped config")
     ship(**vars(parser.parse_args()))

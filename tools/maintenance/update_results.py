@@ -1,4 +1,4 @@
-"""Run the commands that docs/results.md names, and put the tables that they print under them.
+"""Run the commands that docs/results.md names, and replace the tables below each with those that it prints.
 
 Such a command stands alone on a line, in backticks, and is followed by as many tables as it prints.
 """
@@ -13,30 +13,48 @@ import sys
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
+RESULTS_PAGE = ROOT / "docs" / "results.md"
+#: The page's commands write this in place of the folder that holds the scenes.
+_DATA_PREFIX = "DATA/"
 _TABLE = r"(?:^\|.*\n)+"
-_COMMAND_AND_TABLES = re.compile(rf"^`python (tools/[^`]+)`\n((?:\n{_TABLE})*)", re.MULTILINE)
+_COMMAND_AND_TABLES = re.compile(rf"^`python (?P<command>tools/[^`]+)`\n(?:\n{_TABLE})*", re.MULTILINE)
 
 
 def tables_of(command: str, data: Path) -> str:
-    words = [re.sub("^DATA/", lambda _: f"{data.resolve()}/", word) for word in shlex.split(command)]
+    """Run a script's command line, and return the Markdown tables that it prints, each after an empty line."""
+    words = []
+    for word in shlex.split(command):
+        is_in_data = word.startswith(_DATA_PREFIX)
+        words.append(f"{data.resolve()}/{word.removeprefix(_DATA_PREFIX)}" if is_in_data else word)
     output = subprocess.run([sys.executable, *words], cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
-    return "".join(
-        "\n" + re.sub("-{4,}", "---", re.sub(" +", " ", one)) for one in re.findall(_TABLE, output, re.MULTILINE)
-    )
+    return "".join(f"\n{_without_padding(table)}" for table in re.findall(_TABLE, output, re.MULTILINE))
+
+
+def _without_padding(table: str) -> str:
+    """Remove the spaces and dashes that align a table's columns."""
+    return re.sub("-{4,}", "---", re.sub(" +", " ", table))
 
 
 def with_tables(text: str, command: str, tables: str) -> str:
-    return _COMMAND_AND_TABLES.sub(lambda old: f"`python {command}`\n{tables}" if old[1] == command else old[0], text)
+    """Return the page's text with `tables` in place of the tables that follow `command`."""
+
+    def renewed(section: re.Match[str]) -> str:
+        return f"`python {command}`\n{tables}" if section["command"] == command else section[0]
+
+    return _COMMAND_AND_TABLES.sub(renewed, text)
 
 
 def update(only: str, data: Path) -> None:
-    """The page is written after each command, so that an interruption loses no other's tables."""
-    page = ROOT / "docs" / "results.md"
-    for command, _ in _COMMAND_AND_TABLES.findall(page.read_text(encoding="utf-8")):
+    """Renew the tables of each command that matches the regular expression `only`.
+
+    The page is written after each command, so that an interruption does not lose the tables made so far.
+    """
+    for command in _COMMAND_AND_TABLES.findall(RESULTS_PAGE.read_text(encoding="utf-8")):
         if re.search(only, command):
             print(command, file=sys.stderr)
             tables = tables_of(command, data)
-            page.write_text(with_tables(page.read_text(encoding="utf-8"), command, tables), encoding="utf-8")
+            text = RESULTS_PAGE.read_text(encoding="utf-8")
+            RESULTS_PAGE.write_text(with_tables(text, command, tables), encoding="utf-8")
 
 
 if __name__ == "__main__":

@@ -2,12 +2,7 @@
 
 from __future__ import annotations
 
-from exploration.config.keys.key import (
-    RANDOM_SEED,
-    Key,
-    Section,
-    between,
-)
+from exploration.config.keys.key import RANDOM_SEED, Key, Section, between
 
 TOP_LEVEL: Section = {
     "SEED": Key(

@@ -2,16 +2,7 @@
 
 from __future__ import annotations
 
-from exploration.config.keys.key import (
-    NOT_NEGATIVE,
-    POSITIVE,
-    STEP_COUNT,
-    Key,
-    Section,
-    between,
-    multiple_of,
-    one_of,
-)
+from exploration.config.keys.key import NOT_NEGATIVE, POSITIVE, STEP_COUNT, Key, Section, between, multiple_of, one_of
 from exploration.config.keys.learning import learner_keys, ppo_keys
 
 PLANNER: Section = {

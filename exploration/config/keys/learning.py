@@ -2,16 +2,7 @@
 
 from __future__ import annotations
 
-from exploration.config.keys.key import (
-    FRACTION,
-    NOT_NEGATIVE,
-    POSITIVE,
-    Key,
-    Rule,
-    Section,
-    between,
-    one_of,
-)
+from exploration.config.keys.key import FRACTION, NOT_NEGATIVE, POSITIVE, Key, Rule, Section, between, one_of
 
 _RATE_SCHEDULES = ("constant", "linear", "step", "cosine", "cosine_restarts")
 _BETAS = Rule("two numbers from 0 to below 1", lambda betas: len(betas) == 2 and all(0 <= beta < 1 for beta in betas))

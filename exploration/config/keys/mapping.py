@@ -2,16 +2,7 @@
 
 from __future__ import annotations
 
-from exploration.config.keys.key import (
-    FRACTION_BELOW_ONE,
-    POSITIVE,
-    STEP_COUNT,
-    Key,
-    Rule,
-    Section,
-    between,
-    one_of,
-)
+from exploration.config.keys.key import FRACTION_BELOW_ONE, POSITIVE, STEP_COUNT, Key, Rule, Section, between, one_of
 from exploration.config.keys.learning import learner_keys
 
 _FUSION_RULES = one_of("max", "overwrite", "moving_average", "entropy_moving_average")

@@ -2,14 +2,7 @@
 
 from __future__ import annotations
 
-from exploration.config.keys.key import (
-    FRACTION,
-    Key,
-    Rule,
-    Section,
-    between,
-    one_of,
-)
+from exploration.config.keys.key import FRACTION, Key, Rule, Section, between, one_of
 
 _FIELD_OF_VIEW = Rule("from 10 to 170, or 360", lambda degrees: 10 <= degrees <= 170 or degrees == 360)
 
