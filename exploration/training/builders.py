@@ -21,9 +21,9 @@ from exploration.builders.environments import batch_rows
 from exploration.distributed.workers import Workers
 from exploration.metrics.map_confusion import MapTracker
 from exploration.training.algorithms.loss_terms import AuxiliaryLoss
-from exploration.training.algorithms.optimiser import AdamSettings, Hardware, Optimiser
+from exploration.training.algorithms.optimiser import AdamSettings, Optimiser, UpdateHardware
 from exploration.training.algorithms.ppo import PpoSettings
-from exploration.training.algorithms.schedules import Decay
+from exploration.training.algorithms.schedules import DecaySchedule
 from exploration.training.compute import check_compiler, compile_convolutions
 from exploration.training.learners.completion_task import CompletionTask
 from exploration.training.learners.flat_learner import FlatLearner
@@ -71,7 +71,7 @@ def build_trainee(config: CfgNode, workers: Workers) -> tuple[Actor, list[Learne
     if isinstance(agent, FlatAgent) and agent.mapper and not (agent.mapper.networks or agent.mapper.tracker.scanner):
         agent.mapper = None  # it would neither learn nor correct, and nobody looks at training's maps
     _check_best_metric(config, agent)
-    hardware = Hardware(device if config.COMPUTE.ACT_ON_CPU else None, config.COMPUTE.MIXED_PRECISION)
+    hardware = UpdateHardware(device if config.COMPUTE.ACT_ON_CPU else None, config.COMPUTE.MIXED_PRECISION)
     learners = _learners(config, agent, workers, hardware)
     if not learners:
         raise InputError(
@@ -117,7 +117,7 @@ def _device_of(config: CfgNode, local_rank: int) -> torch.device:
     return torch.device("cuda", gpus[local_rank % len(gpus)])
 
 
-def _learners(config: CfgNode, agent: Actor, workers: Workers, hardware: Hardware) -> list[Learner]:
+def _learners(config: CfgNode, agent: Actor, workers: Workers, hardware: UpdateHardware) -> list[Learner]:
     learners: list[Learner] = []
     for part in dict.fromkeys(map(learner_of, agent.networks)):
         section = config[part.upper()]
@@ -130,9 +130,20 @@ def _learners(config: CfgNode, agent: Actor, workers: Workers, hardware: Hardwar
 
 
 def _adam_settings(adam: CfgNode) -> AdamSettings:
-    decay, kl = Decay(adam.SCHEDULE, adam.STAGES, adam.STAGE_FACTOR), adam.KL if adam.SCHEDULE == "kl_adaptive" else 0
+    decay, kl = (
+        DecaySchedule(adam.SCHEDULE, adam.STAGES, adam.STAGE_FACTOR),
+        adam.KL if adam.SCHEDULE == "kl_adaptive" else 0,
+    )
     limits = adam.EPS, adam.MAX_GRAD_NORM
-    return AdamSettings(adam.LR, tuple(adam.BETAS), *limits, decay, adam.WEIGHT_DECAY, kl, adam.get("MUON", 0))
+    return AdamSettings(
+        adam.LR,
+        (float(adam.BETAS[0]), float(adam.BETAS[1])),
+        *limits,
+        decay,
+        adam.WEIGHT_DECAY,
+        kl,
+        adam.get("MUON", 0),
+    )
 
 
 def _mapper_learner(config: CfgNode, agent: Actor, optimiser: Optimiser) -> Learner:

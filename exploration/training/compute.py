@@ -1,4 +1,4 @@
-"""How torch carries out a run: its switches, its compiler and its profiler."""
+"""How torch carries out a run: its switches for determinism and precision, and its compiler."""
 
 from __future__ import annotations
 
@@ -6,7 +6,6 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from pathlib import Path
 
 import torch
 from torch import nn
@@ -16,55 +15,54 @@ from mapper.errors import InputError
 
 @contextmanager
 def torch_switches(deterministic: bool, tf32: bool) -> Iterator[None]:
-    """They hold for the whole process, so they are put back afterwards."""
-    cuda, cudnn = torch.backends.cuda.matmul, torch.backends.cudnn
-    before = cuda.allow_tf32, cudnn.allow_tf32, cudnn.deterministic
-    strict = torch.are_deterministic_algorithms_enabled()
-    cuda.allow_tf32, cudnn.allow_tf32, cudnn.deterministic = tf32, tf32, deterministic
-    if deterministic and not strict:
+    """Set torch's switches during the block. They hold for the whole process, so they are put back afterwards.
+
+    Args:
+        deterministic: Whether to use deterministic algorithms wherever torch has them.
+        tf32: Whether a GPU may use TensorFloat-32 in matrix products and convolutions.
+    """
+    matmul = torch.backends.cuda.matmul
+    cudnn = torch.backends.cudnn
+    matmul_tf32_before = matmul.allow_tf32
+    cudnn_tf32_before = cudnn.allow_tf32
+    cudnn_deterministic_before = cudnn.deterministic
+    turns_determinism_on = deterministic and not torch.are_deterministic_algorithms_enabled()
+
+    matmul.allow_tf32 = tf32
+    cudnn.allow_tf32 = tf32
+    cudnn.deterministic = deterministic
+    if turns_determinism_on:
+        # cuBLAS is deterministic only with a fixed workspace.
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-        # Some CUDA operations have no such form. A warning that names one is of more use than no run.
+        # Some CUDA operations have no deterministic form. A warning that names one is of more use than no run.
         torch.use_deterministic_algorithms(True, warn_only=True)
     try:
         yield
     finally:
-        cuda.allow_tf32, cudnn.allow_tf32, cudnn.deterministic = before
-        if deterministic and not strict:
+        matmul.allow_tf32 = matmul_tf32_before
+        cudnn.allow_tf32 = cudnn_tf32_before
+        cudnn.deterministic = cudnn_deterministic_before
+        if turns_determinism_on:
             torch.use_deterministic_algorithms(False)
 
 
 def check_compiler() -> None:
-    names = os.environ.get("CXX", "").split()[:1] or ["g++", "clang++", "cl"]
-    if not any(map(shutil.which, names)):
-        raise InputError(f"COMPUTE.COMPILE needs a C++ compiler, and there is no {' or '.join(names)} on PATH.")
+    """Raise an InputError if the C++ compiler that `torch.compile` needs is missing."""
+    chosen_command = os.environ.get("CXX", "").split()
+    compilers = [chosen_command[0]] if chosen_command else ["g++", "clang++", "cl"]
+    if not any(shutil.which(compiler) for compiler in compilers):
+        raise InputError(f"COMPUTE.COMPILE needs a C++ compiler, and there is no {' or '.join(compilers)} on PATH.")
 
 
 def compile_convolutions(network: nn.Module) -> None:
-    """Compile each stack of layers that has a convolution. What is left is small, or recurrent and ragged."""
-    if isinstance(network, nn.Sequential) and any(isinstance(one, nn.Conv2d) for one in network.modules()):
+    """Apply `torch.compile`, in place, to each `nn.Sequential` of a network that has a convolution.
+
+    The rest of a network is small, or it is recurrent and takes sequences of uneven length. Only `forward` is
+    replaced, so the weights keep their names.
+    """
+    has_convolution = any(isinstance(module, nn.Conv2d) for module in network.modules())
+    if isinstance(network, nn.Sequential) and has_convolution:
         network.forward = torch.compile(network.forward, dynamic=True)  # type: ignore[method-assign]
         return
     for child in network.children():
         compile_convolutions(child)
-
-
-class Tracer:
-    """Profiles `rounds` rounds from the second on, since the first loads and compiles. `tick` follows each round."""
-
-    def __init__(self, path: Path, rounds: int) -> None:
-        self._path, self._rounds, self._ticks = path, rounds, 0
-        self._profile: torch.profiler.profile | None = None
-
-    def tick(self) -> None:
-        self._ticks += 1
-        if self._ticks == 1 and self._rounds:
-            self._profile = torch.profiler.profile()
-            self._profile.start()
-        elif self._ticks > self._rounds:
-            self.close()
-
-    def close(self) -> None:
-        if self._profile is not None:
-            self._profile.stop()
-            self._profile.export_chrome_trace(str(self._path))
-            self._profile = None

@@ -34,10 +34,11 @@ from exploration.training.builders import acting_in_training, build_trainee, lea
 from exploration.training.checkpointing.resuming import values_to_keep
 from exploration.training.checkpointing.saving import Saver
 from exploration.training.collector import Collector
-from exploration.training.compute import Tracer, torch_switches
+from exploration.training.compute import torch_switches
 from exploration.training.curricula import CURRICULA, Course
 from exploration.training.learners.interface import Learner
-from exploration.training.logs.log_file import holding_records, logging_to
+from exploration.training.logs.log_file import buffering_records, logging_to
+from exploration.training.logs.profiler import RoundProfiler
 from exploration.training.logs.training_log import DrawEpisode, TrainingLog
 from exploration.training.logs.wandb_log import WandbLog, import_wandb
 from exploration.training.trainer import Clock, Hook, Trainer
@@ -103,7 +104,7 @@ def open_run(
     cores = socket.gethostname(), usable_cores()
     limit_threads(config.THREADS, workers.all_gather(cores).count(cores))
     keep_freed_memory()
-    with holding_records() as said_early:
+    with buffering_records() as said_early:
         agent, learners = build_trainee(config, workers)
         scenes = build_scenes(config, workers.rank, workers.size)
     suits = scene_filter(config, len(scenes))
@@ -143,7 +144,7 @@ def open_run(
         ]
         for hook in every_round:
             hook.do()
-        tracer = Tracer(run / "logs" / f"trace-{workers.rank}.json", config.COMPUTE.PROFILE_ROUNDS)
+        tracer = RoundProfiler(run / "logs" / f"trace-{workers.rank}.json", config.COMPUTE.PROFILE_ROUNDS)
         stack.callback(tracer.close)
         rollouts = [Rollout(acting_in_training(agent, learners), one, [*learners, log], watch) for one in envs]
         preempt_share = 1.0 if config.COMPUTE.DETERMINISTIC else config.WORKERS.PREEMPT_SHARE
@@ -153,7 +154,7 @@ def open_run(
             Hook(settings.LOG_PERIOD, lambda: log.write(clock.steps)),
             *every_round,
             Hook(settings.CHECKPOINT_PERIOD, lambda: saver.save(log)),
-            Hook(1, tracer.tick, when_interrupted=False),
+            Hook(1, tracer.after_round, when_interrupted=False),
         ]
         collector = Collector(rollouts, steps_each, workers, preempt_share)
         yield Trainer(collector, learners, clock, log, watch, workers, hooks)

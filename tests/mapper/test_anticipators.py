@@ -13,7 +13,7 @@ from exploration.builders.agents import build_agent
 from exploration.cli import main
 from exploration.config import load_config
 from exploration.runtime.checkpoints import load_checkpoint
-from exploration.training.algorithms.storage import ReplayBuffer
+from exploration.training.algorithms.replay_buffer import ReplayBuffer
 from exploration.training.run import open_run, train
 from mapper.anticipation.images import ImageToMap
 from mapper.anticipation.resnet import ResNet18, read_weights

@@ -13,7 +13,7 @@ from exploration.builders.agents import build_agent
 from exploration.builders.stored import open_agent
 from exploration.config import load_config
 from exploration.sim.generation.generator import generate
-from exploration.training.algorithms.storage import ReplayBuffer
+from exploration.training.algorithms.replay_buffer import ReplayBuffer
 from exploration.training.run import open_run
 from mapper.completion.network import SOLID, CompletionNetwork
 from mapper.completion.tiles import HIDDEN, wall_direction

@@ -1,1 +1,1 @@
-"""PPO, its loss terms, the optimisers and the rollout storage."""
+"""The learning algorithms: PPO and its extra loss terms, the optimisers, and the storage of experience."""

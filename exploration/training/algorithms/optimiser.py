@@ -1,9 +1,9 @@
-"""The optimiser that every learner uses."""
+"""The optimiser of every learner: torch's AdamW, with gradients that are averaged over the workers and clipped."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,42 +11,78 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.optim.adamw import adamw
 
 from exploration.distributed.workers import Workers
-from exploration.training.algorithms.muon import step_muon
-from exploration.training.algorithms.schedules import Decay
+from exploration.training.algorithms.muon import Muon
+from exploration.training.algorithms.schedules import DecaySchedule
 from mapper.devices import HOST, to_device
 from mapper.errors import InputError
 
-_KL_FACTOR, _KL_RANGE = 1.5, (0.01, 10.0)
-_MOMENTS = ("exp_avg", "exp_avg_sq", "step")
+# The KL-adaptive learning rate changes by this factor at a time, and stays within these multiples of its setting.
+_KL_ADAPTATION_STEP = 1.5
+_MIN_KL_FACTOR = 0.01
+_MAX_KL_FACTOR = 10.0
+_CONVOLUTION_NDIM = 4
+
+#: An optimiser's tensors by name, such as "exp_avg", for each parameter by its index.
+_MomentsByIndex = dict[int, dict[str, Tensor]]
 
 
 @dataclass(frozen=True)
 class AdamSettings:
-    rate: float = 1e-3
+    """The settings of an `Optimiser`.
+
+    Attributes:
+        learning_rate: The learning rate at the start of the run.
+        betas: The decays of Adam's running means of the gradient and of its square.
+        eps: Adam's epsilon.
+        max_gradient_norm: A gradient with a larger norm is scaled down to this one.
+        decay: How the learning rate falls over the run.
+        weight_decay: AdamW's decoupled weight decay.
+        target_kl: Above 0, the learning rate is adapted so that an update moves the policy by about this divergence.
+        muon_lr_scale: Above 0, Muon steps the convolutions in place of AdamW, at this multiple of the learning rate.
+    """
+
+    learning_rate: float = 1e-3
     betas: tuple[float, float] = (0.9, 0.999)
     eps: float = 1e-5
     max_gradient_norm: float = 0.5
-    decay: Decay = field(default_factory=Decay)
+    decay: DecaySchedule = field(default_factory=DecaySchedule)
     weight_decay: float = 0.0
-    #: The rate is adapted so that updates have about this divergence; 0 leaves it.
     target_kl: float = 0.0
-    #: Above 0, convolutions are stepped by Muon, at this multiple of the rate.
-    muon: float = 0.0
+    muon_lr_scale: float = 0.0
 
 
 @dataclass(frozen=True)
-class Hardware:
-    """Where updates run, if not where the network acts, and whether in bfloat16."""
+class UpdateHardware:
+    """Where, and in what precision, updates are computed.
+
+    Attributes:
+        device: The device to which the network is moved for each update, or None to leave it where it acts.
+        mixed_precision: Whether an update's forward passes use bfloat16.
+    """
 
     device: torch.device | None = None
     mixed_precision: bool = False
 
 
 class Optimiser:
-    """Adam on the gradient of all workers, with a limit, and the random stream from which minibatches are drawn."""
+    """Turns losses into gradient steps that are the same on all workers.
+
+    Call `step` inside the block of `updating`.
+
+    Args:
+        name: The learner's name, for error messages.
+        network: The network. Those of its parameters that require a gradient are trained.
+        settings: The learning rate and the other settings of the steps.
+        rng: The learner's random stream, from which it draws minibatches. It is saved with the optimiser's state.
+        workers: The workers whose gradients are averaged. By default this process is the only one.
+        hardware: Where, and in what precision, updates are computed.
+
+    Attributes:
+        steps: The number of gradient steps so far.
+        share_done: The share of the run's step budget that was done when the latest update began.
+    """
 
     def __init__(
         self,
@@ -55,127 +91,213 @@ class Optimiser:
         settings: AdamSettings,
         rng: np.random.Generator,
         workers: Workers | None = None,
-        hardware: Hardware | None = None,
+        hardware: UpdateHardware | None = None,
     ) -> None:
-        self.network, self.rng, self.workers, self.steps, self.share_done = network, rng, workers or Workers(), 0, 0.0
-        self._name, self._settings, self._hardware = name, settings, hardware or Hardware()
+        self.network = network
+        self.rng = rng
+        self.workers = workers or Workers()
+        self.steps = 0
+        self.share_done = 0.0
+        self._name = name
+        self._settings = settings
+        self._hardware = hardware or UpdateHardware()
         self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        self._adapted = 1.0
-        #: Norms on a GPU, which is asked for them once an update and not once a step.
-        self._unchecked: list[Tensor] = []
-        #: By the place of each parameter that has had a gradient.
-        self._moments: dict[int, dict[str, Tensor]] = {}
+        self._torch_optimisers = _build_torch_optimisers(self._parameters, settings)
+        self._kl_factor = 1.0
+        # Reading a number from a GPU waits for it, so its gradient norms are checked once an update, not once a step.
+        self._unchecked_norms: list[Tensor] = []
 
     @property
-    def rate(self) -> float:
-        return self._settings.rate * self._settings.decay(self.share_done) * self._adapted
+    def learning_rate(self) -> float:
+        """The present learning rate, after the schedule and the adaptation to the KL divergence."""
+        return self._settings.learning_rate * self._settings.decay(self.share_done) * self._kl_factor
 
-    def adapt(self, kl: float) -> None:
-        """To the divergence of the last update, if that is off its target by more than a factor of two."""
-        if target := self._settings.target_kl:
-            factor = _KL_FACTOR if kl < target / 2 else 1 / _KL_FACTOR if kl > 2 * target else 1
-            self._adapted = float(np.clip(self._adapted * factor, *_KL_RANGE))
+    def adapt_learning_rate(self, kl: float) -> None:
+        """Raise or lower the learning rate if the last update's KL divergence was off its target by more than 2×."""
+        target_kl = self._settings.target_kl
+        if not target_kl:
+            return
+        if kl < target_kl / 2:
+            self._kl_factor *= _KL_ADAPTATION_STEP
+        elif kl > 2 * target_kl:
+            self._kl_factor *= 1 / _KL_ADAPTATION_STEP
+        self._kl_factor = float(np.clip(self._kl_factor, _MIN_KL_FACTOR, _MAX_KL_FACTOR))
 
     @contextmanager
     def updating(self, share_done: float) -> Iterator[None]:
+        """Run the block as one update, on the device and in the precision that updates use.
+
+        Args:
+            share_done: The share of the run's step budget that is done, which schedules follow.
+        """
         self.share_done = share_done
         try:
-            with self._on_update_device(), self._precision(self._hardware.mixed_precision):
+            with self._on_update_device(), self._autocast(enabled=self._hardware.mixed_precision):
                 yield
-        finally:  # also on a signal, after which the weights would be saved
-            unchecked, self._unchecked = self._unchecked, []
-            if unchecked:
-                self._finite(torch.stack(unchecked).sum())
+        finally:  # This must also happen on a signal, after which the weights would be saved.
+            self._check_deferred_norms()
 
     def step(self, loss: Tensor | None, samples: int = 1) -> None:
-        """`loss` is a mean over `samples`. A worker that has none takes part with None."""
-        with self._precision(mixed=False) if self._hardware.mixed_precision else nullcontext():
-            if loss is not None:
+        """Take one gradient step. All workers must call this together.
+
+        Args:
+            loss: The mean loss over this worker's samples, or None if it has none.
+            samples: The number of those samples, by which this worker's gradient is weighted.
+
+        Raises:
+            InputError: If the gradient is not finite. On a GPU this is raised at the end of `updating`.
+        """
+        full_precision = self._autocast(enabled=False) if self._hardware.mixed_precision else nullcontext()
+        with full_precision:
+            if loss is None:
+                samples = 0
+            else:
                 loss.backward()
-            self.workers.average_gradients(self._parameters, 0 if loss is None else samples)
-            norm = torch.cat([one.grad.flatten() for one in self._parameters if one.grad is not None]).norm()
-            if norm.device != HOST:
-                self._unchecked.append(norm)
-            if norm.device != HOST or self._finite(norm) > self._settings.max_gradient_norm:
-                nn.utils.clip_grads_with_norm_(self._parameters, self._settings.max_gradient_norm, norm, foreach=True)
-            self._step_parameters()
-        for parameter in self._parameters:
+            self.workers.average_gradients(self._parameters, samples)
+            self._clip_gradient()
+            for torch_optimiser in self._torch_optimisers:
+                torch_optimiser.param_groups[0]["lr"] = self.learning_rate
+                torch_optimiser.step()
+        for parameter in self._parameters:  # `zero_grad` does the same, but its wrappers cost more than this loop.
             parameter.grad = None
         self.steps += 1
 
-    def tensor(self, array: np.ndarray) -> Tensor:
-        """The array on the network's device."""
+    def to_tensor(self, array: np.ndarray) -> Tensor:
+        """Return an array as a tensor on the network's device."""
         return to_device(array, self._parameters[0].device)
 
     def state_dict(self) -> dict[str, Any]:
+        """Return what a checkpoint needs in order to resume.
+
+        Of torch's state dicts only the "state" is kept, since the settings come from the config. AdamW's and Muon's
+        are merged, with each parameter under its index among all those that are trained.
+        """
+        moments: _MomentsByIndex = {}
+        for torch_optimiser in self._torch_optimisers:
+            indices = self._parameter_indices(torch_optimiser)
+            for position, tensors in torch_optimiser.state_dict()["state"].items():
+                moments[indices[position]] = tensors
         return {
-            "adam": {"state": self._moments},
+            "adam": {"state": moments},
             "rng": self.rng.bit_generator.state,
             "steps": self.steps,
-            "adapted": self._adapted,
+            "adapted": self._kl_factor,
         }
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
-        """The state is the first worker's; the others draw from far along its stream."""
-        with self._on_update_device():
-            self._moments = {place: self._new_moments(place) for place in state["adam"]["state"]}
-        for place, moments in self._moments.items():
-            for name, tensor in moments.items():
-                tensor.copy_(state["adam"]["state"][place][name])
-        stream = np.random.PCG64()
-        stream.state, self.steps, self._adapted = state["rng"], state["steps"], state["adapted"]
-        self.rng.bit_generator.state = (stream.jumped(self.workers.rank) if self.workers.rank else stream).state
+        """Go on from the leader's `state_dict`. The other workers' random streams start far along the leader's."""
+        with self._on_update_device():  # torch puts each parameter's state on the device where that parameter is.
+            for torch_optimiser in self._torch_optimisers:
+                self._load_moments(torch_optimiser, state["adam"]["state"])
+        self.steps = state["steps"]
+        self._kl_factor = state["adapted"]
 
-    def _finite(self, norm: Tensor) -> float:
-        if not math.isfinite(size := norm.item()):
+        stream = np.random.PCG64()
+        stream.state = state["rng"]
+        if not self.workers.is_leader:
+            stream = stream.jumped(self.workers.rank)
+        self.rng.bit_generator.state = stream.state
+
+    def _load_moments(self, torch_optimiser: torch.optim.Optimizer, moments: _MomentsByIndex) -> None:
+        """Give one of torch's optimisers the stored state of its own parameters."""
+        state_dict = torch_optimiser.state_dict()
+        state_dict["state"] = {
+            position: _in_layout_of(self._parameters[index], moments[index])
+            for position, index in enumerate(self._parameter_indices(torch_optimiser))
+            if index in moments  # A parameter that has never had a gradient has no state.
+        }
+        torch_optimiser.load_state_dict(state_dict)
+
+    def _parameter_indices(self, torch_optimiser: torch.optim.Optimizer) -> list[int]:
+        """Return the index, among all trained parameters, of each parameter that one of torch's optimisers steps."""
+        index_of = {parameter: index for index, parameter in enumerate(self._parameters)}
+        return [index_of[parameter] for parameter in torch_optimiser.param_groups[0]["params"]]
+
+    def _clip_gradient(self) -> None:
+        """Scale the gradient down to the largest norm that is allowed, and see that its norm gets checked."""
+        gradients = [parameter.grad.flatten() for parameter in self._parameters if parameter.grad is not None]
+        norm = torch.cat(gradients).norm()
+        max_norm = self._settings.max_gradient_norm
+        if norm.device != HOST:
+            self._unchecked_norms.append(norm)
+        elif self._read_finite(norm) <= max_norm:
+            return
+        nn.utils.clip_grads_with_norm_(self._parameters, max_norm, norm, foreach=True)
+
+    def _check_deferred_norms(self) -> None:
+        norms = self._unchecked_norms
+        self._unchecked_norms = []
+        if norms:
+            self._read_finite(torch.stack(norms).sum())
+
+    def _read_finite(self, norm: Tensor) -> float:
+        """Return a gradient's norm as a number, or raise an InputError if it is not finite."""
+        value = norm.item()
+        if not math.isfinite(value):
             raise InputError(
                 f"The {self._name} learner's gradient is not finite; the last checkpoint is untouched. "
                 f"Try a lower {self._name.upper()}.ADAM.LR in a new --out, with TRAIN.INITIAL_WEIGHTS to go on."
             )
-        return size
+        return value
 
-    def _step_parameters(self) -> None:
-        moving = {place: one for place, one in enumerate(self._parameters) if one.grad is not None}
-        self._moments.update({place: self._new_moments(place) for place in moving if place not in self._moments})
-        own = self._settings
-        for place in [place for place, one in moving.items() if one.ndim == 4] if own.muon else ():
-            mean = self._moments[place]["exp_avg"]
-            step_muon(moving.pop(place), mean, own.betas[0], self.rate * own.muon, self.rate * own.weight_decay)
-        self._step_adam(moving)
-
-    def _step_adam(self, moving: Mapping[int, Tensor]) -> None:
-        """torch's own class takes seconds to import, and more bookkeeping than a small network's arithmetic."""
-        means, squares, steps = ([self._moments[place][name] for place in moving] for name in _MOMENTS)
-        weights: list[Any] = list(moving.values())
-        own = self._settings
-        with torch.no_grad():
-            adamw(
-                *(weights, [one.grad for one in weights], means, squares, [], steps),
-                fused=True,
-                amsgrad=False,
-                maximize=False,
-                lr=self.rate,
-                beta1=own.betas[0],
-                beta2=own.betas[1],
-                weight_decay=own.weight_decay,
-                eps=own.eps,
-            )
-
-    def _new_moments(self, place: int) -> dict[str, Tensor]:
-        weights = self._parameters[place].detach()
-        return dict(zip(_MOMENTS, (torch.zeros_like(weights), torch.zeros_like(weights), weights.new_zeros(()))))
-
-    def _precision(self, mixed: bool) -> torch.autocast:
-        # A cache would keep the weights of before the last step.
-        return torch.autocast(self._parameters[0].device.type, torch.bfloat16, mixed, cache_enabled=False)
+    def _autocast(self, enabled: bool) -> torch.autocast:
+        # With its cache, autocast would go on using the weights from before the last step.
+        device_type = self._parameters[0].device.type
+        return torch.autocast(device_type, torch.bfloat16, enabled=enabled, cache_enabled=False)
 
     @contextmanager
     def _on_update_device(self) -> Iterator[None]:
-        home, away = self._parameters[0].device, self._hardware.device
-        if away is not None:
-            self.network.to(away)
+        """Keep the network on the device of updates during the block, if that is not the one on which it acts."""
+        if self._hardware.device is None:
+            yield
+            return
+        acting_device = self._parameters[0].device
+        self.network.to(self._hardware.device)
         try:
             yield
         finally:
-            if away is not None:
-                self.network.to(home)
+            self.network.to(acting_device)
+
+
+def _build_torch_optimisers(parameters: Sequence[Tensor], settings: AdamSettings) -> list[torch.optim.Optimizer]:
+    """Return AdamW, and Muon if the settings ask for it. Each has one group, and each parameter is in one of them."""
+    muon_parameters = []
+    adam_parameters = []
+    for parameter in parameters:
+        if settings.muon_lr_scale and parameter.ndim == _CONVOLUTION_NDIM:
+            muon_parameters.append(parameter)
+        else:
+            adam_parameters.append(parameter)
+
+    optimisers: list[torch.optim.Optimizer] = []
+    if muon_parameters:
+        muon = Muon(
+            muon_parameters,
+            lr=settings.learning_rate,
+            lr_scale=settings.muon_lr_scale,
+            momentum=settings.betas[0],
+            weight_decay=settings.weight_decay,
+        )
+        optimisers.append(muon)
+    if adam_parameters:
+        adam = torch.optim.AdamW(
+            adam_parameters,
+            lr=settings.learning_rate,
+            betas=settings.betas,
+            eps=settings.eps,
+            weight_decay=settings.weight_decay,
+            fused=True,
+        )
+        optimisers.append(adam)
+    return optimisers
+
+
+def _in_layout_of(parameter: Tensor, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Return a copy of a parameter's optimiser state, with the moments in the parameter's own memory layout.
+
+    Fused AdamW walks through a parameter and its moments in memory order, and some convolutions are channels-last.
+    """
+    return {
+        name: tensor.clone() if name == "step" else torch.empty_like(parameter).copy_(tensor)
+        for name, tensor in state.items()
+    }

@@ -13,7 +13,7 @@ from exploration.rollout.loop import Transition
 from exploration.training.algorithms.loss_terms import HintLoss, LossTerm
 from exploration.training.algorithms.optimiser import Optimiser
 from exploration.training.algorithms.ppo import PpoSettings
-from exploration.training.algorithms.storage import Rollouts
+from exploration.training.algorithms.rollout_storage import RolloutBatch
 from exploration.training.learners.policy_learners import PolicyLearner, Schedule
 from mapper.errors import InputError
 from mapper.teams import team_sums
@@ -52,7 +52,7 @@ class FlatLearner(PolicyLearner):
         rows, rewards = policy_output.rows, self._reward_scale * transition.step.reward
         if len(rows) < len(transition.rows):  # one decides for its whole team
             rewards = team_sums(rewards, transition.truth.team_size)
-        self._store.open(policy_output, first[rows])
+        self._store.add_decisions(policy_output, first[rows])
         self._credit(transition, rewards)
         if self._agent.network.return_moments is not None:
             self._discounted[rows] = (self._gamma * self._discounted * ~first + rewards)[rows]
@@ -61,14 +61,14 @@ class FlatLearner(PolicyLearner):
             if result.hint is not None:
                 self._follow_hint(row, result.hint, len(result.poses) - 1)
 
-    def _take(self) -> Rollouts:
+    def _take(self) -> RolloutBatch:
         if (moments := self._agent.network.return_moments) is None:
             return super()._take()
         self._pool(moments, np.concatenate([np.zeros(0), *self._all_discounted]))
         self._all_discounted.clear()
-        return self._store.take(self._gae_lambda, 1 / float(moments.std), self._limit)
+        return self._store.take_finished(self._gae_lambda, 1 / float(moments.std), self._limit)
 
-    def _learn(self, rollouts: Rollouts) -> dict[str, float]:
+    def _learn(self, rollouts: RolloutBatch) -> dict[str, float]:
         scalars = super()._learn(rollouts)
         # Afterwards, so that the update has seen the inputs as they were acted on.
         for name, moments in self._agent.network.input_moments.items():

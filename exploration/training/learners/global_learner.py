@@ -13,7 +13,7 @@ from exploration.metrics.map_confusion import MapTracker, right_m2
 from exploration.rollout.loop import StepContext, Transition
 from exploration.training.algorithms.optimiser import Optimiser
 from exploration.training.algorithms.ppo import PpoSettings
-from exploration.training.algorithms.storage import Rollouts
+from exploration.training.algorithms.rollout_storage import RolloutBatch
 from exploration.training.learners.policy_learners import PolicyLearner, Schedule
 from policies.goals import choose_without_side_effects
 from policies.networks.actor_critic import PolicyOutput
@@ -50,13 +50,13 @@ class GlobalLearner(PolicyLearner):
     def observe(self, transition: Transition) -> None:
         goals, first = transition.decision.goals, transition.decision.first
         if goals is not None and goals.policy_output is not None:
-            self._store.open(self._with_truth(goals.policy_output, transition), first[goals.rows])
+            self._store.add_decisions(self._with_truth(goals.policy_output, transition), first[goals.rows])
         gains_m2 = transition.step.reward if self._accuracy is None else accuracy_gains_m2(self._accuracy, transition)
         self._credit(transition, self._reward_scale * gains_m2)
 
-    def _take(self) -> Rollouts:
+    def _take(self) -> RolloutBatch:
         if self._tells_truth:
-            self._store.revalue(self._values)
+            self._store.recompute_values(self._values)
         return super()._take()
 
     def _choose_again(self, transition: Transition, rows: np.ndarray) -> PolicyOutput | None:
@@ -77,7 +77,7 @@ class GlobalLearner(PolicyLearner):
         return replace(policy_output, inputs={**policy_output.inputs, "truth": truth.astype(np.float32)})
 
     def _values(self, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
-        tensor, count = self.optimiser.tensor, len(inputs["truth"])
+        tensor, count = self.optimiser.to_tensor, len(inputs["truth"])
         with torch.inference_mode():
             tensors = {name: tensor(array[None]) for name, array in inputs.items()}
             prediction = self._network(tensors, tensor(np.zeros((count, 0))), tensor(np.zeros((1, count), bool)))

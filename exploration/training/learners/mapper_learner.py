@@ -14,7 +14,7 @@ from torch import Tensor
 from exploration.metrics.frame_scores import FrameScores, true_layouts
 from exploration.rollout.loop import Transition
 from exploration.training.algorithms.optimiser import Optimiser
-from exploration.training.algorithms.storage import ReplayBuffer
+from exploration.training.algorithms.replay_buffer import ReplayBuffer
 from mapper.anticipation import Anticipator, anticipation_loss
 from mapper.frames import relative
 from mapper.mapping import Mapper
@@ -132,7 +132,7 @@ class MapperLearner:
                 optimiser.step(None)
                 continue
             frames = self._replay.sample(self._settings.batch_size, optimiser.rng)
-            batch = {name: optimiser.tensor(array) for name, array in frames.items()}
+            batch = {name: optimiser.to_tensor(array) for name, array in frames.items()}
             losses = {name: loss for lesson in self._lessons for name, loss in lesson.losses(batch).items()}
             stacked = torch.stack(list(losses.values()))
             optimiser.step(stacked.sum())

@@ -12,7 +12,7 @@ from exploration.rollout.loop import Transition
 from exploration.training.algorithms.loss_terms import LossTerm, imitation_loss
 from exploration.training.algorithms.optimiser import Optimiser
 from exploration.training.algorithms.ppo import Ppo, PpoSettings
-from exploration.training.algorithms.storage import Rollouts, RolloutStorage
+from exploration.training.algorithms.rollout_storage import RolloutBatch, RolloutStorage
 from exploration.training.learners.teacher import Teacher
 from mapper.frames import from_frame, into_frame, range_and_bearing
 from policies.local import MOVES
@@ -60,7 +60,7 @@ class PolicyLearner:
 
     @property
     def ready(self) -> bool:
-        return bool(self._store.finished.any())
+        return bool(self._store.num_finished.any())
 
     def update(self) -> dict[str, float]:
         rollouts = self._take()
@@ -68,23 +68,23 @@ class PolicyLearner:
         total, count = self.optimiser.workers.all_sum(rewards.sum(), len(rewards))
         return {"reward": total / count, **self._learn(rollouts)}
 
-    def _take(self) -> Rollouts:
-        return self._store.take(self._gae_lambda)
+    def _take(self) -> RolloutBatch:
+        return self._store.take_finished(self._gae_lambda)
 
-    def _learn(self, rollouts: Rollouts) -> dict[str, float]:
+    def _learn(self, rollouts: RolloutBatch) -> dict[str, float]:
         return self._ppo.update(rollouts)
 
     def _credit(self, transition: Transition, rewards: np.ndarray) -> None:
         """Some rows may have decided nothing: a joint team's others, or one that saw its target from the start."""
-        step, rows = transition.step, self._store.have_open(transition.rows)
-        self._store.credit(rows, rewards[rows])
+        step, rows = transition.step, self._store.rows_with_open_decision(transition.rows)
+        self._store.add_rewards(rows, rewards[rows])
         if step.results:
-            self._store.end(rows[step.terminated[rows]], 0.0)
+            self._store.end_episodes(rows[step.terminated[rows]], 0.0)
             if step.truncated[rows].any():
                 policy_output = self._choose_again(transition, np.flatnonzero(step.truncated))
                 assert policy_output is not None
                 decided = np.isin(policy_output.rows, rows)
-                self._store.end(policy_output.rows[decided], policy_output.values[decided])
+                self._store.end_episodes(policy_output.rows[decided], policy_output.values[decided])
 
     def _choose_again(self, transition: Transition, rows: np.ndarray) -> PolicyOutput | None:
         """What the network makes of the state in which a time limit left these rows."""
@@ -120,7 +120,7 @@ class LocalLearner(PolicyLearner):
         if self._teacher is not None:
             actions = self._teacher.actions(transition.truth, true_points, decision.first, rows)
             labels["teacher"] = np.searchsorted(MOVES, actions)
-        self._store.open(decision.policy_output, decision.first[rows], labels)
+        self._store.add_decisions(decision.policy_output, decision.first[rows], labels)
         progress_m = decision.waypoints.range_m - range_and_bearing(after.poses, true_points)[0]
         self._credit(transition, progress_m - self._slack_penalty - self._collision_penalty * after.collided)
 

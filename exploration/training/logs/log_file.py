@@ -1,4 +1,4 @@
-"""A worker's log file."""
+"""A worker's log file, which gets all that the project logs and the error that ends a run."""
 
 from __future__ import annotations
 
@@ -8,13 +8,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager, suppress
 from logging.handlers import BufferingHandler
 from pathlib import Path
-from typing import TypeVar
 
-Handler = TypeVar("Handler", bound=logging.Handler)
+_LOGGED_PACKAGES = ("exploration", "mapper")
 
 
-class _LogFile(logging.FileHandler):
-    """Keeps quiet about a full disk, which the next checkpoint reports."""
+class _QuietFileHandler(logging.FileHandler):
+    """A file handler that keeps quiet about a full disk, which the next checkpoint reports."""
 
     def flush(self) -> None:
         with suppress(OSError):
@@ -26,34 +25,39 @@ class _LogFile(logging.FileHandler):
 
 
 @contextmanager
-def holding_records() -> Iterator[list[logging.LogRecord]]:
-    """Keeps what is said while it is too early to write into the run's folder."""
-    with _attached(BufferingHandler(sys.maxsize)) as handler:
+def buffering_records() -> Iterator[list[logging.LogRecord]]:
+    """Yield a list that collects what is logged in the block, while it is too early to write into the run's folder."""
+    handler = BufferingHandler(capacity=sys.maxsize)
+    with _attached(handler):
         yield handler.buffer
 
 
 @contextmanager
-def logging_to(path: Path, earlier: Sequence[logging.LogRecord]) -> Iterator[None]:
+def logging_to(path: Path, earlier_records: Sequence[logging.LogRecord]) -> Iterator[None]:
+    """Append to a file the earlier records, all that is logged in the block, and any exception that ends the block."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    with _attached(_LogFile(path, encoding="utf-8", errors="backslashreplace")) as handler, closing(handler):
-        handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
-        for record in earlier:
+    handler = _QuietFileHandler(path, encoding="utf-8", errors="backslashreplace")
+    handler.setFormatter(logging.Formatter("%(asctime)s %(message)s"))
+    with closing(handler), _attached(handler):
+        for record in earlier_records:
             handler.handle(record)
         try:
             yield
         except BaseException as error:
-            cause = (type(error), error, error.__traceback__) if isinstance(error, Exception) else None
-            handler.handle(logging.makeLogRecord({"msg": str(error), "exc_info": cause}))
+            # A signal is no failure, and needs no traceback.
+            exc_info = sys.exc_info() if isinstance(error, Exception) else None
+            handler.handle(logging.makeLogRecord({"msg": str(error), "exc_info": exc_info}))
             raise
 
 
 @contextmanager
-def _attached(handler: Handler) -> Iterator[Handler]:
-    packages = [logging.getLogger(name) for name in ("exploration", "mapper")]
-    for package in packages:
-        package.addHandler(handler)
+def _attached(handler: logging.Handler) -> Iterator[None]:
+    """Send the records of the project's loggers to `handler` during the block."""
+    loggers = [logging.getLogger(name) for name in _LOGGED_PACKAGES]
+    for logger in loggers:
+        logger.addHandler(handler)
     try:
-        yield handler
+        yield
     finally:
-        for package in packages:
-            package.removeHandler(handler)
+        for logger in loggers:
+            logger.removeHandler(handler)

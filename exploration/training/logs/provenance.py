@@ -1,4 +1,4 @@
-"""What is needed to tell, later, how a run was made."""
+"""Recording how a run was started: its command, its config, the packages' versions and the state of the code."""
 
 from __future__ import annotations
 
@@ -14,38 +14,57 @@ from typing import Any
 
 from mapper.io.atomic import write_atomically
 
+_GIT_TIMEOUT_S = 60
 
-def record_launch(run: Path, step: int, workers: int, config_text: str) -> None:
-    """Add a numbered record to the run's `launches`, with the uncommitted changes beside it."""
-    number = len(list(run.glob("launches/*.json"))) + 1
-    # This package's checkout, and the one that the user works in.
-    folders = (Path(__file__).parent, Path.cwd())
-    roots = dict.fromkeys(_git(folder, "rev-parse", "--show-toplevel").decode().strip() for folder in folders)
-    stem = run / "launches" / f"{number:03d}"
+
+def record_launch(run: Path, step: int, num_workers: int, config_text: str) -> None:
+    """Add a numbered record to the run's `launches` folder, with any uncommitted changes to the code beside it.
+
+    Args:
+        run: The run's folder.
+        step: The step from which this launch goes on.
+        num_workers: The number of workers in this launch.
+        config_text: The config, as YAML.
+    """
+    folder = run / "launches"
+    number = len(list(folder.glob("*.json"))) + 1
+    repositories = [
+        _describe_repository(root, diff_path=folder / f"{number:03d}-{index}.diff")
+        for index, root in enumerate(_repository_roots())
+    ]
     record = {
         "time": datetime.now(timezone.utc).isoformat(timespec="seconds"),
         "step": step,
         "command": sys.argv,
         "folder": str(Path.cwd()),
         "host": platform.node(),
-        "workers": workers,
+        "workers": num_workers,
         "python": platform.python_version(),
-        "repositories": [
-            _repository(Path(root), Path(f"{stem}-{i}.diff")) for i, root in enumerate(filter(None, roots))
-        ],
-        "packages": _packages(),
+        "repositories": repositories,
+        "packages": _package_versions(),
         "config": config_text,
     }
-    write_atomically(stem.with_suffix(".json"), json.dumps(record, indent=2) + "\n")
+    write_atomically(folder / f"{number:03d}.json", json.dumps(record, indent=2) + "\n")
 
 
 @functools.cache
-def _packages() -> dict[str, str]:
-    headings = (one.metadata for one in metadata.distributions())
-    return dict(sorted((str(one["Name"]), str(one["Version"])) for one in headings))
+def _package_versions() -> dict[str, str]:
+    packages = [distribution.metadata for distribution in metadata.distributions()]
+    return dict(sorted((str(package["Name"]), str(package["Version"])) for package in packages))
 
 
-def _repository(root: Path, diff_path: Path) -> dict[str, Any]:
+def _repository_roots() -> list[Path]:
+    """Return the git checkout that holds this package and the one that the user works in, as far as they exist."""
+    roots = []
+    for folder in (Path(__file__).parent, Path.cwd()):
+        root = _git(folder, "rev-parse", "--show-toplevel").decode().strip()
+        if root and Path(root) not in roots:
+            roots.append(Path(root))
+    return roots
+
+
+def _describe_repository(root: Path, diff_path: Path) -> dict[str, Any]:
+    """Return a checkout's commit and untracked files, and write its uncommitted changes, if any, to `diff_path`."""
     diff = _git(root, "diff", "--no-ext-diff", "--no-textconv", "--no-color", "HEAD")
     if diff:
         write_atomically(diff_path, diff)
@@ -54,13 +73,16 @@ def _repository(root: Path, diff_path: Path) -> dict[str, Any]:
         "path": str(root),
         "commit": _git(root, "rev-parse", "--verify", "HEAD").decode().strip(),
         "diff": diff_path.name if diff else None,
-        "untracked": untracked.split("\0")[:-1],
+        "untracked": [name for name in untracked.split("\0") if name],
     }
 
 
-def _git(folder: Path, *words: str) -> bytes:
-    """Nothing where there is no git, or no repository."""
+def _git(folder: Path, *arguments: str) -> bytes:
+    """Run git in a folder and return what it prints, or nothing if there is no git or no repository."""
     try:
-        return subprocess.run(["git", *words], cwd=folder, capture_output=True, check=True, timeout=60).stdout
+        result = subprocess.run(
+            ["git", *arguments], cwd=folder, capture_output=True, check=True, timeout=_GIT_TIMEOUT_S
+        )
     except (OSError, subprocess.SubprocessError):
         return b""
+    return result.stdout

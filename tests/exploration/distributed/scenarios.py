@@ -16,7 +16,7 @@ from exploration.distributed.workers import join
 from exploration.envs.embedded import EmbeddedBackend
 from exploration.training.algorithms.optimiser import AdamSettings, Optimiser
 from exploration.training.algorithms.ppo import Ppo, PpoSettings
-from exploration.training.algorithms.storage import Rollouts
+from exploration.training.algorithms.rollout_storage import RolloutBatch
 from exploration.training.run import open_run
 from policies.flat import FlatNetwork, FlatSettings
 from tests.support.worlds import TINY
@@ -37,7 +37,7 @@ def rollouts_of(rank, lengths):
 
     inputs = {"last_action": rng.integers(4, size=shape), "goal": np.abs(numbers(2))}
     acted = numbers(8), rng.random(shape) < 0.3, rng.integers(3, size=shape), -1.1 + 0.2 * numbers()
-    return Rollouts(inputs, {}, *acted, numbers(), 3 * rank + numbers(), numbers(), np.arange(6)[:, None] < lengths)
+    return RolloutBatch(inputs, {}, *acted, numbers(), 3 * rank + numbers(), numbers(), np.arange(6)[:, None] < lengths)
 
 
 def joined(parts):
@@ -46,14 +46,14 @@ def joined(parts):
             return {name: join_rows([value[name] for value in values]) for name in values[0]}
         return np.concatenate(values, axis=1)
 
-    return Rollouts(*(join_rows([getattr(part, field.name) for part in parts]) for field in fields(Rollouts)))
+    return RolloutBatch(*(join_rows([getattr(part, field.name) for part in parts]) for field in fields(RolloutBatch)))
 
 
 def update(rollouts, workers=None, **settings):
     torch.manual_seed(0)
     network = FlatNetwork(FlatSettings((1, 2, 3), sensors=(), has_goal=True, hidden=8))
     # With a large epsilon a step is in proportion to the gradient, so a wrong scale would show.
-    adam = AdamSettings(rate=0.5, eps=1.0, max_gradient_norm=100)
+    adam = AdamSettings(learning_rate=0.5, eps=1.0, max_gradient_norm=100)
     optimiser = Optimiser("flat", network, adam, np.random.default_rng(0), workers)
     scalars = Ppo(optimiser, PpoSettings(**{"epochs": 3, "minibatches": 1, **settings})).update(rollouts)
     return {"weights": network.state_dict(), "scalars": scalars, "steps": optimiser.steps}

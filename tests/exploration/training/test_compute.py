@@ -86,7 +86,7 @@ def test_on_a_gpu_a_gradient_that_is_not_finite_ends_the_update_with_an_error(pr
 
     def update():
         with optimiser.updating(0):
-            optimiser.step(network(optimiser.tensor(np.float32([np.nan]))).sum())
+            optimiser.step(network(optimiser.to_tensor(np.float32([np.nan]))).sum())
             if signalled:
                 raise Interrupted(15)
 

@@ -15,7 +15,7 @@ from exploration.envs.datasets.episodes import TrainingEpisodes
 from exploration.envs.datasets.scenes import find_scenes
 from exploration.runtime.checkpoints import load_checkpoint
 from exploration.training.algorithms.optimiser import AdamSettings, Optimiser
-from exploration.training.algorithms.schedules import Decay
+from exploration.training.algorithms.schedules import DecaySchedule
 from exploration.training.curricula import CURRICULA, Course
 from exploration.training.run import train
 from mapper.errors import InputError
@@ -178,7 +178,7 @@ def test_two_workers_pool_their_moments_and_split_the_batch_with_every_option_on
 )
 def test_schedules_are_torchs(kind, peer):
     adam = torch.optim.Adam([torch.zeros(1, requires_grad=True)], 1.0)
-    theirs, ours = peer(adam), Decay(kind, 4, 0.3 if kind == "step" else 1)
+    theirs, ours = peer(adam), DecaySchedule(kind, 4, 0.3 if kind == "step" else 1)
     for step in range(40):
         assert ours(step / 40) == pytest.approx(theirs.get_last_lr()[0])
         adam.step(), theirs.step()
@@ -187,8 +187,8 @@ def test_schedules_are_torchs(kind, peer):
 def test_the_adaptive_rate_moves_against_the_divergence_within_its_range():
     optimiser, rates = Optimiser("flat", torch.nn.Linear(1, 1), AdamSettings(1.0, target_kl=0.01), None), []
     for kl in (0.03, 0.015, 0.001, *[0] * 20):
-        optimiser.adapt(kl)
-        rates.append(optimiser.rate)
+        optimiser.adapt_learning_rate(kl)
+        rates.append(optimiser.learning_rate)
     assert [*rates[:3], rates[-1]] == pytest.approx([2 / 3, 2 / 3, 1, 10])
 
 

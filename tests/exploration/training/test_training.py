@@ -22,7 +22,7 @@ from exploration.rollout.loop import Rollout
 from exploration.runtime.checkpoints import LATEST, load_checkpoint
 from exploration.runtime.stopwatch import Stopwatch
 from exploration.sim.layout import find_layout
-from exploration.training.algorithms.storage import RolloutStorage
+from exploration.training.algorithms.rollout_storage import RolloutStorage
 from exploration.training.learners.global_learner import accuracy_gains_m2
 from exploration.training.learners.teacher import Teacher
 from exploration.training.run import open_run, train
@@ -128,11 +128,13 @@ def test_a_replay_larger_than_the_memory_is_refused_with_both_sizes_before_the_s
 
 
 def test_both_policies_bootstrap_at_a_time_limit_and_credit_every_step(tmp_path, monkeypatch):
-    values, credited, end, credit = [], [], RolloutStorage.end, RolloutStorage.credit
+    values, credited, end, credit = [], [], RolloutStorage.end_episodes, RolloutStorage.add_rewards
     monkeypatch.setattr(
-        RolloutStorage, "end", lambda s, rows, v: (values.extend(np.resize(v, len(rows))), end(s, rows, v))
+        RolloutStorage, "end_episodes", lambda s, rows, v: (values.extend(np.resize(v, len(rows))), end(s, rows, v))
     )
-    monkeypatch.setattr(RolloutStorage, "credit", lambda s, rows, r: (credited.append(r.sum()), credit(s, rows, r)))
+    monkeypatch.setattr(
+        RolloutStorage, "add_rewards", lambda s, rows, r: (credited.append(r.sum()), credit(s, rows, r))
+    )
     train(tiny("GLOBAL.REWARD", "area_seen", "TRAIN.EPISODE_STEPS", 40), tmp_path)
     assert np.count_nonzero(values) == len(values) == 4
     assert sum(credited[1::2]) == pytest.approx(0.025 * 2 * logged(tmp_path)[-1]["episode/return"])

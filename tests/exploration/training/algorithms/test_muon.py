@@ -15,7 +15,7 @@ def test_convolutions_move_as_under_torchs_muon_and_the_rest_as_under_adam(input
         torch.nn.Parameter(ours.weight.flatten(1).clone()),
         copy.deepcopy(ours.bias),
     )
-    optimiser = Optimiser("mapper", ours, AdamSettings(0.01, max_gradient_norm=1e9, muon=5), None)
+    optimiser = Optimiser("mapper", ours, AdamSettings(0.01, max_gradient_norm=1e9, muon_lr_scale=5), None)
     peers = [torch.optim.Muon([matrix], 0.05, weight_decay=0, momentum=0.9), torch.optim.Adam([bias], 0.01, eps=1e-5)]
     for _ in range(4):
         matrix.grad, bias.grad = torch.randn_like(matrix), torch.randn_like(bias)

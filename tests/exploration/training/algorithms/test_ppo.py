@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from exploration.training.algorithms.optimiser import AdamSettings, Optimiser
 from exploration.training.algorithms.ppo import Ppo, PpoSettings
-from exploration.training.algorithms.storage import ReplayBuffer, RolloutStorage
+from exploration.training.algorithms.replay_buffer import ReplayBuffer
+from exploration.training.algorithms.rollout_storage import RolloutStorage
 from mapper.errors import InputError
 from policies.local import LocalNetwork
 from policies.networks.actor_critic import PolicyOutput
@@ -18,33 +19,33 @@ from tests.support.worlds import ONE
 
 def decide(store, value, rewards, row=0):
     rows, empty = np.array([row]), np.zeros((1, 0))
-    store.open(
+    store.add_decisions(
         PolicyOutput(rows, {}, empty, empty, np.zeros(1, int), np.zeros(1), np.array([value])), np.zeros(1, bool)
     )
     for reward in rewards:
-        store.credit(rows, np.array([reward]))
+        store.add_rewards(rows, np.array([reward]))
 
 
 @pytest.mark.parametrize(("final_value", "expected"), [(8.0, 1 + 0.5 * 2 + 0.25 * 8), (0.0, 1 + 0.5 * 2)])
 def test_a_time_limit_bootstraps_the_value_but_a_real_ending_does_not(final_value, expected):
-    store = RolloutStorage({}, {}, 0, rows=1, steps=9, gamma=0.5)
+    store = RolloutStorage({}, {}, 0, num_rows=1, num_steps=9, gamma=0.5)
     decide(store, 3, [1, 2])
-    store.end(ONE, final_value)
+    store.end_episodes(ONE, final_value)
     decide(store, 100, [100])
-    assert store.take(0.9).returns.tolist() == [[expected]]
+    assert store.take_finished(0.9).returns.tolist() == [[expected]]
 
 
 def test_an_open_decision_carries_over_an_update_with_its_rewards():
-    store = RolloutStorage({}, {}, 0, rows=2, steps=9, gamma=1.0)
+    store = RolloutStorage({}, {}, 0, num_rows=2, num_steps=9, gamma=1.0)
     decide(store, 0, [1])
     decide(store, 5, [2])
     decide(store, 7, [3], row=1)
-    assert store.take(1.0).valid.tolist() == [[True, False]]
-    store.credit(np.arange(2), np.array([10, 20]))
-    store.end(np.arange(2), 0.0)
-    rollouts = store.take(1.0)
+    assert store.take_finished(1.0).valid.tolist() == [[True, False]]
+    store.add_rewards(np.arange(2), np.array([10, 20]))
+    store.end_episodes(np.arange(2), 0.0)
+    rollouts = store.take_finished(1.0)
     assert (rollouts.returns.tolist(), rollouts.advantages.tolist()) == ([[12, 23]], [[7, 16]])
-    assert not store.finished.any()
+    assert not store.num_finished.any()
 
 
 numbers = st.floats(-5, 5)
@@ -53,12 +54,12 @@ decisions = st.lists(st.tuples(numbers, st.lists(numbers, min_size=1, max_size=4
 
 @given(st.lists(decisions, min_size=1, max_size=3), numbers, st.floats(0, 1))
 def test_advantages_are_the_lambda_weighted_mean_of_n_step_returns(rows, final_value, gae_lambda):
-    store = RolloutStorage({}, {}, 0, len(rows), steps=24, gamma=0.9)
+    store = RolloutStorage({}, {}, 0, len(rows), num_steps=24, gamma=0.9)
     for row, episode in enumerate(rows):
         for value, rewards in episode:
             decide(store, value, rewards, row)
-    store.end(np.arange(len(rows)), final_value)
-    advantages = store.take(gae_lambda).advantages
+    store.end_episodes(np.arange(len(rows)), final_value)
+    advantages = store.take_finished(gae_lambda).advantages
     for row, episode in enumerate(rows):
         values = [value for value, _ in episode] + [final_value]
         for first in range(len(episode)):
@@ -83,7 +84,7 @@ class CueTask:
     def __init__(self, rows, settings, rate=0.01):
         torch.manual_seed(0)
         self.network, self.rows, self.rng = LocalNetwork(4, 16), np.arange(rows), np.random.default_rng(0)
-        self.store = RolloutStorage(self.network.input_spec, {}, 16, rows, steps=16, gamma=0.9)
+        self.store = RolloutStorage(self.network.input_spec, {}, 16, rows, num_steps=16, gamma=0.9)
         self.ppo = Ppo(Optimiser("local", self.network, AdamSettings(rate), self.rng), settings)
         self.steps, self.cues, self.memory = self.rows % 3, self.rows % 2, np.zeros((rows, 16), np.float32)
 
@@ -95,12 +96,12 @@ class CueTask:
             task = np.column_stack([last, first * (2 * self.cues - 1), 0 * last]).astype(np.float32)
             inputs = {"image": np.zeros((len(first), 4, 4), np.uint8), "task": task}
             choice = self.network.choose(self.rows, inputs, self.memory, [self.rng] * len(first))
-            self.store.open(choice, first)
-            self.store.credit(self.rows, last & (choice.actions == self.cues))
-            self.store.end(self.rows[last], 0.0)
+            self.store.add_decisions(choice, first)
+            self.store.add_rewards(self.rows, last & (choice.actions == self.cues))
+            self.store.end_episodes(self.rows[last], 0.0)
             rewards += (choice.actions == self.cues)[last].tolist()
             self.memory, self.steps = choice.memory_after, (self.steps + 1) % 3
-        return np.mean(rewards), self.ppo.update(self.store.take(0.95))
+        return np.mean(rewards), self.ppo.update(self.store.take_finished(0.95))
 
 
 def test_ppo_learns_a_task_that_needs_memory():
@@ -133,15 +134,17 @@ def test_the_losses_by_hand(settings, policy_loss, value_loss):
     network, rows = LocalNetwork(4, 16), np.arange(2)
     for layer, bias in ((network.actor, 0), (network.critic, 1)):
         layer.weight.data.zero_(), layer.bias.data.fill_(bias)
-    store = RolloutStorage(network.input_spec, {}, 16, rows=2, steps=1, gamma=1.0)
+    store = RolloutStorage(network.input_spec, {}, 16, num_rows=2, num_steps=1, gamma=1.0)
     inputs = {name: np.zeros((2, *shape), dtype) for name, (shape, dtype) in network.input_spec.items()}
     now = network.choose(rows, inputs)
-    store.open(replace(now, log_probabilities=now.log_probabilities - np.log(1.5), values=np.zeros(2)), rows >= 0)
-    store.credit(rows, np.array([1, 3]))
-    store.end(rows, 0.0)
+    store.add_decisions(
+        replace(now, log_probabilities=now.log_probabilities - np.log(1.5), values=np.zeros(2)), rows >= 0
+    )
+    store.add_rewards(rows, np.array([1, 3]))
+    store.end_episodes(rows, 0.0)
     optimiser = Optimiser("local", network, AdamSettings(), np.random.default_rng(0))
     with optimiser.updating(share_done=0.75):
-        logged = Ppo(optimiser, PpoSettings(epochs=1, minibatches=1, **settings)).update(store.take(1.0))
+        logged = Ppo(optimiser, PpoSettings(epochs=1, minibatches=1, **settings)).update(store.take_finished(1.0))
     expected = [policy_loss, value_loss, 0.5 - np.log(1.5)]
     assert [logged[name] for name in ("policy_loss", "value_loss", "kl")] == pytest.approx(expected, abs=1e-4)
 

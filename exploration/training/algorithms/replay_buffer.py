@@ -1,0 +1,46 @@
+"""The replay buffer from which the mapper's networks are trained."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from policies.networks.distributions import ArraySpec
+
+
+class ReplayBuffer:
+    """A ring buffer of training examples, in which each new example replaces the oldest one.
+
+    Args:
+        spec: The shape and dtype of each named array of one example.
+        capacity: How many examples the buffer holds.
+    """
+
+    def __init__(self, spec: Mapping[str, ArraySpec], capacity: int) -> None:
+        self._arrays: dict[str, np.ndarray] = {
+            name: np.zeros((capacity, *shape), dtype) for name, (shape, dtype) in spec.items()
+        }
+        self._capacity = capacity
+        self._num_added = 0
+
+    def __len__(self) -> int:
+        return min(self._num_added, self._capacity)
+
+    @property
+    def nbytes(self) -> int:
+        """The memory that the buffer takes once it is full, in bytes."""
+        return sum(array.nbytes for array in self._arrays.values())
+
+    def add(self, examples: Mapping[str, np.ndarray]) -> None:
+        """Add a batch of examples, given as an array [example, ...] for each name of the spec."""
+        num_examples = len(next(iter(examples.values())))
+        slots = (self._num_added + np.arange(num_examples)) % self._capacity
+        for name, array in self._arrays.items():
+            array[slots] = examples[name]
+        self._num_added += num_examples
+
+    def sample(self, batch_size: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
+        """Return a batch of examples, drawn uniformly and with replacement."""
+        slots = rng.integers(len(self), size=batch_size)
+        return {name: array[slots] for name, array in self._arrays.items()}
