@@ -1,4 +1,4 @@
-"""Exploring, with a price on every collision.
+"""A shipped task with another reward: exploration, with a price on every collision.
 
 explore train explore_flat --import examples/own_reward.py --out runs/careful ENV.TASK careful
 """
@@ -10,11 +10,15 @@ from exploration.envs.explore import Explore
 from exploration.envs.objectives import Gains
 from exploration.envs.records import Truth
 
+COLLISION_PRICE_M2 = 0.5
+
 
 class Careful(Explore):
+    """Exploration that avoids collisions. It inherits the starts and the metrics, and works with teams too."""
+
     def rewards(self, truth: Truth, rows: np.ndarray, stopped: np.ndarray, gains: Gains) -> np.ndarray:
-        """One for each robot of the batch. A reward may read the truth, which the agent may not."""
-        return gains.first_m2 - 0.5 * truth.collided
+        """Return a reward for each robot of the batch. A reward may read the truth, although the agent may not."""
+        return gains.first_m2 - np.where(truth.collided, COLLISION_PRICE_M2, 0.0)
 
 
 TASKS["careful"] = lambda config: Careful()

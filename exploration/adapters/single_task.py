@@ -1,158 +1,221 @@
-"""One environment of one of our tasks, an episode at a time: what Gymnasium's and PettingZoo's interfaces share."""
+"""One environment that runs an episode at a time, which is what the Gymnasium and PettingZoo interfaces share."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from gymnasium import error, spaces
+from yacs.config import CfgNode
 
+from exploration.adapters.episode_sampler import EpisodeSampler
 from exploration.builders.environments import (
+    BACKENDS,
+    backend_offers,
     build_environments,
     build_range_sensor,
-    build_scenes,
     evaluation_steps,
-    scene_filter,
 )
+from exploration.builders.episodes import build_scenes, scene_filter
 from exploration.config import load_config
 from exploration.config.combinations import check_combinations
-from exploration.envs.datasets.episodes import Episode
-from exploration.envs.datasets.scenes import SceneSource
+from exploration.config.tasks import TASKS, task_needs
+from exploration.envs.records import Step
 from mapper.errors import InputError
 from mapper.frames import range_and_bearing
 from mapper.robot import FORWARD, LEFT, RIGHT, STOP
 from policies.networks.teammates import relative_poses
 
-_STOP_BELOW = 0.1  # of the top speeds
-_FAR_M = 1e4
+#: In a task with a goal, speeds that are both below this share of the top speeds are the stop action.
+_STOP_BELOW = 0.1
+#: The bound of positions in the observation space, which is beyond any scene.
+_MAX_DISTANCE_M = 1e4
+#: In a picture of depth, a surface this far away is half as bright as one at the lens.
+_HALF_BRIGHTNESS_M = 3
+
+
+class Outcome(NamedTuple):
+    """What one step gave one robot, in the order of Gymnasium's `step`.
+
+    Attributes:
+        observation: An element of the observation space.
+        reward: The robot's reward.
+        terminated: Whether the episode came to its own end.
+        truncated: Whether the step budget cut it short.
+        info: The episode's metrics if it has ended, and otherwise nothing.
+    """
+
+    observation: dict[str, Any]
+    reward: float
+    terminated: bool
+    truncated: bool
+    info: dict[str, Any]
 
 
 class SingleTask:
-    """With `continuous`, an action is the (forward, left) speed of a step, as a share of the robot's step and turn. In
-    navigation, a robot that all but stands still has stopped.
+    """One robot or one team in a task, with Gymnasium's spaces.
+
+    Args:
+        task: A value of ENV.TASK.
+        overrides: Config keys and their values in turn, as on the command line.
+        continuous: Whether an action is the (forward, left) speed, as shares of the robot's step and turn. In a task
+            with a goal, a robot that all but stands still has then stopped.
+
+    Attributes:
+        num_robots: The number of robots that act at each step.
     """
 
     def __init__(self, task: str, overrides: Sequence[object], continuous: bool) -> None:
-        base = "objectnav_frontier" if task == "objectnav" else "frontier"
-        config = load_config(base, ["ENV.TASK", task, *overrides, "ENV.NUM_ENVS", 1])
-        if config.ENV.BACKEND not in (("embedded",) if continuous else ("embedded", "habitat")):
-            raise InputError(f"ENV.BACKEND {config.ENV.BACKEND} cannot run this task{' by velocities' * continuous}.")
-        check_combinations(config)
-        self.robots, self._continuous, self._navigates = config.ENV.NUM_AGENTS, continuous, task != "explore"
-        self._scenes, self._per_scene = build_scenes(config), config.TRAIN.EPISODES_PER_SCENE
-        self._suits = scene_filter(config, len(self._scenes))
-        #: The stream that episodes are drawn from. It is set only during `reset`.
-        self._episode_rng: np.random.Generator | None = None
-        #: For each scene, the numbers of the listed episodes that are still to come in this pass over them.
-        self._unplayed: dict[SceneSource, list[int]] = {}
-        self._episodes_run, self._scene = 0, self._scenes[0]
-        self._envs = build_environments(config, self, evaluation_steps(config))
-        self._moves = [*[STOP] * self._navigates, FORWARD, LEFT, RIGHT]
-        sensor, far = build_range_sensor(config), np.array([_FAR_M, _FAR_M, np.pi], np.float32)
-        image, classes, mates = (
-            (sensor.height, sensor.width),
-            len(config.SEMANTIC.CLASSES),
-            np.tile(far, (self.robots - 1, 1)),
-        )
-        self._parts: dict[str, Any] = {
-            "depth": spaces.Box(0, sensor.max_depth_m, image, np.float32),
-            "odometry": spaces.Box(-far, far),
-            **({"rgb": spaces.Box(0, 255, (*image, 3), np.uint8)} if "rgb" in config.ENV.SENSORS else {}),
-            **({"semantic": spaces.Box(0, 255, image, np.uint8)} if "semantic" in config.ENV.SENSORS else {}),
-            **({"goal": spaces.Box(-far[1:], far[1:])} if task == "pointnav" else {}),
-            **({"target": spaces.Discrete(classes + 1)} if task == "objectnav" else {}),
-            **({"teammates": spaces.Box(-mates, mates)} if self.robots > 1 else {}),
-        }
+        config = _load_checked_config(task, overrides, continuous)
+        self.num_robots: int = config.ENV.NUM_AGENTS
+        self._continuous = continuous
+        self._can_stop = task_needs(config).has_goal
+        self._moves = [STOP, FORWARD, LEFT, RIGHT] if self._can_stop else [FORWARD, LEFT, RIGHT]
+        self._spaces = _observation_spaces(config)
+        scenes = build_scenes(config)
+        self._episodes = EpisodeSampler(scenes, config.TRAIN.EPISODES_PER_SCENE, scene_filter(config, len(scenes)))
+        self._envs = build_environments(config, self._episodes, evaluation_steps(config))
+        self._last_step: Step | None = None
 
     def observation_space(self) -> spaces.Dict:
-        return spaces.Dict(dict(self._parts))
+        """Return a new space of one robot's observations."""
+        return spaces.Dict(dict(self._spaces))
 
     def action_space(self) -> spaces.Space:
-        return spaces.Box(-1, 1, (2,), np.float32) if self._continuous else spaces.Discrete(len(self._moves))
-
-    def next_for(self, row: int) -> Episode | None:
-        """Draw the next episode. As the task's source of episodes, it has one only during `reset`."""
-        rng = self._episode_rng
-        if rng is None:
-            return None
-        if self._episodes_run % self._per_scene == 0:
-            while not self._suits(scene := self._scenes[rng.integers(len(self._scenes))]):
-                pass
-            self._scene = scene
-        self._episodes_run += 1
-        number = 0
-        if self._scene.listed:
-            if not self._unplayed.get(self._scene):
-                self._unplayed[self._scene] = rng.permutation(len(self._scene.listed)).tolist()
-            number = self._unplayed[self._scene].pop()
-        return Episode(self._scene, number, int(rng.integers(2**62)))
+        """Return a new space of one robot's actions."""
+        if self._continuous:
+            return spaces.Box(-1, 1, (2,), np.float32)
+        return spaces.Discrete(len(self._moves))
 
     def reset(self, rng: np.random.Generator, reseeded: bool) -> None:
         """Start an episode that is drawn from `rng`. If that has been `reseeded`, earlier episodes have no effect."""
         if reseeded:
-            self._episodes_run = 0
-            self._unplayed.clear()
-        self._episode_rng = rng
-        try:
-            self._step = self._envs.reset()
-        finally:
-            self._episode_rng = None
+            self._episodes.restart()
+        with self._episodes.drawing_from(rng):
+            self._last_step = self._envs.reset()
 
     def step(self, actions: Sequence[Any]) -> None:
-        if not (self._episodes_run and len(self._step.rows)):
+        """Take one step, given an action for each robot."""
+        if len(self._step.rows) == 0:
             raise error.ResetNeeded("No episode is running.")
-        for action in actions:
-            self._check(action)
         if self._continuous:
-            speeds = np.array(actions, float).clip(-1, 1)
-            self._envs.send(np.column_stack([speeds, self._navigates & (np.abs(speeds).max(axis=1) < _STOP_BELOW)]))
+            self._envs.send(self._continuous_actions(actions))
         else:
-            self._envs.send(np.array([self._moves[int(np.asarray(action).item())] for action in actions]))
-        self._step = self._envs.receive()
-
-    def _check(self, action: Any) -> None:
-        numbers = np.asarray(action)
-        if self._continuous:
-            if numbers.shape != (2,) or numbers.dtype.kind not in "fiu" or not np.isfinite(numbers).all():
-                raise InputError(f"An action is two finite speeds, not {action!r}.")
-        elif numbers.size != 1 or numbers.item() not in range(len(self._moves)):
-            raise InputError(f"An action is a number from 0 to {len(self._moves) - 1}, not {action!r}.")
+            self._envs.send(self._discrete_actions(actions))
+        self._last_step = self._envs.receive()
 
     def observation(self, robot: int) -> dict[str, Any]:
-        seen = dict(self._step.final_observation)
-        if "goal" in seen:
-            seen["goal"] = np.column_stack(range_and_bearing(seen["odometry"], seen["goal"]))
-        if self.robots > 1:
-            seen["teammates"] = relative_poses(seen["odometry"], self.robots)
-        return {
-            name: seen[name][robot]
-            if name == "target"
-            else seen[name][robot].astype(box.dtype, "C").clip(box.low, box.high)
-            for name, box in self._parts.items()
-        }
+        """Return what a robot observed last. A point goal is given as its range in metres and bearing in radians."""
+        arrays = dict(self._step.final_observation)
+        if "goal" in arrays:
+            arrays["goal"] = np.column_stack(range_and_bearing(arrays["odometry"], arrays["goal"]))
+        if self.num_robots > 1:
+            arrays["teammates"] = relative_poses(arrays["odometry"], self.num_robots)
 
-    def outcome(self, robot: int) -> tuple[Any, float, bool, bool, dict[str, Any]]:
-        """Of the last step. At an episode's end, the info holds its metrics."""
+        observation = {}
+        for name, space in self._spaces.items():
+            value = arrays[name][robot]
+            if isinstance(space, spaces.Box):
+                value = value.astype(space.dtype, order="C").clip(space.low, space.high)
+            observation[name] = value
+        return observation
+
+    def outcome(self, robot: int) -> Outcome:
+        """Return what the last step gave a robot."""
         step = self._step
         metrics = step.results[0].metrics if step.results else {}
         info: dict[str, Any] = {name: value for name, value in metrics.items() if not np.isnan(value)}
-        info.update({"is_success": bool(info["success"])} if "success" in info else {})
-        return (
-            self.observation(robot),
-            float(step.reward[robot]),
-            bool(step.terminated[0]),
-            bool(step.truncated[0]),
-            info,
+        if "success" in info:
+            info["is_success"] = bool(info["success"])
+        return Outcome(
+            observation=self.observation(robot),
+            reward=float(step.reward[robot]),
+            terminated=bool(step.terminated[robot]),
+            truncated=bool(step.truncated[robot]),
+            info=info,
         )
 
     def picture(self) -> np.ndarray:
-        """The robots' images side by side: RGB if there is any, or else depth, brighter where nearer."""
-        seen = self._step.final_observation
-        if "rgb" in seen:
-            return np.hstack(list(seen["rgb"]))
-        depth_m = np.hstack(list(seen["depth"]))
-        return np.where(depth_m > 0, 255 / (1 + depth_m / 3), 0).astype(np.uint8)[..., None].repeat(3, axis=2)
+        """Return the robots' images side by side, as uint8 [height, width, 3]: RGB if there is any, or else depth."""
+        observation = self._step.final_observation
+        if "rgb" in observation:
+            return np.hstack(list(observation["rgb"]))
+        depth_m = np.hstack(list(observation["depth"]))
+        brightness = np.where(depth_m > 0, 255 / (1 + depth_m / _HALF_BRIGHTNESS_M), 0).astype(np.uint8)
+        return brightness[..., None].repeat(3, axis=2)
 
     def close(self) -> None:
+        """Release the simulator."""
         self._envs.close()
+
+    @property
+    def _step(self) -> Step:
+        if self._last_step is None:
+            raise error.ResetNeeded("No episode is running.")
+        return self._last_step
+
+    def _continuous_actions(self, actions: Sequence[Any]) -> np.ndarray:
+        """Return checked speeds as [robot, (forward share, turn share, stop flag)]."""
+        for action in actions:
+            numbers = np.asarray(action)
+            if numbers.shape != (2,) or numbers.dtype.kind not in "fiu" or not np.isfinite(numbers).all():
+                raise InputError(f"An action is two finite speeds, not {action!r}.")
+        speeds = np.array(actions, float).clip(-1, 1)
+        stands_still = np.abs(speeds).max(axis=1) < _STOP_BELOW
+        return np.column_stack([speeds, stands_still & self._can_stop])
+
+    def _discrete_actions(self, actions: Sequence[Any]) -> np.ndarray:
+        """Return checked elements of the action space as [robot] actions of `mapper.robot`."""
+        moves = []
+        for action in actions:
+            number = np.asarray(action)
+            if number.size != 1 or number.item() not in range(len(self._moves)):
+                raise InputError(f"An action is a number from 0 to {len(self._moves) - 1}, not {action!r}.")
+            moves.append(self._moves[int(number.item())])
+        return np.array(moves)
+
+
+def _load_checked_config(task: str, overrides: Sequence[object], continuous: bool) -> CfgNode:
+    """Return the config of one environment of the task, or raise an InputError if it cannot be run."""
+    keys = ["ENV.TASK", task, *overrides, "ENV.NUM_ENVS", 1]
+    config = load_config("frontier", keys)
+    if config.ENV.TASK not in TASKS:
+        raise InputError(f"ENV.TASK must be {' or '.join(TASKS)}, not {config.ENV.TASK!r}.")
+    if task_needs(config).has_object_goal:
+        config = load_config("objectnav_frontier", keys)  # Its scenes are furnished homes.
+
+    offers = backend_offers(config)
+    if config.ENV.BACKEND not in BACKENDS or not offers.scenes:
+        raise InputError(f"ENV.BACKEND {config.ENV.BACKEND} cannot run this task.")
+    if continuous and not offers.velocities:
+        raise InputError(f"ENV.BACKEND {config.ENV.BACKEND} cannot run this task by velocities.")
+    check_combinations(config, offers)
+    return config
+
+
+def _observation_spaces(config: CfgNode) -> dict[str, spaces.Space]:
+    """Return the space of each part of one robot's observation."""
+    needs = task_needs(config)
+    sensor = build_range_sensor(config)
+    sensor_names = needs.sensors.union(config.ENV.SENSORS)
+    image_shape = (sensor.height, sensor.width)
+    pose_limit = np.array([_MAX_DISTANCE_M, _MAX_DISTANCE_M, np.pi], np.float32)
+
+    parts: dict[str, spaces.Space] = {
+        "depth": spaces.Box(0, sensor.max_depth_m, image_shape, np.float32),
+        "odometry": spaces.Box(-pose_limit, pose_limit),
+    }
+    if "rgb" in sensor_names:
+        parts["rgb"] = spaces.Box(0, 255, (*image_shape, 3), np.uint8)
+    if "semantic" in sensor_names:
+        parts["semantic"] = spaces.Box(0, 255, image_shape, np.uint8)
+    if needs.has_point_goal:
+        range_and_bearing_limit = np.array([_MAX_DISTANCE_M, np.pi], np.float32)
+        parts["goal"] = spaces.Box(-range_and_bearing_limit, range_and_bearing_limit)
+    if needs.has_object_goal:
+        parts["target"] = spaces.Discrete(len(config.SEMANTIC.CLASSES) + 1)  # Label 0 is no class.
+    if config.ENV.NUM_AGENTS > 1:
+        teammates_limit = np.tile(pose_limit, (config.ENV.NUM_AGENTS - 1, 1))
+        parts["teammates"] = spaces.Box(-teammates_limit, teammates_limit)
+    return parts

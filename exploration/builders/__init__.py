@@ -1,1 +1,1 @@
-"""Config to objects. Nothing that they build reads a config."""
+"""Functions that turn a config into objects. The objects take plain arguments, and never read a config themselves."""

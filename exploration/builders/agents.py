@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections import ChainMap
 from collections.abc import Mapping
 from typing import Any, Callable
 
@@ -17,8 +16,8 @@ from exploration.agents.hierarchical import Agent
 from exploration.agents.joint import JointAgent
 from exploration.builders.environments import (
     BACKENDS,
-    GYMNASIUM,
     TASKS,
+    backend_offers,
     build_camera,
     build_noise,
     build_range_sensor,
@@ -28,6 +27,7 @@ from exploration.builders.environments import (
 from exploration.builders.flat import build_array_network, build_joint_network, build_robot_network, teammates_read
 from exploration.config.combinations import check_combinations
 from exploration.config.loader import value_of, with_overrides
+from exploration.config.tasks import task_needs
 from mapper.anticipation import Anticipator
 from mapper.anticipation.images import ImageToMap
 from mapper.anticipation.unet import UNet
@@ -161,7 +161,7 @@ _REGISTRIES: dict[str, Mapping[str, Any]] = {
     "GLOBAL.POLICY": GLOBAL_POLICIES,
     "LOCAL.POLICY": LOCAL_POLICIES,
     "FLAT.ENCODER": ENCODERS,
-    "ENV.BACKEND": ChainMap({GYMNASIUM: None}, BACKENDS),
+    "ENV.BACKEND": BACKENDS,
     "ENV.TASK": TASKS,
 }
 
@@ -171,7 +171,7 @@ def check_registered_names(config: CfgNode) -> None:
         name = value_of(config, key)
         if name not in registry and not (registry is ENCODERS and name.startswith(TIMM_PREFIX)):
             raise InputError(f"{key} must be {' or '.join(registry)}, not {name!r}.{did_you_mean(name, registry)}")
-    check_combinations(config)
+    check_combinations(config, backend_offers(config))
 
 
 def build_agent(config: CfgNode, camera: Camera | Lidar | None = None, real_robot: bool = False) -> Actor:
@@ -187,7 +187,7 @@ def build_agent(config: CfgNode, camera: Camera | Lidar | None = None, real_robo
     elif camera is not None:
         config = with_overrides(config, ["ENV.RANGE_SENSOR", "camera"])
     check_registered_names(config)
-    if config.ENV.BACKEND == GYMNASIUM:
+    if not backend_offers(config).scenes:
         if config.MODE != "flat":
             raise InputError("ENV.BACKEND gymnasium needs MODE flat: the hierarchy runs on our own tasks alone.")
         return GymAgent(_seeded(config, build_array_network).to(pick_device(config.DEVICE)))
@@ -203,12 +203,14 @@ def build_agent(config: CfgNode, camera: Camera | Lidar | None = None, real_robo
 
 
 def _hierarchical_agent(config: CfgNode, mapper: Mapper, slips: bool) -> Actor:
-    navigates, given_goal = config.ENV.TASK == "pointnav", GivenGoal(config.POINTNAV.SUCCESS_M)
+    navigates, given_goal = task_needs(config).has_point_goal, GivenGoal(config.POINTNAV.SUCCESS_M)
     global_policy = given_goal if navigates else _seeded(config, GLOBAL_POLICIES[config.GLOBAL.POLICY])
     slack = _SLIPPING_COURSE_SLACK if slips else 0.0
     planner = Planner(build_robot(config), config.PLANNER.CLEARANCE_M, config.PLANNER.WAYPOINT_M, course_slack=slack)
     local_policy = _seeded(config, LOCAL_POLICIES[config.LOCAL.POLICY])
-    approach = Approach(config.OBJECTNAV.SUCCESS_M, config.SEMANTIC.SIGHTINGS) if mapper.classes else None
+    approach = (
+        Approach(config.OBJECTNAV.SUCCESS_M, config.SEMANTIC.SIGHTINGS) if task_needs(config).has_object_goal else None
+    )
     recovery = Recovery(planner) if config.PLANNER.RECOVERY else None
     return Agent(mapper, global_policy, planner, local_policy, given_goal, approach=approach, recovery=recovery)
 
@@ -237,7 +239,7 @@ def _mapper(config: CfgNode, camera: Camera | Lidar | None, real_robot: bool) ->
         projector = LidarProjector(lens, ego_cells(config), section.CELL_SIZE_M)
     else:
         projector = Projector(lens, ego_cells(config), section.CELL_SIZE_M, section.OBSTACLE_BAND_M)
-        if config.ENV.TASK == "objectnav" and config.MODE != "flat":
+        if task_needs(config).semantic_map and config.MODE != "flat":
             segmenter = SEGMENTERS[config.SEMANTIC.SEGMENTER](config)
             classes = ClassMapper(projector, tuple(config.SEMANTIC.CLASSES), config.SEMANTIC.SIGHTINGS, segmenter)
     if section.POSE != "odometry" and (real_robot or noise.odometry):

@@ -1,219 +1,241 @@
-"""Config to scenes, episodes and environments. To add a backend or a task, put a function into its registry."""
+"""Build the robot, its sensors, and a batch of environments from a config.
+
+To add a task or a backend, put a function into `TASKS` or `BACKENDS`. See examples/own_task.py and own_backend.py.
+"""
 
 from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Sequence
-from contextlib import closing
-from dataclasses import replace
-from functools import partial
+from dataclasses import dataclass
 from typing import Callable
 
 import numpy as np
 from yacs.config import CfgNode
 
-from exploration.builders.gym import GYMNASIUM, build_gym_environments, gym_scene, gym_steps
-from exploration.config import with_overrides
+from exploration.builders.gym import build_gym_environments, gym_steps
 from exploration.config.defaults import is_objectnav_benchmark
+from exploration.config.tasks import TASKS, task_needs
 from exploration.distributed.placement import Placement, find_placement
-from exploration.envs.datasets.episodes import Episode, EpisodeSource, evaluation_episodes
-from exploration.envs.datasets.layouts import checked_scenes
-from exploration.envs.datasets.scene_datasets import overridden_scene_dataset
-from exploration.envs.datasets.scenes import SceneSource, find_scenes
-from exploration.envs.embedded import EmbeddedBackend
+from exploration.envs.capabilities import BackendOffers
+from exploration.envs.datasets.episodes import EpisodeSource
+from exploration.envs.embedded import EMBEDDED_OFFERS, EmbeddedBackend
 from exploration.envs.explore import Explore
 from exploration.envs.habitat.backend import HabitatBackend
 from exploration.envs.habitat.library import HabitatSettings, import_habitat
-from exploration.envs.habitat.reachability import plan_reachable_episodes
-from exploration.envs.objectives import Objective
+from exploration.envs.objectives import Objective, TeamRules
 from exploration.envs.records import Backend, Environments
 from exploration.envs.sensors import Sensors
 from exploration.envs.task import Task
 from exploration.envs.tasks.coverage import View
-from exploration.envs.tasks.objectnav import HasTarget, ObjectNav, ObjectNavRules
-from exploration.envs.tasks.pointnav import PointNav
-from exploration.sim.meshes.building import MeshOptions
 from exploration.sim.noise import Noise
 from mapper.errors import InputError
-from mapper.io.ros_map import is_image
 from mapper.robot import Robot
 from mapper.sensors.camera import Camera
 from mapper.sensors.lidar import Lidar
 
 logger = logging.getLogger(__name__)
 
+#: The step budget of a training episode in our own tasks, unless TRAIN.EPISODE_STEPS sets another.
+_DEFAULT_TRAINING_STEPS = 500
+
+#: Builds a backend, given the config and the names of the sensors that are wanted beside depth and odometry.
+BackendBuilder = Callable[[CfgNode, frozenset[str]], Backend]
+
 
 def build_robot(config: CfgNode) -> Robot:
+    """Return the robot's size and the lengths of its step and its turn."""
     return Robot(config.ROBOT.RADIUS_M, config.ROBOT.FORWARD_M, math.radians(config.ROBOT.TURN_DEG))
 
 
 def build_camera(config: CfgNode) -> Camera:
-    camera = config.CAMERA
-    return Camera(camera.WIDTH, camera.HEIGHT, camera.HFOV_DEG, camera.MOUNT_HEIGHT_M, camera.MAX_DEPTH_M)
+    """Return the camera that the CAMERA section describes."""
+    section = config.CAMERA
+    return Camera(section.WIDTH, section.HEIGHT, section.HFOV_DEG, section.MOUNT_HEIGHT_M, section.MAX_DEPTH_M)
 
 
 def build_range_sensor(config: CfgNode) -> Camera | Lidar:
-    lidar = config.LIDAR
+    """Return the sensor that measures depth: the camera or the lidar, as ENV.RANGE_SENSOR says."""
     if config.ENV.RANGE_SENSOR == "lidar":
-        return Lidar(lidar.BEAMS, lidar.FOV_DEG, lidar.HEIGHT_M, lidar.RANGE_M)
+        section = config.LIDAR
+        return Lidar(section.BEAMS, section.FOV_DEG, section.HEIGHT_M, section.RANGE_M)
     return build_camera(config)
 
 
 def batch_rows(config: CfgNode) -> int:
+    """Return the number of rows in a worker's batch: one for each robot of each environment."""
     return config.ENV.NUM_ENVS * config.ENV.NUM_AGENTS
 
 
-def build_view(config: CfgNode) -> View:
-    return View(config.METRICS.FOV_DEG, config.METRICS.AHEAD_M, config.METRICS.SIDE_M, config.METRICS.EYE_HEIGHT_M)
-
-
-def build_noise(config: CfgNode) -> Noise:
-    scales, on, rough = config.NOISE, config.ENV.NOISE != "none", config.ENV.NOISE == "rough"
-    depth = scales.DEPTH * (rough or scales.ALWAYS_DEPTH)
-    return Noise(
-        scales.ACTUATION * on, scales.ODOMETRY * on, rough, depth, scales.RGB, scales.CONTROLLER, scales.LABELS
-    )
-
-
-def build_mesh_options(config: CfgNode) -> MeshOptions:
-    return MeshOptions(config.MESH.UP, config.MESH.UNIT_M, config.MESH.FLOOR, config.MESH.STEP_M, config.ROBOT.HEIGHT_M)
-
-
 def ego_cells(config: CfgNode) -> int:
+    """Return the side of the egocentric map, in cells."""
     return round(config.MAPPER.EGO_SIZE_M / config.MAPPER.CELL_SIZE_M)
 
 
+def build_view(config: CfgNode) -> View:
+    """Return the region in front of the robot that the coverage metrics count as seen."""
+    section = config.METRICS
+    return View(
+        fov_deg=section.FOV_DEG, ahead_m=section.AHEAD_M, side_m=section.SIDE_M, eye_height_m=section.EYE_HEIGHT_M
+    )
+
+
+def build_noise(config: CfgNode) -> Noise:
+    """Return the strength of each kind of noise. ENV.NOISE switches kinds on, and the NOISE section scales them."""
+    section = config.NOISE
+    has_motion_noise = config.ENV.NOISE != "none"
+    is_rough = config.ENV.NOISE == "rough"
+    has_depth_noise = is_rough or section.ALWAYS_DEPTH
+    return Noise(
+        actuation=section.ACTUATION if has_motion_noise else 0.0,
+        odometry=section.ODOMETRY if has_motion_noise else 0.0,
+        rough=is_rough,
+        depth=section.DEPTH if has_depth_noise else 0.0,
+        rgb=section.RGB,
+        controller=section.CONTROLLER,
+        labels=section.LABELS,
+    )
+
+
 def build_sensors(config: CfgNode, names: frozenset[str]) -> Sensors:
-    sensor, ego_map = build_range_sensor(config), (ego_cells(config), config.MAPPER.CELL_SIZE_M)
-    if isinstance(sensor, Lidar) and (images := sorted(names & {"rgb", "semantic"})):
+    """Return the robot's sensors.
+
+    Args:
+        config: Describes the camera or the lidar.
+        names: The sensors that are wanted beside depth and odometry, as a backend's builder is given them.
+    """
+    range_sensor = build_range_sensor(config)
+    has_lidar = config.ENV.RANGE_SENSOR == "lidar"
+    images = sorted(names & {"rgb", "semantic"})
+    if has_lidar and images:
         raise InputError(f"ENV.RANGE_SENSOR lidar takes the camera's place, and this config needs {images[0]} images.")
-    min_depth_m = config.CAMERA.MIN_DEPTH_M * isinstance(sensor, Camera)
-    return Sensors(sensor, names, *ego_map, min_depth_m, tuple(config.SEMANTIC.CLASSES))
+    return Sensors(
+        camera=range_sensor,
+        names=names,
+        ego_cells=ego_cells(config),
+        ego_cell_m=config.MAPPER.CELL_SIZE_M,
+        min_depth_m=0.0 if has_lidar else config.CAMERA.MIN_DEPTH_M,
+        classes=tuple(config.SEMANTIC.CLASSES),
+    )
 
 
-def _embedded(config: CfgNode, sensors: frozenset[str]) -> Backend:
-    body = build_robot(config), build_sensors(config, sensors), build_noise(config), config.ROBOT.SLIDING
-    return EmbeddedBackend(batch_rows(config), *body, config.ENV.NUM_AGENTS)
+@dataclass(frozen=True)
+class DeclaredBackend:
+    """An entry of `BACKENDS` that says what its backend offers, so that this is known before a simulator starts.
+
+    Attributes:
+        build: Builds the backend. It is None if there are no `offers.scenes`, and so no task of ours to run.
+        offers: What the backend can do.
+        check_installed: Raises an InputError if the simulator is missing. It is called before any scene is read.
+    """
+
+    build: BackendBuilder | None
+    offers: BackendOffers
+    check_installed: Callable[[], object] | None = None
+
+    def __call__(self, config: CfgNode, sensors: frozenset[str]) -> Backend:
+        """Build the backend, as an entry that is a plain function does."""
+        assert self.build is not None, "A backend without scenes brings its own environments."
+        return self.build(config, sensors)
 
 
-def _habitat(config: CfgNode, sensors: frozenset[str]) -> Backend:
-    import torch  # late, so that `explore scene` does without it
+def _embedded_backend(config: CfgNode, sensors: frozenset[str]) -> Backend:
+    return EmbeddedBackend(
+        rows=batch_rows(config),
+        robot=build_robot(config),
+        sensors=build_sensors(config, sensors),
+        noise=build_noise(config),
+        sliding=config.ROBOT.SLIDING,
+        team_size=config.ENV.NUM_AGENTS,
+    )
 
-    gpus = config.HABITAT.GPUS or [torch.cuda.current_device() if torch.cuda.is_available() else -1]
-    # Each worker goes on round the list from where the one before it stopped.
-    gpus = np.roll(gpus, -(find_placement() or Placement()).local_rank * config.ENV.NUM_ENVS).tolist()
-    success_m = {"pointnav": config.POINTNAV.SUCCESS_M, "objectnav": config.OBJECTNAV.VIEW_POINT_M}.get(config.ENV.TASK)
+
+def _habitat_backend(config: CfgNode, sensors: frozenset[str]) -> Backend:
+    needs = task_needs(config)
+    success_m = None
+    if needs.has_point_goal:
+        success_m = config.POINTNAV.SUCCESS_M
+    elif needs.has_object_goal:
+        success_m = config.OBJECTNAV.VIEW_POINT_M
     settings = HabitatSettings(
-        gpus,
-        config.ROBOT.HEIGHT_M,
-        config.ROBOT.SLIDING,
-        success_m,
-        config.HABITAT.OVERRIDES,
-        config.ENV.TASK == "objectnav",
+        gpus=_habitat_gpus(config),
+        robot_height_m=config.ROBOT.HEIGHT_M,
+        sliding=config.ROBOT.SLIDING,
+        success_m=success_m,
+        overrides=config.HABITAT.OVERRIDES,
+        finds_objects=needs.has_object_goal,
     )
     return HabitatBackend(
         config.ENV.NUM_ENVS, build_robot(config), build_sensors(config, sensors), build_noise(config), settings
     )
 
 
-def _pointnav(config: CfgNode) -> Objective:
-    section = config.POINTNAV
-    return PointNav(config.ENV.NUM_ENVS, section.SUCCESS_M, section.SUCCESS_REWARD, section.SLACK_REWARD)
+def _habitat_gpus(config: CfgNode) -> list[int]:
+    """Return the GPUs that this worker's simulators take in turn. The CPU is -1."""
+    import torch  # Imported here so that `explore scene` starts without it.
+
+    gpus = config.HABITAT.GPUS or [torch.cuda.current_device() if torch.cuda.is_available() else -1]
+    # Each worker goes on round the list from where the one before it stopped.
+    placement = find_placement() or Placement()
+    return np.roll(gpus, -placement.local_rank * config.ENV.NUM_ENVS).tolist()
 
 
-def _explore(config: CfgNode) -> Objective:
-    team = config.TEAM
-    return Explore(config.ENV.NUM_AGENTS, team.START == "together", team.OWN_SHARE, team.OVERLAP_PENALTY)
+#: For each value of ENV.BACKEND, a `DeclaredBackend`, or a plain `BackendBuilder` that has the default offers.
+BACKENDS: dict[str, BackendBuilder] = {
+    "embedded": DeclaredBackend(_embedded_backend, EMBEDDED_OFFERS),
+    "habitat": DeclaredBackend(
+        _habitat_backend,
+        BackendOffers(teams=False, lidar=False, navigation_mesh=True, parallel_evaluation=False),
+        check_installed=import_habitat,
+    ),
+    "gymnasium": DeclaredBackend(
+        None, BackendOffers(scenes=False, teams=False, lidar=False, parallel_evaluation=False)
+    ),
+}
 
 
-def _objectnav(config: CfgNode) -> Objective:
-    return ObjectNav(config.ENV.NUM_ENVS, _objectnav_rules(config))
+def backend_offers(config: CfgNode) -> BackendOffers:
+    """Return what the config's backend offers.
+
+    A backend that declares nothing has the default offers. So has one that is not registered, because results can be
+    read without the module that defines their backend.
+    """
+    entry = BACKENDS.get(config.ENV.BACKEND)
+    return entry.offers if isinstance(entry, DeclaredBackend) else BackendOffers()
 
 
-def _objectnav_rules(config: CfgNode) -> ObjectNavRules:
-    own = {name.lower(): value for name, value in config.OBJECTNAV.items()}
-    return ObjectNavRules(config.SEMANTIC.CLASSES, eye_height_m=config.METRICS.EYE_HEIGHT_M, **own)
+def check_backend_installed(config: CfgNode) -> None:
+    """Raise an InputError if the simulator of the config's backend is missing."""
+    entry = BACKENDS.get(config.ENV.BACKEND)
+    if isinstance(entry, DeclaredBackend) and entry.check_installed is not None:
+        entry.check_installed()
 
 
-#: Each is also given the names of the sensors that are wanted.
-BACKENDS: dict[str, Callable[[CfgNode, frozenset[str]], Backend]] = {"embedded": _embedded, "habitat": _habitat}
-TASKS: dict[str, Callable[[CfgNode], Objective]] = {"explore": _explore, "pointnav": _pointnav, "objectnav": _objectnav}
-
-
-def build_scenes(config: CfgNode, rank: int = 0, workers: int = 1) -> list[SceneSource]:
-    """Return one worker's share of the scenes, checked."""
-    if config.ENV.BACKEND == GYMNASIUM:
-        return [gym_scene(config)]
-    in_habitat, navigates = config.ENV.BACKEND == "habitat", config.ENV.TASK in ("pointnav", "objectnav")
-    if in_habitat:
-        import_habitat()
-    scenes = named_scenes(config, config.ENV.SCENES, rank, workers)
-    for scene in scenes:
-        _check_listed(config, scene)
-    # Habitat's own episodes suit it, stairs and all, and a dataset's scans would take long to read beforehand.
-    trusted = [scene for scene in scenes if in_habitat and scene.listed]
-    others = [scene for scene in scenes if not (in_habitat and scene.listed)]
-    return trusted + checked_scenes(others, config.ROBOT.RADIUS_M, navigates, config.ENV.SKIP_UNREACHABLE)
-
-
-def named_scenes(config: CfgNode, specs: Sequence[str], rank: int = 0, workers: int = 1) -> list[SceneSource]:
-    """Return the scenes that `specs` stand for, or one worker's share of them, to be read as the config says."""
-    env = config.ENV
-    scenes = find_scenes(
-        specs,
-        mesh=build_mesh_options(config),
-        scenes_dir=env.SCENES_DIR,
-        bare_images=env.RESOLUTION_M > 0,
-        scene_dataset=overridden_scene_dataset(config.HABITAT.OVERRIDES),
-        rank=rank,
-        workers=workers,
-    )
-    # Of several workers, one may well have no image in its share.
-    if env.RESOLUTION_M and workers == 1 and not any(is_image(one.path) or one.generated for one in scenes):
-        logger.warning("The resolution is for bare images, and no scene is one. A map keeps its own.")
-    seed, resolution_m = env.FURNITURE_SEED if env.FURNISH else None, env.RESOLUTION_M or None
-    return [replace(one, furniture_seed=seed, resolution_m=resolution_m, outdoors=env.OUTDOORS) for one in scenes]
-
-
-def _check_listed(config: CfgNode, scene: SceneSource) -> None:
-    for listed in scene.listed:
-        suited = "objectnav" if listed.view_points else "pointnav" if listed.goal else "explore"
-        if config.ENV.TASK in ("pointnav", "objectnav") and suited != config.ENV.TASK:
-            lacking = "goal position" if config.ENV.TASK == "pointnav" else "object with view points"
-            raise InputError(f"The episodes listed for {scene.path} have no {lacking}. Set ENV.TASK {suited}.")
-        if config.ENV.TASK == "objectnav" and listed.target not in config.SEMANTIC.CLASSES:
-            raise InputError(
-                f"Episode {listed.id} of {scene.path} asks for a {listed.target}. Add it to SEMANTIC.CLASSES."
-            )
-
-
-def scene_filter(config: CfgNode, count: int) -> Callable[[SceneSource], bool]:
-    """Whether the task can take place in a scene, which is one of `count`."""
-    if config.ENV.TASK == "objectnav" and config.ENV.BACKEND != GYMNASIUM:
-        return HasTarget(_objectnav_rules(config), config.ROBOT.RADIUS_M, count)
-    return lambda scene: True
-
-
-def plan_episodes(config: CfgNode) -> list[Episode]:
-    """Return the episodes of an evaluation. Those that cannot be done are refused, or left out, before any is run."""
-    scenes = build_scenes(config)
-    scenes = list(filter(scene_filter(config, len(scenes)), scenes))
-    plan = partial(evaluation_episodes, per_scene=config.EVAL.EPISODES, seed=config.SEED, most=config.EVAL.MAX_EPISODES)
-    if config.ENV.BACKEND != "habitat" or config.ENV.TASK not in ("pointnav", "objectnav"):
-        return plan(scenes)
-    # Only Habitat's navigation mesh can tell, and its simulator starts with the first listed episode.
-    # It has only a depth sensor, so it would refuse an override of another. Sensors have no bearing on a way.
-    overrides = [override for override in config.HABITAT.OVERRIDES if ".sim_sensors." not in override]
-    single = with_overrides(config, ["ENV.NUM_ENVS", 1, "HABITAT.OVERRIDES", overrides])
-    with closing(_habitat(single, frozenset())) as backend:
-        place = TASKS[config.ENV.TASK](single).place
-        return plan_reachable_episodes(scenes, plan, backend, place, config.ENV.SKIP_UNREACHABLE)
+def build_objective(config: CfgNode) -> Objective:
+    """Return the rules of the config's task, which have been told of the teams if they support any."""
+    objective = TASKS[config.ENV.TASK](config)
+    if task_needs(config).teams:
+        rules = TeamRules(
+            size=config.ENV.NUM_AGENTS,
+            start_together=config.TEAM.START == "together",
+            own_share=config.TEAM.OWN_SHARE,
+            overlap_penalty=config.TEAM.OVERLAP_PENALTY,
+        )
+        objective.form_teams(rules)
+    return objective
 
 
 def evaluation_steps(config: CfgNode) -> int:
-    own = gym_steps(config) if config.ENV.BACKEND == GYMNASIUM else TASKS[config.ENV.TASK](config).default_steps
-    return config.EVAL.EPISODE_STEPS or own
+    """Return the step budget of an episode in an evaluation."""
+    default_steps = build_objective(config).default_steps if backend_offers(config).scenes else gym_steps(config)
+    return config.EVAL.EPISODE_STEPS or default_steps
+
+
+def training_steps(config: CfgNode) -> int:
+    """Return the step budget of an episode in training."""
+    if config.TRAIN.EPISODE_STEPS:
+        return config.TRAIN.EPISODE_STEPS
+    return _DEFAULT_TRAINING_STEPS if backend_offers(config).scenes else gym_steps(config)
 
 
 def build_environments(
@@ -223,23 +245,52 @@ def build_environments(
     sensors: frozenset[str] = frozenset(),
     rows: np.ndarray | None = None,
 ) -> Environments:
-    """`sensors` are those that the agent needs. `rows` are those of the batch to use, if not all."""
-    if config.ENV.BACKEND == GYMNASIUM:
+    """Return a batch of environments: the config's task on its backend, or its Gymnasium environment.
+
+    Args:
+        config: Describes the environments.
+        episodes: Gives the episodes to run.
+        max_steps: Episodes are truncated after this many steps.
+        sensors: The sensors that the agent needs. Those of the task and of ENV.SENSORS are added.
+        rows: The indices of the rows of the batch that get episodes, or None for all.
+
+    Returns:
+        Environments that have not been reset. The caller closes them.
+    """
+    offers = backend_offers(config)
+    if not offers.scenes:
         return build_gym_environments(config, episodes, max_steps, rows)
-    if config.ENV.TASK == "explore" and config.MAPPER.EGO_SIZE_M > config.METRICS.AHEAD_M:
-        logger.warning("MAPPER.EGO_SIZE_M reaches past METRICS.AHEAD_M: the agent may finish before coverage does.")
-    if (
-        config.ENV.TASK == "explore"
-        and config.ENV.RANGE_SENSOR == "lidar"
-        and config.METRICS.FOV_DEG < config.LIDAR.FOV_DEG
-    ):
-        logger.warning("The lidar sees more than METRICS.FOV_DEG: the agent may finish before coverage does.")
-    has_no_labels = config.ENV.BACKEND == "embedded" and is_objectnav_benchmark(config.ENV.TASK, config.ENV.SCENES)
-    if has_no_labels and "semantic" in sensors:
+
+    objective = build_objective(config)
+    if isinstance(objective, Explore):
+        _warn_if_map_outruns_coverage(config)
+    if "semantic" in sensors and not offers.mesh_labels and is_objectnav_benchmark(config):
         raise InputError(
-            "This agent reads the simulator's labels, and the embedded simulator has none for the scenes of an episode "
-            "file, so it would never see its target. Set ENV.BACKEND habitat."
+            f"This agent reads the simulator's labels, and the {config.ENV.BACKEND} simulator has none for the scenes "
+            "of an episode file, so it would never see its target. Set ENV.BACKEND habitat."
         )
-    backend = BACKENDS[config.ENV.BACKEND](config, sensors.union(config.ENV.SENSORS))
-    objective = TASKS[config.ENV.TASK](config)
-    return Task(backend, objective, episodes, max_steps, build_view(config), rows, config.ENV.SKIP_UNREACHABLE)
+
+    backend = BACKENDS[config.ENV.BACKEND](config, sensors.union(config.ENV.SENSORS, task_needs(config).sensors))
+    if backend.truth.team_size != config.ENV.NUM_AGENTS:
+        backend.close()
+        raise InputError(
+            f"ENV.NUM_AGENTS is {config.ENV.NUM_AGENTS}, and ENV.BACKEND {config.ENV.BACKEND} was built for teams of "
+            f"{backend.truth.team_size}. Pass it config.ENV.NUM_AGENTS as its team_size."
+        )
+    return Task(
+        backend=backend,
+        objective=objective,
+        episodes=episodes,
+        max_steps=max_steps,
+        view=build_view(config),
+        used=rows,
+        skip_unreachable=config.ENV.SKIP_UNREACHABLE,
+    )
+
+
+def _warn_if_map_outruns_coverage(config: CfgNode) -> None:
+    """Warn if the agent maps more than counts as seen, since it does not go back to what it has mapped."""
+    if config.MAPPER.EGO_SIZE_M > config.METRICS.AHEAD_M:
+        logger.warning("MAPPER.EGO_SIZE_M reaches past METRICS.AHEAD_M: the agent may finish before coverage does.")
+    if config.ENV.RANGE_SENSOR == "lidar" and config.METRICS.FOV_DEG < config.LIDAR.FOV_DEG:
+        logger.warning("The lidar sees more than METRICS.FOV_DEG: the agent may finish before coverage does.")

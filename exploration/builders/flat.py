@@ -5,7 +5,9 @@ from __future__ import annotations
 from yacs.config import CfgNode
 
 from exploration.agents.joint import joined_observations
-from exploration.builders.gym import build_distribution, gym_spaces, training_steps
+from exploration.builders.environments import training_steps
+from exploration.builders.gym import build_distribution, gym_spaces
+from exploration.config.tasks import task_needs
 from exploration.envs.gym.spaces import observed_in
 from mapper.errors import InputError
 from mapper.robot import FORWARD, LEFT, RIGHT, STOP
@@ -50,7 +52,8 @@ def _refuse(config: CfgNode, keys: tuple[str, ...], reason: str) -> None:
 
 
 def _settings(config: CfgNode) -> FlatSettings:
-    section, task = config.FLAT, config.ENV.TASK
+    section = config.FLAT
+    needs = task_needs(config)
     if section.AUX.TASKS and section.RECURRENCE == "none":
         raise InputError("FLAT.AUX.TASKS teach a belief, so they need FLAT.RECURRENCE gru or lstm.")
     if section.VALUE_BINS and section.PPO.CLIP_VALUES:
@@ -58,12 +61,12 @@ def _settings(config: CfgNode) -> FlatSettings:
     if section.FROZEN_ENCODER and section.STACKED_FRAMES > 1:
         raise InputError("A frozen encoder's features stand for one frame. Set FLAT.STACKED_FRAMES to 1.")
     return FlatSettings(
-        actions=(STOP, FORWARD, LEFT, RIGHT) if task in ("pointnav", "objectnav") else (FORWARD, LEFT, RIGHT),
+        actions=(STOP, FORWARD, LEFT, RIGHT) if needs.has_goal else (FORWARD, LEFT, RIGHT),
         sensors=tuple(sorted(set(section.SENSORS))),
         image_shape=(section.IMAGE_SIZE or config.CAMERA.HEIGHT, section.IMAGE_SIZE or config.CAMERA.WIDTH),
         frozen_encoder=section.FROZEN_ENCODER,
-        has_goal=task == "pointnav",
-        num_classes=len(config.SEMANTIC.CLASSES) * (task == "objectnav"),
+        has_goal=needs.has_point_goal,
+        num_classes=len(config.SEMANTIC.CLASSES) if needs.has_object_goal else 0,
         num_teammates=teammates_read(config),
         max_image_side=section.IMAGE_SIZE,
         mlp=tuple(section.MLP),

@@ -14,13 +14,14 @@ from yacs.config import CfgNode
 from exploration.agents.acting import Actor
 from exploration.agents.external import ExternalAgent, is_class_name
 from exploration.builders.agents import build_agent, check_registered_names
+from exploration.builders.environments import backend_offers
 from exploration.builders.flat import teammates_read
-from exploration.builders.gym import GYMNASIUM
 from exploration.builders.transfer import check_shipped_agent, fit_to_robot
 from exploration.config import config_from_text, load_config, with_overrides
 from exploration.config.defaults import OBJECTNAV_BENCHMARK_ROBOT, is_objectnav_benchmark
 from exploration.config.keys import KEYS
 from exploration.config.loader import own_overrides, shipped_configs, translation_of, value_of
+from exploration.config.tasks import task_needs
 from exploration.runtime.checkpoints import Checkpoint, is_checkpoint, load_checkpoint
 from exploration.sim.generation.generator import SPLITS
 from mapper.errors import InputError
@@ -51,7 +52,7 @@ class StoredAgent:
 
     def build(self, camera: Camera | Lidar | None = None, real_robot: bool = False) -> Actor:
         if is_class_name(self.name):
-            if self.config.ENV.BACKEND == GYMNASIUM:
+            if not backend_offers(self.config).scenes:
                 raise InputError(f"{self.name}: a class of your own drives our robot, and cannot run in Gymnasium.")
             if self.config.ENV.NUM_AGENTS > 1:
                 raise InputError(f"{self.name}: a class of your own drives one robot. For a team, see docs/teams.md.")
@@ -136,15 +137,15 @@ def _checkpoint_config(checkpoint: Checkpoint, name: str, overrides: Sequence[ob
     changes = [*_NOT_INHERITED, "TEAM.ENCODER", "never" if alone else "always"]
     config = with_overrides(trained_with, [*changes, *overrides])
     # One that was trained on a benchmark's episodes already has the robot that its user wanted for them.
-    new_to_benchmark = not is_objectnav_benchmark(trained_with.ENV.TASK, trained_with.ENV.SCENES)
-    if new_to_benchmark and is_objectnav_benchmark(config.ENV.TASK, config.ENV.SCENES):
+    new_to_benchmark = not is_objectnav_benchmark(trained_with)
+    if new_to_benchmark and is_objectnav_benchmark(config):
         return with_overrides(config, [*_words(OBJECTNAV_BENCHMARK_ROBOT), *overrides])
     return config
 
 
 def _on_test_scenes(load: Callable[[Sequence[object]], CfgNode], overrides: Sequence[object]) -> CfgNode:
     """Unless the overrides name others."""
-    homes = load(overrides).ENV.TASK == "objectnav"
+    homes = task_needs(load(overrides)).has_object_goal
     return load(["ENV.SCENES", "generated:test_homes" if homes else "generated:test", *overrides])
 
 

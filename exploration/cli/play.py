@@ -21,11 +21,12 @@ def add_arguments(parser: ArgumentParser) -> None:
 def run(arguments: Namespace) -> None:
     if not arguments.speed >= 0.01:
         raise InputError(f"--speed must be 0.01 or more, not {arguments.speed:g}.")
+    from exploration.builders.environments import backend_offers
     from exploration.builders.stored import find_agent
     from exploration.viz.live import play
 
     stored = find_agent(arguments.agent, episode_overrides(arguments))
-    if stored.config.ENV.BACKEND == "gymnasium":
+    if not backend_offers(stored.config).scenes:
         raise InputError("A Gymnasium environment has no map to watch. `explore eval` films it with GYM.VIDEO_EVERY 1.")
     play(
         stored,

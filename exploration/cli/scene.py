@@ -24,7 +24,7 @@ def add_arguments(parser: ArgumentParser) -> None:
 
 
 def run(arguments: Namespace) -> None:
-    from exploration.builders.environments import named_scenes
+    from exploration.builders.episodes import named_scenes
     from exploration.config import config_from_text
     from exploration.sim.layout import find_layout
     from exploration.sim.meshes.export import export_scene

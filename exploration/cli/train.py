@@ -32,8 +32,11 @@ def run(arguments: Namespace) -> int:
     if place is not None and place.rank:
         arguments.console.setLevel(logging.ERROR)  # it has its log file
     config = load_config(arguments.config, arguments.overrides)
-    # Of another launcher's workers, it is not known how many share this machine.
-    check_images_fit(config, config.ENV.NUM_ENVS, processes=count if launched else 1)
+    from exploration.builders.environments import backend_offers
+
+    if backend_offers(config).scenes:
+        # Of another launcher's workers, it is not known how many share this machine.
+        check_images_fit(config, config.ENV.NUM_ENVS, processes=count if launched else 1)
     from exploration.training.run import train
     from exploration.viz.canvas import episode_picture
 

@@ -1,40 +1,75 @@
-"""Keys that are each valid, and do not go together."""
+"""Checks for keys that are each valid, but do not go together."""
 
 from __future__ import annotations
 
 from yacs.config import CfgNode
 
+from exploration.config.tasks import task_needs
+from exploration.envs.capabilities import BackendOffers, TaskNeeds
 from mapper.errors import InputError, did_you_mean
 
-_MOST_JOINT_ROBOTS = 6  # their 3 ** 6 joint actions are the outputs of one layer
+#: A joint policy has one output for each combination of its robots' actions: 3 ** 6 for this many.
+_MAX_JOINT_ROBOTS = 6
 
 
-def check_combinations(config: CfgNode) -> None:
-    env, robots, lidar = config.ENV, config.ENV.NUM_AGENTS, config.ENV.RANGE_SENSOR == "lidar"
-    hierarchical, finds_objects = config.MODE != "flat", env.TASK == "objectnav"
-    faults = {
-        f"ENV.NUM_AGENTS {robots} needs ENV.TASK explore and ENV.BACKEND embedded.": robots > 1
-        and (env.TASK != "explore" or env.BACKEND in ("habitat", "gymnasium")),
-        f"TEAM.JOINT needs MODE flat and ENV.NUM_AGENTS from 2 to {_MOST_JOINT_ROBOTS}.": config.TEAM.JOINT
-        and (hierarchical or not 2 <= robots <= _MOST_JOINT_ROBOTS),
-        "ENV.RANGE_SENSOR lidar needs ENV.BACKEND embedded.": lidar and env.BACKEND in ("habitat", "gymnasium"),
-        "ENV.TASK objectnav needs ENV.RANGE_SENSOR camera.": lidar and finds_objects,
-        "With a lidar, MAPPER.ANTICIPATOR must be none or completion.": lidar
-        and config.MAPPER.ANTICIPATOR not in ("none", "completion"),
-        "With a lidar, MAPPER.POSE must be scan or odometry.": lidar and "learned" in config.MAPPER.POSE,
-        "Validation cannot share GYM.ARGUMENTS_EACH with training. Set VALIDATION.PERIOD 0.": config.VALIDATION.PERIOD
-        and config.GYM.ARGUMENTS_EACH,
-        "TRAIN.CURRICULUM building_size needs scenes, and Gymnasium has none.": env.BACKEND == "gymnasium"
-        and config.TRAIN.CURRICULUM == "building_size",
-        "GLOBAL.POLICY semantic needs ENV.TASK objectnav.": hierarchical
-        and config.GLOBAL.POLICY == "semantic"
-        and env.TASK not in ("objectnav", "pointnav"),
-    }
-    for message, holds in faults.items():
-        if holds:
-            raise InputError(message)
-    for name in config.OBJECTNAV.TARGETS if finds_objects else ():
-        if name not in (classes := config.SEMANTIC.CLASSES):
-            raise InputError(
-                f"OBJECTNAV.TARGETS has {name}, which SEMANTIC.CLASSES lacks." + did_you_mean(name, classes)
-            )
+def check_combinations(config: CfgNode, offers: BackendOffers) -> None:
+    """Raise an InputError that says what to change, if some of the config's keys do not go together.
+
+    Args:
+        config: The config to check.
+        offers: What the config's backend can do.
+    """
+    needs = task_needs(config)
+    _check_teams(config, needs, offers)
+    _check_lidar(config, needs, offers)
+    _check_training(config, offers)
+    _check_goal(config, needs)
+
+
+def _check_teams(config: CfgNode, needs: TaskNeeds, offers: BackendOffers) -> None:
+    num_robots = config.ENV.NUM_AGENTS
+    if num_robots > 1 and not needs.teams:
+        raise InputError(
+            f"ENV.NUM_AGENTS {num_robots} needs ENV.TASK explore, or another task for teams, not {config.ENV.TASK}."
+        )
+    if num_robots > 1 and not offers.teams:
+        raise InputError(
+            f"ENV.NUM_AGENTS {num_robots} needs ENV.BACKEND embedded, or another backend for teams, "
+            f"not {config.ENV.BACKEND}."
+        )
+    suits_joint_policy = config.MODE == "flat" and 2 <= num_robots <= _MAX_JOINT_ROBOTS
+    if config.TEAM.JOINT and not suits_joint_policy:
+        raise InputError(f"TEAM.JOINT needs MODE flat and ENV.NUM_AGENTS from 2 to {_MAX_JOINT_ROBOTS}.")
+
+
+def _check_lidar(config: CfgNode, needs: TaskNeeds, offers: BackendOffers) -> None:
+    if config.ENV.RANGE_SENSOR != "lidar":
+        return
+    if not offers.lidar:
+        raise InputError(f"ENV.RANGE_SENSOR lidar needs ENV.BACKEND embedded: {config.ENV.BACKEND} has no lidar.")
+    if needs.semantic_map:
+        raise InputError(f"ENV.TASK {config.ENV.TASK} needs ENV.RANGE_SENSOR camera.")
+    if config.MAPPER.ANTICIPATOR not in ("none", "completion"):
+        raise InputError("With a lidar, MAPPER.ANTICIPATOR must be none or completion.")
+    if "learned" in config.MAPPER.POSE:
+        raise InputError("With a lidar, MAPPER.POSE must be scan or odometry.")
+
+
+def _check_training(config: CfgNode, offers: BackendOffers) -> None:
+    if config.VALIDATION.PERIOD and config.GYM.ARGUMENTS_EACH:
+        raise InputError("Validation cannot share GYM.ARGUMENTS_EACH with training. Set VALIDATION.PERIOD 0.")
+    if config.TRAIN.CURRICULUM == "building_size" and not offers.scenes:
+        raise InputError("TRAIN.CURRICULUM building_size needs scenes, and Gymnasium has none.")
+
+
+def _check_goal(config: CfgNode, needs: TaskNeeds) -> None:
+    # An agent that is given a point to go to uses no global policy, so any may be named.
+    if config.MODE != "flat" and config.GLOBAL.POLICY == "semantic" and not needs.has_goal:
+        raise InputError("GLOBAL.POLICY semantic needs ENV.TASK objectnav, or another task with an object to find.")
+    if not needs.has_object_goal:
+        return
+    classes = config.SEMANTIC.CLASSES
+    for target in config.OBJECTNAV.TARGETS:
+        if target not in classes:
+            hint = did_you_mean(target, classes)
+            raise InputError(f"OBJECTNAV.TARGETS has {target}, which SEMANTIC.CLASSES lacks.{hint}")

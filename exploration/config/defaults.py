@@ -1,16 +1,20 @@
-"""Defaults that depend on other keys. Each holds only where no file and no override gives that key."""
+"""Defaults that depend on other keys. Each applies only if no file and no override gives that key."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from yacs.config import CfgNode
+
 from exploration.config.keys import KEYS
+from exploration.config.tasks import task_needs, task_needs_for
 from exploration.envs.datasets.episode_files import is_episode_file
 from exploration.sim.maps.house_files import is_house_file
 from mapper.io.yaml_files import user_path
 
-#: The plain defaults suit a U-Net over one frame. `completion` reads tiles that are sixteen times as large.
+#: The defaults for map completion. The plain ones suit a U-Net over one frame, and completion reads tiles that are
+#: sixteen times as large.
 COMPLETION_SETTINGS = {
     "MAPPER.ANTICIPATE_EVERY": 20,
     "MAPPER.PATCH": 8,
@@ -37,13 +41,13 @@ OBJECTNAV_BENCHMARK_ROBOT = {
     "CAMERA.MIN_DEPTH_M": 0.5,
     "CAMERA.MAX_DEPTH_M": 5.0,
 }
-# RGB places a wall only roughly, so a calibrated probability is spread over several cells and seldom reaches 0.6.
-# This was chosen on generated:val.
+# RGB places a wall only roughly, so a calibrated probability is spread over several cells and seldom reaches the plain
+# default of 0.6. This value was chosen on generated:val.
 _RGB_THRESHOLD = 0.35
 
 
 def defaults_for(values: Mapping[str, Any]) -> dict[str, Any]:
-    """Return the default of every key, for a config that gives `values` by their dotted names."""
+    """Return the default of every key by its dotted name, for a config whose files and overrides give `values`."""
     defaults = {name: key.default for name, key in KEYS.items()}
     settings = {**defaults, **values}
     if settings["MAPPER.ANTICIPATOR"] == "completion":
@@ -51,13 +55,18 @@ def defaults_for(values: Mapping[str, Any]) -> dict[str, Any]:
     if settings["MAPPER.ANTICIPATOR"] in ("rgb", "rgb_visible"):
         defaults["MAPPER.THRESHOLD"] = _RGB_THRESHOLD
     if settings["MODE"] == "flat" and "depth" not in settings["FLAT.SENSORS"]:
-        defaults["MAPPER.POSE"] = "odometry"  # the correctors would give it what it is meant to do without
-    if is_objectnav_benchmark(settings["ENV.TASK"], settings["ENV.SCENES"]):
+        # Pose correction reads depth, which this agent is meant to do without.
+        defaults["MAPPER.POSE"] = "odometry"
+    if _has_episode_file(settings["ENV.SCENES"]) and task_needs_for(settings).has_object_goal:
         defaults.update(OBJECTNAV_BENCHMARK_ROBOT)
     return defaults
 
 
-def is_objectnav_benchmark(task: str, scenes: Sequence[str]) -> bool:
-    """Return whether a config with this ENV.TASK and ENV.SCENES runs the ObjectNav episodes of a Habitat file."""
+def is_objectnav_benchmark(config: CfgNode) -> bool:
+    """Return whether the config's task is to find objects, in the episodes of a Habitat file."""
+    return _has_episode_file(config.ENV.SCENES) and task_needs(config).has_object_goal
+
+
+def _has_episode_file(scenes: Sequence[str]) -> bool:
     paths = [user_path(scene) for scene in scenes]
-    return task == "objectnav" and any(is_episode_file(path) and not is_house_file(path) for path in paths)
+    return any(is_episode_file(path) and not is_house_file(path) for path in paths)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from exploration.envs.capabilities import BackendOffers
 from exploration.envs.datasets.episodes import Episode
 from exploration.envs.datasets.layouts import Layouts, standing_place
 from exploration.envs.records import Placement, Truth
@@ -19,6 +20,8 @@ from exploration.sim.sensors.renderer import FloorPlanRenderer
 from mapper.errors import InputError
 from mapper.frames import relative
 from mapper.robot import Robot
+
+EMBEDDED_OFFERS = BackendOffers(velocities=True, mesh_labels=False)
 
 
 class EmbeddedBackend:

@@ -1,13 +1,12 @@
-"""Exploration, alone or as a team."""
+"""The exploration task, for one robot or a team."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
-
 import numpy as np
 
+from exploration.envs.capabilities import TaskNeeds
 from exploration.envs.datasets.episodes import Episode
-from exploration.envs.objectives import Gains, listed_pose
+from exploration.envs.objectives import Gains, Objective, TeamRules
 from exploration.envs.records import Start, Truth
 from exploration.sim.layout import Layout
 from exploration.sim.motion.geodesic import DistanceField
@@ -15,61 +14,79 @@ from exploration.sim.scene import CELL_M
 from mapper.errors import InputError
 from mapper.teams import team_sums
 
+#: Robots that do not start together start this far from each other, if the scene has the room.
 APART_M = 5.0
-_STARTS_TRIED, _ELBOW_ROOM_M = 100, 0.2
+#: Robots that start together do so within this distance of the first, plus some room for each that is already placed.
+_TOGETHER_M = 1.0
+#: The least gap between the bodies of two robots at the start.
+_CLEARANCE_M = 0.2
+_STARTS_TRIED = 100
 
 
-@dataclass
-class Explore:
-    """See as much as possible. A robot alone is rewarded with the newly seen area in m².
+class Explore(Objective):
+    """See as much of the scene as possible.
 
-    In a team, `own_share` of the reward is for the area that it is the first to see, and the rest is the team's mean of
-    that. What is new to it, but not to the team, costs `overlap_penalty`.
+    A robot alone is rewarded with the newly seen area in m². In a team, the reward mixes the area that a robot is the
+    first to see with the team's mean of that, as `TeamRules` describes.
+
+    Attributes:
+        team: The rules for teams. Until `form_teams` is called, each robot is alone.
     """
 
-    team_size: int = 1
-    together: bool = False
-    own_share: float = 0.5
-    overlap_penalty: float = 0.0
-    default_steps: int = 1000
-    _starts: list[np.ndarray] = field(default_factory=list)
+    needs = TaskNeeds(teams=True)
+    default_steps = 1000
+    team = TeamRules()
+
+    def form_teams(self, rules: TeamRules) -> None:
+        """Keep the rules by which teams are placed and rewarded."""
+        self.team = rules
 
     def place(self, row: int, episode: Episode, layout: Layout) -> Start:
-        """A team's rows come in their order, and its first robot starts where a robot alone would."""
-        rng = episode.rng("start", row % self.team_size)
-        if row % self.team_size == 0:
-            self._starts = [listed_pose(episode.listed, layout) if episode.listed else layout.random_pose(rng)]
+        """Start a team's first robot where a robot alone would start, and each other one clear of those before it.
+
+        The rows of a team must be placed in their order.
+        """
+        robot = row % self.team.size
+        if robot == 0:
+            self._team_starts = [super().place(row, episode, layout).pose]
         else:
-            self._starts.append(self._next_start(episode, layout, rng))
-        return Start(self._starts[-1])
-
-    def begin(self, truth: Truth, rows: np.ndarray) -> None:
-        """It keeps nothing."""
-
-    def observe(self) -> dict[str, np.ndarray]:
-        return {}
+            self._team_starts.append(self._teammate_start(episode, layout, episode.rng("start", robot)))
+        return Start(self._team_starts[-1])
 
     def rewards(self, truth: Truth, rows: np.ndarray, stopped: np.ndarray, gains: Gains) -> np.ndarray:
-        if self.team_size == 1:
+        """Return [batch] rewards for the newly seen area, in m²."""
+        team = self.team
+        if team.size == 1:
             return gains.first_m2
-        mean_m2, overlap_m2 = team_sums(gains.first_m2, self.team_size) / self.team_size, gains.own_m2 - gains.first_m2
-        return self.own_share * gains.first_m2 + (1 - self.own_share) * mean_m2 - self.overlap_penalty * overlap_m2
+        team_mean_m2 = team_sums(gains.first_m2, team.size) / team.size
+        overlap_m2 = gains.own_m2 - gains.first_m2
+        return team.own_share * gains.first_m2 + (1 - team.own_share) * team_mean_m2 - team.overlap_penalty * overlap_m2
 
-    def by_step(self, row: int, stopped: bool, path_m: np.ndarray) -> dict[str, np.ndarray]:
-        return {}
-
-    def _next_start(self, episode: Episode, layout: Layout, rng: np.random.Generator) -> np.ndarray:
-        """The first place drawn that is far enough from the others, or else the furthest."""
-        least_m = 2 * layout.radius_m + _ELBOW_ROOM_M
-        if self.together:
-            near = DistanceField(layout, self._starts[0], limit_m := 1 + least_m * len(self._starts))
-            cells = rng.permutation(np.argwhere(near.metres <= limit_m)[:, ::-1] + near.corner)
-            poses = np.column_stack([(cells + 0.5) * CELL_M, rng.uniform(-np.pi, np.pi, len(cells))])
+    def _teammate_start(self, episode: Episode, layout: Layout, rng: np.random.Generator) -> np.ndarray:
+        """Return the first random pose that is far enough from the robots already placed, or else the furthest."""
+        min_gap_m = 2 * layout.radius_m + _CLEARANCE_M
+        if self.team.start_together:
+            reach_m = _TOGETHER_M + min_gap_m * len(self._team_starts)
+            candidates = _poses_near(self._team_starts[0], reach_m, layout, rng)
+            wanted_gap_m = min_gap_m
         else:
-            poses = np.array([layout.random_pose(rng) for _ in range(_STARTS_TRIED)])
-        gaps_m = np.linalg.norm(poses[:, None, :2] - np.array(self._starts)[:, :2], axis=-1).min(axis=1)
-        if gaps_m.max(initial=0) < least_m:
+            candidates = np.array([layout.random_pose(rng) for _ in range(_STARTS_TRIED)])
+            wanted_gap_m = max(APART_M, min_gap_m)
+
+        taken_points = np.array(self._team_starts)[:, :2]
+        gaps_m = np.linalg.norm(candidates[:, None, :2] - taken_points, axis=-1).min(axis=1)
+        if gaps_m.max(initial=0) < min_gap_m:
             raise InputError(
-                f"{episode.scene.path}: no room for {self.team_size} robots to start. Lower ENV.NUM_AGENTS."
+                f"{episode.scene.path}: no room for {self.team.size} robots to start. Lower ENV.NUM_AGENTS."
             )
-        return poses[np.minimum(gaps_m, least_m if self.together else max(APART_M, least_m)).argmax()]
+        # All gaps that are wide enough count the same, and argmax takes the first of equals.
+        return candidates[np.minimum(gaps_m, wanted_gap_m).argmax()]
+
+
+def _poses_near(pose: np.ndarray, reach_m: float, layout: Layout, rng: np.random.Generator) -> np.ndarray:
+    """Return a pose with a random yaw in each cell within a geodesic distance of `pose`, in random order: [n, 3]."""
+    field = DistanceField(layout, pose, reach_m)
+    cells_xy = np.argwhere(field.metres <= reach_m)[:, ::-1] + field.corner
+    cells_xy = rng.permutation(cells_xy)
+    yaws = rng.uniform(-np.pi, np.pi, len(cells_xy))
+    return np.column_stack([(cells_xy + 0.5) * CELL_M, yaws])

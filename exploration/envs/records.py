@@ -1,4 +1,9 @@
-"""What environments and backends promise, and the records that they hand on."""
+"""The interfaces of environments and backends, and the records that they hand out.
+
+A batch has one row for each robot, and the robots of a team take consecutive rows. Poses are (x, y, yaw), in metres and
+radians. The grid frame is that of a scene's grid. The episode frame is the pose at which the robot, or the first robot
+of its team, started.
+"""
 
 from __future__ import annotations
 
@@ -11,22 +16,43 @@ import numpy as np
 from exploration.envs.datasets.episodes import Episode
 from exploration.sim.layout import Layout
 
+#: The columns of a continuous action: shares of the robot's step and turn, from -1 to 1, and 1 to stop or else 0.
+FORWARD_SHARE = 0
+TURN_SHARE = 1
+STOP_FLAG = 2
+
 
 class Start(NamedTuple):
-    """In the grid's frame. A backend may move both a little, to where its robot fits."""
+    """Where an episode starts, in the grid frame. A backend may move both a little, to where its robot fits.
+
+    Attributes:
+        pose: The robot's (x, y, yaw).
+        goal: The (x, y) to go to, if the task has a goal.
+    """
 
     pose: np.ndarray
     goal: np.ndarray | None = None
 
 
-#: Is told of a row's new episode and its layout.
+#: Chooses a start, given a row, its new episode and that episode's layout. `Objective.place` is such a function.
 Placement = Callable[[int, Episode, Layout], Start]
 
 
 @dataclass(frozen=True)
 class Truth:
-    """What the agent must not see. Poses are in the frame of the layout's grid; `starts` are the episodes' frames:
-    where the robot, or the first of its team, began.
+    """The simulator's ground truth. Rewards, labels and metrics may read it, and the agent must not.
+
+    Attributes:
+        episodes: The latest episode of each row that has had one.
+        layouts: The scene of that episode, with the places that the robot can reach.
+        starts: [batch, 3] origin of the episode frame, in the grid frame.
+        poses: [batch, 3] poses of the robots, in the grid frame.
+        collided: [batch] whether the last move hit something.
+        moved_m: [batch] length of the last move.
+        away: [batch] whether the robot has left the floor of the building that its layout describes.
+        goals: [batch, (x, y)] goals in the grid frame, or NaN where there is none.
+        to_goal_m: [batch] geodesic distance to the goal, or NaN where the backend does not measure it.
+        team_size: The number of robots in each episode.
     """
 
     episodes: Mapping[int, Episode]
@@ -34,90 +60,238 @@ class Truth:
     starts: np.ndarray
     poses: np.ndarray
     collided: np.ndarray
-    #: The length of the last move.
     moved_m: np.ndarray
-    #: Who has left the layout's floor.
     away: np.ndarray
-    #: NaN where there is no goal, or the backend does not measure the way to it.
     goals: np.ndarray
     to_goal_m: np.ndarray
     team_size: int = 1
 
     def leaders(self, rows: np.ndarray) -> list[int]:
-        """The rows that stand for the teams of these."""
+        """Return the first row of each team, given the sorted rows of whole teams."""
         return rows[:: self.team_size].tolist()
 
     @classmethod
     def blank(cls, rows: int, team_size: int = 1) -> Truth:
-        poses, nobody, unknown = np.zeros((rows, 3)), np.zeros(rows, bool), np.full(rows, np.nan)
-        return cls({}, {}, poses, poses, nobody, np.zeros(rows), nobody, np.full((rows, 2), np.nan), unknown, team_size)
+        """Return the truth of a batch of `rows` robots before any episode has begun."""
+        return cls(
+            episodes={},
+            layouts={},
+            starts=np.zeros((rows, 3)),
+            poses=np.zeros((rows, 3)),
+            collided=np.zeros(rows, bool),
+            moved_m=np.zeros(rows),
+            away=np.zeros(rows, bool),
+            goals=np.full((rows, 2), np.nan),
+            to_goal_m=np.full(rows, np.nan),
+            team_size=team_size,
+        )
+
+
+class TrueTrajectory(NamedTuple):
+    """What the robots of an episode really did. Step 0 is the start.
+
+    Attributes:
+        poses: [steps + 1, robot, 3] poses in the grid frame.
+        collided: [steps + 1, robot] whether the step hit something.
+        seen: [y, x] mask of the cells of the scene's grid that the team saw.
+    """
+
+    poses: np.ndarray
+    collided: np.ndarray
+    seen: np.ndarray
 
 
 @dataclass(frozen=True)
 class EpisodeResult:
-    """The task's metrics (NaN means "never"), and the cells seen. `by_step`, `poses` [step, robot, 3] and
-    `collided` [step, robot] run from the start on.
+    """The outcome of an episode that has ended.
+
+    Attributes:
+        metrics: The episode's metrics by name. NaN in a count of steps means "never".
+        by_step: Metrics [steps + 1] at each step, from the start on.
+        budget: The most steps that the episode was allowed.
+        trajectory: What the robots really did, or None in a Gymnasium environment.
+        hint: A Gymnasium environment's exploration hint, if it gave one.
+        video: A Gymnasium environment's episode as WebM, if it was filmed.
     """
 
     metrics: dict[str, float]
     by_step: dict[str, np.ndarray]
-    poses: np.ndarray
-    collided: np.ndarray
-    seen: np.ndarray
     budget: int
-    #: From a Gymnasium environment: its exploration hint, and the episode as WebM.
+    trajectory: TrueTrajectory | None = None
     hint: Mapping[str, Any] | None = None
     video: bytes = b""
+
+    @property
+    def steps(self) -> int:
+        """The number of steps that the episode took."""
+        return int(self.metrics["steps"])
+
+    @property
+    def poses(self) -> np.ndarray:
+        """The true poses [steps + 1, robot, 3] in the grid frame, of an episode that has a `trajectory`."""
+        return self._trajectory.poses
+
+    @property
+    def collided(self) -> np.ndarray:
+        """The collisions [steps + 1, robot], of an episode that has a `trajectory`."""
+        return self._trajectory.collided
+
+    @property
+    def seen(self) -> np.ndarray:
+        """The mask [y, x] of the cells seen, of an episode that has a `trajectory`."""
+        return self._trajectory.seen
+
+    @property
+    def _trajectory(self) -> TrueTrajectory:
+        assert self.trajectory is not None, "A Gymnasium environment has no poses."
+        return self.trajectory
+
+
+class StepTruth(NamedTuple):
+    """The ground truth that goes with the two observations of a `Step`.
+
+    Attributes:
+        current: The truth of `Step.observation`.
+        final: The truth of `Step.final_observation`.
+    """
+
+    current: Truth
+    final: Truth
 
 
 @dataclass(frozen=True)
 class Step:
-    """A row whose episode ends starts its next one within the same step.
+    """What a batch of environments returns from a reset or a step.
 
-    The `final_` fields show every row as its action left it; `observation` and `truth` differ from them only in rows
-    that were reset. `rows` are those that have an episode to go on with, and `results` are by the first row of each
-    team whose episode ended.
+    A row whose episode ends starts its next one within the same step. The `final_` values show every row as its action
+    left it. The others show what the agent acts on next, and differ from them only in the rows that were reset.
+
+    Attributes:
+        rows: The indices of the rows that have an episode to go on with.
+        episodes: The latest episode of each row that has had one.
+        observation: Arrays [batch, ...] by name, after any resets.
+        final_observation: The same, before any resets.
+        reward: [batch] rewards.
+        terminated: [batch] whether the episode came to its own end, so that no more reward could follow.
+        truncated: [batch] whether the step budget cut the episode short.
+        results: The outcome of each episode that ended, by the first row of its team.
+        ground_truth: The simulator's state, or None in a Gymnasium environment.
+        seen_m2: [batch] area that the robot's team had seen before the step. None after a reset, and in Gymnasium.
     """
 
     rows: np.ndarray
+    episodes: Mapping[int, Episode]
     observation: Mapping[str, np.ndarray]
-    truth: Truth
+    final_observation: Mapping[str, np.ndarray]
     reward: np.ndarray
     terminated: np.ndarray
     truncated: np.ndarray
-    final_observation: Mapping[str, np.ndarray]
-    final_truth: Truth
     results: Mapping[int, EpisodeResult]
-    #: What each robot's team had seen before the step, in our own tasks.
+    ground_truth: StepTruth | None = None
     seen_m2: np.ndarray | None = None
+
+    @classmethod
+    def first(
+        cls,
+        batch_size: int,
+        rows: np.ndarray,
+        episodes: Mapping[int, Episode],
+        observation: Mapping[str, np.ndarray],
+        truth: Truth | None = None,
+    ) -> Step:
+        """Return the step of a reset, in which nothing is earned and nothing ends."""
+        return cls(
+            rows=rows,
+            episodes=episodes,
+            observation=observation,
+            final_observation=observation,
+            reward=np.zeros(batch_size),
+            terminated=np.zeros(batch_size, bool),
+            truncated=np.zeros(batch_size, bool),
+            results={},
+            ground_truth=None if truth is None else StepTruth(current=truth, final=truth),
+        )
 
     @property
     def ended(self) -> np.ndarray:
+        """[batch] whether the episode ended in this step, in either way."""
         return self.terminated | self.truncated
+
+    @property
+    def team_size(self) -> int:
+        """The number of consecutive rows that share an episode."""
+        return 1 if self.ground_truth is None else self.ground_truth.current.team_size
+
+    @property
+    def truth(self) -> Truth:
+        """The truth after any resets, in an environment that has a `ground_truth`."""
+        assert self.ground_truth is not None, "A Gymnasium environment has no ground truth."
+        return self.ground_truth.current
+
+    @property
+    def final_truth(self) -> Truth:
+        """The truth before any resets, in an environment that has a `ground_truth`."""
+        assert self.ground_truth is not None, "A Gymnasium environment has no ground truth."
+        return self.ground_truth.final
 
 
 class Environments(Protocol):
-    def reset(self) -> Step: ...
+    """A batch of environments, as the rollout loop uses it. A step has two halves, so that other work fits between."""
 
-    def send(self, actions: np.ndarray) -> None: ...
+    def reset(self) -> Step:
+        """Start an episode in every row for which there is one, and return the first observations."""
+        ...
 
-    def receive(self) -> Step: ...
+    def send(self, actions: np.ndarray) -> None:
+        """Hand over the actions [batch, ...] of the next step."""
 
-    def close(self) -> None: ...
+    def receive(self) -> Step:
+        """Finish the step whose actions were sent, and return its outcome."""
+        ...
+
+    def close(self) -> None:
+        """Release the simulators."""
 
 
 class Backend(Protocol):
-    """A batch of simulators. Nothing that one hands out is changed afterwards."""
+    """A batch of simulators, on which any task can run. Register one in `builders.environments.BACKENDS`.
+
+    A backend must not change a `Truth` or an array after it has handed it out, because observers keep them.
+    """
 
     @property
-    def truth(self) -> Truth: ...
+    def truth(self) -> Truth:
+        """The present ground truth. Before the first episode, it is `Truth.blank`."""
+        ...
 
     def begin(self, episodes: Mapping[int, Episode], place: Placement) -> None:
-        """Put these rows at the start of these episodes."""
+        """Load the scenes of new episodes, and put the robots at their starts.
+
+        Args:
+            episodes: The new episode of each row that starts one. There may be none.
+            place: Gives the start and the goal. Call it once for each of these rows, in their order.
+        """
 
     def move(self, actions: np.ndarray, rows: np.ndarray) -> None:
-        """The embedded backend also takes [batch, (forward, left, stop)]: shares of a step and a turn, and a flag."""
+        """Carry out one action for each of `rows`.
 
-    def observe(self, rows: np.ndarray) -> dict[str, np.ndarray]: ...
+        Args:
+            actions: [batch] actions of `mapper.robot`. A backend that offers velocities also takes [batch, 3], with
+                the columns `FORWARD_SHARE`, `TURN_SHARE` and `STOP_FLAG`.
+            rows: The indices of the rows that move.
+        """
 
-    def close(self) -> None: ...
+    def observe(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """Return what the robots sense. `exploration.envs.sensors.Sensors.observation` adds the noise.
+
+        Args:
+            rows: The indices of the rows to render. The values of the other rows are not read.
+
+        Returns:
+            New arrays by name: "depth" [batch, height, width] in metres, with 0 for no reading; "odometry" [batch, 3]
+            in the episode frame; and the other sensors that were asked for.
+        """
+        ...
+
+    def close(self) -> None:
+        """Release the simulators."""

@@ -1,4 +1,4 @@
-"""Episodes on a backend: their budget, their restarts, and the metrics that all objectives share."""
+"""Running an objective's episodes on a backend: starting them, stepping them, and ending them."""
 
 from __future__ import annotations
 
@@ -9,23 +9,34 @@ import numpy as np
 from exploration.envs.datasets.episodes import Episode, EpisodeSource
 from exploration.envs.datasets.layouts import SKIP_ADVICE
 from exploration.envs.objectives import Gains, Objective
-from exploration.envs.records import Backend, EpisodeResult, Step
-from exploration.envs.tasks.coverage import Coverage, View
-from exploration.envs.tasks.stalls import stalled
+from exploration.envs.records import STOP_FLAG, Backend, EpisodeResult, Step, StepTruth, Truth
+from exploration.envs.tasks.coverage import FIRST_SEEN, OWN_SEEN, Coverage, View
+from exploration.envs.tasks.history import EpisodeHistory
 from exploration.sim.scene import CELL_M
 from mapper.errors import InputError
 from mapper.robot import STOP
-from mapper.teams import team_of, team_sums
+from mapper.teams import team_sums
 
 logger = logging.getLogger(__name__)
 
-_MOST_SKIPS_IN_A_ROW = 1000
+_MAX_SKIPS_IN_A_ROW = 1000
 
 
 class Task:
-    """Runs `episodes` on a backend's rows until there are none left. Stopping ends one; the budget cuts it short.
+    """A batch of `Environments` that runs episodes until there are none left.
 
-    A team's episode ends when all its robots stop at once. Until then, one that stops waits for a step.
+    An episode is terminated by the stop action or by `Objective.finished`, and truncated by the step budget. A team
+    stops when all its robots do so in the same step. Until then, a robot that stops just waits for that step.
+
+    Args:
+        backend: Simulates the robots.
+        objective: Chooses the starts, and gives the rewards and the task's own metrics.
+        episodes: Gives the episodes to run.
+        max_steps: The step budget of an episode.
+        view: What counts as seen, for the coverage metrics that every task has.
+        used: The indices of the rows that get episodes, or None for all. Two tasks can thus each fill half a batch.
+        skip_unreachable: Whether a listed episode in which the backend finds no path to the goal is left out. If not,
+            it raises an InputError.
     """
 
     def __init__(
@@ -38,149 +49,168 @@ class Task:
         used: np.ndarray | None = None,
         skip_unreachable: bool = False,
     ) -> None:
-        """Only the rows in `used` get episodes, so two tasks can each fill their half of one batch.
-
-        With `skip_unreachable`, a listed episode in which the backend finds no way to the goal gives way to the next.
-        """
+        self._backend = backend
+        self._objective = objective
+        # An objective need not inherit from `Objective`, and may then lack this method.
+        self._finished = getattr(objective, "finished", None)
+        self._episodes = episodes
+        self._max_steps = max_steps
         self._skip_unreachable = skip_unreachable
         self._scenes_with_skips: set[str] = set()
-        rows, self._team_size = len(backend.truth.poses), backend.truth.team_size
-        self._used = np.arange(rows) if used is None else used
-        self._backend, self._episodes, self._max_steps = backend, episodes, max_steps
-        self._objective, self._coverage = objective, Coverage(rows, view, self._team_size)
-        self._running, self._actions = np.zeros(rows, bool), np.zeros(rows, np.int64)
-        self._steps, self._collisions = np.zeros((2, rows), np.int64)
-        self._path_m, self._returns = np.zeros((2, rows))
-        self._history = np.zeros((max_steps + 1, rows, 9))
+
+        batch_size = len(backend.truth.poses)
+        self._team_size = backend.truth.team_size
+        self._used = np.arange(batch_size) if used is None else used
+        self._running = np.zeros(batch_size, bool)
+        self._actions = np.zeros(batch_size, np.int64)
+        self._coverage = Coverage(batch_size, view, self._team_size)
+        self._history = EpisodeHistory(batch_size, self._team_size, max_steps, self._coverage)
 
     def reset(self) -> Step:
-        rows = self._begin(self._used)
-        observation, truth, nobody = self._observe(rows), self._backend.truth, np.zeros_like(self._running)
-        return Step(rows, observation, truth, np.zeros(len(nobody)), nobody, nobody, observation, truth, {})
+        """Start an episode in every row for which there is one, and return the first observations."""
+        rows = self._begin_episodes(self._used)
+        observation = self._observe(rows)
+        truth = self._backend.truth
+        return Step.first(len(self._running), rows, truth.episodes, observation, truth)
 
     def send(self, actions: np.ndarray) -> None:
+        """Keep the actions for `receive`. They are as `Backend.move` takes them."""
         self._actions = actions
 
     def receive(self) -> Step:
+        """Move the robots, reward them, and start new episodes in place of those that end."""
         rows = np.flatnonzero(self._running)
         self._backend.move(self._actions, rows)
-        observation = final_observation = self._observe(rows)
-        final_truth, seen_before = self._backend.truth, self._coverage.counts[::2].copy()
-        self._coverage.look(final_truth.poses, rows[~final_truth.away[rows]])
-        terminated = self._running & (team_sums(self._stopping, self._team_size) == self._team_size)
-        gains = Gains(*(self._coverage.counts[::2] - seen_before) * CELL_M**2)
-        reward = self._objective.rewards(final_truth, rows, terminated, gains) * self._running
-        self._steps[rows] += 1
-        self._returns += reward
-        self._collisions += final_truth.collided
-        self._path_m += final_truth.moved_m
-        self._remember(rows)
+        final_observation = self._observe(rows)
+        final_truth = self._backend.truth
 
-        truncated = self._running & ~terminated & (self._steps >= self._max_steps)
-        ended = np.flatnonzero(terminated | truncated)
-        results = {row: self._result(row) for row in final_truth.leaders(ended)}
-        if len(ended):
-            begun = self._begin(ended)
-            observation = self._observe(begun)
-            going_on = np.setdiff1d(rows, ended)
-            for name, array in observation.items():
-                array[going_on] = final_observation[name][going_on]
-        now = (np.flatnonzero(self._running), observation, self._backend.truth)
-        seen_m2 = team_sums(seen_before[1], self._team_size) * CELL_M**2
-        return Step(*now, reward, terminated, truncated, final_observation, final_truth, results, seen_m2)
+        team_seen_m2 = team_sums(self._coverage.counts[FIRST_SEEN], self._team_size) * CELL_M**2
+        gains = self._update_coverage(final_truth, rows)
+        stopped = self._running & (team_sums(self._chose_stop(), self._team_size) == self._team_size)
+        reward = self._objective.rewards(final_truth, rows, stopped, gains) * self._running
+        self._history.add_step(final_truth, rows, reward)
+
+        terminated = self._terminated(final_truth, rows, stopped)
+        truncated = self._running & ~terminated & (self._history.steps >= self._max_steps)
+        ended_rows = np.flatnonzero(terminated | truncated)
+        results = {row: self._result(row) for row in final_truth.leaders(ended_rows)}
+        observation = self._restart(ended_rows, rows, final_observation) if results else final_observation
+        truth = self._backend.truth
+        return Step(
+            rows=np.flatnonzero(self._running),
+            episodes=truth.episodes,
+            observation=observation,
+            final_observation=final_observation,
+            reward=reward,
+            terminated=terminated,
+            truncated=truncated,
+            results=results,
+            ground_truth=StepTruth(current=truth, final=final_truth),
+            seen_m2=team_seen_m2,
+        )
 
     def close(self) -> None:
+        """Close the backend."""
         self._backend.close()
 
-    @property
-    def _stopping(self) -> np.ndarray:
-        return self._actions == STOP if self._actions.ndim == 1 else self._actions[:, 2] > 0
+    def _chose_stop(self) -> np.ndarray:
+        """Return [batch] whether the last action was to stop."""
+        if self._actions.ndim == 1:
+            return self._actions == STOP
+        return self._actions[:, STOP_FLAG] > 0
+
+    def _terminated(self, truth: Truth, rows: np.ndarray, stopped: np.ndarray) -> np.ndarray:
+        """Return [batch] whether the team has stopped, or the objective has ended the episode of one of its robots."""
+        finished = self._finished(truth, rows) if self._finished else None
+        if finished is None:
+            return stopped
+        return stopped | (self._running & (team_sums(finished, self._team_size) > 0))
 
     def _observe(self, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the backend's observation with the objective's additions. Poses and goals must be finite."""
         observation = {**self._backend.observe(rows), **self._objective.observe()}
         for name in observation.keys() & {"odometry", "goal"}:
-            for row in rows[~np.isfinite(observation[name][rows]).all(axis=1)]:
+            is_finite = np.isfinite(observation[name][rows]).all(axis=1)
+            for row in rows[~is_finite]:
                 scene = self._backend.truth.episodes[row].scene.path
                 raise InputError(f"{scene}: environment {row} gave the {name} {observation[name][row].tolist()}.")
         return observation
 
-    def _begin(self, rows: np.ndarray) -> np.ndarray:
-        """Give these rows their next episodes. Returns those that got one."""
+    def _update_coverage(self, truth: Truth, rows: np.ndarray) -> Gains:
+        """Mark what these robots see, and return the areas that are new."""
+        cells_before = self._coverage.counts.copy()
+        self._coverage.look(truth.poses, rows[~truth.away[rows]])
+        gained_m2 = (self._coverage.counts - cells_before) * CELL_M**2
+        return Gains(own_m2=gained_m2[OWN_SEEN], first_m2=gained_m2[FIRST_SEEN])
+
+    def _result(self, row: int) -> EpisodeResult:
+        """Return the outcome of the episode that has just ended for the team whose first row this is."""
+        task_metrics = self._objective.by_step(row, self._chose_stop()[row], self._history.path_m(row))
+        return self._history.result(row, self._backend.truth.layouts[row], task_metrics)
+
+    def _restart(
+        self, ended_rows: np.ndarray, moved_rows: np.ndarray, final_observation: dict[str, np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        """Start new episodes in `ended_rows`, and return the observation on which the whole batch acts next."""
+        observation = self._observe(self._begin_episodes(ended_rows))
+        continuing_rows = np.setdiff1d(moved_rows, ended_rows)
+        for name, array in observation.items():
+            array[continuing_rows] = final_observation[name][continuing_rows]
+        return observation
+
+    def _begin_episodes(self, rows: np.ndarray) -> np.ndarray:
+        """Give these rows their next episodes, and return the rows that got one."""
         begun = self._place_robots(rows)
-        self._running[rows], self._running[begun] = False, True
+        self._running[rows] = False
+        self._running[begun] = True
+        truth = self._backend.truth
         for row in begun:
-            self._coverage.begin(row, self._backend.truth.layouts[row])
-        self._objective.begin(self._backend.truth, begun)
-        self._coverage.look(self._backend.truth.poses, begun[~self._backend.truth.away[begun]])
-        self._steps[begun] = self._collisions[begun] = self._path_m[begun] = self._returns[begun] = 0
-        self._remember(begun)
+            self._coverage.begin(row, truth.layouts[row])
+        self._objective.begin(truth, begun)
+        self._update_coverage(truth, begun)
+        self._history.begin(truth, begun)
         return begun
 
     def _place_robots(self, rows: np.ndarray) -> np.ndarray:
-        """Start the backend on these rows' next episodes that can be done. Returns the rows that got one."""
-        placed: list[int] = []
-        leaders = self._backend.truth.leaders(rows)
-        for _ in range(_MOST_SKIPS_IN_A_ROW):
-            by_team = {row: episode for row in leaders if (episode := self._episodes.next_for(row))}
-            episodes = {row + robot: episode for row, episode in by_team.items() for robot in range(self._team_size)}
+        """Start the backend on these rows' next episodes that can be done, and return the rows that got one."""
+        placed_rows: list[int] = []
+        waiting_leaders = self._backend.truth.leaders(rows)
+        for _ in range(_MAX_SKIPS_IN_A_ROW):
+            episodes = self._next_episodes(waiting_leaders)
             self._backend.begin(episodes, self._objective.place)
-            to_goal_m = self._backend.truth.to_goal_m
-            leaders = [row for row, episode in by_team.items() if episode.listed and to_goal_m[row] == np.inf]
-            placed += [row for row in episodes if row - row % self._team_size not in leaders]
-            if not leaders:
-                return np.array(sorted(placed), np.int64)
-            for row in leaders:
-                self._skip_or_refuse(by_team[row])
+            waiting_leaders = [row for row in waiting_leaders if row in episodes and self._is_unreachable(row)]
+            placed_rows += [row for row in episodes if row - row % self._team_size not in waiting_leaders]
+            if not waiting_leaders:
+                return np.array(sorted(placed_rows), np.int64)
+            for row in waiting_leaders:
+                self._skip_or_refuse(episodes[row])
+        scene = episodes[waiting_leaders[0]].scene.path
         raise InputError(
-            f"{by_team[leaders[0]].scene.path}: the robot could not reach the goal of {_MOST_SKIPS_IN_A_ROW:,} "
-            "episodes in a row. Check that ROBOT.RADIUS_M and ROBOT.HEIGHT_M are those that the episodes were made for."
+            f"{scene}: the robot could not reach the goal of {_MAX_SKIPS_IN_A_ROW:,} episodes in a row. Check that "
+            "ROBOT.RADIUS_M and ROBOT.HEIGHT_M are those that the episodes were made for."
         )
 
+    def _next_episodes(self, leaders: list[int]) -> dict[int, Episode]:
+        """Return the next episode of every row of these teams, for as many teams as there are episodes."""
+        episodes = {}
+        for leader in leaders:
+            episode = self._episodes.next_for(leader)
+            if episode is not None:
+                for robot in range(self._team_size):
+                    episodes[leader + robot] = episode
+        return episodes
+
+    def _is_unreachable(self, row: int) -> bool:
+        """Return whether the row's episode is from a file, and the backend finds no path to its goal."""
+        truth = self._backend.truth
+        return truth.episodes[row].listed is not None and truth.to_goal_m[row] == np.inf
+
     def _skip_or_refuse(self, episode: Episode) -> None:
+        """Raise an InputError for an unreachable goal or, if such episodes are skipped, warn once for each scene."""
         assert episode.listed is not None
-        fault = f"{episode.scene.path}: the robot cannot reach the goal of episode {episode.listed.id}."
+        problem = f"{episode.scene.path}: the robot cannot reach the goal of episode {episode.listed.id}."
         if not self._skip_unreachable:
-            raise InputError(f"{fault} There may be more such episodes. {SKIP_ADVICE}")
+            raise InputError(f"{problem} There may be more such episodes. {SKIP_ADVICE}")
         if episode.scene.path not in self._scenes_with_skips:
             self._scenes_with_skips.add(episode.scene.path)
-            logger.warning("%s It is left out, as are any others like it in this scene.", fault)
-
-    def _remember(self, rows: np.ndarray) -> None:
-        totals = (*self._coverage.counts[1:], self._collisions, self._path_m)
-        now = np.column_stack([self._backend.truth.poses, *totals, self._returns])
-        self._history[self._steps[rows], rows] = now[rows]
-
-    def _result(self, row: int) -> EpisodeResult:
-        steps, layout = self._steps[row], self._backend.truth.layouts[row]
-        history = self._history[: steps + 1, team_of(row, self._team_size)].copy()
-        poses, own_cells, collided = history[..., :3], history[..., 3], np.diff(history[..., 6], axis=0, prepend=0) > 0
-        each_explored, seen, explored, collisions, path_m, returns = history[..., 3:].sum(axis=1).T
-        coverage, of_a_team = explored / layout.explorable_cells, {}
-        if self._team_size > 1:
-            of_a_team["overlap"] = each_explored / layout.explorable_cells - coverage
-            of_a_team["area_spread_m2"] = own_cells.std(axis=1) * CELL_M**2
-        by_step = {
-            **self._objective.by_step(row, self._stopping[row], path_m),
-            "explored_m2": explored * CELL_M**2,
-            "area_seen_m2": seen * CELL_M**2,
-            "coverage": coverage,
-            "coverage_auc": coverage.cumsum() / np.arange(1, steps + 2),
-            **of_a_team,
-            "collisions": collisions,
-            "path_m": path_m,
-            "return": returns,
-        }
-        metrics = {
-            **{name: values[-1] for name, values in by_step.items()},
-            "coverage_auc": (coverage.sum() + coverage[-1] * (self._max_steps - steps)) / (self._max_steps + 1),
-            "steps_to_90": _first_step(coverage >= 0.9),
-            "steps_to_99": _first_step(coverage >= 0.99),
-            "steps": steps,
-            "stalled": any(stalled(own, by_step.get("success", coverage >= 0.99) > 0) for own in poses.swapaxes(0, 1)),
-        }
-        plain = {name: float(value) for name, value in metrics.items()}
-        return EpisodeResult(plain, by_step, poses, collided, self._coverage.seen(row), self._max_steps)
-
-
-def _first_step(reached: np.ndarray) -> float:
-    return float(reached.argmax()) if reached.any() else np.nan
+            logger.warning("%s It is left out, as are any others like it in this scene.", problem)

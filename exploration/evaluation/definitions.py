@@ -6,8 +6,10 @@ from typing import Any
 
 from yacs.config import CfgNode
 
+from exploration.builders.environments import backend_offers
 from exploration.config.keys import KEYS
 from exploration.config.loader import value_of
+from exploration.config.tasks import is_shipped_task, task_needs
 
 _VIEW = tuple(key for key in KEYS if key.startswith("METRICS."))
 _OF_ANY_REWARD = tuple(key for key in KEYS if key.startswith(("POINTNAV.", "OBJECTNAV.", "TEAM.OVERLAP_PENALTY")))
@@ -25,13 +27,13 @@ def definition(metric: str, config: CfgNode) -> dict[str, Any]:
     """Return the keys that say what `metric` measures in an evaluation with this config, and their values."""
     if metric in _OF_NO_KEY:
         keys = []
-    elif config.ENV.BACKEND == "gymnasium":
+    elif not backend_offers(config).scenes:
         keys = ["GYM.ID"]
     elif metric in _OF_THE_VIEW:
         keys = list(_VIEW)
     elif metric == "return":
         keys = ["ENV.TASK", *_reward_keys(config)]
-    elif metric in ("soft_spl", "distance_to_goal_m") and config.ENV.TASK == "pointnav":
+    elif metric in ("soft_spl", "distance_to_goal_m") and task_needs(config).has_point_goal:
         keys = ["ENV.TASK"]  # they measure the way to a point, however near the robot must come
     elif metric == "stalled":
         # It asks whether the task was done, and a task of the user's that has no goal is done as exploration is.
@@ -54,23 +56,23 @@ def definition_change(metric: str, first: CfgNode, other: CfgNode) -> str | None
 
 
 def _success_keys(config: CfgNode) -> list[str]:
-    if config.ENV.TASK == "pointnav":
+    if task_needs(config).has_point_goal:
         return ["POINTNAV.SUCCESS_M"]
-    if config.ENV.TASK == "objectnav":
+    if task_needs(config).has_object_goal:
         return ["OBJECTNAV.SUCCESS_M", "OBJECTNAV.VIEW_POINT_M", "METRICS.EYE_HEIGHT_M"]
     return list(_VIEW)
 
 
 def _reward_keys(config: CfgNode) -> list[str]:
     keys = _success_keys(config)
-    if config.ENV.TASK == "pointnav":
+    if not is_shipped_task(config):  # a task of the user's may build on any of ours
+        keys += _OF_ANY_REWARD
+    elif task_needs(config).has_point_goal:
         keys += ["POINTNAV.SUCCESS_REWARD", "POINTNAV.SLACK_REWARD"]
-    elif config.ENV.TASK == "objectnav":
+    elif task_needs(config).has_object_goal:
         keys += [f"OBJECTNAV.{name}" for name in ("SUCCESS_REWARD", "SLACK_REWARD", "AREA_REWARD", "PATH_PENALTY")]
         if config.OBJECTNAV.AREA_REWARD:
             keys += _VIEW
-    elif config.ENV.TASK != "explore":  # a task of the user's may build on any of ours
-        keys += _OF_ANY_REWARD
     elif config.ENV.NUM_AGENTS > 1:  # TEAM.OWN_SHARE only moves reward between the robots, whose sum is the return
         keys.append("TEAM.OVERLAP_PENALTY")
     return keys

@@ -16,7 +16,8 @@ from yacs.config import CfgNode
 from exploration.agents.acting import Actor
 from exploration.agents.external import is_class_name
 from exploration.builders.agents import pick_device
-from exploration.builders.environments import GYMNASIUM, build_view, evaluation_steps, plan_episodes
+from exploration.builders.environments import backend_offers, build_view, evaluation_steps
+from exploration.builders.episodes import plan_episodes
 from exploration.builders.stored import StoredAgent
 from exploration.envs.datasets.episodes import Episode
 from exploration.envs.gym.making import find_spec
@@ -75,7 +76,8 @@ def evaluate(
     if config.GYM.ARGUMENTS_EACH and (workers or 1) > 1:
         raise InputError("Every worker of an evaluation would use the same GYM.ARGUMENTS_EACH. Give --workers 1.")
     workers = min(workers or _paying_workers(config, agent, len(episodes)), len(episodes))
-    check_images_fit(config, batch_size(config, math.ceil(len(episodes) / workers)), workers, agent.sensors)
+    if backend_offers(config).scenes:
+        check_images_fit(config, batch_size(config, math.ceil(len(episodes) / workers)), workers, agent.sensors)
     weights = stored.name if is_class_name(stored.name) else weights_digest(agent)
     inputs = Inputs.of(config, weights, episodes, user_files.digests())
     names = folder_names([f"{episode.scene.name}-{episode.number}" for episode in episodes])
@@ -104,7 +106,7 @@ def _user_modules(stored: StoredAgent, imported: Sequence[str]) -> list[str]:
     modules = list(imported)
     if is_class_name(stored.name):
         modules.append(stored.name.rpartition(":")[0])
-    if imported and stored.config.ENV.BACKEND == GYMNASIUM:
+    if imported and not backend_offers(stored.config).scenes:
         # Gymnasium imports this one itself, so it would not be seen as the user's.
         entry_point = find_spec(stored.config.GYM.ID).entry_point
         if isinstance(entry_point, str) and not entry_point.startswith("gymnasium."):
@@ -115,7 +117,7 @@ def _user_modules(stored: StoredAgent, imported: Sequence[str]) -> list[str]:
 def _paying_workers(config: CfgNode, agent: Actor, episodes: int) -> int:
     """Return as many workers as there are cores, work and memory for."""
     # Other simulators have processes and ports of their own, and each worker would need memory on the GPU.
-    if config.ENV.BACKEND in ("habitat", GYMNASIUM) or (agent.networks and pick_device(config.DEVICE).type == "cuda"):
+    if not backend_offers(config).parallel_evaluation or (agent.networks and pick_device(config.DEVICE).type == "cuda"):
         return 1
     by_cores = len(usable_cores()) // (config.THREADS or 1)
     by_work = episodes * config.ENV.NUM_AGENTS * evaluation_steps(config) // _STEPS_PER_WORKER

@@ -9,7 +9,9 @@ from pathlib import Path
 
 from yacs.config import CfgNode
 
-from exploration.builders.environments import TASKS, plan_episodes
+from exploration.builders.environments import build_objective
+from exploration.builders.episodes import plan_episodes
+from exploration.config.tasks import task_needs
 from exploration.envs.datasets.episode_files import ListedEpisode, write_episode_file
 from exploration.envs.datasets.layouts import Layouts
 from exploration.envs.datasets.scenes import SceneSource
@@ -21,9 +23,9 @@ from mapper.io.atomic import write_atomically
 
 def export_episodes(config: CfgNode, path: Path, overwrite: bool = False) -> int:
     """Returns how many there are. A scene that Habitat cannot read as it is goes under `scenes` beside the episodes."""
-    if config.ENV.TASK == "objectnav" or config.ENV.NUM_AGENTS > 1:
+    if task_needs(config).has_object_goal or config.ENV.NUM_AGENTS > 1:
         raise InputError("Only a single robot's exploration and PointNav episodes can be exported.")
-    episodes, objective, layouts = plan_episodes(config), TASKS[config.ENV.TASK](config), Layouts(config.ROBOT.RADIUS_M)
+    episodes, objective, layouts = plan_episodes(config), build_objective(config), Layouts(config.ROBOT.RADIUS_M)
     scenes = dict.fromkeys(episode.scene for episode in episodes)
     files = {scene: _scene_file(scene, path.parent / "scenes" / f"{scene.name}.glb", overwrite) for scene in scenes}
     by_scene = defaultdict(list)

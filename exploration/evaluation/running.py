@@ -73,4 +73,4 @@ class _SpareSteps:
     name, last = "metrics", 0
 
     def observe(self, transition: Transition) -> None:
-        self.last = sum(result.budget + 1 - len(result.poses) for result in transition.step.results.values())
+        self.last = sum(result.budget - result.steps for result in transition.step.results.values())

@@ -43,18 +43,18 @@ class EpisodeWriter:
     def observe(self, transition: Transition) -> None:
         while self._ended:
             score, row = self._ended.pop()
-            with Output("eval").staging(self._folders[transition.truth.episodes[row]], last="episode.json") as staging:
+            with Output("eval").staging(self._folders[transition.episodes[row]], last="episode.json") as staging:
                 self._write(staging, transition, score, row)
 
     def _write(self, folder: Path, transition: Transition, score: Score, row: int) -> None:
-        truth = transition.truth
-        layout = truth.layouts.get(row)
         user_files = self._user_files.digests()
         write_by_step(folder, score.by_step)
-        if layout is None:  # a Gymnasium environment
+        if score.poses is None or score.actions is None:  # a Gymnasium environment
             if video := transition.step.results[row].video:
                 (folder / "video.webm").write_bytes(video)
             return EpisodeFacts(score.metrics, [], [], 0.0, user_files=user_files).save(folder)
+        truth = transition.truth
+        layout = truth.layouts[row]
         poses = compose(layout.scene.origin, score.poses)
         write_trajectory(folder, poses, score.actions, transition.step.results[row].collided)
         if transition.state.maps is not None:

@@ -19,13 +19,13 @@ from mapper.teams import team_of
 class Score:
     """`poses` is [step, robot, (true, estimated), (x, y, yaw)] in the frame of the scene's grid. Step 0 is the start.
 
-    `actions` is [step - 1, robot].
+    `actions` is [step - 1, robot]. Both are None in a Gymnasium environment.
     """
 
     metrics: dict[str, float]
     by_step: dict[str, np.ndarray]
-    poses: np.ndarray
-    actions: np.ndarray
+    poses: np.ndarray | None = None
+    actions: np.ndarray | None = None
 
 
 class Scorer:
@@ -50,11 +50,13 @@ class Scorer:
         self._note(transition.after, first=False)
         for row in transition.step.results:
             score = self._score(transition, row)
-            self.metrics[transition.truth.episodes[row]] = score.metrics
+            self.metrics[transition.episodes[row]] = score.metrics
             if self._on_end:
                 self._on_end(score, row)
 
     def _note(self, context: StepContext, first: bool) -> None:
+        if context.ground_truth is None:
+            return
         self._poses.add(context.state.poses, context.rows, first)
         self._actions.add(context.state.last_actions, context.rows, first)
         if self.tracker:
@@ -62,11 +64,14 @@ class Scorer:
             self._tallies.add(self.tracker.tallies, context.rows, first)
 
     def _score(self, transition: Transition, row: int) -> Score:
-        result, team = transition.step.results[row], team_of(row, transition.truth.team_size)
+        result = transition.step.results[row]
+        if not transition.has_truth:
+            return Score(result.metrics, result.by_step)
+        team = team_of(row, transition.truth.team_size)
         estimated = compose(transition.truth.starts[row], self._poses.of(team))
         judged = {
             **(map_scores(self._tallies.of(team).sum(axis=1)) if self.tracker else {}),
-            **(pose_errors(result.poses, estimated) if self._judge_pose and transition.truth.layouts else {}),
+            **(pose_errors(result.poses, estimated) if self._judge_pose else {}),
         }
         metrics = {**result.metrics, **{name: float(values[-1]) for name, values in judged.items()}}
         both = np.stack([result.poses, estimated], axis=2)

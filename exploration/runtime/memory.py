@@ -45,7 +45,7 @@ def image_bytes(config: CfgNode, environments: int, sensors: frozenset[str] = fr
         environments: how many the process steps together.
         sensors: the images that the agent needs beside those of ENV.SENSORS.
     """
-    if config.ENV.BACKEND == "gymnasium" or config.ENV.RANGE_SENSOR != "camera":
+    if config.ENV.RANGE_SENSOR != "camera":
         return 0
     pixel_bytes = sum(_PIXEL_BYTES.get(name, 0) for name in {"depth", *sensors, *config.ENV.SENSORS})
     robots = environments * config.ENV.NUM_AGENTS

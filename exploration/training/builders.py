@@ -18,6 +18,7 @@ from exploration.agents.gym import GymAgent
 from exploration.agents.hierarchical import Agent
 from exploration.builders.agents import build_agent, pick_device
 from exploration.builders.environments import batch_rows
+from exploration.config.tasks import has_own_metrics
 from exploration.distributed.workers import Workers
 from exploration.metrics.map_confusion import MapTracker
 from exploration.training.algorithms.loss_terms import AuxiliaryLoss
@@ -101,8 +102,10 @@ def _check_best_metric(config: CfgNode, agent: Actor) -> None:
     if isinstance(agent, GymAgent):
         if metric not in ("return", "success"):
             raise InputError(f"TRAIN.BEST_METRIC {metric} is not measured in Gymnasium. Set it to return or success.")
-    elif metric in ("success", "spl", "soft_spl") and config.ENV.TASK == "explore":
-        raise InputError(f"TRAIN.BEST_METRIC {metric} is not measured when ENV.TASK is explore. Set it to return.")
+    elif metric in ("success", "spl", "soft_spl") and not has_own_metrics(config):
+        raise InputError(
+            f"TRAIN.BEST_METRIC {metric} is not measured when ENV.TASK is {config.ENV.TASK}. Set it to return."
+        )
     if metric == "map_accuracy_m2" and agent.mapper is None:
         raise InputError(f"TRAIN.BEST_METRIC {metric} needs a map, and a flat agent trains without one.")
 

@@ -16,8 +16,8 @@ from tabulate import tabulate
 from yacs.config import CfgNode
 
 from exploration.agents.acting import Actor
-from exploration.builders.environments import build_environments, build_scenes, scene_filter
-from exploration.builders.gym import training_steps
+from exploration.builders.environments import build_environments, training_steps
+from exploration.builders.episodes import build_scenes, scene_filter
 from exploration.config import config_differences, with_overrides
 from exploration.distributed.launcher import WorkerLost
 from exploration.distributed.placement import Placement, scontrol, slurm_job

@@ -7,7 +7,8 @@ import torch
 from yacs.config import CfgNode
 
 from exploration.agents.acting import Actor
-from exploration.builders.environments import evaluation_steps, plan_episodes
+from exploration.builders.environments import evaluation_steps
+from exploration.builders.episodes import plan_episodes
 from exploration.config import with_overrides
 from exploration.distributed.workers import Workers
 from exploration.envs.datasets.episodes import EpisodeQueue

@@ -16,7 +16,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from exploration.builders.environments import build_view, plan_episodes
+from exploration.builders.environments import build_view
+from exploration.builders.episodes import plan_episodes
 from exploration.builders.stored import StoredAgent
 from exploration.envs.datasets.episodes import EpisodeQueue
 from exploration.evaluation.recorder import Recorder

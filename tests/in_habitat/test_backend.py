@@ -5,12 +5,14 @@ import signal
 import subprocess
 import sys
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 import psutil
 import pytest
 
-from exploration.builders.environments import BACKENDS, build_environments, build_robot, plan_episodes
+from exploration.builders.environments import BACKENDS, build_environments, build_robot
+from exploration.builders.episodes import plan_episodes
 from exploration.builders.stored import open_agent
 from exploration.cli import main
 from exploration.config import load_config
@@ -72,7 +74,9 @@ def test_our_measures_are_habitat_labs_on_the_same_episodes_also_when_measured_w
         main(["episodes", "pointnav_ddppo", "--out", str(file), "--scenes", "generated:val/0", "--episodes", "8"]) == 0
     )
     backends, theirs, make = [], {}, BACKENDS["habitat"]
-    monkeypatch.setitem(BACKENDS, "habitat", lambda *given: backends.append(make(*given)) or backends[0])
+    monkeypatch.setitem(
+        BACKENDS, "habitat", replace(make, build=lambda *given: backends.insert(0, make(*given)) or backends[0])
+    )
     monkeypatch.setattr("exploration.envs.task.Task._result", spying(backends, theirs))
     same = ["ENV.SCENES", file, "ENV.TASK", "pointnav", "EVAL.EPISODE_STEPS", 60]
     through = scores(*same, *HABITAT)

@@ -6,7 +6,8 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from exploration.builders.environments import build_environments, build_scenes, plan_episodes
+from exploration.builders.environments import build_environments
+from exploration.builders.episodes import build_scenes, plan_episodes
 from exploration.builders.stored import open_agent
 from exploration.config import load_config
 from exploration.envs.datasets.episodes import EpisodeQueue, evaluation_episodes

@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 from gymnasium import spaces
 
-from exploration.builders.environments import plan_episodes
+from exploration.builders.episodes import plan_episodes
 from exploration.builders.stored import open_agent
 from exploration.config import load_config
 from exploration.evaluation.running import run_episodes

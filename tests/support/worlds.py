@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from exploration.builders.agents import build_agent
-from exploration.builders.environments import build_environments, plan_episodes
+from exploration.builders.environments import build_environments
+from exploration.builders.episodes import plan_episodes
 from exploration.builders.stored import open_agent
 from exploration.config import load_config
 from exploration.envs.datasets.episodes import Episode, EpisodeQueue

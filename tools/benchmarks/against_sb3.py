@@ -20,7 +20,7 @@ from stable_baselines3.common.vec_env import VecNormalize
 from tabulate import tabulate
 from yacs.config import CfgNode
 
-from exploration.builders.environments import plan_episodes
+from exploration.builders.episodes import plan_episodes
 from exploration.builders.stored import find_agent
 from exploration.config import load_config
 from exploration.evaluation.evaluate import evaluate

@@ -7,7 +7,7 @@ import argparse
 from speed import evaluation_workload, measure
 from tabulate import tabulate
 
-from exploration.builders.environments import build_scenes
+from exploration.builders.episodes import build_scenes
 from exploration.config import load_config
 from exploration.config.overrides import as_overrides
 

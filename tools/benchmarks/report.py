@@ -11,7 +11,7 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from exploration.builders.environments import plan_episodes
+from exploration.builders.episodes import plan_episodes
 from exploration.builders.stored import find_agent, open_agent
 from exploration.evaluation.files import read_evaluation
 from exploration.evaluation.running import run_episodes

@@ -20,7 +20,7 @@ import torch
 from tabulate import tabulate
 from torch.nn import functional as F
 
-from exploration.builders.environments import plan_episodes
+from exploration.builders.episodes import plan_episodes
 from exploration.builders.stored import SHIPPED_WEIGHTS, open_agent
 from exploration.config import load_config
 from exploration.evaluation.running import run_episodes

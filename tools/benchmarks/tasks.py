@@ -11,7 +11,8 @@ from collections.abc import Sequence
 
 from tabulate import tabulate
 
-from exploration.builders.environments import build_environments, plan_episodes
+from exploration.builders.environments import build_environments
+from exploration.builders.episodes import plan_episodes
 from exploration.builders.stored import open_agent
 from exploration.envs.datasets.episodes import EpisodeQueue
 from exploration.metrics.scorer import Scorer

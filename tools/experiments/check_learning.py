@@ -17,7 +17,7 @@ from yacs.config import CfgNode
 
 from exploration.agents.hierarchical import Agent
 from exploration.builders.agents import GLOBAL_POLICIES, build_agent
-from exploration.builders.environments import plan_episodes
+from exploration.builders.episodes import plan_episodes
 from exploration.builders.stored import open_agent
 from exploration.config import config_from_text
 from exploration.envs.datasets.episodes import Episode

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from tabulate import tabulate
 
-from exploration.builders.environments import plan_episodes
+from exploration.builders.episodes import plan_episodes
 from exploration.builders.stored import open_agent
 from exploration.config.overrides import as_overrides
 from exploration.evaluation.running import run_episodes

@@ -7,7 +7,7 @@ import argparse
 import numpy as np
 from tabulate import tabulate
 
-from exploration.builders.environments import plan_episodes
+from exploration.builders.episodes import plan_episodes
 from exploration.builders.stored import open_agent
 from exploration.evaluation.running import run_episodes
 from exploration.metrics.scorer import Scorer

@@ -13,7 +13,7 @@ from cached_runs import train_once
 from matplotlib.figure import Figure
 from tabulate import tabulate
 
-from exploration.builders.environments import plan_episodes
+from exploration.builders.episodes import plan_episodes
 from exploration.builders.stored import open_agent
 from exploration.config.overrides import as_overrides
 from exploration.evaluation.running import run_episodes

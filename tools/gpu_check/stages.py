@@ -18,7 +18,7 @@ import torch.distributed as dist
 from torch import Tensor, nn
 from torch.utils._pytree import tree_leaves, tree_map_only
 
-from exploration.builders.environments import plan_episodes
+from exploration.builders.episodes import plan_episodes
 from exploration.builders.stored import open_agent
 from exploration.cli import main
 from exploration.config import load_config

@@ -8,7 +8,9 @@ from typing import Any
 from exploration.config.defaults import OBJECTNAV_BENCHMARK_ROBOT
 from exploration.config.habitat.reading import Experiment
 from exploration.config.habitat.table import ANS, MAPPER, SIMULATOR, TASK
+from exploration.config.tasks import task_needs_for
 from exploration.config.values import list_items, scalar
+from exploration.envs.capabilities import TaskNeeds
 from mapper.errors import InputError
 
 _STEPS_TO_A_GOAL = 100  # a rough length of a PointNav episode, to turn steps in a scene into episodes
@@ -54,7 +56,7 @@ class Theirs:
 
 def combine(theirs: Theirs, ours: Mapping[str, Any], evaluating: bool, workers: int) -> dict[str, Any]:
     """`ours` holds a value for every key, with those that translate directly already in it."""
-    _check_task(theirs, ours["ENV.TASK"])
+    _check_task(theirs, task_needs_for(ours))
     values = {
         "ENV.BACKEND": "habitat",
         "ENV.SCENES": [_scenes(theirs, ours, evaluating)],
@@ -63,16 +65,16 @@ def combine(theirs: Theirs, ours: Mapping[str, Any], evaluating: bool, workers: 
         **(_flat(theirs, ours, workers) if ours["MODE"] == "flat" else _hierarchy(theirs, ours)),
     }
     repeat = "TASK_CONFIG.ENVIRONMENT.ITERATOR_OPTIONS.MAX_SCENE_REPEAT_"
-    length = _STEPS_TO_A_GOAL if ours["ENV.TASK"] != "explore" else max(values["TRAIN.EPISODE_STEPS"], 1)
+    length = _STEPS_TO_A_GOAL if task_needs_for(ours).has_goal else max(values["TRAIN.EPISODE_STEPS"], 1)
     limits = [theirs.get(repeat + "EPISODES", -1), -(-theirs.get(repeat + "STEPS", 10_000) // length)]
     values["TRAIN.EPISODES_PER_SCENE"] = min((limit for limit in limits if limit > 0), default=1_000_000)
     return values
 
 
-def _check_task(theirs: Theirs, task: str) -> None:
+def _check_task(theirs: Theirs, needs: TaskNeeds) -> None:
     """The table refuses what their lists have too much of, and this what they lack."""
-    navigates, distance = task != "explore", TASK + "DISTANCE_TO_GOAL.DISTANCE_TO"
-    if navigates and theirs.get(distance, "POINT") != ("VIEW_POINTS" if task == "objectnav" else "POINT"):
+    navigates, distance = needs.has_goal, TASK + "DISTANCE_TO_GOAL.DISTANCE_TO"
+    if navigates and theirs.get(distance, "POINT") != ("VIEW_POINTS" if needs.has_object_goal else "POINT"):
         theirs.lacking.append(f"{distance} {theirs.get(distance, 'POINT')} in this task")
     needed = ["MOVE_FORWARD", "TURN_LEFT", "TURN_RIGHT", *["STOP"] * navigates]
     actions = theirs.get(TASK + "POSSIBLE_ACTIONS", needed)
@@ -90,7 +92,7 @@ def _check_task(theirs: Theirs, task: str) -> None:
 
 def _objectnav_robot(ours: Mapping[str, Any]) -> dict[str, Any]:
     """Spell out the robot of an ObjectNav config, or the benchmark's would replace the defaults that it relies on."""
-    if ours["ENV.TASK"] != "objectnav":
+    if not task_needs_for(ours).has_object_goal:
         return {}
     return {name: ours[name] for name in OBJECTNAV_BENCHMARK_ROBOT}
 
@@ -99,7 +101,7 @@ def _scenes(theirs: Theirs, ours: Mapping[str, Any], evaluating: bool) -> str:
     """Without Habitat, their dataset is used only if the command line names it."""
     path = "TASK_CONFIG.DATASET.DATA_PATH"
     if ours["ENV.BACKEND"] != "habitat" and path not in theirs.overridden:
-        return ("generated:test" if evaluating else "generated:train") + "_homes" * (ours["ENV.TASK"] == "objectnav")
+        return ("generated:test" if evaluating else "generated:train") + "_homes" * task_needs_for(ours).has_object_goal
     split = theirs.get("EVAL.SPLIT" if evaluating else "TASK_CONFIG.DATASET.SPLIT", "")
     return theirs.get(path, "").replace("{split}", split)
 
@@ -217,7 +219,7 @@ def _auxiliary_tasks(theirs: Theirs) -> dict[str, Any]:
 
 def _hierarchy(theirs: Theirs, ours: Mapping[str, Any]) -> dict[str, Any]:
     anticipator, cell_m = ours["MAPPER.ANTICIPATOR"], ours["MAPPER.CELL_SIZE_M"]
-    steps = theirs.get("T_MAX" if ours["ENV.TASK"] == "pointnav" else "T_EXP", 1)
+    steps = theirs.get("T_MAX" if task_needs_for(ours).has_point_goal else "T_EXP", 1)
     steps = min(steps, theirs.get("TASK_CONFIG.ENVIRONMENT.MAX_EPISODE_STEPS", 1))
     truth = {"grown_occupancy": "grown", "full_occupancy": "full", "wall_occupancy": "full"}
     labels = {"ego_map_gt": "visible", "ego_map_gt_anticipated": "full"}

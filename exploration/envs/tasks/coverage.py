@@ -15,6 +15,7 @@ from mapper.grid.occupancy import FREE
 from mapper.kernels import Ragged, kernel, parallel_for
 from mapper.teams import team_of
 
+OWN_SEEN, OWN_EXPLORED, FIRST_SEEN, FIRST_EXPLORED = range(4)
 _TALL, _EXPLORABLE, _SEEN = 1, 2, 4
 _RAYS_PER_CELL = 1.25  # at the far edge of the view, so that no cell falls between two rays
 

@@ -8,11 +8,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from exploration.envs.capabilities import GoalKind, TaskNeeds
 from exploration.envs.datasets.episodes import Episode
 from exploration.envs.datasets.layouts import view_cells
 from exploration.envs.datasets.scenes import SceneSource
-from exploration.envs.objectives import Gains, listed_pose, navigation_metrics
+from exploration.envs.objectives import Gains, Objective, listed_pose
 from exploration.envs.records import Start, Truth
+from exploration.envs.tasks.navigation_metrics import navigation_metrics
 from exploration.sim.layout import Layout
 from exploration.sim.motion.geodesic import RegionField
 from exploration.sim.sensors.labels import labels_of_things
@@ -64,12 +66,13 @@ class HasTarget:
         return self._known[scene]
 
 
-class ObjectNav:
+class ObjectNav(Objective):
     """Stop near an instance that is in sight or, in a listed episode, at one of its view points.
 
     The distance to the goal is the length of the way to the nearest such place.
     """
 
+    needs = TaskNeeds(goal=GoalKind.OBJECT, semantic_map=True)
     default_steps = 500
 
     def __init__(self, rows: int, rules: ObjectNavRules) -> None:

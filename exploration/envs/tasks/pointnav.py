@@ -6,9 +6,11 @@ import logging
 
 import numpy as np
 
+from exploration.envs.capabilities import GoalKind, TaskNeeds
 from exploration.envs.datasets.episodes import Episode
-from exploration.envs.objectives import Gains, listed_pose, navigation_metrics
+from exploration.envs.objectives import Gains, Objective, listed_pose
 from exploration.envs.records import Start, Truth
+from exploration.envs.tasks.navigation_metrics import navigation_metrics
 from exploration.sim.layout import Layout
 from exploration.sim.motion.geodesic import DistanceField
 from exploration.sim.scene import CELL_M
@@ -22,9 +24,10 @@ LEAST_DETOUR = 1.1
 _STARTS_TRIED = 30
 
 
-class PointNav:
+class PointNav(Objective):
     """Stop near a goal that is given relative to the start. Reward and metrics are Habitat's."""
 
+    needs = TaskNeeds(goal=GoalKind.POINT)
     default_steps = 500
 
     def __init__(

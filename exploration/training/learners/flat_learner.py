@@ -59,7 +59,7 @@ class FlatLearner(PolicyLearner):
             self._all_discounted.append(self._discounted[rows])
         for row, result in transition.step.results.items() if self._takes_hints else ():
             if result.hint is not None:
-                self._follow_hint(row, result.hint, len(result.poses) - 1)
+                self._follow_hint(row, result.hint, result.steps)
 
     def _take(self) -> RolloutBatch:
         if (moments := self._agent.network.return_moments) is None:

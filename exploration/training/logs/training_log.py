@@ -58,9 +58,9 @@ class TrainingLog:
         for row in transition.step.results:
             result = transition.step.results[row]
             if result.video:
-                name = f"worker-{self._workers.rank}-episode-{transition.truth.episodes[row].number}.webm"
+                name = f"worker-{self._workers.rank}-episode-{transition.episodes[row].number}.webm"
                 write_atomically(self._path.with_name("videos") / name, result.video)
-            if row not in transition.truth.layouts:
+            if not transition.has_truth:
                 self.record("episode", result.metrics)
                 continue
             self.record("episode", counted_at_budget(episode_metrics(transition, row), result.budget))

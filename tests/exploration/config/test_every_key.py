@@ -14,7 +14,7 @@ import torch
 
 from exploration.builders import agents as builders
 from exploration.builders import environments as environment_builders
-from exploration.builders.environments import plan_episodes
+from exploration.builders.episodes import plan_episodes
 from exploration.builders.stored import open_agent
 from exploration.config import load_config
 from exploration.config.keys import KEYS

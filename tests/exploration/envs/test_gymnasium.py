@@ -10,7 +10,8 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import exploration
-from exploration.builders.environments import build_environments, plan_episodes
+from exploration.builders.environments import build_environments
+from exploration.builders.episodes import plan_episodes
 from exploration.cli import main
 from exploration.config import load_config
 from exploration.envs.datasets.episodes import EpisodeQueue

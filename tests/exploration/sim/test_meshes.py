@@ -7,7 +7,7 @@ import trimesh
 from hypothesis import given
 from hypothesis import strategies as st
 
-from exploration.builders.environments import build_scenes
+from exploration.builders.episodes import build_scenes
 from exploration.cli import main
 from exploration.config import load_config
 from exploration.sim.generation.generator import generate

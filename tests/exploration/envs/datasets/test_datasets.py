@@ -6,7 +6,7 @@ import gymnasium
 import numpy as np
 import pytest
 
-from exploration.builders.environments import build_scenes, named_scenes
+from exploration.builders.episodes import build_scenes, named_scenes
 from exploration.config import load_config
 from exploration.envs.datasets import episode_files
 from exploration.envs.datasets.episode_files import ListedEpisode

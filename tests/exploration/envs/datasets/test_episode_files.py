@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import trimesh
 
-from exploration.builders.environments import plan_episodes
+from exploration.builders.episodes import plan_episodes
 from exploration.cli import main
 from exploration.config import load_config
 from exploration.envs.datasets import episode_files

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from exploration.builders.environments import plan_episodes
+from exploration.builders.episodes import plan_episodes
 from exploration.config import load_config
 from exploration.envs.datasets.layouts import Layouts
 from exploration.envs.datasets.scenes import find_scenes

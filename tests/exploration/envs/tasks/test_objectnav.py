@@ -8,7 +8,8 @@ import skfmm
 
 import exploration
 from exploration.builders import agents as builders
-from exploration.builders.environments import build_environments, named_scenes, plan_episodes, scene_filter
+from exploration.builders.environments import build_environments
+from exploration.builders.episodes import named_scenes, plan_episodes, scene_filter
 from exploration.cli import main
 from exploration.config import load_config
 from exploration.envs.datasets.episodes import Episode, EpisodeQueue, TrainingEpisodes
