@@ -1,1 +1,1 @@
-"""The trainer, its learners and their stores."""
+"""Training: the loop of rounds, the learners and their algorithms, and a run's checkpoints and logs."""

@@ -1,4 +1,7 @@
-"""Curricula: functions that change the environments as training goes on. To add one, put it into `CURRICULA`."""
+"""Curricula, which are functions that change the environments as training goes on.
+
+To add one, put a function `curriculum(course, share_done)` into `CURRICULA`, and name it in TRAIN.CURRICULUM.
+"""
 
 from __future__ import annotations
 
@@ -11,13 +14,24 @@ import numpy as np
 
 from exploration.envs.datasets.episodes import TrainingEpisodes
 from exploration.envs.datasets.scenes import SceneSource
+from mapper.errors import InputError, did_you_mean
 
-_FIRST_SHARE, _ALL_FROM = 0.1, 0.5
+# `building_size` starts with this share of the scenes, and has all of them once this share of the run is done.
+_FIRST_SCENE_SHARE = 0.1
+_ALL_SCENES_FROM = 0.5
 
 
 @dataclass
 class Course:
-    """What one worker trains in. With Gymnasium, each of `environments` has its batch in `vector`."""
+    """What one worker trains in, and what a curriculum may change.
+
+    Attributes:
+        environments: The worker's batches of environments: one, or two with TRAIN.DOUBLE_BUFFER. With Gymnasium, each
+            has its `VectorEnv` in the attribute `vector`.
+        episodes: The source of new episodes. Set `episodes.scenes` to choose the scenes that they are drawn from.
+        scenes: All of this worker's scenes.
+        robot_radius_m: The robot's radius, which decides how much of a scene it can reach.
+    """
 
     environments: Sequence[Any]
     episodes: TrainingEpisodes
@@ -26,18 +40,42 @@ class Course:
 
     @cached_property
     def smallest_first(self) -> list[SceneSource]:
+        """The scenes, in the order of their areas."""
         areas_m2 = [scene.rough_area_m2(self.robot_radius_m) for scene in self.scenes]
         return [self.scenes[index] for index in np.argsort(areas_m2, kind="stable")]
 
 
+#: A curriculum is called before every round, with the course and the share of the step budget that is done.
+Curriculum = Callable[[Course, float], None]
+
+
+def no_curriculum(course: Course, share_done: float) -> None:
+    """Leave the environments as they are."""
+
+
 def building_size(course: Course, share_done: float) -> None:
-    """From the smallest tenth of the scenes to all of them, half-way through."""
-    share = min(_FIRST_SHARE + (1 - _FIRST_SHARE) * share_done / _ALL_FROM, 1)
-    course.episodes.scenes = course.smallest_first[: max(round(share * len(course.scenes)), 1)]
+    """Start with the smallest tenth of the scenes, and add larger ones until all are in use half-way through.
+
+    Args:
+        course: What the worker trains in.
+        share_done: The share of the step budget that is done, from 0 to 1.
+    """
+    scene_share = min(_FIRST_SCENE_SHARE + (1 - _FIRST_SCENE_SHARE) * share_done / _ALL_SCENES_FROM, 1)
+    num_scenes = max(round(scene_share * len(course.scenes)), 1)
+    course.episodes.scenes = course.smallest_first[:num_scenes]
 
 
-#: Each is called before every round, with the share of the step budget that is done.
-CURRICULA: dict[str, Callable[[Course, float], None]] = {
-    "none": lambda course, done: None,
+#: The curricula that TRAIN.CURRICULUM can name.
+CURRICULA: dict[str, Curriculum] = {
+    "none": no_curriculum,
     "building_size": building_size,
 }
+
+
+def find_curriculum(name: str) -> Curriculum:
+    """Return the curriculum that TRAIN.CURRICULUM names, or raise an InputError."""
+    if name not in CURRICULA:
+        raise InputError(
+            f"TRAIN.CURRICULUM must be {' or '.join(CURRICULA)}, not {name!r}.{did_you_mean(name, CURRICULA)}"
+        )
+    return CURRICULA[name]

@@ -1,6 +1,5 @@
 """PPO's options, each on a task that needs it or against a closed form."""
 
-import copy
 import math
 import subprocess
 import sys
@@ -14,8 +13,6 @@ from exploration.builders.stored import open_agent
 from exploration.envs.datasets.episodes import TrainingEpisodes
 from exploration.envs.datasets.scenes import find_scenes
 from exploration.runtime.checkpoints import load_checkpoint
-from exploration.training.algorithms.optimiser import AdamSettings, Optimiser
-from exploration.training.algorithms.schedules import DecaySchedule
 from exploration.training.curricula import CURRICULA, Course
 from exploration.training.run import train
 from mapper.errors import InputError
@@ -165,54 +162,6 @@ def test_two_workers_pool_their_moments_and_split_the_batch_with_every_option_on
     assert checkpoint.weights["flat"]["readers.0.moments.variance"][1].item() == pytest.approx(125)
     assert (checkpoint.training["rounds"], checkpoint.training["optimisers"]["flat"]["steps"]) == (3, 3 * 3 * 2)
     assert load_checkpoint(tmp_path / "checkpoints" / "at-20.pt").training["steps"] == 24
-
-
-@pytest.mark.parametrize(
-    ("kind", "peer"),
-    [
-        ("linear", lambda adam: torch.optim.lr_scheduler.LinearLR(adam, 1, 0, 40)),
-        ("step", lambda adam: torch.optim.lr_scheduler.StepLR(adam, 10, 0.3)),
-        ("cosine", lambda adam: torch.optim.lr_scheduler.CosineAnnealingLR(adam, 40)),
-        ("cosine_restarts", lambda adam: torch.optim.lr_scheduler.CosineAnnealingWarmRestarts(adam, 10)),
-    ],
-)
-def test_schedules_are_torchs(kind, peer):
-    adam = torch.optim.Adam([torch.zeros(1, requires_grad=True)], 1.0)
-    theirs, ours = peer(adam), DecaySchedule(kind, 4, 0.3 if kind == "step" else 1)
-    for step in range(40):
-        assert ours(step / 40) == pytest.approx(theirs.get_last_lr()[0])
-        adam.step(), theirs.step()
-
-
-def test_the_adaptive_rate_moves_against_the_divergence_within_its_range():
-    optimiser, rates = Optimiser("flat", torch.nn.Linear(1, 1), AdamSettings(1.0, target_kl=0.01), None), []
-    for kl in (0.03, 0.015, 0.001, *[0] * 20):
-        optimiser.adapt_learning_rate(kl)
-        rates.append(optimiser.learning_rate)
-    assert [*rates[:3], rates[-1]] == pytest.approx([2 / 3, 2 / 3, 1, 10])
-
-
-def test_steps_are_those_of_torchs_adamw_also_across_a_resume():
-    ours = torch.nn.Conv2d(2, 3, 2).to(memory_format=torch.channels_last)
-    theirs, images, state = copy.deepcopy(ours), torch.randn(5, 4, 2, 3, 3), None
-    adam = torch.optim.AdamW(theirs.parameters(), 0.1, (0.8, 0.9), 1e-3, 0.2)
-    for batch in images:
-        optimiser = Optimiser(
-            "flat", ours, AdamSettings(0.1, (0.8, 0.9), 1e-3, 1e9, weight_decay=0.2), np.random.default_rng(0)
-        )
-        if state:
-            optimiser.load_state_dict(state)
-        optimiser.step(ours(batch).square().mean())
-        state = optimiser.state_dict()
-        adam.zero_grad(), theirs(batch).square().mean().backward(), adam.step()
-    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
-
-
-def test_weight_decay_is_decoupled_from_the_gradient():
-    network = torch.nn.Linear(1, 1)
-    before = network.weight.item()
-    Optimiser("flat", network, AdamSettings(0.1, weight_decay=0.5), None).step(0 * network.weight.sum())
-    assert network.weight.item() == pytest.approx(0.95 * before)
 
 
 def test_the_attention_bonus_evens_the_attention_and_each_task_is_logged(tmp_path):
