@@ -15,10 +15,10 @@ from exploration.evaluation.definitions import definition_change
 from exploration.evaluation.files import Evaluation
 from exploration.metrics.statistics import (
     bootstrap_interval,
+    clip_to_metric_range,
     counted_at_budget,
-    no_narrower_than_wilson,
+    widen_to_wilson,
     widened_by_seeds,
-    within_range,
 )
 from mapper.errors import InputError
 
@@ -120,8 +120,8 @@ class Contender:
 
     def _mean_and_interval(self, metric: str, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         mean, over_scenes = values.mean(axis=(0, 1)), bootstrap_interval(values.mean(axis=0), self.scenes)
-        over_scenes = no_narrower_than_wilson(over_scenes, metric, mean, values.size)
-        return mean, within_range(widened_by_seeds(mean, over_scenes, values.mean(axis=1)), metric, self.budget)
+        over_scenes = widen_to_wilson(over_scenes, metric, mean, values.size)
+        return mean, clip_to_metric_range(widened_by_seeds(mean, over_scenes, values.mean(axis=1)), metric, self.budget)
 
 
 def differences(base: Contender, other: Contender) -> dict[str, Difference]:
@@ -132,7 +132,7 @@ def differences(base: Contender, other: Contender) -> dict[str, Difference]:
         paired = after.mean(axis=0) - before.mean(axis=0)
         over_scenes = bootstrap_interval(paired, base.scenes)
         interval = widened_by_seeds(paired.mean(), over_scenes, before.mean(axis=1), after.mean(axis=1))
-        low, high = within_range(interval, metric, base.budget, difference=True).tolist()
+        low, high = clip_to_metric_range(interval, metric, base.budget, difference=True).tolist()
         gains = np.bincount(groups, -paired if metric in LOWER_IS_BETTER else paired)
         won, lost = (None, None) if metric in NEITHER_IS_BETTER else (int(sum(gains > _TIE)), int(sum(gains < -_TIE)))
         found[metric] = Difference(float(paired.mean()), (low, high), won, lost)

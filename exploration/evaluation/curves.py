@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from exploration.evaluation.files import read_by_step, write_table
-from exploration.metrics.statistics import bootstrap_interval, within_range
+from exploration.metrics.statistics import bootstrap_interval, clip_to_metric_range
 
 _POINTS = 101
 #: Those that are drawn where they are measured, each with what it is drawn against.
@@ -57,7 +57,7 @@ def sample_episodes(folders: Sequence[Path], budget: int) -> dict[tuple[str, str
 def mean_curves(folders: Sequence[Path], scenes: Sequence[str], budget: int) -> Curves:
     sampled = sample_episodes(folders, budget).items()
     return {
-        key: Curve(x, values.mean(axis=0), within_range(bootstrap_interval(values, scenes), key[0], budget))
+        key: Curve(x, values.mean(axis=0), clip_to_metric_range(bootstrap_interval(values, scenes), key[0], budget))
         for key, (x, values) in sampled
     }
 

@@ -1,1 +1,1 @@
-"""Scores of coverage, maps and poses, and their statistics."""
+"""Metrics that compare an agent's map and pose with the truth, and the statistics that summarise them."""

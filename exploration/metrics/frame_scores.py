@@ -1,4 +1,4 @@
-"""Single egocentric maps, judged against the true layout under them."""
+"""The accuracy of single egocentric maps, measured against the true layout under them."""
 
 from __future__ import annotations
 
@@ -10,35 +10,70 @@ from mapper.mapping import Mapper, MapUpdate
 
 
 def true_layouts(transition: Transition, rows: np.ndarray) -> np.ndarray:
-    """The true classes [row, cells, cells] under the egocentric maps of a transition."""
-    truth, cells, cell_m = (
-        transition.step.final_truth,
-        transition.update.projection.shape[-1],
-        transition.maps.grids.cell_m,
-    )
-    return np.stack([truth.layouts[row].map.seen_from(truth.poses[row], cells, cell_m) for row in rows])
+    """Return the ground truth for the egocentric maps that some robots made at the end of a step.
+
+    Args:
+        transition: the step.
+        rows: the robots' rows in the batch.
+
+    Returns:
+        UNKNOWN, FREE or OCCUPIED for each cell, [robot, cells, cells], laid out like the egocentric maps.
+    """
+    truth = transition.step.final_truth
+    side_cells = transition.update.projection.shape[-1]
+    cell_m = transition.maps.grids.cell_m
+    return np.stack([truth.layouts[row].map.seen_from(truth.poses[row], side_cells, cell_m) for row in rows])
 
 
 class FrameScores:
-    """The IoU of the mapper's egocentric maps, and of the plain projection, pooled over frames."""
+    """A rollout observer that measures the intersection over union (IoU) of egocentric maps, pooled over frames.
+
+    It scores the mapper's output and, as a baseline, the plain projection of the depth image.
+
+    Args:
+        mapper: the mapper whose threshold turns probabilities into classes.
+    """
 
     name = "frames"
 
     def __init__(self, mapper: Mapper) -> None:
-        self._mapper, self._counts = mapper, np.zeros((2, 3, 3), np.int64)
+        self._mapper = mapper
+        self._clear()
 
     def observe(self, transition: Transition) -> None:
+        """Count the egocentric maps of all robots that took this step."""
         self.add(transition.update, transition.rows, true_layouts(transition, transition.rows))
 
     def add(self, update: MapUpdate, rows: np.ndarray, layouts: np.ndarray) -> None:
-        due = np.isin(rows, update.anticipated_rows)
-        rows, layouts = rows[due], layouts[due]
-        for counts, ego_maps in zip(self._counts, (update.best, update.projection)):
-            counts += confusion(self._mapper.classify(ego_maps[rows]), layouts)
+        """Count the egocentric maps of those `rows` for which the anticipator ran in this step.
+
+        Args:
+            update: what the mapper made of the step's observation.
+            rows: the robots' rows in the batch.
+            layouts: the result of `true_layouts` for these rows.
+        """
+        anticipated = np.isin(rows, update.anticipated_rows)
+        rows = rows[anticipated]
+        layouts = layouts[anticipated]
+        self._mapper_confusion += confusion(self._mapper.classify(update.best[rows]), layouts)
+        self._projection_confusion += confusion(self._mapper.classify(update.projection[rows]), layouts)
 
     def take(self) -> dict[str, float]:
-        """The scores since the last call; none if there was no frame."""
-        (best, projected), self._counts = self._counts, np.zeros_like(self._counts)
-        if not best.any():
-            return {}
-        return {**ious(best), **{f"projection_{name}": value for name, value in ious(projected).items()}}
+        """Return the scores of the frames since the last call, and start counting afresh.
+
+        Returns:
+            `iou_free`, `iou_occupied` and `iou`, and the same with the prefix `projection_`. The dict is empty if no
+            frame was counted.
+        """
+        scores = {}
+        if self._mapper_confusion.any():
+            scores.update(ious(self._mapper_confusion))
+            for name, value in ious(self._projection_confusion).items():
+                scores[f"projection_{name}"] = value
+        self._clear()
+        return scores
+
+    def _clear(self) -> None:
+        # Both are [predicted class, true class], over UNKNOWN, FREE and OCCUPIED.
+        self._mapper_confusion = np.zeros((3, 3), np.int64)
+        self._projection_confusion = np.zeros((3, 3), np.int64)

@@ -1,11 +1,16 @@
-"""Counts of the scene's cells, by the class that a map claims for each and by what it truly is.
+"""Confusion matrices of an agent's map: the scene's cells, counted by mapped class and by true kind.
 
-A cell of the scene takes the class of the map's cell that holds its centre. All that lies outside the scene is solid.
+The agent's map may have another resolution and orientation than the scene's grid, so each cell of the scene takes the
+class of the map cell that holds its centre. Everything outside the scene counts as solid.
+
+A matrix has the shape [3, 4]. Its rows are the mapped classes UNKNOWN, FREE and OCCUPIED, where a predicted cell counts
+like an observed one. Its columns are the true kinds; see `true_kinds`.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,165 +18,308 @@ from exploration.envs.records import Truth
 from exploration.rollout.loop import StepContext
 from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M
-from mapper.grid.grids import BUMPED, OBSERVED, PIECE_CELLS, VISITED, fetch_layers, regrown
-from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_FREE, UNKNOWN, OccupancyMap
+from mapper.grid.grids import BUMPED, OBSERVED, PIECE_CELLS, VISITED, Grids, fetch_layers, regrown
+from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_FREE, PREDICTED_OCCUPIED, UNKNOWN, OccupancyMap
 from mapper.kernels import LINES_AHEAD, Ragged, fetch_line, inline_kernel, kernel, parallel_for
 from mapper.teams import team_of
 
-#: The true kinds are FREE and OCCUPIED in the layout; beyond it, UNKNOWN for floor and this for the rest.
+#: The true kind of an obstacle cell that is not part of the true layout, such as the inside of a thick wall.
 SOLID = 3
-_NUDGE = 1e-6  # so that rounding does not decide where a centre on a border belongs
-_FURTHEST_CELL = 2**15 - 1
+NUM_TRUE_KINDS = 4
+_MATRIX_SHAPE = (3, NUM_TRUE_KINDS)
+
+#: The columns of a list of changed cells: a cell of the scene's grid, and its new class on the agent's map.
+CHANGE_X, CHANGE_Y, CHANGE_CLASS = range(3)
+CHANGE_COLUMNS = 3
+_MAX_CHANGE_COORDINATE = 2**15 - 1  # Changes are stored as int16.
+
+# Centres are moved by this many cells, so that rounding does not decide which side of a border they are on.
+_BORDER_EPSILON = 1e-6
 
 
 def true_kinds(layout: Layout) -> np.ndarray:
-    cells = layout.map.cells
-    return cells + ((cells == UNKNOWN) & (layout.scene.height_cm > 0)).view(np.uint8) * np.uint8(SOLID)
+    """Return what each cell of the scene's grid really is, as uint8 [y, x].
+
+    Cells of the true layout are FREE or OCCUPIED. Beyond it, floor is UNKNOWN and everything else is SOLID.
+    """
+    kinds = layout.map.cells.copy()
+    np.putmask(kinds, (kinds == UNKNOWN) & (layout.scene.height_cm > 0), SOLID)
+    return kinds
 
 
-def confusion_matrix(made: OccupancyMap, layout: Layout) -> np.ndarray:
-    """[claimed class, true kind], for a map in the frame of the scene's grid."""
-    tally = _unclaimed(layout)
-    _tally_map(made.cells, true_kinds(layout), made.origin, made.cell_m, tally)
-    return tally
+def no_changes() -> np.ndarray:
+    """Return an empty list of changed cells."""
+    return np.zeros((0, CHANGE_COLUMNS), np.int16)
 
 
-def right_m2(tally: np.ndarray) -> np.ndarray:
-    return (tally[..., FREE, FREE] + tally[..., OCCUPIED, OCCUPIED]) * CELL_M**2
+def confusion_matrix(occupancy_map: OccupancyMap, layout: Layout) -> np.ndarray:
+    """Return the counts [mapped class, true kind] of a whole map, which must be in the frame of the scene's grid."""
+    matrix = _matrix_of_blank_map(layout)
+    _count_map(occupancy_map.cells, true_kinds(layout), occupancy_map.origin, occupancy_map.cell_m, matrix)
+    return matrix
+
+
+def right_m2(matrices: np.ndarray) -> np.ndarray:
+    """Return the area of the true layout that is mapped correctly, given matrices [..., mapped class, true kind]."""
+    return (matrices[..., FREE, FREE] + matrices[..., OCCUPIED, OCCUPIED]) * CELL_M**2
+
+
+def _matrix_of_blank_map(layout: Layout) -> np.ndarray:
+    """Return the confusion matrix of a map on which every cell is unknown."""
+    matrix = np.zeros(_MATRIX_SHAPE, np.int64)
+    matrix[UNKNOWN, FREE] = layout.explorable_cells
+    matrix[UNKNOWN, OCCUPIED] = np.count_nonzero(layout.map.cells == OCCUPIED)
+    return matrix
+
+
+class _MapBatch(NamedTuple):
+    """Where a batch of maps lies, and how its layers are read. Windows are (x0, y0, x1, y1), in map cells."""
+
+    extents: np.ndarray  # [row, 4]: the window that each grid holds
+    windows: np.ndarray  # [row, 4]: the window that the last step may have changed
+    origins: np.ndarray  # [row, (x, y, yaw)]: the pose of each map's frame in the scene's grid
+    cell_m: float
+    level: int  # a layer's value counts as true from this level on
+    prediction_layer: int
+
+
+class _TrackerOutput(NamedTuple):
+    """The arrays that the tracker's kernel writes to."""
+
+    matrices: np.ndarray  # [row, mapped class, true kind]
+    changes: np.ndarray  # [row, change, CHANGE_COLUMNS]
+    change_counts: np.ndarray  # [row]
+
+
+class _MapPlacement(NamedTuple):
+    """Where a map lies in the scene's grid. Lengths are in the scene's cells."""
+
+    corner_x: float
+    corner_y: float
+    cell_side: float
+    cos_yaw: float
+    sin_yaw: float
 
 
 class MapTracker:
-    """Keeps each row's tally up to date, from the cells that changed. A team's is the sum of its rows'."""
+    """Keeps the confusion matrix of each robot's map up to date, looking only at the cells that a step changed.
+
+    Args:
+        rows: the number of robots in the batch.
+
+    Attributes:
+        tallies: the counts [row, mapped class, true kind]. A team's matrix is the sum over its rows.
+    """
 
     def __init__(self, rows: int) -> None:
-        self.tallies = np.zeros((rows, 3, 4), np.int64)
-        self._classes, self._kinds = (Ragged(rows, np.zeros((0, 0), np.uint8)) for _ in range(2))
+        self.tallies = np.zeros((rows, *_MATRIX_SHAPE), np.int64)
+        self._true_kinds = Ragged(rows, np.zeros((0, 0), np.uint8))
+        # The class that each cell of a map had when it was last counted, and the window of the map that this covers.
+        self._counted_classes = Ragged(rows, np.zeros((0, 0), np.uint8))
         self._extents = np.zeros((rows, 4), np.int64)
-        self._changes, self._change_counts = np.zeros((rows, 0, 3), np.int16), np.zeros(rows, np.int64)
+        self._changes = np.zeros((rows, 0, CHANGE_COLUMNS), np.int16)
+        self._change_counts = np.zeros(rows, np.int64)
 
     def begin(self, truth: Truth, rows: np.ndarray) -> None:
+        """Start new episodes in `rows`, with blank maps."""
         for row in rows:
-            self._classes[row], self._kinds[row] = np.zeros((0, 0), np.uint8), true_kinds(truth.layouts[row])
-            self.tallies[row], self._extents[row] = _unclaimed(truth.layouts[row]), 0
-            self.tallies[row] *= row % truth.team_size == 0
+            layout = truth.layouts[row]
+            self._true_kinds[row] = true_kinds(layout)
+            self._counted_classes[row] = np.zeros((0, 0), np.uint8)
+            self._extents[row] = 0
+            # A team's rows are summed, so only its first row starts with the scene's cells.
+            is_first_of_team = row % truth.team_size == 0
+            self.tallies[row] = _matrix_of_blank_map(layout) if is_first_of_team else 0
 
     def follow(self, context: StepContext) -> None:
+        """Count what the robots' latest observations have changed on their maps. Call this after every step."""
         assert context.state.maps is not None
         assert context.perceived is not None
-        grids, rows = context.state.maps.merged, context.rows
-        for row in context.truth.leaders(rows[(grids.extents != self._extents).any(axis=1)[rows]]):
-            team = team_of(row, grids.sharing)
-            self._classes.share(team, regrown(self._classes[row], self._extents[row], grids.extents[row]))
-            self._extents[team] = grids.extents[row]
+        grids = context.state.maps.merged
         windows = context.perceived.windows
-        most = int(((windows[rows, 2:] - windows[rows, :2]).max() * grids.cell_m / CELL_M + 2) ** 2)
-        if most > self._changes.shape[1]:
-            self._changes = np.zeros((len(windows), most, 3), np.int16)
-        maps = (grids.layers.packed, grids.extents, windows, context.truth.starts, grids.cell_m)
-        own = (self._classes.packed, self._kinds.packed, self.tallies, self._changes, self._change_counts)
-        parallel_for(_follow, rows, *maps, grids.level, grids.prediction_layer, *own, together=grids.sharing)
+        self._grow_with(grids, context)
+        self._make_room_for_changes(windows[context.rows], grids.cell_m)
+        maps = _MapBatch(
+            extents=grids.extents,
+            windows=windows,
+            origins=context.truth.starts,
+            cell_m=grids.cell_m,
+            level=grids.level,
+            prediction_layer=grids.prediction_layer,
+        )
+        output = _TrackerOutput(matrices=self.tallies, changes=self._changes, change_counts=self._change_counts)
+        # The lists stay outside the named tuples, since numba is slow to find the type of a tuple that holds one.
+        parallel_for(
+            _count_changes,
+            context.rows,
+            grids.layers.packed,
+            self._counted_classes.packed,
+            self._true_kinds.packed,
+            maps,
+            output,
+            together=grids.sharing,
+        )
 
     def changes(self, row: int) -> np.ndarray:
-        """The scene's cells that the last `follow` gave another class, [cell, (x, y, class)]."""
+        """Return the scene's cells whose class changed in the last `follow`, as int16 [cell, (x, y, class)]."""
         return self._changes[row, : self._change_counts[row]].copy()
 
+    def _grow_with(self, grids: Grids, context: StepContext) -> None:
+        """Enlarge the counted classes of the maps that have grown since the last step."""
+        has_grown = (grids.extents != self._extents).any(axis=1)
+        for row in context.truth.leaders(context.rows[has_grown[context.rows]]):
+            team = team_of(row, grids.sharing)
+            enlarged = regrown(self._counted_classes[row], self._extents[row], grids.extents[row])
+            self._counted_classes.share(team, enlarged)
+            self._extents[team] = grids.extents[row]
 
-def _unclaimed(layout: Layout) -> np.ndarray:
-    tally = np.zeros((3, 4), np.int64)
-    tally[UNKNOWN, [FREE, OCCUPIED]] = layout.explorable_cells, np.count_nonzero(layout.map.cells == OCCUPIED)
-    return tally
+    def _make_room_for_changes(self, windows: np.ndarray, cell_m: float) -> None:
+        """Let the lists of changes hold every cell of the scene under the largest of these windows."""
+        longest_side_cells = (windows[:, 2:] - windows[:, :2]).max()
+        max_changes = int((longest_side_cells * cell_m / CELL_M + 2) ** 2)  # with a cell to spare at each edge
+        if max_changes > self._changes.shape[1]:
+            self._changes = np.zeros((len(self._changes), max_changes, CHANGE_COLUMNS), np.int16)
 
 
 @kernel
-def _tally_map(classes: np.ndarray, kinds: np.ndarray, origin: np.ndarray, cell_m: float, tally: np.ndarray) -> None:
-    frame, nowhere = _frame(origin, cell_m), np.zeros((0, 3), np.int16)
+def _count_map(classes: np.ndarray, kinds: np.ndarray, origin: np.ndarray, cell_m: float, matrix: np.ndarray) -> None:
+    """Update the confusion matrix of a blank map with every known cell of `classes` [y, x]."""
+    placement = _place_map(origin, cell_m)
+    unlisted = np.zeros((0, CHANGE_COLUMNS), np.int16)
     for y in range(classes.shape[0]):
         for x in range(classes.shape[1]):
             if classes[y, x] != UNKNOWN:
-                _reclassify(x, y, UNKNOWN, classes[y, x], frame, kinds, tally, nowhere, 0)
+                _recount_cell(x, y, UNKNOWN, classes[y, x], placement, kinds, matrix, unlisted, 0)
 
 
 @kernel
-def _follow(
+def _count_changes(
     rows: np.ndarray,
-    grids: Sequence[np.ndarray],
-    extents: np.ndarray,
-    windows: np.ndarray,
-    starts: np.ndarray,
-    cell_m: float,
-    level: int,
-    prediction_layer: int,
-    all_classes: Sequence[np.ndarray],
+    all_layers: Sequence[np.ndarray],
+    all_counted_classes: Sequence[np.ndarray],
     all_kinds: Sequence[np.ndarray],
-    tallies: np.ndarray,
-    all_changes: np.ndarray,
-    change_counts: np.ndarray,
+    maps: _MapBatch,
+    output: _TrackerOutput,
 ) -> None:
-    full, line, width = np.uint8(level), np.empty(PIECE_CELLS, np.uint8), np.uint64(PIECE_CELLS)
+    """Classify the cells of each row's window, and recount those whose class differs from the counted one.
+
+    Few cells change in a step. So each line is cut into pieces of fixed length, which are classified with vector
+    instructions, and only a piece that has changed is gone through cell by cell. Indices are unsigned, because numba's
+    check for negative indices would prevent the vectorisation.
+    """
+    extents, windows, origins, cell_m, level, prediction_layer = maps
+    matrices, all_changes, change_counts = output
+    threshold = np.uint8(level)
+    piece_cells = np.uint64(PIECE_CELLS)
+    piece_classes = np.empty(PIECE_CELLS, np.uint8)
     for row in rows:
-        grid, classes, kinds, frame = grids[row], all_classes[row], all_kinds[row], _frame(starts[row], cell_m)
-        (x0, y0, x1, y1), tally, changes, count = windows[row], tallies[row], all_changes[row], 0
-        pieces = (x1 - x0 - 1) // PIECE_CELLS + 1
-        for piece in range((y1 - y0) * pieces):
-            down, across = divmod(np.uint32(piece), np.uint32(pieces))
-            y, x = y0 + np.int64(down), min(x0 + np.int64(across) * PIECE_CELLS, extents[row, 2] - PIECE_CELLS)
-            v, first, changed = np.uint64(y - extents[row, 1]), np.uint64(x - extents[row, 0]), False
-            if not across:
-                ahead, left = y - extents[row, 1] + LINES_AHEAD, x0 - extents[row, 0]
-                fetch_layers(grid, prediction_layer, ahead, left, left + pieces * PIECE_CELLS)
-                fetch_line(classes, 0, 1, ahead, left, left + pieces * PIECE_CELLS)
-            for i in range(width):  # `Grids.snapshot`, free of branches so that it is vectorised
-                u = first + i
-                guess = np.uint8(
-                    (grid[prediction_layer + 1, v, u] >= full)
-                    * (PREDICTED_FREE + (grid[prediction_layer, v, u] >= full))
+        layers = all_layers[row]
+        counted_classes = all_counted_classes[row]
+        kinds = all_kinds[row]
+        matrix = matrices[row]
+        changes = all_changes[row]
+        placement = _place_map(origins[row], cell_m)
+        x0, y0, x1, y1 = windows[row]
+        grid_x0, grid_y0, grid_x1, _ = extents[row]
+        pieces_per_line = (x1 - x0 - 1) // PIECE_CELLS + 1
+        num_changes = 0
+        for piece in range((y1 - y0) * pieces_per_line):
+            line, piece_in_line = divmod(np.uint32(piece), np.uint32(pieces_per_line))
+            y = y0 + np.int64(line)
+            x = min(x0 + np.int64(piece_in_line) * PIECE_CELLS, grid_x1 - PIECE_CELLS)
+            if piece_in_line == 0:
+                line_ahead = y - grid_y0 + LINES_AHEAD
+                left = x0 - grid_x0
+                right = left + pieces_per_line * PIECE_CELLS
+                fetch_layers(layers, prediction_layer, line_ahead, left, right)
+                fetch_line(counted_classes, 0, 1, line_ahead, left, right)
+
+            # This is the rule of `Grids.snapshot`. Each line overrules the one before, and compiles to no branch.
+            v = np.uint64(y - grid_y0)
+            first_u = np.uint64(x - grid_x0)
+            has_changed = False
+            for offset in range(piece_cells):
+                u = first_u + offset
+                predicted = np.uint8(
+                    PREDICTED_OCCUPIED if layers[prediction_layer, v, u] >= threshold else PREDICTED_FREE
                 )
-                sight = np.uint8(FREE + (grid[OBSERVED, v, u] >= full))
-                seen = sight if grid[OBSERVED + 1, v, u] >= full else guess
-                walked = np.uint8(FREE) if grid[VISITED, v, u] >= full else seen
-                line[i] = np.uint8(OCCUPIED) if grid[BUMPED, v, u] >= full else walked
-                changed |= line[i] != classes[v, u]
-            for i in range(width if changed else np.uint64(0)):
-                old = classes[v, first + i]
-                if line[i] != old:
-                    classes[v, first + i] = line[i]
-                    count = _reclassify(x + np.int64(i), y, old, line[i], frame, kinds, tally, changes, count)
-        change_counts[row] = count
+                observed = np.uint8(OCCUPIED if layers[OBSERVED, v, u] >= threshold else FREE)
+                cell_class = predicted if layers[prediction_layer + 1, v, u] >= threshold else np.uint8(UNKNOWN)
+                cell_class = observed if layers[OBSERVED + 1, v, u] >= threshold else cell_class
+                cell_class = np.uint8(FREE) if layers[VISITED, v, u] >= threshold else cell_class
+                cell_class = np.uint8(OCCUPIED) if layers[BUMPED, v, u] >= threshold else cell_class
+                piece_classes[offset] = cell_class
+                has_changed |= cell_class != counted_classes[v, u]
+            if not has_changed:
+                continue
+
+            for offset in range(piece_cells):
+                old_class = counted_classes[v, first_u + offset]
+                new_class = piece_classes[offset]
+                if new_class != old_class:
+                    counted_classes[v, first_u + offset] = new_class
+                    num_changes = _recount_cell(
+                        x + np.int64(offset), y, old_class, new_class, placement, kinds, matrix, changes, num_changes
+                    )
+        change_counts[row] = num_changes
 
 
 @kernel
-def _frame(origin: np.ndarray, cell_m: float) -> tuple[float, ...]:
-    """A map's corner and the side of its cells, in the scene's cells, and the cosine and sine of its yaw."""
-    return origin[0] / CELL_M, origin[1] / CELL_M, cell_m / CELL_M, np.cos(origin[2]), np.sin(origin[2])
+def _place_map(origin: np.ndarray, cell_m: float) -> _MapPlacement:
+    """Return the placement of a map whose corner has the pose `origin` in the frame of the scene's grid."""
+    x_m, y_m, yaw = origin
+    return _MapPlacement(
+        corner_x=x_m / CELL_M,
+        corner_y=y_m / CELL_M,
+        cell_side=cell_m / CELL_M,
+        cos_yaw=np.cos(yaw),
+        sin_yaw=np.sin(yaw),
+    )
 
 
 @inline_kernel
-def _reclassify(
+def _matrix_row(cell_class: int) -> int:
+    """Return the row of the confusion matrix for a class. A predicted cell counts like an observed one."""
+    return cell_class - (PREDICTED_FREE - FREE) if cell_class >= PREDICTED_FREE else cell_class
+
+
+@inline_kernel
+def _recount_cell(
     x: int,
     y: int,
-    old: int,
-    new: int,
-    frame: tuple[float, ...],
+    old_class: int,
+    new_class: int,
+    placement: _MapPlacement,
     kinds: np.ndarray,
-    tally: np.ndarray,
+    matrix: np.ndarray,
     changes: np.ndarray,
-    count: int,
+    num_changes: int,
 ) -> int:
-    """Move the scene's cells under one of the map's, and list them after `count` others. Returns the new count."""
-    left, bottom, side, cos, sin = frame
-    centre_x = left + side * (cos * (x + 0.5) - sin * (y + 0.5)) - 0.5
-    centre_y = bottom + side * (sin * (x + 0.5) + cos * (y + 0.5)) - 0.5
-    reach = side * ((abs(cos) + abs(sin)) / 2 + 2 * _NUDGE)
-    for scene_y in range(int(np.ceil(centre_y - reach)), int(np.floor(centre_y + reach)) + 1):
-        for scene_x in range(int(np.ceil(centre_x - reach)), int(np.floor(centre_x + reach)) + 1):
-            dx, dy = scene_x + 0.5 - left, scene_y + 0.5 - bottom
-            along, across = cos * dx + sin * dy + _NUDGE, cos * dy - sin * dx + _NUDGE
-            if x * side <= along < (x + 1) * side and y * side <= across < (y + 1) * side:
-                inside = 0 <= scene_y < kinds.shape[0] and 0 <= scene_x < kinds.shape[1]
-                kind = kinds[np.uint64(scene_y), np.uint64(scene_x)] if inside else SOLID
-                tally[old - 2 * (old >= PREDICTED_FREE), kind] -= 1
-                tally[new - 2 * (new >= PREDICTED_FREE), kind] += 1
-                if count < len(changes) and max(abs(scene_x), abs(scene_y)) <= _FURTHEST_CELL:
-                    changes[count, 0], changes[count, 1], changes[count, 2] = scene_x, scene_y, new
-                    count += 1
-    return count
+    """Move the scene's cells under the map cell (x, y) from one row of the confusion matrix to another.
+
+    While there is room, they are also appended to the `num_changes` entries of `changes`. Returns the new number.
+    """
+    corner_x, corner_y, side, cos, sin = placement
+    old_row = _matrix_row(np.int64(old_class))
+    new_row = _matrix_row(np.int64(new_class))
+    # The candidates are the scene's cells whose centres lie in the bounding box of the rotated map cell.
+    centre_x = corner_x + side * (cos * (x + 0.5) - sin * (y + 0.5)) - 0.5
+    centre_y = corner_y + side * (sin * (x + 0.5) + cos * (y + 0.5)) - 0.5
+    half_box = side * ((abs(cos) + abs(sin)) / 2 + 2 * _BORDER_EPSILON)
+    for scene_y in range(int(np.ceil(centre_y - half_box)), int(np.floor(centre_y + half_box)) + 1):
+        for scene_x in range(int(np.ceil(centre_x - half_box)), int(np.floor(centre_x + half_box)) + 1):
+            dx = scene_x + 0.5 - corner_x
+            dy = scene_y + 0.5 - corner_y
+            along_map_x = cos * dx + sin * dy + _BORDER_EPSILON
+            along_map_y = cos * dy - sin * dx + _BORDER_EPSILON
+            if x * side <= along_map_x < (x + 1) * side and y * side <= along_map_y < (y + 1) * side:
+                is_in_scene = 0 <= scene_y < kinds.shape[0] and 0 <= scene_x < kinds.shape[1]
+                kind = kinds[np.uint64(scene_y), np.uint64(scene_x)] if is_in_scene else SOLID
+                matrix[old_row, kind] -= 1
+                matrix[new_row, kind] += 1
+                if num_changes < len(changes) and max(abs(scene_x), abs(scene_y)) <= _MAX_CHANGE_COORDINATE:
+                    changes[num_changes, CHANGE_X] = scene_x
+                    changes[num_changes, CHANGE_Y] = scene_y
+                    changes[num_changes, CHANGE_CLASS] = new_class
+                    num_changes += 1
+    return num_changes

@@ -1,4 +1,4 @@
-"""Every metric, at every step of an episode and for the whole of it."""
+"""The rollout observer that measures every metric, at each step of an episode and for the episode as a whole."""
 
 from __future__ import annotations
 
@@ -14,12 +14,20 @@ from exploration.rollout.loop import StepContext, Transition
 from mapper.frames import compose
 from mapper.teams import team_of
 
+#: Indices along the axis of a pose history that holds the true pose beside the agent's estimate of it.
+TRUE_POSE, ESTIMATED_POSE = range(2)
+
 
 @dataclass(frozen=True)
 class Score:
-    """`poses` is [step, robot, (true, estimated), (x, y, yaw)] in the frame of the scene's grid. Step 0 is the start.
+    """Everything that was measured in one episode. Step 0 is the start, before any action.
 
-    `actions` is [step - 1, robot]. Both are None in a Gymnasium environment.
+    Attributes:
+        metrics: the value of each metric for the whole episode. NaN means "never", as in `steps_to_90`.
+        by_step: the value of each metric at every step, [step].
+        poses: [step, robot, (true, estimated), (x, y, yaw)], in metres and radians in the frame of the scene's grid.
+            It is None in a Gymnasium environment.
+        actions: the actions that led to steps 1 and later, [step - 1, robot]. It is None if `poses` is.
     """
 
     metrics: dict[str, float]
@@ -29,69 +37,98 @@ class Score:
 
 
 class Scorer:
-    """Collects each episode's metrics, and hands its whole score and its row to `on_end`."""
+    """A rollout observer that adds the map's and the pose's metrics to the task's, and collects them by episode.
+
+    Args:
+        on_end: called when an episode ends, with its score and the first row of its team.
+        measure_pose: whether to report the pose error. Turn it off for an agent that does not estimate its pose.
+
+    Attributes:
+        metrics: the metrics of each episode that has ended.
+        tracker: the confusion matrices of the maps, or None if the agent keeps no map.
+    """
 
     name = "metrics"
 
-    def __init__(self, on_end: Callable[[Score, int], None] | None = None, judge_pose: bool = True) -> None:
+    def __init__(self, on_end: Callable[[Score, int], None] | None = None, measure_pose: bool = True) -> None:
         self.metrics: dict[Episode, dict[str, float]] = {}
-        self._on_end, self._judge_pose = on_end, judge_pose
-        #: For an agent that maps.
         self.tracker: MapTracker | None = None
-        self._poses, self._actions, self._tallies = _History(), _History(), _History()
+        self._on_end = on_end
+        self._measure_pose = measure_pose
+        self._pose_history = _History()
+        self._action_history = _History()
+        self._confusion_history = _History()
 
     def begin(self, context: StepContext) -> None:
+        """Record step 0 of the episodes that are starting."""
         if context.state.maps is not None:
-            self.tracker = self.tracker or MapTracker(len(context.truth.poses))
+            if self.tracker is None:
+                self.tracker = MapTracker(len(context.truth.poses))
             self.tracker.begin(context.truth, context.rows)
-        self._note(context, first=True)
+        self._record_step(context, is_start=True)
 
     def observe(self, transition: Transition) -> None:
-        self._note(transition.after, first=False)
+        """Record a step, and score the episodes that it ended."""
+        self._record_step(transition.after, is_start=False)
         for row in transition.step.results:
             score = self._score(transition, row)
             self.metrics[transition.episodes[row]] = score.metrics
             if self._on_end:
                 self._on_end(score, row)
 
-    def _note(self, context: StepContext, first: bool) -> None:
+    def _record_step(self, context: StepContext, is_start: bool) -> None:
         if context.ground_truth is None:
             return
-        self._poses.add(context.state.poses, context.rows, first)
-        self._actions.add(context.state.last_actions, context.rows, first)
+        self._pose_history.add(context.state.poses, context.rows, is_start)
+        self._action_history.add(context.state.last_actions, context.rows, is_start)
         if self.tracker:
             self.tracker.follow(context)
-            self._tallies.add(self.tracker.tallies, context.rows, first)
+            self._confusion_history.add(self.tracker.tallies, context.rows, is_start)
 
     def _score(self, transition: Transition, row: int) -> Score:
+        """Return the score of the episode that has just ended in `row`."""
         result = transition.step.results[row]
         if not transition.has_truth:
-            return Score(result.metrics, result.by_step)
+            return Score(metrics=result.metrics, by_step=result.by_step)
         team = team_of(row, transition.truth.team_size)
-        estimated = compose(transition.truth.starts[row], self._poses.of(team))
-        judged = {
-            **(map_scores(self._tallies.of(team).sum(axis=1)) if self.tracker else {}),
-            **(pose_errors(result.poses, estimated) if self._judge_pose else {}),
-        }
-        metrics = {**result.metrics, **{name: float(values[-1]) for name, values in judged.items()}}
-        both = np.stack([result.poses, estimated], axis=2)
-        return Score(metrics, {**result.by_step, **judged}, both, self._actions.of(team)[1:])
+        estimated_poses = compose(transition.truth.starts[row], self._pose_history.of_team(team))
+
+        measured_by_step = {}
+        if self.tracker:
+            team_matrices = self._confusion_history.of_team(team).sum(axis=1)
+            measured_by_step.update(map_scores(team_matrices))
+        if self._measure_pose:
+            measured_by_step.update(pose_errors(result.poses, estimated_poses))
+        measured_at_end = {name: float(values[-1]) for name, values in measured_by_step.items()}
+
+        return Score(
+            metrics={**result.metrics, **measured_at_end},
+            by_step={**result.by_step, **measured_by_step},
+            poses=np.stack([result.poses, estimated_poses], axis=2),
+            actions=self._action_history.of_team(team)[1:],
+        )
 
 
 class _History:
-    """A batch's values at each step of its rows' episodes."""
+    """The values that a batched quantity has had at each step of its rows' current episodes."""
 
     def __init__(self) -> None:
-        self._values, self._lengths = np.zeros(0), np.zeros(0, np.int64)
+        self._values = np.zeros(0)  # [step, row, ...], once the first values have shown their shape
+        self._lengths = np.zeros(0, np.int64)
 
-    def add(self, values: np.ndarray, rows: np.ndarray, first: bool) -> None:
+    def add(self, values: np.ndarray, rows: np.ndarray, is_start: bool) -> None:
+        """Append `values[rows]` to the histories of `rows`, which begin afresh if `is_start`."""
         if not len(self._values):
-            self._values, self._lengths = np.zeros((1, *values.shape), values.dtype), np.zeros(len(values), np.int64)
-        steps = self._lengths[rows] * (not first)
+            self._values = np.zeros((1, *values.shape), values.dtype)
+            self._lengths = np.zeros(len(values), np.int64)
+        if is_start:
+            self._lengths[rows] = 0
+        steps = self._lengths[rows]
         if steps.max() == len(self._values):
-            self._values = np.concatenate([self._values, self._values])
-        self._values[steps, rows], self._lengths[rows] = values[rows], steps + 1
+            self._values = np.concatenate([self._values, self._values])  # Doubles the room; the copy is overwritten.
+        self._values[steps, rows] = values[rows]
+        self._lengths[rows] = steps + 1
 
-    def of(self, team: slice) -> np.ndarray:
-        """[step, robot, ...]."""
+    def of_team(self, team: slice) -> np.ndarray:
+        """Return a copy of a team's history, [step, robot, ...]."""
         return self._values[: self._lengths[team.start], team].copy()
