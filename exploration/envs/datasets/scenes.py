@@ -15,7 +15,7 @@ import numpy as np
 from exploration.envs.datasets.episode_files import ListedEpisode, content_files, is_episode_file, read_episode_file
 from exploration.envs.datasets.scene_datasets import NO_SCENE_DATASET, habitat_up_axis
 from exploration.sim.generation.generator import SPLITS, generate, planned_area_m2
-from exploration.sim.generation.rooms import furnished
+from exploration.sim.generation.room_furniture import furnish_rooms
 from exploration.sim.layout import Layout, find_layout, nearest_cell
 from exploration.sim.maps.house_files import is_house_file, read_house
 from exploration.sim.maps.scene_files import find_scene_files, scene_from_ros_map
@@ -82,7 +82,7 @@ class SceneSource:
     def _furnished(self, scene: Scene) -> Scene:
         if self.furniture_seed is None or self.listed or not scene.bare:
             return scene
-        return furnished(scene, np.random.default_rng([self.furniture_seed, *os.fsencode(self.name)]))[0]
+        return furnish_rooms(scene, np.random.default_rng([self.furniture_seed, *os.fsencode(self.name)]))[0]
 
     def load(self, robot_radius_m: float, start: np.ndarray | None = None) -> Layout:
         """Return the largest region, or the one around a `start` (x, y, z) in the scene's frame, on its level."""

@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 from exploration.sim.generation.generator import SPLITS, generate
-from exploration.sim.generation.surveys import surveyed, wavering
+from exploration.sim.generation.map_artefacts import distort_elastically, seen_by_random_scans
 from exploration.sim.layout import find_layout
 from exploration.sim.motion.driving import move
 from exploration.sim.scene import WALL_CM, Thing
@@ -139,7 +139,7 @@ def test_varied_buildings_are_connected_and_labelled_too():
 def test_a_wavering_wall_stays_in_its_place_and_takes_its_labels_along(seed):
     wall = np.zeros((400, 200), np.uint8)
     wall[:, 100:] = 1
-    moved, labels = wavering(np.random.default_rng(seed), wall, 7 * wall)
+    moved, labels = distort_elastically(np.random.default_rng(seed), [wall, 7 * wall])
     edges = moved.argmax(axis=1)
     assert (labels == 7 * moved).all()
     assert 0 < np.abs(edges - 100).max() <= 5
@@ -148,7 +148,9 @@ def test_a_wavering_wall_stays_in_its_place_and_takes_its_labels_along(seed):
 
 def test_a_survey_from_one_place_leaves_the_shadow_of_a_block():
     layout = find_layout(build(4.5, 4, blocks=[(2, 1.5, 2.5, 2.5, 0.3)]), 0.1)
-    seen = surveyed(np.random.default_rng(0), replace(layout, standable=np.array([40 * layout.fits.shape[1] + 20])))
+    seen = seen_by_random_scans(
+        np.random.default_rng(0), replace(layout, standable=np.array([40 * layout.fits.shape[1] + 20]))
+    )
     y, x = (np.indices(seen.shape) - np.array([40, 20])[:, None, None]) * 0.05
     assert not seen[(x > 1.6) & (np.abs(y) < 0.42 * x)].any()
     assert seen[layout.fits & ((x < 0.9) | (np.abs(y) > 0.6 * x))].all()
