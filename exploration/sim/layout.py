@@ -1,4 +1,4 @@
-"""What a robot of a given size can reach in a scene: the ground truth behind labels and metrics."""
+"""The part of a scene that a robot of a given size can reach. It is the ground truth behind labels and metrics."""
 
 from __future__ import annotations
 
@@ -10,19 +10,26 @@ import cv2
 import numpy as np
 
 from exploration.sim.scene import CELL_M, Scene
-from mapper.grid.occupancy import FREE, OCCUPIED, OccupancyMap
+from mapper.grid.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
 
+#: The true map shows obstacles to this depth. What lies deeper inside them is unknown.
 OBSTACLE_MARGIN_M = 0.15
-_NEAR_CELLS = 7  # other simulators leave a robot more or less room at a wall
+# How far `nearest_cell` looks. Other simulators leave a robot more or less room at a wall than this one does.
+_SEARCH_RADIUS_CELLS = 7
 
 
 @dataclass(frozen=True)
 class Layout:
-    """An explorable region of a scene, in the grid's frame.
+    """One connected, explorable region of a scene. Everything is in the scene's grid frame.
 
-    `map` is FREE on the cells that the robot's disc can touch, and OCCUPIED on the obstacles within
-    `OBSTACLE_MARGIN_M` of them. `fits` marks the cells at whose centre the disc fits, and `standable` holds their flat
-    indices.
+    Attributes:
+        scene: The scene that the region is part of.
+        map: The true map. It is `FREE` on the cells that the robot's disc can touch, `OCCUPIED` on the obstacles
+            within `OBSTACLE_MARGIN_M` of those, and `UNKNOWN` elsewhere.
+        fits: The cells of the region at whose centre the disc fits, bool [y, x].
+        standable: The flat indices of those same cells.
+        explorable_cells: The number of `FREE` cells in `map`.
+        radius_m: The radius of the robot.
     """
 
     scene: Scene
@@ -34,50 +41,89 @@ class Layout:
 
     @property
     def explorable_m2(self) -> float:
+        """The area of the floor that the robot can touch."""
         return self.explorable_cells * CELL_M**2
 
     @cached_property
     def floor(self) -> OccupancyMap:
-        """FREE on all of the scene's floor, in reach or not."""
-        return OccupancyMap((self.scene.height_cm == 0) * np.uint8(FREE), CELL_M)
+        """A map that is `FREE` on all of the scene's floor, whether the robot can reach it or not."""
+        return OccupancyMap(np.where(self.scene.height_cm == 0, np.uint8(FREE), np.uint8(UNKNOWN)), CELL_M)
 
     def random_pose(self, rng: np.random.Generator) -> np.ndarray:
-        return np.append(self.centres_of(rng.choice(self.standable)), rng.uniform(-np.pi, np.pi))
+        """Return a pose (x, y, yaw) at the centre of a random cell where the robot fits, with a random heading."""
+        position = self.centres_of(rng.choice(self.standable))
+        yaw = rng.uniform(-np.pi, np.pi)
+        return np.append(position, yaw)
 
     def centres_of(self, cells: np.ndarray) -> np.ndarray:
-        """From flat indices to points."""
-        return (np.stack(np.divmod(cells, self.fits.shape[1])[::-1], axis=-1) + 0.5) * CELL_M
+        """Return the centres [..., (x, y)], in metres, of cells that are given as flat indices [...]."""
+        y, x = np.divmod(cells, self.fits.shape[1])
+        return (np.stack([x, y], axis=-1) + 0.5) * CELL_M
 
 
 def find_layout(scene: Scene, radius_m: float, start: np.ndarray | None = None) -> Layout:
-    """The region around `start` (grid frame), or else the largest. It is empty if the disc fits nowhere."""
+    """Find a region of a scene that a robot can explore.
+
+    Args:
+        scene: The scene to search.
+        radius_m: The radius of the robot.
+        start: A point (x, y) in metres, in the grid frame.
+
+    Returns:
+        The region at or close to `start` if there is one, and else the largest. It has no explorable cells if the
+        robot fits nowhere.
+    """
     free = (scene.height_cm == 0).view(np.uint8)
-    count, regions = cv2.connectedComponents(cv2.erode(free, _cells_under_disc(radius_m)), connectivity=4)
-    sizes = np.bincount(regions[regions > 0], minlength=2)
-    cell = None if start is None else nearest_cell(regions, start)
-    standable = (regions == (sizes.argmax() if cell is None else regions[cell[1], cell[0]])) & (count > 1)
+    fits = _connected_region(cv2.erode(free, _footprint(radius_m)), start)
     # The robot also stands between cell centres, which lets it reach a little further, into the corners.
-    explorable = cv2.dilate(standable.view(np.uint8), _cells_under_disc(radius_m + CELL_M / 4)) & free
-    margin = round(OBSTACLE_MARGIN_M / CELL_M)
-    y, x = np.ogrid[-margin : margin + 1, -margin : margin + 1]
-    near = cv2.dilate(explorable, (x**2 + y**2 <= margin**2).astype(np.uint8))
-    cells = explorable * np.uint8(FREE) + (near > free) * np.uint8(OCCUPIED)
+    explorable = cv2.dilate(fits.view(np.uint8), _footprint(radius_m + CELL_M / 4)) & free
     return Layout(
-        scene, OccupancyMap(cells, CELL_M), standable, np.flatnonzero(standable), cv2.countNonZero(explorable), radius_m
+        scene=scene,
+        map=_true_map(explorable, free),
+        fits=fits,
+        standable=np.flatnonzero(fits),
+        explorable_cells=cv2.countNonZero(explorable),
+        radius_m=radius_m,
     )
 
 
 def nearest_cell(mask: np.ndarray, point: np.ndarray) -> np.ndarray | None:
-    """The marked cell (x, y) nearest to a point, if one is close."""
-    low, high = (
-        np.maximum(np.floor(point / CELL_M).astype(int) + offset, 0) for offset in (-_NEAR_CELLS, _NEAR_CELLS + 1)
-    )
-    cells = np.argwhere(mask[low[1] : high[1], low[0] : high[0]])[:, ::-1] + low
-    return cells[np.hypot(*(cells + 0.5 - point / CELL_M).T).argmin()] if len(cells) else None
+    """Return the nonzero cell (x, y) of a grid that is nearest to a point in metres, or None if none is close to it."""
+    point_cell = np.floor(point / CELL_M).astype(int)
+    x0, y0 = np.maximum(point_cell - _SEARCH_RADIUS_CELLS, 0)
+    x1, y1 = np.maximum(point_cell + _SEARCH_RADIUS_CELLS + 1, 0)
+    cells = np.argwhere(mask[y0:y1, x0:x1])[:, ::-1] + [x0, y0]
+    if not len(cells):
+        return None
+    offsets = cells + 0.5 - point / CELL_M
+    return cells[np.hypot(offsets[:, 0], offsets[:, 1]).argmin()]
 
 
-def _cells_under_disc(radius_m: float) -> np.ndarray:
-    """The cells that a disc at the middle cell's centre overlaps."""
-    reach = math.ceil(radius_m / CELL_M + 0.5)
-    gap = np.maximum(np.abs(np.arange(-reach, reach + 1)) - 0.5, 0) * CELL_M
-    return (np.hypot(gap[:, None], gap) < radius_m).astype(np.uint8)
+def _connected_region(mask: np.ndarray, start: np.ndarray | None) -> np.ndarray:
+    """Return the connected part of a uint8 mask that is at or close to `start`, or else its largest part."""
+    num_labels, labels = cv2.connectedComponents(mask, connectivity=4)
+    if num_labels == 1:  # there is only the background
+        return np.zeros(mask.shape, bool)
+    start_cell = None if start is None else nearest_cell(labels, start)
+    if start_cell is None:
+        return labels == np.bincount(labels[labels > 0]).argmax()
+    x, y = start_cell
+    return labels == labels[y, x]
+
+
+def _true_map(explorable: np.ndarray, free: np.ndarray) -> OccupancyMap:
+    """Return `Layout.map`, from masks of 0 and 1 for the floor that the robot can touch and for all floor."""
+    margin_cells = round(OBSTACLE_MARGIN_M / CELL_M)
+    y, x = np.ogrid[-margin_cells : margin_cells + 1, -margin_cells : margin_cells + 1]
+    disc = (x**2 + y**2 <= margin_cells**2).astype(np.uint8)
+    occupied = cv2.dilate(explorable, disc) & ~free
+    # The two masks do not overlap, and a sum is several times faster than assigning through them.
+    return OccupancyMap(explorable * np.uint8(FREE) + occupied * np.uint8(OCCUPIED), CELL_M)
+
+
+def _footprint(radius_m: float) -> np.ndarray:
+    """Return a square uint8 mask of the cells that a disc overlaps when it stands at the centre of the middle one."""
+    reach_cells = math.ceil(radius_m / CELL_M + 0.5)
+    offsets = np.arange(-reach_cells, reach_cells + 1)
+    to_near_edge_m = np.maximum(np.abs(offsets) - 0.5, 0) * CELL_M
+    return (np.hypot(to_near_edge_m[:, None], to_near_edge_m) < radius_m).astype(np.uint8)

@@ -1,1 +1,1 @@
-"""Moving a robot through a scene, and the true distances within it."""
+"""How a robot moves through a floor plan, and the lengths of the shortest paths in it. Start with `surface`."""

@@ -1,4 +1,8 @@
-"""A disc that moves among square cells: along them, never through them."""
+"""Collisions of a disc-shaped robot with the square cells of a floor plan.
+
+A move is made in substeps that are short against the robot's radius, so that the robot cannot jump through a thin
+wall. After each substep, a robot that overlaps an obstacle is pushed straight out of it, which makes it slide.
+"""
 
 from __future__ import annotations
 
@@ -11,9 +15,16 @@ from mapper.frames import wrap
 from mapper.kernels import Ragged, kernel
 from mapper.robot import Robot
 
+# The columns of a motion, in the robot's frame.
+_AHEAD = 0
+_LEFT = 1
+_YAW = 2
+
 _SUBSTEPS_PER_RADIUS = 4
-_PUSHES = 4
-_SKIN_CELLS = 1e-3  # so that a gap exactly as wide as the robot is closed
+# In a corner, being pushed out of one wall pushes the robot into the other. After this many tries it is wedged.
+_MAX_PUSHES = 4
+# The robot keeps this far from obstacles, so that a gap exactly as wide as the robot is closed.
+_MARGIN_CELLS = 1e-3
 
 
 def move(
@@ -26,25 +37,40 @@ def move(
     sliding: bool = True,
     team_size: int = 1,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The poses (grid frame) after the actions of `rows`, and who collided. A slide counts as a collision.
+    """Carry out one action in each of some rows. A robot drives first, and then turns.
 
-    An action is a number, or shares of a step and a turn (forward, left).
-    `slips` [batch, (ahead, left, yaw)] are added to the actions. Translation comes first, then rotation.
-    Teammates move one after another, and are in each other's way as walls are.
+    Args:
+        heights_cm: The `Scene.height_cm` of each row of the batch.
+        poses: The robots' poses, [batch, (x, y, yaw)], in the grid frame.
+        actions: A batch of discrete or continuous actions, as `mapper.robot` describes them.
+        rows: The rows that act.
+        robot: The body and the motion model of every robot.
+        slips: Actuation noise to add to the commanded motion, [batch, (metres ahead, metres left, radians)].
+        sliding: Whether a robot that runs into an obstacle slides along it, or stops.
+        team_size: Each run of this many rows is a team. Teammates move one after another, and obstruct each other.
+
+    Returns:
+        The new poses, [batch, (x, y, yaw)], and whether each robot collided, bool [batch]. A slide is a collision.
     """
-    poses, collided, taken = poses.copy(), np.zeros(len(poses), bool), actions[rows]
-    moves = np.zeros_like(poses) if slips is None else slips.copy()
-    moves[rows, 0] += robot.commanded_drive_m(taken)
-    moves[rows, 2] += robot.commanded_turn_rad(taken)
-    drivers = rows[moves[rows, :2].any(axis=1)]
-    _drive(drivers, heights_cm.packed, poses, moves / CELL_M, robot.radius_m / CELL_M, sliding, team_size, collided)
-    poses[rows, 2] = wrap(poses[rows, 2] + moves[rows, 2])
+    motions = np.zeros_like(poses) if slips is None else slips.copy()
+    row_actions = actions[rows]
+    motions[rows, _AHEAD] += robot.commanded_drive_m(row_actions)
+    motions[rows, _YAW] += robot.commanded_turn_rad(row_actions)
+
+    poses = poses.copy()
+    collided = np.zeros(len(poses), bool)
+    driving_rows = rows[motions[rows, :_YAW].any(axis=1)]
+    radius_cells = robot.radius_m / CELL_M
+    _drive(driving_rows, heights_cm.packed, poses, motions / CELL_M, radius_cells, sliding, team_size, collided)
+    poses[rows, 2] = wrap(poses[rows, 2] + motions[rows, _YAW])
     return poses, collided
 
 
 def disc_fits(height_cm: np.ndarray, point: np.ndarray, radius_m: float) -> bool:
-    reach = radius_m / CELL_M + _SKIN_CELLS
-    return _nearest_solid(height_cm, point[0] / CELL_M, point[1] / CELL_M, reach)[2] >= reach
+    """Return whether a robot at a point (x, y), in metres in the grid frame, is clear of all obstacles."""
+    needed_cells = radius_m / CELL_M + _MARGIN_CELLS
+    _, _, clearance_cells = _nearest_obstacle(height_cm, point[0] / CELL_M, point[1] / CELL_M, needed_cells)
+    return clearance_cells >= needed_cells
 
 
 @kernel
@@ -52,53 +78,66 @@ def _drive(
     rows: np.ndarray,
     heights_cm: Sequence[np.ndarray],
     poses: np.ndarray,
-    moves: np.ndarray,
+    motions_cells: np.ndarray,
     radius: float,
     sliding: bool,
     team_size: int,
     collided: np.ndarray,
 ) -> None:
+    """Update the positions in `poses`, and `collided`, in place. Poses are in metres, and other lengths in cells."""
     for row in rows:
-        heights, ahead, left = heights_cm[row], moves[row, 0], moves[row, 1]
-        substeps = int(np.ceil(_SUBSTEPS_PER_RADIUS * np.hypot(ahead, left) / radius))
-        x, y, cos, sin = poses[row, 0] / CELL_M, poses[row, 1] / CELL_M, np.cos(poses[row, 2]), np.sin(poses[row, 2])
-        dx, dy = (cos * ahead - sin * left) / substeps, (sin * ahead + cos * left) / substeps
-        for _ in range(substeps):
-            new_x, new_y, fits = x + dx, y + dy, False
-            for _ in range(_PUSHES):
-                away_x, away_y, gap = _nearest_solid(heights, new_x, new_y, radius + _SKIN_CELLS)
-                for mate in range(row - row % team_size, row - row % team_size + team_size):
-                    if mate != row:
-                        from_x, from_y = new_x - poses[mate, 0] / CELL_M, new_y - poses[mate, 1] / CELL_M
-                        apart = np.hypot(from_x, from_y)
-                        if apart - radius < gap:
-                            away_x, away_y, gap = (
-                                from_x * (1 - radius / apart),
-                                from_y * (1 - radius / apart),
-                                apart - radius,
-                            )
-                fits = gap >= radius + _SKIN_CELLS
+        height_cm = heights_cm[row]
+        first_teammate = row - row % team_size
+        ahead, left = motions_cells[row, _AHEAD], motions_cells[row, _LEFT]
+        num_substeps = int(np.ceil(_SUBSTEPS_PER_RADIUS * np.hypot(ahead, left) / radius))
+        cos, sin = np.cos(poses[row, 2]), np.sin(poses[row, 2])
+        dx, dy = (cos * ahead - sin * left) / num_substeps, (sin * ahead + cos * left) / num_substeps
+        x, y = poses[row, 0] / CELL_M, poses[row, 1] / CELL_M
+
+        for _ in range(num_substeps):
+            new_x, new_y = x + dx, y + dy
+            fits = False
+            for _ in range(_MAX_PUSHES):
+                away_x, away_y, clearance = _nearest_obstacle(height_cm, new_x, new_y, radius + _MARGIN_CELLS)
+                for teammate in range(first_teammate, first_teammate + team_size):
+                    if teammate == row:
+                        continue
+                    offset_x = new_x - poses[teammate, 0] / CELL_M
+                    offset_y = new_y - poses[teammate, 1] / CELL_M
+                    distance = np.hypot(offset_x, offset_y)
+                    if distance - radius < clearance:  # the teammate's rim is the nearest obstacle
+                        clearance = distance - radius
+                        away_x, away_y = offset_x * (1 - radius / distance), offset_y * (1 - radius / distance)
+
+                fits = clearance >= radius + _MARGIN_CELLS
                 if fits:
                     break
                 collided[row] = True
                 if not sliding:
                     break
-                push = (radius + 2 * _SKIN_CELLS - gap) / gap
+                push = (radius + 2 * _MARGIN_CELLS - clearance) / clearance
                 new_x, new_y = new_x + away_x * push, new_y + away_y * push
-            if not fits:  # wedged, or stopped within a substep of the wall
+
+            if not fits:  # it is wedged, or it has stopped within a substep of the obstacle
                 break
             x, y = new_x, new_y
         poses[row, 0], poses[row, 1] = x * CELL_M, y * CELL_M
 
 
 @kernel
-def _nearest_solid(heights: np.ndarray, x: float, y: float, reach: float) -> tuple[float, float, float]:
-    """The vector from the nearest solid point within `reach` to (x, y), and its length; all in cells."""
-    away_x, away_y, least = 0.0, 0.0, np.inf
-    for cell_y in range(max(int(y - reach), 0), min(int(y + reach) + 1, heights.shape[0])):
-        for cell_x in range(max(int(x - reach), 0), min(int(x + reach) + 1, heights.shape[1])):
-            if heights[cell_y, cell_x]:
-                dx, dy = x - min(max(x, cell_x), cell_x + 1), y - min(max(y, cell_y), cell_y + 1)
-                if dx * dx + dy * dy < least:
-                    away_x, away_y, least = dx, dy, dx * dx + dy * dy
-    return away_x, away_y, np.sqrt(least)
+def _nearest_obstacle(height_cm: np.ndarray, x: float, y: float, reach: float) -> tuple[float, float, float]:
+    """Return the vector (x, y) from the nearest point of any obstacle to a point, and its length, all in cells.
+
+    Only the cells within `reach` of the point along both axes are searched. The length is infinite if they are free.
+    """
+    away_x, away_y = 0.0, 0.0
+    least_squared = np.inf
+    for cell_y in range(max(int(y - reach), 0), min(int(y + reach) + 1, height_cm.shape[0])):
+        for cell_x in range(max(int(x - reach), 0), min(int(x + reach) + 1, height_cm.shape[1])):
+            if height_cm[cell_y, cell_x]:
+                dx = x - min(max(x, cell_x), cell_x + 1)
+                dy = y - min(max(y, cell_y), cell_y + 1)
+                if dx * dx + dy * dy < least_squared:
+                    away_x, away_y = dx, dy
+                    least_squared = dx * dx + dy * dy
+    return away_x, away_y, np.sqrt(least_squared)

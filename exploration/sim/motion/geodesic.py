@@ -1,4 +1,7 @@
-"""True distances for a disc that has to go round walls, by fast marching."""
+"""Geodesic distances: the lengths of the shortest paths that a robot can drive, round the obstacles of a floor plan.
+
+Points are (x, y) in metres, in the grid frame.
+"""
 
 from __future__ import annotations
 
@@ -7,124 +10,116 @@ import math
 import numpy as np
 
 from exploration.sim.layout import Layout
+from exploration.sim.motion.fast_marching import fast_march
 from exploration.sim.scene import CELL_M
 from mapper.kernels import kernel
 
-# A cell lies at least √½ cells beyond those it is computed from, so the cells in a bucket of that width need no order.
-_BUCKETS_PER_CELL = 1.42
+# A field that is too small grows by this factor and this length.
+_GROWTH_FACTOR = 1.5
+_GROWTH_M = 1
+_WINDOW_MARGIN_CELLS = 4
 
 
 class DistanceField:
-    """The length of the shortest way from anywhere to one point (grid frame).
+    """The geodesic distance from anywhere to one point.
 
-    It is worked out up to `limit_m` at first, and further when `at` needs that. `metres` [y, x] starts at the cell
-    `corner` (x, y), and is infinite where the robot cannot stand.
+    Args:
+        layout: The region that the robot can reach.
+        point: The point (x, y) to measure to. A pose will do.
+        limit_m: The field is computed up to this distance at first, and further when `at` needs that.
+
+    Attributes:
+        point: The point (x, y) that is measured to.
+        metres: The distance at each cell of a window of the grid, [y, x]. It is infinite where the robot cannot stand,
+            and beyond what has been computed.
+        corner: The grid cell (x, y) of `metres[0, 0]`.
     """
 
     def __init__(self, layout: Layout, point: np.ndarray, limit_m: float = np.inf) -> None:
-        # No wall lies between two places that the robot fits and that are nearer than its diameter and a cell.
-        self.point, self._fits, self._plain_m = point[:2], layout.fits, 2 * layout.radius_m + CELL_M
-        self._near_cells = int(self._plain_m / CELL_M / np.sqrt(2))
-        self._extend(limit_m)
+        self.point = point[:2]
+        self._fits = layout.fits
+        self._straight_line_m = _straight_line_range_m(layout)
+        self._straight_line_cells = _straight_line_range_cells(layout)
+        self._compute(limit_m)
 
     def at(self, point: np.ndarray) -> float:
-        straight = math.hypot(point[0] - self.point[0], point[1] - self.point[1])
-        if straight <= self._plain_m:
-            return straight
+        """Return the geodesic distance from a point (x, y), in metres. It is infinite if there is no path."""
+        euclidean_m = math.hypot(point[0] - self.point[0], point[1] - self.point[1])
+        if euclidean_m <= self._straight_line_m:
+            return euclidean_m
         while True:
             x, y = point[0] / CELL_M - self.corner[0], point[1] / CELL_M - self.corner[1]
-            metres = _through_neighbours(self.metres, x, y, self._near_cells)
-            if metres + self._plain_m < self._limit_m or self._limit_m == np.inf:
-                return metres
-            self._extend(1.5 * self._limit_m + 1)
+            distance_m = _distance_via_nearby_cells(self.metres, x, y, self._straight_line_cells)
+            if distance_m + self._straight_line_m < self._limit_m or self._limit_m == np.inf:
+                return distance_m
+            self._compute(_GROWTH_FACTOR * self._limit_m + _GROWTH_M)
 
-    def _extend(self, limit_m: float) -> None:
-        centre, reach = self.point / CELL_M, min(limit_m / CELL_M + self._near_cells + 4, sum(self._fits.shape))
-        (x0, y0), (x1, y1) = np.maximum(centre - reach, 0).astype(int), (centre + reach).astype(int) + 1
-        fits = self._fits[y0:y1, x0:x1].copy()
-        fits[[0, -1]] = fits[:, [0, -1]] = False
-        # The scheme's error is largest where the front is most curved, so the first cells get their exact distances.
-        (x, y), near = centre - [x0, y0], self._near_cells
-        low_x, low_y = max(int(x) - near, 0), max(int(y) - near, 0)
-        v, u = np.nonzero(fits[low_y : int(y) + near + 1, low_x : int(x) + near + 1])
-        first = (v + low_y) * fits.shape[1] + u + low_x, np.hypot(u + low_x + 0.5 - x, v + low_y + 0.5 - y)
-        self.metres, complete = _march(fits, *first, limit_m / CELL_M, near)
-        self.metres *= CELL_M
-        self.corner, self._limit_m = (x0, y0), np.inf if complete else limit_m
+    def _compute(self, limit_m: float) -> None:
+        """Compute the field up to a distance, in a window of the grid that is just large enough."""
+        centre = self.point / CELL_M
+        reach_cells = min(limit_m / CELL_M + self._straight_line_cells + _WINDOW_MARGIN_CELLS, sum(self._fits.shape))
+        x0, y0 = np.maximum(centre - reach_cells, 0).astype(int)
+        x1, y1 = (centre + reach_cells).astype(int) + 1
+        is_open = self._fits[y0:y1, x0:x1].copy()
+        is_open[[0, -1]] = False
+        is_open[:, [0, -1]] = False
+
+        # The method's error is largest where the front is most curved, so the first cells get their exact distances.
+        seeds, seed_distances = _cells_around(is_open, centre - [x0, y0], self._straight_line_cells)
+        distances, is_complete = fast_march(is_open, seeds, seed_distances, limit_m / CELL_M, self._straight_line_cells)
+        distances *= CELL_M
+        self.metres = distances
+        self.corner = (x0, y0)
+        self._limit_m = np.inf if is_complete else limit_m
 
 
 class RegionField:
-    """The length of the shortest way from anywhere to the nearest of some cells, given as flat indices."""
+    """The geodesic distance from anywhere to the nearest of some cells.
+
+    Args:
+        layout: The region that the robot can reach.
+        cells: The flat indices of the cells to measure to.
+
+    Attributes:
+        metres: The distance at each cell of the grid, [y, x]. It is infinite where the robot cannot stand.
+    """
 
     def __init__(self, layout: Layout, cells: np.ndarray) -> None:
-        self._near_cells = int((2 * layout.radius_m + CELL_M) / CELL_M / np.sqrt(2))
-        self.metres = _march(layout.fits.copy(), cells, np.zeros(len(cells)), np.inf, 0)[0] * CELL_M
+        self._straight_line_cells = _straight_line_range_cells(layout)
+        distances, _ = fast_march(layout.fits.copy(), cells, np.zeros(len(cells)), np.inf, 0)
+        self.metres = distances * CELL_M
 
     def at(self, point: np.ndarray) -> float:
-        return _through_neighbours(self.metres, point[0] / CELL_M, point[1] / CELL_M, self._near_cells)
+        """Return the geodesic distance from a point (x, y), in metres. It is infinite if there is no path."""
+        x, y = point[0] / CELL_M, point[1] / CELL_M
+        return _distance_via_nearby_cells(self.metres, x, y, self._straight_line_cells)
+
+
+def _straight_line_range_m(layout: Layout) -> float:
+    """Return a distance within which no wall can lie between two places where the robot fits: a diameter and a cell."""
+    return 2 * layout.radius_m + CELL_M
+
+
+def _straight_line_range_cells(layout: Layout) -> int:
+    """Return half the side, in cells, of the largest square that lies within `_straight_line_range_m` of its centre."""
+    return int(_straight_line_range_m(layout) / CELL_M / np.sqrt(2))
+
+
+def _cells_around(is_open: np.ndarray, point: np.ndarray, radius: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the flat indices of the open cells in a square round a point, and their distances from it, in cells."""
+    x, y = point
+    x0, y0 = max(int(x) - radius, 0), max(int(y) - radius, 0)
+    square_ys, square_xs = np.nonzero(is_open[y0 : int(y) + radius + 1, x0 : int(x) + radius + 1])
+    cell_xs, cell_ys = square_xs + x0, square_ys + y0
+    return cell_ys * is_open.shape[1] + cell_xs, np.hypot(cell_xs + 0.5 - x, cell_ys + 0.5 - y)
 
 
 @kernel
-def _march(
-    fits: np.ndarray, first: np.ndarray, distances: np.ndarray, limit: float, near: int
-) -> tuple[np.ndarray, bool]:
-    """Distances in cells, and whether the front died out before the limit. Uses up `fits`.
-
-    It sets out from the `first` cells, whose `distances` are those within a square of `near` cells to each side.
-    """
-    width, state = fits.shape[1], fits.ravel().view(np.uint8)  # 0 solid, 1 open, 2 settled
-    best, settled = np.full(fits.size, np.inf), np.full(fits.size, np.inf)
-    slots = 1 << int(np.ceil(np.log2(3 * near + 6)))  # a ring that spans the first cells, and any one step
-    # Each bucket is a linked list. A cell joins at most four, since its distance can fall by √2 at most.
-    heads, links, used = np.full(slots, -1), np.empty((4 * fits.size, 2), np.int32), 0
-    for cell, distance in zip(first, distances):
-        best[cell], slot = distance, int(distance * _BUCKETS_PER_CELL)
-        links[used, 0], links[used, 1], heads[slot], used = cell, heads[slot], used, used + 1
-    level = idle = 0
-    while idle < slots and level <= limit * _BUCKETS_PER_CELL:
-        link, heads[level & slots - 1] = heads[level & slots - 1], -1
-        idle = 0 if link >= 0 else idle + 1
-        while link >= 0:
-            cell, link = links[link, 0], links[link, 1]
-            if state[np.uint64(cell)] == 2:
-                continue
-            value = settled[np.uint64(cell)] = best[np.uint64(cell)]
-            state[np.uint64(cell)] = 2
-            for along, across in ((1, width), (width, -1), (-1, -width), (-width, 1)):
-                ahead, left, right = np.uint64(cell + along), np.uint64(cell + across), np.uint64(cell - across)
-                for diagonal in range(2):
-                    other = np.uint64(cell + along + diagonal * across)
-                    if state[other] != 1 or not (state[ahead] or state[left]):
-                        continue
-                    # The front crosses the two triangles that this cell forms with that one and their neighbours.
-                    if diagonal:
-                        new = _across(min(settled[ahead], settled[left]), value)
-                    else:
-                        new = _across(value, min(settled[left], settled[right]))
-                    if new < best[other]:
-                        slot = max(int(new * _BUCKETS_PER_CELL), level + 1)
-                        if slot + 1 <= best[other] * _BUCKETS_PER_CELL:
-                            slot &= slots - 1
-                            links[used, 0], links[used, 1], heads[slot], used = other, heads[slot], used, used + 1
-                        best[other] = new
-        level += 1
-    return settled.reshape(fits.shape), idle == slots
-
-
-@kernel
-def _across(beside: float, diagonal: float) -> float:
-    """A cell's distance from those of a neighbour and of the diagonal one next to that. Eight such triangles, in place
-    of the usual four, halve the error."""
-    lead = beside - diagonal
-    if lead <= 0:
-        return beside + 1
-    return diagonal + np.sqrt(2) if lead >= np.sqrt(0.5) else beside + np.sqrt(1 - lead * lead)
-
-
-@kernel
-def _through_neighbours(metres: np.ndarray, x0: float, y0: float, near: int) -> float:
-    least = np.inf
-    for y in range(max(int(y0) - near, 0), min(int(y0) + near + 1, metres.shape[0])):
-        for x in range(max(int(x0) - near, 0), min(int(x0) + near + 1, metres.shape[1])):
-            least = min(least, metres[y, x] + np.hypot(x + 0.5 - x0, y + 0.5 - y0) * CELL_M)
-    return least
+def _distance_via_nearby_cells(distances_m: np.ndarray, x: float, y: float, radius: int) -> float:
+    """Return the distance in metres at a point, given in cells, by a straight line to the best cell within `radius`."""
+    least_m = np.inf
+    for cell_y in range(max(int(y) - radius, 0), min(int(y) + radius + 1, distances_m.shape[0])):
+        for cell_x in range(max(int(x) - radius, 0), min(int(x) + radius + 1, distances_m.shape[1])):
+            to_cell_m = np.hypot(cell_x + 0.5 - x, cell_y + 0.5 - y) * CELL_M
+            least_m = min(least_m, distances_m[cell_y, cell_x] + to_cell_m)
+    return least_m

@@ -1,1 +1,1 @@
-"""Rendering what a robot senses: depth, colour, labels and lidar scans."""
+"""What a robot senses in a floor plan: depth, colour, labels and lidar scans. Start with `renderer`."""

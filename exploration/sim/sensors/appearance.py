@@ -1,117 +1,166 @@
-"""Colour images, from the points at which the depth camera's rays ended."""
+"""Colour images of floor plans, by shading the points at which a depth image's rays ended."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
-import cv2
 import numpy as np
 from einops import rearrange
 
-from exploration.sim.scene import CELL_M, Scene, Thing
+from exploration.sim.scene import CELL_M, CM_PER_M, Scene, Thing
+from exploration.sim.sensors.camera_rays import INTO_SURFACE_M, CameraRays, camera_rays
+from exploration.sim.sensors.textures import NUM_TINTS, TEXELS, Materials, blank_materials, randomise_materials
 from mapper.kernels import Ragged, kernel, parallel_for
 from mapper.sensors.camera import Camera
 
-_TEXELS = 64
-_TINTS = 8  # per class: each part of a building, and each height of furniture, has one of them
-_TINT_BLOCK_M = 5.0
-_FLOOR, _WALL, _CEILING = int(Thing.FLOOR), int(Thing.WALL), int(Thing.CEILING)
+_FLOOR = int(Thing.FLOOR)
+_WALL = int(Thing.WALL)
+_CEILING = int(Thing.CEILING)
+_MAX_CHANNEL = 255
+
+# A point this near to the floor, the ceiling or the top of a cell lies on it.
+_ON_PLANE_M = 1e-4
+# Floors, walls and ceilings change their tint from one square of this side to the next. The step in the tint's
+# number is 1 along y and `_TINT_STEP_X` along x, so that neighbouring squares differ.
+_TINT_SQUARE_M = 5.0
+_TINT_STEP_X = 3
+# An upright face's texture runs along x + `_FACE_Y_WEIGHT` × y, which changes along walls of both usual directions.
+_FACE_Y_WEIGHT = 0.6
+
+_LIGHT_TEXELS_PER_M = 4
+# The light fades with depth, by a factor of `_FAR_LIGHT` + `_NEAR_LIGHT_M` / (`_FADE_M` + depth).
+_FAR_LIGHT = 0.7
+_NEAR_LIGHT_M = 0.9
+_FADE_M = 3
+# Upright faces get only a share of the light, which is least at their foot.
+_FOOT_SHADE = 0.68
+_SHADE_PER_M = 0.5
+_MAX_FACE_SHADE = 0.88
 
 
 class ColourRenderer:
-    """Colours and patterns are drawn anew for every building and class, so that none of them gives a class away."""
+    """Renders RGB images for a batch of robots, with random materials for each building.
+
+    Args:
+        rows: The size of the batch.
+        camera: The level camera that took the depth images.
+    """
 
     def __init__(self, rows: int, camera: Camera) -> None:
-        self._lens = camera.column_slopes(), camera.row_slopes()[1], float(camera.mount_height_m)
+        self._rays = camera_rays(camera)
         self._things = Ragged(rows, np.zeros((0, 0), np.uint8))
-        self._colours = np.zeros((rows, len(Thing), _TINTS, 3), np.float32)
-        #: A pattern per class, and one more for the light that falls on the floor plan.
-        self._patterns = np.zeros((rows, len(Thing) + 1, _TEXELS, _TEXELS), np.float32)
-        self._texels_per_m = np.zeros((rows, len(Thing)))
+        self._materials = blank_materials(rows)
 
     def begin(self, row: int, scene: Scene, rng: np.random.Generator) -> None:
+        """Put a scene in a row of the batch, with colours, textures and lighting drawn from `rng`."""
         self._things[row] = scene.things
-        shades = rng.uniform(70, 235, (len(Thing), 1, 1)) + rng.normal(0, 28, (len(Thing), 1, 3))
-        self._colours[row] = np.clip(shades + rng.normal(0, rng.uniform(4, 25), self._colours.shape[1:]), 20, 255)
-        for thing in Thing:
-            self._patterns[row, thing] = 1 + rng.uniform(0.05, 0.45) * (_random_pattern(rng) - 0.5)
-        self._patterns[row, -1] = rng.uniform(0.55, 0.85) + 0.45 * _clouds(rng, 6)
-        self._texels_per_m[row] = _TEXELS / rng.uniform(1, 4, len(Thing))
+        randomise_materials(self._materials, row, rng)
 
     def __call__(
         self, columns: np.ndarray, heights_cm: Ragged, ceilings_m: np.ndarray, poses: np.ndarray, rows: np.ndarray
     ) -> np.ndarray:
-        """From unlimited depth [batch, column, row] to RGB, uint8 [batch, row, column, 3]."""
-        pixels = np.zeros((*columns.shape, 3), np.uint8)
-        scenes, looks = (heights_cm.packed, self._things.packed), (self._colours, self._patterns, self._texels_per_m)
-        parallel_for(_paint, rows, columns, self._lens, poses, *scenes, ceilings_m, looks, pixels)
-        return rearrange(pixels, "batch column row value -> batch row column value")
+        """Render the colour images of some rows of the batch.
 
+        Args:
+            columns: Depth in metres, float32 [batch, image column, image row], with no limit on its range.
+            heights_cm: The `Scene.height_cm` of each row.
+            ceilings_m: The `Scene.ceiling_m` of each row, [batch].
+            poses: The robots' poses, [batch, (x, y, yaw)], in the grid frame.
+            rows: The rows to render.
 
-def _clouds(rng: np.random.Generator, knots: int) -> np.ndarray:
-    """Smooth noise from 0 to 1 that tiles."""
-    tiled = cv2.resize(np.tile(rng.random((knots, knots)), (3, 3)), (3 * _TEXELS,) * 2, interpolation=cv2.INTER_CUBIC)
-    return tiled[_TEXELS:-_TEXELS, _TEXELS:-_TEXELS].clip(0, 1)
-
-
-def _random_pattern(rng: np.random.Generator) -> np.ndarray:
-    """Plaster, tiles, planks, a chequerboard or stripes, from 0 to 1."""
-    (y, x), size = np.mgrid[:_TEXELS, :_TEXELS], 2 ** rng.integers(2, 5)
-    shapes = [
-        _clouds(rng, 8),
-        (x % size > 0) & (y % size > 0),
-        rng.random((_TEXELS, 3))[y // 4, (x + 23 * (y // 4)) // 32 % 2],
-        (x // size + y // size) % 2,
-        x // size % 2,
-    ]
-    return 0.7 * shapes[rng.integers(len(shapes))] + 0.3 * _clouds(rng, 16)
+        Returns:
+            RGB images, uint8 [batch, image row, image column, 3]. They are black outside `rows`.
+        """
+        rgb = np.zeros((*columns.shape, 3), np.uint8)
+        parallel_for(
+            _render_colours,
+            rows,
+            columns,
+            self._rays,
+            poses,
+            heights_cm.packed,
+            self._things.packed,
+            ceilings_m,
+            self._materials,
+            rgb,
+        )
+        return rearrange(rgb, "batch column row channel -> batch row column channel")
 
 
 @kernel
-def _paint(
+def _render_colours(
     rows: np.ndarray,
     columns: np.ndarray,
-    lens: tuple[np.ndarray, np.ndarray, float],
+    rays: CameraRays,
     poses: np.ndarray,
     heights_cm: Sequence[np.ndarray],
-    all_things: Sequence[np.ndarray],
+    things_by_row: Sequence[np.ndarray],
     ceilings_m: np.ndarray,
-    looks: tuple[np.ndarray, np.ndarray, np.ndarray],
-    pixels: np.ndarray,
+    materials: Materials,
+    rgb: np.ndarray,
 ) -> None:
-    (left_slopes, up_slopes, eye_m), wrap = lens, np.uint32(_TEXELS - 1)
+    """Fill in `rgb` [batch, image column, image row, channel] for some rows."""
+    left_slopes, up_slopes, camera_height_m, _ = rays
+    texel_mask = np.uint32(TEXELS - 1)
+
     for row in rows:
-        heights, things, colours, patterns = heights_cm[row], all_things[row], looks[0][row], looks[1][row]
-        texels_per_m, ceiling_m = looks[2][row], ceilings_m[row]
+        height_cm = heights_cm[row]
+        things = things_by_row[row]
+        ceiling_m = ceilings_m[row]
+        colours = materials.colours[row]
+        textures = materials.textures[row]
+        texels_per_m = materials.texels_per_m[row]
+        light_map = materials.light_maps[row]
         cos, sin = np.cos(poses[row, 2]), np.sin(poses[row, 2])
+
         for column in range(len(left_slopes)):
             dx, dy = cos - sin * left_slopes[column], sin + cos * left_slopes[column]
-            depths, out, last = columns[row, column], pixels[row, column], -1.0
+            depths = columns[row, column]
+            pixels = rgb[row, column]
+            last_depth = -1.0
             x = y = light = 0.0
-            thing = height_cm = block = 0
+            cell_thing = cell_height_cm = square = 0
+
             for pixel in range(len(up_slopes)):
                 depth = depths[pixel]
-                if depth != last:  # a wall's pixels share all this
-                    # A hair further on, the point is inside the cell that the ray hit.
-                    last, x, y = depth, poses[row, 0] + dx * (depth + 2e-5), poses[row, 1] + dy * (depth + 2e-5)
-                    cell_y = min(np.uint32(max(y / CELL_M, 0)), heights.shape[0] - 1)
-                    cell_x = min(np.uint32(max(x / CELL_M, 0)), heights.shape[1] - 1)
-                    thing, height_cm = things[cell_y, cell_x], heights[cell_y, cell_x]
-                    block = 3 * int(x / _TINT_BLOCK_M) + int(y / _TINT_BLOCK_M)
-                    light = _light_at(patterns[-1], x, y) * (0.7 + 0.9 / (3 + depth))
-                z = eye_m + depth * up_slopes[pixel]
-                kind = _CEILING if z > ceiling_m - 1e-4 else _FLOOR if z < 1e-4 else thing or _WALL
-                if kind in (_FLOOR, _CEILING) or abs(z - height_cm / 100) < 1e-4:
-                    along, across, shade = x, y, light
-                else:  # upright faces get less light, least of all at their foot
-                    along, across, shade = x + 0.6 * y, z, light * min(0.68 + 0.5 * z, 0.88)
-                scale = texels_per_m[kind]
-                shade *= patterns[kind, np.uint32(across * scale) & wrap, np.uint32(along * scale) & wrap]
-                tint = (block if kind in (_FLOOR, _WALL, _CEILING) else height_cm) % _TINTS
+                # The pixels of one upright face have the same depth, and share all that follows from it.
+                if depth != last_depth:
+                    last_depth = depth
+                    x = poses[row, 0] + dx * (depth + INTO_SURFACE_M)
+                    y = poses[row, 1] + dy * (depth + INTO_SURFACE_M)
+                    cell_y = min(np.uint32(max(y / CELL_M, 0)), height_cm.shape[0] - 1)
+                    cell_x = min(np.uint32(max(x / CELL_M, 0)), height_cm.shape[1] - 1)
+                    cell_thing = things[cell_y, cell_x]
+                    cell_height_cm = height_cm[cell_y, cell_x]
+                    square = _TINT_STEP_X * int(x / _TINT_SQUARE_M) + int(y / _TINT_SQUARE_M)
+                    light = _light_at(light_map, x, y) * (_FAR_LIGHT + _NEAR_LIGHT_M / (_FADE_M + depth))
+
+                z = camera_height_m + depth * up_slopes[pixel]
+                if z > ceiling_m - _ON_PLANE_M:
+                    thing = _CEILING
+                elif z < _ON_PLANE_M:
+                    thing = _FLOOR
+                elif cell_thing == _FLOOR:
+                    thing = _WALL
+                else:
+                    thing = cell_thing
+
+                if thing in (_FLOOR, _CEILING) or abs(z - cell_height_cm / CM_PER_M) < _ON_PLANE_M:
+                    u, v = x, y
+                    shade = light
+                else:
+                    u, v = x + _FACE_Y_WEIGHT * y, z
+                    shade = light * min(_FOOT_SHADE + _SHADE_PER_M * z, _MAX_FACE_SHADE)
+                scale = texels_per_m[thing]
+                shade *= textures[thing, np.uint32(v * scale) & texel_mask, np.uint32(u * scale) & texel_mask]
+
+                # A piece of furniture has one height all over, so its height gives it one tint.
+                tint = (square if thing in (_FLOOR, _WALL, _CEILING) else cell_height_cm) % NUM_TINTS
                 for channel in range(3):
-                    out[pixel, channel] = min(shade * colours[kind, tint, channel], 255)
+                    pixels[pixel, channel] = min(shade * colours[thing, tint, channel], _MAX_CHANNEL)
 
 
 @kernel
-def _light_at(pattern: np.ndarray, x: float, y: float) -> float:
-    return pattern[np.uint32(4 * y) % _TEXELS, np.uint32(4 * x) % _TEXELS]
+def _light_at(light_map: np.ndarray, x: float, y: float) -> float:
+    """Return the brightness of the light at a point of the floor plan, in metres."""
+    return light_map[np.uint32(_LIGHT_TEXELS_PER_M * y) % TEXELS, np.uint32(_LIGHT_TEXELS_PER_M * x) % TEXELS]

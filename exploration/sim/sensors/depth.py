@@ -1,4 +1,10 @@
-"""Depth images of scenes, from one grid ray per image column."""
+"""Depth images of floor plans, by ray casting.
+
+A floor plan is a height field and the camera is level, so one ray through the grid serves a whole image column. The
+column is filled from the bottom up: each time the height under the ray changes, the pixels that land on the level
+surface crossed so far get their depth, and then those that hit the upright face that rises there. The pixels that are
+left at the end see the ceiling.
+"""
 
 from __future__ import annotations
 
@@ -6,29 +12,50 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from exploration.sim.scene import CELL_M, WALL_CM
+from exploration.sim.scene import CELL_M, CM_PER_M, WALL_CM
+from exploration.sim.sensors.camera_rays import CameraRays, camera_rays
+from exploration.sim.sensors.ray_casting import MIN_COMPONENT
 from exploration.sim.sensors.rays import plain_depths
 from mapper.kernels import Ragged, kernel, parallel_for
 from mapper.sensors.camera import Camera
 
-_FAR = np.float32(np.inf)
+_FREE_CM = 0
+_NO_WALL = np.float32(np.inf)
+# A ceiling that is lower than the camera is drawn this far above it.
+_MIN_HEADROOM_M = 0.1
 
 
 class DepthRenderer:
+    """Renders depth images for a batch of robots.
+
+    Args:
+        camera: The camera that each robot carries. It must be level.
+    """
+
     def __init__(self, camera: Camera) -> None:
         if camera.pitch_down_deg:
             raise ValueError("The embedded simulator renders level cameras only.")
         self.camera = camera
-        self._left_slopes, self._up_slopes = camera.column_slopes(), camera.row_slopes()[1]
-        self._ends = np.full(camera.width, camera.max_depth_m / CELL_M)
+        self._rays = camera_rays(camera)
+        self._max_depths_cells = np.full(camera.width, camera.max_depth_m / CELL_M)
 
     def columns(self, heights_cm: Ragged, ceilings_m: np.ndarray, poses: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Depth [batch, column, row] in metres along the optical axis; 0 beyond its range, and outside `rows`."""
-        blank = np.empty if len(rows) == len(poses) else np.zeros
-        columns = blank((len(poses), self.camera.width, self.camera.height), np.float32)
-        starts = plain_depths(heights_cm, 0, poses, rows, self._left_slopes, self._ends)
-        lens = (self._left_slopes, self._up_slopes, float(self.camera.mount_height_m), float(self.camera.max_depth_m))
-        parallel_for(_render, rows, heights_cm.packed, ceilings_m, poses, starts, lens, columns)
+        """Render the depth images of some rows of the batch, with each image column contiguous in memory.
+
+        Args:
+            heights_cm: The `Scene.height_cm` of each row.
+            ceilings_m: The `Scene.ceiling_m` of each row, [batch].
+            poses: The robots' poses, [batch, (x, y, yaw)], in the grid frame.
+            rows: The rows to render.
+
+        Returns:
+            Depth in metres along the optical axis, float32 [batch, image column, image row]. It is 0 beyond the
+            camera's range, and outside `rows`.
+        """
+        allocate = np.empty if len(rows) == len(poses) else np.zeros
+        columns = allocate((len(poses), self.camera.width, self.camera.height), np.float32)
+        skipped_cells = plain_depths(heights_cm, _FREE_CM, poses, rows, self._rays.left_slopes, self._max_depths_cells)
+        parallel_for(_render, rows, heights_cm.packed, ceilings_m, poses, skipped_cells, self._rays, columns)
         return columns
 
 
@@ -38,70 +65,102 @@ def _render(
     heights_cm: Sequence[np.ndarray],
     ceilings_m: np.ndarray,
     poses: np.ndarray,
-    starts: np.ndarray,
-    lens: tuple[np.ndarray, np.ndarray, float, float],
+    skipped_cells: np.ndarray,
+    rays: CameraRays,
     columns: np.ndarray,
 ) -> None:
-    left_slopes, up_slopes, eye_m, max_depth_m = lens
-    focal = 1 / (up_slopes[0] - up_slopes[1])
-    horizon = up_slopes[0] * focal
+    """Fill in `columns` for some rows. Up to the depth `skipped_cells` [batch, column], a ray crosses free floor."""
+    left_slopes, up_slopes, camera_height_m, max_depth_m = rays
+    focal_pixels = 1 / (up_slopes[0] - up_slopes[1])
+    horizon_pixel = up_slopes[0] * focal_pixels
+    depth_per_rise = 1 / up_slopes
+    floor_depths = (-camera_height_m * depth_per_rise).astype(np.float32)
+
     for row in rows:
-        stride, heights = heights_cm[row].shape[1], heights_cm[row].ravel()
-        ceiling_m = max(ceilings_m[row], eye_m + 0.1)
-        to_ceiling_m = np.where(up_slopes > 0, (ceiling_m - eye_m) / up_slopes, np.inf).astype(np.float32)
-        depth_per_drop, ceiling = 1 / up_slopes, to_ceiling_m.copy()
-        floor, ceiling[to_ceiling_m >= max_depth_m] = (-eye_m * depth_per_drop).astype(np.float32), 0
+        stride = heights_cm[row].shape[1]
+        flat_height_cm = heights_cm[row].ravel()
         cos, sin = np.cos(poses[row, 2]), np.sin(poses[row, 2])
+
+        ceiling_m = max(ceilings_m[row], camera_height_m + _MIN_HEADROOM_M)
+        ceiling_depths = np.where(up_slopes > 0, (ceiling_m - camera_height_m) / up_slopes, np.inf).astype(np.float32)
+        ceiling_depths_in_range = ceiling_depths.copy()
+        ceiling_depths_in_range[ceiling_depths >= max_depth_m] = 0
+
         for column in range(len(left_slopes)):
-            image, start = columns[row, column], starts[row, column]
-            # The ray is scaled so that its parameter is the depth. It crosses one cell edge at a time, and so cannot
-            # slip between two cells that touch at a corner.
+            pixels = columns[row, column]
+            # The ray's direction is scaled so that its parameter is the depth.
             dx, dy = cos - sin * left_slopes[column], sin + cos * left_slopes[column]
-            per_x, per_y = CELL_M / max(abs(dx), 1e-12), CELL_M / max(abs(dy), 1e-12)
-            x, y = poses[row, 0] / CELL_M + start * dx, poses[row, 1] / CELL_M + start * dy
-            next_x = start * CELL_M + (int(x) + 1 - x if dx > 0 else x - int(x)) * per_x
-            next_y = start * CELL_M + (int(y) + 1 - y if dy > 0 else y - int(y)) * per_y
-            step_x, step_y = (1 if dx > 0 else -1), (stride if dy > 0 else -stride)
-            cell, ground_cm, unfilled = int(y) * stride + int(x), 0, np.uint64(len(image))
+            skipped = skipped_cells[row, column]
+            x, y = poses[row, 0] / CELL_M + skipped * dx, poses[row, 1] / CELL_M + skipped * dy
+            cell = int(y) * stride + int(x)
+
+            # The ray crosses one cell edge at a time, so it cannot slip between two cells that touch at a corner.
+            edge_spacing_x = CELL_M / max(abs(dx), MIN_COMPONENT)
+            edge_spacing_y = CELL_M / max(abs(dy), MIN_COMPONENT)
+            next_edge_x = skipped * CELL_M + (int(x) + 1 - x if dx > 0 else x - int(x)) * edge_spacing_x
+            next_edge_y = skipped * CELL_M + (int(y) + 1 - y if dy > 0 else y - int(y)) * edge_spacing_y
+            step_x = 1 if dx > 0 else -1
+            step_y = stride if dy > 0 else -stride
+
+            surface_cm = 0  # the height of the level surface that the ray is passing over
+            unfilled = np.uint64(len(pixels))  # this many pixels at the top of the column have no depth yet
             while True:
-                depth = min(next_x, next_y)
-                if next_x < next_y:
-                    cell, next_x = cell + step_x, next_x + per_x
+                depth = min(next_edge_x, next_edge_y)
+                if next_edge_x < next_edge_y:
+                    cell += step_x
+                    next_edge_x += edge_spacing_x
                 else:
-                    cell, next_y = cell + step_y, next_y + per_y
-                height_cm = heights[np.uint64(cell)]
-                if height_cm == ground_cm and depth < max_depth_m:
+                    cell += step_y
+                    next_edge_y += edge_spacing_y
+                height_cm = flat_height_cm[np.uint64(cell)]
+                if height_cm == surface_cm and depth < max_depth_m:
                     continue
-                # From the bottom up: the pixels that land on the level ground crossed so far ...
-                depth, drop_m = min(depth, max_depth_m), ground_cm / 100 - eye_m
-                first = _first_below(min(drop_m, 0.0) / depth, horizon, focal, unfilled)
-                if unfilled == len(image) and not ground_cm and (height_cm == WALL_CM or depth == max_depth_m):
-                    # Bare floor up to a wall is the common case, and one whole pass is vectorised best.
-                    wall, above = (np.float32(depth), to_ceiling_m) if depth < max_depth_m else (_FAR, ceiling)
+
+                depth = min(depth, max_depth_m)
+                surface_rise_m = surface_cm / CM_PER_M - camera_height_m
+                first = _first_pixel_below(min(surface_rise_m, 0.0) / depth, horizon_pixel, focal_pixels, unfilled)
+
+                # Bare floor up to a wall is the common case. One pass over the whole column vectorises best.
+                crossed_only_floor = unfilled == len(pixels) and not surface_cm
+                if crossed_only_floor and (height_cm == WALL_CM or depth == max_depth_m):
+                    if depth < max_depth_m:
+                        wall_depth = np.float32(depth)
+                        upper_depths = ceiling_depths
+                    else:
+                        wall_depth = _NO_WALL
+                        upper_depths = ceiling_depths_in_range
                     for pixel in range(unfilled):
-                        low, high = floor[pixel], min(wall, above[pixel])
-                        image[pixel] = low if np.int32(pixel) >= np.int32(first) else high
+                        floor_depth = floor_depths[pixel]
+                        upper_depth = min(wall_depth, upper_depths[pixel])
+                        pixels[pixel] = floor_depth if np.int32(pixel) >= np.int32(first) else upper_depth
                     unfilled = np.uint64(0)
                     break
+
+                # These pixels land on the level surface that ends here.
                 for pixel in range(first, unfilled):
-                    image[pixel] = drop_m * depth_per_drop[pixel]
+                    pixels[pixel] = surface_rise_m * depth_per_rise[pixel]
                 unfilled = first
                 if depth == max_depth_m:
                     break
-                # ... and those that hit the face that rises here.
-                rise_m = np.inf if height_cm == WALL_CM else height_cm / 100 - eye_m
-                first = _first_below(rise_m / depth, horizon, focal, unfilled)
+
+                # These pixels hit the upright face that rises here.
+                top_rise_m = np.inf if height_cm == WALL_CM else height_cm / CM_PER_M - camera_height_m
+                first = _first_pixel_below(top_rise_m / depth, horizon_pixel, focal_pixels, unfilled)
                 for pixel in range(first, unfilled):
-                    image[pixel] = min(np.float32(depth), to_ceiling_m[pixel])
+                    pixels[pixel] = min(np.float32(depth), ceiling_depths[pixel])
                 unfilled = first
                 if not unfilled:
                     break
-                ground_cm = height_cm
+                surface_cm = height_cm
+
             for pixel in range(unfilled):
-                image[pixel] = ceiling[pixel]
+                pixels[pixel] = ceiling_depths_in_range[pixel]
 
 
 @kernel
-def _first_below(slope: float, horizon: float, focal: float, end: np.uint64) -> np.uint64:
-    """The first image row, up to `end`, whose ray rises by less than `slope`. Unsigned, so that fills vectorise."""
-    return np.uint64(min(max(np.floor(horizon - slope * focal) + 1, 0.0), float(end)))
+def _first_pixel_below(slope: float, horizon_pixel: float, focal_pixels: float, end: np.uint64) -> np.uint64:
+    """Return the first image row, at most `end`, whose ray rises by less than `slope`.
+
+    The result is unsigned, so that the loops which fill a column need no check for negative indices and vectorise.
+    """
+    return np.uint64(min(max(np.floor(horizon_pixel - slope * focal_pixels) + 1, 0.0), float(end)))
