@@ -1,4 +1,7 @@
-"""Hierarchical active exploration."""
+"""Hierarchical active exploration: agents, simulated environments, training and evaluation.
+
+The `explore` command runs all of these. From Python, `load_agent` gives an agent that can drive a robot of your own.
+"""
 
 from __future__ import annotations
 
@@ -15,19 +18,21 @@ if TYPE_CHECKING:
 def load_agent(
     name: str | Path, camera: Camera | Lidar | None = None, overrides: Sequence[object] = ()
 ) -> SingleAgent | Any:
-    """An agent for one robot, from a run folder, a checkpoint, or a config with shipped weights or none.
+    """Load an agent that drives one robot.
 
-    `camera` replaces the config's camera or lidar. `overrides` are KEY, VALUE pairs, as on the command line.
-    A policy that was trained in Gymnasium comes as a `SingleGymAgent`.
+    Args:
+        name: A run folder, a checkpoint, or a config that either has shipped weights or needs none, such as "frontier".
+        camera: The robot's depth camera or lidar, in place of the one that the config describes.
+        overrides: Config keys and their values in turn, as on the command line: `["ROBOT.RADIUS_M", 0.17]`.
+
+    Returns:
+        A `SingleAgent`, with `reset()`, `act(observation)`, `map`, `pose`, `goal` and `path`. A policy that was trained
+        in Gymnasium comes as a `SingleGymAgent`, whose `act` takes that environment's observations.
+
+    Raises:
+        InputError: If the agent cannot be found, or cannot work with this camera or these overrides.
     """
-    # Imported here so that the command line starts without torch.
-    from exploration.agents.gym import GymAgent
-    from exploration.agents.single import SingleAgent
-    from exploration.agents.single_gym import SingleGymAgent
-    from exploration.builders.gym import gym_spaces
-    from exploration.builders.stored import open_agent
+    # Imported here so that the command line, which imports this package, starts without torch.
+    from exploration.builders.loaded import build_single_agent
 
-    config, agent = open_agent(str(name), [*overrides, "ENV.NUM_AGENTS", 1], camera, real_robot=True)
-    if isinstance(agent, GymAgent):
-        return SingleGymAgent(agent, *gym_spaces(config), config.SEED)
-    return SingleAgent(agent, config.SEED, config.SEMANTIC.CLASSES)
+    return build_single_agent(str(name), camera, overrides)

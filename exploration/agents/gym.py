@@ -1,4 +1,4 @@
-"""A flat policy in an environment that is not ours: any arrays in, any action out."""
+"""A flat policy in any Gymnasium environment: named arrays in, and a discrete or continuous action out."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 from torch import nn
 
-from exploration.agents.acting import Decision, Observation
+from exploration.agents.acting import Decision, Observation, RandomStreams
 from exploration.runtime.stopwatch import Stopwatch
 from policies.flat.arrays import ArrayNetwork
 from policies.flat.history import History
@@ -17,11 +17,21 @@ from policies.networks.actor_critic import PolicyOutput
 
 @dataclass
 class GymState:
-    """It knows nothing of poses and maps, so those stay blank."""
+    """All that a batch of Gymnasium agents remembers within an episode.
+
+    Attributes:
+        memory: The network's recurrent hidden state [row, memory_size].
+        history: The latest frames, for a network that stacks them.
+        rngs: Each row's random generator.
+        steps: How many actions each row has taken in its episode.
+        last_actions: Each row's latest action, as it was drawn.
+        poses: Zeros, since the agent knows nothing of poses.
+        maps: Always None.
+    """
 
     memory: np.ndarray
     history: History
-    rngs: list[np.random.Generator]
+    rngs: RandomStreams
     steps: np.ndarray
     last_actions: np.ndarray
     poses: np.ndarray
@@ -30,6 +40,15 @@ class GymState:
 
 @dataclass
 class GymAgent:
+    """An agent for environments that have no robot of ours. `Actor` describes its methods' arguments.
+
+    Attributes:
+        network: The policy.
+        sample_actions: Whether the network samples its actions. Otherwise it takes the most likely ones.
+        mapper: Always None.
+        sensors: Always empty, since the environment decides what is observed.
+    """
+
     network: ArrayNetwork
     sample_actions: bool = True
     mapper: None = None
@@ -37,31 +56,44 @@ class GymAgent:
 
     @property
     def networks(self) -> dict[str, nn.Module]:
+        """The policy, under the name "flat"."""
         return {"flat": self.network}
 
-    def new_state(self, rows: int) -> GymState:
-        memory, rngs = np.zeros((rows, self.network.memory_size), np.float32), map(np.random.default_rng, range(rows))
-        (shape, dtype), history = self.network.distribution.spec, History(self.network, rows)
+    def new_state(self, num_robots: int) -> GymState:
+        """Return the state for a batch of this many environments."""
+        action_spec = self.network.distribution.spec
         return GymState(
-            memory, history, list(rngs), np.zeros(rows, np.int64), np.zeros((rows, *shape), dtype), np.zeros((rows, 3))
+            memory=np.zeros((num_robots, self.network.memory_size), np.float32),
+            history=History(self.network, num_robots),
+            rngs=RandomStreams(num_robots),
+            steps=np.zeros(num_robots, np.int64),
+            last_actions=np.zeros((num_robots, *action_spec.shape), action_spec.dtype),
+            poses=np.zeros((num_robots, 3)),
         )
 
     def reset(self, state: GymState, rows: np.ndarray, rngs: Sequence[np.random.Generator]) -> None:
-        state.memory[rows] = state.steps[rows] = 0
-        for row, rng in zip(rows, rngs):
-            state.rngs[row] = rng
+        """Start a new episode for `rows`, each with its own random generator."""
+        state.memory[rows] = 0
+        state.rngs.reset(rows, rngs)
+        state.steps[rows] = 0
 
     def perceive(self, state: GymState, observation: Observation, rows: np.ndarray) -> None:
-        """It keeps no map."""
+        """Do nothing, since there is no pose or map to update."""
 
     def decide(self, state: GymState, observation: Observation, rows: np.ndarray, watch: Stopwatch) -> Decision:
+        """Run the network for `rows`, and return its actions within the environment's bounds."""
         with watch("flat"):
-            policy_output, first = self.choose(state, observation, rows), state.steps == 0
+            policy_output = self.choose(state, observation, rows)
+        first = state.steps == 0
+        state.memory[rows] = policy_output.memory_after
         state.history.record(policy_output.inputs, rows)
-        state.memory[rows], state.last_actions[rows] = policy_output.memory_after, policy_output.actions
         state.steps[rows] += 1
-        return Decision(first, state.poses, self.network.distribution.bounded(state.last_actions.copy()), policy_output)
+        state.last_actions[rows] = policy_output.actions
+        actions = self.network.distribution.bounded(state.last_actions.copy())
+        return Decision(first=first, poses=state.poses, actions=actions, policy_output=policy_output)
 
     def choose(self, state: GymState, observation: Observation, rows: np.ndarray) -> PolicyOutput:
+        """Run the network for `rows` without advancing its memory. Training uses this to ask for a state's value."""
         inputs = state.history.with_past(self.network.inputs(observation, rows), rows, state.steps[rows])
-        return self.network.choose(rows, inputs, state.memory[rows], state.rngs if self.sample_actions else None)
+        rngs = state.rngs if self.sample_actions else None
+        return self.network.choose(rows, inputs, state.memory[rows], rngs)

@@ -1,199 +1,329 @@
-"""Mapper and policies, composed: what a robot would run."""
+"""The hierarchical agent: a mapper, a global policy, a planner and a local policy.
+
+At each step, the mapper adds the observation to the map. Every so often, a goal source or the global policy chooses a
+goal on that map. The planner finds a path to the goal and a waypoint on it, and the local policy picks the action that
+leads to the waypoint.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 from torch import nn
 
-from exploration.agents.acting import Decision, Observation
+from exploration.agents.acting import Decision, Observation, RandomStreams
+from exploration.agents.goal_sources import GoalSource
+from exploration.agents.task_state import TaskState
+from exploration.agents.traffic import TrafficRules
 from exploration.runtime.stopwatch import Stopwatch
-from mapper.frames import from_frame, window_corners
+from mapper.frames import window_corners
 from mapper.mapping import Mapper, MapState, MapUpdate
 from mapper.robot import STOP
 from mapper.sensors.readings import blind_share, reading_shares
 from policies.goals import GlobalPolicy, GlobalSituation, Goals
-from policies.goals.approach import Approach
-from policies.goals.given import GivenGoal
 from policies.goals.retreat import retreat_goals
 from policies.goals.state import GlobalPolicyStates
 from policies.local import LocalPolicy, LocalSituation
+from policies.networks.actor_critic import PolicyOutput
 from policies.planning.costmap import Costmap
 from policies.planning.planner import Planner, Plans, Waypoints
 from policies.planning.recovery import Recovery, RecoverySituation, RecoveryState
-from policies.planning.traffic import DeadlockState, Traffic
+from policies.planning.traffic import DeadlockState
+
+
+class GoalSchedule:
+    """The steps of its episode between which each robot's goal is replaced.
+
+    Args:
+        num_robots: The size of the batch.
+    """
+
+    def __init__(self, num_robots: int) -> None:
+        self._earliest_steps = np.zeros(num_robots, np.int64)
+        self._latest_steps = np.zeros(num_robots, np.int64)
+
+    def start(self, goals: Goals, steps: np.ndarray) -> None:
+        """Schedule the replacement of new goals. `steps` [robot] counts the steps that each robot has taken so far."""
+        self._earliest_steps[goals.rows] = steps[goals.rows] + goals.min_steps
+        self._latest_steps[goals.rows] = steps[goals.rows] + goals.max_steps
+
+    def expire(self, rows: np.ndarray) -> None:
+        """Have the goals of `rows` replaced at the next decision."""
+        self._latest_steps[rows] = 0
+
+    def is_due(self, steps: np.ndarray, reached: np.ndarray) -> np.ndarray:
+        """Return booleans [robot] that mark who needs a new goal, given who has `reached` the current one."""
+        return (reached & (steps >= self._earliest_steps)) | (steps >= self._latest_steps)
 
 
 @dataclass
 class AgentState:
-    """Goals are renewed at the steps given here."""
+    """All that a batch of hierarchical agents remembers within an episode.
+
+    Attributes:
+        maps: The maps and the estimated poses.
+        costmap: The maps as the planner sees them.
+        task: What the task has told each robot to go to.
+        source_states: The state of each of the agent's goal sources.
+        global_states: What the global policy remembers.
+        schedule: When each robot's goal is replaced.
+        plans: Each robot's goal, and its path there.
+        deadlocks: For how long each robot has been held up by a teammate.
+        recovery: Each robot's symptoms of being stuck, if the agent has recovery behaviour.
+        memory: The local policy's recurrent hidden state [robot, memory_size].
+        rngs: Each robot's random generator.
+        steps: How many actions each robot has taken in its episode.
+        last_actions: Each robot's latest action, or STOP before its first.
+    """
 
     maps: MapState
     costmap: Costmap
+    task: TaskState
+    source_states: list[Any]
     global_states: GlobalPolicyStates
+    schedule: GoalSchedule
     plans: Plans
     deadlocks: DeadlockState
     recovery: RecoveryState | None
-    task_goals: np.ndarray
-    #: The window around the cells that show the class that is looked for, and its label.
-    sighted: np.ndarray
-    targets: np.ndarray
     memory: np.ndarray
-    rngs: list[np.random.Generator]
+    rngs: RandomStreams
     steps: np.ndarray
     last_actions: np.ndarray
-    earliest_renewal: np.ndarray
-    latest_renewal: np.ndarray
 
     @property
     def poses(self) -> np.ndarray:
+        """The estimated poses [robot, (x, y, yaw)], in the episode frame."""
         return self.maps.poses
+
+
+class _NewGoals(NamedTuple):
+    """The goals chosen in one step: by anyone, and by the global policy in particular."""
+
+    chosen: Sequence[Goals]
+    by_global_policy: Goals | None
+
+
+_NO_NEW_GOALS = _NewGoals(chosen=(), by_global_policy=None)
 
 
 @dataclass
 class Agent:
-    """The hierarchical `Actor`."""
+    """The hierarchical agent. `Actor` describes its methods' arguments.
+
+    Attributes:
+        mapper: Estimates the poses and builds the maps.
+        global_policy: Chooses where to go next.
+        planner: Finds the path to a goal, and a waypoint on it.
+        local_policy: Chooses the action that leads to the waypoint.
+        traffic: Gets a robot past its teammates.
+        goal_sources: These are asked for a goal, in order, before the global policy is.
+        recovery: Overrules the actions of a robot that is stuck. None turns that off.
+        sample_actions: Whether networks sample their actions. Otherwise they take the most likely ones.
+    """
 
     mapper: Mapper
     global_policy: GlobalPolicy
     planner: Planner
     local_policy: LocalPolicy
-    #: Takes over from the global policy when an observation holds a goal.
-    given_goal: GlobalPolicy = field(default_factory=GivenGoal)
-    sample_actions: bool = True
-    #: Takes over when the observation's "target" is on the map.
-    approach: Approach | None = None
-    #: Takes over when the robot is stuck.
+    traffic: TrafficRules
+    goal_sources: Sequence[GoalSource] = ()
     recovery: Recovery | None = None
-
-    @property
-    def traffic(self) -> Traffic:
-        return Traffic(self.planner.robot, self.mapper.team_size)
+    sample_actions: bool = True
 
     @property
     def sensors(self) -> frozenset[str]:
-        own = [*getattr(self.global_policy, "sensors", ()), *["target"] * bool(self.approach)]
-        return self.mapper.sensors.union(self.local_policy.sensors, own)
+        """The names of the readings that any of its parts needs."""
+        names = set(self.mapper.sensors)
+        names.update(self.local_policy.sensors)
+        names.update(getattr(self.global_policy, "sensors", ()))  # a global policy need not declare any
+        for source in self.goal_sources:
+            names.update(source.sensors)
+        return frozenset(names)
 
     @property
     def networks(self) -> dict[str, nn.Module]:
-        policies = {"local": self.local_policy.network, "global": self.global_policy.network}
-        return {**self.mapper.networks, **{name: one for name, one in policies.items() if one is not None}}
+        """The mapper's networks, and those of the "local" and the "global" policy if they are learned."""
+        networks = dict(self.mapper.networks)
+        if self.local_policy.network is not None:
+            networks["local"] = self.local_policy.network
+        if self.global_policy.network is not None:
+            networks["global"] = self.global_policy.network
+        return networks
 
-    def new_state(self, rows: int) -> AgentState:
-        maps, local = self.mapper.new_state(rows), self.local_policy.network
-        costmap = self.planner.new_costmap(rows, maps.grids.cell_m)
-        memory = np.zeros((rows, local.memory_size if local else 0), np.float32)
-        rngs = [np.random.default_rng(row) for row in range(rows)]
+    def new_state(self, num_robots: int) -> AgentState:
+        """Return the state of a batch of robots."""
+        maps = self.mapper.new_state(num_robots)
+        local_network = self.local_policy.network
+        memory_size = 0 if local_network is None else local_network.memory_size
         return AgentState(
             maps=maps,
-            costmap=costmap,
-            global_states=GlobalPolicyStates(rows, maps.grids.sharing),
-            plans=Plans(rows),
-            deadlocks=DeadlockState(rows),
-            recovery=self.recovery.new_state(rows) if self.recovery else None,
-            task_goals=np.full((rows, 2), np.nan),
-            sighted=np.zeros((rows, 4), np.int64),
-            targets=np.zeros(rows, np.int64),
-            memory=memory,
-            rngs=rngs,
-            steps=np.zeros(rows, np.int64),
-            last_actions=np.full(rows, STOP),
-            earliest_renewal=np.zeros(rows, np.int64),
-            latest_renewal=np.zeros(rows, np.int64),
+            costmap=self.planner.new_costmap(num_robots, maps.grids.cell_m),
+            task=TaskState(num_robots),
+            source_states=[source.new_state(num_robots) for source in self.goal_sources],
+            global_states=GlobalPolicyStates(num_robots, maps.grids.sharing),
+            schedule=GoalSchedule(num_robots),
+            plans=Plans(num_robots),
+            deadlocks=DeadlockState(num_robots),
+            recovery=self.recovery.new_state(num_robots) if self.recovery else None,
+            memory=np.zeros((num_robots, memory_size), np.float32),
+            rngs=RandomStreams(num_robots),
+            steps=np.zeros(num_robots, np.int64),
+            last_actions=np.full(num_robots, STOP),
         )
 
     def reset(self, state: AgentState, rows: np.ndarray, rngs: Sequence[np.random.Generator]) -> None:
+        """Start a new episode for `rows`, each with its own random generator."""
         state.maps.reset(rows)
         state.costmap.clear(rows)
+        state.task.reset(rows)
+        for source, source_state in zip(self.goal_sources, state.source_states):
+            source.reset(source_state, rows)
         state.global_states.reset(rows)
-        if state.recovery:
-            state.recovery.reset(rows)
+        state.schedule.expire(rows)
         state.plans.reset(rows)
         state.deadlocks.reset(rows)
+        if state.recovery:
+            state.recovery.reset(rows)
+        state.memory[rows] = 0
+        state.rngs.reset(rows, rngs)
+        state.steps[rows] = 0
         state.last_actions[rows] = STOP
-        state.task_goals[rows] = np.nan
-        state.sighted[rows] = 0
-        state.memory[rows] = state.steps[rows] = state.earliest_renewal[rows] = state.latest_renewal[rows] = 0
-        for row, rng in zip(rows, rngs):
-            state.rngs[row] = rng
 
     def perceive(self, state: AgentState, observation: Observation, rows: np.ndarray) -> MapUpdate:
+        """Add an observation to the maps of `rows`, and show the change to the costmap and the goal sources."""
         pushed_m = self.traffic.pushed_m(state.poses, state.last_actions)
-        update = self.mapper.update(state.maps, observation, pushed_m, rows)
-        if "goal" in observation:
-            fresh = rows[np.isnan(state.task_goals[rows, 0])]
-            state.task_goals[fresh] = from_frame(state.maps.poses[fresh], observation["goal"][fresh])
-        state.costmap.update(state.maps.grids, update.windows, rows)
-        if self.approach:
-            state.targets[rows] = observation["target"][rows]
-            noticed = self.approach.notice(state.maps.grids, update.windows, state.targets, state.sighted, rows)
-            state.latest_renewal[noticed] = 0
-        return update
+        map_update = self.mapper.update(state.maps, observation, pushed_m, rows)
+        state.costmap.update(state.maps.grids, map_update.windows, rows)
+        state.task.update(observation, state.poses, rows)
+        for source, source_state in zip(self.goal_sources, state.source_states):
+            interrupted = source.update(source_state, state.task, state.maps.grids, map_update, rows)
+            state.schedule.expire(interrupted)
+        return map_update
 
     def decide(self, state: AgentState, observation: Observation, rows: np.ndarray, watch: Stopwatch) -> Decision:
-        poses, actions = state.maps.poses, np.full(len(state.steps), STOP)
+        """Choose the next action of `rows`: renew the goals that are due, plan, and steer along the plan."""
+        poses = state.poses
         with watch("global"):
-            finished = self.planner.finished(state.plans, poses) & (state.steps >= state.earliest_renewal)
-            due = rows[(finished | (state.steps >= state.latest_renewal))[rows]]
-            goals, overruling = self._new_goals(state, observation, due) if len(due) else (None, None)
+            reached = self.planner.finished(state.plans, poses)
+            due_rows = rows[state.schedule.is_due(state.steps, reached)[rows]]
+            new_goals = self._choose_goals(state, observation, due_rows)
+
         with watch("planner"):
-            self._set_goals(state, goals)
-            self._set_goals(state, overruling)
-            if in_teams := self.mapper.team_size > 1:
-                retreats = retreat_goals(
-                    self.traffic.retreats(state.deadlocks, state.plans, state.costmap, poses, rows)
-                )
-                self._set_goals(state, retreats)
+            for goals in new_goals.chosen:
+                self._set_goals(state, goals)
+            retreating_rows = self._give_way(state, rows)
             waypoints = self.planner.waypoints(state.plans, state.costmap, poses, rows)
-            if in_teams:
-                waypoints = self.traffic.steer(waypoints, state.costmap, poses, rows)
+            waypoints = self.traffic.steer(waypoints, state.costmap, poses, rows)
+
         with watch("local"):
-            actions[rows], policy_output = self.local_policy.act(
-                self.local_situation(state, observation, waypoints), rows
-            )
-            if policy_output is not None:
-                state.memory[rows] = policy_output.memory_after
-        if goals is not None:
-            done = goals.rows[goals.nothing_left | state.plans.enclosed[goals.rows]]
-            actions[np.setdiff1d(done, retreats.rows) if in_teams and retreats else done] = STOP
-        actions[self.planner.should_stop(state.plans, poses)] = STOP
+            actions, policy_output = self._follow_waypoints(state, observation, waypoints, rows)
+        self._stop_finished_robots(state, actions, new_goals.chosen, retreating_rows)
+
         if self.recovery and state.recovery:
             with watch("planner"):
-                situation = self._recovery_situation(state, observation, waypoints, due)
+                situation = self._recovery_situation(state, observation, waypoints, due_rows)
                 actions = self.recovery.revise(state.recovery, situation, actions, rows)
+
         first = state.steps == 0
         state.steps[rows] += 1
         state.last_actions[rows] = actions[rows]
-        return Decision(first, poses, actions, policy_output, goals, waypoints, state.plans)
+        return Decision(
+            first=first,
+            poses=poses,
+            actions=actions,
+            policy_output=policy_output,
+            goals=new_goals.by_global_policy,
+            waypoints=waypoints,
+            plans=state.plans,
+        )
 
     def global_situation(self, state: AgentState, observation: Observation) -> GlobalSituation:
-        mapped_m = window_corners(state.maps.grids.written, state.maps.grids.cell_m)
-        progress = (
-            state.task_goals,
-            state.steps,
-            state.plans.goals,
-            observation,
-            state.global_states,
-            state.maps.grids,
-            state.targets,
-            self.mapper.team_size,
+        """Return what the global policy and the goal sources may use."""
+        grids = state.maps.grids
+        return GlobalSituation(
+            costmap=state.costmap,
+            poses=state.poses,
+            mapped_m=window_corners(grids.written, grids.cell_m),
+            rngs=state.rngs,
+            sample=self.sample_actions,
+            task_goals=state.task.goals,
+            steps=state.steps,
+            last_goals=state.plans.goals,
+            observation=observation,
+            states=state.global_states,
+            grids=grids,
+            targets=state.task.targets,
+            team_size=self.traffic.team_size,
         )
-        return GlobalSituation(state.costmap, state.maps.poses, mapped_m, state.rngs, self.sample_actions, *progress)
 
     def local_situation(self, state: AgentState, observation: Observation, waypoints: Waypoints) -> LocalSituation:
-        rngs = state.rngs if self.sample_actions else None
-        return LocalSituation(observation, waypoints, state.steps, state.memory, rngs)
+        """Return what the local policy may use."""
+        return LocalSituation(
+            observation=observation,
+            waypoints=waypoints,
+            steps=state.steps,
+            memory=state.memory,
+            rngs=state.rngs if self.sample_actions else None,
+        )
+
+    def _choose_goals(self, state: AgentState, observation: Observation, rows: np.ndarray) -> _NewGoals:
+        """Ask each goal source for the goals of `rows`, and the global policy for those that remain."""
+        if len(rows) == 0:
+            return _NO_NEW_GOALS
+        situation = self.global_situation(state, observation)
+        chosen = []
+        for source, source_state in zip(self.goal_sources, state.source_states):
+            goals = source.choose(source_state, situation, rows)
+            if goals is not None:
+                chosen.append(goals)
+                rows = np.setdiff1d(rows, goals.rows)
+            if len(rows) == 0:
+                return _NewGoals(chosen, by_global_policy=None)
+        policy_goals = self.global_policy.choose(situation, rows)
+        return _NewGoals([policy_goals, *chosen], by_global_policy=policy_goals)
+
+    def _set_goals(self, state: AgentState, goals: Goals) -> None:
+        self.planner.set_goals(state.plans, state.costmap, state.poses, goals)
+        state.schedule.start(goals, state.steps)
+
+    def _give_way(self, state: AgentState, rows: np.ndarray) -> np.ndarray | None:
+        """Replace the goals of robots that must make room for a teammate. Return their rows, or None without any."""
+        goals = retreat_goals(self.traffic.retreats(state.deadlocks, state.plans, state.costmap, state.poses, rows))
+        if goals is None:
+            return None
+        self._set_goals(state, goals)
+        return goals.rows
+
+    def _follow_waypoints(
+        self, state: AgentState, observation: Observation, waypoints: Waypoints, rows: np.ndarray
+    ) -> tuple[np.ndarray, PolicyOutput | None]:
+        """Run the local policy. Return actions for the whole batch, which are STOP outside `rows`."""
+        actions = np.full(len(state.steps), STOP)
+        actions[rows], policy_output = self.local_policy.act(self.local_situation(state, observation, waypoints), rows)
+        if policy_output is not None:
+            state.memory[rows] = policy_output.memory_after
+        return actions, policy_output
+
+    def _stop_finished_robots(
+        self, state: AgentState, actions: np.ndarray, new_goals: Sequence[Goals], retreating_rows: np.ndarray | None
+    ) -> None:
+        """Set `actions` to STOP for robots that have nowhere left to go, or have reached a goal to stop at."""
+        for goals in new_goals:
+            finished_rows = goals.rows[goals.nothing_left | state.plans.enclosed[goals.rows]]
+            if retreating_rows is not None:  # a robot that has finished must still get out of the way
+                finished_rows = np.setdiff1d(finished_rows, retreating_rows)
+            actions[finished_rows] = STOP
+        actions[self.planner.should_stop(state.plans, state.poses)] = STOP
 
     def _recovery_situation(
-        self, state: AgentState, observation: Observation, waypoints: Waypoints, renewed: np.ndarray
+        self, state: AgentState, observation: Observation, waypoints: Waypoints, renewed_rows: np.ndarray
     ) -> RecoverySituation:
-        sensor = self.mapper.projector.camera
-        shares = np.ones(len(state.steps))
-        if "depth" in self.mapper.sensors:
-            shares = reading_shares(observation["depth"], sensor)
+        sensor = self.mapper.projector.sensor
+        reads_depth = "depth" in self.mapper.sensors
+        shares = reading_shares(observation["depth"], sensor) if reads_depth else np.ones(len(state.steps))
         return RecoverySituation(
             costmap=state.costmap,
             plans=state.plans,
@@ -202,24 +332,8 @@ class Agent:
             last_actions=state.last_actions,
             reading_shares=shares,
             blind=shares <= blind_share(sensor),
-            renewed=renewed,
+            renewed=renewed_rows,
             in_traffic=self.traffic.held_up(state.deadlocks, state.poses),
             rngs=state.rngs,
             forget_views=state.global_states.forget_views,
         )
-
-    def _new_goals(
-        self, state: AgentState, observation: Observation, due: np.ndarray
-    ) -> tuple[Goals | None, Goals | None]:
-        """The global policy's, and those beside an object that has been found."""
-        situation = self.global_situation(state, observation)
-        if found := self.approach.choose(situation, state.sighted, due) if self.approach else None:
-            due = np.setdiff1d(due, found.rows)
-        policy = self.global_policy if np.isnan(state.task_goals[due]).any() else self.given_goal
-        return policy.choose(situation, due) if len(due) else None, found
-
-    def _set_goals(self, state: AgentState, goals: Goals | None) -> None:
-        if goals is not None:
-            self.planner.set_goals(state.plans, state.costmap, state.poses, goals)
-            state.earliest_renewal[goals.rows] = state.steps[goals.rows] + goals.min_steps
-            state.latest_renewal[goals.rows] = state.steps[goals.rows] + goals.max_steps

@@ -11,9 +11,11 @@ from yacs.config import CfgNode
 
 from exploration.agents.acting import Actor
 from exploration.agents.flat import FlatAgent
+from exploration.agents.goal_sources import GoalSource, ObjectGoalSource, PointGoalSource
 from exploration.agents.gym import GymAgent
 from exploration.agents.hierarchical import Agent
 from exploration.agents.joint import JointAgent
+from exploration.agents.traffic import NoTraffic, TrafficRules
 from exploration.builders.environments import (
     BACKENDS,
     TASKS,
@@ -60,6 +62,7 @@ from policies.local import Follower, LearnedLocalPolicy, LocalNetwork, LocalPoli
 from policies.networks.encoders import ENCODERS, TIMM_PREFIX
 from policies.planning.planner import Planner
 from policies.planning.recovery import Recovery
+from policies.planning.traffic import Traffic
 
 _SLIPPING_COURSE_SLACK = math.radians(18)
 _PREVIEWED_SEARCH_M = 6.0  # a network is also told of the frontiers beyond the best viewpoints
@@ -212,12 +215,20 @@ def _hierarchical_agent(config: CfgNode, mapper: Mapper, slips: bool) -> Actor:
         Approach(config.OBJECTNAV.SUCCESS_M, config.SEMANTIC.SIGHTINGS) if task_needs(config).has_object_goal else None
     )
     recovery = Recovery(planner) if config.PLANNER.RECOVERY else None
-    return Agent(mapper, global_policy, planner, local_policy, given_goal, approach=approach, recovery=recovery)
+    sources: list[GoalSource] = [ObjectGoalSource(approach)] if approach else []
+    if not navigates:
+        sources.append(PointGoalSource(given_goal))
+    return Agent(mapper, global_policy, planner, local_policy, _traffic(config), sources, recovery)
+
+
+def _traffic(config: CfgNode) -> TrafficRules:
+    robot, team_size = build_robot(config), config.ENV.NUM_AGENTS
+    return Traffic(robot, team_size) if team_size > 1 else NoTraffic(robot)
 
 
 def _flat_agent(config: CfgNode, mapper: Mapper, slips: bool) -> Actor:
     kind, build = (JointAgent, build_joint_network) if config.TEAM.JOINT else (FlatAgent, build_robot_network)
-    return kind(_seeded(config, build), build_robot(config), mapper, team_size=config.ENV.NUM_AGENTS)
+    return kind(_seeded(config, build), _traffic(config), mapper)
 
 
 def _view_of(camera: Camera | Lidar) -> tuple[float, ...]:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from yacs.config import CfgNode
 
-from exploration.agents.joint import joined_observations
+from exploration.agents.joint import joint_observation_specs
 from exploration.builders.environments import training_steps
 from exploration.builders.gym import build_distribution, gym_spaces
 from exploration.config.tasks import task_needs
@@ -30,7 +30,7 @@ def build_joint_network(config: CfgNode) -> ArrayNetwork:
     _refuse(config, (*_FOR_ROBOTS, "HINT_WEIGHT"), "does not work with TEAM.JOINT")
     settings, robots = _settings(config), config.ENV.NUM_AGENTS
     actions = Categorical(len(settings.actions) ** robots, config.FLAT.ACTIONS.TEMPERATURE)
-    return ArrayNetwork(joined_observations(settings, robots), settings, actions)
+    return ArrayNetwork(joint_observation_specs(settings, robots), settings, actions)
 
 
 def teammates_read(config: CfgNode) -> int | None:

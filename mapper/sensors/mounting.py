@@ -18,43 +18,59 @@ from mapper.sensors.camera import Camera
 
 logger = logging.getLogger(__name__)
 
-_GRID = 20  # pixels that are sampled along each side of the image
-_PAIR_GAP = 2  # sampled rows between the two points that give a slope; neighbours would give mostly noise
-_FLOOR_PITCHES_DEG = (-45, 82)
-_WALL_MARGIN_DEG = 8.0  # what is this near to upright, by the declared tilt, is a wall
-_LEAST_VOTES = 12
-_MOST_PLANES = 3  # in one frame: the floor may be less of the picture than a table or a bed
-# Within these of each other, two estimates are of the same plane.
+# Finding planes in one frame.
+_SAMPLES_PER_SIDE = 20
+_PAIR_GAP_ROWS = 2  # between the two samples that give a slope; neighbours would give mostly noise
+_MIN_PITCH_DOWN_DEG = -45
+_MAX_PITCH_DOWN_DEG = 82
+_WALL_MARGIN_DEG = 8.0  # a surface that is this near to upright, by the declared tilt, is a wall
+_MIN_VOTES = 12
+_MAX_PLANES = 3  # more than one, since the floor may fill less of the picture than a table or a bed
+
+# Two estimates that differ by less than these belong to the same plane.
 _SAME_PITCH_DEG = 4.0
 _SAME_HEIGHT_SHARE = 0.1
+
+# How wrong the declared mounting may be.
 _OBSTACLE_MARGIN = 0.75  # the floor may appear at this share of the lowest obstacle's height
 _UPWARD_TOLERANCE_DEG = 4.0
 _HIGHER_TOLERANCE_M = 0.3
-_LOOKED_ROUND_M = 2.0  # of travel, which shows as much as a full turn
-# Unlike a table or a bed, the floor is seen in most directions, and has next to nothing below it.
-_LEAST_FLOOR_FRAMES = 3
-_LEAST_FLOOR_FRAME_SHARE = 0.5
-_MOST_SHARE_BELOW_FLOOR = 0.02
+
+# Telling the floor from a table or a bed: it is seen in most directions, and next to nothing lies below it.
+_LOOKED_ROUND_M = 2.0  # travelling this far shows as much as a full turn
+_MIN_FLOOR_FRAMES = 3
+_MIN_FLOOR_FRAME_SHARE = 0.5
+_MAX_SHARE_BELOW_FLOOR = 0.02
 _BELOW_FLOOR_M = 0.1
-_BELOW_FLOOR_PER_M = 0.05  # of depth, since noise and the error of the tilt grow with it
+_BELOW_FLOOR_PER_M = 0.05  # added for each metre of depth, since noise and the tilt's error grow with it
 
 
 class Mounting(NamedTuple):
-    """A camera's tilt and height, relative to a plane below it."""
+    """A camera's tilt and height, relative to a plane below it.
+
+    Attributes:
+        pitch_down_deg: The angle by which the optical axis points down towards the plane.
+        height_m: The camera's distance from the plane.
+    """
 
     pitch_down_deg: float
     height_m: float
 
 
 class SampledPoints(NamedTuple):
-    """Points [row, column] of a frame, along the optical axis and towards the image's top. NaN is no reading."""
+    """The points that a grid of a frame's pixels shows, in the camera's frame. They are NaN without a reading.
+
+    Attributes:
+        ahead_m: The distances [row, column] along the optical axis.
+        up_m: The distances [row, column] from that axis, towards the top of the image.
+    """
 
     ahead_m: np.ndarray
     up_m: np.ndarray
 
 
 class MountingCheck:
-    """Follows an episode's first frames, until one shows the floor where the camera's description puts it.
+    """Watches an episode's first frames, until one shows the floor where the camera's description puts it.
 
     One frame proves nothing, since the robot may face a wall or a table. So the camera is refused only once the robot
     has looked round, and has seen a floor elsewhere.
@@ -72,13 +88,18 @@ class MountingCheck:
         self._settled = False
         self._frames: list[SampledPoints] = []
         self._planes: list[Mounting] = []
-        self._first_place = np.zeros(2)
+        self._first_position = np.zeros(2)
         self._last_yaw = 0.0
         #: The heading at each frame, counted from the first and not wrapped.
         self._yaws: list[float] = []
 
     def add(self, depth_m: np.ndarray, pose: np.ndarray, stopping: bool) -> None:
-        """Take in a frame [height, width] from `pose` (x, y, yaw). `stopping` says that no more will come.
+        """Check one more frame. Once the question is settled either way, this does nothing.
+
+        Args:
+            depth_m: The depth image [height, width].
+            pose: The robot's (x, y, yaw), in metres and radians, in any fixed frame.
+            stopping: Whether this is the episode's last frame, in which case half a turn counts as looking round.
 
         Raises:
             InputError: If the frames so far contradict the camera's description.
@@ -92,20 +113,22 @@ class MountingCheck:
             return
         self._frames.append(points)
         self._planes += planes
-        self._follow(pose)
-        turned = max(self._yaws) - min(self._yaws)
-        travelled_m = math.dist(pose[:2], self._first_place)
-        if turned >= (math.pi if stopping else 2 * math.pi) or travelled_m >= _LOOKED_ROUND_M:
+        self._record_pose(pose)
+        turned_rad = max(self._yaws) - min(self._yaws)
+        required_turn_rad = math.pi if stopping else 2 * math.pi
+        travelled_m = math.dist(pose[:2], self._first_position)
+        if turned_rad >= required_turn_rad or travelled_m >= _LOOKED_ROUND_M:
             self._refuse_if_contradicted()
             self._settled = True
 
-    def _follow(self, pose: np.ndarray) -> None:
+    def _record_pose(self, pose: np.ndarray) -> None:
+        x, y, yaw = pose
         if self._yaws:
-            self._yaws.append(self._yaws[-1] + float(wrap(pose[2] - self._last_yaw)))
+            self._yaws.append(self._yaws[-1] + float(wrap(yaw - self._last_yaw)))
         else:
             self._yaws.append(0.0)
-            self._first_place = pose[:2].copy()
-        self._last_yaw = pose[2]
+            self._first_position = np.array([x, y])
+        self._last_yaw = yaw
 
     def _is_mapped_as_floor(self, plane: Mounting) -> bool:
         """Return whether the declared mounting leaves a plane level, and below the obstacles as far as it is mapped."""
@@ -115,9 +138,11 @@ class MountingCheck:
         return tilt_deg >= -_UPWARD_TOLERANCE_DEG and max(near_height_m, far_height_m) <= self._highest_floor_m
 
     def _is_far_below(self, plane: Mounting) -> bool:
+        """Return whether a plane lies well below where the floor is declared to be."""
         return plane.height_m > self._camera.mount_height_m + _HIGHER_TOLERANCE_M
 
     def _refuse_if_contradicted(self) -> None:
+        """Raise an error if the depth is normalised or the floor would be mapped as an obstacle. Warn if it is low."""
         camera = self._camera
         depths_m = np.array([points.ahead_m for points in self._frames])
         if (depths_m <= 1).any() and not (depths_m > 1).any():
@@ -140,25 +165,29 @@ class MountingCheck:
         logger.warning("%s If the robot stands on a platform, nothing is wrong.", message)
 
     def _find_floor(self) -> Mounting | None:
-        least_frames = max(_LEAST_FLOOR_FRAMES, math.ceil(_LEAST_FLOOR_FRAME_SHARE * len(self._frames)))
+        """Return the plane that most frames show and that has next to nothing below it, if there is one."""
+        min_frames = max(_MIN_FLOOR_FRAMES, math.ceil(_MIN_FLOOR_FRAME_SHARE * len(self._frames)))
         ahead_m = np.array([points.ahead_m for points in self._frames])
         up_m = np.array([points.up_m for points in self._frames])
-        for plane in _clusters(np.array(self._planes).reshape(-1, 2), least_frames):
+        plane_pitches_deg = np.array([plane.pitch_down_deg for plane in self._planes])
+        plane_heights_m = np.array([plane.height_m for plane in self._planes])
+        for plane in _cluster_votes(plane_pitches_deg, plane_heights_m, min_frames):
             pitch = math.radians(plane.pitch_down_deg)
             heights_m = plane.height_m + up_m * math.cos(pitch) - ahead_m * math.sin(pitch)
             below = heights_m < -_BELOW_FLOOR_M - _BELOW_FLOOR_PER_M * ahead_m
-            if below.sum() <= _MOST_SHARE_BELOW_FLOOR * np.isfinite(ahead_m).sum():
+            if below.sum() <= _MAX_SHARE_BELOW_FLOOR * np.isfinite(ahead_m).sum():
                 return plane
         return None
 
 
 def sample_points(depth_m: np.ndarray, camera: Camera) -> SampledPoints:
-    """Return the points that a coarse grid of a frame's pixels shows."""
-    rows = np.linspace(0, camera.height - 1, min(_GRID, camera.height)).astype(int)
-    columns = np.linspace(0, camera.width - 1, min(_GRID, camera.width)).astype(int)
+    """Return the points that a coarse grid of pixels shows, in a depth image [height, width]."""
+    rows = np.linspace(0, camera.height - 1, min(_SAMPLES_PER_SIDE, camera.height)).astype(int)
+    columns = np.linspace(0, camera.width - 1, min(_SAMPLES_PER_SIDE, camera.width)).astype(int)
     ahead_m = depth_m[np.ix_(rows, columns)].astype(float)
-    ahead_m[~((ahead_m > 0) & (ahead_m < camera.max_depth_m))] = np.nan
-    up_slopes = replace(camera, pitch_down_deg=0.0).row_slopes()[1]
+    has_reading = (ahead_m > 0) & (ahead_m < camera.max_depth_m)
+    ahead_m[~has_reading] = np.nan
+    _, up_slopes = replace(camera, pitch_down_deg=0.0).row_slopes()
     return SampledPoints(ahead_m=ahead_m, up_m=ahead_m * up_slopes[rows, None])
 
 
@@ -169,28 +198,34 @@ def find_level_planes(points: SampledPoints, declared_pitch_deg: float) -> list[
     distance from the camera, so each pair of points votes for a tilt and a height.
     """
     ahead_m, up_m = points
-    further = slice(None, -_PAIR_GAP)
-    nearer = slice(_PAIR_GAP, None)
+    further = slice(None, -_PAIR_GAP_ROWS)
+    nearer = slice(_PAIR_GAP_ROWS, None)
     pitches = np.arctan2(up_m[further] - up_m[nearer], ahead_m[further] - ahead_m[nearer])
     heights_m = ahead_m[nearer] * np.sin(pitches) - up_m[nearer] * np.cos(pitches)
     pitches_deg = np.degrees(pitches)
-    plausible = (heights_m > 0) & (pitches_deg > _FLOOR_PITCHES_DEG[0]) & (pitches_deg < _FLOOR_PITCHES_DEG[1])
-    plausible &= np.abs(pitches_deg - declared_pitch_deg - 90) > _WALL_MARGIN_DEG
-    return _clusters(np.column_stack([pitches_deg[plausible], heights_m[plausible]]), _LEAST_VOTES)
+    plausible = (heights_m > 0) & (pitches_deg > _MIN_PITCH_DOWN_DEG) & (pitches_deg < _MAX_PITCH_DOWN_DEG)
+    from_upright_deg = np.abs(pitches_deg - declared_pitch_deg - 90)
+    plausible &= from_upright_deg > _WALL_MARGIN_DEG
+    return _cluster_votes(pitches_deg[plausible], heights_m[plausible], _MIN_VOTES)
 
 
-def _clusters(votes: np.ndarray, least_votes: int) -> list[Mounting]:
-    """Return the medians of the largest groups of like votes [vote, (pitch, height)], the largest first."""
-    found: list[Mounting] = []
-    while len(votes) >= least_votes and len(found) < _MOST_PLANES:
-        pitches_deg, heights_m = votes.T
+def _cluster_votes(pitches_deg: np.ndarray, heights_m: np.ndarray, min_votes: int) -> list[Mounting]:
+    """Return the medians of the largest groups of similar votes, the largest first. A vote is a pitch and a height."""
+    planes: list[Mounting] = []
+    while len(pitches_deg) >= min_votes and len(planes) < _MAX_PLANES:
+        # The gaps between all pairs of votes, in units of the tolerance for one plane.
         pitch_gaps = np.abs(pitches_deg[:, None] - pitches_deg) / _SAME_PITCH_DEG
         height_gaps = np.abs(heights_m[:, None] - heights_m) / (_SAME_HEIGHT_SHARE * heights_m[:, None])
         gaps = np.maximum(pitch_gaps, height_gaps)
-        from_centre = gaps[(gaps < 1).sum(axis=1).argmax()]
-        if np.count_nonzero(from_centre < 1) < least_votes:
+        densest_vote = (gaps < 1).sum(axis=1).argmax()
+        in_cluster = gaps[densest_vote] < 1
+        if np.count_nonzero(in_cluster) < min_votes:
             break
-        pitch_deg, height_m = np.median(votes[from_centre < 1], axis=0)
-        found.append(Mounting(float(pitch_deg), float(height_m)))
-        votes = votes[from_centre > 2]  # a noisy plane's outskirts are no plane of their own
-    return found
+        pitch_deg = float(np.median(pitches_deg[in_cluster]))
+        height_m = float(np.median(heights_m[in_cluster]))
+        planes.append(Mounting(pitch_down_deg=pitch_deg, height_m=height_m))
+        # The votes just outside the cluster are its noise, and must not count as a plane of their own.
+        remaining = gaps[densest_vote] > 2
+        pitches_deg = pitches_deg[remaining]
+        heights_m = heights_m[remaining]
+    return planes
