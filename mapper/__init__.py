@@ -8,7 +8,7 @@ from typing import Any
 _MODULES = {
     "Camera": "mapper.sensors.camera",
     "Floor": "mapper.recordings.floor",
-    "Intrinsics": "mapper.recordings.frames",
+    "Intrinsics": "mapper.sensors.intrinsics",
     "Lidar": "mapper.sensors.lidar",
     "MapBuilder": "mapper.recordings.builder",
     "OccupancyMap": "mapper.grid.occupancy",

@@ -154,7 +154,7 @@ class Mapper:
             own = classes.segmenter is not None
             labels = classes.segment(observation["rgb"], observation["depth"], rows) if own else observation["semantic"]
             class_maps = (
-                classes.project(labels, columns, group.rows, group.projector.camera.mount_height_m) for group in groups
+                classes.project(labels, columns, group.rows, group.projector.sensor.mount_height_m) for group in groups
             )
             labelled = classes.register(grids, reduce(np.add, class_maps), projection, pose.poses, rows)
             viewed = join_windows(viewed, labelled)

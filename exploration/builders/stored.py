@@ -25,7 +25,7 @@ from exploration.config.tasks import task_needs
 from exploration.runtime.checkpoints import Checkpoint, is_checkpoint, load_checkpoint
 from exploration.sim.generation.generator import SPLITS
 from mapper.errors import InputError
-from mapper.io.yaml_files import user_path
+from mapper.io.paths import user_path
 from mapper.sensors.camera import Camera
 from mapper.sensors.lidar import Lidar
 

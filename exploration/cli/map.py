@@ -88,7 +88,7 @@ def _holds_another_map(out: Path, recording: Path) -> bool:
 def _map_with_progress(arguments: Namespace) -> MappedRecording:
     from exploration.runtime.progress import Progress
     from mapper.recordings.builder import map_recording
-    from mapper.recordings.frames import Intrinsics
+    from mapper.sensors.intrinsics import Intrinsics
 
     bars: list[Progress] = []
 

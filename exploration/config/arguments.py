@@ -2,30 +2,14 @@
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
-import yaml
-
-
-class _Loader(yaml.SafeLoader):
-    """Reads 1e-3 as a number, which YAML 1.1 does not, and refuses aliases, which can make a small text huge."""
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        if self.check_event(yaml.AliasEvent):
-            raise yaml.YAMLError
-        return super().compose_node(parent, index)
-
-
-_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789")
+from mapper.io.yaml_files import parse_yaml
 
 
 def keyword_arguments(text: str) -> dict[str, Any]:
     """Raises ValueError unless the text is a mapping from names."""
-    try:
-        content = yaml.load(text, _Loader) if text.strip() else {}
-    except (yaml.YAMLError, RecursionError):
-        raise ValueError from None
+    content = parse_yaml(text, "keyword arguments", typed=True) if text.strip() else {}
     if not (isinstance(content, dict) and all(isinstance(name, str) and name.isidentifier() for name in content)):
         raise ValueError
     return content

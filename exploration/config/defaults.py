@@ -11,7 +11,7 @@ from exploration.config.keys import KEYS
 from exploration.config.tasks import task_needs, task_needs_for
 from exploration.envs.datasets.episode_files import is_episode_file
 from exploration.sim.maps.house_files import is_house_file
-from mapper.io.yaml_files import user_path
+from mapper.io.paths import user_path
 
 #: The defaults for map completion. The plain ones suit a U-Net over one frame, and completion reads tiles that are
 #: sixteen times as large.

@@ -19,7 +19,8 @@ from exploration.config.keys import KEYS
 from exploration.config.values import checked_value
 from exploration.distributed.placement import Placement, find_placement
 from mapper.errors import InputError, did_you_mean
-from mapper.io.yaml_files import parse_yaml, read_yaml_mapping, user_path
+from mapper.io.paths import user_path
+from mapper.io.yaml_files import parse_yaml, read_yaml_mapping
 
 logger = logging.getLogger(__name__)
 

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from mapper.errors import InputError
-from mapper.io.yaml_files import user_path
+from mapper.io.paths import user_path
 
 _INSTALL = 'Install the extra with `pip install ".[pretrained]"` in the clone.'
 

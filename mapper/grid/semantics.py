@@ -64,7 +64,7 @@ class ClassMapper:
 
         The camera is `camera_height_m` above the floor, or else as high as it is mounted.
         """
-        camera, cells = self.projector.camera, self.projector.cells
+        camera, cells = self.projector.sensor, self.projector.cells
         columns = np.ascontiguousarray(rearrange(labels, "batch row column -> batch column row"), np.uint8)
         bits = np.zeros((len(labels), cells, cells), np.uint64)
         eye_m = camera.mount_height_m if camera_height_m is None else camera_height_m

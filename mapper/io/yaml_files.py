@@ -1,92 +1,110 @@
-"""Reading text and YAML files as people save them."""
+"""The project's one YAML loader. It never runs code, and a small file cannot make it take much time or memory."""
 
 from __future__ import annotations
 
-import codecs
-import os
+import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 from mapper.errors import InputError
+from mapper.io.text_files import read_bytes
 
-MAX_YAML_BYTES, MAX_YAML_VALUES, MAX_YAML_DEPTH = 1_000_000, 50_000, 30
+MAX_YAML_VALUES = 50_000
+MAX_YAML_DEPTH = 30
 
 
-class _TextLoader(yaml.BaseLoader):
-    """Leaves every scalar as text, since only the reader knows whether `no`, `010` or `1e6` is a word or a number."""
+class _Loader(yaml.SafeLoader):
+    """PyYAML's safe loader, which also refuses repeated keys and documents that are too deep or too large."""
 
-    def __init__(self, text: str) -> None:
-        super().__init__(text)
-        self._depth, self._values, self._sizes = 0, 0, dict[int, int]()
+    def __init__(self, document: str | bytes, typed: bool) -> None:
+        super().__init__(document)
+        if not typed:
+            # Without constructors, PyYAML builds nothing but strings, lists and dicts.
+            self.yaml_constructors = {}
+        self._depth = 0
+        self._num_values = 0
+        #: How many values each finished node stands for, itself included.
+        self._node_sizes: dict[yaml.Node | None, int] = {}
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        """An alias counts as all that it stands for, since a few of them can make a small file a huge one."""
-        before, mark = self._values, self.peek_event().start_mark
+        """Read the next node. An alias counts as all that it stands for, since a few can make a small file huge."""
+        event = self.peek_event()
+        if self._depth >= MAX_YAML_DEPTH:
+            raise _error_at(event, f"it is nested more than {MAX_YAML_DEPTH} deep")
+
+        values_before = self._num_values
         self._depth += 1
-        if self._depth > MAX_YAML_DEPTH:
-            raise yaml.MarkedYAMLError(problem=f"it is nested more than {MAX_YAML_DEPTH} deep", problem_mark=mark)
         node = super().compose_node(parent, index)
         self._depth -= 1
-        self._values = before + self._sizes.setdefault(id(node), self._values - before + 1)
-        if self._values > MAX_YAML_VALUES:
+
+        if not isinstance(event, yaml.AliasEvent):
+            self._num_values += 1
+            self._node_sizes[node] = self._num_values - values_before
+        elif node in self._node_sizes:
+            self._num_values += self._node_sizes[node]
+        else:
+            raise _error_at(event, f"the alias *{event.anchor} is recursive")
+        if self._num_values > MAX_YAML_VALUES:
             problem = f"it has more than {MAX_YAML_VALUES:,} values, counting those that its aliases stand for"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
+            raise _error_at(event, problem)
         return node
 
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = set()
-        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode)):
-            if key.value in keys:
-                raise yaml.MarkedYAMLError(problem=f"{key.value} is given twice", problem_mark=key.start_mark)
-            keys.add(key.value)
-        # BaseLoader knows nothing of merges, which configs use to share lines.
-        merged = [one for key, value in node.value if key.value == "<<" for one in _mappings(value)]
-        own = yaml.MappingNode(node.tag, [pair for pair in node.value if pair[0].value != "<<"])
-        inherited = {key: value for one in merged[::-1] for key, value in self.construct_object(one, True).items()}
-        return {**inherited, **super().construct_mapping(own, deep)}
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        """Read the next mapping, and refuse a repeated key, of which PyYAML would silently keep the last."""
+        node = super().compose_mapping_node(anchor)
+        names = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in names:
+                    raise _error_at(key, f"{key.value} is given twice")
+                names.add(key.value)
+        return node
 
 
-def _mappings(node: yaml.Node) -> list[yaml.Node]:
-    nodes = node.value if isinstance(node, yaml.SequenceNode) else [node]
-    if not all(isinstance(one, yaml.MappingNode) for one in nodes):
-        raise yaml.MarkedYAMLError(problem="<< must be followed by a section", problem_mark=node.start_mark)
-    return nodes
+# People write numbers such as 1e-3, which YAML 1.1 takes for text.
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789")
 
 
-def user_path(typed: str) -> Path:
-    """With ~ as the home folder. `Path.expanduser` would raise on a name such as ~draft.yaml."""
-    return Path(os.path.expanduser(typed))  # noqa: PTH111
+def _error_at(place: yaml.Event | yaml.Node, problem: str) -> yaml.MarkedYAMLError:
+    return yaml.MarkedYAMLError(problem=problem, problem_mark=place.start_mark)
 
 
-def parse_yaml(text: str, source: str) -> Any:
-    """Mappings, lists and strings only; nothing in the text is ever run."""
+def parse_yaml(document: str | bytes, source: str, typed: bool = False) -> Any:
+    """Return the content of a YAML document.
+
+    Args:
+        document: The text, or its bytes in UTF-8 or in UTF-16 with a byte-order mark.
+        source: What error messages call the document, such as its file's name.
+        typed: Whether to turn scalars into numbers, booleans and None. By default they all stay strings, since only
+            the caller knows whether `no`, `010` or `1e6` is a word or a number.
+
+    Raises:
+        InputError: If the document cannot be decoded or parsed. The message gives the source and the cause.
+    """
+    loader: Any = partial(_Loader, typed=typed)
     try:
-        return yaml.load(text, _TextLoader)
+        return yaml.load(document, loader)
+    except yaml.reader.ReaderError as error:
+        cause = f"{error.reason} at position {error.position}"
+        raise InputError(f"{source}: not a YAML text file ({cause}). Save it as UTF-8.") from None
     except yaml.MarkedYAMLError as error:
         line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise InputError(f"{source}{line}: not valid YAML: {error.problem}.") from None
-    except (yaml.YAMLError, RecursionError):
-        raise InputError(f"{source}: not a YAML text file.") from None
-
-
-def read_text(path: Path, max_bytes: int = MAX_YAML_BYTES) -> str:
-    """Takes UTF-8, UTF-16 and Windows-1252."""
-    try:
-        if path.stat().st_size > max_bytes:
-            raise InputError(f"{path}: larger than the {max_bytes:,} bytes that such a file may have.")
-        data = path.read_bytes()
-    except OSError as error:
-        raise InputError(f"{path}: cannot be read: {error.strerror}.") from None
-    try:
-        return data.decode("utf-16" if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8-sig")
-    except UnicodeDecodeError:
-        return data.decode("cp1252", errors="replace")
+        advice = " Use spaces in place of tabs." if repr("\t") in str(error.problem) else ""
+        raise InputError(f"{source}{line}: not valid YAML: {error.problem}.{advice}") from None
+    except (ValueError, RecursionError) as error:  # such as a date that does not exist
+        raise InputError(f"{source}: not valid YAML: {error}.") from None
 
 
 def read_yaml_mapping(path: Path) -> dict[str, Any]:
-    content = parse_yaml(read_text(path).replace("\N{NO-BREAK SPACE}", " ").expandtabs(4), str(path)) or {}
+    """Return the `key: value` lines of a YAML file, with every scalar as a string. An empty file has none.
+
+    Raises:
+        InputError: If the file cannot be read or parsed, or holds something other than a mapping.
+    """
+    content = parse_yaml(read_bytes(path), str(path)) or {}
     if not isinstance(content, dict):
         raise InputError(f"{path}: expected lines of the form `key: value`.")
     return content

@@ -15,8 +15,9 @@ import numpy as np
 
 from mapper.errors import InputError
 from mapper.recordings.conventions import PoseConvention
-from mapper.recordings.frames import Intrinsics, Recording
+from mapper.recordings.frames import Recording
 from mapper.sensors.camera import has_readings
+from mapper.sensors.intrinsics import Intrinsics
 
 logger = logging.getLogger(__name__)
 
@@ -191,7 +192,7 @@ def _choose_pairs(recording: Recording, max_depth_m: float) -> list[_Pair]:
     """Pair frames from all over the recording, each with the next ones that show the scene from somewhere else."""
     num_frames = len(recording.poses)
     spacing = max(recording.depth_m(0).shape[1] // _PIXELS_ACROSS, 1)
-    intrinsics = recording.intrinsics.thinned(spacing)
+    intrinsics = recording.intrinsics.subsampled(spacing)
 
     def thinned_depth_m(frame: int) -> np.ndarray:
         depth_m = recording.depth_m(frame)[::spacing, ::spacing]

@@ -17,9 +17,9 @@ from mapper.grid.occupancy import FREE, OCCUPIED, OccupancyMap
 from mapper.recordings.agreement import check_agreement
 from mapper.recordings.conventions import PoseConvention
 from mapper.recordings.floor import Floor, find_floor
-from mapper.recordings.frames import Intrinsics
 from mapper.recordings.layouts import read_recording
 from mapper.sensors.camera import has_readings
+from mapper.sensors.intrinsics import Intrinsics
 
 logger = logging.getLogger(__name__)
 

@@ -11,9 +11,10 @@ from pathlib import Path
 import numpy as np
 
 from mapper.errors import InputError
-from mapper.io.yaml_files import read_text
+from mapper.io.text_files import read_bytes, read_text
 from mapper.recordings.conventions import PoseConvention, WrittenPoses
-from mapper.recordings.frames import Intrinsics, Recording
+from mapper.recordings.frames import Recording
+from mapper.sensors.intrinsics import Intrinsics
 
 logger = logging.getLogger(__name__)
 
@@ -214,7 +215,7 @@ def _read_pose(path: Path) -> np.ndarray:
 
 def _read_intrinsics(folder: Path) -> tuple[Intrinsics | None, float | None]:
     if (path := folder / "intrinsics.json").is_file():
-        text = read_text(path)
+        text = read_bytes(path)
         try:
             fields = {key.lower(): value for key, value in json.loads(text).items()}
             numbers = [float(fields[key]) for key in ("fx", "fy", "cx", "cy")]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mapper.errors import InputError
-from mapper.recordings.frames import Intrinsics
+from mapper.sensors.intrinsics import Intrinsics
 
 
 def has_readings(depth_m: np.ndarray, max_depth_m: float) -> bool:

@@ -43,6 +43,7 @@ class LidarProjector:
 
     def __init__(self, lidar: Lidar, reach_cells: int = 65, cell_m: float = 0.05) -> None:
         self.camera, self.cells, self.cell_m, self.behind_m = lidar, 2 * reach_cells, cell_m, reach_cells * cell_m
+        self.sensor = lidar
         ahead, left = np.moveaxis(ego_cell_centres(self.cells, cell_m) - [self.behind_m, 0], -1, 0)
         beams = np.floor((0.5 - np.arctan2(left, ahead) / math.radians(lidar.hfov_deg)) * lidar.width)
         ranges_m = np.where((beams >= 0) & (beams < lidar.width), np.hypot(ahead, left), np.inf)

@@ -54,6 +54,7 @@ class Projector:
         self, camera: Camera, cells: int = 65, cell_m: float = 0.05, obstacle_band_m: tuple[float, float] = (0.2, 1.5)
     ) -> None:
         self.camera, self.cells, self.cell_m = camera, cells, cell_m
+        self.sensor = camera
         self.obstacle_band_m = obstacle_band_m
         self._by_height_cm: dict[int, Projector] = {}
         sectors = min(camera.width, _MAX_SECTORS)

@@ -107,7 +107,7 @@ def test_guesses_land_where_the_network_put_them_in_its_tile(yaw):
 def test_a_long_drive_is_completed_before_it_is_due(sensor, window_m):
     config = load_config("frontier", [*COMPLETING, "MAPPER.ANTICIPATE_EVERY", 1000, "ENV.RANGE_SENSOR", sensor])
     mapper = everywhere(0.9, 0.05)(build_agent(config)).mapper
-    state, camera = mapper.new_state(), mapper.projector.camera
+    state, camera = mapper.new_state(), mapper.projector.sensor
     depth = np.ones((1, camera.height, camera.width), np.float32)
     for x in np.arange(0, 3 * window_m + 0.6, 0.25):
         mapper.update(state, {"depth": depth, "odometry": np.array([[x, 0, 0]])}, np.zeros(1), ONE)
@@ -127,7 +127,7 @@ def test_no_cell_changes_outside_the_windows_of_an_update(keys):
     rng = np.random.default_rng(0)
     agent = build_agent(load_config("frontier", [*COMPLETING, *keys, "DEVICE", "cpu"]))
     mapper = guessing(lambda tile: rng.normal(0, 3, (2, *tile.shape)))(agent).mapper
-    rows, camera, everything = np.arange(mapper.team_size), mapper.projector.camera, np.array([-240, -240, 240, 240])
+    rows, camera, everything = np.arange(mapper.team_size), mapper.projector.sensor, np.array([-240, -240, 240, 240])
     state = mapper.new_state(len(rows))
     state.merged.make_room(rows, np.tile(everything, (len(rows), 1)))
     for _ in range(7):

@@ -10,7 +10,8 @@ from typing import Any
 from exploration.config.habitat.table import DEFAULTS
 from exploration.config.values import list_items
 from mapper.errors import InputError
-from mapper.io.yaml_files import read_yaml_mapping, user_path
+from mapper.io.paths import user_path
+from mapper.io.yaml_files import read_yaml_mapping
 
 _EXPERIMENT_MARKS = {"BASE_TASK_CONFIG_PATH", "TRAINER_NAME", "TASK_CONFIG", "RL", "NUM_PROCESSES", "NUM_ENVIRONMENTS"}
 _TASK_MARKS = {"SIMULATOR", "DATASET", "ENVIRONMENT"}

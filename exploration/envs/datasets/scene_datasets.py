@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mapper.errors import InputError
-from mapper.io.yaml_files import user_path
+from mapper.io.paths import user_path
 
 #: What Habitat calls the absence of a scene dataset config.
 NO_SCENE_DATASET = "default"

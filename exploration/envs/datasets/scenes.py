@@ -24,8 +24,8 @@ from exploration.sim.meshes.files import is_mesh
 from exploration.sim.scene import CELL_M, Scene
 from mapper.errors import InputError
 from mapper.frames import into_frame
+from mapper.io.paths import user_path
 from mapper.io.ros_map import RosMap, is_image, read_ros_map
-from mapper.io.yaml_files import user_path
 
 _GENERATED = re.compile(rf"generated:({'|'.join(SPLITS)})(?::([1-9]\d{{0,4}})|/(\d{{1,9}}))?")
 _GENERATED_COUNTS = dict(zip(SPLITS, (20_000, 16, 16, 20_000, 64, 64, 20_000)))

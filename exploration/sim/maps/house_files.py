@@ -9,7 +9,7 @@ import numpy as np
 
 from mapper.errors import InputError
 from mapper.io.ros_map import RosMap, check_map_size
-from mapper.io.yaml_files import MAX_YAML_BYTES, read_text
+from mapper.io.text_files import MAX_TEXT_BYTES, read_bytes
 
 _MOST_CORNERS = 20_000
 _FINE_M, _COARSE_M, _FINE_UP_TO_M = 0.01, 0.05, 100
@@ -20,13 +20,13 @@ def is_house_file(path: Path) -> bool:
     if path.suffix.lower() != ".json" or not path.is_file():
         return False
     with path.open("rb") as file:
-        return b'"verts"' in file.read(MAX_YAML_BYTES).replace(b"\0", b"")
+        return b'"verts"' in file.read(MAX_TEXT_BYTES).replace(b"\0", b"")
 
 
 def read_house(path: Path) -> RosMap:
-    text = read_text(path)
+    content = read_bytes(path)
     try:
-        corners = np.array(json.loads(text)["verts"], float)
+        corners = np.array(json.loads(content)["verts"], float)
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
         corners = np.zeros(0)
     if corners.shape[1:] != (2,) or not 3 <= len(corners) <= _MOST_CORNERS or not np.isfinite(corners).all():

@@ -16,7 +16,8 @@ from exploration.sim.meshes.files import is_mesh
 from exploration.sim.scene import CELL_M, WALL_CM, Scene
 from mapper.errors import InputError
 from mapper.io.ros_map import YAML_SUFFIXES, RosMap, is_image
-from mapper.io.yaml_files import MAX_YAML_BYTES, read_yaml_mapping
+from mapper.io.text_files import MAX_TEXT_BYTES
+from mapper.io.yaml_files import read_yaml_mapping
 
 _SLACK = 1e-6  # in pixels: a cell that only shares an edge with a pixel does not hold it
 
@@ -81,7 +82,7 @@ def _is_map(path: Path) -> bool:
 def _names_an_image(path: Path) -> bool:
     """Judged by the text, so that a damaged map is reported and another program's YAML is passed over."""
     with path.open("rb") as file:
-        text = file.read(MAX_YAML_BYTES).replace(b"\0", b"").lower()  # without its zeros, UTF-16 reads as ASCII
+        text = file.read(MAX_TEXT_BYTES).replace(b"\0", b"").lower()  # without its zeros, UTF-16 reads as ASCII
     if not all(re.search(rb"\b%s\W*:" % keys, text) for keys in (b"image", b"(resolution|origin|free_thresh)")):
         return False
     with suppress(InputError):

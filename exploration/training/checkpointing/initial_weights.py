@@ -15,7 +15,7 @@ from exploration.runtime.checkpoints import load_checkpoint
 from exploration.training.builders import learner_of
 from mapper.anticipation.resnet import ResNet18
 from mapper.errors import InputError
-from mapper.io.yaml_files import user_path
+from mapper.io.paths import user_path
 from policies.flat import FlatNetwork
 from policies.flat.trunk import Trunk
 

@@ -48,7 +48,7 @@ class AnticipationTask:
     def __init__(self, mapper: Mapper, anticipator: Anticipator, grow_m: float | None, occupied_weight: float) -> None:
         self._mapper, self._anticipator, self._occupied_weight = mapper, anticipator, occupied_weight
         self._scores, self._brush = FrameScores(mapper), None
-        cells, camera = mapper.projector.cells, mapper.projector.camera
+        cells, camera = mapper.projector.cells, mapper.projector.sensor
         if grow_m is not None:
             reach = min(round(grow_m / mapper.projector.cell_m), cells)
             y, x = np.ogrid[-reach : reach + 1, -reach : reach + 1]

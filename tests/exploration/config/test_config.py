@@ -42,7 +42,7 @@ def test_what_people_type_is_understood_in_files_and_overrides(tmp_path, key, ty
 
 def test_a_file_overrides_its_base_and_the_command_line_both(tmp_path):
     (tmp_path / "sub").mkdir()
-    (tmp_path / "base.yaml").write_text("_BASE_: occant_depth\nSEED: 1\nROBOT:\n\tTURN_DEG: 20\nENV: {NUM_ENVS: 3}")
+    (tmp_path / "base.yaml").write_text("_BASE_: occant_depth\nSEED: 1\nROBOT:\n  TURN_DEG: 20\nENV: {NUM_ENVS: 3}")
     (tmp_path / "sub/a.yaml").write_text("_BASE_: ../base.yaml\nSEED: 2\nENV:\n  NUM_ENVS: 5\nLOCAL:\n  # HIDDEN: 3\n")
     config = load_config(tmp_path / "sub/a.yaml", ["SEED", "3"])
     assert (config.MAPPER.ANTICIPATOR, config.ROBOT.TURN_DEG, config.ENV.NUM_ENVS, config.SEED) == (

@@ -93,7 +93,7 @@ def test_episodes_are_filmed_in_training_and_in_evaluation(tmp_path):
         (["GYM.ID", "toys/Broken-v0"], "toys/Broken-v0 gave an observation"),
         (["GYM.ARGUMENTS", "{colour: red}"], "cannot be made with {'colour': 'red'}"),
         (["GYM.ARGUMENTS", "{a: !!python/name:os.system }"], "GYM.ARGUMENTS must be"),
-        (["GYM.ARGUMENTS", "{a: &x [1], b: *x}"], "GYM.ARGUMENTS must be"),
+        (["GYM.ARGUMENTS", "{a: &x [1, *x]}"], "GYM.ARGUMENTS must be"),
         (["GYM.ARGUMENTS_EACH", ["{}"]], "has 1 entries"),
         (["GYM.ARGUMENTS_EACH", ["{}"] * 64, "VALIDATION.PERIOD", 1], "Set VALIDATION.PERIOD 0"),
         (["GYM.ID", "FrozenLake-v1", "GYM.ARGUMENTS", "{map_name: 5x5}"], "cannot be made with"),

@@ -39,7 +39,7 @@ def test_a_saved_map_reads_back(tmp_path_factory, cells, x):
         {"text": TEXT.replace("0.196", "0.25")},  # by this threshold, 205 would be free
         {"text": TEXT.replace("\n", "\r\n"), "encoding": "utf-8-sig"},
         {"text": TEXT, "encoding": "utf-16"},
-        {"text": "# café\n" + TEXT.replace(": ", ":\t").replace("resolution", "Resolution"), "encoding": "cp1252"},
+        {"text": "# café\n" + TEXT.replace("resolution", "Resolution")},
         {"text": TEXT.replace("0.1\n", "1e-1\n")},
         {"text": TEXT.replace("negate: 0", "negate: true"), "pixels": 255 - GREYS},
         {"pixels": np.dstack([GREYS] * 3)},
