@@ -22,7 +22,7 @@ from exploration.envs.datasets.layouts import checked_scenes
 from exploration.envs.datasets.scene_datasets import overridden_scene_dataset
 from exploration.envs.datasets.scenes import SceneSource, find_scenes
 from exploration.envs.habitat.reachability import plan_reachable_episodes
-from exploration.envs.tasks.objectnav import HasTarget
+from exploration.envs.tasks.object_targets import HasTarget
 from exploration.sim.meshes.building import MeshOptions
 from mapper.errors import InputError
 from mapper.io.ros_map import is_image

@@ -13,7 +13,8 @@ from yacs.config import CfgNode
 from exploration.envs.capabilities import TaskNeeds
 from exploration.envs.explore import Explore
 from exploration.envs.objectives import Objective
-from exploration.envs.tasks.objectnav import ObjectNav, ObjectNavRules
+from exploration.envs.tasks.object_targets import ObjectNavRules
+from exploration.envs.tasks.objectnav import ObjectNav
 from exploration.envs.tasks.pointnav import PointNav
 
 

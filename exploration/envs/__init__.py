@@ -1,1 +1,1 @@
-"""Tasks, and the backends that they run on."""
+"""Environments: the tasks, the backends that simulate them, and the scenes and episodes that they run."""

@@ -1,4 +1,4 @@
-"""Environments that step in another thread, between `send` and `receive`."""
+"""Stepping environments in another thread, so that the agent can work on other rows meanwhile."""
 
 from __future__ import annotations
 
@@ -10,21 +10,35 @@ from exploration.envs.records import Environments, Step
 
 
 class InBackground:
-    """Those that share a `thread` step in the order of their calls, so that a seeded run stays the same."""
+    """`Environments` that take their step in a thread, between `send` and `receive`.
+
+    Args:
+        envs: The environments to step.
+        thread: An executor with one thread. Environments that share it step in the order of their calls to `send`, so
+            that a seeded run stays the same.
+
+    Attributes:
+        inner: The environments that were given.
+    """
 
     def __init__(self, envs: Environments, thread: Executor) -> None:
-        self.inner, self._thread = envs, thread
+        self.inner = envs
+        self._thread = thread
 
     def reset(self) -> Step:
+        """Reset the environments, in the caller's thread."""
         return self.inner.reset()
 
     def send(self, actions: np.ndarray) -> None:
+        """Start a step with these actions [batch, ...], and return at once."""
         self.inner.send(actions)
-        self._next = self._thread.submit(self.inner.receive)
+        self._pending_step = self._thread.submit(self.inner.receive)
 
     def receive(self) -> Step:
-        return self._next.result()
+        """Wait for the step that `send` started, and return it."""
+        return self._pending_step.result()
 
     def close(self) -> None:
+        """Stop the thread once any step under way is done, and close the environments."""
         self._thread.shutdown(cancel_futures=True)
         self.inner.close()

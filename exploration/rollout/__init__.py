@@ -1,1 +1,1 @@
-"""The loop in which an agent meets its environments, and the observers that watch it."""
+"""The loop in which an agent acts in its environments, and the interface of the observers that watch it."""

@@ -1,1 +1,1 @@
-"""Any Gymnasium environment, as a backend."""
+"""Running any Gymnasium environment in our trainer. For our tasks in another trainer, see `exploration.gym`."""

@@ -1,4 +1,4 @@
-"""Gymnasium's spaces, in the terms of our networks."""
+"""Converting between Gymnasium's spaces and the named arrays that our networks read."""
 
 from __future__ import annotations
 
@@ -11,41 +11,56 @@ from gymnasium import Space, spaces
 from mapper.errors import InputError
 from policies.flat.arrays import ObservationSpec
 
-_WHOLE = "observation"  # the name of one that has no parts
+#: The name of an observation that is a single array.
+_DEFAULT_NAME = "observation"
 
 
 def observed_in(space: Space) -> dict[str, ObservationSpec]:
-    """The arrays of an observation. Those in nested Dicts and Tuples are named by their path, with dots."""
-    found = {}
-    for name, part, _ in _leaves(space, None, ""):
-        if isinstance(part, spaces.Discrete):
-            found[name] = ObservationSpec((), np.int64, int(part.n))
-        elif isinstance(part, (spaces.Box, spaces.MultiBinary, spaces.MultiDiscrete)):
-            found[name] = ObservationSpec(part.shape, part.dtype.type if isinstance(part, spaces.Box) else np.float32)
+    """Return the shape and type of each array of an observation space.
+
+    Arrays in nested Dicts and Tuples are named by their path, with dots.
+    """
+    specs = {}
+    for name, leaf, _ in _leaves(space):
+        if isinstance(leaf, spaces.Discrete):
+            specs[name] = ObservationSpec((), np.int64, int(leaf.n))
+        elif isinstance(leaf, spaces.Box):
+            specs[name] = ObservationSpec(leaf.shape, leaf.dtype.type)
+        elif isinstance(leaf, (spaces.MultiBinary, spaces.MultiDiscrete)):
+            specs[name] = ObservationSpec(leaf.shape, np.float32)
         else:
-            raise InputError(f"The observation {name} is a {type(part).__name__}; it must be a Box, Discrete or Dict.")
-    return found
+            raise InputError(f"The observation {name} is a {type(leaf).__name__}; it must be a Box, Discrete or Dict.")
+    return specs
 
 
 def named_arrays(space: Space, observation: Any) -> dict[str, np.ndarray]:
-    """For an observation of `space`, or a batch of them."""
-    return {
-        name: np.asarray(value) - part.start if isinstance(part, spaces.Discrete) else np.asarray(value)
-        for name, part, value in _leaves(space, observation, "")
-    }
+    """Return an observation of `space`, or a batch of them, as arrays by name. Discrete values count from 0."""
+    arrays = {}
+    for name, leaf, value in _leaves(space, observation):
+        array = np.asarray(value)
+        arrays[name] = array - leaf.start if isinstance(leaf, spaces.Discrete) else array
+    return arrays
 
 
 def native_actions(space: Space, actions: np.ndarray) -> np.ndarray:
-    """From a batch of flat or zero-based actions."""
+    """Return a policy's actions as a batch of elements of `space`.
+
+    Args:
+        space: A Discrete or a Box.
+        actions: For a Discrete, [batch] indices from 0. For a Box, [batch, size] numbers, which are clipped to it.
+    """
     if isinstance(space, spaces.Discrete):
         return actions + space.start
     assert isinstance(space, spaces.Box)
     return actions.reshape(len(actions), *space.shape).astype(space.dtype).clip(space.low, space.high)
 
 
-def _leaves(space: Space, value: Any, path: str) -> Iterator[tuple[str, Space, Any]]:
+def _leaves(space: Space, value: Any = None, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Space, Any]]:
+    """Yield the name of each space that has no parts, that space, and its part of `value` if one is given."""
     if not isinstance(space, (spaces.Dict, spaces.Tuple)):
-        yield path[1:] or _WHOLE, space, value
+        yield ".".join(path) or _DEFAULT_NAME, space, value
         return
-    for key, part in space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces):
-        yield from _leaves(part, None if value is None else value[key], f"{path}.{key}")
+    parts: Any = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
+    for key, part in parts:
+        part_value = None if value is None else value[key]
+        yield from _leaves(part, part_value, (*path, str(key)))

@@ -1,1 +1,1 @@
-"""The navigation tasks, and the measures that all tasks share."""
+"""The navigation tasks, and the metrics that all tasks share."""

@@ -1,4 +1,4 @@
-"""What the robots have seen, decided on the true scene alone."""
+"""Coverage: which cells the robots have seen. It is decided by casting rays in the true scene, not from any map."""
 
 from __future__ import annotations
 
@@ -12,19 +12,38 @@ from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M, WALL_CM
 from exploration.sim.sensors.rays import plain_depths
 from mapper.grid.occupancy import FREE
-from mapper.kernels import Ragged, kernel, parallel_for
+from mapper.kernels import Ragged, inline_kernel, kernel, parallel_for
 from mapper.teams import team_of
 
-OWN_SEEN, OWN_EXPLORED, FIRST_SEEN, FIRST_EXPLORED = range(4)
-_TALL, _EXPLORABLE, _SEEN = 1, 2, 4
-_RAYS_PER_CELL = 1.25  # at the far edge of the view, so that no cell falls between two rays
+# The first index of `Coverage.counts`.
+OWN_SEEN = 0  # cells of any kind that the robot has seen
+OWN_EXPLORED = 1  # the explorable ones among those
+FIRST_SEEN = 2  # cells of any kind that it saw before any teammate
+FIRST_EXPLORED = 3  # the explorable ones among those
+_NUM_COUNTS = 4
+
+# The bits of a cell's flags. _SEEN is the highest, so that a comparison can test it.
+_BLOCKS_SIGHT = 1
+_EXPLORABLE = 2
+_SEEN = 4
+
+#: The density of rays at the far edge of the view. It is above 1, so that no cell falls between two rays.
+_RAYS_PER_CELL = 1.25
+#: Stands in for 0 in a divisor.
+_TINY = 1e-12
 
 
 @dataclass(frozen=True)
 class View:
-    """A cell is seen when its centre is in this view and a ray reaches it past all that is as tall as the eye.
+    """The region that counts as seen from a pose.
 
-    A view of 360° is one of 90° in each of four directions.
+    A cell is seen when its centre is in this region and a ray reaches it.
+
+    Attributes:
+        fov_deg: The horizontal field of view. One of 360° is one of 90° in each of four directions.
+        ahead_m: How far the region reaches along the heading.
+        side_m: How far it reaches to each side.
+        eye_height_m: Obstacles that are at least this tall stop a ray.
     """
 
     fov_deg: float = 90.0
@@ -34,82 +53,169 @@ class View:
 
 
 class Coverage:
+    """The cells of the scene's grid that each robot of a batch, and each team, has seen in its episode.
+
+    Args:
+        rows: The number of robots.
+        view: What counts as seen.
+        team_size: The number of consecutive rows that share an episode.
+
+    Attributes:
+        counts: [4, batch] numbers of cells, indexed by `OWN_SEEN`, `OWN_EXPLORED`, `FIRST_SEEN` and `FIRST_EXPLORED`.
+    """
+
     def __init__(self, rows: int, view: View, team_size: int = 1) -> None:
-        self._view, self._team_size = view, team_size
-        self._flags, self._team_flags = (Ragged(rows, np.zeros((0, 0), np.uint8)) for _ in range(2))
-        #: Per row: all cells seen, and the explorable ones among them; then those that it saw before any teammate.
-        self.counts = np.zeros((4, rows), np.int64)
-        self._turns = np.arange(4 if view.fov_deg == 360 else 1)[:, None] * [0, 0, np.pi / 2]
-        half_width = math.tan(math.radians(view.fov_deg / len(self._turns)) / 2)
-        rays = math.ceil(_RAYS_PER_CELL * 2 * half_width * view.ahead_m / CELL_M)
-        self._slopes = np.linspace(-half_width, half_width, rays + 1)
-        self._limits = (view.ahead_m / CELL_M, view.side_m / CELL_M)
-        self._ends = np.minimum(self._limits[0] + 1, (self._limits[1] + 1) / np.maximum(np.abs(self._slopes), 1e-12))
+        self._view = view
+        self._team_size = team_size
+        self._flags = Ragged(rows, np.zeros((0, 0), np.uint8))
+        self._team_flags = Ragged(rows, np.zeros((0, 0), np.uint8))
+        self.counts = np.zeros((_NUM_COUNTS, rows), np.int64)
+
+        num_directions = 4 if view.fov_deg == 360 else 1
+        #: [direction, 3] turns that are added to a pose to face each direction.
+        self._turns = np.arange(num_directions)[:, None] * [0, 0, np.pi / 2]
+        self._max_ahead_cells = view.ahead_m / CELL_M
+        self._max_side_cells = view.side_m / CELL_M
+
+        # A ray's slope is how far it goes to the left for each cell ahead. Its depth is measured along the heading.
+        max_slope = math.tan(math.radians(view.fov_deg / num_directions) / 2)
+        num_gaps = math.ceil(_RAYS_PER_CELL * 2 * max_slope * view.ahead_m / CELL_M)
+        self._slopes = np.linspace(-max_slope, max_slope, num_gaps + 1)
+        # Each ray ends one cell past the far edge or the side of the view, whichever it meets first.
+        depths_at_side = (self._max_side_cells + 1) / np.maximum(np.abs(self._slopes), _TINY)
+        self._end_depths = np.minimum(self._max_ahead_cells + 1, depths_at_side)
 
     def begin(self, row: int, layout: Layout) -> None:
-        tall = layout.scene.height_cm >= min(round(100 * self._view.eye_height_m), WALL_CM)
-        self._flags[row] = tall * np.uint8(_TALL) + (layout.map.cells == FREE) * np.uint8(_EXPLORABLE)
+        """Start a row's episode in this scene, with nothing seen."""
+        blocks_sight = layout.scene.height_cm >= min(round(100 * self._view.eye_height_m), WALL_CM)
+        is_explorable = layout.map.cells == FREE
+        self._flags[row] = blocks_sight * np.uint8(_BLOCKS_SIGHT) | is_explorable * np.uint8(_EXPLORABLE)
         self.counts[:, row] = 0
         if row % self._team_size == 0:
-            own = self._flags[row]
-            self._team_flags.share(team_of(row, self._team_size), own.copy() if self._team_size > 1 else own)
+            # A robot that is alone is its own team, and needs no second grid.
+            team_flags = self._flags[row].copy() if self._team_size > 1 else self._flags[row]
+            self._team_flags.share(team_of(row, self._team_size), team_flags)
 
     def look(self, poses: np.ndarray, rows: np.ndarray) -> None:
-        """Mark what `rows` see from their true poses (grid frame)."""
-        flags = self._flags.packed, self._team_flags.packed, self._team_size > 1
-        for turned in poses + self._turns[:, None]:
-            starts = plain_depths(self._flags, _EXPLORABLE | _SEEN, turned, rows, self._slopes, self._ends)
-            rays = self._slopes, starts, self._ends
-            parallel_for(_look, rows, *flags, turned, *rays, self._limits, self.counts, together=self._team_size)
+        """Mark and count what these rows see, given the true poses [batch, 3] in the grid frame."""
+        for turned_poses in poses + self._turns[:, None]:
+            # A ray has nothing to mark for as long as it crosses floor that was seen before, so it skips that part.
+            start_depths = plain_depths(
+                self._flags, _EXPLORABLE | _SEEN, turned_poses, rows, self._slopes, self._end_depths
+            )
+            parallel_for(
+                _mark_seen_cells,
+                rows,
+                self._flags.packed,
+                self._team_flags.packed,
+                self._team_size > 1,
+                turned_poses,
+                self._slopes,
+                start_depths,
+                self._end_depths,
+                (self._max_ahead_cells, self._max_side_cells),
+                self.counts,
+                together=self._team_size,
+            )
 
     def seen(self, row: int, part: tuple[slice, ...] = ()) -> np.ndarray:
-        """By its team: a mask [y, x] over the scene's grid, or a part of it."""
-        return self._team_flags[row][part] & _SEEN > 0
+        """Return a mask [y, x] of what the row's team has seen, over the scene's grid or the given slices of it."""
+        return (self._team_flags[row][part] & _SEEN) > 0
+
+
+@inline_kernel
+def _start_traversal(origin: float, direction: float, depth: float) -> tuple[int, int, float, float]:
+    """Set up one axis of a ray's walk through the grid (the traversal of Amanatides and Woo), from a depth on.
+
+    Returns:
+        The cell's index on this axis, the step to the next index, the depth at which the ray crosses into that next
+        cell, and the depth between two such crossings.
+    """
+    position = origin + depth * direction
+    index = int(position)
+    depth_per_cell = 1 / max(abs(direction), _TINY)
+    if direction > 0:
+        return index, 1, depth + (index + 1 - position) * depth_per_cell, depth_per_cell
+    return index, -1, depth + (position - index) * depth_per_cell, depth_per_cell
 
 
 @kernel
-def _look(
+def _mark_seen_cells(
     rows: np.ndarray,
-    all_flags: Sequence[np.ndarray],
-    all_team_flags: Sequence[np.ndarray],
-    teamed: bool,
+    flags_by_row: Sequence[np.ndarray],
+    team_flags_by_row: Sequence[np.ndarray],
+    has_teammates: bool,
     poses: np.ndarray,
     slopes: np.ndarray,
-    starts: np.ndarray,
-    ends: np.ndarray,
-    limits: tuple[float, float],
+    start_depths: np.ndarray,
+    end_depths: np.ndarray,
+    view_cells: tuple[float, float],
     counts: np.ndarray,
 ) -> None:
-    max_ahead, max_side = limits
+    """Walk each robot's rays cell by cell, set the _SEEN flag of the cells in view, and count those that are new.
+
+    The arguments are separate because this is called at every step, and numba is slow to take a named tuple.
+
+    Args:
+        rows: The indices of the robots that look.
+        flags_by_row: Each robot's flags [y, x].
+        team_flags_by_row: Its team's flags [y, x].
+        has_teammates: Whether those two are different grids.
+        poses: [batch, 3] poses in the grid frame, in metres and radians.
+        slopes: [ray] leftward slopes, in rising order.
+        start_depths: [batch, ray] depths in cells at which the walks start.
+        end_depths: [ray] depths in cells at which they end.
+        view_cells: How far the view reaches ahead and to the side, in cells.
+        counts: `Coverage.counts`, which is added to.
+    """
+    max_ahead, max_side = view_cells
+    max_slope = slopes[-1]
     for row in rows:
-        stride, flags = all_flags[row].shape[1], all_flags[row].ravel()
+        width = flags_by_row[row].shape[1]
+        flags = flags_by_row[row].ravel()
+        team_flags = team_flags_by_row[row].ravel()
         x, y = poses[row, 0] / CELL_M, poses[row, 1] / CELL_M
         cos, sin = np.cos(poses[row, 2]), np.sin(poses[row, 2])
-        seen, explored, known, known_explorable, widest = 0, 0, 0, 0, slopes[-1]
-        team_flags = all_team_flags[row].ravel()
+        seen = 0
+        explored = 0
+        seen_by_teammate = 0
+        explored_by_teammate = 0
+
         for ray, slope in enumerate(slopes):
-            dx, dy, start, end = cos - sin * slope, sin + cos * slope, starts[row, ray], ends[ray]
-            per_x, per_y = 1 / max(abs(dx), 1e-12), 1 / max(abs(dy), 1e-12)
-            from_x, from_y = x + start * dx, y + start * dy
-            u, v, step_u, step_v = int(from_x), int(from_y), 1 if dx > 0 else -1, 1 if dy > 0 else -1
-            next_x = start + (u + 1 - from_x if dx > 0 else from_x - u) * per_x
-            next_y = start + (v + 1 - from_y if dy > 0 else from_y - v) * per_y
-            while min(next_x, next_y) < end:
-                if next_x < next_y:
-                    u, next_x = u + step_u, next_x + per_x
+            start_depth = start_depths[row, ray]
+            end_depth = end_depths[ray]
+            cell_x, step_x, crossing_x, depth_per_x = _start_traversal(x, cos - sin * slope, start_depth)
+            cell_y, step_y, crossing_y, depth_per_y = _start_traversal(y, sin + cos * slope, start_depth)
+            while min(crossing_x, crossing_y) < end_depth:
+                if crossing_x < crossing_y:
+                    cell_x += step_x
+                    crossing_x += depth_per_x
                 else:
-                    v, next_y = v + step_v, next_y + per_y
-                cell = np.uint64(v * stride + u)
+                    cell_y += step_y
+                    crossing_y += depth_per_y
+                cell = np.uint64(cell_y * width + cell_x)  # An unsigned index saves the test for a negative one.
                 flag = flags[cell]
-                to_x, to_y = u + 0.5 - x, v + 0.5 - y
-                ahead, side = cos * to_x + sin * to_y, abs(cos * to_y - sin * to_x)
-                new = (flag < _SEEN) & (ahead <= max_ahead) & (side <= max_side) & (side <= ahead * widest)
-                flags[cell] = flag + _SEEN * new
-                seen, explored = seen + new, explored + (new & (flag & _EXPLORABLE > 0))
-                if teamed and new:
-                    old, team_flags[cell] = team_flags[cell] >= _SEEN, flag + _SEEN
-                    known, known_explorable = known + old, known_explorable + (old & (flag & _EXPLORABLE > 0))
-                if flag & _TALL:
+
+                # Whether a cell is new is hard for the processor to predict, so this part has no branches.
+                to_x, to_y = cell_x + 0.5 - x, cell_y + 0.5 - y
+                ahead = cos * to_x + sin * to_y
+                side = abs(cos * to_y - sin * to_x)
+                is_in_view = (ahead <= max_ahead) & (side <= max_side) & (side <= ahead * max_slope)
+                is_new = (flag < _SEEN) & is_in_view
+                is_explorable = (flag & _EXPLORABLE) > 0
+                flags[cell] = flag + _SEEN * int(is_new)
+                seen += int(is_new)
+                explored += int(is_new & is_explorable)
+
+                if has_teammates and is_new:
+                    was_seen = team_flags[cell] >= _SEEN
+                    team_flags[cell] = flag + _SEEN
+                    seen_by_teammate += int(was_seen)
+                    explored_by_teammate += int(was_seen & is_explorable)
+                if flag & _BLOCKS_SIGHT:
                     break
-        for index, count in enumerate((seen, explored, seen - known, explored - known_explorable)):
-            counts[index, row] += count
+
+        counts[OWN_SEEN, row] += seen
+        counts[OWN_EXPLORED, row] += explored
+        counts[FIRST_SEEN, row] += seen - seen_by_teammate
+        counts[FIRST_EXPLORED, row] += explored - explored_by_teammate

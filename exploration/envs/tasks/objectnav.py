@@ -1,75 +1,41 @@
-"""Finding an object of a named class."""
+"""The ObjectNav task: finding an object of a named class."""
 
 from __future__ import annotations
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
+from typing import NamedTuple
 
 import numpy as np
 
 from exploration.envs.capabilities import GoalKind, TaskNeeds
 from exploration.envs.datasets.episodes import Episode
 from exploration.envs.datasets.layouts import view_cells
-from exploration.envs.datasets.scenes import SceneSource
 from exploration.envs.objectives import Gains, Objective, listed_pose
 from exploration.envs.records import Start, Truth
 from exploration.envs.tasks.navigation_metrics import navigation_metrics
+from exploration.envs.tasks.object_targets import ObjectNavRules, ReachableTarget, no_target_error, reachable_targets
 from exploration.sim.layout import Layout
 from exploration.sim.motion.geodesic import RegionField
-from exploration.sim.sensors.labels import labels_of_things
 from exploration.sim.sensors.visibility import Sights
 from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)
 
-_STARTS_TRIED, _SCENES_TRIED = 30, 200
-
-
-@dataclass(frozen=True)
-class ObjectNavRules:
-    """`targets` are those of `classes` that episodes ask for, unless they come from a file."""
-
-    classes: Sequence[str]
-    targets: Sequence[str]
-    success_m: float = 1.0
-    view_point_m: float = 0.1
-    least_start_m: float = 4.0
-    eye_height_m: float = 1.25
-    success_reward: float = 2.5
-    slack_reward: float = -0.01
-    area_reward: float = 0.0
-    path_penalty: float = 0.0
-
-
-class HasTarget:
-    """Tells the scenes in which some target is within reach. If none of `count` is, it says so and does not go on."""
-
-    def __init__(self, rules: ObjectNavRules, robot_radius_m: float, count: int) -> None:
-        self._rules, self._radius_m, self._patience = rules, robot_radius_m, min(count, _SCENES_TRIED)
-        self._known: dict[SceneSource, bool] = {}
-        self._misses = 0
-
-    def __call__(self, scene: SceneSource) -> bool:
-        if scene.listed:
-            return True
-        if scene not in self._known:
-            layout = scene.load(self._radius_m)
-            self._known[scene] = any(_targets_in(layout, self._rules, self._rules.targets))
-            if not self._known[scene]:
-                if len(self._known) >= self._patience and not any(self._known.values()):
-                    raise _nothing_to_find(scene, layout, self._rules)
-                logger.warning("%s is left out, since it has none of OBJECTNAV.TARGETS within reach.", scene.path)
-        self._misses = 0 if self._known[scene] else self._misses + 1
-        if self._misses > _SCENES_TRIED:  # a curriculum has left only such scenes
-            raise _nothing_to_find(scene, scene.load(self._radius_m), self._rules)
-        return self._known[scene]
+_STARTS_TRIED = 30
+#: The least distance to the goal of a robot that has no instance in sight, since a distance of 0 means success.
+_NOT_ARRIVED_M = 1e-3
 
 
 class ObjectNav(Objective):
-    """Stop near an instance that is in sight or, in a listed episode, at one of its view points.
+    """Stop near an instance of the target class that is in sight or, in an episode from a file, at a view point.
 
-    The distance to the goal is the length of the way to the nearest such place.
+    The distance to the goal is the geodesic distance to the nearest such place. The reward of a step is its decrease in
+    metres, plus the rewards that the rules give.
+
+    Args:
+        rows: The number of robots in the batch.
+        rules: The targets, the distances and the rewards. `exploration.config.tasks.objectnav_rules` reads a config's.
     """
 
     needs = TaskNeeds(goal=GoalKind.OBJECT, semantic_map=True)
@@ -77,98 +43,141 @@ class ObjectNav(Objective):
 
     def __init__(self, rows: int, rules: ObjectNavRules) -> None:
         self._rules = rules
-        self._targets, self._left_m = np.zeros(rows, np.int64), np.zeros(rows)
+        self._target_labels = np.zeros(rows, np.int64)
+        self._to_goal_m = np.zeros(rows)
+        self._to_goal_by_step_m: dict[int, list[float]] = {}
+        #: The distances to the goal from everywhere, for the rows in which the backend does not measure them.
         self._fields: dict[int, RegionField] = {}
-        self._sights: dict[int, Sights] = {}
-        self._distances_m: dict[int, list[float]] = {}
+        #: From where the target can be seen, for the rows whose episodes do not come from a file.
+        self._visibility: dict[int, Sights] = {}
 
     def place(self, row: int, episode: Episode, layout: Layout) -> Start:
-        for own in (self._fields, self._sights):
-            own.pop(row, None)
-        if not (listed := episode.listed):
-            return self._drawn(row, episode, layout)
-        self._targets[row] = self._rules.classes.index(listed.target) + 1
-        return Start(listed_pose(listed, layout))
+        """Take the target and the start from the episode's file, or else draw them at random."""
+        self._fields.pop(row, None)
+        self._visibility.pop(row, None)
+        if episode.listed:
+            self._target_labels[row] = self._rules.label_of(episode.listed.target)
+            return Start(listed_pose(episode.listed, layout))
+
+        candidate, yaw = _draw_start(episode, layout, self._rules)
+        self._target_labels[row] = candidate.target.label
+        self._fields[row] = candidate.field
+        self._visibility[row] = candidate.target.visibility
+        success_points = layout.centres_of(candidate.target.success_cells)
+        offsets = success_points - candidate.point
+        nearest_goal = success_points[np.hypot(offsets[:, 0], offsets[:, 1]).argmin()]
+        return Start(np.append(candidate.point, yaw), nearest_goal)
 
     def begin(self, truth: Truth, rows: np.ndarray) -> None:
+        """Measure the distance from each new start to its goal, and raise an InputError if there is no path."""
         for row in rows:
-            episode, layout = truth.episodes[row], truth.layouts[row]
+            episode = truth.episodes[row]
+            layout = truth.layouts[row]
             if episode.listed and np.isnan(truth.to_goal_m[row]):
                 self._fields[row] = RegionField(layout, view_cells(layout, episode.listed))
-            self._left_m[row] = self._way_m(truth, row)
-            self._distances_m[row] = [float(self._left_m[row])]
-            if self._left_m[row] == np.inf:
+            distance_m = self._measure_to_goal_m(truth, row)
+            if distance_m == np.inf:
+                target = self._rules.classes[int(self._target_labels[row]) - 1]
                 raise InputError(
-                    f"{episode.scene.path}: a robot of radius {layout.radius_m} m cannot reach the "
-                    f"{self._rules.classes[int(self._targets[row]) - 1]} of episode "
+                    f"{episode.scene.path}: a robot of radius {layout.radius_m} m cannot reach the {target} of episode "
                     f"{episode.listed.id if episode.listed else episode.number}."
                 )
+            self._to_goal_m[row] = distance_m
+            self._to_goal_by_step_m[row] = [float(distance_m)]
 
     def observe(self) -> dict[str, np.ndarray]:
-        return {"target": self._targets.copy()}
+        """Return "target": [batch] labels of the classes to find."""
+        return {"target": self._target_labels.copy()}
 
     def rewards(self, truth: Truth, rows: np.ndarray, stopped: np.ndarray, gains: Gains) -> np.ndarray:
-        before_m, rules = self._left_m.copy(), self._rules
+        """Return [batch] rewards for progress towards the goal, for stopping there, and for the area seen."""
+        rules = self._rules
+        previous_m = self._to_goal_m.copy()
+        success_rewards = np.zeros(len(stopped))
         for row in rows:
-            if truth.moved_m[row] and (left_m := self._way_m(truth, row)) < np.inf:
-                self._left_m[row] = left_m
-            self._distances_m[row].append(float(self._left_m[row]))
-        succeeded = [bool(stopped[row]) and self._arrived(row) for row in range(len(stopped))]
+            if truth.moved_m[row]:
+                distance_m = self._measure_to_goal_m(truth, row)
+                # A robot can squeeze into a gap that no cell's centre fits. It then counts as far away as it last was.
+                if distance_m < np.inf:
+                    self._to_goal_m[row] = distance_m
+            self._to_goal_by_step_m[row].append(float(self._to_goal_m[row]))
+            if stopped[row] and self._has_arrived(row):
+                success_rewards[row] = rules.success_reward
+        progress_m = previous_m - self._to_goal_m
         shaping = rules.area_reward * gains.first_m2 - rules.path_penalty * truth.moved_m + rules.slack_reward
-        return before_m - self._left_m + shaping + rules.success_reward * np.array(succeeded)
+        return progress_m + shaping + success_rewards
 
     def by_step(self, row: int, stopped: bool, path_m: np.ndarray) -> dict[str, np.ndarray]:
-        return navigation_metrics(np.array(self._distances_m[row]), stopped and self._arrived(row), path_m)
+        """Return the navigation metrics at each step of the episode that has just ended."""
+        succeeded = stopped and self._has_arrived(row)
+        return navigation_metrics(np.array(self._to_goal_by_step_m[row]), succeeded, path_m)
 
-    def _arrived(self, row: int) -> bool:
-        return bool(self._left_m[row] == 0 if row in self._sights else self._left_m[row] < self._rules.view_point_m)
+    def _has_arrived(self, row: int) -> bool:
+        """Return whether a stop would be a success."""
+        if row in self._visibility:
+            return bool(self._to_goal_m[row] == 0)
+        return bool(self._to_goal_m[row] < self._rules.view_point_m)
 
-    def _way_m(self, truth: Truth, row: int) -> float:
+    def _measure_to_goal_m(self, truth: Truth, row: int) -> float:
+        """Return the geodesic distance to the nearest place of success, which is infinite if there is no path."""
         if row not in self._fields:
             return truth.to_goal_m[row]
-        way_m = self._fields[row].at(truth.poses[row])
-        if row not in self._sights or way_m > self._rules.success_m:
-            return way_m
-        return 0.0 if self._sights[row].from_point(truth.poses[row], self._rules.success_m) else max(way_m, 1e-3)
-
-    def _drawn(self, row: int, episode: Episode, layout: Layout) -> Start:
-        """Of the targets in a random order, the first that has a start far enough away and out of its sight."""
-        rules, rng = self._rules, episode.rng("start")
-        best, start = (False, -1.0), None
-        for label, sights, places in _targets_in(layout, rules, rng.permutation(rules.targets)):
-            ways_m = (field := RegionField(layout, places)).metres.take(layout.standable)
-            far_m = float(min(rules.least_start_m, ways_m.max()))
-            for point in layout.centres_of(rng.choice(layout.standable[ways_m >= far_m], _STARTS_TRIED)):
-                if (merit := (not sights.from_point(point), far_m)) > best:
-                    goals = layout.centres_of(places)
-                    goal = goals[np.hypot(*(goals - point).T).argmin()]
-                    best, start = merit, Start(np.append(point, rng.uniform(-np.pi, np.pi)), goal)
-                    self._targets[row], self._fields[row], self._sights[row] = label, field, sights
-                if start and best == (True, rules.least_start_m):
-                    return start
-        if start is None:
-            raise _nothing_to_find(episode.scene, layout, rules)
-        logger.warning(
-            "%s: found no start that is out of a target's sight and %g m away, so the best is used.",
-            episode.scene.path,
-            rules.least_start_m,
-        )
-        return start
+        distance_m = self._fields[row].at(truth.poses[row])
+        if row not in self._visibility or distance_m > self._rules.success_m:
+            return distance_m
+        # The field knows only the cells' centres. This near, success is decided from the robot's exact position.
+        if self._visibility[row].from_point(truth.poses[row], self._rules.success_m):
+            return 0.0
+        return max(distance_m, _NOT_ARRIVED_M)
 
 
-def _targets_in(
-    layout: Layout, rules: ObjectNavRules, names: Iterable[str]
-) -> Iterator[tuple[int, Sights, np.ndarray]]:
-    """Those that are within reach: each one's label, where it can be seen from, and the places of success."""
-    labels = labels_of_things(rules.classes)[layout.scene.things]
-    for name in names:
-        if (objects := labels == (label := rules.classes.index(name) + 1)).any():
-            sights = Sights(layout, objects, rules.eye_height_m)
-            if len(places := sights.places(rules.success_m)):
-                yield label, sights, places
+class _StartQuality(NamedTuple):
+    """How good a start is. Tuples compare field by field, so being out of sight matters most."""
+
+    is_out_of_sight: bool
+    #: The distance to the goal, up to `ObjectNavRules.least_start_m`.
+    distance_m: float
 
 
-def _nothing_to_find(source: SceneSource, layout: Layout, rules: ObjectNavRules) -> InputError:
-    hint = " ENV.FURNISH true furnishes a bare floor plan." * (layout.scene.bare and source.furniture_seed is None)
-    targets = ", ".join(rules.targets)
-    return InputError(f"{source.path}: none of OBJECTNAV.TARGETS ({targets}) is within the robot's reach here.{hint}")
+class _Candidate(NamedTuple):
+    """A target with the distances to it, and a point (x, y) in the grid frame from which to search for it."""
+
+    target: ReachableTarget
+    field: RegionField
+    point: np.ndarray
+    quality: _StartQuality
+
+
+def _draw_start(episode: Episode, layout: Layout, rules: ObjectNavRules) -> tuple[_Candidate, float]:
+    """Return the first candidate that is far enough away and out of sight, or else the best, and a random yaw."""
+    rng = episode.rng("start")
+    ideal = _StartQuality(is_out_of_sight=True, distance_m=rules.least_start_m)
+    best = None
+    yaw = 0.0
+    for candidate in _candidates(layout, rules, rng):
+        if best is None or candidate.quality > best.quality:
+            best = candidate
+            yaw = rng.uniform(-np.pi, np.pi)
+        if best.quality == ideal:
+            return best, yaw
+
+    if best is None:
+        raise no_target_error(episode.scene, layout, rules)
+    logger.warning(
+        "%s: found no start that is out of a target's sight and %g m away, so the best is used.",
+        episode.scene.path,
+        rules.least_start_m,
+    )
+    return best, yaw
+
+
+def _candidates(layout: Layout, rules: ObjectNavRules, rng: np.random.Generator) -> Iterator[_Candidate]:
+    """Yield some random starts for each reachable target, with the targets in a random order."""
+    for target in reachable_targets(layout, rules, rng.permutation(rules.targets)):
+        field = RegionField(layout, target.success_cells)
+        distances_m = field.metres.take(layout.standable)
+        min_distance_m = float(min(rules.least_start_m, distances_m.max()))
+        cells = rng.choice(layout.standable[distances_m >= min_distance_m], _STARTS_TRIED)
+        for point in layout.centres_of(cells):
+            quality = _StartQuality(is_out_of_sight=not target.visibility.from_point(point), distance_m=min_distance_m)
+            yield _Candidate(target=target, field=field, point=point, quality=quality)
