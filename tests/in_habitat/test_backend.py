@@ -18,6 +18,7 @@ from exploration.cli import main
 from exploration.config import load_config
 from exploration.envs.datasets.episodes import EpisodeQueue
 from exploration.envs.habitat.library import HabitatSettings, hydra_config
+from exploration.envs.habitat.pool import SimulatorPool
 from exploration.envs.sensors import Sensors
 from exploration.evaluation.backend_check import compare_backends
 from exploration.evaluation.running import run_episodes
@@ -183,15 +184,15 @@ def test_simulators_take_the_listed_gpus_in_turn_across_workers(monkeypatch):
 
 
 def test_a_robot_that_climbs_a_storey_is_announced_and_sees_nothing_more_of_its_floor(tmp_path, monkeypatch, caplog):
-    from exploration.envs.habitat.backend import HabitatBackend
-
     export_scene(build(8, 8), tmp_path / "room.glb")
     with environments("ENV.SCENES", tmp_path / "room.glb") as envs:
         envs.reset()
-        report_of = HabitatBackend._report_of
-        monkeypatch.setattr(
-            HabitatBackend, "_report_of", lambda self, row: report_of(self, row)._replace(position=(4, 4, 3 * row))
-        )
+        receive = SimulatorPool.receive
+
+        def with_second_robot_upstairs(pool, row, scene_path):
+            return receive(pool, row, scene_path)._replace(position=(4, 4, 3 * row))
+
+        monkeypatch.setattr(SimulatorPool, "receive", with_second_robot_upstairs)
         envs.send(np.full(2, LEFT))
         reward = envs.receive().reward
     assert (reward[0] > 0, reward[1]) == (True, 0)

@@ -1,4 +1,4 @@
-"""From the category names in a scene's annotations to our classes.
+"""Matching the category names in a scene's annotations to the classes of SEMANTIC.CLASSES.
 
 Matterport3D names its objects by a fixed list of categories. HM3D's names are free text, such as "dining chair". In an
 English compound the last noun says what the thing is, so a "dining chair" is a chair and a "table lamp" is no table.
@@ -37,34 +37,40 @@ _QUALIFIER = re.compile(r" (?:above|for|in|of|on|under|with) .*")
 
 
 def label_of_category(category: str, classes: Sequence[str]) -> int:
-    """Return the place of an object's category in `classes`, from 1 on, or 0 if it is none of them.
+    """Return the label of an object's category: its position in `classes`, counting from 1, or 0 for no class.
 
     The most specific class wins: a "dining chair" is a `dining_chair` if that is a class, and otherwise a `chair`.
     """
-    labels = {_plain(name): label for label, name in enumerate(classes, start=1)}
-    for name in _ever_more_general(_plain(category)):
+    labels = {_normalised(name): label for label, name in enumerate(classes, start=1)}
+    for name in _ever_more_general(_normalised(category)):
         if name in labels:
             return labels[name]
         if name in _EXCEPTIONS:
             return 0
-        if name in _CLASS_OF_NAME and (label := labels.get(_plain(_CLASS_OF_NAME[name]))):
-            return label
+        if name in _CLASS_OF_NAME:
+            class_name = _normalised(_CLASS_OF_NAME[name])
+            if class_name in labels:
+                return labels[class_name]
     return 0
 
 
-def _plain(name: str) -> str:
+def _normalised(name: str) -> str:
     """Return the name's words in lower case, with one space between them."""
     return " ".join(re.findall(r"[^\W_]+", name.lower()))
 
 
 def _ever_more_general(name: str) -> Iterator[str]:
-    """Yield ever shorter ends of a name, first with its qualifier and then without, and each also in the singular."""
-    thing = _QUALIFIER.sub("", name)
-    qualifier = name.removeprefix(thing)
-    words = thing.split()
+    """Yield the names that an object could go by, from the most specific to the most general.
+
+    For "old chairs in hall", they are "old chairs in hall", "chairs in hall", "old chairs", "old chair", "chairs" and
+    "chair".
+    """
+    noun_phrase = _QUALIFIER.sub("", name)
+    qualifier = name.removeprefix(noun_phrase)
+    words = noun_phrase.split()
     ends = [" ".join(words[first:]) for first in range(len(words))]
     if qualifier:
-        yield from (end + qualifier for end in ends)  # "chest of drawers" is a class as a whole
+        yield from (end + qualifier for end in ends)  # "chest of drawers" is a class as a whole.
     for end in ends:
         yield end
         yield end.removesuffix("s")

@@ -1,4 +1,4 @@
-"""Importing habitat-lab, and turning our settings into its Hydra config."""
+"""Importing habitat-lab, and turning this project's settings into its Hydra config."""
 
 from __future__ import annotations
 
@@ -14,34 +14,44 @@ from mapper.robot import Robot
 
 logger = logging.getLogger(__name__)
 
-_INSTALL_SIM = "https://github.com/facebookresearch/habitat-sim#installation"
+_INSTALL_SIM_URL = "https://github.com/facebookresearch/habitat-sim#installation"
+_WHOLE_NUMBER_TOLERANCE = 1e-6
 
 
 @dataclass(frozen=True)
 class HabitatSettings:
-    """Rows take the `gpus` in turn; -1 renders in software. `overrides` are `habitat.KEY=VALUE`."""
+    """The settings of the Habitat backend, other than those of the robot's motion, the sensors and the noise.
+
+    Attributes:
+        gpus: The GPUs that the rows of the batch take in turn. -1 renders in software.
+        robot_height_m: The robot's height, for the navigation mesh.
+        sliding: Whether the robot slides along what it hits.
+        success_m: How close to its goal the robot must stop, or None if the task has no goals.
+        overrides: Changes to habitat-lab's config, each written as `habitat.KEY=VALUE`.
+        finds_objects: Whether the goal is an object, which is reached at any of its view points.
+    """
 
     gpus: Sequence[int] = (-1,)
     robot_height_m: float = 1.5
     sliding: bool = True
-    #: The radius of success; None if there are no goals.
     success_m: float | None = None
     overrides: Sequence[str] = ()
     finds_objects: bool = False
 
 
 def import_habitat() -> Any:
+    """Return the `habitat` module, or raise an `InputError` that says what to install."""
     try:
         return importlib.import_module("habitat")
     except ImportError as error:
         if error.name == "habitat":
             raise InputError(
                 'ENV.BACKEND habitat needs habitat-lab (`pip install ".[habitat]"`) and habitat-sim: '
-                f"{_INSTALL_SIM}. Or set ENV.BACKEND embedded."
+                f"{_INSTALL_SIM_URL}. Or set ENV.BACKEND embedded."
             ) from None
         raise InputError(
             f"ENV.BACKEND habitat needs habitat-sim 0.3, which pip cannot install ({error}). Get it from conda, "
-            f"or build it: {_INSTALL_SIM}. ENV.BACKEND embedded also runs Habitat's scenes and episodes."
+            f"or build it: {_INSTALL_SIM_URL}. ENV.BACKEND embedded also runs Habitat's scenes and episodes."
         ) from None
 
 
@@ -59,56 +69,83 @@ def usable_gpus(gpus: Sequence[int]) -> Sequence[int]:
 
 
 def hydra_config(robot: Robot, sensors: Sensors, settings: HabitatSettings) -> Any:
-    """Our task keeps the step budget and reads poses from the simulator, so Habitat's has no limit and no sensors."""
-    habitat = import_habitat()
-    from habitat.config.default_structured_configs import HabitatSimSemanticSensorConfig
-    from omegaconf import OmegaConf, errors
+    """Return the `habitat` node of a Hydra config for this robot and these sensors.
 
-    config, camera = habitat.get_config("benchmark/nav/pointnav/pointnav_base.yaml").habitat, sensors.camera
+    Habitat's own task gets no step limit and no sensors, because this project's task counts the steps and reads poses
+    straight from the simulator.
+
+    Raises:
+        InputError: If an angle is not a whole number of degrees, or an override is not valid.
+    """
+    habitat = import_habitat()
+    config = habitat.get_config("benchmark/nav/pointnav/pointnav_base.yaml").habitat
     with habitat.config.read_write(config):
-        simulator, agent, task = config.simulator, config.simulator.agents.main_agent, config.task
-        config.environment.max_episode_steps = config.environment.max_episode_seconds = 0
-        simulator.forward_step_size, simulator.turn_angle = robot.forward_m, _whole("ROBOT.TURN_DEG", robot.turn_deg)
-        simulator.habitat_sim_v0.allow_sliding = settings.sliding
-        agent.radius, agent.height = robot.radius_m, settings.robot_height_m
-        if "rgb" not in sensors.names:
-            del agent.sim_sensors["rgb_sensor"]
-        if "semantic" in sensors.names:
-            agent.sim_sensors.semantic_sensor = HabitatSimSemanticSensorConfig()
-        for sensor in agent.sim_sensors.values():
-            sensor.width, sensor.height, sensor.position = (
-                camera.width,
-                camera.height,
-                [0.0, camera.mount_height_m, 0.0],
-            )
-            sensor.hfov = _whole("CAMERA.HFOV_DEG", camera.hfov_deg)
-        depth = agent.sim_sensors.depth_sensor
-        depth.min_depth, depth.max_depth, depth.normalize_depth = 0.0, camera.max_depth_m, False
-        task.lab_sensors = {}
-        task.measurements = {} if settings.success_m is None else _navigation_measures(settings.success_m)
+        config.environment.max_episode_steps = 0
+        config.environment.max_episode_seconds = 0
+        _set_robot(config.simulator, robot, settings)
+        _set_cameras(config.simulator.agents.main_agent.sim_sensors, sensors)
+        config.task.lab_sensors = {}
+        config.task.measurements = {} if settings.success_m is None else _navigation_measures(settings.success_m)
     with habitat.config.read_write(config):
-        OmegaConf.set_struct(config, True)
-        for override in settings.overrides:
-            key, _, value = override.removeprefix("habitat.").partition("=")
-            try:
-                OmegaConf.update(config, key, OmegaConf.from_dotlist([f"value={value}"]).value)
-            except errors.OmegaConfBaseException as error:
-                raise InputError(f"HABITAT.OVERRIDES {override}: {str(error).splitlines()[0]}.") from None
+        _apply_overrides(config, settings.overrides)
     return config
 
 
+def _set_robot(simulator: Any, robot: Robot, settings: HabitatSettings) -> None:
+    simulator.forward_step_size = robot.forward_m
+    simulator.turn_angle = _whole_degrees("ROBOT.TURN_DEG", robot.turn_deg)
+    simulator.habitat_sim_v0.allow_sliding = settings.sliding
+    simulator.agents.main_agent.radius = robot.radius_m
+    simulator.agents.main_agent.height = settings.robot_height_m
+
+
+def _set_cameras(sim_sensors: Any, sensors: Sensors) -> None:
+    """Leave Habitat with a sensor for each image that is wanted, and give them all the same view."""
+    from habitat.config.default_structured_configs import HabitatSimSemanticSensorConfig
+
+    camera = sensors.camera
+    if "rgb" not in sensors.names:
+        del sim_sensors["rgb_sensor"]
+    if "semantic" in sensors.names:
+        sim_sensors.semantic_sensor = HabitatSimSemanticSensorConfig()
+    for sensor in sim_sensors.values():
+        sensor.width = camera.width
+        sensor.height = camera.height
+        sensor.position = [0.0, camera.mount_height_m, 0.0]
+        sensor.hfov = _whole_degrees("CAMERA.HFOV_DEG", camera.hfov_deg)
+    # The minimum depth is applied later, by the code that both backends share.
+    sim_sensors.depth_sensor.min_depth = 0.0
+    sim_sensors.depth_sensor.max_depth = camera.max_depth_m
+    sim_sensors.depth_sensor.normalize_depth = False
+
+
 def _navigation_measures(success_m: float) -> dict[str, Any]:
-    from habitat.config import default_structured_configs as theirs
+    """Return the configs of habitat-lab's measures for a task with a goal."""
+    from habitat.config import default_structured_configs as configs
 
     return {
-        "distance_to_goal": theirs.DistanceToGoalMeasurementConfig(),
-        "success": theirs.SuccessMeasurementConfig(success_distance=success_m),
-        "spl": theirs.SPLMeasurementConfig(),
-        "soft_spl": theirs.SoftSPLMeasurementConfig(),
+        "distance_to_goal": configs.DistanceToGoalMeasurementConfig(),
+        "success": configs.SuccessMeasurementConfig(success_distance=success_m),
+        "spl": configs.SPLMeasurementConfig(),
+        "soft_spl": configs.SoftSPLMeasurementConfig(),
     }
 
 
-def _whole(key: str, degrees: float) -> int:
-    if abs(degrees - round(degrees)) > 1e-6:
+def _apply_overrides(config: Any, overrides: Sequence[str]) -> None:
+    from omegaconf import OmegaConf, errors
+
+    OmegaConf.set_struct(config, True)  # A misspelt key is then an error, and not a new key.
+    for override in overrides:
+        key, _, text = override.removeprefix("habitat.").partition("=")
+        try:
+            value = OmegaConf.from_dotlist([f"value={text}"]).value
+            OmegaConf.update(config, key, value)
+        except errors.OmegaConfBaseException as error:
+            raise InputError(f"HABITAT.OVERRIDES {override}: {str(error).splitlines()[0]}.") from None
+
+
+def _whole_degrees(key: str, degrees: float) -> int:
+    """Return an angle as the integer that Habitat's config needs. `key` names it in the error."""
+    if abs(degrees - round(degrees)) > _WHOLE_NUMBER_TOLERANCE:
         raise InputError(f"{key} must be a whole number in Habitat, not {degrees:g}.")
     return round(degrees)

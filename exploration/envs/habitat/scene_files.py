@@ -1,8 +1,9 @@
-"""For any scene, a file that habitat-sim reads in the same frame as we do."""
+"""Giving habitat-sim, for any kind of scene, a mesh file that it reads in the same frame as this project does."""
 
 from __future__ import annotations
 
 import logging
+import tempfile
 from pathlib import Path
 
 from exploration.envs.datasets.scene_datasets import NO_SCENE_DATASET, habitat_up_axis
@@ -14,12 +15,12 @@ logger = logging.getLogger(__name__)
 
 
 def is_built_from_grid(source: SceneSource) -> bool:
-    """Return whether Habitat gets a mesh that is made from our grid of the scene, and so has one flat floor."""
+    """Return whether Habitat gets a mesh that is made from the scene's grid, and so has one flat floor."""
     return not is_mesh(source.path) or (source.furniture_seed is not None and not source.listed)
 
 
 def file_for_habitat(source: SceneSource, copy: Path) -> Path:
-    """Return the scene's own file if habitat-sim reads it as we do. Any other scene is written to `copy`, a GLB."""
+    """Return the scene's own file if habitat-sim reads it in the same frame, or else write it to `copy`, a GLB."""
     building = source.building()
     if building is None or is_built_from_grid(source):
         export_scene(source.read()[0], copy)
@@ -35,3 +36,42 @@ def file_for_habitat(source: SceneSource, copy: Path) -> Path:
     )
     write_glb(copy, building.triangles())
     return copy
+
+
+class SceneFiles:
+    """The mesh files of the scenes that are in use. Those that must be exported are kept in a temporary folder."""
+
+    def __init__(self) -> None:
+        self._export_folder = tempfile.TemporaryDirectory(prefix="explore-")
+        self._files: dict[SceneSource, Path] = {}
+        self._num_requested = 0
+
+    def file_of(self, source: SceneSource) -> Path:
+        """Return the file to give to Habitat for a scene, and export it first if need be."""
+        if source not in self._files:
+            # Habitat recognises a scene by its file's name, so a name is never used twice.
+            self._num_requested += 1
+            copy = Path(self._export_folder.name, f"{self._num_requested}.glb")
+            self._files[source] = file_for_habitat(source, copy)
+        return self._files[source]
+
+    def scene_dataset_of(self, source: SceneSource) -> str:
+        """Return the scene dataset config to give to Habitat together with a scene's file."""
+        # habitat-sim aborts on a config that does not exist, and no config describes an exported copy.
+        if self._is_exported(self.file_of(source)) or not Path(source.scene_dataset).is_file():
+            return NO_SCENE_DATASET
+        return source.scene_dataset
+
+    def keep_only(self, in_use: set[SceneSource]) -> None:
+        """Forget all other scenes, and delete their exported copies."""
+        for source in self._files.keys() - in_use:
+            file = self._files.pop(source)
+            if self._is_exported(file):
+                file.unlink()
+
+    def close(self) -> None:
+        """Delete all exported copies."""
+        self._export_folder.cleanup()
+
+    def _is_exported(self, file: Path) -> bool:
+        return file.parent == Path(self._export_folder.name)

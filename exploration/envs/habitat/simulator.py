@@ -1,10 +1,14 @@
-"""One `habitat.Env`, in a process of habitat-lab's `VectorEnv`. Positions cross the pipe in the scene's frame."""
+"""One `habitat.Env`, as it runs in a process of its own, and the messages that are exchanged with that process.
+
+Positions in the messages are (x, y, z) in metres in the scene's frame, where z is up, and yaws are in radians. They are
+converted to and from Habitat's y-up axes here.
+"""
 
 from __future__ import annotations
 
 import traceback
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Union
 
 import numpy as np
 
@@ -12,145 +16,212 @@ from exploration.envs.datasets.habitat_axes import Point, from_world, rotation_o
 from exploration.envs.datasets.scene_datasets import NO_SCENE_DATASET
 from exploration.envs.habitat.categories import label_of_category
 from exploration.sim.noise import Noise
+from mapper.robot import FORWARD, LEFT, RIGHT, STOP
 
-_ACTIONS = ("stop", "move_forward", "turn_left", "turn_right")
+#: Habitat's name for each action. It numbers them as `mapper.robot` does.
+_ACTION_NAMES = ("stop", "move_forward", "turn_left", "turn_right")
 
 
-class Begin(NamedTuple):
-    """With `snap`, start and goal are moved onto the navigation mesh."""
+class ResetCommand(NamedTuple):
+    """Tells a simulator to start an episode.
+
+    Attributes:
+        scene_file: The mesh to load.
+        start: The robot's position.
+        yaw: The robot's heading.
+        goal: The goal's position, if the task has one.
+        snap_to_navmesh: Whether to move the start and the goal to the nearest points of the navigation mesh.
+        actuation_seed: The seed of the wheels' noise.
+        view_points: In ObjectNav, the places from which the target counts as found. The distance to the goal is
+            measured to the nearest.
+        scene_dataset: The scene dataset config through which the mesh is loaded.
+    """
 
     scene_file: str
     start: Point
     yaw: float
     goal: Point | None
-    snap: bool
-    seed: int
-    #: In ObjectNav, the distance is to the nearest of these.
+    snap_to_navmesh: bool
+    actuation_seed: int
     view_points: Sequence[Point] = ()
     scene_dataset: str = NO_SCENE_DATASET
 
 
+#: Either the start of an episode, or a discrete action.
+Command = Union[ResetCommand, int]
+
+
 class Report(NamedTuple):
+    """A simulator's state after a command.
+
+    Attributes:
+        images: Habitat's images by sensor name. "depth" is [height, width, 1] in metres, and "semantic" holds labels.
+        position: The robot's position.
+        yaw: The robot's heading.
+        collided: Whether the command was a move that hit something.
+        goal: The goal's position, after any snapping.
+        measures: habitat-lab's own measures, such as "distance_to_goal" and "spl".
+        scene_labels: The labels of the scene's annotated objects, with 0 for those of no class. It is empty without a
+            semantic sensor.
+    """
+
     images: dict[str, np.ndarray]
     position: Point
     yaw: float
     collided: bool
     goal: Point | None
     measures: dict[str, float]
-    #: The labels that the scene's annotated objects have, 0 among them. It is empty without a semantic sensor.
     scene_labels: frozenset[int] = frozenset()
 
 
 class Failure(NamedTuple):
-    cause: str
+    """Sent in place of a report when a command raised an exception."""
+
+    traceback: str
 
 
 class Simulator:
-    """`step` takes a `Begin` or an action, and gives a `Report` or a `Failure`. It is all one call so that every
-    simulator can load its scene at the same time. Unpickling `simulator_class` registers it in this process."""
+    """A `habitat.Env` with the interface that habitat-lab's `VectorEnv` expects.
 
-    observation_space = action_space = None
+    Resets go through `step` as well as actions, because `VectorEnv` can start a step without waiting for it. All
+    simulators can then load their scenes at the same time.
+
+    Args:
+        config: habitat-lab's Hydra config.
+        gpu: The GPU to render on, or -1.
+        noise: The noise settings, of which those for the wheels apply here.
+        simulator_class: habitat-lab's simulator class. It is not used, but unpickling it imports its module, which
+            registers it in this process.
+        classes: The names of the classes in semantic images.
+    """
+
+    # VectorEnv asks for these.
+    observation_space = None
+    action_space = None
 
     def __init__(self, config: Any, gpu: int, noise: Noise, simulator_class: type, classes: Sequence[str]) -> None:
-        self._config, self._gpu, self._noise, self._classes = config, gpu, noise, classes
-        self._labels_of_instances = np.zeros(1, np.uint8)
-        self._scene_labels: frozenset[int] = frozenset()
+        self._config = config
+        self._gpu = gpu
+        self._noise = noise
+        self._classes = classes
         self._env: Any = None
         self._goal: Point | None = None
-        self._wheel_seeds = np.random.default_rng(0)
+        self._actuation_seeds = np.random.default_rng(0)
+        self._label_of_instance = np.zeros(1, np.uint8)
+        self._scene_labels: frozenset[int] = frozenset()
 
-    def step(self, order: Begin | int) -> tuple[Report | Failure, float, bool, dict[str, Any]]:
+    def step(self, command: Command) -> tuple[Report | Failure, float, bool, dict[str, Any]]:
+        """Carry out a command. The result takes the observation's place in Gym's (observation, reward, done, info)."""
+        result: Report | Failure
         try:
-            images = self._begin(order) if isinstance(order, Begin) else self._move(order)
-            return self._report(images, moved=not isinstance(order, Begin) and order != 0), 0.0, False, {}
-        except Exception:  # the other end of the pipe would see only that it has closed
-            return Failure(traceback.format_exc()), 0.0, False, {}
+            result = self._begin(command) if isinstance(command, ResetCommand) else self._move(command)
+        except Exception:  # If it were raised, the other end of the pipe would see only that the pipe has closed.
+            result = Failure(traceback.format_exc())
+        return result, 0.0, False, {}
 
     def close(self) -> None:
+        """Release the simulator."""
         if self._env is not None:
             self._env.close()
 
-    def _begin(self, order: Begin) -> Any:
+    def _begin(self, command: ResetCommand) -> Report:
         if self._env is None:
-            self._open(order)
-        elif order.snap and self._env.current_episode.scene_id != order.scene_file:
-            self._reset(order)  # to load the navigation mesh
-        if order.snap:
-            order = order._replace(start=self._snapped(order.start), goal=order.goal and self._snapped(order.goal))
-        images, self._goal = self._reset(order), order.goal
-        self._wheel_seeds = np.random.default_rng(order.seed)
+            self._create_env(command)
+        elif command.snap_to_navmesh and self._env.current_episode.scene_id != command.scene_file:
+            self._reset(command)  # This loads the new scene's navigation mesh, which snapping needs.
+        if command.snap_to_navmesh:
+            start = self._snapped(command.start)
+            goal = None if command.goal is None else self._snapped(command.goal)
+            command = command._replace(start=start, goal=goal)
+        images = self._reset(command)
+        self._goal = command.goal
+        self._actuation_seeds = np.random.default_rng(command.actuation_seed)
         if "semantic" in images:
             categories = _categories_of_instances(self._env.sim.semantic_annotations())
-            self._labels_of_instances = _labels_of_instances(categories, self._classes)
-            self._scene_labels = frozenset(self._labels_of_instances[list(categories)].tolist())
+            self._label_of_instance = _label_lookup_table(categories, self._classes)
+            self._scene_labels = frozenset(self._label_of_instance[list(categories)].tolist())
         if self._noise.actuation:
-            self._make_wheels_noisy()
-        return images
+            self._install_noisy_actions()
+        return self._report(images, collided=False)
 
-    def _move(self, action: int) -> Any:
+    def _move(self, action: int) -> Report:
         # habitat-sim draws the noise of its wheels from NumPy's global stream, and then that of any sensor to which an
         # override has given a noise model. A new seed before each move keeps the two apart.
-        np.random.seed(self._wheel_seeds.integers(2**32))
-        return self._env.step(_ACTIONS[action])
+        np.random.seed(self._actuation_seeds.integers(2**32))
+        images = self._env.step(_ACTION_NAMES[action])
+        # A stop does not step the simulator, whose flag then still describes the move before.
+        collided = action != STOP and bool(self._env.sim.previous_step_collided)
+        return self._report(images, collided)
 
-    def _open(self, order: Begin) -> None:
+    def _create_env(self, command: ResetCommand) -> None:
+        """Create the `habitat.Env`, which needs a first episode to know what scene to load."""
         import habitat
 
         with habitat.config.read_write(self._config):
             self._config.simulator.habitat_sim_v0.gpu_device_id = self._gpu
         dataset = habitat.make_dataset("PointNav-v1")
-        dataset.episodes = [_their_episode(order)]
+        dataset.episodes = [_habitat_episode(command)]
         self._env = habitat.Env(self._config, dataset)
 
-    def _reset(self, order: Begin) -> Any:
+    def _reset(self, command: ResetCommand) -> Any:
+        """Reset the `habitat.Env` to the command's episode, and return its first images."""
         import habitat
 
-        # habitat-lab takes this from its first episode alone.
+        # habitat-lab would keep the scene dataset config of its first episode.
         with habitat.config.read_write(self._config):
-            self._config.simulator.scene_dataset = order.scene_dataset
-        self._env.current_episode = _their_episode(order)
+            self._config.simulator.scene_dataset = command.scene_dataset
+        self._env.current_episode = _habitat_episode(command)
         return self._env.reset()
 
     def _snapped(self, point: Point) -> Point:
+        """Return the nearest point of the navigation mesh."""
         snapped = from_world(self._env.sim.pathfinder.snap_point(np.array(to_world(point), np.float32)))
         if np.isnan(snapped).any():
             raise ValueError(f"Habitat's navigation mesh has no place near {point}.")
         return snapped
 
-    def _make_wheels_noisy(self) -> None:
-        """habitat-lab 0.3 has no setting for this, though habitat-sim still has the controls."""
+    def _install_noisy_actions(self) -> None:
+        """Give the agent habitat-sim's noisy PyRobot moves, for which habitat-lab 0.3 has no setting."""
         import habitat_sim
 
-        actions, simulator = self._env.sim.get_agent(0).agent_config.action_space, self._config.simulator
-        for index, amount in ((1, simulator.forward_step_size), (2, simulator.turn_angle), (3, simulator.turn_angle)):
+        action_space = self._env.sim.get_agent(0).agent_config.action_space
+        settings = self._config.simulator
+        amounts = {FORWARD: settings.forward_step_size, LEFT: settings.turn_angle, RIGHT: settings.turn_angle}
+        for action, amount in amounts.items():
             actuation = habitat_sim.PyRobotNoisyActuationSpec(
                 amount=amount,
                 robot="LoCoBot",
                 controller=self._noise.controller,
                 noise_multiplier=self._noise.actuation,
             )
-            actions[index] = habitat_sim.ActionSpec(f"pyrobot_noisy_{_ACTIONS[index]}", actuation)
+            action_space[action] = habitat_sim.ActionSpec(f"pyrobot_noisy_{_ACTION_NAMES[action]}", actuation)
 
-    def _report(self, images: Any, moved: bool) -> Report:
-        state = self._env.sim.get_agent_state()
-        turn, collided = state.rotation, moved and bool(self._env.sim.previous_step_collided)
-        yaw, measures = yaw_of((turn.x, turn.y, turn.z, turn.w)), dict(self._env.get_metrics())
+    def _report(self, images: Any, collided: bool) -> Report:
+        images = dict(images)
         if "semantic" in images:
-            images = {
-                **images,
-                "semantic": self._labels_of_instances.take(images["semantic"].astype(np.int64), mode="clip"),
-            }
-        return Report(dict(images), from_world(state.position), yaw, collided, self._goal, measures, self._scene_labels)
+            images["semantic"] = self._label_of_instance.take(images["semantic"].astype(np.int64), mode="clip")
+        state = self._env.sim.get_agent_state()
+        rotation = state.rotation
+        return Report(
+            images=images,
+            position=from_world(state.position),
+            yaw=yaw_of((rotation.x, rotation.y, rotation.z, rotation.w)),
+            collided=collided,
+            goal=self._goal,
+            measures=dict(self._env.get_metrics()),
+            scene_labels=self._scene_labels,
+        )
 
 
 def _categories_of_instances(annotations: Any) -> dict[int, str]:
-    """Return each annotated object's category, by the number that ends its id, which Habitat's semantic image holds."""
+    """Return each annotated object's category name by its instance number, which Habitat's semantic image holds."""
     objects = [] if annotations is None else annotations.objects
+    # An id such as "0_3_17" ends in the instance number.
     return {int(item.id.split("_")[-1]): item.category.name() for item in objects if item and item.category}
 
 
-def _labels_of_instances(categories: Mapping[int, str], classes: Sequence[str]) -> np.ndarray:
-    """Return a table from the numbers in Habitat's semantic image to labels. The last entry is for any other number."""
+def _label_lookup_table(categories: Mapping[int, str], classes: Sequence[str]) -> np.ndarray:
+    """Return the label of each instance number. The table ends in an extra 0, which stands for any higher number."""
     label_of = {category: label_of_category(category, classes) for category in set(categories.values())}
     labels = np.zeros(max(categories, default=0) + 2, np.uint8)
     for instance, category in categories.items():
@@ -158,14 +229,18 @@ def _labels_of_instances(categories: Mapping[int, str], classes: Sequence[str]) 
     return labels
 
 
-def _their_episode(order: Begin) -> Any:
+def _habitat_episode(command: ResetCommand) -> Any:
+    """Return a command's episode as habitat-lab describes it."""
     from habitat.tasks.nav.nav import NavigationEpisode, NavigationGoal
 
+    goals = list(command.view_points)
+    if command.goal is not None:
+        goals.append(command.goal)
     return NavigationEpisode(
         episode_id="0",
-        scene_id=order.scene_file,
-        scene_dataset_config=order.scene_dataset,
-        start_position=to_world(order.start),
-        start_rotation=rotation_of(order.yaw),
-        goals=[NavigationGoal(position=to_world(goal)) for goal in (*order.view_points, order.goal) if goal],
+        scene_id=command.scene_file,
+        scene_dataset_config=command.scene_dataset,
+        start_position=to_world(command.start),
+        start_rotation=rotation_of(command.yaw),
+        goals=[NavigationGoal(position=to_world(goal)) for goal in goals],
     )
