@@ -1,11 +1,13 @@
-"""Config files and command-line overrides to a checked, frozen yacs node."""
+"""Making a checked, frozen config from a file and overrides, and turning it back into text.
+
+Inside this module, a config's values are held in a flat dict by dotted name, such as {"ENV.NUM_ENVS": 8}.
+"""
 
 from __future__ import annotations
 
 import copy
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from functools import reduce
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,10 +15,11 @@ import yaml
 from yacs.config import CfgNode
 
 from exploration.config.defaults import defaults_for
-from exploration.config.habitat.reading import is_theirs, read_experiment
+from exploration.config.habitat.reading import is_habitat_config, read_experiment
 from exploration.config.habitat.translation import Translation, translate
 from exploration.config.keys import KEYS
-from exploration.config.values import checked_value
+from exploration.config.overrides import override_pairs
+from exploration.config.values import checked_entries
 from exploration.distributed.placement import Placement, find_placement
 from mapper.errors import InputError, did_you_mean
 from mapper.io.paths import user_path
@@ -25,163 +28,197 @@ from mapper.io.yaml_files import parse_yaml, read_yaml_mapping
 logger = logging.getLogger(__name__)
 
 MAX_BASE_DEPTH = 20
-_SECTIONS = {name[:end] for name in KEYS for end, letter in enumerate(name) if letter == "."}
-
-
-def shipped_configs() -> dict[str, Path]:
-    """By name. An installed package has them inside it, a checkout beside it."""
-    package = Path(__file__).parents[1]
-    folder = package / "_configs" if (package / "_configs").is_dir() else package.parent / "configs"
-    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
 
 
 def load_config(name: str | Path, overrides: Sequence[object] = ()) -> CfgNode:
-    """The defaults, then the file's bases, then the file (or shipped config), then the KEY VALUE overrides."""
-    if translation := translation_of(name, overrides):
-        logger.info("%s", translation.report)
-        return _resolved(translation.values, own_overrides(overrides))
-    return _resolved(_read_with_bases(_find(str(name), Path()), ()), overrides)
+    """Load a config.
 
+    Each of these replaces the values of those before it: the defaults, the file's `_BASE_` files, the file itself, and
+    the overrides. A Habitat config is translated first, and a report on that is logged.
 
-def given_keys(name: str | Path, overrides: Sequence[object] = ()) -> frozenset[str]:
-    """Return the keys of `load_config(name, overrides)` that a file or an override sets, and that are no defaults."""
+    Args:
+        name: The path of a YAML file, or the name of a shipped config such as "frontier".
+        overrides: Keys and values in turn, such as ["SEED", 1, "ENV.NOISE", "rough"]. A single item "KEY=VALUE" also
+            works.
+
+    Returns:
+        A frozen node with a value for every key.
+
+    Raises:
+        InputError: If the file cannot be found or read, a key is unknown, or a value is not valid.
+    """
     translation = translation_of(name, overrides)
-    in_files = translation.values if translation else _read_with_bases(_find(str(name), Path()), ())
-    overridden = dict(_checked_entries(dict(_pairs(own_overrides(overrides))), "command line"))
-    return frozenset({*in_files, *overridden})
-
-
-def translation_of(name: str | Path, overrides: Sequence[object] = (), evaluating: bool = False) -> Translation | None:
-    """None, unless it is a config of the Habitat era. Overrides may be in its names or in ours."""
-    path = _find(str(name), Path())
-    if not is_theirs(read_yaml_mapping(path)):
-        return None
-    theirs = [(key, value) for key, value in _pairs(overrides) if key.upper() not in KEYS]
-    own = dict(_checked_entries(dict(_pairs(own_overrides(overrides))), "command line"))
-    return translate(read_experiment(path, theirs), own, evaluating, (find_placement() or Placement()).size)
-
-
-def own_overrides(overrides: Sequence[object]) -> list[object]:
-    """Those that are in our names."""
-    return [word for pair in _pairs(overrides) if pair[0].upper() in KEYS for word in pair]
+    if translation:
+        logger.info("%s", translation.report)
+        return _build_config(translation.values, own_overrides(overrides))
+    return _build_config(_read_with_bases(_find_config(str(name))), overrides)
 
 
 def config_from_text(text: str, source: str, overrides: Sequence[object] = ()) -> CfgNode:
-    """The reverse of `dump_config`."""
-    return _resolved(dict(_checked_entries(parse_yaml(text, source), source)), overrides)
+    """Return the config that `dump_config` wrote as `text`, with overrides. Error messages call the text `source`."""
+    values = dict(checked_entries(parse_yaml(text, source), source))
+    return _build_config(values, overrides)
 
 
 def with_overrides(config: CfgNode, overrides: Sequence[object]) -> CfgNode:
-    return _resolved(_flat(config), overrides)
+    """Return a copy of a config with overrides. No other key changes, even if its default depends on one of them."""
+    return _build_config(_values_of(config), overrides)
 
 
 def dump_config(config: CfgNode) -> str:
-    return yaml.safe_dump(_nested(_flat(config)), sort_keys=False, allow_unicode=True)
+    """Return a config as YAML text, with every key."""
+    return yaml.safe_dump(_nested(_values_of(config)), sort_keys=False, allow_unicode=True)
+
+
+def value_of(config: CfgNode, name: str) -> Any:
+    """Return the value of the key with a dotted name, such as "MAPPER.ADAM.LR"."""
+    value = config
+    for part in name.split("."):
+        value = getattr(value, part)
+    return value
 
 
 def config_differences(old: CfgNode, new: CfgNode) -> dict[str, tuple[Any, Any]]:
-    """The old and the new value of each key that differs."""
-    before, after = _flat(old), _flat(new)
-    return {name: (before[name], after[name]) for name in KEYS if before[name] != after[name]}
+    """Return the old and the new value of each key in which two configs differ, by dotted name."""
+    old_values = _values_of(old)
+    new_values = _values_of(new)
+    return {name: (old_values[name], new_values[name]) for name in KEYS if old_values[name] != new_values[name]}
 
 
 def former_defaults(config: CfgNode, stored: CfgNode) -> dict[str, Any]:
     """Return the keys in which a `stored` run has the default of an earlier release, and `config` today's default.
 
-    The command that started such a run has not changed, so the run goes on with the values that it began with.
+    The command that started such a run has not changed, so the run goes on with the returned values, which are those
+    that it began with.
     """
-    defaults = defaults_for(_flat(config))
-    former = {**{name: key.default for name, key in KEYS.items()}, "MAPPER.OCCUPIED_WEIGHT": 2.0}
+    present_defaults = defaults_for(_values_of(config))
+    # In earlier releases, no default depended on other keys.
+    earlier_defaults = {name: key.default for name, key in KEYS.items()}
+    earlier_defaults["MAPPER.OCCUPIED_WEIGHT"] = 2.0
     kept = {}
-    for name, (old, new) in config_differences(stored, config).items():
-        is_flat_odometry = name == "MAPPER.POSE" and old == "odometry" and stored.MODE == "flat"  # pointnav_ddppo's
-        if new == defaults[name] and (old == former[name] or is_flat_odometry):
-            kept[name] = old
+    for name, (stored_value, new_value) in config_differences(stored, config).items():
+        # An earlier pointnav_ddppo set this key itself.
+        is_flat_odometry = name == "MAPPER.POSE" and stored_value == "odometry" and stored.MODE == "flat"
+        was_default = stored_value == earlier_defaults[name] or is_flat_odometry
+        if was_default and new_value == present_defaults[name]:
+            kept[name] = stored_value
     return kept
 
 
-def value_of(config: CfgNode, name: str) -> Any:
-    return reduce(getattr, name.split("."), config)
+def given_keys(name: str | Path, overrides: Sequence[object] = ()) -> frozenset[str]:
+    """Return the keys of `load_config(name, overrides)` that a file or an override sets, as opposed to a default."""
+    translation = translation_of(name, overrides)
+    in_files = translation.values if translation else _read_with_bases(_find_config(str(name)))
+    return frozenset({*in_files, *_checked_overrides(own_overrides(overrides))})
 
 
-def _flat(config: CfgNode) -> dict[str, Any]:
-    return {name: value_of(config, name) for name in KEYS}
+def translation_of(name: str | Path, overrides: Sequence[object] = (), evaluating: bool = False) -> Translation | None:
+    """Return the translation of a Habitat config, or None if `name` is one of this project's configs.
+
+    Args:
+        name: The path of a YAML file, or the name of a shipped config.
+        overrides: Overrides of the Habitat config's settings, of this project's keys, or of both.
+        evaluating: Whether to use the evaluation's split of the config's dataset, instead of training's.
+    """
+    path = _find_config(str(name))
+    if not is_habitat_config(read_yaml_mapping(path)):
+        return None
+    habitat_overrides = [(key, value) for key, value in override_pairs(overrides) if key.upper() not in KEYS]
+    overridden_keys = _checked_overrides(own_overrides(overrides))
+    placement = find_placement() or Placement()
+    return translate(read_experiment(path, habitat_overrides), overridden_keys, evaluating, workers=placement.size)
 
 
-def _nested(values: Mapping[str, Any]) -> dict[str, Any]:
-    tree: dict[str, Any] = {}
-    for name, value in values.items():
-        *sections, last = name.split(".")
-        reduce(lambda node, section: node.setdefault(section, {}), sections, tree)[last] = copy.copy(value)
-    return tree
+def own_overrides(overrides: Sequence[object]) -> list[object]:
+    """Return the overrides that name this project's keys, without those that name a Habitat config's settings."""
+    kept: list[object] = []
+    for name, value in override_pairs(overrides):
+        if name.upper() in KEYS:
+            kept += [name, value]
+    return kept
 
 
-def _resolved(values: dict[str, Any], overrides: Sequence[object]) -> CfgNode:
-    given = dict(values)
-    for name, typed in _pairs(overrides):
-        given.update(_checked_entries({name: typed}, "command line"))
+def shipped_configs() -> dict[str, Path]:
+    """Return the file of each shipped config, by name."""
+    package = Path(__file__).parents[1]
+    # An installed package has the configs inside it, and a checkout has them beside it.
+    folder = package / "_configs" if (package / "_configs").is_dir() else package.parent / "configs"
+    return {path.stem: path for path in sorted(folder.glob("*.yaml"))}
+
+
+def _find_config(name: str, child: Path | None = None) -> Path:
+    """Return the file that a name stands for: a path if it exists, or else a shipped config.
+
+    A path is relative to the working folder, or to the file `child` if the name is that file's `_BASE_`.
+    """
+    path = child.parent / user_path(name) if child else user_path(name)
+    if path.is_file():
+        return path
+    shipped = shipped_configs()
+    if name.removesuffix(".yaml") in shipped:
+        return shipped[name.removesuffix(".yaml")]
+    subject = f"{child}: _BASE_ {name}" if child else name
+    raise InputError(
+        f"{subject} is neither a config file nor a shipped config ({', '.join(shipped)}).{did_you_mean(name, shipped)}"
+    )
+
+
+def _read_with_bases(path: Path, children: tuple[Path, ...] = ()) -> dict[str, Any]:
+    """Return the values that a file and its bases give. `children` is the chain of files that led to this one."""
+    if path.resolve() in children:
+        raise InputError(f"{path}: it is its own _BASE_, by way of {children[-1]}.")
+    if len(children) > MAX_BASE_DEPTH:
+        raise InputError(f"{path}: more than {MAX_BASE_DEPTH} levels of _BASE_.")
+    content = read_yaml_mapping(path)
+    if is_habitat_config(content):
+        raise InputError(f"{path}: a Habitat config cannot be a _BASE_. `explore config` prints one that can.")
+
+    inherited: dict[str, Any] = {}
+    # Like any other name, _BASE_ may be written in lower case.
+    for spelling in [name for name in content if name.upper() == "_BASE_"]:
+        base_name = content.pop(spelling)
+        if not isinstance(base_name, str):
+            raise InputError(f"{path}: _BASE_ must be the name of one config.")
+        inherited = _read_with_bases(_find_config(base_name, child=path), (*children, path.resolve()))
+
+    stated: dict[str, Any] = {}
+    for name, value in checked_entries(content, str(path)):
+        if name in stated and stated[name] != value:
+            raise InputError(f"{path}: {name} is given twice, as {stated[name]} and as {value}.")
+        stated[name] = value
+    if not inherited and not stated:
+        # This is more likely a failed download or redirection than a wish for the defaults.
+        raise InputError(f"{path}: it is empty, or sets no key. Give it a key, or a line `_BASE_: frontier`.")
+    return {**inherited, **stated}
+
+
+def _checked_overrides(overrides: Sequence[object]) -> dict[str, Any]:
+    """Return the values that overrides give. If a key is overridden twice, the later value wins."""
+    values: dict[str, Any] = {}
+    for name, raw in override_pairs(overrides):
+        values.update(checked_entries({name: raw}, "command line"))
+    return values
+
+
+def _build_config(values: Mapping[str, Any], overrides: Sequence[object]) -> CfgNode:
+    """Return a frozen config of the defaults, then `values`, and then the overrides."""
+    given = {**values, **_checked_overrides(overrides)}
     config = CfgNode(_nested({**defaults_for(given), **given}))
     config.freeze()
     return config
 
 
-def _pairs(overrides: Sequence[object]) -> Iterator[tuple[str, object]]:
-    words = iter(overrides)
-    for word in words:
-        name, equals, joined = str(word).partition("=")
-        value = joined if equals else next(words, None)
-        if value is None:
-            raise InputError(f"command line: {name} has no value. Overrides are pairs: KEY VALUE.")
-        yield name, value
+def _values_of(config: CfgNode) -> dict[str, Any]:
+    return {name: value_of(config, name) for name in KEYS}
 
 
-def _find(name: str, folder: Path, source: str = "") -> Path:
-    path, shipped = folder / user_path(name), shipped_configs()
-    if path.is_file():
-        return path
-    if name.removesuffix(".yaml") in shipped:
-        return shipped[name.removesuffix(".yaml")]
-    raise InputError(
-        f"{source}{name} is neither a config file nor a shipped config ({', '.join(shipped)})."
-        + did_you_mean(name, shipped)
-    )
-
-
-def _read_with_bases(path: Path, children: tuple[Path, ...]) -> dict[str, Any]:
-    if path.resolve() in children:
-        raise InputError(f"{path}: it is its own _BASE_, by way of {children[-1]}.")
-    if len(children) > MAX_BASE_DEPTH:
-        raise InputError(f"{path}: more than {MAX_BASE_DEPTH} levels of _BASE_.")
-    content, values = read_yaml_mapping(path), {}
-    if is_theirs(content):
-        raise InputError(f"{path}: a Habitat config cannot be a _BASE_. `explore config` prints one that can.")
-    for name in [name for name in content if name.upper() == "_BASE_"]:
-        base = content.pop(name)
-        if not isinstance(base, str):
-            raise InputError(f"{path}: _BASE_ must be the name of one config.")
-        values = _read_with_bases(_find(base, path.parent, f"{path}: _BASE_ "), (*children, path.resolve()))
-    own: dict[str, Any] = {}
-    for name, value in _checked_entries(content, str(path)):
-        if own.setdefault(name, value) != value:
-            raise InputError(f"{path}: {name} is given twice, as {own[name]} and as {value}.")
-    if not values and not own:  # more likely a failed download or redirect than a wish for the defaults
-        raise InputError(f"{path}: it is empty, or sets no key. Give it a key, or a line `_BASE_: frontier`.")
-    return {**values, **own}
-
-
-def _checked_entries(content: Mapping[str, Any], source: str, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for written, typed in content.items():
-        name = prefix + written.strip().upper()
-        if name in KEYS:
-            yield name, checked_value(name, typed, source)
-        elif name in _SECTIONS and isinstance(typed, dict):
-            yield from _checked_entries(typed, source, f"{name}.")
-        elif name in _SECTIONS:
-            if typed != "":  # a section whose lines are all commented out
-                example = next(key for key in KEYS if key.startswith(f"{name}."))
-                raise InputError(f"{source}: {name} is a section. Set one of its keys, such as {example}.")
-        else:
-            namesakes = [key for key in KEYS if key.endswith(f".{name}")]
-            hint = did_you_mean(name, [*KEYS, *sorted(_SECTIONS)])
-            hint = f" Did you mean {' or '.join(namesakes)}?" if namesakes else hint
-            raise InputError(f"{source}: unknown key {prefix}{written}.{hint}")
+def _nested(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Return values by dotted name as nested dicts. Lists are copied, so that no two configs share one."""
+    root: dict[str, Any] = {}
+    for name, value in values.items():
+        *sections, key = name.split(".")
+        node = root
+        for section in sections:
+            node = node.setdefault(section, {})
+        node[key] = copy.copy(value)
+    return root

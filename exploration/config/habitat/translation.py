@@ -1,97 +1,125 @@
-"""Applying the table, and saying what came of each key."""
+"""Translating a Habitat config: applying the table's rules, and then working out the remaining keys."""
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from typing import Any
 
-from exploration.config.habitat.combined import Theirs, combine
-from exploration.config.habitat.reading import Experiment
-from exploration.config.habitat.table import TABLE, Combined, Elsewhere, Only, Rule, To, Unused
+from exploration.config.habitat.combined import combined_keys
+from exploration.config.habitat.reading import Experiment, SettingsReader
+from exploration.config.habitat.report import describe_effect, write_report
+from exploration.config.habitat.rules import POLICY, Direct, Ignored, Restricted, Rule
+from exploration.config.habitat.table import TABLE, rule_for
 from exploration.config.keys import KEYS
-from exploration.config.values import checked_value, list_items
+from exploration.config.values import checked_value, parse_list
 from mapper.errors import InputError, did_you_mean
 
 
 @dataclass(frozen=True)
 class Translation:
+    """A Habitat config in this project's terms.
+
+    Attributes:
+        values: The checked values of the keys that it sets, by dotted name.
+        report: Text for the user on what became of each of its settings.
+        experiment: The config as it was read.
+    """
+
     values: dict[str, Any]
     report: str
     experiment: Experiment
 
 
-def translate(experiment: Experiment, own: Mapping[str, Any], evaluating: bool, workers: int) -> Translation:
-    """`own` are overrides in our names, which win. Refuses, in one message, all that we lack."""
-    source, settings = str(experiment.path), experiment.settings
-    theirs, values, setters = Theirs(experiment), {}, {}
-    section = "GLOBAL" if str(settings["TRAINER_NAME"]).startswith("occant") else "FLAT"
-    rules = {key: _rule_for(key) for key in sorted(settings, key=experiment.overridden.__contains__)}
-    if str(settings.get("NUM_PROCESSES")) == "-1":
-        rules["NUM_PROCESSES"] = Unused("NUM_ENVIRONMENTS replaces it")
-    for key, rule in rules.items():
-        theirs.lacking += (lacking := _lacking(key, settings[key], rule))
-        if isinstance(rule, To) and not lacking:
-            names = rule.keys.replace("POLICY.", f"{section}.", rule.keys.startswith("POLICY.")).split()
-            setters[key] = {
-                name: checked_value(name, _converted(rule, settings[key]), f"{source}: {key}") for name in names
-            }
-            values.update(setters[key])
-    defaults = {**{name: key.default for name, key in KEYS.items()}, "ENV.BACKEND": "habitat"}
-    combined = combine(theirs, {**defaults, **values, **own}, evaluating, workers)
-    if theirs.lacking:
-        raise InputError(f"{source} asks for what this project lacks: {'; '.join(dict.fromkeys(theirs.lacking))}.")
+def translate(experiment: Experiment, overrides: Mapping[str, Any], evaluating: bool, workers: int) -> Translation:
+    """Translate a Habitat config.
+
+    Args:
+        experiment: The config.
+        overrides: The user's overrides of this project's keys. Other keys are worked out to suit them, but the caller
+            must still apply them.
+        evaluating: Whether to use the evaluation's split of the dataset, instead of training's.
+        workers: The number of training processes.
+
+    Raises:
+        InputError: If a value is not valid, or the config asks for things that this project lacks. All of those are
+            listed in one message.
+    """
+    source = str(experiment.path)
+    raw_values = experiment.settings
+    reader = SettingsReader(experiment)
+    rules = _rules_in_order(experiment)
+    policy_section = "GLOBAL." if str(raw_values["TRAINER_NAME"]).startswith("occant") else "FLAT."
+
+    direct: dict[str, Any] = {}
+    keys_set_by: dict[str, dict[str, Any]] = {}
+    for setting, rule in rules.items():
+        unsupported = _unsupported_parts(setting, raw_values[setting], rule)
+        reader.unsupported += unsupported
+        if isinstance(rule, Direct) and not unsupported:
+            keys_set_by[setting] = _apply(rule, raw_values[setting], policy_section, f"{source}: {setting}")
+            direct.update(keys_set_by[setting])
+
+    defaults = {name: key.default for name, key in KEYS.items()}
+    known = {**defaults, "ENV.BACKEND": "habitat", **direct, **overrides}
+    combined = combined_keys(reader, known, evaluating, workers)
+    if reader.unsupported:
+        distinct = dict.fromkeys(reader.unsupported)
+        raise InputError(f"{source} asks for what this project lacks: {'; '.join(distinct)}.")
     combined = {name: checked_value(name, value, source) for name, value in combined.items()}
-    notes = defaultdict(list)
-    for key in experiment.stated:
-        note = _note(rules[key], setters.get(key, {}), {**values, **own}, key in theirs.read)
-        if isinstance(rule := rules[key], Only) and (
-            spared := [one for one in rule.left_out if one in str(settings[key])]
-        ):
-            note = f"as here, but {' and '.join(spared)} are left out"
-        notes[note].append(key.removeprefix("TASK_CONFIG."))
-    lines = [
-        f"  {', '.join(keys)} -> {note}" for note, keys in sorted(notes.items(), key=lambda e: "no effect" in e[0])
-    ]
-    together = ", ".join(f"{name} {value}" for name, value in combined.items() if name not in own)
-    report = "\n".join(
-        [f"{source} is read as a config of {experiment.codebase}:", *lines, f"  Worked out: {together}."]
-    )
-    return Translation({**values, **combined}, report, experiment)
+
+    effects = {}
+    for setting, raw in experiment.stated.items():
+        keys_set = keys_set_by.get(setting, {})
+        effects[setting] = describe_effect(rules[setting], raw, keys_set, known, was_read=setting in reader.names_read)
+    worked_out = {name: value for name, value in combined.items() if name not in overrides}
+    report = write_report(experiment, effects, worked_out)
+    return Translation(values={**direct, **combined}, report=report, experiment=experiment)
 
 
-def _note(rule: Rule | None, sets: Mapping[str, Any], final: Mapping[str, Any], was_read: bool) -> str:
-    if sets:
-        held = " and ".join(f"{name} {value}" for name, value in sets.items() if final[name] == value)
-        return held or f"no effect: another key sets {' and '.join(sets)}"
-    if isinstance(rule, Combined):
-        return f"goes into {rule.keys}" if was_read else "no effect: it does not apply beside the other settings"
-    if isinstance(rule, Unused):
-        return f"no effect: {rule.reason}"
-    return rule.use if isinstance(rule, Elsewhere) else "as here"
+def _rules_in_order(experiment: Experiment) -> dict[str, Rule | None]:
+    """Return each setting's rule. Overridden settings come last, so that they win if two settings set one key."""
+    settings = experiment.settings
+    in_order = sorted(settings, key=lambda setting: setting in experiment.overridden)
+    rules = {setting: rule_for(setting) for setting in in_order}
+    if str(settings.get("NUM_PROCESSES")) == "-1":
+        rules["NUM_PROCESSES"] = Ignored("NUM_ENVIRONMENTS replaces it")
+    return rules
 
 
-def _rule_for(key: str) -> Rule | None:
-    return TABLE.get(key) or next((rule for pattern, rule in TABLE.items() if fnmatchcase(key, pattern)), None)
-
-
-def _lacking(key: str, typed: Any, rule: Rule | None) -> list[str]:
+def _unsupported_parts(setting: str, raw: Any, rule: Rule | None) -> list[str]:
+    """Return a description of each thing that a setting asks for and its rule does not allow."""
     if rule is None:
-        hint = did_you_mean(key, [*(name for name in TABLE if "*" not in name), *KEYS]).strip()
-        return [] if typed == "" else [f"the key {key}" + f" ({hint})" * bool(hint)]
-    if isinstance(rule, Only):
-        return [f"{key} {item}" for item in list_items(str, typed) if str(item) not in rule.values + rule.left_out]
-    if isinstance(rule, To) and isinstance(rule.convert, dict) and str(typed).lower() not in rule.convert:
-        return [f"{key} {typed}" if typed != "" else f"an empty {key}"]
+        if raw == "":  # It is a section with nothing in it.
+            return []
+        known_names = [name for name in TABLE if "*" not in name] + list(KEYS)
+        hint = did_you_mean(setting, known_names).strip()
+        return [f"the key {setting} ({hint})" if hint else f"the key {setting}"]
+    if isinstance(rule, Restricted):
+        allowed = rule.supported + rule.dropped
+        return [f"{setting} {item}" for item in parse_list(str, raw) if str(item) not in allowed]
+    if isinstance(rule, Direct) and isinstance(rule.convert, dict) and str(raw).lower() not in rule.convert:
+        return [f"an empty {setting}" if raw == "" else f"{setting} {raw}"]
     return []
 
 
-def _converted(rule: To, typed: Any) -> Any:
+def _apply(rule: Direct, raw: Any, policy_section: str, source: str) -> dict[str, Any]:
+    """Return the keys that a direct rule sets, with their checked values. Errors begin with `source`."""
+    value = _converted(rule, raw)
+    keys = {}
+    for name in rule.keys:
+        if name.startswith(POLICY):
+            name = policy_section + name.removeprefix(POLICY)
+        keys[name] = checked_value(name, value, source)
+    return keys
+
+
+def _converted(rule: Direct, raw: Any) -> Any:
+    if rule.convert is None:
+        return raw
     if isinstance(rule.convert, dict):
-        return rule.convert[str(typed).lower()]
+        return rule.convert[str(raw).lower()]
     try:
-        return rule.convert(typed) if rule.convert else typed
+        return rule.convert(raw)
     except (ValueError, TypeError):
-        return typed  # to be refused with what it would have to be
+        return raw  # The key's own check refuses it, and says what it would have to be.

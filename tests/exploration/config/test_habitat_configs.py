@@ -9,7 +9,8 @@ from exploration.builders.agents import check_registered_names
 from exploration.builders.stored import find_agent
 from exploration.cli import main
 from exploration.config import config_from_text, dump_config, load_config
-from exploration.config.habitat.table import TABLE, To
+from exploration.config.habitat.rules import Direct
+from exploration.config.habitat.table import TABLE
 from exploration.config.keys import KEYS
 from exploration.config.loader import value_of
 from exploration.runtime.checkpoints import load_checkpoint
@@ -114,7 +115,7 @@ def test_what_we_lack_is_refused_by_name(experiment, overrides, message):
 
 
 def test_the_table_names_only_keys_that_we_have():
-    named = {key for rule in TABLE.values() if isinstance(rule, To) for key in rule.keys.split()}
+    named = {key for rule in TABLE.values() if isinstance(rule, Direct) for key in rule.keys}
     assert {re.sub("^POLICY", section, key) for key in named for section in ("FLAT", "GLOBAL")} <= KEYS.keys()
 
 
