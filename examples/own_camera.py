@@ -10,24 +10,42 @@ import numpy as np
 
 import mapper
 
-LENS = mapper.Intrinsics(fx=250, fy=250, cx=159.5, cy=119.5)
+WIDTH, HEIGHT = 320, 240
+INTRINSICS = mapper.Intrinsics(fx=250, fy=250, cx=159.5, cy=119.5)
+CAMERA_HEIGHT_M = 1.0
+#: From the camera to the room's walls along x and y, and to its floor and ceiling.
+ROOM_HALF_SIZE_M = np.array([3.0, 2.0, CAMERA_HEIGHT_M])
 
 
 def frames() -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Put your camera here: depth in metres, and a pose from camera (x right, y down, z ahead) to world (z up).
+    """Yield depth images [height, width] in metres, each with its 4 × 4 pose from the camera's frame to the world's.
 
-    This one turns round, 1 m above the middle of a room of 6 × 4 m.
+    The camera's x is to the right, its y down and its z ahead. The world's z is up.
+
+    Put your camera here. This one is simulated: it turns round once in the middle of a room of 6 × 4 m.
     """
-    v, u = np.mgrid[:240, :320]
-    rays = np.dstack([(u - LENS.cx) / LENS.fx, (v - LENS.cy) / LENS.fy, np.ones(u.shape)])
+    v, u = np.mgrid[:HEIGHT, :WIDTH]
+    right = (u - INTRINSICS.cx) / INTRINSICS.fx
+    down = (v - INTRINSICS.cy) / INTRINSICS.fy
+    camera_rays = np.dstack([right, down, np.ones(u.shape)])
     for yaw in np.radians(range(0, 360, 15)):
         cos, sin = np.cos(yaw), np.sin(yaw)
-        pose = np.array([[sin, 0, cos, 0], [-cos, 0, sin, 0], [0, -1, 0, 1], [0, 0, 0, 1]])
-        yield 1 / np.abs(rays @ pose[:3, :3].T / [3, 2, 1]).max(axis=2), pose
+        camera_to_world = np.array(
+            [
+                [sin, 0, cos, 0],
+                [-cos, 0, sin, 0],
+                [0, -1, 0, CAMERA_HEIGHT_M],
+                [0, 0, 0, 1],
+            ]
+        )
+        world_rays = camera_rays @ camera_to_world[:3, :3].T
+        # A ray ends where the first of its three coordinates reaches the room's boundary.
+        depth_m = 1 / np.abs(world_rays / ROOM_HALF_SIZE_M).max(axis=2)
+        yield depth_m, camera_to_world
 
 
 if __name__ == "__main__":
-    builder = mapper.MapBuilder(LENS)
+    builder = mapper.MapBuilder(INTRINSICS)
     for depth_m, camera_to_world in frames():
         builder.add(depth_m, camera_to_world)
     builder.map.save(sys.argv[1])

@@ -12,32 +12,46 @@ import exploration
 from mapper import Camera
 
 STOP = 0
-BODY = ["ROBOT.RADIUS_M", 0.17, "ROBOT.FORWARD_M", 0.2, "ROBOT.TURN_DEG", 15]
+MAX_STEPS = 500
+BODY = ["ROBOT.RADIUS_M=0.17", "ROBOT.FORWARD_M=0.2", "ROBOT.TURN_DEG=15"]
+CAMERA = Camera(width=160, height=120, hfov_deg=87, mount_height_m=0.6)
 
 
 class Robot:
-    """Put your drivers here. This one is simulated, with a LoCoBot's noise."""
+    """Put your drivers here. This robot is simulated, with the noise of a LoCoBot."""
 
     def __init__(self) -> None:
-        camera = ["CAMERA.WIDTH", 160, "CAMERA.HEIGHT", 120, "CAMERA.HFOV_DEG", 87, "CAMERA.MOUNT_HEIGHT_M", 0.6]
-        keys = [*BODY, *camera, "ENV.NOISE", "locobot", "ENV.SCENES", "generated:val/0"]
-        self._world = gymnasium.make("exploration.gym:exploration/Explore-v0", overrides=keys)
-        self._seen = self._world.reset(seed=0)[0]
+        overrides = [
+            *BODY,
+            f"CAMERA.WIDTH={CAMERA.width}",
+            f"CAMERA.HEIGHT={CAMERA.height}",
+            f"CAMERA.HFOV_DEG={CAMERA.hfov_deg}",
+            f"CAMERA.MOUNT_HEIGHT_M={CAMERA.mount_height_m}",
+            "ENV.NOISE=locobot",
+            "ENV.SCENES=generated:val/0",
+        ]
+        self._world = gymnasium.make("exploration.gym:exploration/Explore-v0", overrides=overrides)
+        self._observation, _ = self._world.reset(seed=0)
 
     def sense(self) -> dict[str, Any]:
-        """Depth [height, width] in metres, and odometry (x, y, yaw): x forward, y left, radians counter-clockwise."""
-        return {"depth": self._seen["depth"], "odometry": self._seen["odometry"]}
+        """Return the depth image [height, width] in metres, and the odometry (x, y, yaw).
+
+        In the odometry, x is forward, y is to the left, and yaw is in radians counter-clockwise.
+        """
+        return {"depth": self._observation["depth"], "odometry": self._observation["odometry"]}
 
     def drive(self, action: int) -> None:
-        """1 forward, 2 left or 3 right. It returns once the robot stands still again."""
-        self._seen = self._world.step(action - 1)[0]
+        """Carry out an action (1 forward, 2 left or 3 right), and return once the robot stands still again."""
+        # The simulated world has no action for stopping, and counts the other three from 0.
+        self._observation, *_ = self._world.step(action - 1)
 
 
 if __name__ == "__main__":
     robot = Robot()
-    agent = exploration.load_agent("frontier", Camera(160, 120, hfov_deg=87, mount_height_m=0.6), BODY)
-    for _ in range(500):
-        if (action := agent.act(robot.sense())) == STOP:
+    agent = exploration.load_agent("frontier", camera=CAMERA, overrides=BODY)
+    for _ in range(MAX_STEPS):
+        action = agent.act(robot.sense())
+        if action == STOP:
             break
         robot.drive(action)
     agent.map.save(sys.argv[1])

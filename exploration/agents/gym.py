@@ -14,6 +14,8 @@ from policies.flat.arrays import ArrayNetwork
 from policies.flat.history import History
 from policies.networks.actor_critic import PolicyOutput
 
+_NO_POSES = np.zeros((0, 3))
+
 
 @dataclass
 class GymState:
@@ -25,8 +27,6 @@ class GymState:
         rngs: Each row's random generator.
         steps: How many actions each row has taken in its episode.
         last_actions: Each row's latest action, as it was drawn.
-        poses: Zeros, since the agent knows nothing of poses.
-        maps: Always None.
     """
 
     memory: np.ndarray
@@ -34,8 +34,16 @@ class GymState:
     rngs: RandomStreams
     steps: np.ndarray
     last_actions: np.ndarray
-    poses: np.ndarray
-    maps: None = None
+
+    @property
+    def poses(self) -> np.ndarray:
+        """An array with no rows, since a Gymnasium environment has no poses."""
+        return _NO_POSES
+
+    @property
+    def maps(self) -> None:
+        """Always None."""
+        return None
 
 
 @dataclass
@@ -68,7 +76,6 @@ class GymAgent:
             rngs=RandomStreams(num_robots),
             steps=np.zeros(num_robots, np.int64),
             last_actions=np.zeros((num_robots, *action_spec.shape), action_spec.dtype),
-            poses=np.zeros((num_robots, 3)),
         )
 
     def reset(self, state: GymState, rows: np.ndarray, rngs: Sequence[np.random.Generator]) -> None:

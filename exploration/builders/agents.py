@@ -1,9 +1,15 @@
-"""Config to agents. To add a part, put a function into one of the registries here."""
+"""Building an agent from a config.
+
+Each registry below is a plain dict from a name in the config to a function that builds the part. To add a part of your
+own, put a function into its registry.
+"""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, Callable
 
 import torch
@@ -16,26 +22,24 @@ from exploration.agents.gym import GymAgent
 from exploration.agents.hierarchical import Agent
 from exploration.agents.joint import JointAgent
 from exploration.agents.traffic import NoTraffic, TrafficRules
+from exploration.builders import anticipators, global_policies
 from exploration.builders.environments import (
     BACKENDS,
     TASKS,
     backend_offers,
-    build_camera,
     build_noise,
     build_range_sensor,
     build_robot,
     ego_cells,
 )
-from exploration.builders.flat import build_array_network, build_joint_network, build_robot_network, teammates_read
+from exploration.builders.flat import build_array_network, build_joint_network, build_robot_network
+from exploration.builders.transfer import check_same_view, with_range_sensor
 from exploration.config.combinations import check_combinations
-from exploration.config.loader import value_of, with_overrides
+from exploration.config.loader import value_of
 from exploration.config.tasks import task_needs
 from mapper.anticipation import Anticipator
-from mapper.anticipation.images import ImageToMap
-from mapper.anticipation.unet import UNet
-from mapper.anticipation.variants import DepthAnticipator, DilatingAnticipator, OracleAnticipator, RgbAnticipator
+from mapper.anticipation.variants import OracleAnticipator
 from mapper.completion import Completer
-from mapper.completion.network import CompletionNetwork
 from mapper.errors import InputError, did_you_mean
 from mapper.grid.registration import Fusion
 from mapper.grid.semantics import ClassMapper, Segmenter
@@ -43,121 +47,127 @@ from mapper.mapping import Mapper
 from mapper.pose.learned import PoseEstimator
 from mapper.pose.scans import LidarScanner, Scanner
 from mapper.pose.tracking import PoseTracker
+from mapper.robot import Robot
 from mapper.sensors.camera import Camera
 from mapper.sensors.lidar import Lidar, LidarProjector
 from mapper.sensors.projection import Projector
 from policies.goals import GlobalPolicy
 from policies.goals.approach import Approach
-from policies.goals.frontier import FrontierGoals
 from policies.goals.given import GivenGoal
-from policies.goals.learned import GlobalNetwork, LearnedGoals
-from policies.goals.oracle import CERTAIN_PREDICTIONS_M, OracleGoals
-from policies.goals.random import RandomGoals
-from policies.goals.ranked import RankedGoals, RankingNetwork
-from policies.goals.semantic import SemanticGoals, SemanticNetwork
-from policies.goals.viewpoints.features import ViewpointFeatures
-from policies.goals.viewpoints.finder import ViewpointFinder, ViewpointSettings
-from policies.goals.viewpoints.team_features import TeamFeatureEncoder
 from policies.local import Follower, LearnedLocalPolicy, LocalNetwork, LocalPolicy
 from policies.networks.encoders import ENCODERS, TIMM_PREFIX
 from policies.planning.planner import Planner
 from policies.planning.recovery import Recovery
 from policies.planning.traffic import Traffic
 
-_SLIPPING_COURSE_SLACK = math.radians(18)
-_PREVIEWED_SEARCH_M = 6.0  # a network is also told of the frontiers beyond the best viewpoints
-_TILE_WINDOWS = 4  # a tile's side, in egocentric maps
+_SLIPPING_COURSE_SLACK_RAD = math.radians(18)  # where wheels slip, each turn adds path, so small ones are left out
 
 
-def _view_range_m(config: CfgNode) -> float:
-    return min(config.MAPPER.EGO_SIZE_M, build_range_sensor(config).max_depth_m)
+@dataclass(frozen=True)
+class RobotSetup:
+    """The robot that an agent is built for. A real robot may differ from the simulated one in the config.
+
+    Attributes:
+        robot: The robot's body and motion model.
+        sensor: Its depth camera or lidar.
+        wheels_slip: Whether an action may move the robot by more or less than it should.
+        odometry_drifts: Whether the odometry has errors, so that it is worth correcting.
+    """
+
+    robot: Robot
+    sensor: Camera | Lidar
+    wheels_slip: bool
+    odometry_drifts: bool
 
 
-def _viewpoints(config: CfgNode, **settings: Any) -> ViewpointFinder:
-    sensor, section = build_range_sensor(config), config.GLOBAL
-    half_angle = math.radians(sensor.hfov_deg) / 2 - 0.1
-    if isinstance(sensor, Camera):
-        # Its map is half as wide on each side as it is deep, so only this angle has its full range.
-        half_angle = min(math.atan(0.5), half_angle)
-    own = ViewpointSettings(section.OVERHEAD_STEPS, turn_weight=section.TURN_WEIGHT, assign=config.TEAM.ASSIGN)
-    return ViewpointFinder(build_robot(config), _view_range_m(config), half_angle, own._replace(**settings))
+def build_hierarchical_agent(config: CfgNode, setup: RobotSetup) -> Agent:
+    """Return the agent that maps, chooses goals and plans, with the goal sources that its task needs."""
+    mapper = build_mapper(config, setup)
+    needs = task_needs(config)
+    goal_sources: list[GoalSource] = []
+    if needs.has_object_goal:
+        goal_sources.append(ObjectGoalSource(Approach(config.OBJECTNAV.SUCCESS_M, config.SEMANTIC.SIGHTINGS)))
 
+    given_goal = GivenGoal(config.POINTNAV.SUCCESS_M)
+    global_policy: GlobalPolicy
+    if needs.has_point_goal:
+        global_policy = given_goal  # there is nothing to explore for, so GLOBAL.POLICY and its weights are left out
+    else:
+        goal_sources.append(PointGoalSource(given_goal))  # a program may still give a loaded explorer a goal
+        with _seeded(config.SEED):
+            global_policy = GLOBAL_POLICIES[config.GLOBAL.POLICY](config)
+    with _seeded(config.SEED):
+        local_policy = LOCAL_POLICIES[config.LOCAL.POLICY](config)
 
-def _previewed(config: CfgNode, min_utility_ratio: float) -> tuple[ViewpointFinder, ViewpointFeatures]:
-    viewpoints = _viewpoints(config, min_utility_ratio=min_utility_ratio, first_search_m=_PREVIEWED_SEARCH_M)
-    view_deg = min(build_range_sensor(config).hfov_deg, 160)
-    return viewpoints, ViewpointFeatures(viewpoints, _view_range_m(config), math.radians(view_deg) / 2)
-
-
-def _ranked(config: CfgNode) -> RankedGoals:
-    aspect = None if (mates := teammates_read(config)) is None else TeamFeatureEncoder(mates)
-    return RankedGoals(
-        RankingNetwork(config.GLOBAL.VIEWPOINTS, config.GLOBAL.HIDDEN, aspect), *_previewed(config, 0.45)
+    planner = Planner(
+        setup.robot,
+        clearance_m=config.PLANNER.CLEARANCE_M,
+        waypoint_m=config.PLANNER.WAYPOINT_M,
+        course_slack=_SLIPPING_COURSE_SLACK_RAD if setup.wheels_slip else 0.0,
+    )
+    return Agent(
+        mapper=mapper,
+        global_policy=global_policy,
+        planner=planner,
+        local_policy=local_policy,
+        traffic=build_traffic(config, setup),
+        goal_sources=goal_sources,
+        recovery=Recovery(planner) if config.PLANNER.RECOVERY else None,
     )
 
 
-def _semantic(config: CfgNode) -> SemanticGoals:
-    network = SemanticNetwork(len(config.SEMANTIC.CLASSES), config.GLOBAL.VIEWPOINTS, config.GLOBAL.HIDDEN)
-    return SemanticGoals(network, *_previewed(config, 0.3), config.GLOBAL.GOAL_STEPS, config.GLOBAL.MIN_GOAL_STEPS)
+def build_flat_agent(config: CfgNode, setup: RobotSetup) -> FlatAgent | GymAgent:
+    """Return an agent of one network: for each robot, for a whole team, or for a Gymnasium environment."""
+    if not backend_offers(config).scenes:
+        with _seeded(config.SEED):
+            return GymAgent(build_array_network(config))
+    mapper = build_mapper(config, setup, allow_semantic_map=False)  # the network is not shown the map
+    traffic = build_traffic(config, setup)
+    with _seeded(config.SEED):
+        if config.TEAM.JOINT:
+            return JointAgent(build_joint_network(config), traffic, mapper)
+        return FlatAgent(build_robot_network(config), traffic, mapper)
 
 
-def _goal_settings(config: CfgNode) -> tuple[float, int, int]:
-    return config.GLOBAL.CROP_M, config.GLOBAL.GOAL_STEPS, config.GLOBAL.MIN_GOAL_STEPS
+def _build_learned_local_policy(config: CfgNode) -> LearnedLocalPolicy:
+    return LearnedLocalPolicy(LocalNetwork(config.LOCAL.IMAGE_SIZE, config.LOCAL.HIDDEN), config.LOCAL.IMAGE)
 
 
-def _unet(config: CfgNode) -> UNet:
-    return UNet(config.MAPPER.WIDTH, config.MAPPER.PATCH, config.MAPPER.LEVELS)
-
-
-def _image_to_map(config: CfgNode) -> ImageToMap:
-    section, slope = config.MAPPER, build_camera(config).half_width_slope
-    return ImageToMap(section.IMAGE_ENCODER, section.WIDTH, ego_cells(config), section.PATCH, slope)
-
-
-def _rgb_anticipator(config: CfgNode, unet: UNet | None) -> RgbAnticipator:
-    section = config.MAPPER
-    return RgbAnticipator(_image_to_map(config), section.WIDTH, ego_cells(config), section.PATCH, unet)
-
-
-def _completer(config: CfgNode) -> Completer:
-    section, window_cells = config.MAPPER, ego_cells(config) * (2 if config.ENV.RANGE_SENSOR == "lidar" else 1)
-    tile_cells = _TILE_WINDOWS * window_cells // section.PATCH * section.PATCH
-    return Completer(CompletionNetwork(section.WIDTH, section.PATCH, section.LEVELS), tile_cells, section.CAUTION)
-
-
+#: The choices for MODE. Each function is given the config and the robot, and returns a whole agent.
+AGENTS: dict[str, Callable[[CfgNode, RobotSetup], Actor]] = {
+    "hierarchical": build_hierarchical_agent,
+    "flat": build_flat_agent,
+}
+#: The choices for MAPPER.ANTICIPATOR.
 ANTICIPATORS: dict[str, Callable[[CfgNode], Anticipator | Completer | None]] = {
     "none": lambda config: None,
-    "completion": _completer,
-    "depth": lambda config: DepthAnticipator(_unet(config)),
-    "rgbd": lambda config: DepthAnticipator(_unet(config), _image_to_map(config)),
-    "rgb": lambda config: _rgb_anticipator(config, _unet(config)),
-    "rgb_visible": lambda config: _rgb_anticipator(config, None),
+    "completion": anticipators.build_completer,
+    "depth": anticipators.build_depth_anticipator,
+    "rgbd": anticipators.build_rgbd_anticipator,
+    "rgb": anticipators.build_rgb_anticipator,
+    "rgb_visible": anticipators.build_rgb_visible_estimator,
     "oracle": lambda config: OracleAnticipator(),
-    "dilated": lambda config: DilatingAnticipator(round(config.MAPPER.GROW_M / config.MAPPER.CELL_SIZE_M)),
+    "dilated": anticipators.build_dilating_anticipator,
 }
+#: The choices for GLOBAL.POLICY.
 GLOBAL_POLICIES: dict[str, Callable[[CfgNode], GlobalPolicy]] = {
-    "learned": lambda config: LearnedGoals(
-        GlobalNetwork(config.GLOBAL.VIEW_CELLS, config.GLOBAL.WIDTH, teammates_read(config)), *_goal_settings(config)
-    ),
-    "frontier": lambda config: FrontierGoals(_viewpoints(config)),
-    "ranked": _ranked,
-    "semantic": _semantic,
-    "oracle": lambda config: OracleGoals(_viewpoints(config, see_through_predictions_m=CERTAIN_PREDICTIONS_M)),
-    "nearest_frontier": lambda config: FrontierGoals(_viewpoints(config, nearest=True)),
-    "random": lambda config: RandomGoals(*_goal_settings(config)),
+    "learned": global_policies.build_learned_policy,
+    "frontier": global_policies.build_frontier_policy,
+    "ranked": global_policies.build_ranked_policy,
+    "semantic": global_policies.build_semantic_policy,
+    "oracle": global_policies.build_oracle_policy,
+    "nearest_frontier": global_policies.build_nearest_frontier_policy,
+    "random": global_policies.build_random_policy,
 }
+#: The choices for LOCAL.POLICY.
 LOCAL_POLICIES: dict[str, Callable[[CfgNode], LocalPolicy]] = {
-    "learned": lambda config: LearnedLocalPolicy(
-        LocalNetwork(config.LOCAL.IMAGE_SIZE, config.LOCAL.HIDDEN), config.LOCAL.IMAGE
-    ),
+    "learned": _build_learned_local_policy,
     "follower": lambda config: Follower(build_robot(config)),
 }
+#: The choices for SEMANTIC.SEGMENTER. With None for a segmenter, the labels are read from the observation.
 SEGMENTERS: dict[str, Callable[[CfgNode], Segmenter | None]] = {"simulator": lambda config: None}
-AGENTS: dict[str, Callable[[CfgNode, Mapper, bool], Actor]] = {
-    "hierarchical": lambda *arguments: _hierarchical_agent(*arguments),
-    "flat": lambda *arguments: _flat_agent(*arguments),
-}
-_REGISTRIES: dict[str, Mapping[str, Any]] = {
+
+_REGISTRY_OF_KEY: dict[str, Mapping[str, Any]] = {
     "MODE": AGENTS,
     "SEMANTIC.SEGMENTER": SEGMENTERS,
     "MAPPER.ANTICIPATOR": ANTICIPATORS,
@@ -170,125 +180,129 @@ _REGISTRIES: dict[str, Mapping[str, Any]] = {
 
 
 def check_registered_names(config: CfgNode) -> None:
-    for key, registry in _REGISTRIES.items():
+    """Raise an InputError if the config names a part that is not registered, or parts that do not go together."""
+    for key, registry in _REGISTRY_OF_KEY.items():
         name = value_of(config, key)
-        if name not in registry and not (registry is ENCODERS and name.startswith(TIMM_PREFIX)):
+        is_timm_model = registry is ENCODERS and name.startswith(TIMM_PREFIX)
+        if name not in registry and not is_timm_model:
             raise InputError(f"{key} must be {' or '.join(registry)}, not {name!r}.{did_you_mean(name, registry)}")
     check_combinations(config, backend_offers(config))
 
 
 def build_agent(config: CfgNode, camera: Camera | Lidar | None = None, real_robot: bool = False) -> Actor:
-    """An agent with fresh weights, which depend on SEED alone. A real robot is noisy whatever ENV.NOISE says."""
-    if camera is not None and not isinstance(camera, (Camera, Lidar)):
-        raise InputError("camera must be a mapper.Camera or Lidar; `Camera.from_intrinsics` reads a calibration.")
-    trained_with = build_range_sensor(config)
-    if isinstance(camera, Lidar):
-        lidar = {"BEAMS": camera.width, "FOV_DEG": camera.hfov_deg, "RANGE_M": min(camera.max_depth_m, 100)}
-        config = with_overrides(
-            config, ["ENV.RANGE_SENSOR", "lidar", *(f"LIDAR.{key}={one}" for key, one in lidar.items())]
-        )
-    elif camera is not None:
-        config = with_overrides(config, ["ENV.RANGE_SENSOR", "camera"])
+    """Build the agent that the config's MODE names.
+
+    Args:
+        config: Describes the agent and its robot.
+        camera: A depth camera or lidar to use in place of the config's.
+        real_robot: Whether to expect slipping wheels and drifting odometry, whatever ENV.NOISE says.
+
+    Returns:
+        An agent on the config's DEVICE. Its weights are fresh, and depend on SEED alone.
+
+    Raises:
+        InputError: If the config is inconsistent, or the agent cannot work with this camera.
+    """
+    configured_sensor = build_range_sensor(config)
+    if camera is not None:
+        config = with_range_sensor(config, camera)
     check_registered_names(config)
-    if not backend_offers(config).scenes:
-        if config.MODE != "flat":
-            raise InputError("ENV.BACKEND gymnasium needs MODE flat: the hierarchy runs on our own tasks alone.")
-        return GymAgent(_seeded(config, build_array_network).to(pick_device(config.DEVICE)))
-    build = AGENTS[config.MODE]
-    agent: Actor = build(config, _mapper(config, camera, real_robot), _slips(config, real_robot))
-    if camera and ("rgb" in agent.sensors or config.MODE == "flat") and _view_of(camera) != _view_of(trained_with):
-        raise InputError(
-            f"A flat agent, or one that reads RGB, needs the view that it was trained with: {trained_with}."
-        )
+    noise = build_noise(config)
+    setup = RobotSetup(
+        robot=build_robot(config),
+        sensor=camera or configured_sensor,
+        wheels_slip=real_robot or noise.actuation > 0,
+        odometry_drifts=real_robot or noise.odometry > 0,
+    )
+    with _seeded(config.SEED):
+        agent = AGENTS[config.MODE](config, setup)
+    check_same_view(agent, setup.sensor, configured_sensor)
     for network in agent.networks.values():
         network.to(pick_device(config.DEVICE))
     return agent
 
 
-def _hierarchical_agent(config: CfgNode, mapper: Mapper, slips: bool) -> Actor:
-    navigates, given_goal = task_needs(config).has_point_goal, GivenGoal(config.POINTNAV.SUCCESS_M)
-    global_policy = given_goal if navigates else _seeded(config, GLOBAL_POLICIES[config.GLOBAL.POLICY])
-    slack = _SLIPPING_COURSE_SLACK if slips else 0.0
-    planner = Planner(build_robot(config), config.PLANNER.CLEARANCE_M, config.PLANNER.WAYPOINT_M, course_slack=slack)
-    local_policy = _seeded(config, LOCAL_POLICIES[config.LOCAL.POLICY])
-    approach = (
-        Approach(config.OBJECTNAV.SUCCESS_M, config.SEMANTIC.SIGHTINGS) if task_needs(config).has_object_goal else None
-    )
-    recovery = Recovery(planner) if config.PLANNER.RECOVERY else None
-    sources: list[GoalSource] = [ObjectGoalSource(approach)] if approach else []
-    if not navigates:
-        sources.append(PointGoalSource(given_goal))
-    return Agent(mapper, global_policy, planner, local_policy, _traffic(config), sources, recovery)
+def build_mapper(config: CfgNode, setup: RobotSetup, allow_semantic_map: bool = True) -> Mapper:
+    """Build the mapper that the config's MAPPER section describes.
 
+    Args:
+        config: The agent's config.
+        setup: The robot whose readings are mapped.
+        allow_semantic_map: Whether to map object classes too, if the task needs that.
 
-def _traffic(config: CfgNode) -> TrafficRules:
-    robot, team_size = build_robot(config), config.ENV.NUM_AGENTS
-    return Traffic(robot, team_size) if team_size > 1 else NoTraffic(robot)
-
-
-def _flat_agent(config: CfgNode, mapper: Mapper, slips: bool) -> Actor:
-    kind, build = (JointAgent, build_joint_network) if config.TEAM.JOINT else (FlatAgent, build_robot_network)
-    return kind(_seeded(config, build), _traffic(config), mapper)
-
-
-def _view_of(camera: Camera | Lidar) -> tuple[float, ...]:
-    """All but the resolution and the range."""
-    if isinstance(camera, Lidar):
-        return (round(camera.hfov_deg),)
-    return round(camera.hfov_deg), camera.width / camera.height, camera.mount_height_m, camera.pitch_down_deg
-
-
-def _slips(config: CfgNode, real_robot: bool) -> bool:
-    return real_robot or build_noise(config).actuation > 0
-
-
-def _mapper(config: CfgNode, camera: Camera | Lidar | None, real_robot: bool) -> Mapper:
-    section, noise, lens = config.MAPPER, build_noise(config), camera or build_range_sensor(config)
-    projector: Projector | LidarProjector
-    tracker, classes = PoseTracker(), None
-    if isinstance(lens, Lidar):
-        projector = LidarProjector(lens, ego_cells(config), section.CELL_SIZE_M)
-    else:
-        projector = Projector(lens, ego_cells(config), section.CELL_SIZE_M, section.OBSTACLE_BAND_M)
-        if task_needs(config).semantic_map and config.MODE != "flat":
-            segmenter = SEGMENTERS[config.SEMANTIC.SEGMENTER](config)
-            classes = ClassMapper(projector, tuple(config.SEMANTIC.CLASSES), config.SEMANTIC.SIGHTINGS, segmenter)
-    if section.POSE != "odometry" and (real_robot or noise.odometry):
-        estimator = _seeded(config, lambda _: PoseEstimator()) if "learned" in section.POSE else None
-        scanner = LidarScanner(lens) if isinstance(lens, Lidar) else Scanner(lens)
-        tracker = PoseTracker(scanner, estimator, match_scans="scan" in section.POSE)
-    guesser = _seeded(config, ANTICIPATORS[section.ANTICIPATOR])
+    Returns:
+        The mapper, with fresh weights in any networks that it has.
+    """
+    if not backend_offers(config).scenes:
+        raise InputError(f"ENV.BACKEND {config.ENV.BACKEND} needs MODE flat: it has no robot whose readings to map.")
+    section = config.MAPPER
+    projector = _build_projector(config, setup.sensor)
+    class_mapper = None
+    if allow_semantic_map and task_needs(config).semantic_map:
+        assert isinstance(projector, Projector)  # `check_combinations` refuses a lidar
+        segmenter = SEGMENTERS[config.SEMANTIC.SEGMENTER](config)
+        class_mapper = ClassMapper(projector, tuple(config.SEMANTIC.CLASSES), config.SEMANTIC.SIGHTINGS, segmenter)
+    with _seeded(config.SEED):
+        predictor = ANTICIPATORS[section.ANTICIPATOR](config)
     return Mapper(
         projector=projector,
-        anticipator=None if isinstance(guesser, Completer) else guesser,
-        completer=guesser if isinstance(guesser, Completer) else None,
+        anticipator=None if isinstance(predictor, Completer) else predictor,
+        completer=predictor if isinstance(predictor, Completer) else None,
         fusion=Fusion(section.FUSION, section.MOMENTUM, section.MAX_ENTROPY),
         anticipation_fusion=Fusion(section.ANTICIPATION_FUSION, section.MOMENTUM, section.MAX_ENTROPY),
         threshold=section.THRESHOLD,
-        robot_radius_m=config.ROBOT.RADIUS_M,
-        tracker=tracker,
-        pushes_per_bump=2 if _slips(config, real_robot) else 1,
+        robot_radius_m=setup.robot.radius_m,
+        tracker=_build_pose_tracker(config, setup),
+        pushes_per_bump=2 if setup.wheels_slip else 1,  # one short step may be a slip, and not an obstacle
         anticipate_every=section.ANTICIPATE_EVERY,
         always_use_depth=section.ALWAYS_USE_DEPTH,
         device=pick_device(config.DEVICE),
-        classes=classes,
+        classes=class_mapper,
         team_size=config.ENV.NUM_AGENTS,
         shared_map=config.TEAM.SHARED_MAP,
     )
 
 
+def build_traffic(config: CfgNode, setup: RobotSetup) -> TrafficRules:
+    """Return the rules by which the config's robots get past each other."""
+    team_size = config.ENV.NUM_AGENTS
+    return Traffic(setup.robot, team_size) if team_size > 1 else NoTraffic(setup.robot)
+
+
 def pick_device(name: str) -> torch.device:
+    """Return the torch device for a value of DEVICE. "auto" is the GPU if there is one, and otherwise the CPU."""
     if name == "auto":
         return torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    gpus = [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    known = ["auto", "cpu", *(["cuda", *gpus] if gpus else [])]
-    if name not in known:
-        raise InputError(f"DEVICE must be {' or '.join(known)} on this machine, not {name!r}.")
+    known_names = ["auto", "cpu"]
+    num_gpus = torch.cuda.device_count()
+    if num_gpus:
+        known_names += ["cuda", *(f"cuda:{index}" for index in range(num_gpus))]
+    if name not in known_names:
+        raise InputError(f"DEVICE must be {' or '.join(known_names)} on this machine, not {name!r}.")
     return torch.device(name)
 
 
-def _seeded(config: CfgNode, build: Callable[[CfgNode], Any]) -> Any:
-    """So that a part starts from the same weights whichever other parts there are."""
+def _build_projector(config: CfgNode, sensor: Camera | Lidar) -> Projector | LidarProjector:
+    section = config.MAPPER
+    if isinstance(sensor, Lidar):
+        return LidarProjector(sensor, ego_cells(config), section.CELL_SIZE_M)
+    return Projector(sensor, ego_cells(config), section.CELL_SIZE_M, section.OBSTACLE_BAND_M)
+
+
+def _build_pose_tracker(config: CfgNode, setup: RobotSetup) -> PoseTracker:
+    """Return a tracker that corrects the odometry as MAPPER.POSE says, or trusts it if it has no errors."""
+    method = config.MAPPER.POSE
+    if method == "odometry" or not setup.odometry_drifts:
+        return PoseTracker()
+    with _seeded(config.SEED):
+        estimator = PoseEstimator() if "learned" in method else None
+    scanner = LidarScanner(setup.sensor) if isinstance(setup.sensor, Lidar) else Scanner(setup.sensor)
+    return PoseTracker(scanner, estimator, match_scans="scan" in method)
+
+
+@contextmanager
+def _seeded(seed: int) -> Iterator[None]:
+    """Seed torch's generator for a block only, so that a part's first weights do not depend on the other parts."""
     with torch.random.fork_rng(devices=[]):
-        torch.default_generator.manual_seed(config.SEED)
-        return build(config)
+        torch.default_generator.manual_seed(seed)
+        yield

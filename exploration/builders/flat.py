@@ -1,4 +1,4 @@
-"""Config to flat networks."""
+"""Building a flat policy's network from the config's FLAT section."""
 
 from __future__ import annotations
 
@@ -15,67 +15,79 @@ from policies.flat import FlatNetwork, FlatSettings
 from policies.flat.arrays import ArrayNetwork
 from policies.networks.distributions import Categorical
 
-_FOR_GYMNASIUM = ("MLP", "CRITIC_ONLY", "NORMALISE_OBSERVATIONS", "HINT_WEIGHT")
-_FOR_ROBOTS = ("FROZEN_ENCODER", "ENCODER_WEIGHTS")
+_GYMNASIUM_ONLY_KEYS = ("MLP", "CRITIC_ONLY", "NORMALISE_OBSERVATIONS", "HINT_WEIGHT")
+_ROBOT_ONLY_KEYS = ("FROZEN_ENCODER", "ENCODER_WEIGHTS")
 
 
 def build_robot_network(config: CfgNode) -> FlatNetwork:
-    _refuse(
-        config, _FOR_GYMNASIUM, "needs ENV.BACKEND gymnasium, which also has our tasks (GYM.ID exploration/PointNav-v0)"
-    )
-    return FlatNetwork(_settings(config), config.FLAT.ACTIONS.TEMPERATURE)
+    """Return the network that drives one robot."""
+    reason = "needs ENV.BACKEND gymnasium, which also has our tasks (GYM.ID exploration/PointNav-v0)"
+    _refuse_keys(config, _GYMNASIUM_ONLY_KEYS, reason)
+    return FlatNetwork(_build_settings(config), tempered=config.FLAT.ACTIONS.TEMPERATURE)
 
 
 def build_joint_network(config: CfgNode) -> ArrayNetwork:
-    _refuse(config, (*_FOR_ROBOTS, "HINT_WEIGHT"), "does not work with TEAM.JOINT")
-    settings, robots = _settings(config), config.ENV.NUM_AGENTS
-    actions = Categorical(len(settings.actions) ** robots, config.FLAT.ACTIONS.TEMPERATURE)
-    return ArrayNetwork(joint_observation_specs(settings, robots), settings, actions)
-
-
-def teammates_read(config: CfgNode) -> int | None:
-    """How many teammates a network is told of; None if it has no encoder for them."""
-    mates = config.ENV.NUM_AGENTS - 1
-    return {"always": mates, "never": None, "auto": mates or None}[config.TEAM.ENCODER]
+    """Return the network that drives a whole team, with one output for each combination of its robots' actions."""
+    _refuse_keys(config, (*_ROBOT_ONLY_KEYS, "HINT_WEIGHT"), "does not work with TEAM.JOINT")
+    settings = _build_settings(config)
+    team_size = config.ENV.NUM_AGENTS
+    distribution = Categorical(len(settings.actions) ** team_size, tempered=config.FLAT.ACTIONS.TEMPERATURE)
+    return ArrayNetwork(joint_observation_specs(settings, team_size), settings, distribution)
 
 
 def build_array_network(config: CfgNode) -> ArrayNetwork:
-    _refuse(config, _FOR_ROBOTS, "does not work with ENV.BACKEND gymnasium")
-    observations, actions = gym_spaces(config)
-    return ArrayNetwork(observed_in(observations), _settings(config), build_distribution(config, actions))
+    """Return a network that fits the observation space and the action space of the config's Gymnasium environment."""
+    _refuse_keys(config, _ROBOT_ONLY_KEYS, "does not work with ENV.BACKEND gymnasium")
+    observation_space, action_space = gym_spaces(config)
+    specs = observed_in(observation_space)
+    return ArrayNetwork(specs, _build_settings(config), build_distribution(config, action_space))
 
 
-def _refuse(config: CfgNode, keys: tuple[str, ...], reason: str) -> None:
+def num_encoded_teammates(config: CfgNode) -> int | None:
+    """Return how many teammates a network is told of, or None if TEAM.ENCODER gives it no encoder for them."""
+    num_teammates = config.ENV.NUM_AGENTS - 1
+    has_encoder = config.TEAM.ENCODER == "always" or (config.TEAM.ENCODER == "auto" and num_teammates > 0)
+    return num_teammates if has_encoder else None
+
+
+def _refuse_keys(config: CfgNode, keys: tuple[str, ...], reason: str) -> None:
+    """Raise an InputError if any of these keys of the FLAT section is set."""
     for key in keys:
         if config.FLAT[key]:
             raise InputError(f"FLAT.{key} {reason}.")
 
 
-def _settings(config: CfgNode) -> FlatSettings:
-    section = config.FLAT
-    needs = task_needs(config)
+def _check_options(section: CfgNode) -> None:
+    """Raise an InputError if keys of the FLAT section do not go together."""
     if section.AUX.TASKS and section.RECURRENCE == "none":
         raise InputError("FLAT.AUX.TASKS teach a belief, so they need FLAT.RECURRENCE gru or lstm.")
     if section.VALUE_BINS and section.PPO.CLIP_VALUES:
         raise InputError("FLAT.PPO.CLIP_VALUES is for a plain value. Set it to false, or FLAT.VALUE_BINS to 0.")
     if section.FROZEN_ENCODER and section.STACKED_FRAMES > 1:
         raise InputError("A frozen encoder's features stand for one frame. Set FLAT.STACKED_FRAMES to 1.")
+
+
+def _build_settings(config: CfgNode) -> FlatSettings:
+    section = config.FLAT
+    _check_options(section)
+    needs = task_needs(config)
     return FlatSettings(
+        # Stopping can only lose an explorer reward, so it is an action only where there is a goal to stop at.
         actions=(STOP, FORWARD, LEFT, RIGHT) if needs.has_goal else (FORWARD, LEFT, RIGHT),
         sensors=tuple(sorted(set(section.SENSORS))),
         image_shape=(section.IMAGE_SIZE or config.CAMERA.HEIGHT, section.IMAGE_SIZE or config.CAMERA.WIDTH),
         frozen_encoder=section.FROZEN_ENCODER,
         has_goal=needs.has_point_goal,
         num_classes=len(config.SEMANTIC.CLASSES) if needs.has_object_goal else 0,
-        num_teammates=teammates_read(config),
+        num_teammates=num_encoded_teammates(config),
         max_image_side=section.IMAGE_SIZE,
         mlp=tuple(section.MLP),
         critic_only=tuple(section.CRITIC_ONLY),
-        normalised_limit=section.NORMALISED_LIMIT * section.NORMALISE_OBSERVATIONS,
+        normalised_limit=section.NORMALISED_LIMIT if section.NORMALISE_OBSERVATIONS else 0.0,
         encoder=section.ENCODER,
         coordinates=section.COORDINATES,
         stacked_frames=section.STACKED_FRAMES,
-        time_budget=training_steps(config) * section.ELAPSED_TIME,
+        time_budget=training_steps(config) if section.ELAPSED_TIME else 0,
         hidden=section.HIDDEN,
         recurrence=section.RECURRENCE,
         layers=section.LAYERS,
