@@ -17,7 +17,7 @@ from mapper.errors import InputError
 if TYPE_CHECKING:
     from yacs.config import CfgNode
 
-#: For one frame of each image, in bytes a pixel.
+#: The bytes per pixel of each kind of image.
 _PIXEL_BYTES = {"depth": 4, "rgb": 3, "semantic": 1}
 #: When an episode ends, a rollout holds the frame before, the last one, and the next episode's first.
 _FRAMES_HELD = 3
@@ -25,8 +25,13 @@ _FRAMES_HELD = 3
 _FAILED_ALLOCATION = re.compile(
     r"DefaultCPUAllocator|out of memory|_STATUS_ALLOC_FAILED|std::bad_alloc|Insufficient memory|Failed to allocate"
 )
-_CGROUPS, _OWN_CGROUPS = Path("/sys/fs/cgroup"), Path("/proc/self/cgroup")
+#: A library's message is cut to this many characters.
+_MAX_DETAIL_LENGTH = 300
+#: Where Linux shows the control groups, and where it lists those that this process is in.
+_CGROUP_ROOT = Path("/sys/fs/cgroup")
+_PROCESS_CGROUPS = Path("/proc/self/cgroup")
 
+#: What to tell the user when an evaluation, or a training run, has run out of memory.
 EVALUATION_ADVICE = (
     "Lower ENV.NUM_ENVS or --workers, and the same command goes on from the finished episodes; or lower CAMERA.WIDTH "
     "and CAMERA.HEIGHT, or EVAL.VIEWS."
@@ -41,31 +46,44 @@ def image_bytes(config: CfgNode, environments: int, sensors: frozenset[str] = fr
     """Return the least memory that one process needs for the camera images of so many environments.
 
     Args:
-        config: gives the camera, and the robots in each environment.
-        environments: how many the process steps together.
-        sensors: the images that the agent needs beside those of ENV.SENSORS.
+        config: Gives the camera, and the number of robots in each environment.
+        environments: How many environments the process steps together.
+        sensors: The images that the agent needs beside those of ENV.SENSORS.
     """
     if config.ENV.RANGE_SENSOR != "camera":
         return 0
     pixel_bytes = sum(_PIXEL_BYTES.get(name, 0) for name in {"depth", *sensors, *config.ENV.SENSORS})
-    robots = environments * config.ENV.NUM_AGENTS
-    return _FRAMES_HELD * robots * config.CAMERA.WIDTH * config.CAMERA.HEIGHT * pixel_bytes
+    num_robots = environments * config.ENV.NUM_AGENTS
+    return _FRAMES_HELD * num_robots * config.CAMERA.WIDTH * config.CAMERA.HEIGHT * pixel_bytes
 
 
 def check_images_fit(config: CfgNode, environments: int, processes: int, sensors: frozenset[str] = frozenset()) -> None:
     """Raise an InputError if the camera images of `processes` on this machine cannot fit into its memory.
 
     Linux grants more memory than it has, and later kills the process without a word, so this must be foreseen.
+
+    Args:
+        config: Gives the camera, and the number of robots in each environment.
+        environments: How many environments each process steps together.
+        processes: How many such processes run on this machine.
+        sensors: The images that the agent needs beside those of ENV.SENSORS.
     """
-    per_process = image_bytes(config, environments, sensors)
-    for needed, room in ((per_process * processes, available_bytes()), (per_process, _address_space_left())):
-        if room is not None and needed > room:
-            workers = f" in each of {processes} workers" if processes > 1 else ""
-            raise InputError(
-                f"Not enough memory: {config.CAMERA.WIDTH} × {config.CAMERA.HEIGHT} images for "
-                f"{environments * config.ENV.NUM_AGENTS} robots{workers} need at least {needed / 1e9:,.1f} GB, and "
-                f"{room / 1e9:,.1f} GB are available. Lower ENV.NUM_ENVS, --workers, or CAMERA.WIDTH and CAMERA.HEIGHT."
-            )
+
+    def check_fits(needed_bytes: int, free_bytes: int | None) -> None:
+        if free_bytes is None or needed_bytes <= free_bytes:
+            return
+        robots = f"{environments * config.ENV.NUM_AGENTS} robots"
+        if processes > 1:
+            robots += f" in each of {processes} workers"
+        raise InputError(
+            f"Not enough memory: {config.CAMERA.WIDTH} × {config.CAMERA.HEIGHT} images for {robots} need at least "
+            f"{needed_bytes / 1e9:,.1f} GB, and {free_bytes / 1e9:,.1f} GB are available. "
+            "Lower ENV.NUM_ENVS, --workers, or CAMERA.WIDTH and CAMERA.HEIGHT."
+        )
+
+    process_bytes = image_bytes(config, environments, sensors)
+    check_fits(process_bytes * processes, available_bytes())
+    check_fits(process_bytes, _address_space_left())
 
 
 def available_bytes() -> int:
@@ -84,7 +102,8 @@ def explaining_memory_errors(advice: str) -> Iterator[None]:
         cause = _failed_allocation(error)
         if cause is None:
             raise
-        detail = str(cause).strip().partition("\n")[0].rstrip(".")[:300] or type(cause).__name__
+        first_line = str(cause).strip().partition("\n")[0]
+        detail = first_line.rstrip(".")[:_MAX_DETAIL_LENGTH] or type(cause).__name__
         where = "GPU memory" if re.search("CUDA|CUBLAS|CUDNN", detail) else "memory"
         raise _OutOfMemory(f"Out of {where} ({detail}). {advice}".strip()) from error
 
@@ -94,33 +113,36 @@ class _OutOfMemory(InputError):
 
 
 def _failed_allocation(error: BaseException | None) -> BaseException | None:
-    found = None
+    """Return the earliest failed allocation in the chain of exceptions that led to `error`, if there is one."""
+    earliest = None
     while error is not None:
-        if isinstance(error, OSError):
-            is_failed_allocation = error.errno == errno.ENOMEM
-        elif isinstance(error, RuntimeError) or type(error).__module__ == "cv2":
-            is_failed_allocation = _FAILED_ALLOCATION.search(str(error)) is not None
-        else:
-            is_failed_allocation = isinstance(error, MemoryError)
-        if is_failed_allocation:
-            found = error
+        if _is_failed_allocation(error):
+            earliest = error
         error = error.__context__
-    return found
+    return earliest
+
+
+def _is_failed_allocation(error: BaseException) -> bool:
+    if isinstance(error, OSError):
+        return error.errno == errno.ENOMEM
+    if isinstance(error, RuntimeError) or type(error).__module__ == "cv2":
+        return _FAILED_ALLOCATION.search(str(error)) is not None
+    return isinstance(error, MemoryError)
 
 
 def _cgroup_limits() -> Iterator[int]:
     """Yield the memory limits of this process's control groups and of those above them, in cgroups v2 and v1."""
-    if not _OWN_CGROUPS.exists():
+    if not _PROCESS_CGROUPS.exists():
         return
-    for line in _OWN_CGROUPS.read_text().splitlines():
+    for line in _PROCESS_CGROUPS.read_text().splitlines():
         _, controllers, name = line.split(":", 2)
-        if controllers not in ("", "memory"):
+        if controllers not in ("", "memory"):  # Version 2 names no controller, and version 1 has a line for each.
             continue
         group = Path(name.lstrip("/"))
         limit_file = "memory.limit_in_bytes" if controllers else "memory.max"
         for folder in (group, *group.parents):
-            with suppress(OSError, ValueError):  # a group without a limit has no such file, or "max" in it
-                yield int((_CGROUPS / controllers / folder / limit_file).read_text())
+            with suppress(OSError, ValueError):  # A group without a limit has no such file, or "max" in it.
+                yield int((_CGROUP_ROOT / controllers / folder / limit_file).read_text())
 
 
 def _address_space_left() -> int | None:
@@ -128,5 +150,7 @@ def _address_space_left() -> int | None:
     if sys.platform != "linux":
         return None
     process = psutil.Process()
-    limit = process.rlimit(psutil.RLIMIT_AS)[0]
-    return None if limit == psutil.RLIM_INFINITY else max(limit - process.memory_info().vms, 0)
+    soft_limit, _ = process.rlimit(psutil.RLIMIT_AS)
+    if soft_limit == psutil.RLIM_INFINITY:
+        return None
+    return max(soft_limit - process.memory_info().vms, 0)

@@ -1,10 +1,15 @@
-"""The training loop."""
+"""The training loop.
+
+Training goes in rounds. In each, the agent acts in every environment for a fixed number of steps, while each learner
+stores what it needs of them. Then those learners whose turn it is update their networks. Everything else, such as
+logging, validation and saving, is done by hooks between the rounds.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Callable, NamedTuple
+from typing import Callable
 
 from exploration.distributed.signals import Interrupted
 from exploration.distributed.workers import Workers
@@ -16,7 +21,13 @@ from exploration.training.logs.training_log import TrainingLog
 
 @dataclass
 class Clock:
-    """Counts rounds, in which all periods are given, and the steps of all workers, in which the budget is."""
+    """How far a run has come. Its budget is given in environment steps, and all its periods in rounds.
+
+    Attributes:
+        total_steps: The budget, in environment steps of all workers together.
+        rounds: The number of rounds so far.
+        steps: The number of environment steps so far, of all workers together.
+    """
 
     total_steps: int
     rounds: int = 0
@@ -24,61 +35,110 @@ class Clock:
 
     @property
     def finished(self) -> bool:
+        """Whether the budget is used up."""
         return self.steps >= self.total_steps
 
     @property
     def share_done(self) -> float:
+        """The share of the budget that is used. The last round can take it a little above 1."""
         return self.steps / max(self.total_steps, 1)
 
     def advance(self, steps: int) -> None:
-        self.rounds, self.steps = self.rounds + 1, self.steps + steps
+        """Count one more round, in which all workers together took `steps` environment steps."""
+        self.rounds += 1
+        self.steps += steps
 
-    def due(self, period: int) -> bool:
+    def is_due(self, period: int) -> bool:
+        """Return whether something that happens every `period` rounds follows the latest round."""
         return self.rounds % period == 0
 
 
-class Hook(NamedTuple):
-    """Done every `period` rounds, and when the run ends."""
+@dataclass(frozen=True)
+class Hook:
+    """Something that all workers do between rounds.
 
-    period: int
-    do: Callable[[], None]
-    when_interrupted: bool = True
+    Attributes:
+        callback: The function that does it.
+        period: It is called after every `period` rounds, and after the last round.
+        at_start: Whether it is also called before the first episodes begin.
+        on_interruption: Whether it is also called when a signal stops the run.
+    """
+
+    callback: Callable[[], None]
+    period: int = 1
+    at_start: bool = False
+    on_interruption: bool = False
 
 
 @dataclass
 class Trainer:
+    """Runs the rounds of one worker. `exploration.training.run.open_run` makes one from a config.
+
+    Attributes:
+        collector: Steps the environments.
+        learners: One for each part of the agent that learns.
+        clock: How far the run has come.
+        log: Where the scalars of each update go.
+        watch: Times the stages of a round.
+        workers: The job's workers, which all run their rounds together.
+        hooks: The hooks by name, in the order in which they are called.
+    """
+
     collector: Collector
     learners: Sequence[Learner]
     clock: Clock
     log: TrainingLog
     watch: Stopwatch
     workers: Workers
-    hooks: list[Hook] = field(default_factory=list)
+    hooks: Mapping[str, Hook] = field(default_factory=dict)
 
     def train(self) -> None:
+        """Run rounds until the budget is used up.
+
+        Raises:
+            Interrupted: If a signal stops the run. Its progress has then been saved.
+        """
         while not self.clock.finished:
             try:
                 self.run_round()
             except Interrupted:
-                for hook in self.hooks:
-                    if hook.when_interrupted and self.workers.stop.is_deferred:
-                        hook.do()
+                self._run_interruption_hooks()
                 raise
             self.run_hooks()
 
-    def run_hooks(self) -> None:
-        for hook in self.hooks:
-            if self.clock.due(hook.period) or self.clock.finished:
-                hook.do()
-
     def run_round(self) -> None:
-        share_done, steps = self.clock.share_done, self.collector.collect()
+        """Collect a round of experience, and then update each learner whose turn it is."""
+        share_done = self.clock.share_done
+        steps_taken = self.collector.collect()
+        ready_learners = self._synchronise(steps_taken)
+        for learner in ready_learners:
+            if self.clock.is_due(learner.period):
+                self._update(learner, share_done)
+        self.log.show_progress(self.clock.steps)
+
+    def run_hooks(self) -> None:
+        """Call the hooks that are due after the latest round. After the last round, all are."""
+        for hook in self.hooks.values():
+            if self.clock.is_due(hook.period) or self.clock.finished:
+                hook.callback()
+
+    def _synchronise(self, steps_taken: int) -> list[Learner]:
+        """Wait for the other workers, count the round, and return the learners that are ready on any worker."""
         with self.watch("waiting"):
-            steps, *ready = self.workers.all_sum(steps, *(learner.ready for learner in self.learners))
-            self.clock.advance(int(steps))
+            readiness = [float(learner.ready) for learner in self.learners]
+            steps_of_all, *ready_counts = self.workers.all_sum(steps_taken, *readiness)
+            self.clock.advance(int(steps_of_all))
             self.workers.stop_if_requested()
-        for learner, anyone_ready in zip(self.learners, ready):
-            if anyone_ready and self.clock.due(learner.period):
-                with self.watch(f"{learner.name}_update"), learner.optimiser.updating(share_done):
-                    self.log.record(learner.name, learner.update())
-        self.log.reach(self.clock.steps)
+        return [learner for learner, num_ready in zip(self.learners, ready_counts) if num_ready > 0]
+
+    def _update(self, learner: Learner, share_done: float) -> None:
+        with self.watch(f"{learner.name}_update"), learner.optimiser.updating(share_done):
+            self.log.record(learner.name, learner.update())
+
+    def _run_interruption_hooks(self) -> None:
+        # Before signals are deferred there is nothing to save, and the other workers have not agreed to stop.
+        if not self.workers.stop.is_deferred:
+            return
+        for hook in self.hooks.values():
+            if hook.on_interruption:
+                hook.callback()

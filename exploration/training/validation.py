@@ -1,4 +1,4 @@
-"""Evaluating the agent in training, on scenes that it does not learn from."""
+"""Validation: evaluating the agent during training, on scenes that it does not learn from."""
 
 from __future__ import annotations
 
@@ -18,25 +18,42 @@ from exploration.metrics.statistics import counted_at_budget
 
 
 class Validation:
-    """The same episodes every time, shared out among the workers."""
+    """Evaluates the agent on the same episodes every time. They are shared out among the workers.
+
+    Args:
+        config: The run's config, whose section VALIDATION names the scenes and the number of episodes.
+        agent: The agent that is being trained.
+        workers: The job's workers.
+    """
 
     def __init__(self, config: CfgNode, agent: Actor, workers: Workers) -> None:
-        section = config.VALIDATION
-        keys = ["ENV.SCENES", section.SCENES, "EVAL.EPISODES", section.EPISODES, "SEED", 0]
-        self._config = with_overrides(config, [*keys, "THREADS", torch.get_num_threads()])
+        overrides = ["ENV.SCENES", config.VALIDATION.SCENES, "EVAL.EPISODES", config.VALIDATION.EPISODES, "SEED", 0]
+        # An evaluation sets the process's number of threads, and must leave it as training has set it.
+        overrides += ["THREADS", torch.get_num_threads()]
+        self._config = with_overrides(config, overrides)
         self._episodes = plan_episodes(self._config)[workers.rank :: workers.size]
-        self._agent, self._workers = agent, workers
+        self._agent = agent
+        self._workers = workers
 
     def run(self) -> dict[str, float]:
-        """The means over all workers' episodes; nothing if a signal has cut any short."""
-        agent, scorer, stop = self._agent, Scorer(), self._workers.stop
-        agent.sample_actions = self._config.EVAL.SAMPLE_ACTIONS
-        if self._episodes:
-            source, rows = EpisodeQueue(self._episodes), len(self._episodes)
-            run_from(self._config, agent, source, rows, [scorer], go_on=lambda _: not stop.signal_number)
-        agent.sample_actions = True
-        shares = self._workers.all_gather([scorer.metrics.get(episode) for episode in self._episodes])
-        if any(None in share for share in shares):
-            return {}
-        episodes = [counted_at_budget(one, evaluation_steps(self._config)) for share in shares for one in share if one]
-        return {name: float(np.mean([episode[name] for episode in episodes])) for name in episodes[0]}
+        """Return each metric's mean over the episodes of all workers, or nothing if a signal has cut any short."""
+        budget_steps = evaluation_steps(self._config)
+        episode_metrics = []
+        for worker_metrics in self._workers.all_gather(self._run_episodes()):
+            for metrics in worker_metrics:
+                if metrics is None:
+                    return {}
+                episode_metrics.append(counted_at_budget(metrics, budget_steps))
+        return {name: float(np.mean([metrics[name] for metrics in episode_metrics])) for name in episode_metrics[0]}
+
+    def _run_episodes(self) -> list[dict[str, float] | None]:
+        """Run this worker's episodes, and return the metrics of each, or None for one that did not finish."""
+        if not self._episodes:
+            return []
+        scorer = Scorer()
+        stop = self._workers.stop
+        queue = EpisodeQueue(self._episodes)
+        self._agent.sample_actions = self._config.EVAL.SAMPLE_ACTIONS
+        run_from(self._config, self._agent, queue, len(self._episodes), [scorer], go_on=lambda _: not stop.is_requested)
+        self._agent.sample_actions = True  # Training always samples.
+        return [scorer.metrics.get(episode) for episode in self._episodes]

@@ -1,10 +1,8 @@
-"""A run's state, to and from its checkpoints."""
+"""Saving the state of a run into checkpoints, and restoring it from them."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from yacs.config import CfgNode
@@ -15,85 +13,118 @@ from exploration.distributed.workers import Workers
 from exploration.envs.datasets.episodes import TrainingEpisodes
 from exploration.runtime.checkpoints import LATEST, Checkpoint
 from exploration.training.checkpointing.initial_weights import load_initial_weights
-from exploration.training.checkpointing.manager import CheckpointManager, recent_mean
+from exploration.training.checkpointing.manager import CheckpointManager, milestone_path, milestones_ahead, recent_mean
 from exploration.training.checkpointing.resuming import checkpoint_to_resume
 from exploration.training.learners.interface import Learner
 from exploration.training.logs.provenance import record_launch
-from exploration.training.logs.training_log import TrainingLog
 from exploration.training.trainer import Clock
 from mapper.io.atomic import write_atomically
 
 
-@dataclass
-class Saver:
-    """All workers call each method together, and the first one writes."""
+class Checkpointer:
+    """Saves and restores a run's weights, optimisers and counters. The learners' stored experience is not saved.
 
-    config: CfgNode
-    run: Path
-    workers: Workers
-    agent: Actor
-    learners: Sequence[Learner]
-    clock: Clock
-    episodes: TrainingEpisodes
-    _keeper: CheckpointManager = field(init=False)
-    _named_steps: set[int] = field(init=False)
-    _saved_at: int | None = None
+    All workers call each method together, and only the leader reads and writes files.
 
-    def start(self) -> None:
-        """Go on from the latest checkpoint, or write the first."""
-        start = self.workers.broadcast(self._first_checkpoint() if self.workers.is_leader else None)
-        assert start is not None
-        state, clock = start.training, self.clock
-        start.restore_weights(self.agent.networks)
-        clock.rounds, clock.steps, self.episodes.count = state["rounds"], state["steps"], state["episodes"]
-        for learner in self.learners:
+    Args:
+        config: The run's config.
+        run: The run's folder, which the leader must have locked.
+        workers: The job's workers.
+        agent: The agent whose networks are saved.
+        learners: The learners whose optimisers are saved.
+        clock: The run's counters of rounds and steps.
+        episodes: The source of episodes, whose count is saved so that a resumed run gets new ones.
+    """
+
+    def __init__(
+        self,
+        config: CfgNode,
+        run: Path,
+        workers: Workers,
+        agent: Actor,
+        learners: Sequence[Learner],
+        clock: Clock,
+        episodes: TrainingEpisodes,
+    ) -> None:
+        self._config = config
+        self._config_text = dump_config(config)
+        self._run = run
+        self._workers = workers
+        self._agent = agent
+        self._learners = learners
+        self._clock = clock
+        self._episodes = episodes
+        self._manager: CheckpointManager | None = None  # Only the leader gets one.
+        self._pending_milestones: list[int] = []
+        self._last_saved_step: int | None = None
+
+    def resume_or_start(self) -> None:
+        """Restore every worker from the run's latest checkpoint. For a new run, write its first checkpoint before."""
+        checkpoint = self._workers.broadcast(self._open_folder() if self._workers.is_leader else None)
+        assert checkpoint is not None
+        checkpoint.restore_weights(self._agent.networks)
+        state = checkpoint.training
+        self._clock.rounds = state["rounds"]
+        self._clock.steps = state["steps"]
+        self._episodes.count = state["episodes"]
+        for learner in self._learners:
             learner.optimiser.load_state_dict(state["optimisers"][learner.name])
-        named = self.config.TRAIN.CHECKPOINT_STEPS
-        self._named_steps = {step for step in named if step > clock.steps or not clock.steps}
+        self._pending_milestones = sorted(set(milestones_ahead(self._config.TRAIN.CHECKPOINT_STEPS, self._clock.steps)))
 
-    def save(self, log: TrainingLog) -> None:
-        if self._saved_at == self.clock.steps:
+    def save(self, log_entries: Sequence[Mapping[str, float]]) -> None:
+        """Save the latest checkpoint, unless this step has been saved. The log entries give its score."""
+        if self._last_saved_step == self._clock.steps:
             return
-        checkpoint = self._pooled_snapshot(self.run / LATEST, self._score(log))
-        if self.workers.is_leader:
-            self._keeper.save(checkpoint)
-        self.workers.barrier()  # so that nobody leaves, and alarms a launcher, before the checkpoint is whole
-        self._saved_at = self.clock.steps
+        checkpoint = self._snapshot(self._run / LATEST, self._pooled_episode_count(), self._score(log_entries))
+        if self._manager is not None:
+            self._manager.save(checkpoint)
+        # A worker that left before the checkpoint was whole would make a launcher end the others.
+        self._workers.barrier()
+        self._last_saved_step = self._clock.steps
 
-    def save_named(self) -> None:
-        """Those steps that the last round has passed."""
-        for step in sorted(step for step in self._named_steps if step <= self.clock.steps):
-            self._named_steps.remove(step)
-            checkpoint = self._pooled_snapshot((self.run / LATEST).with_name(f"at-{step}.pt"), None)
-            if self.workers.is_leader:
+    def save_milestones(self) -> None:
+        """Save a checkpoint for each step of TRAIN.CHECKPOINT_STEPS that the run has reached since the last call."""
+        while self._pending_milestones and self._pending_milestones[0] <= self._clock.steps:
+            path = milestone_path(self._run, self._pending_milestones.pop(0))
+            checkpoint = self._snapshot(path, self._pooled_episode_count(), score=None)
+            if self._workers.is_leader:
                 checkpoint.save()
 
-    @cached_property
-    def _config_text(self) -> str:
-        return dump_config(self.config)
+    def _open_folder(self) -> Checkpoint:
+        """Check the run's folder, record this launch in it, and return the checkpoint to go on from."""
+        checkpoint = checkpoint_to_resume(self._config, self._run)
+        self._manager = CheckpointManager(self._run, self._config.TRAIN.KEEP_CHECKPOINTS)
+        if checkpoint is None:
+            load_initial_weights(self._config, self._agent)
+            checkpoint = self._snapshot(self._run / LATEST, episode_count=0, score=None)
+            self._manager.save(checkpoint)
+        write_atomically(self._run / "config.yaml", self._config_text)
+        record_launch(self._run, checkpoint.training["steps"], self._workers.size, self._config_text)
+        return checkpoint
 
-    def _first_checkpoint(self) -> Checkpoint:
-        config, run = self.config, self.run
-        start, self._keeper = checkpoint_to_resume(config, run), CheckpointManager(run, config.TRAIN.KEEP_CHECKPOINTS)
-        if start is None:
-            load_initial_weights(config, self.agent)
-            self._keeper.save(start := self._snapshot(run / LATEST, 0, None))
-        write_atomically(run / "config.yaml", self._config_text)
-        record_launch(run, start.training["steps"], self.workers.size, self._config_text)
-        return start
+    def _score(self, log_entries: Sequence[Mapping[str, float]]) -> float | None:
+        """Return the present value of TRAIN.BEST_METRIC, or None if it is not known at this step.
 
-    def _score(self, log: TrainingLog) -> float | None:
-        metric = self.config.TRAIN.BEST_METRIC
-        if not self.config.VALIDATION.PERIOD:
-            return recent_mean(log.entries, metric)
-        last = log.entries[-1] if log.entries else {}
-        return last.get(f"validation/{metric}") if last.get("step") == self.clock.steps else None
+        A run that validates is scored only by a validation at this very step, and any other by its training episodes.
+        """
+        metric = self._config.TRAIN.BEST_METRIC
+        if not self._config.VALIDATION.PERIOD:
+            return recent_mean(log_entries, metric)
+        if log_entries and log_entries[-1]["step"] == self._clock.steps:
+            return log_entries[-1].get(f"validation/{metric}")
+        return None
 
-    def _pooled_snapshot(self, path: Path, score: float | None) -> Checkpoint:
-        return self._snapshot(path, max(self.workers.all_gather(self.episodes.count)), score)
+    def _pooled_episode_count(self) -> int:
+        """Return the largest count of any worker, so that none repeats an episode after resuming."""
+        return max(self._workers.all_gather(self._episodes.count))
 
-    def _snapshot(self, path: Path, visits: int, score: float | None) -> Checkpoint:
-        weights = {part: network.state_dict() for part, network in self.agent.networks.items()}
-        optimisers = {learner.name: learner.optimiser.state_dict() for learner in self.learners}
-        counters = {"rounds": self.clock.rounds, "steps": self.clock.steps, "episodes": visits, "score": score}
-        return Checkpoint(path, self._config_text, weights, {**counters, "optimisers": optimisers}).on_cpu()
+    def _snapshot(self, path: Path, episode_count: int, score: float | None) -> Checkpoint:
+        weights = {part: network.state_dict() for part, network in self._agent.networks.items()}
+        training = {
+            "rounds": self._clock.rounds,
+            "steps": self._clock.steps,
+            "episodes": episode_count,
+            "score": score,
+            "optimisers": {learner.name: learner.optimiser.state_dict() for learner in self._learners},
+        }
+        return Checkpoint(path, self._config_text, weights, training).on_cpu()

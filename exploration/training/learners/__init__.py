@@ -1,1 +1,1 @@
-"""One learner for each trainable part: what it stores, and how it is updated."""
+"""A learner for each trainable part of the agent: what it stores of the rollouts, and how it is updated."""

@@ -1,4 +1,4 @@
-"""What the map's completer learns from: tiles of the agent's own map, and the truth in their hidden cells."""
+"""The supervised task of map completion: from a tile of the agent's own map, predict its hidden cells."""
 
 from __future__ import annotations
 
@@ -12,44 +12,81 @@ from mapper.completion import Completer
 from mapper.completion.network import SOLID
 from mapper.completion.tiles import HIDDEN, tile_around
 from mapper.frames import compose
-from mapper.grid.grids import VISITED
-from mapper.grid.occupancy import UNKNOWN
+from mapper.grid.grids import VISITED, Grids
+from mapper.grid.occupancy import UNKNOWN, OccupancyMap
 from policies.networks.distributions import ArraySpec
 
-_SCATTER_M = 1.0
+#: A tile's centre lies up to this far from a visited cell, along each axis.
+_CENTRE_JITTER_M = 1.0
+# The axes of a batch of tiles, [example, y, x].
+_Y_AXIS = 1
+_X_AXIS = 2
 
 
 class CompletionTask:
-    """Tiles lie anywhere along the way so far. Around the robot, most hidden cells are floor that is about to be seen;
-    the guesses that stay on the map are those that it left behind."""
+    """Labels the hidden cells of tiles, which are cut from anywhere along the robot's path so far.
+
+    Tiles around the robot alone would be biased. There, most hidden cells are floor that is about to be seen, whereas
+    the predictions that stay on the map are those that the robot has left behind.
+
+    Args:
+        completer: The completer whose network is trained.
+        rng: The learner's random stream, which places and mirrors the tiles.
+    """
 
     def __init__(self, completer: Completer, rng: np.random.Generator) -> None:
-        self._completer, self._rng = completer, rng
-        self.spec = dict.fromkeys(("tile", "hidden"), ArraySpec((completer.tile_cells,) * 2, np.uint8))
+        self._completer = completer
+        self._rng = rng
+        tile_spec = ArraySpec((completer.tile_cells, completer.tile_cells), np.uint8)
+        self.spec = {"tile": tile_spec, "hidden": tile_spec}
 
-    def frames(self, transition: Transition, rows: np.ndarray) -> dict[str, np.ndarray]:
-        pairs = np.stack([self._example(transition, row) for row in rows])
-        return {"tile": pairs[:, 0], "hidden": pairs[:, 1]}
+    def make_examples(self, transition: Transition, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """Return a tile of each row's map, and the true classes of its hidden cells."""
+        grids = transition.maps.grids
+        tiles = []
+        labels = []
+        for row in rows:
+            tile = tile_around(grids, row, self._random_centre_m(grids, row), self._completer.tile_cells)
+            tiles.append(tile.cells)
+            labels.append(self._label(transition, row, tile))
+        return {"tile": np.stack(tiles), "hidden": np.stack(labels)}
 
     def losses(self, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        tiles, labels = batch["tile"], batch["hidden"]
-        # Any of a square's eight symmetries is as likely a building.
-        *flips, swap = self._rng.integers(2, size=3)
-        axes = [axis for axis, flip in zip((1, 2), flips) if flip]
-        tiles, labels = (one.flip(axes).transpose(1, 1 + swap) for one in (tiles, labels))
+        """Return the loss under a random one of a square's eight symmetries, each of which is as likely a building."""
+        flips_y, flips_x, transposes = self._rng.integers(2, size=3)
+        flipped_axes = [axis for axis, flips in ((_Y_AXIS, flips_y), (_X_AXIS, flips_x)) if flips]
+        tiles = batch["tile"].flip(flipped_axes)
+        labels = batch["hidden"].flip(flipped_axes)
+        if transposes:
+            tiles = tiles.transpose(_Y_AXIS, _X_AXIS)
+            labels = labels.transpose(_Y_AXIS, _X_AXIS)
         return {"loss": self._completer.network.loss(tiles, labels)}
 
     def take_scores(self) -> dict[str, float]:
+        """Return nothing, since the episodes' metrics already score the completed map."""
         return {}
 
-    def _example(self, transition: Transition, row: int) -> np.ndarray:
-        grids, truth, cells = transition.maps.grids, transition.step.final_truth, self._completer.tile_cells
-        window, layout = grids.written[row], truth.layouts[row]
+    def _random_centre_m(self, grids: Grids, row: int) -> np.ndarray:
+        """Return a point (x, y) near a random cell that the robot has visited, in the frame of its map."""
+        window = grids.written[row]
+        window_corner = window[:2]
         visited = grids.part(row, window)[VISITED]
-        y, x = divmod(self._rng.choice(np.flatnonzero(visited > 0)), visited.shape[1])
-        centre_m = (window[:2] + np.array([x, y])) * grids.cell_m + self._rng.uniform(-_SCATTER_M, _SCATTER_M, 2)
-        tile = tile_around(grids, row, centre_m, cells)
-        corner = compose(truth.starts[row], tile.origin)
-        true, floor = (one.square_at(corner, cells, grids.cell_m).cells for one in (layout.map, layout.floor))
-        labels = true + ((true | floor) == UNKNOWN) * np.uint8(SOLID)
-        return np.stack([tile.cells, labels * (tile.cells == HIDDEN)])
+        y, x = np.unravel_index(self._rng.choice(np.flatnonzero(visited > 0)), visited.shape)
+        jitter_m = self._rng.uniform(-_CENTRE_JITTER_M, _CENTRE_JITTER_M, 2)
+        return (window_corner + np.array([x, y])) * grids.cell_m + jitter_m
+
+    def _label(self, transition: Transition, row: int, tile: OccupancyMap) -> np.ndarray:
+        """Return the true class of each hidden cell of a tile, and UNKNOWN for its other cells.
+
+        A cell that is neither on the true map nor floor of any kind lies inside a wall, and its class is SOLID.
+        """
+        truth = transition.step.final_truth
+        layout = truth.layouts[row]
+        tile_cells = self._completer.tile_cells
+        cell_m = transition.maps.grids.cell_m
+        corner_in_scene = compose(truth.starts[row], tile.origin)
+        true_classes = layout.map.square_at(corner_in_scene, tile_cells, cell_m).cells
+        floor = layout.floor.square_at(corner_in_scene, tile_cells, cell_m).cells
+        is_solid = (true_classes == UNKNOWN) & (floor == UNKNOWN)
+        labels = np.where(is_solid, np.uint8(SOLID), true_classes)
+        return np.where(tile.cells == HIDDEN, labels, np.uint8(UNKNOWN))

@@ -1,4 +1,4 @@
-"""The flat policy's learner: the task's own reward, an environment's hints, and running normalisation."""
+"""The learner of a flat policy, which maps observations straight to actions."""
 
 from __future__ import annotations
 
@@ -14,7 +14,7 @@ from exploration.training.algorithms.loss_terms import HintLoss, LossTerm
 from exploration.training.algorithms.optimiser import Optimiser
 from exploration.training.algorithms.ppo import PpoSettings
 from exploration.training.algorithms.rollout_storage import RolloutBatch
-from exploration.training.learners.policy_learners import PolicyLearner, Schedule
+from exploration.training.learners.policy_learner import PolicyLearner, UpdateSchedule
 from mapper.errors import InputError
 from mapper.teams import team_sums
 from policies.flat.moments import RunningMeanStd
@@ -23,6 +23,22 @@ from policies.networks.distributions import ArraySpec
 
 
 class FlatLearner(PolicyLearner):
+    """Trains a flat policy by PPO on the task's own reward. Each step is one decision.
+
+    It also updates the network's running statistics, if it has them: those that normalise its inputs, and those of
+    the discounted return, by whose standard deviation the rewards are divided.
+
+    Args:
+        agent: The agent whose network is trained.
+        optimiser: The optimiser of that network.
+        settings: PPO's hyperparameters.
+        schedule: How often the policy is updated.
+        reward_scale: The factor by which rewards are multiplied.
+        extra_terms: Terms that are added to PPO's loss.
+        hint_weight: Above 0, the policy is pulled towards the hints that an environment gives as an episode ends.
+        normalised_reward_limit: The size to which rewards are clipped, if they are normalised.
+    """
+
     name = "flat"
 
     def __init__(
@@ -30,65 +46,86 @@ class FlatLearner(PolicyLearner):
         agent: FlatAgent | GymAgent,
         optimiser: Optimiser,
         settings: PpoSettings,
-        schedule: Schedule,
+        schedule: UpdateSchedule,
         reward_scale: float = 1.0,
         extra_terms: Sequence[LossTerm] = (),
         hint_weight: float = 0.0,
-        normalised_limit: float = np.inf,
+        normalised_reward_limit: float = np.inf,
     ) -> None:
-        distribution, labels = agent.network.distribution, {}
-        if hint_weight:
-            hint = ArraySpec((len(distribution.hint_names), distribution.size), np.float32)
-            labels = {"hint": hint, "hinted": ArraySpec((), np.bool_)}
+        self._takes_hints = hint_weight > 0
+        labels = {}
+        if self._takes_hints:
+            distribution = agent.network.distribution
+            labels["hint"] = ArraySpec((len(distribution.hint_names), distribution.size), np.float32)
+            labels["hinted"] = ArraySpec((), np.bool_)
             extra_terms = [*extra_terms, HintLoss(distribution, hint_weight)]
         super().__init__(optimiser, settings, schedule, labels, extra_terms)
-        self._agent, self._reward_scale, self._takes_hints = agent, reward_scale, hint_weight > 0
-        self._gamma, self._limit, self._discounted = settings.gamma, normalised_limit, np.zeros(schedule.rows)
-        self._all_discounted: list[np.ndarray] = []
+        self._agent = agent
+        self._reward_scale = reward_scale
+        self._normalised_reward_limit = normalised_reward_limit
+        # The discounted sum of each row's rewards so far in its episode, and all its values since the last update.
+        self._running_returns = np.zeros(schedule.num_rows)
+        self._return_samples: list[np.ndarray] = []
 
     def observe(self, transition: Transition) -> None:
-        policy_output, first = transition.decision.policy_output, transition.decision.first
+        """Store the decisions of one step with their rewards, and any hints from episodes that it ended."""
+        policy_output = transition.decision.policy_output
         assert policy_output is not None
-        rows, rewards = policy_output.rows, self._reward_scale * transition.step.reward
-        if len(rows) < len(transition.rows):  # one decides for its whole team
+        rows = policy_output.rows
+        starts = transition.decision.first[rows]
+        rewards = self._reward_scale * transition.step.reward
+        is_joint_policy = len(rows) < len(transition.rows)
+        if is_joint_policy:  # One row decides for its whole team, and gets the rewards of all.
             rewards = team_sums(rewards, transition.truth.team_size)
-        self._store.add_decisions(policy_output, first[rows])
-        self._credit(transition, rewards)
-        if self._agent.network.return_moments is not None:
-            self._discounted[rows] = (self._gamma * self._discounted * ~first + rewards)[rows]
-            self._all_discounted.append(self._discounted[rows])
-        for row, result in transition.step.results.items() if self._takes_hints else ():
-            if result.hint is not None:
-                self._follow_hint(row, result.hint, result.steps)
+        self._storage.add_decisions(policy_output, starts)
+        self._record_rewards(transition, rewards)
 
-    def _take(self) -> RolloutBatch:
-        if (moments := self._agent.network.return_moments) is None:
-            return super()._take()
-        self._pool(moments, np.concatenate([np.zeros(0), *self._all_discounted]))
-        self._all_discounted.clear()
-        return self._store.take_finished(self._gae_lambda, 1 / float(moments.std), self._limit)
+        if self._agent.network.return_moments is not None:
+            carried_over = np.where(starts, 0.0, self._settings.gamma * self._running_returns[rows])
+            self._running_returns[rows] = carried_over + rewards[rows]
+            self._return_samples.append(self._running_returns[rows])
+        if self._takes_hints:
+            for row, result in transition.step.results.items():
+                if result.hint is not None:
+                    self._store_hint(row, result.hint, result.steps)
+
+    def _take_rollouts(self) -> RolloutBatch:
+        return_moments = self._agent.network.return_moments
+        if return_moments is None:
+            return super()._take_rollouts()
+        samples = np.concatenate(self._return_samples) if self._return_samples else np.zeros(0)
+        self._return_samples.clear()
+        self._update_moments(return_moments, samples)
+        return self._storage.take_finished(
+            self._settings.gae_lambda,
+            reward_scale=1 / float(return_moments.std),
+            reward_limit=self._normalised_reward_limit,
+        )
 
     def _learn(self, rollouts: RolloutBatch) -> dict[str, float]:
         scalars = super()._learn(rollouts)
-        # Afterwards, so that the update has seen the inputs as they were acted on.
+        # This comes after the update, which must see the inputs normalised as they were when the agent acted.
         for name, moments in self._agent.network.input_moments.items():
-            self._pool(moments, rollouts.inputs[name][rollouts.valid])
+            self._update_moments(moments, rollouts.inputs[name][rollouts.valid])
         return scalars
 
-    def _pool(self, moments: RunningMeanStd, samples: np.ndarray) -> None:
+    def _evaluate_final_state(self, transition: Transition, rows: np.ndarray) -> PolicyOutput:
+        state: Any = transition.state
+        return self._agent.choose(state, transition.step.final_observation, rows)
+
+    def _update_moments(self, moments: RunningMeanStd, samples: np.ndarray) -> None:
+        """Add the samples of all workers to running statistics, so that these stay the same on each."""
         moments.add(self.optimiser.workers.all_gather(moments.summarise(samples)))
 
-    def _follow_hint(self, row: int, hint: Mapping[str, Any], episode_steps: int) -> None:
+    def _store_hint(self, row: int, hint: Mapping[str, Any], episode_steps: int) -> None:
+        """Label the last decisions of a row's finished episode with the action distribution that the hint names."""
         distribution = self._agent.network.distribution
         try:
-            steps, numbers = min(int(hint["steps"]), episode_steps), distribution.read_hint(hint)
+            num_steps = min(int(hint["steps"]), episode_steps)
+            parameters = distribution.read_hint(hint)
         except (KeyError, ValueError, TypeError, IndexError):
             raise InputError(
                 f'An exploration hint must have "steps", and valid {" and ".join(distribution.hint_names)} '
                 f"({distribution.size} numbers each), not {hint!r:.200}."
             ) from None
-        self._store.label_last(row, steps, {"hint": numbers, "hinted": True})
-
-    def _choose_again(self, transition: Transition, rows: np.ndarray) -> PolicyOutput:
-        state: Any = transition.state
-        return self._agent.choose(state, transition.step.final_observation, rows)
+        self._storage.label_last(row, num_steps, {"hint": parameters, "hinted": True})

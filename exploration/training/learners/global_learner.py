@@ -1,4 +1,4 @@
-"""The global policy's learner: what a goal is rewarded for, and what its critic is told."""
+"""The learner of the global policy, which chooses goals on the map."""
 
 from __future__ import annotations
 
@@ -14,17 +14,33 @@ from exploration.rollout.loop import StepContext, Transition
 from exploration.training.algorithms.optimiser import Optimiser
 from exploration.training.algorithms.ppo import PpoSettings
 from exploration.training.algorithms.rollout_storage import RolloutBatch
-from exploration.training.learners.policy_learners import PolicyLearner, Schedule
+from exploration.training.learners.policy_learner import PolicyLearner, UpdateSchedule
 from policies.goals import choose_without_side_effects
 from policies.networks.actor_critic import PolicyOutput
 
-_SEEN_PER_EXPLORABLE = 1.04  # walls are seen too
+#: The area that can be seen, as a multiple of the floor that can be explored. It is larger because walls are seen too.
+_SEEN_PER_EXPLORABLE = 1.04
+# These bring the privileged features near zero, and to about unit size, for buildings of ordinary sizes.
+_TYPICAL_LOG_AREA = 5.5
+_TYPICAL_LOG_AREA_LEFT = 4.5
+_SHARE_LEFT_SCALE = 3
+#: Added to the area that is left before its logarithm is taken, since that area can be zero.
+_AREA_LEFT_OFFSET_M2 = 5
 
 
 class GlobalLearner(PolicyLearner):
-    """Rewards a goal with what the task gave while it stood or, given a tracker, with the gain in map accuracy.
+    """Trains the global policy by PPO. Each goal is one decision, and collects the rewards while it stands.
 
-    A critic that asks for "truth" is told how large the building is, and how much of it is left.
+    A network that lists "truth" in its `critic_spec` has a privileged critic, as in an asymmetric actor-critic. That
+    critic is told how large the building is and how much of it is left, which the agent cannot know while it acts.
+
+    Args:
+        agent: The agent that the global policy belongs to.
+        optimiser: The optimiser of the global policy's network.
+        settings: PPO's hyperparameters.
+        schedule: How often the policy is updated.
+        reward_scale: The factor by which rewards are multiplied.
+        accuracy_tracker: If given, the reward is the gain in the map's accuracy, in place of the task's reward.
     """
 
     name = "global"
@@ -34,58 +50,80 @@ class GlobalLearner(PolicyLearner):
         agent: Agent,
         optimiser: Optimiser,
         settings: PpoSettings,
-        schedule: Schedule,
+        schedule: UpdateSchedule,
         reward_scale: float,
-        accuracy: MapTracker | None = None,
+        accuracy_tracker: MapTracker | None = None,
     ) -> None:
-        super().__init__(optimiser, settings, schedule, {}, ())
-        self._agent, self._reward_scale, self._accuracy = agent, reward_scale, accuracy
-        self._tells_truth = "truth" in self._network.critic_spec
+        super().__init__(optimiser, settings, schedule, labels={}, extra_terms=())
+        self._agent = agent
+        self._reward_scale = reward_scale
+        self._accuracy_tracker = accuracy_tracker
+        self._has_privileged_critic = "truth" in self._network.critic_spec
 
     def begin(self, context: StepContext) -> None:
-        if self._accuracy is not None:
-            self._accuracy.begin(context.truth, context.rows)
-            self._accuracy.follow(context)
+        """Start to track the accuracy of new episodes' maps. What the first frame shows earns no reward."""
+        if self._accuracy_tracker is not None:
+            self._accuracy_tracker.begin(context.truth, context.rows)
+            self._accuracy_tracker.follow(context)
 
     def observe(self, transition: Transition) -> None:
-        goals, first = transition.decision.goals, transition.decision.first
+        """Store the goals that the network chose in this step, and add the step's rewards to the standing goals."""
+        goals = transition.decision.goals
         if goals is not None and goals.policy_output is not None:
-            self._store.add_decisions(self._with_truth(goals.policy_output, transition), first[goals.rows])
-        gains_m2 = transition.step.reward if self._accuracy is None else accuracy_gains_m2(self._accuracy, transition)
-        self._credit(transition, self._reward_scale * gains_m2)
+            policy_output = goals.policy_output
+            if self._has_privileged_critic:
+                policy_output = replace(policy_output, inputs=_privileged_inputs(policy_output, transition))
+            self._storage.add_decisions(policy_output, transition.decision.first[goals.rows])
 
-    def _take(self) -> RolloutBatch:
-        if self._tells_truth:
-            self._store.recompute_values(self._values)
-        return super()._take()
+        if self._accuracy_tracker is None:
+            rewards = transition.step.reward
+        else:
+            rewards = accuracy_gains_m2(self._accuracy_tracker, transition)
+        self._record_rewards(transition, self._reward_scale * rewards)
 
-    def _choose_again(self, transition: Transition, rows: np.ndarray) -> PolicyOutput | None:
+    def _take_rollouts(self) -> RolloutBatch:
+        if self._has_privileged_critic:  # It had no truth while the agent acted, so its values are computed here.
+            self._storage.recompute_values(self._privileged_values)
+        return super()._take_rollouts()
+
+    def _evaluate_final_state(self, transition: Transition, rows: np.ndarray) -> PolicyOutput | None:
         assert isinstance(transition.state, AgentState)
         situation = self._agent.global_situation(transition.state, transition.step.final_observation)
         policy_output = choose_without_side_effects(self._agent.global_policy, situation, rows).policy_output
-        if policy_output is None or not self._tells_truth:
+        if policy_output is None or not self._has_privileged_critic:
             return policy_output
-        return replace(policy_output, values=self._values(self._with_truth(policy_output, transition).inputs))
+        values = self._privileged_values(_privileged_inputs(policy_output, transition))
+        return replace(policy_output, values=values)
 
-    def _with_truth(self, policy_output: PolicyOutput, transition: Transition) -> PolicyOutput:
-        if not self._tells_truth:
-            return policy_output
-        whole_m2 = np.array([transition.truth.layouts[row].explorable_m2 for row in policy_output.rows])
-        assert transition.step.seen_m2 is not None
-        left_m2 = np.maximum(_SEEN_PER_EXPLORABLE * whole_m2 - transition.step.seen_m2[policy_output.rows], 0)
-        truth = np.column_stack([np.log(whole_m2) - 5.5, np.log(left_m2 + 5) - 4.5, 3 * left_m2 / whole_m2 - 1.5])
-        return replace(policy_output, inputs={**policy_output.inputs, "truth": truth.astype(np.float32)})
-
-    def _values(self, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
-        tensor, count = self.optimiser.to_tensor, len(inputs["truth"])
+    def _privileged_values(self, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
+        """Return the critic's values [decision] for inputs [decision, ...]. The network must not be recurrent."""
+        to_tensor = self.optimiser.to_tensor
+        num_decisions = len(inputs["truth"])
         with torch.inference_mode():
-            tensors = {name: tensor(array[None]) for name, array in inputs.items()}
-            prediction = self._network(tensors, tensor(np.zeros((count, 0))), tensor(np.zeros((1, count), bool)))
+            one_time_step = {name: to_tensor(array[None]) for name, array in inputs.items()}
+            no_memory = to_tensor(np.zeros((num_decisions, 0)))
+            no_starts = to_tensor(np.zeros((1, num_decisions), bool))
+            prediction = self._network(one_time_step, no_memory, no_starts)
             return prediction.values[0].float().cpu().numpy()
 
 
 def accuracy_gains_m2(tracker: MapTracker, transition: Transition) -> np.ndarray:
-    """How much each row's map has gained in this step."""
-    before = right_m2(tracker.tallies)
+    """Bring the tracker up to date, and return how much correctly mapped area each row has gained in this step."""
+    correct_before_m2 = right_m2(tracker.tallies)
     tracker.follow(transition.after)
-    return right_m2(tracker.tallies) - before
+    return right_m2(tracker.tallies) - correct_before_m2
+
+
+def _privileged_inputs(policy_output: PolicyOutput, transition: Transition) -> dict[str, np.ndarray]:
+    """Return the inputs of some decisions, with the features [decision, 3] that only the critic sees as "truth"."""
+    rows = policy_output.rows
+    seen_m2 = transition.step.seen_m2
+    assert seen_m2 is not None
+    area_m2 = np.array([transition.truth.layouts[row].explorable_m2 for row in rows])
+    area_left_m2 = np.maximum(_SEEN_PER_EXPLORABLE * area_m2 - seen_m2[rows], 0)
+    features = [
+        np.log(area_m2) - _TYPICAL_LOG_AREA,
+        np.log(area_left_m2 + _AREA_LEFT_OFFSET_M2) - _TYPICAL_LOG_AREA_LEFT,
+        _SHARE_LEFT_SCALE * area_left_m2 / area_m2 - _SHARE_LEFT_SCALE / 2,
+    ]
+    return {**policy_output.inputs, "truth": np.column_stack(features).astype(np.float32)}

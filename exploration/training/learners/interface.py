@@ -1,33 +1,45 @@
-"""What the trainer asks of a part that learns."""
+"""What the trainer asks of a learner."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
 from typing import Protocol
-
-import numpy as np
 
 from exploration.rollout.loop import Observer
 from exploration.training.algorithms.optimiser import Optimiser
-from policies.networks.distributions import ArraySpec
 
 
 class Learner(Observer, Protocol):
-    """Fills its store in `observe`, and is updated every `period` rounds if it is ready on any worker."""
+    """Trains one part of the agent. It observes every step of the rollouts, and stores what it will learn from.
+
+    Attributes:
+        period: The learner is updated every `period` rounds, if it is ready on any worker.
+        optimiser: The optimiser of the part's networks.
+    """
 
     period: int
     optimiser: Optimiser
 
     @property
-    def storage_bytes(self) -> int: ...
+    def storage_bytes(self) -> int:
+        """The memory that the learner's stored experience can take, in bytes."""
+        ...
 
     @property
-    def ready(self) -> bool: ...
+    def ready(self) -> bool:
+        """Whether this worker has stored anything to learn from."""
+        ...
 
     def update(self) -> dict[str, float]:
-        """Learn from the store, in as many optimiser steps as on every other worker. Returns the scalars to log."""
+        """Learn from the stored experience.
+
+        All workers call this together, even those that are not ready, and must take equally many optimiser steps.
+
+        Returns:
+            The scalars to log, by name.
+        """
         ...
 
 
-def spec_bytes(spec: Mapping[str, ArraySpec]) -> int:
-    return sum(int(np.prod(shape)) * np.dtype(dtype).itemsize for shape, dtype in spec.values())
+def learner_name_for(part: str) -> str:
+    """Return the name of the learner that trains one of `agent.networks`. In capitals, it is its config section."""
+    return "mapper" if part == "pose" else part

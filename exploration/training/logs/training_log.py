@@ -1,4 +1,4 @@
-"""What a run reports: windowed scalars to metrics.jsonl and TensorBoard, and progress to the terminal."""
+"""A run's log of metrics: metrics.jsonl, TensorBoard, and the progress on the terminal."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ import math
 import time
 from collections import defaultdict
 from collections.abc import Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable
 
@@ -14,113 +15,138 @@ import numpy as np
 from torch.utils.tensorboard import SummaryWriter
 
 from exploration.distributed.workers import Workers
-from exploration.metrics.maps import agent_map, episode_metrics, step_pose_errors
-from exploration.metrics.statistics import counted_at_budget
-from exploration.rollout.loop import Transition
 from exploration.runtime.log_entries import read_entries
 from exploration.runtime.progress import Progress
 from exploration.runtime.stopwatch import Stopwatch
 from mapper.io.atomic import write_atomically
 
-DrawEpisode = Callable[..., np.ndarray]
+#: The first of these that the episodes have is shown beside the progress.
+_HEADLINE_METRICS = ("success", "coverage", "return")
+
+
+@dataclass
+class _Total:
+    """The sum of the values that were recorded under one name, and how many they were."""
+
+    sum: float = 0.0
+    count: int = 0
 
 
 class TrainingLog:
-    """Each entry holds the means of what all workers recorded since the entry before. The first worker writes it."""
+    """Collects scalars, and writes their means as log entries.
 
-    name = "episodes"
+    An entry covers a window: all that any worker has recorded since the entry before. The leader writes it.
 
-    def __init__(
-        self,
-        run: Path,
-        step: int,
-        total_steps: int,
-        watch: Stopwatch,
-        workers: Workers,
-        draw_episode: DrawEpisode | None,
-    ) -> None:
-        self._draw_episode = draw_episode
-        self._path, self._watch, self._workers = run / "metrics.jsonl", watch, workers
-        self._window: dict[str, list[float]] = defaultdict(list)
-        #: The first worker's, from the run's first step on.
-        self.entries = self._entries_up_to(step) if workers.is_leader else []
-        self.board = SummaryWriter(str(run / "tensorboard"), purge_step=step + 1) if workers.is_leader else None
-        self._progress = Progress("training", total_steps, "step", step, bar=workers.is_leader)
-        self._last_step, self._last_time = step, time.perf_counter()
-        self._picture: np.ndarray | None = None
-        #: Each is given every entry.
-        self.copies: list[Callable[[Mapping[str, float]], None]] = []
+    Args:
+        run: The run's folder.
+        step: The step at which the run starts or resumes.
+        total_steps: The run's budget of environment steps.
+        watch: The stopwatch whose stages are logged as `time_ms/STAGE`.
+        workers: The job's workers.
 
-    def observe(self, transition: Transition) -> None:
-        errors = step_pose_errors(transition) if transition.perceived else {}
-        if errors.get("odometry_step_error_m", 0) > 1e-9:
-            self.record("pose", errors)
-        for row in transition.step.results:
-            result = transition.step.results[row]
-            if result.video:
-                name = f"worker-{self._workers.rank}-episode-{transition.episodes[row].number}.webm"
-                write_atomically(self._path.with_name("videos") / name, result.video)
-            if not transition.has_truth:
-                self.record("episode", result.metrics)
-                continue
-            self.record("episode", counted_at_budget(episode_metrics(transition, row), result.budget))
-            if self.board is not None and self._picture is None and self._draw_episode is not None:
-                made = agent_map(transition, row) if transition.state.maps else None
-                self._picture = self._draw_episode(transition.truth.layouts[row], result, made)
+    Attributes:
+        entries: On the leader, all entries from the run's first step on. On other workers it stays empty.
+        subscribers: Functions that are given each new entry, on the leader.
+    """
+
+    def __init__(self, run: Path, step: int, total_steps: int, watch: Stopwatch, workers: Workers) -> None:
+        self.entries: list[dict[str, float]] = []
+        self.subscribers: list[Callable[[Mapping[str, float]], None]] = []
+        self._path = run / "metrics.jsonl"
+        self._watch = watch
+        self._workers = workers
+        self._tensorboard: SummaryWriter | None = None
+        if workers.is_leader:
+            # Later entries describe steps that no checkpoint has kept, and that are about to be taken again.
+            self.entries = [entry for entry in read_entries(run) if entry["step"] <= step]
+            write_atomically(self._path, "".join(json.dumps(entry) + "\n" for entry in self.entries))
+            self._tensorboard = SummaryWriter(str(run / "tensorboard"), purge_step=step + 1)
+        self._progress = Progress("training", total_steps, "step", done=step, bar=workers.is_leader)
+
+        self._window_values: dict[str, list[float]] = defaultdict(list)
+        self._window_picture: np.ndarray | None = None
+        self._window_start_step = step
+        self._window_start_time = time.perf_counter()
+
+    @property
+    def wants_picture(self) -> bool:
+        """Whether a picture would be logged. Each entry has room for one, from the leader."""
+        return self._tensorboard is not None and self._window_picture is None
 
     def record(self, group: str, scalars: Mapping[str, float]) -> None:
+        """Add scalars to the window, each under the name `group/name`."""
         for name, value in scalars.items():
-            self._window[f"{group}/{name}"].append(value)
+            self._window_values[f"{group}/{name}"].append(value)
 
-    def reach(self, step: int) -> None:
+    def record_picture(self, picture: np.ndarray) -> None:
+        """Set the picture of an episode, [height, width, 3] in RGB, that TensorBoard gets with the next entry."""
+        self._window_picture = picture
+
+    def show_progress(self, step: int) -> None:
+        """Show on the terminal that the run has come to `step`."""
         self._progress.reach(step)
 
     def write(self, step: int) -> None:
-        if step == self._last_step:
+        """End the window at `step` and write its entry, unless it has no steps. All workers call this together."""
+        if step == self._window_start_step:
             return
-        sums, seconds = self._pooled()
-        steps, now = step - self._last_step, time.perf_counter()
-        scalars = {"fps": steps / (now - self._last_time)}
-        if "episode/return" in sums:
-            scalars["episodes"] = int(sums["episode/return"][1])
-        scalars.update({name: float(total / count) for name, (total, count) in sorted(sums.items())})
-        scalars.update({f"time_ms/{stage}": 1000 * spent / steps for stage, spent in seconds.items()})
-        self._last_step, self._last_time = step, now
-        if self.board is None:
+        scalars = self._end_window(step)
+        if self._tensorboard is None:
             return
-        self.entries.append({"step": step, **scalars})
+
+        entry = {"step": step, **scalars}
+        self.entries.append(entry)
         with self._path.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(self.entries[-1]) + "\n")
+            file.write(json.dumps(entry) + "\n")
         for name, value in scalars.items():
-            self.board.add_scalar(name, value, step)
-        for copy in self.copies:
-            copy(self.entries[-1])
-        if self._picture is not None:
-            self.board.add_image("episode/map", self._picture, step, dataformats="HWC")
-            self._picture = None
-        if headline := next((name for name in ("success", "coverage", "return") if f"episode/{name}" in scalars), None):
-            self._progress.note(f"{headline} {scalars[f'episode/{headline}']:.2f}")
+            self._tensorboard.add_scalar(name, value, step)
+        if self._window_picture is not None:
+            self._tensorboard.add_image("episode/map", self._window_picture, step, dataformats="HWC")
+            self._window_picture = None
+        for subscriber in self.subscribers:
+            subscriber(entry)
+        self._show_headline(scalars)
 
     def close(self) -> None:
+        """Finish the progress bar, and flush TensorBoard's file."""
         self._progress.close()
-        if self.board is not None:
-            self.board.close()
+        if self._tensorboard is not None:
+            self._tensorboard.close()
 
-    def _pooled(self) -> tuple[dict[str, np.ndarray], dict[str, float]]:
-        """Over all workers: the sum and count of each scalar, and the seconds of each stage."""
-        own = {name: np.array([math.fsum(values), len(values)]) for name, values in self._window.items()}
-        self._window.clear()
-        sums: dict[str, np.ndarray] = defaultdict(lambda: np.zeros(2))
-        seconds: dict[str, float] = defaultdict(float)
-        for window, stages in self._workers.all_gather((own, self._watch.take())):
-            for name, pair in window.items():
-                sums[name] += pair
-            for stage, spent in stages.items():
-                seconds[stage] += spent
-        return dict(sums), seconds
+    def _end_window(self, step: int) -> dict[str, float]:
+        """Return the scalars of the window over all workers, and start the next window."""
+        totals, stage_seconds = self._pool_window()
+        num_steps = step - self._window_start_step
+        now = time.perf_counter()
+        scalars = {"fps": num_steps / (now - self._window_start_time)}
+        if "episode/return" in totals:
+            scalars["episodes"] = totals["episode/return"].count
+        for name in sorted(totals):
+            scalars[name] = totals[name].sum / totals[name].count
+        for stage, seconds in stage_seconds.items():
+            scalars[f"time_ms/{stage}"] = 1000 * seconds / num_steps
 
-    def _entries_up_to(self, step: int) -> list[dict[str, float]]:
-        """Later ones are dropped: they describe steps that no checkpoint kept, and that are about to be taken again."""
-        kept = [entry for entry in read_entries(self._path.parent) if entry["step"] <= step]
-        write_atomically(self._path, "".join(json.dumps(entry) + "\n" for entry in kept))
-        return kept
+        self._window_values.clear()
+        self._window_start_step = step
+        self._window_start_time = now
+        return scalars
+
+    def _pool_window(self) -> tuple[dict[str, _Total], dict[str, float]]:
+        """Return the total of each scalar and the seconds of each stage, both summed over all workers."""
+        local_totals = {name: _Total(math.fsum(values), len(values)) for name, values in self._window_values.items()}
+        totals: dict[str, _Total] = defaultdict(_Total)
+        stage_seconds: dict[str, float] = defaultdict(float)
+        for worker_totals, worker_seconds in self._workers.all_gather((local_totals, self._watch.take())):
+            for name, total in worker_totals.items():
+                totals[name].sum += total.sum
+                totals[name].count += total.count
+            for stage, seconds in worker_seconds.items():
+                stage_seconds[stage] += seconds
+        return totals, stage_seconds
+
+    def _show_headline(self, scalars: Mapping[str, float]) -> None:
+        for metric in _HEADLINE_METRICS:
+            value = scalars.get(f"episode/{metric}")
+            if value is not None:
+                self._progress.note(f"{metric} {value:.2f}")
+                return

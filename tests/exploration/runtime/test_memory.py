@@ -72,8 +72,8 @@ def test_the_limit_of_a_job_or_a_container_counts(tmp_path, monkeypatch, line, l
     limit.write_text("1000000\n")
     (limit.parent / "step" / limit.name).write_text("max\n")
     (tmp_path / "cgroup").write_text(f"3:cpu:/other\n{line}\n")
-    monkeypatch.setattr(memory, "_CGROUPS", tmp_path)
-    monkeypatch.setattr(memory, "_OWN_CGROUPS", tmp_path / "cgroup")
+    monkeypatch.setattr(memory, "_CGROUP_ROOT", tmp_path)
+    monkeypatch.setattr(memory, "_PROCESS_CGROUPS", tmp_path / "cgroup")
     assert memory.available_bytes() == 1_000_000
 
 

@@ -11,8 +11,8 @@ from exploration.config import load_config
 from exploration.distributed.placement import Placement
 from exploration.distributed.signals import Interrupted
 from exploration.distributed.workers import Workers
-from exploration.training import builders
 from exploration.training.algorithms.optimiser import AdamSettings, Optimiser
+from exploration.training.builders.agent import build_agent_and_learners, worker_device
 from exploration.training.run import open_run, train
 from mapper.errors import InputError
 from policies.local import LocalNetwork
@@ -40,7 +40,7 @@ def has_finite_weights(run):
 
 @pytest.fixture
 def pretend_gpu(monkeypatch):
-    monkeypatch.setattr(builders, "pick_device", lambda name: GPU)
+    monkeypatch.setattr("exploration.training.builders.agent.pick_device", lambda name: GPU)
     monkeypatch.setattr("exploration.builders.agents.pick_device", torch.device)
     with PretendGpu() as gpu:
         yield gpu
@@ -110,9 +110,9 @@ def test_each_worker_takes_the_next_gpu_unless_told_otherwise(monkeypatch, gpus,
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     config = flat("DEVICE", device, "WORKERS.GPUS", gpus)
-    assert [builders._device_of(config, rank).index for rank in range(3)] == expected
+    assert [worker_device(config, rank).index for rank in range(3)] == expected
     with pytest.raises(InputError, match="this machine has 2 GPUs"):
-        builders.build_trainee(flat("DEVICE", device, "WORKERS.GPUS", [2]), Workers(Placement()))
+        build_agent_and_learners(flat("DEVICE", device, "WORKERS.GPUS", [2]), Workers(Placement()))
 
 
 @pytest.mark.parametrize("on", [False, True])

@@ -61,7 +61,7 @@ def test_the_same_command_resumes_weights_optimisers_and_counters(tiny_run, tmp_
         file.write('{"step": 100, "fps": 1}\n{"step": 12')  # as a kill would leave it
     before = torch.load(run / LATEST, weights_only=True)
     with open_run(tiny(), run) as trainer:
-        trainer.hooks[2].do()
+        trainer.hooks["checkpoint"].callback()
     after = torch.load(run / LATEST, weights_only=True)
     torch.testing.assert_close(after["weights"], before["weights"], rtol=0, atol=0)
     for name, state in before["training"]["optimisers"].items():
