@@ -65,7 +65,7 @@ class EpisodeSampler:
 
     def _draw_scene(self, rng: np.random.Generator) -> SceneSource:
         while True:
-            scene = self._scenes[rng.integers(len(self._scenes))]
+            scene = self._scenes[int(rng.integers(len(self._scenes)))]
             if self._suits_task(scene):
                 return scene
 

@@ -30,12 +30,13 @@ def layout():
 
 
 def trace(name, layout):
+    """Return the arrays of a recorded walk, and its poses in the frame of our grid."""
     recorded = dict(np.load(GOLDEN / f"trace_{name}.npz"))
     poses = [(*from_world(at)[:2], yaw_of(turn)) for at, turn in zip(recorded["position"], recorded["rotation_xyzw"])]
     return recorded, relative(layout.scene.origin, np.array(poses))
 
 
-def test_our_axes_give_its_gps_and_compass_and_back(layout):
+def test_our_axes_give_habitats_gps_and_compass_and_back(layout):
     recorded, poses = trace("sliding", layout)
     odometry = relative(poses[0], poses)
     assert np.allclose(odometry[:, :2] * [1, -1], recorded["gps"], atol=1e-5)
@@ -57,20 +58,22 @@ def test_95_per_cent_of_depth_pixels_are_within_a_cell(layout):
 
 @pytest.mark.parametrize("name", ["sliding", "no_sliding"])
 def test_single_steps_end_within_6_cm_at_the_95th_percentile(layout, name):
-    (recorded, poses), rows = trace(name, layout), np.arange(200)
+    recorded, poses = trace(name, layout)
+    rows = np.arange(200)
     starts = poses[:-1].copy()
     starts[:, :2] = [standing_place(layout, np.array(from_world(at))) for at in recorded["position"][:-1]]
     ends, _ = move(
         Ragged(200, layout.scene.height_cm), starts, recorded["actions"], rows, Robot(), None, name == "sliding"
     )
-    errors = np.hypot(*(ends - poses[1:])[recorded["actions"] == FORWARD, :2].T)
+    errors = np.linalg.norm((ends - poses[1:])[recorded["actions"] == FORWARD, :2], axis=1)
     print(f"{name}: {np.percentile(errors, 95):.4f} m")
     assert np.percentile(errors, 95) <= 0.06
     assert np.allclose(wrap(ends[:, 2] - poses[1:, 2]), 0, atol=1e-4)
 
 
 def test_geodesic_distances_are_within_3_per_cent_at_the_median(layout):
-    recorded, errors = np.load(GOLDEN / "navigation.npz"), []
+    recorded = np.load(GOLDEN / "navigation.npz")
+    errors = []
     for pair, theirs in zip(recorded["pairs"], recorded["geodesic"]):
         start, goal = (standing_place(layout, np.array(from_world(at))) for at in pair)
         if np.isfinite(theirs) and start is not None and goal is not None:
@@ -83,15 +86,16 @@ def test_geodesic_distances_are_within_3_per_cent_at_the_median(layout):
 @pytest.mark.parametrize(("controller", "scale"), [("ILQR", 1.0), ("Proportional", 0.5)])
 @pytest.mark.parametrize(("name", "action"), [("move_forward", FORWARD), ("turn_left", LEFT), ("turn_right", RIGHT)])
 def test_actuation_noise_has_the_same_distribution(controller, scale, name, action):
-    theirs, rows = np.load(GOLDEN / "actuation_noise.npz")[f"{controller}_x{scale}_{name}"], np.arange(2000)
+    theirs = np.load(GOLDEN / "actuation_noise.npz")[f"{controller}_x{scale}_{name}"]
+    rows = np.arange(2000)
     noise = NoiseModel(2000, Noise(scale, controller=controller), Robot())
     noise.begin(dict.fromkeys(range(2000), NoiseStreams.by_kind(lambda kind: np.random.default_rng(0))))
-    command = [0.25 * (action == FORWARD), 0, np.radians(10) * {FORWARD: 0, LEFT: 1, RIGHT: -1}[action]]
+    command = {FORWARD: [0.25, 0, 0], LEFT: [0, 0, np.radians(10)], RIGHT: [0, 0, -np.radians(10)]}[action]
     ours = (noise.slips(np.full(2000, action), rows) + command) * [1, -1, 1]
     assert ks_2samp(ours, theirs).pvalue.min() > 0.001
 
 
-def test_the_ground_under_its_positions_gives_the_height_from_which_its_camera_saw_the_floor(layout):
+def test_the_ground_under_habitats_positions_gives_the_height_from_which_its_camera_saw_the_floor(layout):
     ground = find_scenes([str(GOLDEN / "scene.glb")])[0].building().ground()
     recorded, _ = trace("sliding", layout)
     points = [from_world(position) for position in recorded["position"]]
@@ -102,13 +106,15 @@ def test_the_ground_under_its_positions_gives_the_height_from_which_its_camera_s
 
 
 def test_the_mapper_builds_the_right_map_from_a_camera_that_is_higher_than_it_was_told(layout):
-    (recorded, poses), mapper = trace("sliding", layout), Mapper(Projector(Camera(), 65, 0.05, (0.2, 1.5)))
+    recorded, poses = trace("sliding", layout)
+    mapper = Mapper(Projector(Camera(), 65, 0.05, (0.2, 1.5)))
     state = mapper.new_state()
     for depth, pose in zip(recorded["depth"], poses):
         mapper.update(state, {"depth": 10 * depth[None], "odometry": pose[None]}, np.zeros(1), ONE)
     made = state.grids.snapshot(0)
     counts = confusion(made.resampled(np.array([0, 0, *layout.fits.shape[::-1]]), 0.05).claims, layout.map.cells)
-    right, wrong = counts[FREE, FREE] + counts[OCCUPIED, OCCUPIED], counts[OCCUPIED, FREE] + counts[FREE, OCCUPIED]
+    right = counts[FREE, FREE] + counts[OCCUPIED, OCCUPIED]
+    wrong = counts[OCCUPIED, FREE] + counts[FREE, OCCUPIED]
     print(f"right {right * 0.0025:.1f} m², wrong {wrong * 0.0025:.2f} m², of {layout.explorable_m2:.1f} m²")
     assert counts[FREE, FREE] > 0.4 * layout.explorable_cells
     assert counts[OCCUPIED, OCCUPIED] * 0.05 > 10  # metres of wall

@@ -1,3 +1,5 @@
+"""Gymnasium environments in our trainer, and our tasks in other trainers."""
+
 import json
 import os
 import signal
@@ -10,6 +12,7 @@ import pytest
 from gymnasium.utils.env_checker import check_env
 
 import exploration
+import exploration.gym
 from exploration.builders.environments import build_environments
 from exploration.builders.episodes import plan_episodes
 from exploration.cli import main
@@ -27,47 +30,56 @@ SMALL = ["ENV.SCENES", "generated:val/0", "CAMERA.WIDTH", 16, "CAMERA.HEIGHT", 1
 def test_an_episode_ends_on_its_own_last_observation_and_the_next_starts_in_the_same_step(processes):
     each = ["{port: 7, length: 2}", "{port: 8, length: 9}"]
     keys = ["ENV.NUM_ENVS", 2, "EVAL.EPISODES", 3, "GYM.ARGUMENTS_EACH", each, "GYM.PROCESSES", processes]
-    config, steps = toy_config("Counter", *keys), []
+    config = toy_config("Counter", *keys)
+    steps = []
     with closing(build_environments(config, EpisodeQueue(plan_episodes(config)), 3)) as envs:
         _, ports, process_ids = envs.reset().observation["observation"].T
-        for child in process_ids[: 2 * processes]:  # as a scheduler would, when it asks the trainer to save
-            os.kill(int(child), signal.SIGTERM), os.kill(int(child), signal.SIGUSR1)
+        if processes:
+            for child in process_ids:  # A scheduler sends these to the whole job, when it asks the trainer to save.
+                os.kill(int(child), signal.SIGTERM)
+                os.kill(int(child), signal.SIGUSR1)
         for _ in range(4):
             envs.send(np.zeros(2, int))
             steps.append(envs.receive())
-    assert (ports.tolist(), len({os.getpid(), *process_ids.tolist()})) == ([7, 8], 3 if processes else 1)
+    assert ports.tolist() == [7, 8]
+    assert len({os.getpid(), *process_ids.tolist()}) == (3 if processes else 1)
     assert [step.final_observation["observation"][0, 0] for step in steps] == [1, 2, 1, 2]
     assert [step.observation["observation"][0, 0] for step in steps] == [1, 0, 1, 0]
-    assert [(2 * step.terminated + step.truncated).tolist() for step in steps] == [[0, 0], [2, 0], [0, 1], [2, 0]]
+    assert [np.flatnonzero(step.terminated).tolist() for step in steps] == [[], [0], [], [0]]
+    assert [np.flatnonzero(step.truncated).tolist() for step in steps] == [[], [], [1], []]
     assert [step.rows.tolist() for step in steps] == [[0, 1], [0, 1], [0], []]
-    assert [one.metrics["return"] for step in steps for one in step.results.values()] == [2, 3, 2]
+    assert [result.metrics["return"] for step in steps for result in step.results.values()] == [2, 3, 2]
 
 
 @pytest.fixture(scope="module")
 def pendulum(tmp_path_factory):
-    run, keys = tmp_path_factory.mktemp("pendulum"), ["TRAIN.ROUND_STEPS", 8, "FLAT.STACKED_FRAMES", 2]
+    run = tmp_path_factory.mktemp("pendulum")
+    keys = ["TRAIN.ROUND_STEPS", 8, "FLAT.STACKED_FRAMES", 2]
     train(load_config("gym_pendulum", [*keys, "TRAIN.TOTAL_STEPS", 128, "TRAIN.DOUBLE_BUFFER", True]), run)
     return run
 
 
-def evaluated(run, out, *words):
+def mean_return(run, out, *words):
+    """Evaluate a run on five short episodes, and return their mean return."""
     assert main(["eval", str(run), "--out", str(out), "--episodes", "5", "--steps", "20", *map(str, words)]) == 0
     return json.loads((out / "summary.json").read_text())["metrics"]["return"]["mean"]
 
 
 def test_an_evaluation_is_a_plain_gymnasium_loop_whatever_the_batch(pendulum, tmp_path):
-    agent, env, returns = exploration.load_agent(pendulum), gymnasium.make("Pendulum-v1"), []
+    agent = exploration.load_agent(pendulum)
+    env = gymnasium.make("Pendulum-v1")
+    rewards = []
     for episode in plan_episodes(load_config("gym_pendulum", ["EVAL.EPISODES", 5])):
         observation, _ = env.reset(seed=int(episode.rng("start").integers(2**31)))
         agent.reset()
         for _ in range(20):
             observation, reward, *_ = env.step(agent.act(observation))
-            returns.append(reward)
+            rewards.append(reward)
     for batch in (1, 3):
-        assert evaluated(pendulum, tmp_path / str(batch), "ENV.NUM_ENVS", batch) == pytest.approx(
-            sum(returns) / 5, 1e-4
-        )
-    assert main(["compare", str(tmp_path / "1"), str(tmp_path / "3")]) == main(["viz", str(tmp_path / "1")]) == 0
+        measured = mean_return(pendulum, tmp_path / str(batch), "ENV.NUM_ENVS", batch)
+        assert measured == pytest.approx(sum(rewards) / 5, 1e-4)
+    assert main(["compare", str(tmp_path / "1"), str(tmp_path / "3")]) == 0
+    assert main(["viz", str(tmp_path / "1")]) == 0
     assert "5 episodes of Pendulum-v1" in (tmp_path / "1" / "report.html").read_text()
 
 
@@ -77,7 +89,7 @@ def test_episodes_are_filmed_in_training_and_in_evaluation(tmp_path):
         f"worker-0-episode-{n}.webm" for n in (0, 100)
     ]
     for _ in range(2):
-        evaluated(tmp_path / "run", tmp_path / "out", "GYM.VIDEO_EVERY", 3)
+        mean_return(tmp_path / "run", tmp_path / "out", "GYM.VIDEO_EVERY", 3)
     films = sorted(tmp_path.glob("out/episodes/*/video.webm"))
     assert [film.parent.name[-1] for film in films] == ["0", "3"]
     video = cv2.VideoCapture(str(films[0]))
@@ -136,13 +148,15 @@ def test_velocities_are_shares_of_a_step_and_a_turn_and_standing_still_stops_in_
     env = gymnasium.make("exploration/PointNav-v0", overrides=SMALL, continuous=True)
     range_m, bearing = env.reset(seed=3)[0]["goal"]
     observation, _, stopped, *_ = env.step(np.float32([-0.2, 0.5]))
-    assert (observation["odometry"].tolist(), stopped) == (pytest.approx([-0.05, 0, np.radians(5)], abs=1e-6), False)
+    assert observation["odometry"].tolist() == pytest.approx([-0.05, 0, np.radians(5)], abs=1e-6)
+    assert stopped is False
     moved = range_m * np.exp(1j * bearing) + 0.05
     assert observation["goal"].tolist() == pytest.approx(
         [abs(moved), np.angle(moved / np.exp(1j * np.radians(5)))], 1e-4
     )
     *_, stopped, _, info = env.step(np.float32([0.05, -0.05]))
-    assert (stopped, info["is_success"]) == (True, False)
+    assert stopped is True
+    assert info["is_success"] is False
 
 
 @pytest.mark.parametrize(("continuous", "action"), [(True, [np.nan, 0]), (True, [1]), (False, -1), (False, 1.5)])

@@ -36,7 +36,8 @@ def drive(*overrides):
     ],
 )
 def test_changing_one_sensor_or_its_noise_leaves_the_true_path_and_the_other_readings(change, unchanged):
-    before, after = drive(*IMAGES), drive(*IMAGES, *change)
+    before = drive(*IMAGES)
+    after = drive(*IMAGES, *change)
     assert [name for name in unchanged if not np.array_equal(before[name], after[name])] == []
 
 

@@ -1,3 +1,5 @@
+"""ObjectNav: its starts, what counts as a success, its reward, and the agents that do it."""
+
 import functools
 import math
 
@@ -14,7 +16,7 @@ from exploration.cli import main
 from exploration.config import load_config
 from exploration.envs.datasets.episodes import Episode, EpisodeQueue, TrainingEpisodes
 from exploration.evaluation.recording import read_episode_recording
-from exploration.sim.scene import Scene, Thing
+from exploration.sim.scene import WALL_CM, Scene, Thing
 from exploration.training.run import train
 from mapper.errors import InputError
 from mapper.robot import FORWARD, LEFT, RIGHT, STOP
@@ -33,6 +35,7 @@ def two_rooms():
 
 
 def environment(*keys, scene=None, number=0):
+    """Return a batch of one ObjectNav environment, and the step of its reset."""
     config = load_config("objectnav_frontier", ["ENV.NUM_ENVS", 1, "ENV.SENSORS", "[semantic]", *keys])
     episodes = plan_episodes(config) if "ENV.SCENES" in keys else [Episode(Fixed(scene or two_rooms()), number, 0)]
     envs = build_environments(config, EpisodeQueue(episodes), 50)
@@ -40,6 +43,7 @@ def environment(*keys, scene=None, number=0):
 
 
 def act(envs, action, at=None):
+    """Take an action and return the step. If a pose is given, the robot first arrives there by a step forward."""
     if at is not None:
         envs._backend.truth.poses[0] = np.subtract(at, [0.25 * math.cos(at[2]), 0.25 * math.sin(at[2]), 0])
         act(envs, FORWARD)
@@ -62,21 +66,23 @@ def test_success_is_a_stop_near_an_instance_that_can_be_seen(pose, keys, succeed
     assert step.reward[0] == pytest.approx(2.5 * succeeds - 0.01)
 
 
-@pytest.mark.parametrize("least_m", [4, 6])
-def test_starts_are_far_away_and_out_of_sight_and_only_a_class_that_is_there_is_asked_for(least_m):
+@pytest.mark.parametrize("min_start_m", [4, 6])
+def test_starts_are_far_away_and_out_of_sight_and_only_a_class_that_is_there_is_asked_for(min_start_m):
     scene = two_rooms()
     y, x = (np.mgrid[:120, :240] + 0.5) * 0.05
     gap_m = np.hypot(np.maximum(x - 8.975, 0), np.maximum(4.025 - y, 0))
     for number in range(6):
-        envs, step = environment("OBJECTNAV.LEAST_START_M", least_m, number=number)
-        start, fits = step.truth.poses[0], step.truth.layouts[0].fits
-        way_m = skfmm.distance(np.ma.masked_array(np.where(x > 7.1, gap_m - 1, 1), ~fits), 0.05)
-        left_m = act(envs, STOP).results[0].metrics["distance_to_goal_m"]
-        assert left_m == pytest.approx(way_m[int(start[1] / 0.05), int(start[0] / 0.05)], abs=0.15)
-        assert (step.observation["target"][0], left_m >= least_m) == (BED, True)
+        envs, step = environment("OBJECTNAV.LEAST_START_M", min_start_m, number=number)
+        start = step.truth.poses[0]
+        fits = step.truth.layouts[0].fits
+        geodesic_m = skfmm.distance(np.ma.masked_array(np.where(x > 7.1, gap_m - 1, 1), ~fits), 0.05)
+        to_goal_m = act(envs, STOP).results[0].metrics["distance_to_goal_m"]
+        assert to_goal_m == pytest.approx(geodesic_m[int(start[1] / 0.05), int(start[0] / 0.05)], abs=0.15)
+        assert step.observation["target"][0] == BED
+        assert to_goal_m >= min_start_m
         for corner in ((7.15, 4.05), (8.95, 4.05), (8.95, 5.45)):
-            u, v = (np.linspace(start[:2], corner, 500) / 0.05).astype(int).T
-            assert (scene.height_cm[v, u] == 255).any()
+            columns, rows = (np.linspace(start[:2], corner, 500) / 0.05).astype(int).T
+            assert (scene.height_cm[rows, columns] == WALL_CM).any()
     with pytest.raises(InputError, match=r"none of OBJECTNAV\.TARGETS \(sofa\).* here\.$"):
         environment("OBJECTNAV.TARGETS", "sofa")
 
@@ -85,9 +91,10 @@ def test_homes_without_a_target_are_left_out_unless_all_are(caplog):
     keys = ["ENV.SCENES", "generated:val_homes:6", "OBJECTNAV.TARGETS", "fireplace"]
     config = load_config("objectnav_frontier", keys)
     scenes = named_scenes(config, config.ENV.SCENES)
-    having = {one for one in scenes if (one.read()[0].things == Thing.FIREPLACE).any()}
+    with_fireplace = {scene for scene in scenes if (scene.read()[0].things == Thing.FIREPLACE).any()}
     training = TrainingEpisodes(scenes, 0, suits=scene_filter(config, len(scenes)))
-    assert {one.scene for one in plan_episodes(config)} == {training.next_for(0).scene for _ in range(12)} == having
+    assert {episode.scene for episode in plan_episodes(config)} == with_fireplace
+    assert {training.next_for(0).scene for _ in range(12)} == with_fireplace
     assert "is left out" in caplog.text
     with pytest.raises(InputError, match="none of OBJECTNAV"):
         plan_episodes(load_config("objectnav_frontier", [*keys, "OBJECTNAV.TARGETS", "towel"]))
@@ -95,7 +102,8 @@ def test_homes_without_a_target_are_left_out_unless_all_are(caplog):
 
 def test_only_a_scene_of_nothing_but_walls_is_bare():
     low, high = (build(4, 4, blocks=[(1, 1, 2, 2, height_m)]).height_cm for height_m in (0.5, 9))
-    assert (Scene.enclosing(low).bare, Scene.enclosing(high).bare) == (False, True)
+    assert not Scene.enclosing(low).bare
+    assert Scene.enclosing(high).bare
 
 
 def test_the_reward_is_progress_and_area_less_path_and_slack():
@@ -120,14 +128,15 @@ def test_label_noise_mistakes_a_whole_object_at_the_stated_rate():
 @pytest.mark.parametrize("keys", [[], ["NOISE.LABELS", 0.2], ["SEMANTIC.CLASSES", "[sofa, bed]"]], ids=str)
 def test_the_agent_explores_until_it_sees_the_object_and_then_stops_there(keys):
     result = run(two_rooms(), None, 500, ["OBJECTNAV.TARGETS", "bed", *keys], "objectnav_frontier")
-    assert (result["success"], result["spl"] > 0.25) == (1, True)
+    assert result["success"] == 1
+    assert result["spl"] > 0.25
 
 
 def test_a_registered_segmenter_takes_the_simulators_place(monkeypatch):
     def low_things_are_beds(rgb, depth):
         assert rgb.shape == (*depth.shape, 3)
         heights = 1.25 + depth * ((63.5 - np.arange(128)) / 64)[:, None]
-        return BED * (np.abs(heights - 0.5) < 1e-4)
+        return np.where(np.abs(heights - 0.5) < 1e-4, BED, 0)
 
     monkeypatch.setitem(builders.SEGMENTERS, "mine", lambda config: low_things_are_beds)
     monkeypatch.setitem(builders.SEGMENTERS, "blind", lambda config: lambda rgb, depth: np.zeros(depth.shape, int))
@@ -141,8 +150,10 @@ def test_a_registered_segmenter_takes_the_simulators_place(monkeypatch):
 @pytest.mark.parametrize("sightings", [1, 3])
 def test_a_robot_of_ones_own_maps_a_class_once_enough_frames_have_shown_it(sightings):
     agent = exploration.load_agent("objectnav_frontier", overrides=["SEMANTIC.SIGHTINGS", sightings])
-    seen = {name: one[0] for name, one in act(environment()[0], LEFT, (8, 2.5, 1.396)).observation.items()}
-    frame, shown = {"depth": seen["depth"], "semantic": seen["semantic"], "odometry": (0, 0, 0)}, []
+    envs, _ = environment()
+    facing_bed = act(envs, LEFT, at=(8, 2.5, 1.396)).observation
+    frame = {"depth": facing_bed["depth"][0], "semantic": facing_bed["semantic"][0], "odometry": (0, 0, 0)}
+    shown = []
     with pytest.raises(InputError, match="Did you mean bed"):
         agent.act({**frame, "target": "beds"})
     for extra in ({"target": "bed"}, {}, {"target": BED}):
@@ -156,9 +167,11 @@ def test_a_listed_episode_succeeds_at_a_view_point(tmp_path):
     envs, step = environment(*keys)
     at = np.array([6.85, 1, 0]) - step.truth.layouts[0].scene.origin
     result = act(envs, STOP, at).results[0]
-    assert (CLASSES[step.observation["target"][0] - 1], result.metrics["success"]) == ("sofa", 0)
+    assert CLASSES[step.observation["target"][0] - 1] == "sofa"
+    assert result.metrics["success"] == 0
     assert result.by_step["distance_to_goal_m"][0] == pytest.approx(5, abs=0.1)
-    assert act(environment(*keys, "OBJECTNAV.VIEW_POINT_M", 0.3)[0], STOP, at).results[0].metrics["success"] == 1
+    lenient_envs, _ = environment(*keys, "OBJECTNAV.VIEW_POINT_M", 0.3)
+    assert act(lenient_envs, STOP, at).results[0].metrics["success"] == 1
     with pytest.raises(InputError, match=r"Add it to SEMANTIC\.CLASSES"):
         environment(*keys, "SEMANTIC.CLASSES", "[bed]", "OBJECTNAV.TARGETS", "[bed]")
 
@@ -172,7 +185,8 @@ def test_a_bare_plan_is_furnished_from_the_seed_and_a_furnished_one_is_left_alon
     def things(name, *keys):
         return named_scenes(load_config("objectnav_frontier", keys), [name])[0].read()[0].things
 
-    bare = next(name for n in range(20) if things(name := f"generated:val/{n}", "ENV.FURNISH", False).max() == 1)
+    names = [f"generated:val/{number}" for number in range(20)]
+    bare = next(name for name in names if things(name, "ENV.FURNISH", False).max() == 1)
     assert (things(bare) == Thing.BED).any()
     assert (things(bare) == things(bare)).all()
     assert (things(bare) != things(bare, "ENV.FURNITURE_SEED", 1)).any()
@@ -180,10 +194,11 @@ def test_a_bare_plan_is_furnished_from_the_seed_and_a_furnished_one_is_left_alon
 
 
 @pytest.mark.parametrize("mode", ["hierarchical", "flat"])
-def test_it_trains_in_both_modes_with_one_store(tmp_path, mode):
+def test_objectnav_trains_one_policy_in_either_mode(tmp_path, mode):
     train(load_config("objectnav_semantic", [*TINY, "ENV.SCENES", "generated:train_homes:2", "MODE", mode]), tmp_path)
     learners = {name.split("/")[0] for name in logged(tmp_path)[-1] if name.endswith("/policy_loss")}
-    assert (learners, "episode/spl" in logged(tmp_path)[-1]) == ({"flat" if mode == "flat" else "global"}, True)
+    assert learners == {"flat" if mode == "flat" else "global"}
+    assert "episode/spl" in logged(tmp_path)[-1]
 
 
 def test_the_shipped_agent_finds_objects_and_its_report_splits_and_draws_the_classes(tmp_path):
@@ -191,7 +206,8 @@ def test_the_shipped_agent_finds_objects_and_its_report_splits_and_draws_the_cla
     assert summary["metrics"]["success"]["mean"] >= 0.75
     for name, group in summary["by_class"].items():
         spls = [float(row["spl"]) for row in rows if row["target"] == name]
-        assert (group["episodes"], group["metrics"]["spl"]["mean"]) == (len(spls), pytest.approx(np.mean(spls)))
+        assert group["episodes"] == len(spls)
+        assert group["metrics"]["spl"]["mean"] == pytest.approx(np.mean(spls))
     row = next(row for row in rows if row["success"] == "1")
     recording = read_episode_recording(tmp_path / "episodes" / row["episode"])
     x, y, shown = np.concatenate(recording.changes).T
