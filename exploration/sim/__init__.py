@@ -2,6 +2,7 @@
 
 - `scene` defines a floor plan, and `layout` the part of it that a robot can reach.
 - `generation`, `maps` and `meshes` make floor plans: from a seed, from a two-dimensional file, or from a triangle mesh.
+- `scene_files` finds such files in a folder.
 - `sensors` renders what a robot senses in a floor plan, and `motion` drives it there. Neither uses the other.
 - `noise` makes the wheels, the odometry and the sensors imperfect.
 

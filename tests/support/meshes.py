@@ -3,7 +3,7 @@
 import numpy as np
 import trimesh
 
-from exploration.sim.meshes.survey import TO_Z_UP
+from exploration.sim.meshes.axes import TO_Z_UP
 
 
 def box(x0, y0, z0, x1, y1, z1):

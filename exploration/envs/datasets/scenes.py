@@ -17,11 +17,12 @@ from exploration.envs.datasets.scene_datasets import NO_SCENE_DATASET, habitat_u
 from exploration.sim.generation.generator import SPLITS, generate, planned_area_m2
 from exploration.sim.generation.room_furniture import furnish_rooms
 from exploration.sim.layout import Layout, find_layout, nearest_cell
+from exploration.sim.maps.conversion import scene_from_ros_map
 from exploration.sim.maps.house_files import is_house_file, read_house
-from exploration.sim.maps.scene_files import find_scene_files, scene_from_ros_map
 from exploration.sim.meshes.building import Building, MeshOptions
 from exploration.sim.meshes.files import is_mesh
 from exploration.sim.scene import CELL_M, Scene
+from exploration.sim.scene_files import find_scene_files
 from mapper.errors import InputError
 from mapper.frames import into_frame
 from mapper.io.paths import user_path

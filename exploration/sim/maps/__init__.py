@@ -1,1 +1,1 @@
-"""Scenes from two-dimensional files: ROS maps, bare images and HouseExpo houses."""
+"""Floor plans from two-dimensional files: ROS maps, bare images and HouseExpo houses."""

@@ -1,71 +1,123 @@
-"""A scene as a mesh, for Habitat to render."""
+"""A floor plan as a mesh, so that Habitat can render it."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from exploration.sim.meshes.files import write_glb
-from exploration.sim.scene import CELL_M, WALL_CM, Scene, Thing
+from exploration.sim.scene import CELL_M, CM_PER_M, WALL_CM, Scene, Thing
 from mapper.frames import from_frame
 
+# A fixed, arbitrary RGB colour for each class.
 _COLOURS = np.random.default_rng(0).uniform(90, 230, (len(Thing), 3))
+# The mesh is not lit, so faces of different directions are told apart by these factors on their colour.
+_LEVEL_SHADE = 1.0
+_ALONG_X_SHADE = 0.85
+_ALONG_Y_SHADE = 0.65
+
+_QUAD_AS_TRIANGLES = [0, 1, 2, 0, 2, 3]
+# Several uint8 values are made into one key as digits in this base.
+_BASE = 256
+
+
+class _Quad(NamedTuple):
+    """A flat face. Its four corners (x, y, z) run counter-clockwise as seen from its front; x and y are in cells."""
+
+    corners: list[tuple[float, float, float]]
+    thing: int
+    shade: float
+
+
+class _Run(NamedTuple):
+    """The cells from `start` up to `end` of one row of a grid, which all hold the same key."""
+
+    row: int
+    start: int
+    end: int
+    key: int
 
 
 def export_scene(scene: Scene, path: Path) -> None:
-    """In the scene's own frame. Every face looks into the open, and has the plain colour of its class."""
-    tops_m = np.append(np.arange(WALL_CM) / 100, scene.ceiling_m).clip(max=scene.ceiling_m)
-    height_cm, things = scene.height_cm.astype(np.int64), scene.things.astype(np.int64)
-    quads, colours = [], []
+    """Write a scene as a GLB file, in metres in the scene's own frame, with z up.
 
-    def add(corners: list[tuple[float, float, float]], thing: int, shade: float, flipped: bool = False) -> None:
-        quads.append(corners[::-1] if flipped else corners)
-        colours.append(_COLOURS[thing] * shade)
+    Every face looks into the open, and has the plain colour of its class.
+    """
+    height_cm = scene.height_cm.astype(np.int64)
+    things = scene.things.astype(np.int64)
+    # The z, above the floor, that each value of `height_cm` stands for.
+    tops_m = np.append(np.arange(WALL_CM) / CM_PER_M, scene.ceiling_m).clip(max=scene.ceiling_m)
 
-    for x0, y0, x1, y1, key in _rectangles(np.where(height_cm < WALL_CM, 1 + height_cm + (things << 9), 0)):
-        top = tops_m[(key - 1) % 512]
-        add([(x0, y0, top), (x1, y0, top), (x1, y1, top), (x0, y1, top)], key >> 9, 1.0)
-    (rows, columns), roof = height_cm.shape, scene.ceiling_m
-    add([(0, 0, roof), (0, rows, roof), (columns, rows, roof), (columns, 0, roof)], Thing.CEILING, 1.0)
-    for swapped, (heights, kinds) in enumerate([(height_cm, things), (height_cm.T, things.T)]):
-        before, after = heights[:-1], heights[1:]
-        keys = (before + (after << 8) + (np.where(before > after, kinds[:-1], kinds[1:]) << 16)) * (before != after)
-        for line, start, end, key in _runs(keys):
-            near, far = tops_m[key % 256], tops_m[(key >> 8) % 256]
-            # It faces the lower side, whichever that is.
-            wall = [(start, line + 1, near), (end, line + 1, near), (end, line + 1, far), (start, line + 1, far)]
-            add(
-                [(y, x, z) if swapped else (x, y, z) for x, y, z in wall],
-                key >> 16,
-                0.85 - 0.2 * swapped,
-                bool(swapped),
-            )
-    corners = np.array(quads, np.float64)
+    quads = _top_faces(height_cm, things, tops_m)
+    quads.append(_ceiling(scene))
+    quads += _faces_between_rows(height_cm, things, tops_m, _ALONG_X_SHADE)
+    quads += [_transposed(quad) for quad in _faces_between_rows(height_cm.T, things.T, tops_m, _ALONG_Y_SHADE)]
+
+    corners = np.array([quad.corners for quad in quads], np.float64)
     corners[..., :2] = from_frame(scene.origin, corners[..., :2] * CELL_M)
     corners[..., 2] += scene.floor_m
-    write_glb(path, corners[:, [0, 1, 2, 0, 2, 3]].reshape(-1, 3, 3), np.array(colours, np.uint8).repeat(2, axis=0))
+    colours = np.array([_COLOURS[quad.thing] * quad.shade for quad in quads], np.uint8)
+    write_glb(path, corners[:, _QUAD_AS_TRIANGLES].reshape(-1, 3, 3), colours.repeat(2, axis=0))
 
 
-def _runs(keys: np.ndarray) -> Iterator[tuple[int, int, int, int]]:
-    """Stretches of one key, other than 0, within a row: (row, start, end, key)."""
+def _top_faces(height_cm: np.ndarray, things: np.ndarray, tops_m: np.ndarray) -> list[_Quad]:
+    """Return the floor and the tops of the furniture, with neighbouring cells that are alike merged into rectangles."""
+    keys = np.where(height_cm < WALL_CM, 1 + height_cm + _BASE * things, 0)
+    quads = []
+    for run, end_row in _merge_runs(_find_runs(keys)).items():
+        x0, x1 = run.start, run.end
+        y0, y1 = run.row, end_row
+        z = tops_m[height_cm[y0, x0]]
+        quads.append(_Quad([(x0, y0, z), (x1, y0, z), (x1, y1, z), (x0, y1, z)], things[y0, x0], _LEVEL_SHADE))
+    return quads
+
+
+def _ceiling(scene: Scene) -> _Quad:
+    """Return one face over the whole grid, which looks down."""
+    height, width = scene.height_cm.shape
+    z = scene.ceiling_m
+    return _Quad([(0, 0, z), (0, height, z), (width, height, z), (width, 0, z)], Thing.CEILING, _LEVEL_SHADE)
+
+
+def _faces_between_rows(height_cm: np.ndarray, things: np.ndarray, tops_m: np.ndarray, shade: float) -> list[_Quad]:
+    """Return the upright faces where the height changes from one row of a grid to the next."""
+    before_cm, after_cm = height_cm[:-1], height_cm[1:]
+    taller_things = np.where(before_cm > after_cm, things[:-1], things[1:])
+    keys = np.where(before_cm != after_cm, before_cm + _BASE * (after_cm + _BASE * taller_things), 0)
+    quads = []
+    for row, x0, x1, _ in _find_runs(keys):
+        y = row + 1
+        z0, z1 = tops_m[before_cm[row, x0]], tops_m[after_cm[row, x0]]
+        # With its corners in this order, it faces the lower side, whichever that is.
+        quads.append(_Quad([(x0, y, z0), (x1, y, z0), (x1, y, z1), (x0, y, z1)], taller_things[row, x0], shade))
+    return quads
+
+
+def _transposed(quad: _Quad) -> _Quad:
+    """Return a face with x and y exchanged. That mirrors it, so its corners are reversed to keep its front."""
+    return quad._replace(corners=[(y, x, z) for x, y, z in reversed(quad.corners)])
+
+
+def _find_runs(keys: np.ndarray) -> list[_Run]:
+    """Return the runs of equal keys, other than 0, within each row of a grid."""
     padded = np.pad(keys, ((0, 0), (1, 1)))
-    rows, edges = np.nonzero(padded[:, 1:] != padded[:, :-1])
-    values = padded[rows, edges + 1]
-    starts = np.flatnonzero(values)
-    return zip(rows[starts].tolist(), edges[starts].tolist(), edges[starts + 1].tolist(), values[starts].tolist())
+    rows, changes = np.nonzero(padded[:, 1:] != padded[:, :-1])
+    new_keys = padded[rows, changes + 1]
+    # A run starts at a change to a key other than 0, and ends at the next change.
+    starts = np.flatnonzero(new_keys)
+    table = np.column_stack([rows[starts], changes[starts], changes[starts + 1], new_keys[starts]])
+    return [_Run(row=row, start=start, end=end, key=key) for row, start, end, key in table.tolist()]
 
 
-def _rectangles(keys: np.ndarray) -> list[list[int]]:
-    """Equal runs of neighbouring rows, joined: (x0, y0, x1, y1, key)."""
-    rectangles: list[list[int]] = []
-    latest: dict[tuple[int, int, int], list[int]] = {}
-    for row, start, end, key in _runs(keys):
-        above = latest.get((start, end, key))
-        if above is not None and above[3] == row:
-            above[3] += 1
-        else:
-            latest[start, end, key] = [start, row, end, row + 1, key]
-            rectangles.append(latest[start, end, key])
-    return rectangles
+def _merge_runs(runs: list[_Run]) -> dict[_Run, int]:
+    """Merge equal runs of successive rows into rectangles. Return the first run of each, with its end row."""
+    end_rows: dict[_Run, int] = {}
+    first_runs: dict[tuple[int, int, int], _Run] = {}  # of the latest rectangle with each start, end and key
+    for run in runs:
+        span = (run.start, run.end, run.key)
+        if span not in first_runs or end_rows[first_runs[span]] != run.row:
+            first_runs[span] = run
+        end_rows[first_runs[span]] = run.row + 1
+    return end_rows

@@ -1,4 +1,7 @@
-"""Triangles [n, corner, (x, y, z)] from and to mesh files."""
+"""Reading and writing mesh files, as arrays of triangles [triangle, corner, (x, y, z)].
+
+trimesh is imported inside the functions that need it, because importing it takes half a second.
+"""
 
 from __future__ import annotations
 
@@ -14,26 +17,37 @@ MESH_SUFFIXES = (".glb", ".ply", ".obj")
 MAX_MESH_BYTES = 2_000_000_000
 MAX_TRIANGLES = 30_000_000
 
+_DEFAULT_GREY = 180
+_UNLIT_EXTENSION = "KHR_materials_unlit"
+
 
 def is_mesh(path: str | Path) -> bool:
+    """Return whether a path has the suffix of a mesh file."""
     return Path(path).suffix.lower() in MESH_SUFFIXES
 
 
 def read_triangles(path: Path) -> np.ndarray:
+    """Return the triangles of a mesh file, float32 [triangle, corner, (x, y, z)], in the file's own axes and unit.
+
+    Raises:
+        InputError: If the file is damaged, too large, or has no triangles.
+    """
+    import trimesh
+
     if path.stat().st_size > MAX_MESH_BYTES:
         raise InputError(f"{path}: larger than the {MAX_MESH_BYTES:,} bytes that a mesh may have.")
-    trimesh = _trimesh()
+    file_type = path.suffix[1:].lower()
     try:
-        scene = trimesh.load(path, path.suffix[1:].lower(), force="scene", process=False, skip_materials=True)
-        placed = [scene.graph[node] for node in scene.graph.nodes_geometry]
-        parts = [(scene.geometry[name], to) for to, name in placed if hasattr(scene.geometry[name], "faces")]
-        count = sum(len(part.faces) for part, _ in parts)
-        corners = [_placed(part, transform) for part, transform in parts] if count <= MAX_TRIANGLES else []
-    except Exception as error:  # its readers raise whatever their parsing trips over
-        raise InputError(f"{path}: damaged, or not a {path.suffix[1:].upper()} mesh ({error!r:.100}).") from None
+        instances = _instances(trimesh.load(path, file_type, force="scene", process=False, skip_materials=True))
+        count = sum(len(mesh.faces) for mesh, _ in instances)
+        # A small file can place one mesh very many times, so the triangles are counted before they are made.
+        parts = [_transformed(mesh, transform) for mesh, transform in instances] if count <= MAX_TRIANGLES else []
+    except Exception as error:  # trimesh's readers raise whatever their parsing trips over
+        raise InputError(f"{path}: damaged, or not a {file_type.upper()} mesh ({error!r:.100}).") from None
     if count > MAX_TRIANGLES:
         raise InputError(f"{path}: {count:,} triangles, more than the {MAX_TRIANGLES:,} that a mesh may have.")
-    triangles = np.concatenate(corners) if count else np.zeros((0, 3, 3), np.float32)
+
+    triangles = np.concatenate(parts) if count else np.zeros((0, 3, 3), np.float32)
     triangles = triangles[np.isfinite(triangles).all(axis=(1, 2))]
     if not len(triangles) or not np.ptp(triangles, axis=1).any():
         raise InputError(f"{path}: no triangles could be read. It is a point cloud, compressed with Draco, or damaged.")
@@ -41,27 +55,45 @@ def read_triangles(path: Path) -> np.ndarray:
 
 
 def write_glb(path: Path, triangles: np.ndarray, colours: np.ndarray | None = None) -> None:
-    """With z up, which is how habitat-sim reads a bare GLB. `colours` are RGB, one for each triangle."""
-    trimesh, corners = _trimesh(), triangles.reshape(-1, 3)
-    shades = np.full((len(corners), 3), 180, np.uint8) if colours is None else colours.repeat(3, axis=0)
-    mesh = trimesh.Trimesh(corners, np.arange(len(corners)).reshape(-1, 3), vertex_colors=shades, process=False)
-    write_atomically(path, trimesh.exchange.gltf.export_glb(trimesh.Scene(mesh), tree_postprocessor=_unlit))
+    """Write triangles as a GLB file with an unlit material.
+
+    Args:
+        path: The file to write.
+        triangles: The mesh, [triangle, corner, (x, y, z)], with z up, which is how habitat-sim reads a bare GLB file.
+        colours: An RGB colour for each triangle, uint8 [triangle, 3]. By default they are grey.
+    """
+    import trimesh
+
+    if colours is None:
+        colours = np.full((len(triangles), 3), _DEFAULT_GREY, np.uint8)
+    vertices = triangles.reshape(-1, 3)
+    faces = np.arange(len(vertices)).reshape(-1, 3)
+    mesh = trimesh.Trimesh(vertices, faces, vertex_colors=colours.repeat(3, axis=0), process=False)
+    write_atomically(path, trimesh.exchange.gltf.export_glb(trimesh.Scene(mesh), tree_postprocessor=_make_unlit))
 
 
-def _placed(part: Any, transform: np.ndarray) -> np.ndarray:
-    faces = part.faces if np.linalg.det(transform) >= 0 else part.faces[:, ::-1]
-    return np.asarray(part.vertices @ transform[:3, :3].T + transform[:3, 3], np.float32)[faces]
+def _instances(scene_graph: Any) -> list[tuple[Any, np.ndarray]]:
+    """Return each mesh that a `trimesh.Scene` places, with its 4 × 4 transform. Points and lines are left out."""
+    instances = []
+    for node in scene_graph.graph.nodes_geometry:
+        transform, name = scene_graph.graph[node]
+        geometry = scene_graph.geometry[name]
+        if hasattr(geometry, "faces"):
+            instances.append((geometry, transform))
+    return instances
 
 
-def _unlit(tree: dict[str, Any]) -> None:
-    """Lighting would make a software renderer ten times slower."""
-    tree["materials"], tree["extensionsUsed"] = [{"extensions": {"KHR_materials_unlit": {}}}], ["KHR_materials_unlit"]
-    for mesh in tree["meshes"]:
+def _transformed(mesh: Any, transform: np.ndarray) -> np.ndarray:
+    """Return the triangles of a `trimesh.Trimesh` after a transform. A mirrored one keeps its outside."""
+    faces = mesh.faces if np.linalg.det(transform) >= 0 else mesh.faces[:, ::-1]
+    vertices = mesh.vertices @ transform[:3, :3].T + transform[:3, 3]
+    return np.asarray(vertices, np.float32)[faces]
+
+
+def _make_unlit(gltf: dict[str, Any]) -> None:
+    """Give every mesh of a glTF tree an unlit material. Lighting would make a software renderer ten times slower."""
+    gltf["materials"] = [{"extensions": {_UNLIT_EXTENSION: {}}}]
+    gltf["extensionsUsed"] = [_UNLIT_EXTENSION]
+    for mesh in gltf["meshes"]:
         for primitive in mesh["primitives"]:
             primitive["material"] = 0
-
-
-def _trimesh() -> Any:
-    import trimesh  # late, since it takes half a second
-
-    return trimesh

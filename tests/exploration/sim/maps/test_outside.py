@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from exploration.sim.layout import find_layout
-from exploration.sim.maps.scene_files import scene_from_ros_map
+from exploration.sim.maps.conversion import scene_from_ros_map
 from mapper.errors import InputError
 from mapper.io.ros_map import RosMap
 

@@ -14,8 +14,9 @@ from matplotlib.path import Path as Polygon
 
 from exploration.cli import main
 from exploration.sim.layout import find_layout
+from exploration.sim.maps.conversion import scene_from_ros_map
 from exploration.sim.maps.house_files import read_house
-from exploration.sim.maps.scene_files import find_scene_files, scene_from_ros_map
+from exploration.sim.scene_files import find_scene_files
 from mapper.errors import InputError
 from mapper.io.ros_map import RosMap
 from tests.support.evaluating import evaluate
