@@ -321,7 +321,7 @@ class Agent:
     def _recovery_situation(
         self, state: AgentState, observation: Observation, waypoints: Waypoints, renewed_rows: np.ndarray
     ) -> RecoverySituation:
-        sensor = self.mapper.projector.camera
+        sensor = self.mapper.projector.sensor
         reads_depth = "depth" in self.mapper.sensors
         shares = reading_shares(observation["depth"], sensor) if reads_depth else np.ones(len(state.steps))
         return RecoverySituation(

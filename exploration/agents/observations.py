@@ -49,7 +49,7 @@ class ObservationChecker:
 
     def __init__(self, mapper: Mapper, sensors: frozenset[str], class_names: Sequence[str]) -> None:
         projector = mapper.projector
-        self._image_shape = (projector.camera.height, projector.camera.width)
+        self._image_shape = (projector.sensor.height, projector.sensor.width)
         self._formats = {
             "depth": _ArrayFormat(self._image_shape, "f", "floats in metres"),
             "odometry": _ArrayFormat((3,), "fiu", "numbers (x, y, yaw)"),

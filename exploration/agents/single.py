@@ -46,7 +46,7 @@ class SingleAgent:
             )
         self._agent = agent
         self._mapper = agent.mapper
-        self._sensor = agent.mapper.projector.camera
+        self._sensor = agent.mapper.projector.sensor
         self._reads_depth = "depth" in agent.sensors
         self._checker = ObservationChecker(agent.mapper, agent.sensors, class_names)
         self._seed = seed
@@ -162,7 +162,7 @@ class SingleAgent:
         if not (isinstance(projector, Projector) and self._reads_depth):
             return None
         lowest_obstacle_m, _ = projector.obstacle_band_m
-        return MountingCheck(projector.camera, projector.cells * projector.cell_m, lowest_obstacle_m)
+        return MountingCheck(projector.sensor, projector.cells * projector.cell_m, lowest_obstacle_m)
 
     def _is_blind(self, depth_m: np.ndarray) -> bool:
         """Return whether a frame [1, height, width] has too few readings to tell what is left to see."""
