@@ -1,32 +1,46 @@
-"""Habitat's PointNav, ObjectNav and exploration episode files."""
+"""Reading and writing Habitat's PointNav, ObjectNav and exploration episode files.
+
+Such a file is JSON, usually compressed with gzip. A large dataset keeps its episodes in a `content` folder beside it,
+in one further file for each scene.
+"""
 
 from __future__ import annotations
 
 import gzip
 import json
 import logging
-import math
 import sys
 import zlib
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
 from exploration.envs.datasets.habitat_axes import Point, from_world, rotation_of, to_world, yaw_of
 from exploration.envs.datasets.scene_datasets import NO_SCENE_DATASET
+from exploration.envs.datasets.scene_paths import locate_scene_dataset, locate_scenes
 from mapper.errors import InputError
 from mapper.io.atomic import write_atomically
 
 logger = logging.getLogger(__name__)
 
 MAX_UNPACKED_BYTES = 1_000_000_000
-_USUAL_PREFIX = "data/scene_datasets/"
-_MISSING_SHOWN = 100
+_GZIP_MAGIC = b"\x1f\x8b"
+_MAX_COORDINATE = 1e6
 
 
 class ListedEpisode(NamedTuple):
-    """In the scene's frame. PointNav episodes have a goal; ObjectNav's have a class, and places to see it from."""
+    """An episode as a file lists it. Points are (x, y, z) in metres, in the scene's own frame.
+
+    Attributes:
+        id: Its name in the file.
+        start: Where the robot starts.
+        yaw: The robot's heading at the start, in radians.
+        goal: The goal of a PointNav episode.
+        target: The class of object that an ObjectNav episode looks for.
+        view_points: The places from which an object of that class can be seen.
+        scene_dataset: Its scene dataset config: an absolute path, or the file's own words if that was not found.
+    """
 
     id: str
     start: Point
@@ -34,59 +48,59 @@ class ListedEpisode(NamedTuple):
     goal: Point | None = None
     target: str = ""
     view_points: tuple[Point, ...] = ()
-    #: Its scene dataset config: an absolute path, or the episode's own words for a file that was not found.
     scene_dataset: str = NO_SCENE_DATASET
 
 
 def is_episode_file(path: Path) -> bool:
+    """Return whether a path has the suffix of an episode file."""
     return path.name.lower().endswith((".json.gz", ".json"))
 
 
 def content_files(path: Path) -> list[Path]:
-    """Return the episode files in the `content` folder beside an episode file. Datasets have one for each scene."""
-    contents = [file for file in sorted(path.parent.glob("content/*.json*")) if not file.name.startswith(".")]
-    # A file that was unpacked beside its archive is the same file.
-    by_name = {file.name.lower().removesuffix(".gz"): file for file in contents if is_episode_file(file)}
-    return list(by_name.values())
+    """Return the episode files in the `content` folder beside an episode file."""
+    files_by_name = {}
+    for file in sorted(path.parent.glob("content/*.json*")):
+        if is_episode_file(file) and not file.name.startswith("."):
+            # A file that was unpacked beside its archive is the same file.
+            files_by_name[file.name.lower().removesuffix(".gz")] = file
+    return list(files_by_name.values())
 
 
 def read_episode_file(path: Path, scenes_dir: Path, rank: int = 0, workers: int = 1) -> dict[Path, list[ListedEpisode]]:
-    """Return the episodes by scene file, with those of a `content` folder beside the file.
+    """Read the episodes of a file, with those of the `content` folder beside it.
 
-    Of that folder, worker number `rank` reads only its share. If there are more workers than files, several read the
-    same one. The episodes in the file itself go to the first worker.
+    Args:
+        path: The episode file.
+        scenes_dir: Where its scenes are looked for. They may also lie beside it.
+        rank: The worker whose share of the `content` folder is read. Worker 0 also gets the file's own episodes.
+        workers: How many share that folder. If there are more workers than files, several read the same one.
+
+    Returns:
+        The episodes of each scene file.
+
+    Raises:
+        InputError: If a file is damaged, there are no episodes, or a scene is missing.
     """
-    contents = content_files(path)
-    by_id: dict[str, list[ListedEpisode]] = defaultdict(list)
-    if rank == 0 or not contents:
-        _add_episodes(path, by_id)
-        if by_id and contents:
-            logger.warning(
-                "%s: as in Habitat, the episodes of the `content` folder beside it are added to its own.", path
-            )
-    if contents:
-        for file in contents[rank % len(contents) :: workers]:
-            _add_episodes(file, by_id)
-    if not by_id and workers > 1:  # this worker's files are all empty
-        return read_episode_file(path, scenes_dir)
-    if not by_id:
+    by_scene_id = _read_share(path, rank, workers)
+    if not by_scene_id and workers > 1:  # this worker's files are all empty
+        by_scene_id = _read_share(path, rank=0, workers=1)
+    if not by_scene_id:
         raise InputError(f"{path}: it lists no episodes, and there are none in a `content` folder beside it.")
-    namesakes = Counter(name for *_, name in {PurePosixPath(scene_id).parts[-2:] or ("",) for scene_id in by_id})
-    files = {one: _find_scene(one, (scenes_dir, path.parent), namesakes[PurePosixPath(one).name] > 1) for one in by_id}
-    if missing := sorted(scene_id for scene_id, file in files.items() if file is None):
-        more = f" and {len(missing) - _MISSING_SHOWN} more" * (len(missing) > _MISSING_SHOWN)
-        raise InputError(
-            f"{path}: {len(missing)} of its {len(files)} scenes are not in {scenes_dir}, which ENV.SCENES_DIR sets: "
-            f"{', '.join(missing[:_MISSING_SHOWN])}{more}."
-        )
-    by_file: dict[Path, list[ListedEpisode]] = defaultdict(list)
-    for scene_id, scene_file in files.items():
-        assert scene_file is not None
-        by_file[scene_file] += _with_scene_datasets(by_id[scene_id], scene_file, (scenes_dir, path.parent))
-    return by_file
+
+    by_scene_file: dict[Path, list[ListedEpisode]] = defaultdict(list)
+    for scene_id, scene_file in locate_scenes(by_scene_id.keys(), path, scenes_dir).items():
+        by_scene_file[scene_file] += _with_located_scene_datasets(by_scene_id[scene_id], scene_file, path, scenes_dir)
+    return by_scene_file
 
 
 def write_episode_file(path: Path, by_scene: Mapping[str, Sequence[ListedEpisode]], goal_radius_m: float) -> None:
+    """Write exploration or PointNav episodes to a file that Habitat can read.
+
+    Args:
+        path: The file to write. It is compressed if its name ends in ".gz".
+        by_scene: The episodes of each scene id.
+        goal_radius_m: How near to a goal counts as reaching it.
+    """
     entries = [
         {
             "episode_id": episode.id,
@@ -99,94 +113,119 @@ def write_episode_file(path: Path, by_scene: Mapping[str, Sequence[ListedEpisode
         for scene_id, episodes in by_scene.items()
         for episode in episodes
     ]
-    text = json.dumps({"episodes": entries}).encode()
-    write_atomically(path, gzip.compress(text, mtime=0) if path.suffix.lower() == ".gz" else text)
+    content = json.dumps({"episodes": entries}).encode()
+    if path.suffix.lower() == ".gz":
+        content = gzip.compress(content, mtime=0)  # without a time, the same episodes give the same bytes
+    write_atomically(path, content)
 
 
-def _add_episodes(file: Path, by_id: dict[str, list[ListedEpisode]]) -> None:
-    """Append the episodes of one file to the lists of their scene ids."""
-    content = _content(file)
-    shared_views: dict[str, tuple[Point, ...]] = {}
-    for index, entry in enumerate(content["episodes"]):
+def _read_share(path: Path, rank: int, workers: int) -> dict[str, list[ListedEpisode]]:
+    """Return one worker's share of a dataset's episodes, by scene id."""
+    contents = content_files(path)
+    by_scene_id: dict[str, list[ListedEpisode]] = defaultdict(list)
+    if rank == 0 or not contents:
+        for scene_id, episode in _read_episodes(path):
+            by_scene_id[scene_id].append(episode)
+    if not contents:
+        return by_scene_id
+
+    if by_scene_id:
+        logger.warning("%s: as in Habitat, the episodes of the `content` folder beside it are added to its own.", path)
+    for file in contents[rank % len(contents) :: workers]:
+        for scene_id, episode in _read_episodes(file):
+            by_scene_id[scene_id].append(episode)
+    return by_scene_id
+
+
+def _read_episodes(path: Path) -> Iterator[tuple[str, ListedEpisode]]:
+    """Yield each episode of one file, after its scene id."""
+    document = _read_json(path)
+    # ObjectNav files list the goals once for each scene and class, and all such episodes share their view points.
+    view_points_by_key: dict[str, tuple[Point, ...]] = {}
+    for index, entry in enumerate(document["episodes"]):
         try:
             scene_id = entry["scene_id"].replace("\\", "/")
-            listed = _listed(entry, index)
-            if listed.target:
-                key = f"{PurePosixPath(scene_id).name}_{listed.target}"
-                if key not in shared_views:
-                    shared_views[key] = _view_points(content.get("goals_by_category", {}).get(key) or entry["goals"])
-                listed = listed._replace(view_points=shared_views[key])
-            by_id[scene_id].append(listed)
-        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
-            fault = f"has no {error}" if isinstance(error, KeyError) else "has a position or rotation that is not one"
-            raise InputError(f"{file}: episode number {index} {fault}.") from None
+            episode = _parse_episode(entry, index)
+            if episode.target:
+                key = f"{PurePosixPath(scene_id).name}_{episode.target}"
+                if key not in view_points_by_key:
+                    goals = document.get("goals_by_category", {}).get(key) or entry["goals"]
+                    view_points_by_key[key] = _parse_view_points(goals)
+                episode = episode._replace(view_points=view_points_by_key[key])
+        except KeyError as error:
+            raise InputError(f"{path}: episode number {index} has no {error}.") from None
+        except (TypeError, ValueError, AttributeError, OverflowError):
+            raise InputError(f"{path}: episode number {index} has a position or rotation that is not one.") from None
+        yield scene_id, episode
 
 
-def _with_scene_datasets(episodes: list[ListedEpisode], scene: Path, folders: Sequence[Path]) -> list[ListedEpisode]:
-    """Return the episodes of a scene with the absolute paths of their scene dataset configs, where those exist."""
-    found = {}
-    for name in {episode.scene_dataset for episode in episodes} - {NO_SCENE_DATASET}:
-        # habitat-sim looks for the scene's path among those that it builds from the config's. The folders above the
-        # scene come first, so that both paths go through the same links.
-        places = (*scene.absolute().parents, *folders)
-        file = _find_scene(name.replace("\\", "/"), places, needs_folder=False) or Path(name)
-        if file.is_file():
-            found[name] = str(file.absolute())
-    return [
-        episode._replace(scene_dataset=found[episode.scene_dataset]) if episode.scene_dataset in found else episode
-        for episode in episodes
-    ]
-
-
-def _content(path: Path) -> dict[str, Any]:
+def _read_json(path: Path) -> dict[str, Any]:
+    """Return the JSON of an episode file, which is certain to have a list of "episodes"."""
     try:
-        with path.open("rb") as raw:
-            # By content, since a browser may unpack a download and keep its name.
-            file = gzip.GzipFile(fileobj=raw) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
+        with path.open("rb") as raw_file:
+            # The name does not tell, since a browser may unpack a download and keep its name.
+            is_compressed = raw_file.peek(len(_GZIP_MAGIC)).startswith(_GZIP_MAGIC)
+            file = gzip.GzipFile(fileobj=raw_file) if is_compressed else raw_file
             # Skipping ahead measures the size without taking the memory.
             file.seek(MAX_UNPACKED_BYTES)
-            too_large = bool(file.read(1))
+            is_too_large = bool(file.read(1))
             file.seek(0)
-            content = None if too_large else json.loads(file.read())
+            document = None if is_too_large else json.loads(file.read())
     except FileNotFoundError:
         raise InputError(f"{path}: no such episode file.") from None
     except (ValueError, EOFError, gzip.BadGzipFile, zlib.error, RecursionError):
         raise InputError(f"{path}: damaged, or not JSON.") from None
-    if too_large:
+    if is_too_large:
         raise InputError(f"{path}: unpacked, it is larger than the {MAX_UNPACKED_BYTES:,} bytes that it may have.")
-    if not isinstance(content, dict) or not isinstance(content.get("episodes"), list):
+    if not isinstance(document, dict) or not isinstance(document.get("episodes"), list):
         raise InputError(f'{path}: not a Habitat episode file, which has a list of "episodes".')
-    return content
+    return document
 
 
-def _listed(entry: Mapping[str, Any], index: int) -> ListedEpisode:
-    goals = [] if entry.get("object_category") else entry.get("goals") or []
-    goal = from_world(goals[0]["position"]) if goals else None
-    start, yaw = from_world(entry["start_position"]), yaw_of(entry["start_rotation"])
-    if not all(math.fabs(number) < 1e6 for number in (*start, yaw, *(goal or ()))):
-        raise ValueError
+def _parse_episode(entry: Mapping[str, Any], index: int) -> ListedEpisode:
+    """Return an entry of a file's "episodes", without its view points."""
+    target = str(entry.get("object_category") or "")
+    goal = None
+    if not target and entry.get("goals"):
+        goal = from_world(entry["goals"][0]["position"])
+        _check_numbers(goal)
+    start = from_world(entry["start_position"])
+    yaw = yaw_of(entry["start_rotation"])
+    _check_numbers([*start, yaw])
     return ListedEpisode(
         id=str(entry.get("episode_id", index)),
         start=start,
         yaw=yaw,
         goal=goal,
-        target=str(entry.get("object_category") or ""),
-        # Millions of episodes can share this one string.
+        target=target,
+        # Interning lets millions of episodes share this one string.
         scene_dataset=sys.intern(str(entry.get("scene_dataset_config") or NO_SCENE_DATASET)),
     )
 
 
-def _view_points(goals: Sequence[Mapping[str, Any]]) -> tuple[Point, ...]:
-    points = tuple(
-        from_world(view["agent_state"]["position"]) for goal in goals for view in goal.get("view_points") or ()
-    )
-    if not all(math.fabs(number) < 1e6 for point in points for number in point):
-        raise ValueError
-    return points
+def _parse_view_points(goals: Sequence[Mapping[str, Any]]) -> tuple[Point, ...]:
+    """Return the view points of all of an ObjectNav episode's goals."""
+    points = []
+    for goal in goals:
+        for view_point in goal.get("view_points") or ():
+            points.append(from_world(view_point["agent_state"]["position"]))
+    _check_numbers(coordinate for point in points for coordinate in point)
+    return tuple(points)
 
 
-def _find_scene(scene_id: str, folders: Sequence[Path], needs_folder: bool) -> Path | None:
-    """Habitat's rule comes first. Then ever shorter ends of the path, since files name their author's folders."""
-    parts = PurePosixPath(scene_id.removeprefix(_USUAL_PREFIX)).parts
-    tails = [Path(*parts[first:]) for first in range(max(len(parts) - needs_folder, 1))]
-    return next((folder / tail for tail in tails for folder in folders if (folder / tail).is_file()), None)
+def _check_numbers(numbers: Iterable[float]) -> None:
+    """Raise ValueError if any number is NaN, or too large to be a position in a building."""
+    if not all(abs(number) < _MAX_COORDINATE for number in numbers):
+        raise ValueError("A coordinate is out of range.")
+
+
+def _with_located_scene_datasets(
+    episodes: list[ListedEpisode], scene_file: Path, episode_file: Path, scenes_dir: Path
+) -> list[ListedEpisode]:
+    """Return the episodes of one scene with the absolute paths of their scene dataset configs, where those exist."""
+    names = {episode.scene_dataset for episode in episodes} - {NO_SCENE_DATASET}
+    paths = {name: locate_scene_dataset(name, scene_file, episode_file, scenes_dir) for name in names}
+    return [
+        episode._replace(scene_dataset=paths[episode.scene_dataset]) if episode.scene_dataset in paths else episode
+        for episode in episodes
+    ]

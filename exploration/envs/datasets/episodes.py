@@ -13,23 +13,44 @@ from exploration.envs.datasets.episode_files import ListedEpisode
 from exploration.envs.datasets.scenes import SceneSource
 from exploration.sim.noise import NoiseStreams
 
-_USUAL_EPISODES = 4
+_DEFAULT_EPISODES_PER_SCENE = 4
+# A worker's rank goes above this many bits of the seed, so that workers and runs with different seeds never coincide.
+_SEED_BITS = 32
 
 
 @dataclass(frozen=True)
 class Episode:
+    """The identity of one episode. All that is random in it, such as its start and its noise, follows from this.
+
+    Attributes:
+        scene: The scene that it takes place in.
+        number: Its number among that scene's episodes, from 0 on.
+        seed: The seed of the run.
+    """
+
     scene: SceneSource
     number: int
     seed: int
 
     @property
     def listed(self) -> ListedEpisode | None:
-        """Its entry, if the scene's episodes come from a file."""
-        return self.scene.listed[self.number % len(self.scene.listed)] if self.scene.listed else None
+        """Its entry in an episode file, or None if the scene has no such list. Numbers wrap round the list."""
+        if not self.scene.listed:
+            return None
+        return self.scene.listed[self.number % len(self.scene.listed)]
 
     def rng(self, purpose: str, robot: int = 0) -> np.random.Generator:
-        """A random stream that depends on nothing but the scene's name, the number, the seed and these two."""
-        purpose += f" {robot}" * bool(robot)
+        """Return a new random stream, which depends only on the scene's name, the number, the seed and the arguments.
+
+        Args:
+            purpose: Any name for what the stream is used for. Streams for different purposes are independent.
+            robot: The robot's index in its team.
+
+        Returns:
+            A generator that starts in the same state at every call.
+        """
+        if robot:
+            purpose = f"{purpose} {robot}"
         key = f"{self.scene.name}\n{self.number}\n{self.seed}\n{purpose}".encode(errors="surrogateescape")
         return np.random.default_rng(int.from_bytes(hashlib.sha256(key).digest(), "big"))
 
@@ -39,33 +60,67 @@ class Episode:
 
 
 def evaluation_episodes(scenes: Sequence[SceneSource], per_scene: int, seed: int, most: int = 0) -> list[Episode]:
-    """`per_scene` 0 is the usual number, or all that a file lists. Past `most`, every scene's last are left out."""
-    counts = [min(per_scene or len(one.listed), len(one.listed)) or per_scene or _USUAL_EPISODES for one in scenes]
-    places = [(index, number) for index, count in enumerate(counts) for number in range(count)]
-    kept = sorted(sorted(places, key=lambda place: place[1])[:most]) if most else places
-    return [Episode(scenes[index], number, seed) for index, number in kept]
+    """List the episodes of an evaluation.
+
+    Args:
+        scenes: The scenes to evaluate in.
+        per_scene: How many episodes each scene has, though never more than its episode file lists. 0 stands for all
+            that a file lists, and for four in any other scene.
+        seed: The seed of the run.
+        most: A limit on the total, or 0 for none. The highest episode numbers of every scene are left out first.
+
+    Returns:
+        The episodes, scene by scene.
+    """
+    indices = [
+        (number, scene_index)
+        for scene_index, scene in enumerate(scenes)
+        for number in range(_num_evaluation_episodes(scene, per_scene))
+    ]
+    if most:
+        kept = set(sorted(indices)[:most])
+        indices = [index for index in indices if index in kept]
+    return [Episode(scenes[scene_index], number, seed) for number, scene_index in indices]
 
 
 class EpisodeSource(Protocol):
+    """Tells an environment which episode to run next in each row of its batch."""
+
     def next_for(self, row: int) -> Episode | None:
-        """None once there are no more."""
+        """Return the next episode for a row whose episode has ended, or None once there are no more."""
 
 
 class EpisodeQueue:
-    """Hands out episodes in their order, to whichever row asks."""
+    """An `EpisodeSource` that hands out episodes in their order, to whichever row asks.
+
+    Args:
+        episodes: The episodes to run. They are taken one at a time, so there may be endlessly many.
+    """
 
     def __init__(self, episodes: Iterable[Episode]) -> None:
         self._episodes = iter(episodes)
 
     def next_for(self, row: int) -> Episode | None:
+        """Return the next episode, or None once there are no more."""
         return next(self._episodes, None)
 
 
 class TrainingEpisodes:
-    """Endless passes over one worker's scenes, each in a new order. A row stays in a scene for `per_visit` episodes.
+    """An endless `EpisodeSource`, which goes through one worker's scenes in a new random order in each epoch.
 
-    A scene's listed episodes are shuffled too, and none is repeated until all have been run. `count`, of visits, is all
-    that a resumed run needs.
+    A row stays in a scene for several episodes, which are called a visit. If a file lists a scene's episodes, those
+    are shuffled too, and none is repeated until all have been run.
+
+    Args:
+        scenes: The scenes of this worker.
+        seed: The seed of the run.
+        per_visit: The number of episodes in a visit.
+        rank: This worker's rank. Each worker gets other episodes.
+        suits: Says whether a scene may be used at present, as for a curriculum. The others are skipped.
+
+    Attributes:
+        scenes: The scenes of this worker.
+        count: The number of visits that have been begun or skipped. It is all that a resumed run needs to restore.
     """
 
     def __init__(
@@ -76,32 +131,45 @@ class TrainingEpisodes:
         rank: int = 0,
         suits: Callable[[SceneSource], bool] = lambda scene: True,
     ) -> None:
-        self.scenes, self.count, self._suits = scenes, 0, suits
-        self._seed, self._per_visit = seed + (rank << 32), per_visit
-        self._last: dict[int, Episode] = {}
+        self.scenes = scenes
+        self.count = 0
+        self._seed = seed + (rank << _SEED_BITS)
+        self._per_visit = per_visit
+        self._suits = suits
+        self._latest_by_row: dict[int, Episode] = {}
 
     def next_for(self, row: int) -> Episode:
-        last = self._last.get(row)
-        if last is not None and (last.number + 1) % self._per_visit:
-            self._last[row] = replace(last, number=last.number + 1)
+        """Return the next episode of this row's visit, or else the first of a new visit."""
+        latest = self._latest_by_row.get(row)
+        if latest is None or (latest.number + 1) % self._per_visit == 0:
+            episode = self._begin_visit()
         else:
-            self._last[row] = self._next_visit()
-        return _shuffled(self._last[row])
+            episode = replace(latest, number=latest.number + 1)
+        self._latest_by_row[row] = episode
+        return _shuffle_listed(episode)
 
-    def _next_visit(self) -> Episode:
+    def _begin_visit(self) -> Episode:
+        """Return the first episode of a visit to the next scene that suits."""
         while True:
-            passes, place = divmod(self.count, len(self.scenes))
+            epoch, position = divmod(self.count, len(self.scenes))
             self.count += 1
-            order = np.random.default_rng([self._seed, passes]).permutation(len(self.scenes))
-            if self._suits(scene := self.scenes[order[place]]):
-                return Episode(scene, passes * self._per_visit, self._seed)
+            order = np.random.default_rng([self._seed, epoch]).permutation(len(self.scenes))
+            scene = self.scenes[order[position]]
+            if self._suits(scene):
+                return Episode(scene, number=epoch * self._per_visit, seed=self._seed)
 
 
-def _shuffled(episode: Episode) -> Episode:
+def _num_evaluation_episodes(scene: SceneSource, per_scene: int) -> int:
+    if not scene.listed:
+        return per_scene or _DEFAULT_EPISODES_PER_SCENE
+    return min(per_scene, len(scene.listed)) if per_scene else len(scene.listed)
+
+
+def _shuffle_listed(episode: Episode) -> Episode:
     """Return the episode that takes this one's place when each pass over its scene's list has an order of its own."""
-    count = len(episode.scene.listed)
-    if not count:
+    num_listed = len(episode.scene.listed)
+    if not num_listed:
         return episode
-    passes, place = divmod(episode.number, count)
-    order = replace(episode, number=passes).rng("order").permutation(count)
-    return replace(episode, number=passes * count + int(order[place]))
+    num_passes, position = divmod(episode.number, num_listed)
+    order = replace(episode, number=num_passes).rng("order").permutation(num_listed)
+    return replace(episode, number=num_passes * num_listed + int(order[position]))

@@ -1,10 +1,11 @@
-"""The layout that each episode takes place in, and whether it can."""
+"""The layout that each episode takes place in, and whether a robot can run the episodes that a file lists."""
 
 from __future__ import annotations
 
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,89 +23,185 @@ logger = logging.getLogger(__name__)
 
 #: A robot further than this above or below a floor is not on it.
 SAME_FLOOR_M = 0.75
+#: The end of every error about episodes that cannot be run.
 SKIP_ADVICE = "ENV.SKIP_UNREACHABLE true leaves them out."
+
+# A point this near to the centre of one of a layout's cells cannot be on the other side of a wall.
+_ADJACENT_M = 1.5 * CELL_M
+_DECIMETRES_PER_M = 10
+_MAX_UNREACHABLE_SHOWN = 5
+
+
+class _Loaded(NamedTuple):
+    """A layout, and the scene that it was loaded from."""
+
+    source: SceneSource
+    layout: Layout
 
 
 class Layouts:
-    """Keeps the layout of each row, and loads none that some row already has."""
+    """A cache that holds the layout of each row of a batch, and loads none that some row already has.
+
+    Args:
+        robot_radius_m: The radius of the robot, which decides what it can reach.
+    """
 
     def __init__(self, robot_radius_m: float) -> None:
         self._radius_m = robot_radius_m
-        self._held: dict[int, tuple[SceneSource, Layout]] = {}
+        self._loaded_by_row: dict[int, _Loaded] = {}
         self._grounds: dict[SceneSource, Ground | None] = {}
 
     def load(self, row: int, episode: Episode) -> Layout:
-        """Return the episode's layout, which for a listed episode is that of the level and region where it starts."""
+        """Return an episode's layout, and keep it as that of `row`.
+
+        A listed episode gets the level and the region where it starts, and any other the scene's largest region.
+        """
         start = np.array(episode.listed.start) if episode.listed else None
-        held = [layout for scene, layout in self._held.values() if scene == episode.scene]
-        if start is not None:
-            if ground := self.ground(episode.scene):
-                level_m = ground.level_at(start.tolist())
-                held = [layout for layout in held if layout.scene.floor_m == level_m]
-            held = [layout for layout in held if standing_place(layout, start) is not None]
-        self._held[row] = episode.scene, held[0] if held else episode.scene.load(self._radius_m, start)
-        return self._held[row][1]
+        layout = self._find_loaded(episode.scene, start)
+        if layout is None:
+            layout = episode.scene.load(self._radius_m, start)
+        self._loaded_by_row[row] = _Loaded(episode.scene, layout)
+        return layout
 
     def ground(self, source: SceneSource) -> Ground | None:
         """Return the surfaces of a mesh, or None for any other scene. They are kept while a row is in that scene."""
         if source not in self._grounds:
-            in_use = {scene for scene, _ in self._held.values()}
+            in_use = {loaded.source for loaded in self._loaded_by_row.values()}
             self._grounds = {scene: ground for scene, ground in self._grounds.items() if scene in in_use}
             building = source.building()
             self._grounds[source] = building.ground() if building else None
         return self._grounds[source]
 
+    def _find_loaded(self, source: SceneSource, start: np.ndarray | None) -> Layout | None:
+        """Return a layout of this scene that some row has, and that holds the start (x, y, z) if there is one."""
+        layouts = [loaded.layout for loaded in self._loaded_by_row.values() if loaded.source == source]
+        if start is not None:
+            ground = self.ground(source)
+            if ground is not None:
+                level_m = ground.level_at(start.tolist())
+                layouts = [layout for layout in layouts if layout.scene.floor_m == level_m]
+            layouts = [layout for layout in layouts if standing_place(layout, start) is not None]
+        return layouts[0] if layouts else None
+
 
 def standing_place(layout: Layout, point: np.ndarray) -> np.ndarray | None:
-    """From (x, y, z) in the scene's frame to (x, y) in the grid's: the same place if the robot fits there, else one
-    close by. None if that is not in this layout."""
-    place = into_frame(layout.scene.origin, point[:2])
-    cell = nearest_cell(layout.fits, place) if abs(point[2] - layout.scene.floor_m) <= SAME_FLOOR_M else None
+    """Return where in a layout the robot stands for a point that a file gives.
+
+    Args:
+        layout: The region that the robot can reach.
+        point: A point (x, y, z) in the scene's own frame.
+
+    Returns:
+        A point (x, y) in the grid frame: the same place if the robot fits there, and else the centre of a cell close
+        by. It is None if the point is on another floor, or not close to the layout.
+    """
+    if abs(point[2] - layout.scene.floor_m) > SAME_FLOOR_M:
+        return None
+    position = into_frame(layout.scene.origin, point[:2])
+    cell = nearest_cell(layout.fits, position)
     if cell is None:
         return None
-    centre = (cell + 0.5) * CELL_M
-    beside = np.hypot(*(centre - place)) < 1.5 * CELL_M
-    return place if beside and disc_fits(layout.scene.height_cm, place, layout.radius_m) else centre
+    cell_centre = (cell + 0.5) * CELL_M
+    dx, dy = cell_centre - position
+    if np.hypot(dx, dy) < _ADJACENT_M and disc_fits(layout.scene.height_cm, position, layout.radius_m):
+        return position
+    return cell_centre
 
 
 def view_cells(layout: Layout, listed: ListedEpisode) -> np.ndarray:
-    """The flat indices of the cells at an ObjectNav episode's view points, where those are in this layout."""
+    """Return the flat indices of a layout's cells that hold a view point of an ObjectNav episode, and fit the robot."""
     points = np.reshape(listed.view_points, (-1, 3))
-    points = into_frame(layout.scene.origin, points[np.abs(points[:, 2] - layout.scene.floor_m) <= SAME_FLOOR_M])
-    x, y = cell_of(points, CELL_M).clip(0, np.array(layout.fits.shape[::-1]) - 1).T
-    return np.unique((y * layout.fits.shape[1] + x)[layout.fits[y, x]])
+    is_on_floor = np.abs(points[:, 2] - layout.scene.floor_m) <= SAME_FLOOR_M
+    positions = into_frame(layout.scene.origin, points[is_on_floor])
+    height, width = layout.fits.shape
+    x, y = cell_of(positions, CELL_M).clip(0, [width - 1, height - 1]).T
+    cells = y * width + x
+    return np.unique(cells[layout.fits[y, x]])
 
 
 def checked_scenes(
     scenes: Sequence[SceneSource], robot_radius_m: float, needs_goals: bool, skip_unreachable: bool = False
 ) -> list[SceneSource]:
-    """Load every file once, so that a bad one, or an episode that cannot be run, is named before any work starts."""
-    usable, impossible = [], []
+    """Load every file once, so that a bad one, or an episode that cannot be run, is named before any work starts.
+
+    Args:
+        scenes: The scenes to check.
+        robot_radius_m: The radius of the robot.
+        needs_goals: Whether the robot must be able to reach a listed episode's goal, as well as to stand at its start.
+        skip_unreachable: Whether the episodes that cannot be run are left out with a warning, rather than refused.
+
+    Returns:
+        The scenes with only the episodes that can be run, less the scenes that are left with none.
+
+    Raises:
+        InputError: If a file is bad, if an episode cannot be run and may not be skipped, or if no scene is left.
+    """
+    usable = []
+    unreachable = []
     for scene in scenes:
-        if scene.listed:
-            layouts, kept = Layouts(robot_radius_m), []
-            for number, listed in enumerate(scene.listed):
-                # Each decimetre of height gets a row of its own, so that no level is loaded twice.
-                layout = layouts.load(round(10 * listed.start[2]), Episode(scene, number, 0))
-                points = [listed.start, *([listed.goal] if needs_goals and listed.goal else [])]
-                in_view = not (needs_goals and listed.target) or len(view_cells(layout, listed))
-                if in_view and all(standing_place(layout, np.array(point)) is not None for point in points):
-                    kept.append(listed)
-                else:
-                    impossible.append(f"{listed.id} of {scene.name}")
-            usable += [replace(scene, listed=tuple(kept))] * bool(kept)
-        else:
-            if not scene.generated:
-                scene.load(robot_radius_m)
-            if (building := scene.building()) and (scene.mesh.up == "auto" or not scene.mesh.unit_m):
-                logger.info("%s: taken to be a mesh in which %s.", scene.path, building.describe())
+        if not scene.listed:
+            _check_file(scene, robot_radius_m)
             usable.append(scene)
-    if impossible:
-        message = (
-            f"{len(impossible):,} episodes have a start or a goal that a robot of radius {robot_radius_m} m cannot "
-            f"reach on one floor: {', '.join(impossible[:5])}{', ...' * (len(impossible) > 5)}."
-        )
-        if not (skip_unreachable and usable):
-            raise InputError(f"{message} {SKIP_ADVICE}" if usable else message)
+            continue
+        kept, dropped = _split_by_reachability(scene, robot_radius_m, needs_goals)
+        unreachable += [f"{listed.id} of {scene.name}" for listed in dropped]
+        if kept:
+            usable.append(replace(scene, listed=tuple(kept)))
+
+    if unreachable:
+        message = _unreachable_message(unreachable, robot_radius_m)
+        if not usable:
+            raise InputError(message)
+        if not skip_unreachable:
+            raise InputError(f"{message} {SKIP_ADVICE}")
         logger.warning("%s They are left out.", message)
     return usable
+
+
+def _check_file(scene: SceneSource, robot_radius_m: float) -> None:
+    """Load a scene that comes from a file, which raises if it is bad, and tell the user what was guessed of a mesh."""
+    if scene.generated:
+        return
+    scene.load(robot_radius_m)
+    building = scene.building()
+    if building and (scene.mesh.up == "auto" or not scene.mesh.unit_m):
+        logger.info("%s: taken to be a mesh in which %s.", scene.path, building.describe())
+
+
+def _split_by_reachability(
+    scene: SceneSource, robot_radius_m: float, needs_goals: bool
+) -> tuple[list[ListedEpisode], list[ListedEpisode]]:
+    """Return a scene's listed episodes that the robot can run, and those that it cannot."""
+    layouts = Layouts(robot_radius_m)
+    reachable = []
+    unreachable = []
+    for number, listed in enumerate(scene.listed):
+        # Each decimetre of height gets a row of its own, so that no level is loaded twice.
+        row = round(_DECIMETRES_PER_M * listed.start[2])
+        layout = layouts.load(row, Episode(scene, number, seed=0))
+        if _can_run(layout, listed, needs_goals):
+            reachable.append(listed)
+        else:
+            unreachable.append(listed)
+    return reachable, unreachable
+
+
+def _can_run(layout: Layout, listed: ListedEpisode, needs_goals: bool) -> bool:
+    """Return whether a layout holds an episode's start and, if that is needed, its goal or one of its view points."""
+    if standing_place(layout, np.array(listed.start)) is None:
+        return False
+    if not needs_goals:
+        return True
+    if listed.goal and standing_place(layout, np.array(listed.goal)) is None:
+        return False
+    return not listed.target or len(view_cells(layout, listed)) > 0
+
+
+def _unreachable_message(names: list[str], robot_radius_m: float) -> str:
+    shown = ", ".join(names[:_MAX_UNREACHABLE_SHOWN])
+    if len(names) > _MAX_UNREACHABLE_SHOWN:
+        shown += ", ..."
+    return (
+        f"{len(names):,} episodes have a start or a goal that a robot of radius {robot_radius_m} m cannot "
+        f"reach on one floor: {shown}."
+    )

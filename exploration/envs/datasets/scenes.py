@@ -1,20 +1,18 @@
-"""Which scenes a list of files, folders and generated sets stands for."""
+"""The scenes that a list of files, folders and generated splits stands for, and how each of them is loaded."""
 
 from __future__ import annotations
 
-import itertools
 import os
-import re
-from collections.abc import Iterable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from exploration.envs.datasets.episode_files import ListedEpisode, content_files, is_episode_file, read_episode_file
+from exploration.envs.datasets.generated_specs import GENERATED_PREFIX, generated_building, generated_buildings
 from exploration.envs.datasets.scene_datasets import NO_SCENE_DATASET, habitat_up_axis
-from exploration.sim.generation.generator import SPLITS, generate, planned_area_m2
+from exploration.sim.generation.generator import generate, planned_area_m2
 from exploration.sim.generation.room_furniture import furnish_rooms
 from exploration.sim.layout import Layout, find_layout, nearest_cell
 from exploration.sim.maps.conversion import scene_from_ros_map
@@ -28,81 +26,133 @@ from mapper.frames import into_frame
 from mapper.io.paths import user_path
 from mapper.io.ros_map import RosMap, is_image, read_ros_map
 
-_GENERATED = re.compile(rf"generated:({'|'.join(SPLITS)})(?::([1-9]\d{{0,4}})|/(\d{{1,9}}))?")
-_GENERATED_COUNTS = dict(zip(SPLITS, (20_000, 16, 16, 20_000, 64, 64, 20_000)))
 # Three treads lie within MESH.STEP_M of a start on a staircase. This is their area if it is 3.5 m wide.
-_SMALLEST_LEVEL_M2 = 3.0
+_MIN_LEVEL_M2 = 3.0
 
 
 @dataclass(frozen=True)
 class SceneSource:
-    """`path` is a file, or `generated:SPLIT/NUMBER`. `listed` are its episodes, if they come from a file."""
+    """Where a scene comes from and how it is read. It holds no grid: `read` and `load` make one at each call.
+
+    Attributes:
+        name: The scene's name in results. Its episodes' random streams depend on it.
+        path: Its file, or `generated:SPLIT/NUMBER`.
+        mesh: How it is read if it is a mesh.
+        listed: Its episodes, if they come from an episode file.
+        furniture_seed: If there is one, a bare floor plan without listed episodes is furnished from it and the name.
+        resolution_m: The side of a pixel, if the file is a bare image.
+        outdoors: Whether the free space round a map's walls belongs to the scene.
+        scene_dataset: The scene dataset config through which Habitat loads a mesh, and finds its annotations.
+    """
 
     name: str
     path: str
     mesh: MeshOptions = field(default_factory=MeshOptions)
     listed: tuple[ListedEpisode, ...] = field(default=(), compare=False, repr=False)
-    #: If there is one, a bare floor plan is furnished from it and the scene's name.
     furniture_seed: int | None = None
-    #: Of a bare image.
     resolution_m: float | None = None
-    #: Whether free space around a map's walls belongs to the scene.
     outdoors: bool = False
-    #: The scene dataset config through which Habitat loads a mesh, and finds its annotations.
     scene_dataset: str = field(default=NO_SCENE_DATASET, repr=False)
 
     @property
     def generated(self) -> bool:
-        return _GENERATED.fullmatch(self.path) is not None
+        """Whether the scene is a generated building, which has no file."""
+        return generated_building(self.path) is not None
 
     def building(self) -> Building | None:
+        """Return the storeys of the scene's file if that is a mesh, and else None."""
         return Building(Path(self.path), self.mesh) if is_mesh(self.path) else None
 
     def rough_area_m2(self, robot_radius_m: float) -> float:
-        generated = _GENERATED.fullmatch(self.path)
-        return (
-            planned_area_m2(generated[1], int(generated[3])) if generated else self.load(robot_radius_m).explorable_m2
-        )
+        """Return about how much a robot can explore. A file is loaded for this, but a building is not generated."""
+        generated = generated_building(self.path)
+        if generated is not None:
+            return planned_area_m2(generated.split, generated.number)
+        return self.load(robot_radius_m).explorable_m2
 
     def read(self, resolution_m: float | None = None, standing_at_m: float | None = None) -> tuple[Scene, RosMap]:
-        """The scene, and its free space before any resampling. `resolution_m` replaces a map's own."""
-        path = Path(self.path)
-        is_house = not self.generated and is_house_file(path)
-        if resolution_m is not None and (self.generated or is_house or is_mesh(path)):
-            raise InputError(f"{path}: only a map or an image has a resolution to set; a mesh has MESH.UNIT_M.")
-        if generated := _GENERATED.fullmatch(self.path):
-            scene = generate(generated[1], int(generated[3]))
-        elif building := self.building():
-            scene = building.scene(standing_at_m)
-        else:
-            resolution_m = self.resolution_m if resolution_m is None and is_image(path) else resolution_m
-            ros_map = read_house(path) if is_house else read_ros_map(path, resolution_m)
-            return self._furnished(scene_from_ros_map(ros_map, path, self.outdoors)), ros_map
-        return self._furnished(scene), RosMap(scene.height_cm == 0, CELL_M, scene.origin)
+        """Read or generate the scene's floor plan.
 
-    def _furnished(self, scene: Scene) -> Scene:
-        if self.furniture_seed is None or self.listed or not scene.bare:
-            return scene
-        return furnish_rooms(scene, np.random.default_rng([self.furniture_seed, *os.fsencode(self.name)]))[0]
+        Args:
+            resolution_m: The side of a pixel of a ROS map or a bare image, in place of its own.
+            standing_at_m: The height of the level of a mesh to read, in place of the storey that `mesh` names.
+
+        Returns:
+            The floor plan, and a map of its free space as it was before any resampling or furnishing.
+        """
+        path = Path(self.path)
+        if resolution_m is not None and (self.generated or is_house_file(path) or is_mesh(path)):
+            raise InputError(f"{path}: only a map or an image has a resolution to set; a mesh has MESH.UNIT_M.")
+
+        generated = generated_building(self.path)
+        building = self.building()
+        if generated is not None:
+            scene = generate(generated.split, generated.number)
+            free_space = _free_space_of(scene)
+        elif building is not None:
+            scene = building.scene(standing_at_m)
+            free_space = _free_space_of(scene)
+        else:
+            free_space = self._read_map(resolution_m)
+            scene = scene_from_ros_map(free_space, path, self.outdoors)
+        return self._furnish(scene), free_space
 
     def load(self, robot_radius_m: float, start: np.ndarray | None = None) -> Layout:
-        """Return the largest region, or the one around a `start` (x, y, z) in the scene's frame, on its level."""
-        if start is None or (building := self.building()) is None:
-            return self._region(robot_radius_m, start)
+        """Load a region of the scene that a robot can explore.
+
+        Args:
+            robot_radius_m: The radius of the robot.
+            start: A point (x, y, z) in the scene's own frame.
+
+        Returns:
+            The region round `start`, on the level that it stands on; or the largest region, if there is no start.
+
+        Raises:
+            InputError: If the file cannot be read, or the robot fits nowhere.
+        """
+        building = None if start is None else self.building()
+        if start is None or building is None:
+            return self._load_region(robot_radius_m, start)
+
         ground = building.ground()
         level_m = ground.level_at(start.tolist())
         if level_m not in ground.storeys_m:
-            # A few treads of a staircase are no level. An episode that starts on them gets the nearest storey.
-            with suppress(InputError):
-                layout = self._region(robot_radius_m, start, level_m)
-                holds_start = nearest_cell(layout.fits, into_frame(layout.scene.origin, start[:2])) is not None
-                if holds_start and layout.explorable_m2 >= _SMALLEST_LEVEL_M2:
-                    return layout
-        return self._region(robot_radius_m, start, ground.nearest_storey(level_m))
+            platform = self._load_platform(robot_radius_m, start, level_m)
+            if platform is not None:
+                return platform
+        return self._load_region(robot_radius_m, start, ground.nearest_storey(level_m))
 
-    def _region(self, robot_radius_m: float, start: np.ndarray | None, level_m: float | None = None) -> Layout:
-        scene = self.read(standing_at_m=level_m)[0]
-        layout = find_layout(scene, robot_radius_m, None if start is None else into_frame(scene.origin, start[:2]))
+    def _read_map(self, resolution_m: float | None) -> RosMap:
+        """Read the scene's file, which is a HouseExpo house, a ROS map or a bare image."""
+        path = Path(self.path)
+        if is_house_file(path):
+            return read_house(path)
+        if resolution_m is None and is_image(path):
+            resolution_m = self.resolution_m
+        return read_ros_map(path, resolution_m)
+
+    def _furnish(self, scene: Scene) -> Scene:
+        """Return the scene with furniture if `furniture_seed` asks for that, and else as it is."""
+        if self.furniture_seed is None or self.listed or not scene.bare:
+            return scene
+        rng = np.random.default_rng([self.furniture_seed, *os.fsencode(self.name)])
+        furnished, _ = furnish_rooms(scene, rng)
+        return furnished
+
+    def _load_platform(self, robot_radius_m: float, start: np.ndarray, level_m: float) -> Layout | None:
+        """Return the region round a start that is between storeys, or None if it is as small as a few stair treads."""
+        try:
+            layout = self._load_region(robot_radius_m, start, level_m)
+        except InputError:
+            return None
+        holds_start = nearest_cell(layout.fits, into_frame(layout.scene.origin, start[:2])) is not None
+        return layout if holds_start and layout.explorable_m2 >= _MIN_LEVEL_M2 else None
+
+    def _load_region(self, robot_radius_m: float, start: np.ndarray | None, level_m: float | None = None) -> Layout:
+        """Return the region round a start, or else the largest, on one level of the scene."""
+        scene, _ = self.read(standing_at_m=level_m)
+        start_in_grid = None if start is None else into_frame(scene.origin, start[:2])
+        layout = find_layout(scene, robot_radius_m, start_in_grid)
         if not layout.explorable_cells:
             raise InputError(f"{self.path}: a robot of radius {robot_radius_m} m fits nowhere in this scene.")
         return layout
@@ -128,34 +178,91 @@ def find_scenes(
         rank: The worker whose share is wanted.
         workers: How many share the scenes. A dataset with a `content` folder is shared out by its files, so that a
             worker reads only its own. If the other scenes are too few to share out, each worker gets them all.
+
+    Returns:
+        Each scene once, with the listed episodes of all the files that mention it.
     """
-    specs = list(dict.fromkeys(specs))
-    datasets = [spec for spec in specs if workers > 1 and _is_episode_spec(spec) and content_files(user_path(spec))]
-    others = _joined(_expand(spec, scenes_dir, bare_images) for spec in specs if spec not in datasets)
-    if len(others) >= workers:
-        others = others[rank::workers]
-    scenes = _joined([*(_listed_scenes(spec, scenes_dir, rank, workers) for spec in datasets), others])
+    dataset_scenes = []
+    other_scenes = []
+    for spec in dict.fromkeys(specs):
+        if workers > 1 and _is_episode_spec(spec) and content_files(user_path(spec)):
+            dataset_scenes += _listed_scenes(spec, scenes_dir, rank, workers)
+        else:
+            other_scenes += _expand_spec(spec, scenes_dir, bare_images)
+    other_scenes = _merge_duplicates(other_scenes)
+    if len(other_scenes) >= workers:
+        other_scenes = other_scenes[rank::workers]
+
+    scenes = _merge_duplicates(dataset_scenes + other_scenes)
     options = mesh or MeshOptions()
-    return [_with_options(scene, options, scene_dataset) if is_mesh(scene.path) else scene for scene in scenes]
+    return [_with_mesh_options(scene, options, scene_dataset) if is_mesh(scene.path) else scene for scene in scenes]
 
 
-def _joined(groups: Iterable[Sequence[SceneSource]]) -> list[SceneSource]:
-    """Return each scene once, with the listed episodes of all its mentions."""
-    scenes: dict[str, SceneSource] = {}
-    for scene in itertools.chain.from_iterable(groups):
-        twin = scenes.setdefault(scene.name, scene)
-        if twin is not scene and Path(twin.path).resolve() != Path(scene.path).resolve():
-            raise InputError(f"{twin.path} and {scene.path} are both named {scene.name}. Rename one, or its folder.")
-        if twin is not scene:
-            scenes[scene.name] = replace(twin, listed=twin.listed + scene.listed)
-    return list(scenes.values())
+def _free_space_of(scene: Scene) -> RosMap:
+    return RosMap(scene.height_cm == 0, CELL_M, scene.origin)
 
 
-def _with_options(scene: SceneSource, mesh: MeshOptions, scene_dataset: str | None) -> SceneSource:
+def _is_episode_spec(spec: str) -> bool:
+    """Return whether a spec names an episode file. A HouseExpo house has the same suffix."""
+    if spec.startswith(GENERATED_PREFIX):
+        return False
+    path = user_path(spec)
+    return is_episode_file(path) and not is_house_file(path)
+
+
+def _expand_spec(spec: str, scenes_dir: str, bare_images: bool) -> list[SceneSource]:
+    """Return all the scenes that one spec stands for."""
+    if spec.startswith(GENERATED_PREFIX):
+        names = [building.name for building in generated_buildings(spec)]
+        return [SceneSource(name=name, path=GENERATED_PREFIX + name) for name in names]
+    if _is_episode_spec(spec):
+        return _listed_scenes(spec, scenes_dir)
+    files = find_scene_files(user_path(spec), bare_images)
+    return [SceneSource(name=_scene_name(file), path=str(file)) for file in files]
+
+
+def _listed_scenes(spec: str, scenes_dir: str, rank: int = 0, workers: int = 1) -> list[SceneSource]:
+    """Return the scenes of an episode file, or one worker's share of them, each with its episodes."""
+    episodes_by_file = read_episode_file(user_path(spec), user_path(scenes_dir), rank, workers)
+    # Datasets such as Replica give every scene the same file and folder name, so their names need a second folder.
+    names = {_scene_name(file) for file in episodes_by_file}
+    distinct_files = {file.resolve() for file in episodes_by_file}
+    num_folders = 2 if len(names) < len(distinct_files) else 1
+    return [
+        SceneSource(name=_scene_name(file, num_folders), path=str(file), listed=tuple(episodes))
+        for file, episodes in episodes_by_file.items()
+    ]
+
+
+def _scene_name(file: Path, num_folders: int = 1) -> str:
+    """Return the name of a scene file without its suffix, after the names of the nearest folders above it."""
+    # Links are not resolved, because a link's own name and folder are the ones that the user sees.
+    path = Path(os.path.normpath(file.absolute()))
+    folders_below_root = path.parent.parts[1:]
+    return "/".join(folders_below_root[-num_folders:]) + "/" + path.stem
+
+
+def _merge_duplicates(scenes: Sequence[SceneSource]) -> list[SceneSource]:
+    """Return each scene once, with the listed episodes of all its mentions. Two files may not share a name."""
+    by_name: dict[str, SceneSource] = {}
+    for scene in scenes:
+        earlier = by_name.get(scene.name)
+        if earlier is None:
+            by_name[scene.name] = scene
+        elif Path(earlier.path).resolve() == Path(scene.path).resolve():
+            by_name[scene.name] = replace(earlier, listed=earlier.listed + scene.listed)
+        else:
+            raise InputError(f"{earlier.path} and {scene.path} are both named {scene.name}. Rename one, or its folder.")
+    return list(by_name.values())
+
+
+def _with_mesh_options(scene: SceneSource, mesh: MeshOptions, scene_dataset: str | None) -> SceneSource:
+    """Return a mesh's source with its options and its scene dataset config, which is by default its episodes'."""
     if scene_dataset is None:
         named = (listed.scene_dataset for listed in scene.listed if listed.scene_dataset != NO_SCENE_DATASET)
         scene_dataset = next(named, NO_SCENE_DATASET)
-    if scene.listed:  # whose positions take the mesh as habitat-sim does, so nothing is left to guess
+    if scene.listed:
+        # The episodes' positions assume that the mesh is read as habitat-sim reads it, so nothing is left to guess.
         up = habitat_up_axis(Path(scene.path), scene_dataset) if mesh.up == "auto" else mesh.up
         if up is None:
             raise InputError(
@@ -164,33 +271,3 @@ def _with_options(scene: SceneSource, mesh: MeshOptions, scene_dataset: str | No
             )
         mesh = replace(mesh, up=up, unit_m=mesh.unit_m or 1.0)
     return replace(scene, mesh=mesh, scene_dataset=scene_dataset)
-
-
-def _is_episode_spec(spec: str) -> bool:
-    return not spec.startswith("generated:") and is_episode_file(path := user_path(spec)) and not is_house_file(path)
-
-
-def _listed_scenes(spec: str, scenes_dir: str, rank: int = 0, workers: int = 1) -> list[SceneSource]:
-    by_scene = read_episode_file(user_path(spec), user_path(scenes_dir), rank, workers)
-    # Datasets such as Replica give every scene the same file and folder name.
-    folders = 1 + (len({_of_file(file).name for file in by_scene}) < len({file.resolve() for file in by_scene}))
-    return [replace(_of_file(file, folders), listed=tuple(episodes)) for file, episodes in by_scene.items()]
-
-
-def _expand(spec: str, scenes_dir: str, bare_images: bool) -> list[SceneSource]:
-    if _is_episode_spec(spec):
-        return _listed_scenes(spec, scenes_dir)
-    if not spec.startswith("generated:"):
-        return [_of_file(file) for file in find_scene_files(user_path(spec), bare_images)]
-    match = _GENERATED.fullmatch(spec)
-    if match is None:
-        raise InputError(f"{spec}: expected generated:SPLIT or generated:SPLIT:COUNT, with one of {', '.join(SPLITS)}.")
-    split, count, number = match.groups()
-    numbers = [int(number)] if number else range(int(count or _GENERATED_COUNTS[split]))
-    return [SceneSource(f"{split}/{number}", f"generated:{split}/{number}") for number in numbers]
-
-
-def _of_file(file: Path, folders: int = 1) -> SceneSource:
-    # Not resolve(): a link's own name and folder are the ones that the user sees.
-    full = Path(os.path.normpath(file.absolute()))
-    return SceneSource("/".join([*(full.parent.parts[1:][-folders:] or [""]), full.stem]), str(file))

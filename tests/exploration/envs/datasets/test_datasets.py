@@ -66,8 +66,8 @@ def test_each_worker_reads_only_the_content_files_of_its_own_scenes(tmp_path, mo
         export_scene(build(3, 3), tmp_path / f"{name}.glb")
         write(tmp_path / f"train/content/{name}.json.gz", entry(0, (1, 0, -1), None, f"{name}.glb"))
     keys = ["ENV.SCENES", write(tmp_path / "train/train.json.gz"), "ENV.SCENES_DIR", tmp_path]
-    opened, read = [], episode_files._content
-    monkeypatch.setattr(episode_files, "_content", lambda path: opened.append(path) or read(path))
+    opened, read = [], episode_files._read_json
+    monkeypatch.setattr(episode_files, "_read_json", lambda path: opened.append(path) or read(path))
     for rank, share in enumerate(shares):
         opened.clear()
         scenes = build_scenes(load_config("frontier", keys), rank, workers)
