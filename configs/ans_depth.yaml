@@ -1,4 +1,5 @@
-# After Active Neural SLAM: learned global and local policies, on a map that is projected from depth.
+# A hierarchical agent after Active Neural SLAM (Chaplot et al., 2020). It has learned global and local policies, and a
+# map that is projected from depth, with no anticipation.
 ENV:
   NUM_ENVS: 48
 MAPPER:
@@ -10,7 +11,8 @@ GLOBAL:
   REWARD_SCALE: 0.025
   ADAM:
     SCHEDULE: linear
-  PPO:  # a goal's effect is small beside the noise of what follows, so batches are large
+  # One goal changes the return little compared with the noise of what follows, so the batches are large.
+  PPO:
     GAMMA: 0.996
     GAE_LAMBDA: 0.9
     EPOCHS: 3

@@ -1,4 +1,4 @@
-# The flat baseline for exploration: one recurrent network, with no map, rewarded for newly seen area.
+# The flat baseline for exploration: one recurrent network, with no map, that is rewarded for newly seen area.
 _BASE_: pointnav_ddppo.yaml
 ENV:
   TASK: explore

@@ -1,9 +1,11 @@
-# The classical explorer: it goes where the most unknown area comes into view per step. Needs no weights.
+# The classical explorer, which needs no trained weights. It drives to the viewpoint that reveals the most unknown area
+# per step.
 GLOBAL:
   POLICY: frontier
 LOCAL:
   POLICY: follower
 PLANNER:
-  CLEARANCE_M: 0.04  # the follower needs little room, and shorter paths see more
+  # The follower needs little room, and shorter paths leave more steps for exploring.
+  CLEARANCE_M: 0.04
 ENV:
   NUM_ENVS: 48

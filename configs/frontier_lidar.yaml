@@ -1,4 +1,5 @@
-# `frontier` with a planar lidar. Coverage counts what is all round the robot, so it is not comparable with a camera's.
+# The `frontier` explorer with a planar lidar. Coverage here counts cells on all sides of the robot, so it cannot be
+# compared with the coverage of a robot that has a camera.
 _BASE_: frontier.yaml
 ENV:
   RANGE_SENSOR: lidar

@@ -1,4 +1,5 @@
-# Gymnasium's CartPole, with two small MLPs. The other Gymnasium configs start from this one.
+# PPO on Gymnasium's CartPole, with a small MLP each for the actor and the critic. It is a good base for other Gymnasium
+# environments with vector observations.
 MODE: flat
 THREADS: 1
 ENV:

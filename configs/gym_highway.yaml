@@ -1,4 +1,5 @@
-# Driving from an occupancy grid, in CaRL's style. Needs highway-env, and `--import highway_env`.
+# PPO for driving from a bird's-eye occupancy grid, in the style of CaRL. It needs the package highway-env, and the
+# option `--import highway_env`.
 MODE: flat
 THREADS: 1
 ENV:

@@ -1,4 +1,4 @@
-# Gymnasium's Pendulum: continuous actions.
+# PPO on Gymnasium's Pendulum, which has continuous actions.
 _BASE_: gym_cartpole.yaml
 GYM:
   ID: Pendulum-v1

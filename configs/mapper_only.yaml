@@ -1,4 +1,5 @@
-# Trains the mapper alone, on frames that `frontier` gathers. Choose MAPPER.ANTICIPATOR and MAPPER.POSE.
+# Trains only the mapper, on frames that the `frontier` explorer gathers. Set MAPPER.ANTICIPATOR and MAPPER.POSE to
+# choose the networks to train.
 _BASE_: frontier.yaml
 ENV:
   NUM_ENVS: 16

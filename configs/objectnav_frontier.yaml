@@ -1,4 +1,5 @@
-# Explores as `frontier` does until the object is on the map, and then goes there. Needs no weights.
+# An ObjectNav agent that needs no trained weights. It explores as `frontier` does until the target is on its semantic
+# map, and then drives there.
 _BASE_: frontier.yaml
 ENV:
   TASK: objectnav
@@ -6,7 +7,8 @@ ENV:
   FURNISH: true
 MAPPER:
   EGO_SIZE_M: 5
-GLOBAL:  # SPL counts the path alone, so turning is cheap
+# SPL counts only the length of the path, so turning is made cheap.
+GLOBAL:
   TURN_WEIGHT: 0.3
   OVERHEAD_STEPS: 4
 VALIDATION:

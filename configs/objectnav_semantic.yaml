@@ -1,4 +1,5 @@
-# After SemExp: a learned global policy reads the semantic map, until the object is on it.
+# An ObjectNav agent after SemExp (Chaplot et al., 2020). A learned global policy reads the semantic map and chooses
+# where to search, until the target is on that map.
 _BASE_: objectnav_frontier.yaml
 GLOBAL:
   POLICY: semantic
@@ -13,7 +14,9 @@ GLOBAL:
     GAE_LAMBDA: 0.8
     EPOCHS: 3
     ENTROPY_WEIGHT: 0
-OBJECTNAV:  # if an average step lost reward, the discount would teach the robot to put it off by turning
+# These keep an average step from losing reward. Otherwise the discount would teach the robot to put off its losses
+# by turning on the spot.
+OBJECTNAV:
   AREA_REWARD: 0.5
   PATH_PENALTY: 1.5
   SLACK_REWARD: -0.03

@@ -1,4 +1,5 @@
-# After Occupancy Anticipation: the map also holds a U-Net's guesses, which it makes from all that has been mapped nearby.
+# A hierarchical agent after Occupancy Anticipation (Ramakrishnan et al., 2020). Its map also holds predictions for
+# unseen cells, which a U-Net makes from all that has been mapped nearby.
 _BASE_: ans_depth.yaml
 ENV:
   SCENES: [generated:train_varied]

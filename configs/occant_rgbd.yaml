@@ -1,4 +1,5 @@
-# Anticipates from the depth's projection and the image's features.
+# Occupancy anticipation from RGB and depth. A U-Net predicts the unseen cells from the projected depth and the RGB
+# image's features.
 _BASE_: heat_map.yaml
 MAPPER:
   ANTICIPATOR: rgbd

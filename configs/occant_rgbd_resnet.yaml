@@ -1,4 +1,5 @@
-# Networks on the papers' scale: a ResNet-18 from ImageNet, and a U-Net at full resolution. Needs the `pretrained` extra.
+# The `occant_rgbd` agent with networks as large as in the papers: a ResNet-18 that was pretrained on ImageNet, and a
+# U-Net at the map's full resolution. It needs the package's `pretrained` extra.
 _BASE_: occant_rgbd.yaml
 MAPPER:
   IMAGE_ENCODER: resnet18

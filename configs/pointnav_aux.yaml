@@ -1,4 +1,4 @@
-# After Ye et al.: pointnav_ddppo, whose belief is also taught by auxiliary tasks.
+# The `pointnav_ddppo` agent with auxiliary tasks that help to train its recurrent state, after Ye et al. (2020).
 _BASE_: pointnav_ddppo.yaml
 FLAT:
   AUX:

@@ -1,4 +1,5 @@
-# After DD-PPO: one recurrent network drives to a point, from depth and its own pose.
+# A flat PointNav agent after DD-PPO. One recurrent network drives to a goal, from the depth image and the goal's range
+# and bearing.
 MODE: flat
 ENV:
   TASK: pointnav
@@ -11,6 +12,7 @@ FLAT:
 TRAIN:
   TOTAL_STEPS: 3000000
   ROUND_STEPS: 32
-  EPISODES_PER_SCENE: 8  # episodes are short, and a building takes longer to make than to cross
+  # Episodes are short, and a building takes longer to generate than to cross.
+  EPISODES_PER_SCENE: 8
   EPISODE_STEPS: 250
   BEST_METRIC: spl

@@ -1,4 +1,5 @@
-# Random goals, reached with the same planner and follower as `frontier`. Needs no weights.
+# A baseline that needs no trained weights. It picks random goals, and reaches them with the same planner and follower
+# as `frontier`.
 _BASE_: frontier.yaml
 GLOBAL:
   POLICY: random

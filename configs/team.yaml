@@ -1,4 +1,5 @@
-# Robots that share a map and one policy, which ranks viewpoints by what its teammates are doing too.
+# A team of robots that share one map and one global policy. The policy ranks viewpoints, and also takes the teammates'
+# poses and goals into account.
 _BASE_: ans_depth.yaml
 ENV:
   NUM_ENVS: 16
