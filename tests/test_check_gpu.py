@@ -16,7 +16,7 @@ from tests.support.worlds import ROOT
 
 @pytest.fixture
 def tool(monkeypatch):
-    """Imports a module of the tool, and afterwards undoes what the tool does to the paths."""
+    """Return a function that imports a module of the tool. What the tool does to the paths is undone afterwards."""
     monkeypatch.syspath_prepend(ROOT / "tools")
     monkeypatch.setenv("PYTHONPATH", os.environ.get("PYTHONPATH", ""))
     return importlib.import_module
@@ -30,11 +30,10 @@ def test_a_dry_run_passes_every_stage_and_prints_speeds(tmp_path):
         environment["NUMBA_CACHE_DIR"] = str(ROOT / environment["NUMBA_CACHE_DIR"])
     result = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
-    agents = ("flat", "hierarchical")
-    assert set(re.findall(r"^passed +\d+ s  (.*?):", result.stdout, re.MULTILINE)) == {
-        *("machine", "nccl", "cuda tests"),
-        *(f"{agent}{what}" for agent in agents for what in (", 1 worker", ", 2 workers", " outputs", " checkpoints")),
-    }
+    expected = {"machine", "nccl", "cuda tests"}
+    for agent in ("flat", "hierarchical"):
+        expected |= {f"{agent}, 1 worker", f"{agent}, 2 workers", f"{agent} outputs", f"{agent} checkpoints"}
+    assert set(re.findall(r"^passed +\d+ s  (.*?):", result.stdout, re.MULTILINE)) == expected
     for stage, runs in (("whole run", 4), ("environment", 4), ("flat_update", 2), ("global_update", 2)):
         assert re.search(rf"^{stage}( +[\d,]+){{{runs}}}$", result.stdout, re.MULTILINE), stage
     assert not list(tmp_path.iterdir())
@@ -60,11 +59,13 @@ def test_stages_that_hang_are_stopped(tool):
 
 def test_outputs_that_differ_between_devices_fail_the_check(tool, monkeypatch):
     stages = tool("gpu_check.stages")
-    open_agent, agents = stages.open_agent, []
+    open_agent = stages.open_agent
+    agents = []
 
     def open_with_a_fault(*arguments):
         config, agent = open_agent(*arguments)
-        agent.networks["flat"].critic.bias.data += 0.1 * len(agents)
+        if agents:  # Only the second agent, which is the CPU's copy, gets the fault.
+            agent.networks["flat"].critic.bias.data += 0.1
         agents.append(agent)
         return config, agent
 

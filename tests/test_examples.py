@@ -19,15 +19,17 @@ BRIEF = ["--scenes", "generated:val/0", "--episodes", 1, "--steps", 100]
 
 @pytest.fixture
 def example(tmp_path, monkeypatch):
+    """Return a function that runs an example by name, with more arguments, and returns the folder that it wrote."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
     registries = [agents.GLOBAL_POLICIES, agents.ANTICIPATORS, environments.TASKS, environments.BACKENDS]
-    before = [dict(one) for one in registries]
+    before = [dict(registry) for registry in registries]
 
     def run(name, *more):
-        command = (ROOT / "examples" / f"{name}.py").read_text(encoding="utf-8").splitlines()[2]
+        lines = (ROOT / "examples" / f"{name}.py").read_text(encoding="utf-8").splitlines()
+        command = next(line.strip() for line in lines if line.strip().startswith(("explore ", "python ")))
         assert f"\n{command}\n" in (ROOT / "docs/extending.md").read_text(encoding="utf-8")
-        program, *words = (str(ROOT / one) if one.startswith("examples/") else one for one in command.split())
+        program, *words = (str(ROOT / word) if word.startswith("examples/") else word for word in command.split())
         if program == "python":
             monkeypatch.setattr(sys, "argv", words)
             runpy.run_path(words[0], run_name="__main__")
@@ -42,11 +44,10 @@ def example(tmp_path, monkeypatch):
 
 
 def test_the_spiral_drives_the_robot_in_place_of_the_frontier(example, tmp_path):
-    own_m, usual_m = (
-        table(example("own_global_policy", *BRIEF) / "episodes.csv"),
-        evaluate(tmp_path / "usual", *BRIEF)[0],
-    )
-    assert 3 < float(own_m[0]["path_m"]) != float(usual_m[0]["path_m"])
+    [spiral] = table(example("own_global_policy", *BRIEF) / "episodes.csv")
+    [frontier], _ = evaluate(tmp_path / "frontier", *BRIEF)
+    assert float(spiral["path_m"]) > 3
+    assert float(spiral["path_m"]) != float(frontier["path_m"])
 
 
 def test_the_reward_is_the_area_less_the_price_of_collisions(example):
@@ -75,9 +76,9 @@ def test_less_is_mapped_in_the_fog(example, tmp_path):
 
 
 def test_the_camera_maps_its_room(example):
-    made = read_ros_map(example("own_camera") / "map.yaml")
-    assert np.ptp(np.argwhere(made.free), axis=0) * 0.05 == pytest.approx([4, 6], abs=0.2)
-    assert made.free.sum() * 0.05**2 == pytest.approx(24, rel=0.07)
+    room = read_ros_map(example("own_camera") / "map.yaml")
+    assert np.ptp(np.argwhere(room.free), axis=0) * 0.05 == pytest.approx([4, 6], abs=0.2)
+    assert room.free.sum() * 0.05**2 == pytest.approx(24, rel=0.07)
 
 
 def test_the_robot_maps_most_of_its_building(example):

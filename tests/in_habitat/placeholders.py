@@ -9,6 +9,7 @@ torchvision torchvision.transforms torchvision.transforms.functional"""
 
 
 def _placeholder(name):
+    """Return a new class that accepts any arguments and has any attribute."""
     # habitat-lab calls the profiler if it finds one.
     if name.startswith("__") or name == "profiling_utils":
         raise AttributeError(name)
@@ -21,14 +22,18 @@ class _AnyClass(type):
 
 
 class _Anything:
-    def __init__(self, *given, **named):
-        self.given = given
-        vars(self).update(named)
+    """Keeps its positional arguments in `arguments`, and its keyword arguments as attributes."""
+
+    def __init__(self, *arguments, **attributes):
+        self.arguments = arguments
+        vars(self).update(attributes)
 
 
 for name in _MODULES.split():
-    module = sys.modules[name] = ModuleType(name)
-    module.__getattr__, module.__path__ = _placeholder, []
+    module = ModuleType(name)
+    module.__getattr__ = _placeholder
+    module.__path__ = []
+    sys.modules[name] = module
     parent, _, last = name.rpartition(".")
     if parent:
         setattr(sys.modules[parent], last, module)

@@ -34,12 +34,17 @@ from mapper.sensors.camera import Camera
 sys.path.insert(0, str(Path(__file__).parent))
 os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [sys.path[0], os.environ.get("PYTHONPATH")]))
 importlib.import_module("placeholders")
-habitat, quaternion = importlib.import_module("habitat"), importlib.import_module("quaternion")
-ONE, COUCH = np.arange(1), 7
+habitat = importlib.import_module("habitat")
+quaternion = importlib.import_module("quaternion")
+
+ONE = np.arange(1)
+#: The instance number that all furniture has in semantic images.
+COUCH = 7
 NAVMESH_LIFT_M = 0.2
 
 
 def _episode_at(path, start):
+    """Return an episode in a mesh file that starts at a position in Habitat's axes."""
     x, y, z = start
     up = "z" if path.endswith(".glb") else "y"
     return Episode(SceneSource("", path, MeshOptions(up, 1.0), (ListedEpisode("", (x, -z, y), 0),)), 0, 0)
@@ -47,16 +52,21 @@ def _episode_at(path, start):
 
 @habitat.registry.register_simulator(name="Sim-v0")
 class StandIn(habitat.Simulator):
+    """The part of habitat-lab's simulator interface that the backend uses. It is also its own `pathfinder`."""
+
     previous_step_collided = False
 
     def __init__(self, config):
-        self.habitat_config, self.pathfinder = config, self
+        self.habitat_config = config
+        self.pathfinder = self
         agent = config.agents.main_agent
         sensors = [habitat.registry.get_sensor(sensor.type)(sensor) for sensor in agent.sim_sensors.values()]
-        self._suite, lens = habitat.SensorSuite(sensors), agent.sim_sensors.depth_sensor
+        self._suite = habitat.SensorSuite(sensors)
+        lens = agent.sim_sensors.depth_sensor
         self._camera = Camera(lens.width, lens.height, lens.hfov, lens.position[1], 1e4)
         self._robot = Robot(agent.radius, config.forward_step_size, np.radians(config.turn_angle))
-        self._sliding, self._actions = config.habitat_sim_v0.allow_sliding, {}
+        self._sliding = config.habitat_sim_v0.allow_sliding
+        self._actions = {}
         self._layouts = Layouts(agent.radius)
         self.reconfigure(config)
 
@@ -69,22 +79,21 @@ class StandIn(habitat.Simulator):
         assert config.scene_dataset == "default" or Path(config.scene_dataset).is_file(), "habitat-sim would abort"
         self._annotated = config.scene_dataset != "default" or not config.scene.endswith(".basis.glb")
         self._layout = self._layouts.load(0, _episode_at(config.scene, agent.start_position))
-        self._field = self._wheels = None
+        self._distance_fields = None
+        self._wheels = None
         # Before its first reset, habitat-lab gives no start.
         self._lift_m = agent.start_position[1] - self._layout.scene.floor_m if agent.is_set_start_state else 0.0
         camera = dataclasses.replace(self._camera, mount_height_m=self._camera.mount_height_m + self._lift_m)
         self._renderer = DepthRenderer(camera)
-        self._painter = ColourRenderer(1, camera) if len(self._suite.sensors) > 1 else None
+        self._colours = ColourRenderer(1, camera) if len(self._suite.sensors) > 1 else None
         self._labeller = Labeller(1, camera, ["sofa"])
-        self._heights, self._ceilings = (
-            Ragged(1, self._layout.scene.height_cm),
-            np.array([self._layout.scene.ceiling_m]),
-        )
+        self._heights = Ragged(1, self._layout.scene.height_cm)
+        self._ceilings = np.array([self._layout.scene.ceiling_m])
         _, y, _, w = agent.start_rotation
         self._poses = np.array([[*self._on_grid(agent.start_position), 2 * np.arctan2(y, w) + np.pi / 2]])
         self._actions.clear()  # habitat-sim too makes its agent anew for a new scene
-        if self._painter:
-            self._painter.begin(0, self._layout.scene, np.random.default_rng(0))
+        if self._colours:
+            self._colours.begin(0, self._layout.scene, np.random.default_rng(0))
             scene = self._layout.scene
             furniture = (scene.height_cm > 0) & (scene.height_cm < WALL_CM)
             self._labeller.begin(
@@ -92,7 +101,7 @@ class StandIn(habitat.Simulator):
             )
 
     def semantic_annotations(self):
-        """All furniture is one instance, under one of HM3D's names for it."""
+        """Return annotations in which all furniture is one instance, under one of HM3D's names for it."""
         couch = SimpleNamespace(id=f"0_0_{COUCH}", category=SimpleNamespace(name=lambda: "l-shaped sofa"))
         return SimpleNamespace(objects=[None, couch] if self._annotated else [])
 
@@ -108,8 +117,8 @@ class StandIn(habitat.Simulator):
             self.previous_step_collided = collided[0]
         columns = self._renderer.columns(self._heights, self._ceilings, self._poses, ONE)
         images = {"depth": np.ascontiguousarray(columns[0].T)}
-        if self._painter:
-            images["rgb"] = self._painter(columns, self._heights, self._ceilings, self._poses, ONE)[0]
+        if self._colours:
+            images["rgb"] = self._colours(columns, self._heights, self._ceilings, self._poses, ONE)[0]
             np.random.random()  # as a sensor's noise model would
             images["semantic"] = self._labeller(columns, self._poses, ONE)[0].astype(np.int32) * COUCH
         return self._suite.get_observations(images)
@@ -129,9 +138,9 @@ class StandIn(habitat.Simulator):
         return SimpleNamespace(position=self._in_world(self._poses[0], self._lift_m), rotation=rotation)
 
     def geodesic_distance(self, position, goals, episode=None):
-        if self._field is None:
-            self._field = [DistanceField(self._layout, self._on_grid(goal), 8) for goal in goals]
-        return min(field.at(self._on_grid(position)) for field in self._field)
+        if self._distance_fields is None:
+            self._distance_fields = [DistanceField(self._layout, self._on_grid(goal), 8) for goal in goals]
+        return min(field.at(self._on_grid(position)) for field in self._distance_fields)
 
     def snap_point(self, point):
         place = standing_place(self._layout, np.array([point[0], -point[2], point[1]], float))
@@ -141,7 +150,7 @@ class StandIn(habitat.Simulator):
         if not self._actions:
             return None
         if self._wheels is None:
-            name, actuation = self._actions[actions[0]].given
+            name, actuation = self._actions[actions[0]].arguments
             assert name.startswith("pyrobot_noisy_")
             self._wheels = NoiseModel(
                 1, Noise(actuation.noise_multiplier, controller=actuation.controller), self._robot

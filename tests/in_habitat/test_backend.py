@@ -1,4 +1,5 @@
-import dataclasses
+"""Training and evaluating through the real habitat-lab, with `stand_in.py` in habitat-sim's place."""
+
 import json
 import os
 import signal
@@ -11,12 +12,13 @@ import numpy as np
 import psutil
 import pytest
 
-from exploration.builders.environments import BACKENDS, build_environments, build_robot
+from exploration.builders.environments import build_environments, build_robot
 from exploration.builders.episodes import plan_episodes
 from exploration.builders.stored import open_agent
 from exploration.cli import main
 from exploration.config import load_config
 from exploration.envs.datasets.episodes import EpisodeQueue
+from exploration.envs.habitat.backend import HabitatBackend
 from exploration.envs.habitat.library import HabitatSettings, hydra_config
 from exploration.envs.habitat.pool import SimulatorPool
 from exploration.envs.sensors import Sensors
@@ -35,13 +37,17 @@ HABITAT = ["ENV.BACKEND", "habitat"]
 
 
 def scores(*overrides, observers=()):
-    (config, agent), scorer = open_agent("frontier", ["ENV.NUM_ENVS", 3, "THREADS", 1, *overrides]), Scorer()
+    """Evaluate `frontier`, and return each metric as an array over the episodes."""
+    config, agent = open_agent("frontier", ["ENV.NUM_ENVS", 3, "THREADS", 1, *overrides])
+    scorer = Scorer()
     episodes = plan_episodes(config)
     run_episodes(config, agent, episodes, [scorer, *observers])
-    return {name: np.array([scorer.metrics[one][name] for one in episodes]) for name in scorer.metrics[episodes[0]]}
+    by_episode = [scorer.metrics[episode] for episode in episodes]
+    return {name: np.array([metrics[name] for metrics in by_episode]) for name in by_episode[0]}
 
 
 def environments(*overrides):
+    """Return two Habitat environments, as a context that closes them."""
     config = load_config("frontier", [*TINY, *HABITAT, *overrides])
     return closing(build_environments(config, EpisodeQueue(plan_episodes(config)), 50))
 
@@ -63,44 +69,35 @@ def test_training_takes_updates(tmp_path, name, overrides, learners):
 
 def test_frontier_gets_the_same_coverage_through_habitat_as_directly():
     same = ["ENV.SCENES", "generated:val:3", "EVAL.EPISODES", 2, "EVAL.EPISODE_STEPS", 250]
-    direct, through = scores(*same), scores(*same, *HABITAT)
+    direct = scores(*same)
+    through = scores(*same, *HABITAT)
     assert through["coverage"].mean() == pytest.approx(direct["coverage"].mean(), abs=0.02)
     assert through["iou"].mean() == pytest.approx(direct["iou"].mean(), abs=0.02)
     assert through["coverage"].mean() > 0.25
 
 
-def test_our_measures_are_habitat_labs_on_the_same_episodes_also_when_measured_without_it(tmp_path, monkeypatch):
+def test_pointnav_metrics_on_both_backends_equal_habitat_labs_own_measures(tmp_path, monkeypatch):
     file = tmp_path / "val.json.gz"
-    assert (
-        main(["episodes", "pointnav_ddppo", "--out", str(file), "--scenes", "generated:val/0", "--episodes", "8"]) == 0
-    )
-    backends, theirs, make = [], {}, BACKENDS["habitat"]
-    monkeypatch.setitem(
-        BACKENDS, "habitat", replace(make, build=lambda *given: backends.insert(0, make(*given)) or backends[0])
-    )
-    monkeypatch.setattr("exploration.envs.task.Task._result", spying(backends, theirs))
+    command = ["episodes", "pointnav_ddppo", "--out", str(file), "--scenes", "generated:val/0", "--episodes", "8"]
+    assert main(command) == 0
     same = ["ENV.SCENES", file, "ENV.TASK", "pointnav", "EVAL.EPISODE_STEPS", 60]
+    final_measures = {}
+    move = HabitatBackend.move
+
+    def move_and_keep_measures(backend, actions, rows):
+        move(backend, actions, rows)
+        for row in rows:
+            final_measures[backend.truth.episodes[row].number] = backend.reports[row].measures
+
+    monkeypatch.setattr(HabitatBackend, "move", move_and_keep_measures)
     through = scores(*same, *HABITAT)
-    backends.clear()
     direct = scores(*same)
     assert 0 < through["success"].mean() < 1
-    for ours, name in [("success",) * 2, ("spl",) * 2, ("soft_spl",) * 2, ("distance_to_goal_m", "distance_to_goal")]:
-        expected = [theirs[number][name] for number in range(8)]
-        assert through[ours] == pytest.approx(expected, abs=1e-5)
-        assert direct[ours] == pytest.approx(expected, abs=1e-3)
-
-
-def spying(backends, measures):
-    from exploration.envs.task import Task
-
-    result = Task._result
-
-    def spy(task, row):
-        for backend in backends:
-            measures[backend.truth.episodes[row].number] = backend.reports[row].measures
-        return result(task, row)
-
-    return spy
+    measure_of = {"success": "success", "spl": "spl", "soft_spl": "soft_spl", "distance_to_goal_m": "distance_to_goal"}
+    for metric, measure in measure_of.items():
+        expected = [final_measures[number][measure] for number in range(8)]
+        assert through[metric] == pytest.approx(expected, abs=1e-5)
+        assert direct[metric] == pytest.approx(expected, abs=1e-3)
 
 
 def test_habitat_lab_reads_the_episode_files_that_we_write(tmp_path):
@@ -115,14 +112,16 @@ def test_habitat_lab_reads_the_episode_files_that_we_write(tmp_path):
 
 @pytest.mark.parametrize("noise", ["locobot", "rough"])
 def test_noise_reaches_wheels_and_odometry_in_every_episode_and_is_seeded(noise):
-    turns, noisy = [], ["ENV.NOISE", noise, "MAPPER.POSE", "odometry", "ENV.SCENES", "generated:val:2"]
+    turns = []
+    noisy = ["ENV.NOISE", noise, "MAPPER.POSE", "odometry", "ENV.SCENES", "generated:val:2"]
 
     def observe(transition):
         turned = transition.step.final_truth.poses[0, 2] - transition.truth.poses[0, 2]
         turns.append(abs(np.sin(turned)))
 
     short = [*HABITAT, *noisy, "EVAL.EPISODES", 1, "EVAL.EPISODE_STEPS", 20]
-    first, second = scores(*short, "ENV.NUM_ENVS", 1, observers=[Watcher(observe)]), scores(*short)
+    first = scores(*short, "ENV.NUM_ENVS", 1, observers=[Watcher(observe)])
+    second = scores(*short)
     assert len(np.unique(np.round(turns, 5))) > 35
     assert first["pose_error_deg"].min() > 0.1
     assert first["pose_error_m"] == pytest.approx(second["pose_error_m"])
@@ -137,7 +136,8 @@ def test_adding_a_noisy_camera_changes_neither_the_true_path_nor_the_other_readi
                 step = envs.receive()
         return step
 
-    without, with_rgb = last_step(), last_step("ENV.SENSORS", "[rgb]", "NOISE.RGB", 0.1)
+    without = last_step()
+    with_rgb = last_step("ENV.SENSORS", "[rgb]", "NOISE.RGB", 0.1)
     assert np.array_equal(with_rgb.truth.poses, without.truth.poses)
     for name in ("odometry", "depth"):
         assert np.array_equal(with_rgb.observation[name], without.observation[name])
@@ -153,28 +153,25 @@ def test_our_config_becomes_its_hydra_config():
     agent = simulator.agents.main_agent
     assert (simulator.turn_angle, simulator.habitat_sim_v0.allow_sliding) == (30, False)
     assert (agent.radius, agent.height, agent.max_climb) == (0.18, 0.88, 0.1)
-    lenses = {name: (one.width, one.height, one.hfov, one.position[1]) for name, one in agent.sim_sensors.items()}
+    lenses = {name: (lens.width, lens.height, lens.hfov, lens.position[1]) for name, lens in agent.sim_sensors.items()}
     assert lenses == dict.fromkeys(["depth_sensor", "semantic_sensor"], (64, 48, 79, 0.88))
     with pytest.raises(InputError, match=r"HABITAT\.OVERRIDES habitat\.simulator\.turn=5"):
-        hydra_config(robot, sensors, dataclasses.replace(settings, overrides=["habitat.simulator.turn=5"]))
+        hydra_config(robot, sensors, replace(settings, overrides=["habitat.simulator.turn=5"]))
 
 
 def test_simulators_take_the_listed_gpus_in_turn_across_workers(monkeypatch):
     import habitat
 
-    gpus, vector = [], habitat.VectorEnv
-    monkeypatch.setattr(
-        habitat,
-        "VectorEnv",
-        lambda make, given, **more: gpus.extend(one[1] for one in given) or vector(make, given, **more),
-    )
-    for name, value in {
-        "RANK": 1,
-        "LOCAL_RANK": 1,
-        "WORLD_SIZE": 2,
-        "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": 1,
-    }.items():
+    gpus = []
+    vector_env = habitat.VectorEnv
+
+    def note_gpus(make_simulator, arguments, **options):
+        gpus.extend(gpu for _, gpu, *_ in arguments)
+        return vector_env(make_simulator, arguments, **options)
+
+    monkeypatch.setattr(habitat, "VectorEnv", note_gpus)
+    second_worker = {"RANK": 1, "LOCAL_RANK": 1, "WORLD_SIZE": 2, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": 1}
+    for name, value in second_worker.items():
         monkeypatch.setenv(name, str(value))
     with environments("HABITAT.GPUS", [4, 5, 6], "HABITAT.OVERRIDES", "habitat.simulator.turn_angle=90") as envs:
         envs.reset()
@@ -195,17 +192,16 @@ def test_a_robot_that_climbs_a_storey_is_announced_and_sees_nothing_more_of_its_
         monkeypatch.setattr(SimulatorPool, "receive", with_second_robot_upstairs)
         envs.send(np.full(2, LEFT))
         reward = envs.receive().reward
-    assert (reward[0] > 0, reward[1]) == (True, 0)
+    assert reward[0] > 0
+    assert reward[1] == 0
     assert "left its floor" in caplog.text
 
 
 def test_a_simulator_that_fails_or_dies_is_named_and_the_others_end():
     def simulators():
-        return [
-            one
-            for one in psutil.Process().children(recursive=True)
-            if one.ppid() != os.getpid() and one.status() != "zombie"
-        ]
+        # They are children of the fork server, and so grandchildren of this process.
+        descendants = psutil.Process().children(recursive=True)
+        return [process for process in descendants if process.ppid() != os.getpid() and process.status() != "zombie"]
 
     with environments() as envs:
         envs.reset()
@@ -218,10 +214,12 @@ def test_a_simulator_that_fails_or_dies_is_named_and_the_others_end():
         running[0].send_signal(signal.SIGKILL)
         with pytest.raises(InputError, match="simulator died in generated:train/0"):
             envs.receive()
-    assert (len(running), psutil.wait_procs(running, timeout=30)[1]) == (2, [])
+    assert len(running) == 2
+    _, still_alive = psutil.wait_procs(running, timeout=30)
+    assert not still_alive
 
 
-def test_their_command_line_trains_and_evaluates_their_config_on_their_episodes(tmp_path, monkeypatch):
+def test_run_py_trains_and_evaluates_a_habitat_config_on_its_episode_files(tmp_path, monkeypatch):
     from tools.run import run
 
     monkeypatch.chdir(tmp_path)
@@ -236,7 +234,8 @@ def test_their_command_line_trains_and_evaluates_their_config_on_their_episodes(
         "BASE_TASK_CONFIG_PATH: task.yaml\nNUM_PROCESSES: 2\nSENSORS: [DEPTH_SENSOR]\nTEST_EPISODE_COUNT: 3\n"
         "RL: {POLICY: {name: PointNavBaselinePolicy}, PPO: {hidden_size: 8}}"
     )
-    assert run("ppo.yaml", "train", [], ["NUM_UPDATES", "3"]) == run("ppo.yaml", "eval", [], []) == 0
+    assert run("ppo.yaml", "train", flags=[], overrides=["NUM_UPDATES", "3"]) == 0
+    assert run("ppo.yaml", "eval", flags=[], overrides=[]) == 0
     assert load_checkpoint(tmp_path / "data/checkpoints").training["steps"] == 3 * 5 * 2
     assert json.loads((tmp_path / "data/checkpoints-ppo-val/summary.json").read_text())["episodes"] == 3
 
@@ -260,17 +259,20 @@ def test_the_check_passes_on_a_faithful_simulator_and_fails_on_one_that_turns_to
 def test_a_listed_objectnav_episode_is_solved_from_habitats_own_labels_and_distances(tmp_path):
     keys = [*HABITAT, "ENV.TASK", "objectnav", *couch_episodes(tmp_path)]
     metrics = scores(*keys, "OBJECTNAV.SUCCESS_M", 0.9)
-    assert (metrics["success"], metrics["spl"] > 0.3, metrics["distance_to_goal_m"] < 0.1) == (1, True, True)
+    assert metrics["success"] == 1
+    assert metrics["spl"] > 0.3
+    assert metrics["distance_to_goal_m"] < 0.1
 
 
 def test_an_exported_home_has_the_labels_of_the_embedded_simulator():
     keys = ["ENV.TASK", "objectnav", "ENV.SCENES", "generated:val_homes:2", "ENV.SENSORS", "[semantic]"]
     lifted = ["ENV.BACKEND", "embedded", "CAMERA.MOUNT_HEIGHT_M", 1.25 + 0.2]  # by the navigation mesh
-    with environments(*keys) as theirs, environments(*keys, *lifted) as ours:
-        there, here = theirs.reset().observation, ours.reset().observation
-    labelled = (there["semantic"] > 0) | (here["semantic"] > 0)
-    assert (there["target"] == here["target"]).all()
-    assert (there["semantic"] == here["semantic"])[labelled].mean() > 0.97
+    with environments(*keys) as habitat_envs, environments(*keys, *lifted) as embedded_envs:
+        in_habitat = habitat_envs.reset().observation
+        embedded = embedded_envs.reset().observation
+    labelled = (in_habitat["semantic"] > 0) | (embedded["semantic"] > 0)
+    assert (in_habitat["target"] == embedded["target"]).all()
+    assert (in_habitat["semantic"] == embedded["semantic"])[labelled].mean() > 0.97
 
 
 @needs_data
@@ -278,6 +280,7 @@ def test_habitats_objectnav_config_trains_with_only_its_sizes_changed(tmp_path):
     file = DATA / "habitat_configs/habitat-lab-v0.2.2/habitat_baselines/config/objectnav/ddppo_objectnav_hm3d.yaml"
     sizes = ["ENV.NUM_ENVS", 1, "TRAIN.TOTAL_STEPS", 8, "TRAIN.ROUND_STEPS", 4, "FLAT.HIDDEN", 8, "THREADS", 1]
     sizes += ["FLAT.ENCODER", "small", "FLAT.IMAGE_SIZE", 32, "CAMERA.WIDTH", 64, "CAMERA.HEIGHT", 48]
-    train(config := load_config(file, [*sizes, *couch_episodes(tmp_path)]), tmp_path / "run")
+    config = load_config(file, [*sizes, *couch_episodes(tmp_path)])
+    train(config, tmp_path / "run")
     assert (config.ENV.BACKEND, config.ENV.TASK, config.OBJECTNAV.VIEW_POINT_M) == ("habitat", "objectnav", 0.1)
     assert "target.weight" in load_checkpoint(tmp_path / "run").weights["flat"]

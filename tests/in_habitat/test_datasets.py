@@ -33,7 +33,7 @@ def environments(*overrides):
 
 
 def hm3d_episodes(folder, **more):
-    """Write a scene with a sofa, and an episode that faces it, in HM3D's layout of folders. Returns the overrides."""
+    """Write a scene with a sofa, and an episode that faces it, in HM3D's layout of folders. Return the overrides."""
     export_scene(build(6, 4, blocks=[(4, 1, 5, 3, 0.8)]), folder / "scenes/hm3d/val/00800-a/a.basis.glb")
     (folder / "scenes/hm3d/annotated.scene_dataset_config.json").write_text("{}")
     episode = entry(0, (2, 0, -2), None, "hm3d/val/00800-a/a.basis.glb", start_rotation=FACING_X, **more)
@@ -155,7 +155,8 @@ def test_training_goes_past_an_unreachable_goal(tmp_path, task, caplog):
 @pytest.mark.parametrize(("has_egl", "device"), [(True, -1), (False, 0)])
 def test_only_a_build_with_egl_is_asked_to_render_without_a_gpu(monkeypatch, has_egl, device):
     def refuse_to_start(make, arguments, **options):
-        raise SystemExit(arguments[0][1])
+        _, gpu, *_ = arguments[0]
+        raise SystemExit(gpu)
 
     monkeypatch.setattr("magnum.TARGET_EGL", has_egl)
     monkeypatch.setattr("habitat.VectorEnv", refuse_to_start)

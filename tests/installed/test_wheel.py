@@ -16,6 +16,7 @@ pytestmark = pytest.mark.skipif("site-packages" not in PACKAGE.parts, reason="ne
 
 
 def explore(folder, *words):
+    """Run the installed `explore` in a folder, with nothing of the checkout on the path."""
     command = [Path(sys.executable).with_name("explore"), *map(str, words)]
     return subprocess.run(command, cwd=folder, env={**os.environ, "PYTHONPATH": ""}, check=True)
 

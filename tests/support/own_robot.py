@@ -6,16 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mapper.grid.occupancy import FREE
 from mapper.robot import FORWARD, LEFT, STOP
 from mapper.sensors.camera import Camera
 
 _RADIUS_M = 0.1
 _STEP_M = 0.25
-_TURN = math.radians(10)
+_TURN_RAD = math.radians(10)
 
 
 class Box(NamedTuple):
-    """Stands on the floor. A `surface` that is "black" reads 0, and one that is "glass" is seen through."""
+    """An obstacle on the floor, in metres. A "black" `surface` reads 0, and a "glass" one is seen through."""
 
     x0: float
     y0: float
@@ -25,11 +26,12 @@ class Box(NamedTuple):
     surface: str = "plain"
 
     def distance_m(self, x, y):
+        """Return the distance from a point on the floor to the box."""
         return math.hypot(max(self.x0 - x, 0, x - self.x1), max(self.y0 - y, 0, y - self.y1))
 
 
 def room(width_m, depth_m, east="plain"):
-    """The four walls round the floor from (0, 0) to (width_m, depth_m)."""
+    """Return walls round the floor from (0, 0) to (width_m, depth_m). `east` is one wall's surface."""
     return [
         Box(-1, -1, 0, depth_m + 1),
         Box(width_m, -1, width_m + 1, depth_m + 1, surface=east),
@@ -39,7 +41,7 @@ def room(width_m, depth_m, east="plain"):
 
 
 def depth_of(boxes, pose, camera):
-    """The depth image from `pose` (x, y, yaw), by meeting each pixel's ray with the floor and with each box."""
+    """Return the depth image from `pose` (x, y, yaw), by intersecting each ray with the floor and with each box."""
     x, y, yaw = pose
     pitch = math.radians(camera.pitch_down_deg)
     axis = np.array([math.cos(yaw) * math.cos(pitch), math.sin(yaw) * math.cos(pitch), -math.sin(pitch)])
@@ -70,7 +72,7 @@ def depth_of(boxes, pose, camera):
 
 @dataclass
 class Trip:
-    """What happened in an episode."""
+    """What happened in an episode: the final pose, the actions, the collisions, and whether the agent stopped."""
 
     pose: tuple
     actions: list = field(default_factory=list)
@@ -91,7 +93,7 @@ def drive(agent, boxes, start, steps, camera=None, sense=None, **observed):
         trip.actions.append(action)
         x, y, yaw = trip.pose
         if action != FORWARD:
-            trip.pose = (x, y, yaw + (_TURN if action == LEFT else -_TURN))
+            trip.pose = (x, y, yaw + (_TURN_RAD if action == LEFT else -_TURN_RAD))
             continue
         for length_m in np.linspace(0, _STEP_M, 26):
             ahead = (x + length_m * math.cos(yaw), y + length_m * math.sin(yaw))
@@ -103,4 +105,5 @@ def drive(agent, boxes, start, steps, camera=None, sense=None, **observed):
 
 
 def free_m2(agent):
-    return np.count_nonzero(agent.map.cells == 1) * agent.map.cell_m**2
+    """Return the area that the agent's map shows as free."""
+    return np.count_nonzero(agent.map.cells == FREE) * agent.map.cell_m**2

@@ -12,6 +12,7 @@ from exploration.builders.environments import build_environments
 from exploration.builders.episodes import plan_episodes
 from exploration.builders.stored import open_agent
 from exploration.config import load_config
+from exploration.config.overrides import as_overrides
 from exploration.envs.datasets.episodes import Episode, EpisodeQueue
 from exploration.evaluation.running import run_episodes
 from exploration.metrics.maps import agent_map, episode_metrics
@@ -23,58 +24,94 @@ from exploration.sim.meshes.export import export_scene
 from exploration.sim.scene import CELL_M, WALL_CM, Scene
 from exploration.sim.sensors.depth import DepthRenderer
 from mapper.frames import cell_of, into_frame
+from mapper.grid.occupancy import UNKNOWN
 from mapper.kernels import Ragged
 from mapper.sensors.camera import Camera
 
 ROOT = Path(__file__).resolve().parents[2]
 DATA = ROOT.parent / "shared" / "data"
 needs_data = pytest.mark.skipif(not DATA.is_dir(), reason="the public maps are not in ../shared/data")
+#: The `rows` of a batch of one robot.
 ONE = np.arange(1)
 #: Overrides under which every learner is updated within a few dozen steps.
-TINY = [
-    *("ENV.NUM_ENVS", 2, "ENV.SCENES", ["generated:train/0", "generated:train/4"], "THREADS", 1, "DEVICE", "cpu"),
-    *("TRAIN.TOTAL_STEPS", 80, "TRAIN.ROUND_STEPS", 10, "TRAIN.EPISODE_STEPS", 17, "TRAIN.LOG_PERIOD", 1),
-    *("MAPPER.PERIOD", 1, "MAPPER.BATCHES", 1, "MAPPER.BATCH_SIZE", 2, "MAPPER.WIDTH", 4, "MAPPER.REPLAY_SIZE", 64),
-    *("MAPPER.REPLAY_EVERY", 4, "MAPPER.ANTICIPATE_EVERY", 4),
-    *("GLOBAL.PERIOD", 2, "GLOBAL.GOAL_STEPS", 5, "GLOBAL.MIN_GOAL_STEPS", 2, "GLOBAL.WIDTH", 4, "LOCAL.HIDDEN", 8),
-    *("FLAT.HIDDEN", 8, "FLAT.PPO.EPOCHS", 2, "FLAT.PPO.MINIBATCHES", 2),
-    *("GLOBAL.HIDDEN", 8, "GLOBAL.PPO.EPOCHS", 2, "GLOBAL.PPO.MINIBATCHES", 2),
-]
+TINY = as_overrides(
+    {
+        "ENV.NUM_ENVS": 2,
+        "ENV.SCENES": ["generated:train/0", "generated:train/4"],
+        "THREADS": 1,
+        "DEVICE": "cpu",
+        "TRAIN.TOTAL_STEPS": 80,
+        "TRAIN.ROUND_STEPS": 10,
+        "TRAIN.EPISODE_STEPS": 17,
+        "TRAIN.LOG_PERIOD": 1,
+        "MAPPER.PERIOD": 1,
+        "MAPPER.BATCHES": 1,
+        "MAPPER.BATCH_SIZE": 2,
+        "MAPPER.WIDTH": 4,
+        "MAPPER.REPLAY_SIZE": 64,
+        "MAPPER.REPLAY_EVERY": 4,
+        "MAPPER.ANTICIPATE_EVERY": 4,
+        "GLOBAL.PERIOD": 2,
+        "GLOBAL.GOAL_STEPS": 5,
+        "GLOBAL.MIN_GOAL_STEPS": 2,
+        "GLOBAL.WIDTH": 4,
+        "LOCAL.HIDDEN": 8,
+        "FLAT.HIDDEN": 8,
+        "FLAT.PPO.EPOCHS": 2,
+        "FLAT.PPO.MINIBATCHES": 2,
+        "GLOBAL.HIDDEN": 8,
+        "GLOBAL.PPO.EPOCHS": 2,
+        "GLOBAL.PPO.MINIBATCHES": 2,
+    }
+)
 
 
 def logged(run):
+    """Return the entries of a run's log."""
     return [json.loads(line) for line in (run / "metrics.jsonl").read_text().splitlines()]
 
 
 def build(width_m, height_m, floors=None, blocks=()):
-    """A scene of `floors` (x0, y0, x1, y1; by default all but a 0.5 m border) and `blocks` (the same, and a height)."""
+    """Return a scene of rectangular floors and blocks, with wall everywhere else. Lengths are in metres.
+
+    Args:
+        width_m: The scene's size along x.
+        height_m: Its size along y.
+        floors: Rectangles (x0, y0, x1, y1). The default is the whole scene but for a border of 0.5 m.
+        blocks: Obstacles (x0, y0, x1, y1, height) that stand on the floors. One that is tall enough is a wall.
+    """
     heights = np.full((round(height_m / CELL_M), round(width_m / CELL_M)), WALL_CM, np.uint8)
-    for *box, height in [*((*box, 0) for box in floors or [(0.5, 0.5, width_m - 0.5, height_m - 0.5)]), *blocks]:
-        x0, y0, x1, y1 = (round(value / CELL_M) for value in box)
-        heights[y0:y1, x0:x1] = min(round(100 * height), WALL_CM)
+
+    def fill(rectangle_m, top_m):
+        x0, y0, x1, y1 = (round(value / CELL_M) for value in rectangle_m)
+        heights[y0:y1, x0:x1] = min(round(100 * top_m), WALL_CM)
+
+    for floor in floors or [(0.5, 0.5, width_m - 0.5, height_m - 0.5)]:
+        fill(floor, top_m=0)
+    for *rectangle, top_m in blocks:
+        fill(rectangle, top_m)
     return Scene(heights, (heights > 0).astype(np.uint8))
 
 
 def diagonal_wall():
-    """A 5 m square, cut in two along y = x by cells that touch only at their corners."""
+    """Return a 5 m square room, cut in two along y = x by cells that touch only at their corners."""
     scene = build(6, 6)
     np.fill_diagonal(scene.height_cm, WALL_CM)
     return scene
 
 
 def depth_at(scene, pose, camera=None):
-    heights = Ragged(1, scene.height_cm)
-    return (
-        DepthRenderer(camera or Camera())
-        .columns(heights, np.array([scene.ceiling_m]), np.array([pose], float), ONE)
-        .transpose(0, 2, 1)
-    )
+    """Return the simulator's depth image, [1, height, width] in metres, from a pose (x, y, yaw) in the grid frame."""
+    renderer = DepthRenderer(camera or Camera())
+    columns = renderer.columns(Ragged(1, scene.height_cm), np.array([scene.ceiling_m]), np.array([pose], float), ONE)
+    return columns.transpose(0, 2, 1)
 
 
 def class_at(occupancy_map, x, y):
+    """Return the class of the map's cell at a point in metres. Outside the map, it is UNKNOWN."""
     column, row = cell_of(into_frame(occupancy_map.origin, np.array([x, y])), occupancy_map.cell_m)
     inside = 0 <= row < occupancy_map.cells.shape[0] and 0 <= column < occupancy_map.cells.shape[1]
-    return occupancy_map.cells[row, column] if inside else 0
+    return occupancy_map.cells[row, column] if inside else UNKNOWN
 
 
 class Fixed:
@@ -84,7 +121,8 @@ class Fixed:
     listed = ()
 
     def __init__(self, scene, start=None):
-        self.scene, self.start = scene, start
+        self.scene = scene
+        self.start = start
 
     def load(self, radius_m, start=None):
         layout = find_layout(self.scene, radius_m)
@@ -95,31 +133,50 @@ class Fixed:
 
 @dataclass
 class Watcher:
+    """A rollout observer that passes each transition to the function `observe`."""
+
     observe: object
     name: str = "watcher"
 
 
 def run(scene, start=None, *settings, **named):
-    """One episode. Returns its metrics, with the true "poses", the "actions" and the final "map" beside them."""
+    """Run one episode in a scene, and return its result. `run_each` describes that, and the other arguments."""
     return run_each([Fixed(scene, start)], *settings, **named)[0]
 
 
 def run_each(sources, steps=300, overrides=(), config="frontier", change_agent=None, change_envs=None):
-    """As `run`, in one batch, which is far quicker."""
+    """Run one episode in each scene source, all in one batch, which is far quicker than one after another.
+
+    Args:
+        sources: Scene sources, such as `Fixed`.
+        steps: The step limit of each episode.
+        overrides: Overrides of the config.
+        config: The name of the agent's config. Its networks get fresh weights.
+        change_agent: A function that returns the agent to use, given the one that was built.
+        change_envs: The same for the environments.
+
+    Returns:
+        For each episode, a dict of its metrics, the first robot's true "poses" and "actions", and the final "map".
+    """
     config = load_config(config, ["ENV.NUM_ENVS", len(sources), "DEVICE", "cpu", *overrides])
-    agent, episodes = build_agent(config), [Episode(source, 0, config.SEED) for source in sources]
+    agent = build_agent(config)
+    episodes = [Episode(source, 0, config.SEED) for source in sources]
     envs = build_environments(config, EpisodeQueue(episodes), steps, agent.sensors)
-    results, robots = [{"poses": [], "actions": []} for _ in sources], config.ENV.NUM_AGENTS
+    results = [{"poses": [], "actions": []} for _ in sources]
+    team_size = config.ENV.NUM_AGENTS
 
     def observe(transition):
         for row in transition.truth.leaders(transition.rows):
-            results[row // robots]["poses"].append(transition.step.final_truth.poses[row])
-            results[row // robots]["actions"].append(transition.decision.actions[row])
+            results[row // team_size]["poses"].append(transition.step.final_truth.poses[row])
+            results[row // team_size]["actions"].append(transition.decision.actions[row])
         for row in transition.step.results:
-            made = transition.state.maps and agent_map(transition, row)
-            results[row // robots].update(episode_metrics(transition, row), map=made)
+            final_map = agent_map(transition, row) if transition.state.maps else None
+            results[row // team_size].update(episode_metrics(transition, row), map=final_map)
 
-    agent, envs = change_agent(agent) if change_agent else agent, change_envs(envs) if change_envs else envs
+    if change_agent:
+        agent = change_agent(agent)
+    if change_envs:
+        envs = change_envs(envs)
     rollout = Rollout(agent, envs, [Watcher(observe)], Stopwatch())
     while rollout.running:
         rollout.advance()
@@ -127,7 +184,7 @@ def run_each(sources, steps=300, overrides=(), config="frontier", change_agent=N
 
 
 def metrics_of(name, *overrides):
-    """The metrics of each episode in an evaluation of a named agent, with its weights."""
+    """Return the metrics of each episode in an evaluation of a named agent, with its weights."""
     config, agent = open_agent(name, ["THREADS", 1, *overrides])
     scorer = Scorer()
     run_episodes(config, agent, plan_episodes(config), [scorer])
@@ -135,7 +192,7 @@ def metrics_of(name, *overrides):
 
 
 def couch_episodes(folder):
-    """A mesh of two rooms with a couch in the second, and a Habitat ObjectNav file for it. Returns its overrides.
+    """Write a mesh of two rooms with a couch in the second, and an ObjectNav file. Return overrides that use them.
 
     The start is at (2, 1), and the view points are a row at x = 7, 0.9 m before the couch.
     """

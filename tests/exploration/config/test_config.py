@@ -1,3 +1,5 @@
+"""Loading configs from files and overrides, and the errors for mistakes in them."""
+
 import subprocess
 import sys
 
@@ -5,7 +7,9 @@ import pytest
 
 from exploration.builders.agents import build_agent
 from exploration.config import config_from_text, dump_config, load_config
+from exploration.config.keys import KEYS
 from exploration.config.loader import shipped_configs, value_of
+from exploration.config.overrides import as_overrides
 from mapper.errors import InputError
 from tests.support.worlds import ROOT
 
@@ -32,25 +36,23 @@ from tests.support.worlds import ROOT
 )
 def test_what_people_type_is_understood_in_files_and_overrides(tmp_path, key, typed, expected):
     (tmp_path / "a.yaml").write_text(f"{key}: {typed}\r\n", encoding="utf-8-sig")
-    for config in [
-        load_config(tmp_path / "a.yaml"),
-        *(load_config("random", words) for words in ([key, typed], [f"{key.lower()}={typed}"])),
-    ]:
+    from_file = load_config(tmp_path / "a.yaml")
+    from_two_words = load_config("random", [key, typed])
+    from_one_word = load_config("random", [f"{key.lower()}={typed}"])
+    for config in (from_file, from_two_words, from_one_word):
         assert repr(value_of(config, key)) == repr(expected)
         assert config_from_text(dump_config(config), "dump") == config
 
 
-def test_a_file_overrides_its_base_and_the_command_line_both(tmp_path):
+def test_a_file_overrides_its_base_and_the_command_line_overrides_both(tmp_path):
     (tmp_path / "sub").mkdir()
     (tmp_path / "base.yaml").write_text("_BASE_: occant_depth\nSEED: 1\nROBOT:\n  TURN_DEG: 20\nENV: {NUM_ENVS: 3}")
     (tmp_path / "sub/a.yaml").write_text("_BASE_: ../base.yaml\nSEED: 2\nENV:\n  NUM_ENVS: 5\nLOCAL:\n  # HIDDEN: 3\n")
     config = load_config(tmp_path / "sub/a.yaml", ["SEED", "3"])
-    assert (config.MAPPER.ANTICIPATOR, config.ROBOT.TURN_DEG, config.ENV.NUM_ENVS, config.SEED) == (
-        "completion",
-        20,
-        5,
-        3,
-    )
+    assert config.MAPPER.ANTICIPATOR == "completion"
+    assert config.ROBOT.TURN_DEG == 20
+    assert config.ENV.NUM_ENVS == 5
+    assert config.SEED == 3
     assert config.is_frozen()
 
 
@@ -82,16 +84,16 @@ def test_a_mistake_is_named_with_its_file(tmp_path, text, message):
 def test_the_shipped_configs_have_the_parts_that_their_names_promise():
     import highway_env  # noqa: F401
 
-    agents, everything = (
-        {name: build_agent(load_config(name)) for name in shipped_configs()},
-        ["mapper", "local", "global"],
-    )
+    agents = {name: build_agent(load_config(name)) for name in shipped_configs()}
+    everything = ["mapper", "local", "global"]
     assert {name: [*agent.networks, *sorted(agent.sensors - {"depth"})] for name, agent in agents.items()} == {
         "ans_depth": ["local", "global"],
         "ans_rgb": [*everything, "rgb"],
         "explore_flat": ["flat"],
         "frontier": [],
-        **{name: ["flat"] for name in ("gym_cartpole", "gym_highway", "gym_pendulum")},
+        "gym_cartpole": ["flat"],
+        "gym_highway": ["flat"],
+        "gym_pendulum": ["flat"],
         "heat_map": everything,
         "mapper_only": ["mapper"],
         "occant_depth": everything,
@@ -108,6 +110,19 @@ def test_the_shipped_configs_have_the_parts_that_their_names_promise():
         "objectnav_semantic": ["global", "semantic", "target"],
         "team": ["global"],
     }
+
+
+def test_a_dict_of_keys_becomes_overrides():
+    config = load_config("random", as_overrides({"SEED": 4, "ENV.SCENES": ["a", "b"]}))
+    assert config.SEED == 4
+    assert config.ENV.SCENES == ["a", "b"]
+
+
+def test_every_key_allows_its_default_and_has_a_meaning_that_fits_a_table():
+    for name, key in KEYS.items():
+        assert key.rule is None or key.rule.holds(key.default), name
+        assert key.meaning.endswith("."), name
+        assert not {"|", "\n"} & set(key.meaning), name
 
 
 def test_the_manual_lists_the_keys_as_they_are():

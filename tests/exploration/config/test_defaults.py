@@ -16,6 +16,7 @@ from tests.support.worlds import TINY, couch_episodes
 
 
 def robot_of(config):
+    """Return the robot's radius, height, turn and sliding."""
     return config.ROBOT.RADIUS_M, config.ROBOT.HEIGHT_M, config.ROBOT.TURN_DEG, config.ROBOT.SLIDING
 
 
@@ -92,8 +93,8 @@ def test_an_empty_config_is_refused(text, tmp_path):
     ],
 )
 def test_a_run_that_was_started_under_former_defaults_resumes_by_the_same_command(name, keys, former, tmp_path):
-    as_it_was = [f"MAPPER.{key}={value}" for key, value in former.items()]
-    train(load_config(name, [*TINY, *keys, *as_it_was, "TRAIN.TOTAL_STEPS", 20]), tmp_path)
+    former_overrides = [f"MAPPER.{key}={value}" for key, value in former.items()]
+    train(load_config(name, [*TINY, *keys, *former_overrides, "TRAIN.TOTAL_STEPS", 20]), tmp_path)
     train(load_config(name, [*TINY, *keys, "TRAIN.TOTAL_STEPS", 40]), tmp_path)
     checkpoint = load_checkpoint(tmp_path)
     mapper = config_from_text(checkpoint.config_text, "the run").MAPPER

@@ -31,23 +31,23 @@ from exploration.training.run import open_run, train
 from mapper.errors import InputError
 from tests.support.worlds import TINY
 
-# Fast learning and a tight clip, so that one update is enough for every setting to matter.
-BASE = (*map(str, TINY), "LOCAL.TRAINING", "ppo", "MAPPER.THRESHOLD", 0.45, "MAPPER.MAX_ENTROPY", 0.693)
-BASE += (
-    "LOCAL.PPO.CLIP",
-    1e-4,
-    "GLOBAL.PPO.CLIP",
-    1e-4,
-    "LOCAL.PPO.EPOCHS",
-    2,
-    "ROBOT.FORWARD_M",
-    0.8,
-    "GLOBAL.CROP_M",
-    2,
+#: Tiny networks and a tight clip, so that one update is enough for every key to matter.
+BASE = (
+    *map(str, TINY),
+    "LOCAL.TRAINING=ppo",
+    "MAPPER.THRESHOLD=0.45",
+    "MAPPER.MAX_ENTROPY=0.693",
+    "LOCAL.PPO.CLIP=1e-4",
+    "GLOBAL.PPO.CLIP=1e-4",
+    "LOCAL.PPO.EPOCHS=2",
+    "ROBOT.FORWARD_M=0.8",
+    "GLOBAL.CROP_M=2",
+    # More keys bear on this anticipator than on `completion`, and it is quicker.
+    "MAPPER.ANTICIPATOR=depth",
+    "MAPPER.PATCH=4",
+    "MAPPER.LEVELS=2",
 )
-# More keys bear on this anticipator, and it is quicker.
-BASE += ("MAPPER.ANTICIPATOR", "depth", "MAPPER.PATCH", 4, "MAPPER.LEVELS", 2)
-#: Numbers that are not listed here are halved, and flags are flipped.
+#: The value that each key is changed to. Numbers that are not listed here are halved, and flags are flipped.
 OTHER_VALUES = {
     "SEED": 1,
     "MODE": "flat",
@@ -119,8 +119,17 @@ OTHER_VALUES = {
 FLAT = ("MODE", "flat", "FLAT.PPO.CLIP", 1e-4)
 VALIDATED = ("VALIDATION.PERIOD", 4, "VALIDATION.SCENES", "generated:val/0", "EVAL.EPISODE_STEPS", 5)
 GYM = (*FLAT, "ENV.BACKEND", "gymnasium", "GYM.ID", "Pendulum-v1")
-BELIEFS = (*FLAT, "FLAT.AUX.TASKS", "[cpc_1, inverse_dynamics]", "FLAT.AUX.FUSION", "gate")
-#: Keys that matter only beside other settings.
+AUXILIARY = (*FLAT, "FLAT.AUX.TASKS", "[cpc_1, inverse_dynamics]", "FLAT.AUX.FUSION", "gate")
+
+
+def schedule_that_reads(adam_key):
+    """Return the overrides under which a key of a learning-rate schedule, such as FLAT.ADAM.STAGES, is read."""
+    section = adam_key.rpartition(".")[0]
+    schedule = (f"{section}.SCHEDULE", "kl_adaptive" if adam_key.endswith(".KL") else "step")
+    return (*FLAT, *schedule) if adam_key.startswith("FLAT.") else schedule
+
+
+#: The overrides that each of these keys needs in order to matter.
 NEEDS = {
     **dict.fromkeys(
         ["NOISE.CONTROLLER", "NOISE.ACTUATION", "NOISE.ODOMETRY", "NOISE.DEPTH", "MAPPER.POSE"], ("ENV.NOISE", "rough")
@@ -129,17 +138,9 @@ NEEDS = {
     **{key: FLAT for key in KEYS if key.startswith("FLAT.")},
     **{key: ("ENV.TASK", "pointnav", "POINTNAV.SUCCESS_M", 10) for key in KEYS if key.startswith("POINTNAV.")},
     **{key: GYM for key in KEYS if key.startswith(("GYM.", "FLAT.ACTIONS.", "FLAT.MLP", "FLAT.NORMALISE_OBS"))},
-    **{key: BELIEFS for key in KEYS if key.startswith("FLAT.AUX.")},
+    **{key: AUXILIARY for key in KEYS if key.startswith("FLAT.AUX.")},
     **{f"FLAT.ACTIONS.{key}": (*GYM, "FLAT.ACTIONS.DISTRIBUTION", "beta") for key in ("BETA_FLOOR", "UNIFORM_SHARE")},
-    **{
-        key: (
-            *FLAT * key.startswith("FLAT"),
-            f"{key.rpartition('.')[0]}.SCHEDULE",
-            "kl_adaptive" if "KL" in key else "step",
-        )
-        for key in KEYS
-        if key.endswith(("STAGES", "STAGE_FACTOR", "ADAM.KL"))
-    },
+    **{key: schedule_that_reads(key) for key in KEYS if key.endswith(("STAGES", "STAGE_FACTOR", "ADAM.KL"))},
     "FLAT.ACTIVATION": (*FLAT, "FLAT.HEAD_LAYERS", "[3]"),
     "FLAT.NORMALISED_LIMIT": (*FLAT, "FLAT.NORMALISE_RETURNS", True),
     "FLAT.VALUE_RANGE": (*FLAT, "FLAT.VALUE_BINS", 5),
@@ -188,17 +189,25 @@ TESTED_BELOW = {
 }
 
 
-UNSTEADY = re.compile("^time|^fps|/lr$")
+#: The logged numbers that do not count as a change in training: timings, and the learning rate itself.
+IGNORED_LOGS = re.compile("^time|^fps|/lr$")
 generate_once = functools.cache(scenes.generate)
 
 
 def changed(key, config):
+    """Return the override that gives a key another value than it has in `config`."""
     old = value_of(config, key)
-    return key, str(OTHER_VALUES.get(key) or (not old if isinstance(old, bool) else type(old)(old / 2)))
+    if key in OTHER_VALUES:
+        new = OTHER_VALUES[key]
+    elif isinstance(old, bool):
+        new = not old
+    else:
+        new = type(old)(old / 2)
+    return key, str(new)
 
 
 def training_so_far(*overrides):
-    """The log after each round, and then the weights. These runs share their buildings and write no checkpoints."""
+    """Yield the log after each round, and then the weights' sums. Runs share buildings, and write no checkpoints."""
     with ExitStack() as stack:
         stack.enter_context(mock.patch.object(scenes, "generate", lambda *name: copy.deepcopy(generate_once(*name))))
         stack.enter_context(mock.patch.object(saving, "dump_config", return_value=""))
@@ -208,7 +217,9 @@ def training_so_far(*overrides):
         while not trainer.clock.finished:
             trainer.run_round()
             trainer.run_hooks()
-            yield [{name: entry[name] for name in entry if not UNSTEADY.search(name)} for entry in trainer.log.entries]
+            yield [
+                {name: entry[name] for name in entry if not IGNORED_LOGS.search(name)} for entry in trainer.log.entries
+            ]
         parts = save.call_args.args[0].weights.values()
         yield [tensor.double().sum().item() for part in parts for tensor in part.values()]
 
@@ -219,10 +230,10 @@ def whole_training(*overrides):
 
 
 def changes_training(change, needs=()):
-    """There are hundreds of keys, so a run stops at its first difference."""
+    """Return whether an override changes a run. There are hundreds of keys, so it stops at the first difference."""
     plain = whole_training(*needs)
     with closing(training_so_far(*needs, *change)) as other:
-        return any(one != two for one, two in itertools.zip_longest(plain, other))
+        return any(before != after for before, after in itertools.zip_longest(plain, other))
 
 
 def test_the_same_seed_gives_the_same_run():
@@ -242,7 +253,8 @@ def test_the_key_changes_evaluation(key, tiny_run):
     few = ["EVAL.EPISODE_STEPS", 10, "ENV.SCENES", "generated:val/0"]
 
     def outcome(*overrides):
-        (config, agent), scorer = open_agent(str(tiny_run), [*few, *overrides]), Scorer()
+        config, agent = open_agent(str(tiny_run), [*few, *overrides])
+        scorer = Scorer()
         run_episodes(config, agent, plan_episodes(config), [scorer])
         return config, [metrics["explored_m2"] for metrics in scorer.metrics.values()]
 
@@ -252,13 +264,8 @@ def test_the_key_changes_evaluation(key, tiny_run):
 
 def test_sensors_adds_images_to_the_observation():
     config = load_config("frontier", [*TINY, "ENV.SENSORS", "[semantic]"])
-    assert set(
-        environment_builders.build_environments(config, EpisodeQueue(plan_episodes(config)), 5).reset().observation
-    ) == {
-        "depth",
-        "odometry",
-        "semantic",
-    }
+    envs = environment_builders.build_environments(config, EpisodeQueue(plan_episodes(config)), 5)
+    assert set(envs.reset().observation) == {"depth", "odometry", "semantic"}
 
 
 def test_threads_caps_torch(tmp_path):
@@ -276,13 +283,14 @@ def test_device_picks_cuda_where_there_is_one_and_is_refused_where_there_is_none
 
 def test_the_backend_is_looked_up_in_its_registry(monkeypatch, tmp_path):
     built = []
-    monkeypatch.setitem(
-        environment_builders.BACKENDS,
-        "mine",
-        lambda *given: built.append(1) or environment_builders.BACKENDS["embedded"](*given),
-    )
+
+    def build_mine(config, sensors):
+        built.append(config.ENV.BACKEND)
+        return environment_builders.BACKENDS["embedded"](config, sensors)
+
+    monkeypatch.setitem(environment_builders.BACKENDS, "mine", build_mine)
     train(load_config("occant_depth", [*TINY, "ENV.BACKEND", "mine"]), tmp_path)
-    assert built == [1]
+    assert built == ["mine"]
 
 
 def test_checkpoints_are_written_at_the_start_on_their_period_and_at_the_end(monkeypatch, tmp_path):
@@ -301,7 +309,8 @@ def test_weights_are_compared_on_their_period_and_at_the_end(monkeypatch, tmp_pa
 
 def test_initial_weights_stay_in_a_frozen_part_which_has_no_store(tiny_run, tmp_path):
     train(load_config("occant_depth", [*TINY, "TRAIN.INITIAL_WEIGHTS", tiny_run, "MAPPER.FROZEN", True]), tmp_path)
-    before, after = load_checkpoint(tiny_run), load_checkpoint(tmp_path)
+    before = load_checkpoint(tiny_run)
+    after = load_checkpoint(tmp_path)
     same = {
         part: all(map(torch.equal, weights.values(), after.weights[part].values()))
         for part, weights in before.weights.items()

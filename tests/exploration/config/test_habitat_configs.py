@@ -1,3 +1,5 @@
+"""Translating the configs of habitat-baselines, habitat-pointnav-aux and OccupancyAnticipation."""
+
 import logging
 import re
 import subprocess
@@ -17,16 +19,18 @@ from exploration.runtime.checkpoints import load_checkpoint
 from mapper.errors import InputError
 from tests.support.worlds import DATA, ROOT, needs_data
 
-THEIRS = DATA / "habitat_configs"
-OCCANT = THEIRS / "occant/configs/model_configs/occant_depth"
+PUBLISHED = DATA / "habitat_configs"
+OCCANT = PUBLISHED / "occant/configs/model_configs/occant_depth"
 
 
-def values(config, *keys):
-    return [value_of(config, key) for key in keys]
+def assert_has(config, expected):
+    """Assert that a config has the `expected` values, by dotted name."""
+    assert {key: value_of(config, key) for key in expected} == expected
 
 
 @pytest.fixture
 def experiment(tmp_path):
+    """Write a small habitat-baselines experiment, two folders below its task file, and return its path."""
     (tmp_path / "tasks").mkdir()
     (tmp_path / "a/b").mkdir(parents=True)
     (tmp_path / "tasks/mine.yaml").write_text(
@@ -49,19 +53,25 @@ def test_the_task_file_is_looked_for_in_the_working_folder_and_then_above_the_fi
         load_config(experiment, ["BASE_TASK_CONFIG_PATH", "other.yaml"])
 
 
-def test_updates_become_steps_and_overrides_may_be_in_their_names_or_ours(experiment):
-    keys = ("TRAIN.TOTAL_STEPS", "ENV.BACKEND", "ENV.SCENES", "ROBOT.TURN_DEG", "FLAT.ADAM.LR")
-    assert values(load_config(experiment), *keys) == [100 * 8 * 4, "habitat", ["x/train.json.gz"], 30, 2.5e-4]
-    overrides = [
-        "RL.PPO.lr",
-        "1e-3",
-        "TASK_CONFIG.SIMULATOR.TURN_ANGLE",
-        "15",
-        "ENV.BACKEND",
-        "embedded",
-        "NUM_PROCESSES=2",
-    ]
-    assert values(load_config(experiment, overrides), *keys) == [1600, "embedded", ["generated:train"], 15, 1e-3]
+def test_updates_become_steps_and_overrides_may_name_habitats_settings_or_our_keys(experiment):
+    plain = {
+        "TRAIN.TOTAL_STEPS": 100 * 8 * 4,
+        "ENV.BACKEND": "habitat",
+        "ENV.SCENES": ["x/train.json.gz"],
+        "ROBOT.TURN_DEG": 30,
+        "FLAT.ADAM.LR": 2.5e-4,
+    }
+    assert_has(load_config(experiment), plain)
+    overrides = ["RL.PPO.lr", "1e-3", "TASK_CONFIG.SIMULATOR.TURN_ANGLE", "15", "NUM_PROCESSES=2"]
+    overrides += ["ENV.BACKEND", "embedded"]
+    overridden = {
+        "TRAIN.TOTAL_STEPS": 100 * 8 * 2,
+        "ENV.BACKEND": "embedded",
+        "ENV.SCENES": ["generated:train"],
+        "ROBOT.TURN_DEG": 15,
+        "FLAT.ADAM.LR": 1e-3,
+    }
+    assert_has(load_config(experiment, overrides), overridden)
 
 
 def test_it_says_what_it_mapped_and_what_has_no_effect(experiment, caplog):
@@ -82,10 +92,12 @@ def test_the_command_line_wins_and_what_is_then_not_read_is_said_to_have_no_effe
     assert named.ENV.SCENES == ["my/train.json"]
 
 
-def test_an_evaluation_heeds_what_it_can_and_says_where_the_checkpoint_holds(experiment, tiny_run, caplog):
+def test_an_evaluation_takes_the_settings_that_it_can_and_warns_of_those_that_the_checkpoint_fixes(
+    experiment, tiny_run, caplog
+):
     keys = ["TRAINER_NAME", "occant_exp", "EVAL_CKPT_PATH_DIR", tiny_run, "RL.ANS.goal_interval", 50]
     config = find_agent(str(experiment), [*keys, "RL.ANS.LOCAL_POLICY.hidden_size", 99]).config
-    assert values(config, "GLOBAL.GOAL_STEPS", "LOCAL.HIDDEN") == [50, 8]
+    assert_has(config, {"GLOBAL.GOAL_STEPS": 50, "LOCAL.HIDDEN": 8})
     assert re.search("these hold: .*LOCAL.HIDDEN 8", caplog.text)
 
 
@@ -121,25 +133,24 @@ def test_the_table_names_only_keys_that_we_have():
 
 @needs_data
 def test_every_published_experiment_resolves_or_is_refused_by_the_name_of_what_we_lack():
-    files = [file for file in THEIRS.rglob("*.yaml") if "BASE_TASK_CONFIG_PATH" in file.read_text()]
+    files = [file for file in PUBLISHED.rglob("*.yaml") if "BASE_TASK_CONFIG_PATH" in file.read_text()]
     assert len(files) == 69
+    # What the error must name, by a text that marks the files which need it.
+    unsupported = {"imagenav": "IMAGEGOAL_SENSOR", '"MIDLEVEL"': "MIDLEVEL"}
     for file in files:
-        text = file.read_text()
-        lacking = {
-            "imagenav": "IMAGEGOAL_SENSOR",
-            '"MIDLEVEL"': "MIDLEVEL",
-        }
-        if names := [name for mark, name in lacking.items() if mark in text]:
+        names = [name for mark, name in unsupported.items() if mark in file.read_text()]
+        if names:
             with pytest.raises(InputError, match=f"lacks: .*{names[0]}"):
                 load_config(file)
         else:
-            check_registered_names(config := load_config(file))
+            config = load_config(file)
+            check_registered_names(config)
             assert config_from_text(dump_config(config), "") == config
 
 
 @needs_data
-def test_the_auxiliary_tasks_of_habitat_pointnav_aux_arrive():
-    (file,) = THEIRS.glob("pointnav-aux/*/config/official_gc/cpca-id-td_attn-2e.pn.yaml")
+def test_the_auxiliary_tasks_of_habitat_pointnav_aux_are_translated():
+    (file,) = PUBLISHED.glob("pointnav-aux/*/config/official_gc/cpca-id-td_attn-2e.pn.yaml")
     assert dict(load_config(file).FLAT.AUX) == {
         "TASKS": [*(f"cpc_{steps}" for steps in (1, 2, 4, 8, 16)), "inverse_dynamics", "temporal_distance"],
         "WEIGHTS": [0.1] * 6 + [0.4],
@@ -152,71 +163,60 @@ def test_the_auxiliary_tasks_of_habitat_pointnav_aux_arrive():
 
 
 @needs_data
-def test_published_settings_arrive():
-    keys = (
-        "TRAIN.TOTAL_STEPS",
-        "TRAIN.EPISODE_STEPS",
-        "ENV.NOISE",
-        "MAPPER.POSE",
-        "MAPPER.EGO_SIZE_M",
-        "MAPPER.ANTICIPATOR",
-        "HABITAT.GPUS",
-    )
-    assert values(load_config(OCCANT / "ppo_exploration.yaml"), *keys) == [
-        1e7,
-        1000,
-        "locobot",
-        "learned",
-        3.25,
-        "depth",
-        [2, 3, 4, 5, 6, 7],
-    ]
-    challenge = load_config(
-        OCCANT / "ppo_navigation_evaluate_noisy.yaml",
-        ["BASE_TASK_CONFIG_PATH", "configs/navigation/gibson_evaluate_hc2020.yaml"],
-    )
-    keys = (
-        "NOISE.CONTROLLER",
-        "NOISE.ACTUATION",
-        "NOISE.ALWAYS_DEPTH",
-        "NOISE.RGB",
-        "ROBOT.SLIDING",
-        "CAMERA.MOUNT_HEIGHT_M",
-        "POINTNAV.SUCCESS_M",
-    )
-    assert values(challenge, *keys) == ["Proportional", 0.5, True, 0.1, False, 0.88, 0.36]
-    ddppo = load_config(THEIRS / "habitat-lab-v0.2.2/habitat_baselines/config/pointnav/ddppo_pointnav.yaml")
-    keys = (
-        "TRAIN.TOTAL_STEPS",
-        "FLAT.ENCODER",
-        "FLAT.RECURRENCE",
-        "FLAT.LAYERS",
-        "FLAT.SENSORS",
-        "CAMERA.WIDTH",
-        "FLAT.ADAM.MAX_GRAD_NORM",
-    )
-    assert values(ddppo, *keys) == [2.5e9, "resnet50", "lstm", 2, ["depth"], 256, 0.2]
+def test_occants_exploration_settings_are_translated():
+    expected = {
+        "TRAIN.TOTAL_STEPS": 1e7,
+        "TRAIN.EPISODE_STEPS": 1000,
+        "ENV.NOISE": "locobot",
+        "MAPPER.POSE": "learned",
+        "MAPPER.EGO_SIZE_M": 3.25,
+        "MAPPER.ANTICIPATOR": "depth",
+        "HABITAT.GPUS": [2, 3, 4, 5, 6, 7],
+    }
+    assert_has(load_config(OCCANT / "ppo_exploration.yaml"), expected)
+
+
+@needs_data
+def test_the_robot_and_noise_of_the_2020_challenge_are_translated():
+    task_file = ["BASE_TASK_CONFIG_PATH", "configs/navigation/gibson_evaluate_hc2020.yaml"]
+    expected = {
+        "NOISE.CONTROLLER": "Proportional",
+        "NOISE.ACTUATION": 0.5,
+        "NOISE.ALWAYS_DEPTH": True,
+        "NOISE.RGB": 0.1,
+        "ROBOT.SLIDING": False,
+        "CAMERA.MOUNT_HEIGHT_M": 0.88,
+        "POINTNAV.SUCCESS_M": 0.36,
+    }
+    assert_has(load_config(OCCANT / "ppo_navigation_evaluate_noisy.yaml", task_file), expected)
+
+
+@needs_data
+def test_ddppos_network_and_optimiser_are_translated():
+    file = PUBLISHED / "habitat-lab-v0.2.2/habitat_baselines/config/pointnav/ddppo_pointnav.yaml"
+    expected = {
+        "TRAIN.TOTAL_STEPS": 2.5e9,
+        "FLAT.ENCODER": "resnet50",
+        "FLAT.RECURRENCE": "lstm",
+        "FLAT.LAYERS": 2,
+        "FLAT.SENSORS": ["depth"],
+        "CAMERA.WIDTH": 256,
+        "FLAT.ADAM.MAX_GRAD_NORM": 0.2,
+    }
+    assert_has(load_config(file), expected)
 
 
 @needs_data
 def test_occants_own_config_trains_and_evaluates_on_our_buildings_with_only_its_sizes_changed(tmp_path, monkeypatch):
     sizes = "NUM_PROCESSES 2 NUM_EPISODES 2 T_EXP 100 RL.PPO.num_global_steps 2"
     sizes += " RL.ANS.MAPPER.map_batch_size 2 RL.ANS.MAPPER.replay_size 50"
-    words = [
-        "--exp-config",
-        OCCANT / "ppo_exploration.yaml",
-        "--run-type",
-        "train",
-        "ENV.BACKEND",
-        "embedded",
-        *sizes.split(),
-    ]
+    words = ["--exp-config", OCCANT / "ppo_exploration.yaml", "--run-type", "train"]
+    words += ["ENV.BACKEND", "embedded", *sizes.split()]
     subprocess.run([sys.executable, ROOT / "tools/run.py", *words], cwd=tmp_path, check=True)
     state = load_checkpoint(tmp_path / "data/new_checkpoints").training
-    assert (state["steps"], [name for name, one in state["optimisers"].items() if one["steps"]]) == (
-        200,
-        ["mapper", "local", "global"],
-    )
+    assert state["steps"] == 200
+    updated = [name for name, optimiser in state["optimisers"].items() if optimiser["steps"]]
+    assert updated == ["mapper", "local", "global"]
     monkeypatch.chdir(tmp_path)
     for name in ("exploration_evaluate_noise_free", "navigation_evaluate_noisy"):
         few = ["--scenes", "generated:val:1", "--steps", "5", "ENV.BACKEND", "embedded"]
@@ -229,5 +229,11 @@ def test_an_objectnav_config_keeps_habitats_defaults_for_what_it_does_not_say_of
         "SIMULATOR: {TURN_ANGLE: 15}\nTASK: {TYPE: ObjectNav-v1, DISTANCE_TO_GOAL: {DISTANCE_TO: VIEW_POINTS}}\n"
     )
     config = load_config(experiment, ["ROBOT.HEIGHT_M", 1.0])
-    robot = values(config, "ROBOT.TURN_DEG", "ROBOT.HEIGHT_M", "ROBOT.RADIUS_M", "ROBOT.SLIDING", "CAMERA.MAX_DEPTH_M")
-    assert robot == [15, 1.0, 0.1, True, 10]
+    expected = {
+        "ROBOT.TURN_DEG": 15,
+        "ROBOT.HEIGHT_M": 1.0,
+        "ROBOT.RADIUS_M": 0.1,
+        "ROBOT.SLIDING": True,
+        "CAMERA.MAX_DEPTH_M": 10,
+    }
+    assert_has(config, expected)
