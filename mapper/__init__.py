@@ -1,11 +1,21 @@
-"""Sensors to maps: projection, anticipation, pose correction, registration, the growing grid and map files."""
+"""From sensor readings to maps. This package imports nothing else of the project.
+
+Start with `mapper.mapping`, whose `Mapper.update` calls the other parts in order:
+
+- `sensors` describes cameras and lidars, and projects their readings into egocentric maps.
+- `pose` corrects the odometry.
+- `grid` holds the growing, layered map, and registers egocentric maps into it.
+- `anticipation` and `completion` predict the cells that have not been observed.
+
+Beside these, `recordings` maps a recorded depth camera that moves freely, and `io` reads and writes files.
+"""
 
 from __future__ import annotations
 
 import importlib
 from typing import Any
 
-_MODULES = {
+_MODULE_OF_NAME = {
     "Camera": "mapper.sensors.camera",
     "Floor": "mapper.recordings.floor",
     "Intrinsics": "mapper.sensors.intrinsics",
@@ -14,11 +24,11 @@ _MODULES = {
     "OccupancyMap": "mapper.grid.occupancy",
     "map_recording": "mapper.recordings.builder",
 }
-__all__ = list(_MODULES)
+__all__ = list(_MODULE_OF_NAME)
 
 
 def __getattr__(name: str) -> Any:
-    """Import on first use, so that `mapper.errors` alone costs the command line nothing."""
-    if name not in _MODULES:
+    """Import a public name on first use, so that the command line can import `mapper.errors` without delay."""
+    if name not in _MODULE_OF_NAME:
         raise AttributeError(f"module 'mapper' has no attribute {name!r}")
-    return getattr(importlib.import_module(_MODULES[name]), name)
+    return getattr(importlib.import_module(_MODULE_OF_NAME[name]), name)

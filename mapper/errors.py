@@ -1,4 +1,4 @@
-"""The one exception that means "the input is wrong", as opposed to "the code is wrong"."""
+"""The exception that means "the input is wrong", as opposed to "the code is wrong"."""
 
 from __future__ import annotations
 
@@ -7,11 +7,16 @@ from collections.abc import Iterable
 
 
 class InputError(ValueError):
-    """A mistake that the user can mend. The message names the file, key or value, and what would be right."""
+    """A mistake that the user can correct. The message names the file, key or value, and says what would be right."""
 
 
 def did_you_mean(typed: str, known: Iterable[str]) -> str:
-    """A sentence, with a leading space, that offers the nearest known name; empty if none is near."""
-    by_lower_case = {name.lower(): name for name in known}
-    nearest = difflib.get_close_matches(typed.lower(), by_lower_case, n=1)
-    return f" Did you mean {by_lower_case[nearest[0]]}?" if nearest else ""
+    """Return a sentence that suggests the known name nearest to `typed`, or "" if none is near.
+
+    The sentence begins with a space, so that it can be appended to an error message.
+    """
+    name_by_lower_case = {name.lower(): name for name in known}
+    nearest = difflib.get_close_matches(typed.lower(), name_by_lower_case, n=1)
+    if not nearest:
+        return ""
+    return f" Did you mean {name_by_lower_case[nearest[0]]}?"

@@ -22,14 +22,14 @@ _CONSTANT_TYPES = (int, float, complex, str, bytes, slice, np.generic, np.dtype,
 
 
 class KernelCache(FunctionCache):
-    """Finds a compiled kernel only if all that went into it is still the same."""
+    """A numba cache that returns a compiled kernel only if everything that went into it is unchanged."""
 
     def _index_key(self, signature: Sequence[Any], codegen: Any) -> tuple[Any, ...]:
-        description = [
-            *_describe(self._py_func, visited=set()),
-            *(fields for argument in signature for fields in _field_names(argument)),
-            f"NUMBA_BOUNDSCHECK={bool(numba.config.BOUNDSCHECK)} NUMBA_OPT={int(numba.config.OPT)}",
-        ]
+        """Return numba's own key for a kernel, followed by a digest of what numba overlooks."""
+        description = list(_describe(self._py_func, visited=set()))
+        for argument_type in signature:
+            description.extend(_field_names(argument_type))
+        description.append(f"NUMBA_BOUNDSCHECK={bool(numba.config.BOUNDSCHECK)} NUMBA_OPT={int(numba.config.OPT)}")
         digest = hashlib.sha256("\n".join(description).encode()).hexdigest()
         return (*super()._index_key(signature, codegen), digest)
 
@@ -64,6 +64,7 @@ def _describe(value: Any, visited: set[Any]) -> Iterator[str]:
 
 
 def _describe_function(function: FunctionType, visited: set[Any]) -> Iterator[str]:
+    """Yield lines that describe a function's code, and all the globals and closure variables that it can reach."""
     yield f"{function.__module__}.{function.__qualname__}"
     if function in visited:
         return
@@ -72,12 +73,12 @@ def _describe_function(function: FunctionType, visited: set[Any]) -> Iterator[st
     names = sorted(set(_names_in(function.__code__)))
     reachable = [function.__globals__[name] for name in names if name in function.__globals__]
     reachable += [cell.cell_contents for cell in function.__closure__ or ()]
-    modules = set()
+    visited_modules = set()
     # The list grows as it is read, so that `package.module.CONSTANT` is followed to its end.
     for value in reachable:
         yield from _describe(value, visited)
-        if isinstance(value, ModuleType) and value not in modules and not _is_library(value.__name__):
-            modules.add(value)
+        if isinstance(value, ModuleType) and value not in visited_modules and not _is_library(value.__name__):
+            visited_modules.add(value)
             reachable += [vars(value)[name] for name in names if name in vars(value)]
 
 
@@ -90,7 +91,10 @@ def _names_in(code: CodeType) -> Iterator[str]:
 
 
 def _field_names(argument_type: Any) -> Iterator[str]:
-    """numba knows a named tuple by its class alone, and would read the wrong field after two have changed places."""
+    """Yield the field names of the named tuples within the type of a kernel's argument.
+
+    numba knows a named tuple by its class alone, and would read the wrong field after two have changed places.
+    """
     if isinstance(argument_type, numba.types.BaseNamedTuple):
         yield repr(argument_type.fields)
     if isinstance(argument_type, numba.types.BaseTuple):

@@ -1,6 +1,11 @@
-"""How numba kernels are compiled, fed a batch of grids, and spread over threads.
+"""How numba kernels are compiled, given a batch of grids, and run on several threads.
 
-Kernels are serial, because `parallel=True` does not survive a fork.
+A *kernel* is a function that numba compiles to machine code. Kernels themselves are serial, because numba's
+`parallel=True` does not survive a fork. `parallel_for` divides a batch among ordinary threads instead.
+
+Two habits recur in the project's kernels. Indices are cast to `np.uint64`, which spares numba's handling of negative
+indices and lets loops be vectorised. And constants are cast to `np.float32`, since a plain Python number would turn the
+arithmetic into double precision.
 """
 
 from __future__ import annotations
@@ -23,102 +28,142 @@ logger = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_PACKAGES = ("exploration", "mapper", "policies")
-_MIN_ROWS_PER_THREAD = 4  # with fewer, waking a thread costs more than it saves
-_CACHE_LINE = 64  # bytes
-#: How far ahead of its use `fetch_line` is asked for a line.
+#: How many lines ahead of the one that it works on a kernel calls `fetch_line`.
 LINES_AHEAD = 6
-_threads = 1
-_helpers: ThreadPoolExecutor | None = None
+
+_PROJECT_PACKAGES = ("exploration", "mapper", "policies")
+_MIN_ROWS_PER_THREAD = 4  # With fewer, waking a thread costs more than it saves.
+_CACHE_LINE_BYTES = 64
+
+_num_threads = 1
+#: The threads beside the caller's, or None if kernels run on the caller's alone.
+_thread_pool: ThreadPoolExecutor | None = None
 
 
-class _Compiling(event.Listener):
-    """Explains the wait, once."""
+class _CompilationNotice(event.Listener):
+    """Tells the user, once, why the program pauses when the first kernel is compiled."""
 
     message = "Compiling kernels, which takes a minute or two. They are kept, so later runs start at once."
 
     def on_start(self, started: Any) -> None:
-        if _Compiling.message and started.data["dispatcher"].py_func.__module__.partition(".")[0] in _PACKAGES:
-            logger.info(_Compiling.message)
-            _Compiling.message = ""
+        """Log the message if the function that is about to be compiled is one of this project's."""
+        package = started.data["dispatcher"].py_func.__module__.partition(".")[0]
+        if _CompilationNotice.message and package in _PROJECT_PACKAGES:
+            logger.info(_CompilationNotice.message)
+            _CompilationNotice.message = ""
 
     def on_end(self, ended: Any) -> None:
-        """Nothing is left to say."""
+        """Do nothing. numba requires this method."""
 
 
-event.register("numba:compile", _Compiling())
+event.register("numba:compile", _CompilationNotice())
 
 
 def kernel(function: Function) -> Function:
-    """Compile on first use, keep the result on disk, and run without the GIL.
+    """Decorate a function so that numba compiles it on first use, keeps it on disk, and runs it without the GIL.
 
-    The kernel is compiled again after an edit to its file, or to a constant or kernel that it uses from any other.
+    The kernel is compiled again after an edit to its file, or to a constant or kernel that it uses from any other file.
+
+    Args:
+        function: A function that numba can compile in nopython mode.
+
+    Returns:
+        The kernel, which is called like the function. Division by zero gives inf or NaN in it, as in NumPy.
     """
     compiled = numba.njit(nogil=True, error_model="numpy")(function)
     try:
-        compiled._cache = KernelCache(function)  # what `enable_caching` does, with numba's own class
+        compiled._cache = KernelCache(function)  # `enable_caching` does the same, but with numba's own class.
     except RuntimeError:
-        _Compiling.message = "Compiling kernels. No folder can keep them for next time; NUMBA_CACHE_DIR names one."
+        _CompilationNotice.message = (
+            "Compiling kernels. No folder can keep them for next time; NUMBA_CACHE_DIR names one."
+        )
     return cast(Function, compiled)
 
 
 def inline_kernel(function: Function) -> Function:
-    """For a kernel's inner loop, where a call that passes arrays would cost more than its work."""
+    """Decorate a function so that its body is compiled into each kernel that calls it.
+
+    Use it in a kernel's inner loop, where a real call that passes arrays would cost more than the function's work.
+    """
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
 
 
 @intrinsic
 def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Emit the processor's prefetch instruction for the element at a flat `index` of an array."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
-        address, word = builder.bitcast(builder.gep(data, [arguments[1]]), cgutils.voidptr_t), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
-        to_read, into_every_cache, as_data = word(0), word(3), word(1)
-        hint = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
-        builder.call(hint, [address, to_read, into_every_cache, as_data])
+        array_value, index_value = arguments
+        data = context.make_array(signature.args[0])(context, builder, array_value).data
+        address = builder.bitcast(builder.gep(data, [index_value]), cgutils.voidptr_t)
+        int32 = ir.IntType(32)
+        function_type = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
+        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [address.type], function_type)
+        for_reading = int32(0)
+        into_every_cache = int32(3)
+        as_data = int32(1)
+        builder.call(prefetch, [address, for_reading, into_every_cache, as_data])
 
     return numba.void(array, numba.int64), generate
 
 
 @inline_kernel
 def fetch_line(grid: np.ndarray, first_layer: int, end_layer: int, y: int, x0: int, x1: int) -> None:
-    """Have part of a line of bytes [layer, y, x] brought into the cache. It is a hint, and safe out of bounds.
+    """Prefetch `grid[first_layer:end_layer, y, x0:x1]` of a grid of bytes into the processor's cache.
 
-    A window's lines lie too far apart for the processor to foresee, and waiting for them would be most of a pass.
+    The lines of a window lie too far apart in memory for the processor to foresee them, so a loop over a window would
+    spend most of its time waiting. Prefetching is only a hint, and is safe out of bounds.
     """
     for layer in range(first_layer, end_layer):
-        line = (layer * grid.shape[-2] + y) * grid.shape[-1]
-        for x in range(x0, x1 + _CACHE_LINE - 1, _CACHE_LINE):
-            _prefetch(grid, line + min(x, x1 - 1))
+        line_start = (layer * grid.shape[-2] + y) * grid.shape[-1]
+        for x in range(x0, x1 + _CACHE_LINE_BYTES - 1, _CACHE_LINE_BYTES):
+            _prefetch(grid, line_start + min(x, x1 - 1))
 
 
 def set_kernel_threads(count: int) -> None:
     """Let `parallel_for` use this many threads, the caller's included."""
-    global _threads, _helpers
-    if count != _threads:
-        if _helpers is not None:
-            _helpers.shutdown()
-        _threads, _helpers = count, ThreadPoolExecutor(count - 1) if count > 1 else None
+    global _num_threads, _thread_pool
+    if count == _num_threads:
+        return
+    if _thread_pool is not None:
+        _thread_pool.shutdown()
+    _num_threads = count
+    _thread_pool = ThreadPoolExecutor(count - 1) if count > 1 else None
 
 
 def parallel_for(batch_kernel: Callable[..., None], rows: np.ndarray, *arguments: Any, together: int = 1) -> None:
-    """Run `batch_kernel(rows, *arguments)`, with the rows shared out among the threads.
+    """Run `batch_kernel(rows, *arguments)`, with the rows divided among the threads.
 
-    Rows stay in groups of `together`, which write to the same arrays.
+    Args:
+        batch_kernel: A kernel that loops over the rows in its first argument, and writes its results into the others.
+        rows: The indices of the batch rows to work on.
+        *arguments: Passed to every thread's call as they are.
+        together: This many consecutive rows stay on one thread, because they write to the same arrays.
     """
-    count = min(_threads, len(rows) // max(_MIN_ROWS_PER_THREAD, together))
-    if _helpers is None or count < 2:
+    num_threads = min(_num_threads, len(rows) // max(_MIN_ROWS_PER_THREAD, together))
+    if _thread_pool is None or num_threads < 2:
         batch_kernel(rows, *arguments)
         return
-    shares = [rows.reshape(-1, together)[first::count].flatten() for first in range(count)]
-    others = [_helpers.submit(batch_kernel, share, *arguments) for share in shares[1:]]
-    batch_kernel(shares[0], *arguments)
-    for other in others:
-        other.result()
+    groups = rows.reshape(-1, together)
+    rows_by_thread = [groups[thread::num_threads].flatten() for thread in range(num_threads)]
+    futures = [_thread_pool.submit(batch_kernel, thread_rows, *arguments) for thread_rows in rows_by_thread[1:]]
+    batch_kernel(rows_by_thread[0], *arguments)
+    for future in futures:
+        future.result()
 
 
 class Ragged:
-    """One array per batch row, each of its own size. Python indexes this object; kernels take `packed`."""
+    """A ragged batch: one array for each row, each with a size of its own.
+
+    Python code indexes this object. Kernels take `packed` instead.
+
+    Args:
+        rows: The number of rows in the batch.
+        placeholder: The array that every row starts with. Later arrays must have its dtype and number of axes.
+
+    Attributes:
+        packed: The same arrays, in a list that numba can read.
+    """
 
     def __init__(self, rows: int, placeholder: np.ndarray) -> None:
         self._arrays = [placeholder] * rows
@@ -132,13 +177,13 @@ class Ragged:
         _replace(self.packed, row, self._arrays[row])
 
     def share(self, rows: slice, array: np.ndarray) -> None:
-        """Make it the one array of all these rows."""
+        """Give all of these rows the same array, so that each sees what the others write."""
         array = np.ascontiguousarray(array)
         for row in range(rows.start, rows.stop):
             self[row] = array
 
 
-# A typed list's own methods are compiled anew in every process; these two come from the cache.
+# A typed list's own methods would be compiled anew in every process, whereas these two come from the disk cache.
 @kernel
 def _repeat(array: np.ndarray, count: int) -> Any:
     arrays = List()

@@ -1,4 +1,4 @@
-"""The mapper: correct the pose, project, anticipate, register."""
+"""The mapper, which adds each new observation of a batch of robots to their maps."""
 
 from __future__ import annotations
 
@@ -12,207 +12,283 @@ import torch
 
 from mapper.anticipation import Anticipator
 from mapper.completion import Completer
+from mapper.completion.sweeping import sweep
 from mapper.devices import to_device
 from mapper.errors import InputError
-from mapper.frames import compose, join_windows
+from mapper.frames import EXPLORED_CHANNEL, OCCUPIED_CHANNEL, compose, join_windows
 from mapper.grid.contact import ContactState, mark_contact
+from mapper.grid.fusion import Fusion
 from mapper.grid.grids import ANTICIPATED, OBSERVED, Grids
-from mapper.grid.occupancy import FREE
-from mapper.grid.registration import Fusion, register, sweep
+from mapper.grid.occupancy import FREE, OCCUPIED
+from mapper.grid.registration import register
 from mapper.grid.semantics import ClassMapper
-from mapper.pose.tracking import PoseTracker, PoseUpdate, TrackState
-from mapper.sensors.lidar import LidarProjector
-from mapper.sensors.projection import Projector
+from mapper.pose.tracking import PoseTracker, TrackState
+from mapper.sensors.interface import RangeProjector, SensorGroup
+from mapper.state import MapState, MapUpdate
+
+Observation = Mapping[str, np.ndarray]
 
 
-@dataclass
-class MapState:
-    """A batch of maps, and where each robot believes it stands (episode frame)."""
+class _ProjectedFrame(NamedTuple):
+    """One frame's depth as the kernels read it, its rows by the sensor's height, and its egocentric maps."""
 
-    grids: Grids
-    #: Each team's map, which is `grids` unless its robots keep their own.
-    merged: Grids
-    poses: np.ndarray
-    #: How many each map has had.
-    frames: np.ndarray
-    track: TrackState
-    contact: ContactState
-    #: The window around the egocentric maps since the map was last completed.
-    swept: np.ndarray
-
-    @property
-    def started(self) -> np.ndarray:
-        return self.frames > 0
-
-    def reset(self, rows: np.ndarray) -> None:
-        self.grids.clear(rows)
-        self.merged.clear(rows)
-        self.frames[rows] = self.contact.failed_pushes[rows] = self.swept[rows] = 0
-
-
-@dataclass(frozen=True)
-class MapUpdate:
-    """One frame's egocentric maps [batch, (occupied, explored), cells, cells], and the windows that they changed.
-
-    `visible` is the anticipator's estimate of the projection, if it makes one. Only `anticipated_rows` were put
-    through it.
-    """
-
+    depth_columns: np.ndarray
+    groups: list[SensorGroup]
     projection: np.ndarray
+
+
+class _Prediction(NamedTuple):
+    """The anticipator's two egocentric maps of a frame, where it makes them, and the rows that it was run on."""
+
     visible: np.ndarray | None
-    anticipation: np.ndarray | None
-    pose: PoseUpdate
-    windows: np.ndarray
-    anticipated_rows: np.ndarray
-
-    @property
-    def best(self) -> np.ndarray:
-        """The most that the mapper makes of this frame."""
-        return next(one for one in (self.anticipation, self.visible, self.projection) if one is not None)
-
-
-class _SensorGroup(NamedTuple):
-    """The rows whose sensors are equally high above the floor, and the projector for that height."""
-
+    anticipated: np.ndarray | None
     rows: np.ndarray
-    projector: Projector | LidarProjector
 
 
 @dataclass
 class Mapper:
-    """Settings and weights. The maps are in a `MapState`, so one mapper can serve any number of them."""
+    """The settings and weights of the mapping pipeline.
 
-    projector: Projector | LidarProjector
+    The maps themselves are in a `MapState`, so one mapper can serve any number of them.
+
+    Attributes:
+        projector: Turns the range sensor's readings into egocentric maps.
+        anticipator: Predicts an egocentric map from one frame.
+        fusion: How observations are fused into the grid.
+        anticipation_fusion: How the anticipator's predictions are fused into the grid. With None, they are left out.
+        threshold: The probability from which a cell counts as occupied or explored.
+        robot_radius_m: The robots' radius, for the trails and bumps that they leave.
+        tracker: Estimates the poses from the odometry. By default, the odometry is believed.
+        pushes_per_bump: How many forward steps must fail in a row to make a bump. Wheels that slip need more than one.
+        always_use_depth: Register the depth's projection even if the anticipator estimates the visible map from RGB.
+        anticipate_every: The number of frames between predictions. Consecutive views give nearly the same ones, and
+            the network is most of a step's cost.
+        device: Where the networks run.
+        classes: Maps object labels, if the task needs them.
+        team_size: The number of consecutive rows that make up a team.
+        shared_map: Whether a team's robots write to one grid. Otherwise each keeps its own, and they are merged.
+        completer: Predicts from the map so far, in place of an anticipator.
+    """
+
+    projector: RangeProjector
     anticipator: Anticipator | None = None
     fusion: Fusion = field(default_factory=Fusion)
     anticipation_fusion: Fusion | None = field(default_factory=lambda: Fusion("entropy_moving_average"))
     threshold: float = 0.6
     robot_radius_m: float = 0.1
     tracker: PoseTracker = field(default_factory=PoseTracker)
-    #: Failed pushes in a row that make a bump. Wheels that slip need more than one.
     pushes_per_bump: int = 1
-    #: Register the projection even where the anticipator has its own estimate of it.
     always_use_depth: bool = False
-    #: Views that follow each other give nearly the same guesses, and the network is most of a step's cost.
     anticipate_every: int = 1
     device: torch.device | str = "cpu"
     classes: ClassMapper | None = None
     team_size: int = 1
     shared_map: bool = True
-    #: Guesses in place of an anticipator, as often.
     completer: Completer | None = None
 
     @property
     def sensors(self) -> frozenset[str]:
-        """The images that it reads."""
-        inputs = set(self.anticipator.inputs if self.anticipator else ())
-        reads_depth = inputs != {"rgb"} or self.always_use_depth or self.tracker.scanner is not None
-        own = frozenset(inputs - {"projection"} | ({"depth"} if reads_depth else set()))
-        return own | self.classes.sensors if self.classes else own
+        """The names of the images that the maps depend on, such as "depth" and "rgb"."""
+        inputs = frozenset(self.anticipator.inputs if self.anticipator is not None else ())
+        names = inputs - {"projection"}
+        if inputs != {"rgb"} or self.always_use_depth or self.tracker.scanner is not None:
+            names |= {"depth"}
+        if self.classes is not None:
+            names |= self.classes.sensors
+        return names
 
     @property
     def networks(self) -> dict[str, torch.nn.Module]:
-        """The parts that have weights."""
-        guesser = self.completer.network if self.completer else self.anticipator
-        parts = {"mapper": guesser, "pose": self.tracker.estimator}
+        """The parts that have weights, by the names under which checkpoints store them."""
+        predictor = self.anticipator if self.completer is None else self.completer.network
+        parts = {"mapper": predictor, "pose": self.tracker.estimator}
         return {name: network for name, network in parts.items() if network is not None and list(network.parameters())}
 
     def new_state(self, rows: int = 1) -> MapState:
-        sizes = rows, self.projector.cell_m, self.threshold, len(self.classes.names) if self.classes else 0
-        merged = Grids(*sizes, self.team_size, guesses=False)
-        grids = merged if self.shared_map or self.team_size == 1 else Grids(*sizes, guesses=False)
-        contact = ContactState(self.robot_radius_m, self.pushes_per_bump, np.zeros(rows, np.int64))
-        poses, frames, swept = np.zeros((rows, 3)), np.zeros(rows, np.int64), np.zeros((rows, 4), np.int64)
-        return MapState(grids, merged, poses, frames, TrackState(rows), contact, swept)
+        """Return empty maps for a batch of `rows` robots."""
+        team_grids = self._new_grids(rows, sharing=self.team_size)
+        has_separate_grids = self.team_size > 1 and not self.shared_map
+        return MapState(
+            grids=self._new_grids(rows, sharing=1) if has_separate_grids else team_grids,
+            merged=team_grids,
+            poses=np.zeros((rows, 3)),
+            frames=np.zeros(rows, np.int64),
+            track=TrackState(rows),
+            contact=ContactState(self.robot_radius_m, self.pushes_per_bump, failed_pushes=np.zeros(rows, np.int64)),
+            swept=np.zeros((rows, 4), np.int64),
+        )
 
-    def update(
-        self, state: MapState, observation: Mapping[str, np.ndarray], pushed_m: np.ndarray, rows: np.ndarray
-    ) -> MapUpdate:
-        """Add a frame to the maps of `rows`. `pushed_m` is how far each robot was told to go since its last frame.
+    def update(self, state: MapState, observation: Observation, pushed_m: np.ndarray, rows: np.ndarray) -> MapUpdate:
+        """Add one frame to the maps of `rows`.
 
-        A "camera_height_m" in the observation, for each row, replaces the height at which the camera is mounted.
+        Args:
+            state: The maps and poses, which are updated in place.
+            observation: Arrays for the whole batch: "depth" [batch, height, width] in metres, "odometry" [batch, 3] and
+                the other images in `sensors`. A "camera_height_m" [batch] replaces the camera's mounting height.
+            pushed_m: How far [batch] each robot was told to drive forward since its last frame.
+            rows: The rows of the batch to work on.
+
+        Returns:
+            The frame's egocentric maps, the new poses, and the windows in which the maps may have changed.
         """
-        odometry, grids = observation["odometry"], state.grids
-        if not np.isfinite(odometry[rows]).all():
-            raise InputError(f"The odometry must be three finite numbers (x, y, yaw), not {odometry[rows].tolist()}.")
-        if self.anticipator or self.completer:
-            grids.prediction_layer = state.merged.prediction_layer = ANTICIPATED
-        columns = self.projector.columns_of(observation["depth"])
-        groups = self._sensor_groups(observation, rows)
-        # A group's maps are zero in the rows of the others.
-        projection = reduce(np.add, (group.projector.project_columns(columns, group.rows) for group in groups))
-        due = rows[state.frames[rows] % self._anticipation_period == 0]
-        visible, anticipation = self._anticipate({**observation, "projection": projection}, due)
-        pose = self.tracker.update(state.track, state.poses, state.started, columns, odometry, rows)
-        before = np.where(state.started[:, None], state.poses, pose.poses)
-        touched = mark_contact(grids, state.contact, before, pose.poses, pushed_m * state.started, rows)
-        observed = projection if visible is None or self.always_use_depth else visible
-        surfaces, behind_m = observed is projection, self.projector.behind_m
-        feet = compose(pose.poses, np.array([-behind_m, 0, 0])) if behind_m else pose.poses
-        viewed = self._register_observed(grids, observed, feet, groups, surfaces)
-        if classes := self.classes:
-            own = classes.segmenter is not None
-            labels = classes.segment(observation["rgb"], observation["depth"], rows) if own else observation["semantic"]
-            class_maps = (
-                classes.project(labels, columns, group.rows, group.projector.sensor.mount_height_m) for group in groups
+        odometry = _checked_odometry(observation, rows)
+        frame = self._project(observation, rows)
+        prediction = self._anticipate(state, observation, frame, rows)
+        pose = self.tracker.update(state.track, state.poses, state.started, frame.depth_columns, odometry, rows)
+        map_poses = self._ego_map_poses(pose.poses)
+
+        windows = _register_contact(state, pose.poses, pushed_m, rows)
+        windows = join_windows(windows, self._register_observed(state.grids, frame, prediction, map_poses))
+        if self.classes is not None:
+            labelled = _register_classes(self.classes, state.grids, observation, frame, pose.poses, rows)
+            windows = join_windows(windows, labelled)
+        if prediction.anticipated is not None and self.anticipation_fusion is not None:
+            predicted = register(
+                state.grids, prediction.anticipated, pose.poses, prediction.rows, self.anticipation_fusion, ANTICIPATED
             )
-            labelled = classes.register(grids, reduce(np.add, class_maps), projection, pose.poses, rows)
-            viewed = join_windows(viewed, labelled)
-        if anticipation is not None and self.anticipation_fusion:
-            guessed = register(grids, anticipation, pose.poses, due, self.anticipation_fusion, ANTICIPATED)
-            viewed = join_windows(viewed, guessed)
-        if self.completer:
-            sweep(grids, feet, self.projector.cells, rows, state.swept)
-            outgrown = (state.swept[rows, 2:] - state.swept[rows, :2]).max(axis=1) > self.completer.tile_cells
-            if len(ready := rows[(state.frames[rows] % self.anticipate_every == 0) | outgrown]):
-                guessed = self.completer.complete(grids, state.swept, ready, self.device)
-                viewed[ready], state.swept[ready] = join_windows(viewed[ready], guessed), 0
-        windows, state.poses = join_windows(touched, viewed), pose.poses
-        if state.merged is not grids:
-            state.merged.merge(grids, windows, rows)
-        state.frames[rows] += 1
-        return MapUpdate(projection, visible, anticipation, pose, windows, due)
+            windows = join_windows(windows, predicted)
+        if self.completer is not None:
+            self._complete(self.completer, state, map_poses, rows, windows)
+
+        state.finish_frame(pose.poses, windows, rows)
+        return MapUpdate(
+            projection=frame.projection,
+            visible=prediction.visible,
+            anticipation=prediction.anticipated,
+            pose=pose,
+            windows=windows,
+            anticipated_rows=prediction.rows,
+        )
 
     def classify(self, ego_maps: np.ndarray) -> np.ndarray:
-        """Egocentric maps as UNKNOWN, FREE or OCCUPIED per cell."""
-        true = ego_maps >= self.threshold
-        return true[:, 1] * (true[:, 0] + np.uint8(FREE))
+        """Return egocentric maps [batch, (occupied, explored), cells, cells] as UNKNOWN, FREE or OCCUPIED per cell."""
+        is_set = ego_maps >= self.threshold
+        is_explored = is_set[:, EXPLORED_CHANNEL]
+        classes = np.zeros(is_explored.shape, np.uint8)
+        classes[is_explored] = FREE
+        classes[is_explored & is_set[:, OCCUPIED_CHANNEL]] = OCCUPIED
+        return classes
 
-    def _sensor_groups(self, observation: Mapping[str, np.ndarray], rows: np.ndarray) -> list[_SensorGroup]:
-        """Split the rows by the height of their cameras, to the nearest centimetre."""
-        if "camera_height_m" not in observation or not isinstance(self.projector, Projector) or not len(rows):
-            return [_SensorGroup(rows, self.projector)]
-        heights_cm = np.rint(100 * observation["camera_height_m"][rows]).astype(np.int64)
-        return [
-            _SensorGroup(rows[heights_cm == height_cm], self.projector.at_height(height_cm))
-            for height_cm in np.unique(heights_cm).tolist()
-        ]
+    def _new_grids(self, rows: int, sharing: int) -> Grids:
+        return Grids(
+            rows,
+            self.projector.cell_m,
+            threshold=self.threshold,
+            classes=0 if self.classes is None else len(self.classes.names),
+            sharing=sharing,
+            has_predictions=False,
+        )
+
+    def _project(self, observation: Observation, rows: np.ndarray) -> _ProjectedFrame:
+        """Project the range readings into egocentric maps."""
+        depth_columns = self.projector.columns_of(observation["depth"])
+        if "camera_height_m" in observation and len(rows):
+            groups = self.projector.group_by_height(rows, observation["camera_height_m"])
+        else:
+            groups = [SensorGroup(rows=rows, projector=self.projector)]
+        # Each group's maps are zero in the rows of the other groups, so they can be added up.
+        projection = reduce(np.add, (group.projector.project_columns(depth_columns, group.rows) for group in groups))
+        return _ProjectedFrame(depth_columns=depth_columns, groups=groups, projection=projection)
+
+    def _anticipate(
+        self, state: MapState, observation: Observation, frame: _ProjectedFrame, rows: np.ndarray
+    ) -> _Prediction:
+        """Run the anticipator, if there is one, on the rows for which a prediction is due."""
+        if self.anticipator is None:
+            return _Prediction(visible=None, anticipated=None, rows=rows)
+        state.enable_predictions()
+        # An anticipator that reads only RGB also supplies the observed map, so it cannot skip a frame.
+        period = 1 if self.anticipator.inputs == ("rgb",) else self.anticipate_every
+        due_rows = rows[state.frames[rows] % period == 0]
+        if not len(due_rows):
+            return _Prediction(visible=None, anticipated=None, rows=due_rows)
+
+        arrays = {**observation, "projection": frame.projection}
+        with torch.inference_mode():
+            inputs = {name: to_device(arrays[name][due_rows], self.device) for name in self.anticipator.inputs}
+            visible_logits, anticipated_logits = self.anticipator(inputs)
+            return _Prediction(
+                visible=_batch_probabilities(visible_logits, due_rows, frame.projection.shape),
+                anticipated=_batch_probabilities(anticipated_logits, due_rows, frame.projection.shape),
+                rows=due_rows,
+            )
+
+    def _ego_map_poses(self, poses: np.ndarray) -> np.ndarray:
+        """Return the poses of the middle of the egocentric maps' bottom edges, for robots at `poses`."""
+        if not self.projector.behind_m:
+            return poses
+        return compose(poses, np.array([-self.projector.behind_m, 0, 0]))
 
     def _register_observed(
-        self, grids: Grids, ego_maps: np.ndarray, poses: np.ndarray, groups: list[_SensorGroup], surfaces: bool
+        self, grids: Grids, frame: _ProjectedFrame, prediction: _Prediction, map_poses: np.ndarray
     ) -> np.ndarray:
-        """Register each group with its own blind range, which grows with the camera's height. Returns the windows."""
+        """Register the projection, or the anticipator's estimate of it, and return the windows that may have changed.
+
+        Each group is registered with its own blind range, which grows with the camera's height.
+        """
+        observed = frame.projection if prediction.visible is None or self.always_use_depth else prediction.visible
+        is_projection = observed is frame.projection
         windows = None
-        for rows, projector in groups:
-            changed = register(grids, ego_maps, poses, rows, self.fusion, OBSERVED, projector.blind_m, surfaces)
+        for rows, projector in frame.groups:
+            group_windows = register(
+                grids, observed, map_poses, rows, self.fusion, OBSERVED, projector.blind_m, surfaces=is_projection
+            )
             if windows is None:
-                windows = changed
+                windows = group_windows
             else:
-                windows[rows] = changed[rows]
+                windows[rows] = group_windows[rows]
         assert windows is not None
         return windows
 
-    @property
-    def _anticipation_period(self) -> int:
-        return self.anticipate_every if self.anticipator and self.anticipator.inputs != ("rgb",) else 1
+    def _complete(
+        self, completer: Completer, state: MapState, map_poses: np.ndarray, rows: np.ndarray, windows: np.ndarray
+    ) -> None:
+        """Run the completer on the rows for which a prediction is due, and widen their `windows` in place."""
+        state.enable_predictions()
+        sweep(state.grids, map_poses, self.projector.cells, rows, state.swept)
+        is_scheduled = state.frames[rows] % self.anticipate_every == 0
+        due_rows = rows[is_scheduled | completer.exceeds_tile(state.swept[rows])]
+        if len(due_rows):
+            completed = completer.complete(state.grids, state.swept, due_rows, self.device)
+            windows[due_rows] = join_windows(windows[due_rows], completed)
+            state.swept[due_rows] = 0
 
-    def _anticipate(self, frame: Mapping[str, np.ndarray], rows: np.ndarray) -> list[np.ndarray | None]:
-        maps: list[np.ndarray | None] = [None, None]
-        if self.anticipator is not None and len(rows):
-            with torch.inference_mode():
-                inputs = {name: to_device(frame[name][rows], self.device) for name in self.anticipator.inputs}
-                for index, logits in enumerate(self.anticipator(inputs)):
-                    if logits is not None:
-                        maps[index] = probabilities = np.zeros(frame["projection"].shape, np.float32)
-                        probabilities[rows] = logits.sigmoid().cpu().numpy()
-        return maps
+
+def _checked_odometry(observation: Observation, rows: np.ndarray) -> np.ndarray:
+    odometry = observation["odometry"]
+    if not np.isfinite(odometry[rows]).all():
+        raise InputError(f"The odometry must be three finite numbers (x, y, yaw), not {odometry[rows].tolist()}.")
+    return odometry
+
+
+def _batch_probabilities(logits: torch.Tensor | None, rows: np.ndarray, shape: tuple[int, ...]) -> np.ndarray | None:
+    """Return the logits of `rows` as probabilities, in a batch of this shape whose other rows are zero."""
+    if logits is None:
+        return None
+    probabilities = np.zeros(shape, np.float32)
+    probabilities[rows] = logits.sigmoid().cpu().numpy()
+    return probabilities
+
+
+def _register_contact(state: MapState, poses: np.ndarray, pushed_m: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Mark the trails and bumps of the moves to `poses`, and return the windows. No move precedes a first frame."""
+    started = state.started
+    previous_poses = np.where(started[:, None], state.poses, poses)
+    return mark_contact(state.grids, state.contact, previous_poses, poses, np.where(started, pushed_m, 0), rows)
+
+
+def _register_classes(
+    classes: ClassMapper,
+    grids: Grids,
+    observation: Observation,
+    frame: _ProjectedFrame,
+    poses: np.ndarray,
+    rows: np.ndarray,
+) -> np.ndarray:
+    """Project and register the object labels, and return the windows that may have changed."""
+    labels = classes.labels_of(observation, rows)
+    masks_by_group = (
+        classes.project(labels, frame.depth_columns, group.rows, group.projector.sensor.mount_height_m)
+        for group in frame.groups
+    )
+    return classes.register(grids, reduce(np.add, masks_by_group), frame.projection, poses, rows)

@@ -1,4 +1,4 @@
-"""The anticipators."""
+"""The shipped anticipators: two that learn, an upper bound, and a baseline."""
 
 from __future__ import annotations
 
@@ -10,59 +10,88 @@ from torch.nn import functional as F
 
 from mapper.anticipation import Anticipator, MapLogits
 from mapper.anticipation.images import ImageToMap
-from mapper.anticipation.unet import UNet, conv
+from mapper.anticipation.unet import UNet, conv_relu
+from mapper.frames import EXPLORED_CHANNEL, NUM_CHANNELS
 from mapper.grid.occupancy import OCCUPIED, UNKNOWN
 
-_CERTAIN = 12.0  # a logit
+_CERTAIN_LOGIT = 12.0
 
 
 class DepthAnticipator(Anticipator):
-    """Guesses from the projection, helped by the image's features if it is given `image`."""
+    """Predicts the egocentric map from the depth's projection, and optionally from the RGB image too.
+
+    Args:
+        unet: Maps the projection to the prediction.
+        image: Supplies features of the RGB image to the U-Net.
+    """
 
     def __init__(self, unet: UNet, image: ImageToMap | None = None) -> None:
         super().__init__()
-        self.unet, self.image = unet, image
-        self.inputs = ("projection", "rgb") if image else ("projection",)
+        self.unet = unet
+        self.image = image
+        self.inputs = ("projection",) if image is None else ("projection", "rgb")
 
     def forward(self, inputs: Mapping[str, Tensor]) -> MapLogits:
-        features = self.image(inputs["rgb"]) if self.image else None
+        """Return the logits of the anticipated map."""
+        features = None if self.image is None else self.image(inputs["rgb"])
         return MapLogits(anticipated=self.unet(inputs["projection"].float(), features))
 
 
 class RgbAnticipator(Anticipator):
-    """Estimates the visible map from the image. Given a `unet`, it also guesses, from that map and those features."""
+    """Estimates the visible map from the RGB image alone, and optionally predicts the rest from that.
+
+    Args:
+        image: Turns the image into features on the map's patches.
+        width: The number of those features.
+        cells: The side of the egocentric map, in cells.
+        patch: The side of a patch, in cells.
+        unet: Maps the visible map and the image's features to the prediction. Without one, nothing is anticipated.
+    """
 
     inputs = ("rgb",)
 
     def __init__(self, image: ImageToMap, width: int, cells: int, patch: int, unet: UNet | None = None) -> None:
         super().__init__()
-        self.image, self.unet, self._cells = image, unet, cells
+        self.image = image
+        self.unet = unet
+        self._cells = cells
         self.visible = nn.Sequential(
-            conv(width, width), conv(width, width), nn.Conv2d(width, 2 * patch**2, 1), nn.PixelShuffle(patch)
+            conv_relu(width, width),
+            conv_relu(width, width),
+            nn.Conv2d(width, NUM_CHANNELS * patch**2, kernel_size=1),
+            nn.PixelShuffle(patch),
         )
 
     def forward(self, inputs: Mapping[str, Tensor]) -> MapLogits:
+        """Return the logits of the visible map and, with a U-Net, of the anticipated map."""
         features = self.image(inputs["rgb"])
-        visible = self.visible(features)[..., : self._cells, : self._cells]
+        visible_logits = self.visible(features)[..., : self._cells, : self._cells]
         if self.unet is None:
-            return MapLogits(visible)
-        # Detached, so that the visible map stays an estimate of what is visible and does not become a code.
-        occupied, explored = visible.detach().sigmoid().unbind(1)
-        return MapLogits(visible, self.unet(torch.stack([occupied * explored, explored], dim=1), features))
+            return MapLogits(visible=visible_logits)
+        # Without `detach`, the U-Net's loss would turn the visible map into a hidden code for its own use.
+        occupied, explored = visible_logits.detach().sigmoid().unbind(1)
+        visible_map = torch.stack([occupied * explored, explored], dim=1)
+        return MapLogits(visible=visible_logits, anticipated=self.unet(visible_map, features))
 
 
 class OracleAnticipator(Anticipator):
-    """Is given the true layout, and so shows the most that anticipation could be worth."""
+    """Is given the true layout, and so shows the most that anticipation could achieve."""
 
     inputs = ("true_layout",)
 
     def forward(self, inputs: Mapping[str, Tensor]) -> MapLogits:
+        """Return the true layout as the logits of the anticipated map."""
         layout = inputs["true_layout"]
-        return MapLogits(anticipated=_certain(torch.stack([layout == OCCUPIED, layout != UNKNOWN], dim=1)))
+        ego_map = torch.stack([layout == OCCUPIED, layout != UNKNOWN], dim=1)
+        return MapLogits(anticipated=_certain_logits(ego_map))
 
 
 class DilatingAnticipator(Anticipator):
-    """The baseline that learns nothing: walls and floor spread into the unknown, cell by cell, and walls win ties."""
+    """A baseline that learns nothing. Walls and floor spread into the unknown, cell by cell, and walls win ties.
+
+    Args:
+        cells: How many cells far they spread.
+    """
 
     inputs = ("projection",)
 
@@ -71,11 +100,15 @@ class DilatingAnticipator(Anticipator):
         self._cells = cells
 
     def forward(self, inputs: Mapping[str, Tensor]) -> MapLogits:
-        grown = inputs["projection"].float()
+        """Return the dilated projection as the logits of the anticipated map."""
+        ego_map = inputs["projection"].float()
         for _ in range(self._cells):
-            grown = torch.where(grown[:, 1:] > 0, grown, F.max_pool2d(grown, 3, 1, 1))
-        return MapLogits(anticipated=_certain(grown > 0))
+            is_explored = ego_map[:, EXPLORED_CHANNEL, None] > 0
+            dilated = F.max_pool2d(ego_map, kernel_size=3, stride=1, padding=1)
+            ego_map = torch.where(is_explored, ego_map, dilated)
+        return MapLogits(anticipated=_certain_logits(ego_map > 0))
 
 
-def _certain(true: Tensor) -> Tensor:
-    return torch.where(true, _CERTAIN, -_CERTAIN)
+def _certain_logits(mask: Tensor) -> Tensor:
+    """Return logits whose probabilities are nearly 1 within a mask, and nearly 0 outside it."""
+    return torch.where(mask, _CERTAIN_LOGIT, -_CERTAIN_LOGIT)

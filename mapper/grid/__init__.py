@@ -1,1 +1,1 @@
-"""The layered occupancy grid, and how egocentric maps are registered into it."""
+"""The layered occupancy grid, and how egocentric maps, object labels and bumps are written into it."""

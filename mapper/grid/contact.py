@@ -1,4 +1,7 @@
-"""What a robot learns by moving: where it has been is free, and what stopped it is not."""
+"""What a robot learns by moving: the ground that it has driven over is free, and what stopped it is occupied.
+
+A *push* is a command to drive forward. It *fails* if the robot covers too little of the commanded distance.
+"""
 
 from __future__ import annotations
 
@@ -7,17 +10,33 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mapper.frames import from_frame, into_frame, window_around
-from mapper.grid.grids import BUMPED, VISITED, Grids
+from mapper.frames import LOW_CORNER, X0, X1, Y0, Y1, YAW, X, Y, cell_of, from_frame, into_frame, window_around
+from mapper.grid.grids import BUMPED, CERTAIN, VISITED, Grids
 from mapper.kernels import kernel
 
-_BUMP_SHARE = 0.4  # a push that moves the robot by less than this share of its length has hit something
-_MAX_TRAIL_M = 1.0  # poses further apart say nothing about the ground between them
+# A push that moves the robot by less than this share of its length has hit something.
+_MIN_MOVED_SHARE = 0.4
+# Poses that are further apart say nothing about the ground between them.
+_MAX_TRAIL_M = 1.0
+# Half a cell's diagonal, so that even the smallest robot marks the cell that it stands in.
+_MIN_TRAIL_RADIUS_CELLS = 0.71
+# A bump is marked this far beyond the robot's rim, at these offsets to the side.
+_BUMP_DEPTH_CELLS = 0.7
+_BUMP_SIDES_CELLS = (-0.5, 0.0, 0.5)
+# The window of a move reaches this far beyond the robot's rim, so that it holds the bump too.
+_MARGIN_CELLS = 3
+_START, _END = range(2)
 
 
 @dataclass(frozen=True)
 class ContactState:
-    """The robots' size, and how many of each one's pushes have failed since one last went well."""
+    """What is needed to tell a bump from a slipping wheel, for a batch of robots.
+
+    Attributes:
+        radius_m: The robots' radius.
+        pushes_per_bump: How many pushes must fail in a row before a bump is marked.
+        failed_pushes: How many pushes [batch] of each robot have failed since its last successful one.
+    """
 
     radius_m: float
     pushes_per_bump: int
@@ -26,51 +45,83 @@ class ContactState:
 
 def push_failed(moved_m: np.ndarray, pushed_m: np.ndarray | float) -> np.ndarray:
     """Return which robots have hit something, given how far they moved and how far they were told to."""
-    return moved_m < _BUMP_SHARE * pushed_m
+    return moved_m < _MIN_MOVED_SHARE * pushed_m
 
 
 def mark_contact(
     grids: Grids, state: ContactState, before: np.ndarray, after: np.ndarray, pushed_m: np.ndarray, rows: np.ndarray
 ) -> np.ndarray:
-    """Mark the move between two poses, for which the robot was told to go `pushed_m` ahead. Returns the windows."""
-    moved, radius_m = into_frame(before, after), state.radius_m
-    moved_m = np.hypot(moved[:, 0], moved[:, 1])
-    starts = np.where((moved_m > _MAX_TRAIL_M)[:, None], after, before)[:, :2]
-    reach_m = radius_m + 3 * grids.cell_m
-    ends = np.stack([starts, after[:, :2]], axis=1)
-    windows = window_around(np.concatenate([ends - reach_m, ends + reach_m], axis=1), grids.cell_m)
-    grids.make_room(rows, windows)
-    trail_cells = max(radius_m / grids.cell_m - 0.5, 0.71)
-    _mark_trails(rows, grids.layers.packed, grids.extents, windows, ends / grids.cell_m, trail_cells)
-    pushed = rows[pushed_m[rows] > 0]
-    state.failed_pushes[pushed] = (state.failed_pushes[pushed] + 1) * push_failed(moved_m, pushed_m)[pushed]
-    for row in pushed[state.failed_pushes[pushed] >= state.pushes_per_bump]:
+    """Mark the ground that each robot has just driven over as VISITED, and what stopped it as BUMPED.
+
+    Args:
+        grids: The grids to write to.
+        state: The counts of failed pushes, which are updated.
+        before: The poses [batch, 3] before the move, in the episode frame.
+        after: The poses [batch, 3] after it.
+        pushed_m: How far [batch] each robot was told to drive forward, which is 0 for a turn.
+        rows: The rows of the batch to work on.
+
+    Returns:
+        The windows [batch, 4] in which cells may have changed.
+    """
+    moves_m = into_frame(before, after)
+    moved_m = np.hypot(moves_m[:, X], moves_m[:, Y])
+    has_jumped = moved_m > _MAX_TRAIL_M
+    trail_starts = np.where(has_jumped[:, None], after, before)
+    trails_m = np.stack([trail_starts[:, :2], after[:, :2]], axis=1)
+    windows = _mark_trails(grids, trails_m, state.radius_m, rows)
+
+    pushed_rows = rows[pushed_m[rows] > 0]
+    has_failed = push_failed(moved_m, pushed_m)[pushed_rows]
+    state.failed_pushes[pushed_rows] = np.where(has_failed, state.failed_pushes[pushed_rows] + 1, 0)
+    for row in pushed_rows[state.failed_pushes[pushed_rows] >= state.pushes_per_bump]:
         # A disc is pushed back along the contact's normal, so the obstacle lies where the missing motion points.
-        towards = np.arctan2(-moved[row, 1], pushed_m[row] - moved[row, 0])
-        contact = np.array([after[row, 0], after[row, 1], before[row, 2] + towards])
-        marks = np.array([[radius_m + 0.7 * grids.cell_m, side * 0.5 * grids.cell_m] for side in (-1, 0, 1)])
-        x, y = (np.floor(from_frame(contact, marks) / grids.cell_m).astype(int) - grids.extents[row, :2]).T
-        grids.layers[row][BUMPED, y, x] = 255
+        bearing = np.arctan2(-moves_m[row, Y], pushed_m[row] - moves_m[row, X])
+        facing_obstacle = np.array([after[row, X], after[row, Y], before[row, YAW] + bearing])
+        _mark_bump(grids, row, facing_obstacle, state.radius_m)
+    return windows
+
+
+def _mark_bump(grids: Grids, row: int, pose: np.ndarray, radius_m: float) -> None:
+    """Mark the cells just in front of a robot at `pose`."""
+    ahead_m = radius_m + _BUMP_DEPTH_CELLS * grids.cell_m
+    marks_m = np.array([[ahead_m, side_cells * grids.cell_m] for side_cells in _BUMP_SIDES_CELLS])
+    cells = cell_of(from_frame(pose, marks_m), grids.cell_m) - grids.extents[row, LOW_CORNER]
+    grids.layers[row][BUMPED, cells[:, Y], cells[:, X]] = CERTAIN
+
+
+def _mark_trails(grids: Grids, trails_m: np.ndarray, radius_m: float, rows: np.ndarray) -> np.ndarray:
+    """Mark the cells that the robots covered along segments [batch, (start, end), (x, y)], and return the windows."""
+    reach_m = radius_m + _MARGIN_CELLS * grids.cell_m
+    windows = window_around(np.concatenate([trails_m - reach_m, trails_m + reach_m], axis=1), grids.cell_m)
+    grids.make_room(rows, windows)
+    radius_cells = max(radius_m / grids.cell_m - 0.5, _MIN_TRAIL_RADIUS_CELLS)
+    _draw_trails(rows, grids.layers.packed, grids.extents, windows, trails_m / grids.cell_m, radius_cells)
     return windows
 
 
 @kernel
-def _mark_trails(
+def _draw_trails(
     rows: np.ndarray,
     grids: Sequence[np.ndarray],
     extents: np.ndarray,
     windows: np.ndarray,
-    ends_cells: np.ndarray,
+    trails_cells: np.ndarray,
     radius_cells: float,
 ) -> None:
+    """Mark the cells whose centres are within `radius_cells` of each segment as visited, and erase their bumps."""
     for row in rows:
         grid = grids[row]
-        start_x, start_y = ends_cells[row, 0, 0], ends_cells[row, 0, 1]
-        run_x, run_y = ends_cells[row, 1, 0] - start_x, ends_cells[row, 1, 1] - start_y
-        for y in range(windows[row, 1], windows[row, 3]):
-            for x in range(windows[row, 0], windows[row, 2]):
+        start_x, start_y = trails_cells[row, _START, X], trails_cells[row, _START, Y]
+        move_x = trails_cells[row, _END, X] - start_x
+        move_y = trails_cells[row, _END, Y] - start_y
+        length_squared = move_x**2 + move_y**2 + 1e-12
+        for y in range(windows[row, Y0], windows[row, Y1]):
+            for x in range(windows[row, X0], windows[row, X1]):
                 dx, dy = x + 0.5 - start_x, y + 0.5 - start_y
-                along = min(max((dx * run_x + dy * run_y) / (run_x**2 + run_y**2 + 1e-12), 0.0), 1.0)
-                if (dx - along * run_x) ** 2 + (dy - along * run_y) ** 2 <= radius_cells**2:
-                    grid[VISITED, y - extents[row, 1], x - extents[row, 0]] = 255
-                    grid[BUMPED, y - extents[row, 1], x - extents[row, 0]] = 0
+                # The nearest point of the segment lies at this share of its length.
+                share = min(max((dx * move_x + dy * move_y) / length_squared, 0.0), 1.0)
+                if (dx - share * move_x) ** 2 + (dy - share * move_y) ** 2 <= radius_cells**2:
+                    grid_x, grid_y = x - extents[row, X0], y - extents[row, Y0]
+                    grid[VISITED, grid_y, grid_x] = CERTAIN
+                    grid[BUMPED, grid_y, grid_x] = 0

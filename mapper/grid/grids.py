@@ -1,128 +1,200 @@
-"""Allocentric grids that grow as the robots travel."""
+"""Allocentric grids, with several layers of bytes, that grow as the robots travel.
+
+Observations and predictions each have a pair of layers: the probabilities that a cell is occupied and that it is
+explored, scaled to 255. The two pairs are never mixed, so that a prediction cannot overrule what was observed.
+"""
 
 from __future__ import annotations
 
 import numpy as np
 
 from mapper.errors import InputError
-from mapper.grid import occupancy
-from mapper.grid.occupancy import OccupancyMap
+from mapper.frames import (
+    EXPLORED_CHANNEL,
+    HIGH_CORNER,
+    LOW_CORNER,
+    NUM_CHANNELS,
+    X0,
+    X1,
+    Y0,
+    Y1,
+    crop_to_window,
+    intersect_windows,
+    window_origin,
+)
+from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_FREE, PREDICTED_OCCUPIED, OccupancyMap
 from mapper.kernels import Ragged, fetch_line, inline_kernel, kernel
 from mapper.teams import team_of
 
-# The layers. Observations and guesses are (occupied, explored) pairs of probabilities, scaled to 255. They are never
-# mixed, so that a guess cannot overrule what was seen.
-OBSERVED, ANTICIPATED, VISITED, BUMPED = 0, 2, 4, 5
+#: The layer of observed occupancy, which begins the pair of observed layers.
+OBSERVED = 0
+OBSERVED_EXPLORED = OBSERVED + EXPLORED_CHANNEL
+#: The layer of predicted occupancy, which begins the pair of predicted layers.
+ANTICIPATED = 2
+ANTICIPATED_EXPLORED = ANTICIPATED + EXPLORED_CHANNEL
+#: The layer of the cells that a robot has driven over.
+VISITED = 4
+#: The layer of the cells that a robot has bumped into.
+BUMPED = 5
+#: The number of layers in a grid without object classes.
 LAYERS = 6
-#: In the guesses' `explored` layer, and below every threshold: the cell has been in an egocentric window.
-SWEPT = 1
-# A grid with classes goes on: the label of the likeliest, how many have any evidence, and a channel for each.
-OBJECT, CLASSES_PRESENT, FIRST_CLASS = 6, 7, 8
 
-CHUNK_CELLS = 120  # grids grow by this much; it divides evenly into the planner's coarser cells
-PIECE_CELLS = 32  # kernels look for changes in pieces of a line; with a fixed length, they are vectorised whole
+# A grid with object classes has these further layers.
+#: The label of the likeliest class, or 0.
+OBJECT = 6
+#: How many classes have any sightings in the cell.
+CLASSES_PRESENT = 7
+#: The sightings of the class with label 1. The other classes follow.
+FIRST_CLASS = 8
+
+#: The value of a layer where its probability is 1.
+CERTAIN = 255
+#: A value of the ANTICIPATED_EXPLORED layer, below every threshold: the cell has been inside an egocentric map.
+SWEPT = 1
+
+#: Grids grow in steps of this many cells, which divide evenly into the planner's coarser cells.
+CHUNK_CELLS = 120
+#: Kernels look for changes in pieces of a line that are this long. With a fixed length, they are vectorised whole.
+PIECE_CELLS = 32
 MAX_CELLS = 150_000_000
+_SPARE_CELLS = CHUNK_CELLS // 4
 
 
 class Grids:
-    """A batch of grids, uint8 [layer, y, x], each in its robot's episode frame. Teams of `sharing` rows share one."""
+    """A batch of layered grids, each in its robot's episode frame. They start empty.
+
+    Args:
+        rows: The number of robots in the batch.
+        cell_m: The side of a cell.
+        threshold: The probability from which a cell counts as occupied or explored.
+        classes: The number of object classes, or 0 for no semantic layers.
+        sharing: Teams of this many consecutive rows share one grid.
+        has_predictions: Whether the ANTICIPATED layers are in use from the start.
+
+    Attributes:
+        layers: Each row's grid, uint8 [layer, y, x].
+        extents: The window [row, 4] that each grid's array covers.
+        written: The window [row, 4] within that extent that has been written to.
+        level: The threshold as a layer's value. A layer counts as true from this value on.
+        prediction_layer: The pair of layers from which kernels read predictions. While there are none, the observed
+            pair stands in. That changes no result, since observations overrule predictions, and it is faster, since
+            that pair is in the processor's cache anyway.
+    """
 
     def __init__(
-        self, rows: int, cell_m: float, threshold: float = 0.6, classes: int = 0, sharing: int = 1, guesses: bool = True
+        self,
+        rows: int,
+        cell_m: float,
+        threshold: float = 0.6,
+        classes: int = 0,
+        sharing: int = 1,
+        has_predictions: bool = True,
     ) -> None:
-        self.cell_m, self.classes, self.sharing = cell_m, classes, sharing
-        #: Where kernels read guesses. While there are none, what was seen stands in: it overrules itself, and is in
-        #: the cache anyway.
-        self.prediction_layer = ANTICIPATED if guesses else OBSERVED
-        #: A layer's value counts as true from this level on.
-        self.level = round(255 * threshold)
-        self.layers = Ragged(rows, np.zeros((FIRST_CLASS + classes if classes else LAYERS, 0, 0), np.uint8))
-        #: The window that each grid holds, and the part of it that has been written to.
+        self.cell_m = cell_m
+        self.classes = classes
+        self.sharing = sharing
+        self.prediction_layer = ANTICIPATED if has_predictions else OBSERVED
+        self.level = round(CERTAIN * threshold)
+        num_layers = FIRST_CLASS + classes if classes else LAYERS
+        self.layers = Ragged(rows, np.zeros((num_layers, 0, 0), np.uint8))
         self.extents = np.zeros((rows, 4), np.int64)
         self.written = np.zeros((rows, 4), np.int64)
 
     def clear(self, rows: np.ndarray) -> None:
+        """Empty the grids of `rows`, and free their memory."""
         for row in rows:
             self.layers[row] = self.layers[row][:, :0, :0].copy()
-        self.extents[rows] = self.written[rows] = 0
+        self.extents[rows] = 0
+        self.written[rows] = 0
 
     def make_room(self, rows: np.ndarray, windows: np.ndarray) -> None:
-        """Grow the grids of `rows` to hold their `windows` [batch, 4]. No array index survives this call."""
+        """Grow the grids of `rows` to hold their `windows` [batch, 4], and count those windows as written.
+
+        A grid that grows is a new array, so views and array indices from before this call are no longer valid.
+        """
         if self.sharing > 1:
-            by_team = windows.reshape(-1, self.sharing, 4)
-            windows = np.hstack([by_team[..., :2].min(axis=1), by_team[..., 2:].max(axis=1)]).repeat(self.sharing, 0)
-        written, outgrown = _widened(rows, self.written, self.extents, windows)
-        for row in outgrown.tolist():
-            if row % self.sharing == 0:
+            windows = self._join_within_teams(windows)
+        written, outgrown_rows = _widen_written(rows, self.written, self.extents, windows)
+        for row in outgrown_rows.tolist():
+            is_first_of_team = row % self.sharing == 0
+            if is_first_of_team:
                 self._grow(row, written[row])
         self.written[:] = written
 
     def part(self, row: int, window: np.ndarray) -> np.ndarray:
-        """A view of a window that the grid holds."""
-        x0, y0, x1, y1 = window - self.extents[row, [0, 1, 0, 1]]
-        return self.layers[row][:, y0:y1, x0:x1]
+        """Return a view [layer, y, x] of a window that lies within a row's extent."""
+        return crop_to_window(self.layers[row], self.extents[row], window)
 
-    def merge(self, own: Grids, windows: np.ndarray, rows: np.ndarray) -> None:
-        """Within the `windows` of `rows`, take the highest values of their teams' `own` grids."""
+    def merge(self, robot_grids: Grids, windows: np.ndarray, rows: np.ndarray) -> None:
+        """Set the `windows` [batch, 4] of `rows` to the maximum over the separate grids of their teams' robots."""
         self.make_room(rows, windows)
         for row in rows:
-            self.part(row, windows[row])[:], team = 0, team_of(row, self.sharing)
-            for held, mate in zip(own.written[team], range(team.start, team.stop)):
-                both = np.concatenate([np.maximum(held, windows[row])[:2], np.minimum(held, windows[row])[2:]])
-                if (both[:2] < both[2:]).all():
-                    np.maximum(part := self.part(row, both), own.part(mate, both), out=part)
+            self.part(row, windows[row])[:] = 0
+            team = team_of(row, self.sharing)
+            for member in range(team.start, team.stop):
+                overlap = intersect_windows(robot_grids.written[member], windows[row])
+                if (overlap[LOW_CORNER] < overlap[HIGH_CORNER]).all():
+                    merged = self.part(row, overlap)
+                    np.maximum(merged, robot_grids.part(member, overlap), out=merged)
 
     def objects(self, row: int, window: np.ndarray | None = None) -> OccupancyMap:
-        """A map whose cells hold the label of the likeliest class, or 0."""
-        window = self.written[row] if window is None else window
-        origin = np.array([*window[:2] * self.cell_m, 0.0])
-        return OccupancyMap(self.part(row, window)[OBJECT].copy(), self.cell_m, origin)
+        """Return a map whose cells hold the label of the likeliest object class, or 0.
+
+        It covers `window`, or by default all that has been written.
+        """
+        if window is None:
+            window = self.written[row]
+        labels = self.part(row, window)[OBJECT].copy()
+        return OccupancyMap(labels, self.cell_m, window_origin(window, self.cell_m))
 
     def snapshot(self, row: int) -> OccupancyMap:
-        """The map as it stands. Touch overrules sight, and sight a guess."""
+        """Return a copy of a row's map as it stands, with one class for each cell.
+
+        Contact overrules observations, and observations overrule predictions.
+        """
         window = self.written[row]
-        true = self.part(row, window)[:LAYERS] >= self.level
-        cells = true[ANTICIPATED + 1] * (true[ANTICIPATED] + np.uint8(occupancy.PREDICTED_FREE))
-        np.copyto(cells, true[OBSERVED] + np.uint8(occupancy.FREE), where=true[OBSERVED + 1])
-        cells[true[VISITED]] = occupancy.FREE
-        cells[true[BUMPED]] = occupancy.OCCUPIED
-        return OccupancyMap(cells, self.cell_m, np.array([*window[:2] * self.cell_m, 0.0]))
+        is_set = self.part(row, window)[:LAYERS] >= self.level
+        cells = np.zeros(is_set.shape[1:], np.uint8)
+        cells[is_set[ANTICIPATED_EXPLORED]] = PREDICTED_FREE
+        cells[is_set[ANTICIPATED_EXPLORED] & is_set[ANTICIPATED]] = PREDICTED_OCCUPIED
+        cells[is_set[OBSERVED_EXPLORED]] = FREE
+        cells[is_set[OBSERVED_EXPLORED] & is_set[OBSERVED]] = OCCUPIED
+        cells[is_set[VISITED]] = FREE
+        cells[is_set[BUMPED]] = OCCUPIED
+        return OccupancyMap(cells, self.cell_m, window_origin(window, self.cell_m))
+
+    def _join_within_teams(self, windows: np.ndarray) -> np.ndarray:
+        """Return, for each row, the smallest window that holds those of its whole team."""
+        by_team = windows.reshape(-1, self.sharing, 4)
+        low = by_team[..., LOW_CORNER].min(axis=1)
+        high = by_team[..., HIGH_CORNER].max(axis=1)
+        return np.hstack([low, high]).repeat(self.sharing, axis=0)
 
     def _grow(self, row: int, window: np.ndarray) -> None:
-        extent, team = extent_for(window, self.cell_m), team_of(row, self.sharing)
+        """Replace the grid of a row's team by one that is large enough for `window`."""
+        extent = extent_for(window, self.cell_m)
+        team = team_of(row, self.sharing)
         self.layers.share(team, regrown(self.layers[row], self.extents[row], extent))
         self.extents[team] = extent
 
 
 @inline_kernel
 def fetch_layers(grid: np.ndarray, prediction_layer: int, y: int, x0: int, x1: int) -> None:
-    """`fetch_line` for all that decides a cell's class."""
-    fetch_line(grid, OBSERVED, prediction_layer + 2, y, x0, x1)
+    """Prefetch the cells from `x0` to `x1` of line `y`, in all the layers that decide a cell's class."""
+    fetch_line(grid, OBSERVED, prediction_layer + NUM_CHANNELS, y, x0, x1)
     fetch_line(grid, VISITED, LAYERS, y, x0, x1)
 
 
-@kernel
-def _widened(
-    rows: np.ndarray, written: np.ndarray, extents: np.ndarray, windows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """`written` joined with the `windows` of `rows`, and the rows whose extents do not hold that."""
-    joined, outgrown = written.copy(), np.zeros(len(written), np.bool_)
-    for row in rows:
-        before = windows if extents[row, 0] == extents[row, 2] else written
-        for low, high in ((0, 2), (1, 3)):
-            joined[row, low] = min(before[row, low], windows[row, low])
-            joined[row, high] = max(before[row, high], windows[row, high])
-            outgrown[row] |= joined[row, low] < extents[row, low] or joined[row, high] > extents[row, high]
-    return joined, np.flatnonzero(outgrown)
-
-
 def extent_for(window: np.ndarray, cell_m: float) -> np.ndarray:
-    """Whole chunks that hold a window with room to spare."""
-    spare = CHUNK_CELLS // 4
-    extent = CHUNK_CELLS * np.concatenate(
-        [(window[:2] - spare) // CHUNK_CELLS, -(-(window[2:] + spare) // CHUNK_CELLS)]
-    )
-    width, height = (extent[2:] - extent[:2]).astype(float)
+    """Return a window of whole chunks that holds `window` with some room to spare.
+
+    Raises:
+        InputError: If it would have more than MAX_CELLS cells.
+    """
+    low_chunks = (window[LOW_CORNER] - _SPARE_CELLS) // CHUNK_CELLS
+    high_chunks = (window[HIGH_CORNER] + _SPARE_CELLS + CHUNK_CELLS - 1) // CHUNK_CELLS
+    extent = CHUNK_CELLS * np.concatenate([low_chunks, high_chunks])
+    width, height = (extent[HIGH_CORNER] - extent[LOW_CORNER]).astype(float)
     if width * height > MAX_CELLS:
         raise InputError(
             f"The poses span {width * cell_m:,.0f} × {height * cell_m:,.0f} m, more than the {MAX_CELLS:,} cells "
@@ -132,9 +204,27 @@ def extent_for(window: np.ndarray, cell_m: float) -> np.ndarray:
 
 
 def regrown(array: np.ndarray, old_extent: np.ndarray, new_extent: np.ndarray) -> np.ndarray:
-    """An array [..., y, x] over one window, copied into zeros over a window that holds it."""
-    grown = np.zeros((*array.shape[:-2], new_extent[3] - new_extent[1], new_extent[2] - new_extent[0]), array.dtype)
+    """Return an array [..., y, x] over the window `old_extent`, padded with zeros to the larger `new_extent`."""
+    width, height = new_extent[HIGH_CORNER] - new_extent[LOW_CORNER]
+    grown = np.zeros((*array.shape[:-2], height, width), array.dtype)
     if array.size:
-        x0, y0, x1, y1 = old_extent - new_extent[[0, 1, 0, 1]]
-        grown[..., y0:y1, x0:x1] = array
+        crop_to_window(grown, new_extent, old_extent)[:] = array
     return grown
+
+
+@kernel
+def _widen_written(
+    rows: np.ndarray, written: np.ndarray, extents: np.ndarray, windows: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return `written` joined with the `windows` of `rows`, and the rows whose extents do not hold the result."""
+    joined = written.copy()
+    is_outgrown = np.zeros(len(written), np.bool_)
+    for row in rows:
+        is_empty = extents[row, X0] == extents[row, X1]
+        before = windows if is_empty else written
+        for low, high in ((X0, X1), (Y0, Y1)):
+            joined[row, low] = min(before[row, low], windows[row, low])
+            joined[row, high] = max(before[row, high], windows[row, high])
+            if joined[row, low] < extents[row, low] or joined[row, high] > extents[row, high]:
+                is_outgrown[row] = True
+    return joined, np.flatnonzero(is_outgrown)

@@ -1,42 +1,74 @@
-"""Fusing egocentric maps into allocentric grids, touching only the window that each view covers."""
+"""Registration: resampling egocentric maps into allocentric grids.
+
+Only the window that a view covers is touched, so a step costs the same however large the grid has become. The kernel
+walks along each line of that window. It first samples the egocentric map bilinearly at every cell's centre, and then
+fuses the samples into the line. The two loops are kept apart so that the second can be vectorised.
+
+Positions in the egocentric map are called (down, right), in cells from the first cell of its padded copy.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from mapper.frames import from_frame, window_around
-from mapper.grid.grids import ANTICIPATED, OBSERVED, SWEPT, Grids
-from mapper.kernels import fetch_line, kernel, parallel_for
+from mapper.frames import (
+    EXPLORED_CHANNEL,
+    NUM_CHANNELS,
+    OCCUPIED_CHANNEL,
+    X0,
+    X1,
+    Y0,
+    Y1,
+    YAW,
+    X,
+    Y,
+    from_frame,
+    poses_in_cells,
+    window_around,
+)
+from mapper.grid.clipping import clip_steps
+from mapper.grid.fusion import Fusion, FusionParams, fuse_sample
+from mapper.grid.grids import CERTAIN, OBSERVED, Grids
+from mapper.kernels import fetch_line, inline_kernel, kernel, parallel_for
 
-FUSIONS = ("max", "overwrite", "moving_average", "entropy_moving_average")
+# The egocentric map gets a border of zeros, one cell wide before it and two after it. That spares the interpolation
+# its bounds checks.
+_BORDER_CELLS = 3
+# How many float32 values the processor works on at once.
+_VECTOR_LANES = 8
+# A sample can change a cell only if its channels add up to the threshold. This share of it leaves room for rounding.
+_THRESHOLD_SHARE = 0.99
 
-_BITS = 30
-_UNIT = 1 << _BITS
-_LANES = 8  # of a vector
-_NUDGE = 256  # keeps the rounding of a line's steps from taking it past the border
-# Plain numbers would turn the kernel's arithmetic into doubles.
-_PER_UNIT, _TRACE, _HALF, _ONE, _FULL = np.array([1 / _UNIT, 1e-4, 0.5, 1, 255], np.float32)
+# Positions along a line are fixed-point numbers, so that a step is an addition and a cell's index is a shift.
+_FRACTION_BITS = 30
+_FIXED_ONE = 1 << _FRACTION_BITS
+# Added to a line's first position, so that the rounding of its steps cannot take it past the border.
+_FIXED_NUDGE = 256
+# These are float32, since plain numbers would turn the kernel's arithmetic into double precision.
+_FIXED_TO_FLOAT = np.float32(1 / _FIXED_ONE)
+_HALF = np.float32(0.5)
+_ONE = np.float32(1)
 
 
-@dataclass(frozen=True)
-class Fusion:
-    """How a new sample meets what a cell holds.
+class _RegistrationParams(NamedTuple):
+    """The settings of one call of `register`, in the form that its kernel takes."""
 
-    `max` keeps the larger of each channel. The others take only samples that count as explored: `overwrite` replaces
-    the cell, `moving_average` keeps `momentum` of it, and `entropy_moving_average` also skips samples whose occupancy
-    has more than `max_entropy` nats.
-    """
+    layer: int
+    blind_cells: float
+    fusion: FusionParams
 
-    rule: str = "moving_average"
-    momentum: float = 0.7
-    max_entropy: float = 0.5
 
-    def __post_init__(self) -> None:
-        if self.rule not in FUSIONS:
-            raise ValueError(f"Unknown fusion {self.rule!r}; choose from {', '.join(FUSIONS)}.")
+class _SampledLine(NamedTuple):
+    """Where a line of the grid crosses the egocentric map: its first cell's position, and the step to the next."""
+
+    down: float
+    right: float
+    step_down: float
+    step_right: float
+    num_cells: np.uint64
 
 
 def register(
@@ -49,46 +81,47 @@ def register(
     blind_m: float = 0.0,
     surfaces: bool = False,
 ) -> np.ndarray:
-    """Fuse each robot's map, seen from its pose (episode frame), into its grid. Returns where cells may have changed.
+    """Fuse each robot's egocentric map into its grid, which grows if necessary.
 
-    Free space less than `blind_m` ahead fills unexplored cells, but erases nothing. With `surfaces`, occupied cells are
-    the faces of things with the unknown behind them; a sample between the two then leans to explored, or a wall that
-    falls midway between two cells would be in neither.
+    Args:
+        grids: The grids to write to.
+        ego_maps: Probabilities, float32 [batch, (occupied, explored), cells, cells].
+        poses: The pose [batch, 3] of the middle of each egocentric map's bottom edge, in the episode frame.
+        rows: The rows of the batch to work on.
+        fusion: How new samples are combined with the cells' values.
+        layer: The pair of layers to write to: OBSERVED or ANTICIPATED.
+        blind_m: Free space that is less than this far ahead fills unexplored cells, but erases nothing.
+        surfaces: Whether occupied cells are the surfaces of things, with unknown space behind them, as in a projection.
+
+    Returns:
+        The windows [batch, 4] in which cells may have changed.
     """
     windows = view_windows(poses, ego_maps.shape[-1], grids.cell_m)
     grids.make_room(rows, windows)
-    momentum = 0.0 if fusion.rule == "overwrite" else float(fusion.momentum)
-    doubt = _doubt_at(fusion.max_entropy) if fusion.rule == "entropy_moving_average" else 0.5
-    poses_cells = poses / [grids.cell_m, grids.cell_m, 1]
-    rule = (fusion.rule == "max", momentum, doubt, grids.level, blind_m / grids.cell_m, surfaces)
-    maps = grids.layers.packed, grids.extents, layer, ego_maps
-    parallel_for(_register, rows, *maps, poses_cells, windows, rule, together=grids.sharing)
+    params = _RegistrationParams(
+        layer=layer, blind_cells=blind_m / grids.cell_m, fusion=fusion.kernel_params(grids.level, surfaces)
+    )
+    poses_cells = poses_in_cells(poses, grids.cell_m)
+    parallel_for(
+        _register,
+        rows,
+        grids.layers.packed,
+        grids.extents,
+        ego_maps,
+        poses_cells,
+        params,
+        windows,
+        together=grids.sharing,
+    )
     return windows
 
 
-def sweep(grids: Grids, poses: np.ndarray, cells: int, rows: np.ndarray, swept: np.ndarray) -> None:
-    """Mark the cells under egocentric maps that have been registered, and widen the windows `swept` to hold them."""
-    _sweep(rows, grids.layers.packed, grids.extents, poses / [grids.cell_m, grids.cell_m, 1], cells, swept)
-
-
 def view_windows(poses: np.ndarray, cells: int, cell_m: float) -> np.ndarray:
-    """Around the egocentric maps of robots at these poses."""
-    side = cells / 2 + 1
-    outline_m = np.array([[-1, -side], [-1, side], [cells + 1, side], [cells + 1, -side]]) * cell_m
-    return window_around(from_frame(poses[:, None], outline_m), cell_m)
-
-
-@kernel
-def _doubt_at(entropy: float) -> float:
-    """The probability up to 0.5 that has this entropy, so that no cell needs a logarithm."""
-    low, high = 0.0, 0.5
-    for _ in range(30):
-        middle = (low + high) / 2
-        if -middle * np.log(middle) - (1 - middle) * np.log(1 - middle) < entropy:
-            low = middle
-        else:
-            high = middle
-    return high
+    """Return the windows [batch, 4] around the egocentric maps of robots at `poses`, with a margin of one cell."""
+    half_width = cells / 2 + 1
+    near, far = -1, cells + 1
+    outline_cells = np.array([[near, -half_width], [near, half_width], [far, half_width], [far, -half_width]])
+    return window_around(from_frame(poses[:, None], outline_cells * cell_m), cell_m)
 
 
 @kernel
@@ -96,149 +129,163 @@ def _register(
     rows: np.ndarray,
     grids: Sequence[np.ndarray],
     extents: np.ndarray,
-    layer: int,
     ego_maps: np.ndarray,
     poses_cells: np.ndarray,
+    params: _RegistrationParams,
     windows: np.ndarray,
-    rule: tuple[bool, float, float, int, float, bool],
 ) -> None:
-    take_max, momentum, max_doubt, level, blind_cells, surfaces = rule
+    """Fuse the egocentric maps into their `windows`, and shrink those to the cells that were sampled."""
+    layer, blind_cells, fusion = params
     cells = ego_maps.shape[-1]
-    # A border of zeros spares the interpolation its bounds checks, and unsigned indices spare it numba's handling of
-    # negative ones. Each line of the window is sampled first and fused after, so that the second loop is vectorised.
-    side, one = np.uint64(cells + 3), np.uint64(1)
-    ego, samples = np.zeros((2, side * side), np.float32), np.empty((2, 2 * cells + 2 * _LANES), np.float32)
-    places = np.arange(samples.shape[1]).astype(np.float32)  # quicker to load than to convert in a vector
-    even = np.ones(side * side, np.bool_)
+    side = np.uint64(cells + _BORDER_CELLS)
+    padded = np.zeros((NUM_CHANNELS, side * side), np.float32)
+    is_uniform = np.ones(side * side, np.bool_)
+    samples = np.empty((NUM_CHANNELS, 2 * cells + 2 * _VECTOR_LANES), np.float32)
+    # In a vectorised loop, loading these is quicker than converting the index.
+    float_indices = np.arange(samples.shape[1]).astype(np.float32)
+    min_total = np.float32(0 if fusion.take_max else _THRESHOLD_SHARE * fusion.level / CERTAIN)
+
     for row in rows:
-        for v in range(np.uint64(cells)):
-            for u in range(np.uint64(cells)):
-                at, explored = (v + one) * side + u + one, ego_maps[row, 1, v, u]
-                # Occupancy means nothing where nothing is explored: weighting keeps that from thinning a wall.
-                ego[0, at], ego[1, at] = ego_maps[row, 0, v, u] * (_ONE if take_max else explored), explored
-        _mark_even(ego, side, even)
-        cos, sin = np.cos(poses_cells[row, 2]), np.sin(poses_cells[row, 2])
-        grid, (x0, y0, x1, y1) = grids[row], windows[row]
+        _copy_into_padded(ego_maps, row, fusion.take_max, side, padded)
+        _mark_uniform(padded, side, is_uniform)
         # Samples are taken only around the cells that could change the grid.
-        far, left, right_end = _telling_box(ego, cells + 3, np.float32(0 if take_max else 0.99 * level / 255))
-        changed = np.array([x1, y1, x0, y0])
+        box_top, box_left, box_right = _bounding_box(padded, cells + _BORDER_CELLS, min_total)
+
+        grid = grids[row]
+        cos, sin = np.cos(poses_cells[row, YAW]), np.sin(poses_cells[row, YAW])
+        x0, y0, x1, y1 = windows[row]
+        changed = np.array([x1, y1, x0, y0])  # inside out, so that the first line replaces it
         for y in range(y0, y1):
-            dx, dy = x0 + 0.5 - poses_cells[row, 0], y + 0.5 - poses_cells[row, 1]
-            first_down, first_right = cells + 0.5 - cos * dx - sin * dy, (cells + 1) / 2 - cos * dy + sin * dx
-            low, high = _steps_inside(first_down - far, -cos, cells + 1 - far, 0, x1 - x0)
-            low, high = _steps_inside(first_right - left, sin, right_end - left, low, high)
-            if high <= low:
+            dx = x0 + 0.5 - poses_cells[row, X]
+            dy = y + 0.5 - poses_cells[row, Y]
+            down_at_x0 = cells + 0.5 - cos * dx - sin * dy
+            right_at_x0 = (cells + 1) / 2 - cos * dy + sin * dx
+            first, end = clip_steps(down_at_x0 - box_top, -cos, cells + 1 - box_top, 0, x1 - x0)
+            first, end = clip_steps(right_at_x0 - box_left, sin, box_right - box_left, first, end)
+            if end <= first:
                 continue
-            count, grid_y, left_x = np.uint64(high - low), y - extents[row, 1], x0 + low - extents[row, 0]
-            fetch_line(grid, layer, layer + 2, grid_y + 1, left_x, left_x + high - low)
-            changed[0], changed[1] = min(changed[0], x0 + low), min(changed[1], y)
-            changed[2], changed[3] = max(changed[2], x0 + high), y + 1
+            changed[X0] = min(changed[X0], x0 + first)
+            changed[Y0] = min(changed[Y0], y)
+            changed[X1] = max(changed[X1], x0 + end)
+            changed[Y1] = y + 1
 
-            # In fixed point, a step along the line is an addition, and a cell's index a shift.
-            down = int((first_down - cos * low) * _UNIT) + _NUDGE
-            right = int((first_right + sin * low) * _UNIT) + _NUDGE
-            step_down, step_right = round(-cos * _UNIT), round(sin * _UNIT)
-            for i in range(count):
-                at = np.uint64(max(down >> _BITS, 0)) * side + np.uint64(max(right >> _BITS, 0))
-                if even[at]:
-                    samples[0, i], samples[1, i] = ego[0, at], ego[1, at]
-                else:
-                    lower = np.float32(down & (_UNIT - 1)) * _PER_UNIT
-                    further = np.float32(right & (_UNIT - 1)) * _PER_UNIT
-                    for channel in range(2):
-                        top = _mix(ego[channel, at], ego[channel, at + one], further)
-                        bottom = _mix(ego[channel, at + side], ego[channel, at + side + one], further)
-                        samples[channel, i] = _mix(top, bottom, lower)
-                down, right = down + step_down, right + step_right
+            grid_y = y - extents[row, Y0]
+            first_grid_x = x0 + first - extents[row, X0]
+            fetch_line(grid, layer, layer + NUM_CHANNELS, grid_y + 1, first_grid_x, first_grid_x + end - first)
+            line = _SampledLine(
+                down=down_at_x0 - cos * first,
+                right=right_at_x0 + sin * first,
+                step_down=-cos,
+                step_right=sin,
+                num_cells=np.uint64(end - first),
+            )
+            _sample_line(padded, is_uniform, side, line, samples)
 
-            # Empty samples change nothing, and spare the loop a slow remainder.
-            padded, grid_x = min(-((low - high) // _LANES) * _LANES, grid.shape[2] - left_x), np.uint64(left_x)
-            for i in range(np.uint64(_LANES)):
-                samples[0, count + i] = samples[1, count + i] = 0
-            past_blind = np.float32(cells + 0.5 - first_down + cos * low - blind_cells)
-            for i in range(np.uint64(padded)):
-                occupied, weight = samples[0, i], samples[1, i]
-                old_occupied = np.float32(grid[layer, grid_y, grid_x + i])
-                old_explored = np.float32(grid[layer + 1, grid_y, grid_x + i])
-                if take_max:
-                    occupied, explored = max(old_occupied, _FULL * occupied), max(old_explored, _FULL * weight)
-                else:
-                    explored = _FULL * (min(weight + occupied, _ONE) if surfaces else weight)
-                    share = occupied / max(weight, _PER_UNIT)
-                    blind = (share < _TRACE) & (old_explored > 0) & (past_blind + np.float32(cos) * places[i] < 0)
-                    sure = (explored >= np.float32(level)) & (min(share, _ONE - share) <= np.float32(max_doubt))
-                    kept = (np.float32(momentum) if old_explored > 0 else np.float32(0)) if sure & ~blind else _ONE
-                    occupied = kept * old_occupied + (_ONE - kept) * _FULL * share
-                    explored = kept * old_explored + (_ONE - kept) * explored
-                grid[layer, grid_y, grid_x + i] = np.int32(occupied + _HALF)
-                grid[layer + 1, grid_y, grid_x + i] = np.int32(explored + _HALF)
-        if changed[0] < changed[2]:
+            # Empty samples change nothing, so the line is rounded up to whole vectors, which avoids a slow remainder.
+            num_vectors = (end - first + _VECTOR_LANES - 1) // _VECTOR_LANES
+            num_fused = min(num_vectors * _VECTOR_LANES, grid.shape[2] - first_grid_x)
+            first_past_blind_cells = np.float32(cells + 0.5 - down_at_x0 + cos * first - blind_cells)
+            for index in range(np.uint64(num_fused)):
+                grid_x = np.uint64(first_grid_x) + index
+                occupied, explored = fuse_sample(
+                    np.float32(grid[layer + OCCUPIED_CHANNEL, grid_y, grid_x]),
+                    np.float32(grid[layer + EXPLORED_CHANNEL, grid_y, grid_x]),
+                    samples[OCCUPIED_CHANNEL, index],
+                    samples[EXPLORED_CHANNEL, index],
+                    first_past_blind_cells + np.float32(cos) * float_indices[index] < 0,
+                    fusion,
+                )
+                grid[layer + OCCUPIED_CHANNEL, grid_y, grid_x] = np.int32(occupied + _HALF)
+                grid[layer + EXPLORED_CHANNEL, grid_y, grid_x] = np.int32(explored + _HALF)
+        if changed[X0] < changed[X1]:
             windows[row] = changed
 
 
+@inline_kernel
+def _copy_into_padded(ego_maps: np.ndarray, row: int, take_max: bool, side: np.uint64, padded: np.ndarray) -> None:
+    """Copy a row's egocentric map inside the border of `padded` [channel, side * side]."""
+    cells = np.uint64(ego_maps.shape[-1])
+    border = np.uint64(1)
+    for down in range(cells):
+        for right in range(cells):
+            index = (down + border) * side + right + border
+            explored = ego_maps[row, EXPLORED_CHANNEL, down, right]
+            # Occupancy means nothing where nothing is explored. The weight keeps such cells from thinning a wall.
+            weight = _ONE if take_max else explored
+            padded[OCCUPIED_CHANNEL, index] = ego_maps[row, OCCUPIED_CHANNEL, down, right] * weight
+            padded[EXPLORED_CHANNEL, index] = explored
+
+
 @kernel
-def _sweep(
-    rows: np.ndarray,
-    grids: Sequence[np.ndarray],
-    extents: np.ndarray,
-    poses_cells: np.ndarray,
-    cells: int,
-    swept: np.ndarray,
+def _mark_uniform(padded: np.ndarray, side: np.uint64, is_uniform: np.ndarray) -> None:
+    """Note where the four cells that a sample would blend are equal. Most are, and need no interpolation."""
+    step = np.uint64(1)
+    for index in range(side * side - side - step):
+        below = index + side
+        all_equal = True
+        for channel in range(NUM_CHANNELS):
+            value = padded[channel, index]
+            all_equal &= value == padded[channel, index + step]
+            all_equal &= value == padded[channel, below]
+            all_equal &= value == padded[channel, below + step]
+        is_uniform[index] = all_equal
+
+
+@kernel
+def _bounding_box(padded: np.ndarray, side: int, min_total: np.float32) -> tuple[int, int, int]:
+    """Return the box (top, left, right) just outside the cells whose two channels add up to more than `min_total`.
+
+    The box always reaches down to the robot, so it needs no bottom.
+    """
+    top = side - 2
+    column_counts = np.zeros(side, np.float32)
+    for down in range(side - 2, 0, -1):
+        line_start = np.uint64(down * side)
+        line_count = 0
+        for right in range(np.uint64(side)):
+            total = padded[OCCUPIED_CHANNEL, line_start + right] + padded[EXPLORED_CHANNEL, line_start + right]
+            column_counts[right] += total > min_total
+            line_count += total > min_total
+        if line_count:
+            top = down - 1
+    columns = np.flatnonzero(column_counts)
+    if not len(columns):
+        return top, 0, 0
+    return top, columns[0] - 1, columns[-1] + 1
+
+
+@inline_kernel
+def _sample_line(
+    padded: np.ndarray, is_uniform: np.ndarray, side: np.uint64, line: _SampledLine, samples: np.ndarray
 ) -> None:
-    for row in rows:
-        grid, window, (x0, y0, x1, y1), (robot_x, robot_y, yaw) = grids[row], swept[row], extents[row], poses_cells[row]
-        cos, sin = np.cos(yaw), np.sin(yaw)
-        middle, reach = robot_y + sin * cells / 2, (abs(sin) + abs(cos)) * cells / 2 + 2
-        for y in range(max(int(middle - reach), y0), min(int(middle + reach), y1)):
-            dx, dy = x0 + 0.5 - robot_x, y + 0.5 - robot_y
-            low, high = _steps_inside(cos * dx + sin * dy, cos, cells, 0, x1 - x0)
-            low, high = _steps_inside(cos * dy - sin * dx + cells / 2, -sin, cells, low, high)
-            if low < high:
-                line = grid[ANTICIPATED + 1, y - y0, low:high]
-                for i in range(np.uint64(high - low)):
-                    line[i] = max(line[i], np.uint8(SWEPT))
-                if window[0] == window[2]:
-                    window[0], window[1], window[2], window[3] = x0 + low, y, x0 + high, y + 1
-                window[0], window[1] = min(window[0], x0 + low), min(window[1], y)
-                window[2], window[3] = max(window[2], x0 + high), max(window[3], y + 1)
+    """Fill `samples` [channel, index] with bilinear samples along a line, followed by one vector of zeros."""
+    down = int(line.down * _FIXED_ONE) + _FIXED_NUDGE
+    right = int(line.right * _FIXED_ONE) + _FIXED_NUDGE
+    step_down = round(line.step_down * _FIXED_ONE)
+    step_right = round(line.step_right * _FIXED_ONE)
+    step = np.uint64(1)
+    for index in range(line.num_cells):
+        above = np.uint64(max(down >> _FRACTION_BITS, 0)) * side + np.uint64(max(right >> _FRACTION_BITS, 0))
+        if is_uniform[above]:
+            occupied = padded[OCCUPIED_CHANNEL, above]
+            explored = padded[EXPLORED_CHANNEL, above]
+            samples[OCCUPIED_CHANNEL, index] = occupied
+            samples[EXPLORED_CHANNEL, index] = explored
+        else:
+            below = above + side
+            down_fraction = np.float32(down & (_FIXED_ONE - 1)) * _FIXED_TO_FLOAT
+            right_fraction = np.float32(right & (_FIXED_ONE - 1)) * _FIXED_TO_FLOAT
+            for channel in range(NUM_CHANNELS):
+                upper = _interpolate(padded[channel, above], padded[channel, above + step], right_fraction)
+                lower = _interpolate(padded[channel, below], padded[channel, below + step], right_fraction)
+                samples[channel, index] = _interpolate(upper, lower, down_fraction)
+        down += step_down
+        right += step_right
+    for lane in range(np.uint64(_VECTOR_LANES)):
+        samples[OCCUPIED_CHANNEL, line.num_cells + lane] = 0
+        samples[EXPLORED_CHANNEL, line.num_cells + lane] = 0
 
 
 @kernel
-def _mark_even(ego: np.ndarray, side: np.uint64, even: np.ndarray) -> None:
-    """Where the four cells that a sample would mix are alike, as most are."""
-    one = np.uint64(1)
-    for at in range(side * side - side - one):
-        alike = True
-        for channel in range(2):
-            own, below = ego[channel, at], at + side
-            alike &= (own == ego[channel, at + one]) & (own == ego[channel, below]) & (own == ego[channel, below + one])
-        even[at] = alike
-
-
-@kernel
-def _telling_box(ego: np.ndarray, side: int, least: np.float32) -> tuple[int, int, int]:
-    """The last line and the columns on either side before the two channels add up to more than `least`."""
-    top, columns = side - 2, np.zeros(side, np.float32)
-    for v in range(side - 2, 0, -1):
-        first, count = np.uint64(v * side), 0
-        for u in range(np.uint64(side)):
-            total = ego[0, first + u] + ego[1, first + u]
-            columns[u] += total > least
-            count += total > least
-        top = v - 1 if count else top
-    telling = np.flatnonzero(columns)
-    return (top, telling[0] - 1, telling[-1] + 1) if len(telling) else (top, 0, 0)
-
-
-@kernel
-def _mix(first: float, second: float, share: float) -> float:
-    return first + (second - first) * share
-
-
-@kernel
-def _steps_inside(first: float, slope: float, end: float, low: int, high: int) -> tuple[int, int]:
-    """Narrow the steps from `low` to `high` to those for which `first + slope * step` is between 0 and `end`."""
-    if abs(slope) < 1e-9:
-        return (low, high) if 0 <= first <= end else (0, 0)
-    at_zero, at_end = -first / slope, (end - first) / slope
-    return max(low, int(np.ceil(min(at_zero, at_end)))), min(high, int(np.floor(max(at_zero, at_end))) + 1)
+def _interpolate(first: float, second: float, fraction: np.float32) -> float:
+    return first + (second - first) * fraction

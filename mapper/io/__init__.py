@@ -1,1 +1,1 @@
-"""Reading and writing files: ROS maps, images, YAML, and atomic writes."""
+"""Reading and writing files: text, YAML, images and ROS maps."""

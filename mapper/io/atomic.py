@@ -1,4 +1,4 @@
-"""Writing files so that neither a crash nor a full disk spoils what was there."""
+"""Writing files atomically, so that neither a crash nor a full disk damages what was there before."""
 
 from __future__ import annotations
 
@@ -9,25 +9,38 @@ from pathlib import Path
 
 
 def write_atomically(path: Path, data: bytes | str, shared: bool = False) -> None:
-    """`shared` is for a file that several processes may write at once."""
+    """Replace a file as a whole or not at all. Missing folders are created.
+
+    Args:
+        path: The file to write.
+        data: Its content. Text is written as UTF-8.
+        shared: Set this if several processes may write the file at once. Each then uses its own temporary file.
+    """
     write_together({path: data}, shared)
 
 
 def write_together(files: Mapping[Path, bytes | str], shared: bool = False) -> None:
-    """None is replaced until all have been written."""
-    temporaries = {path: path.with_name(f".{path.name}{f'.{os.getpid()}' * shared}.partial") for path in files}
+    """Write several files like `write_atomically`, and replace none of them until all have been written."""
+    suffix = f".{os.getpid()}.partial" if shared else ".partial"
+    temporaries = {path: path.with_name(f".{path.name}{suffix}") for path in files}
     try:
         for path, data in files.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with temporaries[path].open("wb") as file:
-                file.write(data.encode() if isinstance(data, str) else data)
-                file.flush()
-                os.fsync(file.fileno())
+            _write_to_disk(temporaries[path], data)
         for path, temporary in temporaries.items():
             temporary.replace(path)
-    except OSError as error:  # a full disk names no file, and the user does not know the temporary one
+    except OSError as error:
+        # A full disk names no file, and the user would not recognise the temporary one.
         raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
         for temporary in temporaries.values():
             with suppress(OSError):
                 temporary.unlink()
+
+
+def _write_to_disk(path: Path, data: bytes | str) -> None:
+    """Write a file, and wait until the disk has it."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("wb") as file:
+        file.write(data.encode() if isinstance(data, str) else data)
+        file.flush()
+        os.fsync(file.fileno())

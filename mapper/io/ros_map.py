@@ -1,4 +1,4 @@
-"""ROS map_server files: a YAML description and the image that it names."""
+"""Reading and writing the maps of ROS's map_server: a YAML description, and the image that it names."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import os
 import unicodedata
 from dataclasses import dataclass
 from pathlib import Path, PureWindowsPath
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -22,16 +22,30 @@ from mapper.io.yaml_files import read_yaml_mapping
 logger = logging.getLogger(__name__)
 
 YAML_SUFFIXES = (".yaml", ".yml")
-MAX_MAP_M2, MAX_MAP_SIDE_M = 250_000, 2000
-_OCCUPIED_GREY, _UNKNOWN_GREY, _FREE_GREY = 0, 205, 254
-# Unknown, 205, is an occupancy of 0.19608: any rounder threshold would turn it into free space.
+MAX_MAP_M2 = 250_000
+MAX_MAP_SIDE_M = 2000
+
+# The grey levels that ROS's map_saver writes.
+_OCCUPIED_GREY = 0
+_UNKNOWN_GREY = 205
+_FREE_GREY = 254
+# The unknown grey is an occupancy of 0.19608, so any rounder threshold would turn it into free space.
 _FREE_THRESHOLD = 0.196
-_FLAGS = {"0": False, "false": False, "no": False, "1": True, "true": True, "yes": True}
+_OCCUPIED_THRESHOLD = 0.65
+_MODES = ("trinary", "scale", "raw")
+_BOOLEANS = {"0": False, "false": False, "no": False, "1": True, "true": True, "yes": True}
 
 
 @dataclass(frozen=True)
 class RosMap:
-    """`free` [y, x] at the file's own resolution; `origin` is the pose of the outer corner of pixel [0, 0]."""
+    """The free space of a map file, at the file's own resolution.
+
+    Attributes:
+        free: Which pixels [y, x] are free. Row 0 is the bottom row of the image.
+        resolution_m: The side of a pixel.
+        origin: The pose (x, y, yaw) of the outer corner of pixel [0, 0].
+        image: The image file that the pixels came from, if there is one.
+    """
 
     free: np.ndarray
     resolution_m: float
@@ -39,11 +53,31 @@ class RosMap:
     image: Path | None = None
 
 
+class _PixelRule(NamedTuple):
+    """The fields of a map's description that say which grey levels are free."""
+
+    mode: str
+    negate: bool
+    free_threshold: float
+
+    def is_free(self, grey: np.ndarray) -> np.ndarray:
+        """Return which grey levels are free. The unknown grey never is, whatever the threshold says."""
+        if self.mode == "raw":
+            occupancy = grey / 100
+        elif self.negate:
+            occupancy = grey / 255
+        else:
+            occupancy = 1 - grey / 255
+        return ((occupancy < self.free_threshold) | (occupancy == 0)) & (grey != _UNKNOWN_GREY)
+
+
 def is_image(path: str | Path) -> bool:
+    """Return whether a file's name ends like that of an image."""
     return Path(path).suffix.lower() in IMAGE_SUFFIXES
 
 
 def check_map_size(path: Path, size_m: np.ndarray, hint: str) -> None:
+    """Raise an InputError, which ends with `hint`, if a map of `size_m` (width, height) is too large for a scene."""
     width_m, height_m = size_m.tolist()
     if width_m * height_m > MAX_MAP_M2 or max(width_m, height_m) > MAX_MAP_SIDE_M:
         raise InputError(
@@ -53,50 +87,77 @@ def check_map_size(path: Path, size_m: np.ndarray, hint: str) -> None:
 
 
 def read_ros_map(path: Path, resolution_m: float | None = None) -> RosMap:
-    """Read what a map marks free, or what is white in a bare image. `resolution_m` replaces the file's own."""
-    if is_image(path):
-        if resolution_m is None:
-            raise InputError(f"{path}: an image needs its metres a pixel: --resolution or ENV.RESOLUTION_M.")
-        fields: dict[str, Any] = {"image": path.name}
-    elif path.suffix.lower() in YAML_SUFFIXES:
-        fields = {key.strip().lower(): value for key, value in read_yaml_mapping(path).items()}
-    else:
-        raise InputError(f"{path}: not a scene. Name a ROS map's .yaml file, an image, a mesh or a HouseExpo file.")
-    if not isinstance(fields.get("image"), str):
-        raise InputError(f"{path}: not a ROS map, since it has no `image: FILE` line.")
+    """Read the free space of a ROS map, or the white pixels of an image that has no description.
+
+    Args:
+        path: A map's YAML file, or an image.
+        resolution_m: The side of a pixel. It replaces the description's own, and an image alone needs it.
+
+    Returns:
+        The free pixels, and where they lie.
+
+    Raises:
+        InputError: If the description or the image is missing, damaged or too large.
+    """
+    if is_image(path) and resolution_m is None:
+        raise InputError(f"{path}: an image needs its metres a pixel: --resolution or ENV.RESOLUTION_M.")
+    description = _read_description(path)
+
     if resolution_m is None:
-        resolution_m = _number(path, "resolution", fields.get("resolution"))
+        resolution_m = _parse_number(path, "resolution", description.get("resolution"))
     if not 0 < resolution_m < math.inf:
         raise InputError(f"{path}: the resolution must be a positive number of metres a pixel, not {resolution_m}.")
-    origin = fields.get("origin", [0, 0, 0])
-    if not isinstance(origin, list) or len(origin) != 3:
-        raise InputError(f"{path}: origin must be [x, y, yaw], not {origin!r:.60}.")
-    image = _find_image(path, fields["image"])
+    origin = _parse_origin(path, description.get("origin", [0, 0, 0]))
+
+    image = _find_image(path, description["image"])
     check_map_size(path, resolution_m * np.array(image_size(image)), "Is its resolution in metres a pixel?")
-    free = _free_pixels(path, fields, image)
-    return RosMap(free[::-1], resolution_m, np.array([_number(path, "origin", value) for value in origin]), image)
+    free = _read_free_pixels(image, _parse_pixel_rule(path, description), has_description=not is_image(path))
+    return RosMap(free=free[::-1], resolution_m=resolution_m, origin=origin, image=image)
 
 
 def write_ros_map(path: Path, free: np.ndarray, occupied: np.ndarray, resolution_m: float, origin: np.ndarray) -> None:
-    """Write masks [y, x] as `path` and a PGM image of the same stem, in map_saver's greys."""
+    """Write a ROS map, in the grey levels that map_saver uses. Either both of its files are replaced or neither is.
+
+    Args:
+        path: The YAML file. A PGM image with the same stem is written beside it.
+        free: Which cells [y, x] are free.
+        occupied: Which cells [y, x] are occupied. Those in neither mask are unknown.
+        resolution_m: The side of a cell.
+        origin: The pose (x, y, yaw) of the outer corner of cell [0, 0].
+    """
     if path.suffix.lower() not in YAML_SUFFIXES:
         raise InputError(f"{path}: a map's name must end in .yaml; its image is written beside it.")
     grey = np.full(free.shape, _UNKNOWN_GREY, np.uint8)
-    grey[free], grey[occupied] = _FREE_GREY, _OCCUPIED_GREY
+    grey[free] = _FREE_GREY
+    grey[occupied] = _OCCUPIED_GREY
+    _, encoded = cv2.imencode(".pgm", grey[::-1])
+
     image = path.with_suffix(".pgm")
-    fields = {
+    description = {
         "image": image.name,
         "resolution": float(resolution_m),
         "origin": [round(float(value), 6) for value in origin],
         "negate": 0,
-        "occupied_thresh": 0.65,
+        "occupied_thresh": _OCCUPIED_THRESHOLD,
         "free_thresh": _FREE_THRESHOLD,
     }
-    text = yaml.safe_dump(fields, sort_keys=False, default_flow_style=None, allow_unicode=True)
-    write_together({image: cv2.imencode(".pgm", grey[::-1])[1].tobytes(), path: text})
+    text = yaml.safe_dump(description, sort_keys=False, default_flow_style=None, allow_unicode=True)
+    write_together({image: encoded.tobytes(), path: text})
 
 
-def _number(path: Path, key: str, text: Any) -> float:
+def _read_description(path: Path) -> dict[str, Any]:
+    """Return the fields of a map's YAML file by their lower-case names. An image alone describes only itself."""
+    if is_image(path):
+        return {"image": path.name}
+    if path.suffix.lower() not in YAML_SUFFIXES:
+        raise InputError(f"{path}: not a scene. Name a ROS map's .yaml file, an image, a mesh or a HouseExpo file.")
+    description = {key.strip().lower(): value for key, value in read_yaml_mapping(path).items()}
+    if not isinstance(description.get("image"), str):
+        raise InputError(f"{path}: not a ROS map, since it has no `image: FILE` line.")
+    return description
+
+
+def _parse_number(path: Path, key: str, text: Any) -> float:
     if text is None:
         raise InputError(f"{path}: the `{key}` line is missing.")
     try:
@@ -108,40 +169,59 @@ def _number(path: Path, key: str, text: Any) -> float:
     return value
 
 
-def _find_image(path: Path, named: str) -> Path:
-    for image in (path.parent / named, path.parent / named.replace("\\", "/")):
-        if os.path.isfile(image):  # noqa: PTH113  (which a name that is too long does not trip)
-            return image
+def _parse_origin(path: Path, origin: Any) -> np.ndarray:
+    if not isinstance(origin, list) or len(origin) != 3:
+        raise InputError(f"{path}: origin must be [x, y, yaw], not {origin!r:.60}.")
+    return np.array([_parse_number(path, "origin", value) for value in origin])
+
+
+def _parse_pixel_rule(path: Path, description: dict[str, Any]) -> _PixelRule:
+    mode = str(description.get("mode", "trinary")).lower()
+    if mode not in _MODES:
+        raise InputError(f"{path}: mode must be trinary, scale or raw, not {mode!r:.60}.")
+    negate = _BOOLEANS.get(str(description.get("negate", 0)).lower())
+    if negate is None:
+        raise InputError(f"{path}: negate must be 0 or 1, not {description['negate']!r:.60}.")
+    free_threshold = _parse_number(path, "free_thresh", description.get("free_thresh", _FREE_THRESHOLD))
+    if not 0 <= free_threshold <= 1:
+        raise InputError(f"{path}: free_thresh must be between 0 and 1, not {free_threshold}.")
+    return _PixelRule(mode=mode, negate=negate, free_threshold=free_threshold)
+
+
+def _find_image(path: Path, image_name: str) -> Path:
+    """Return the image that the description at `path` names or, with a warning, the likeliest one beside it."""
+    for name in (image_name, image_name.replace("\\", "/")):
+        # `Path.is_file` would raise on a name that is too long.
+        if os.path.isfile(path.parent / name):  # noqa: PTH113
+            return path.parent / name
+
     # Maps get renamed and moved without their YAML being edited, and come from systems that ignore letter case.
-    beside = {_plain(file.name): file for file in path.parent.iterdir()}
-    for name in [*(path.stem + suffix for suffix in IMAGE_SUFFIXES), PureWindowsPath(named).name]:
-        if (image := beside.get(_plain(name), path.parent)).is_file():
-            logger.warning("%s: its image %s is missing; using %s, which lies beside it.", path, named, image.name)
+    neighbours = {_comparable_name(file.name): file for file in path.parent.iterdir()}
+    candidates = [path.stem + suffix for suffix in IMAGE_SUFFIXES]
+    candidates.append(PureWindowsPath(image_name).name)
+    for name in candidates:
+        image = neighbours.get(_comparable_name(name))
+        if image is not None and image.is_file():
+            logger.warning("%s: its image %s is missing; using %s, which lies beside it.", path, image_name, image.name)
             return image
-    raise InputError(f"{path}: its image {named} is missing, and no image named {path.stem} lies beside it.")
+    raise InputError(f"{path}: its image {image_name} is missing, and no image named {path.stem} lies beside it.")
 
 
-def _plain(name: str) -> str:
+def _comparable_name(name: str) -> str:
+    """Return a file name without the differences in letter case and accents' encoding that file systems make."""
     return unicodedata.normalize("NFC", name).lower()
 
 
-def _free_pixels(path: Path, fields: dict[str, Any], image: Path) -> np.ndarray:
-    mode, negate = str(fields.get("mode", "trinary")).lower(), _FLAGS.get(str(fields.get("negate", 0)).lower())
-    if mode not in ("trinary", "scale", "raw"):
-        raise InputError(f"{path}: mode must be trinary, scale or raw, not {mode!r:.60}.")
-    if negate is None:
-        raise InputError(f"{path}: negate must be 0 or 1, not {fields['negate']!r:.60}.")
-    threshold = _number(path, "free_thresh", fields.get("free_thresh", _FREE_THRESHOLD))
-    if not 0 <= threshold <= 1:
-        raise InputError(f"{path}: free_thresh must be between 0 and 1, not {threshold}.")
-    has_yaml = not is_image(path)
-    if has_yaml and has_exif_rotation(image):
+def _read_free_pixels(image: Path, rule: _PixelRule, has_description: bool) -> np.ndarray:
+    """Return which pixels [row, column] are free, from the top row down. Transparent pixels are unknown."""
+    if has_description and has_exif_rotation(image):
         logger.warning("%s: its EXIF orientation is not applied, since ROS's map servers do not apply it.", image)
-    strips, hidden = [], False
-    for grey, opaque in read_greys(image, as_stored=has_yaml):
-        occupancy = grey / 100 if mode == "raw" else grey / 255 if negate else 1 - grey / 255
-        strips.append(((occupancy < threshold) | (occupancy == 0)) & (grey != _UNKNOWN_GREY) & opaque)
-        hidden |= not opaque.all()
-    if hidden and not any(strip.any() for strip in strips):
+    free_strips = []
+    has_transparency = False
+    for strip in read_greys(image, as_stored=has_description):
+        free_strips.append(rule.is_free(strip.grey) & strip.opaque)
+        has_transparency |= not strip.opaque.all()
+    free = np.vstack(free_strips)
+    if has_transparency and not free.any():
         raise InputError(f"{image}: it has no free space, since transparent pixels are unknown. Make its floor white.")
-    return np.vstack(strips)
+    return free

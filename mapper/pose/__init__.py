@@ -1,1 +1,1 @@
-"""Where the robot is: odometry, corrected from what the depth camera sees."""
+"""Pose estimation: the odometry, corrected by a learned estimator, by scan matching, or by both."""

@@ -1,7 +1,9 @@
-"""Scan matching against the robot's own map of wall pieces, inside a Kalman filter that learns the odometry's bias.
+"""Scan matching against the robot's own map of the walls, inside a Kalman filter that learns the odometry's bias.
 
-A bare corridor says nothing about the way along it, nor a flat wall about the way across. Such directions are found and
-left to the odometry, which by then is free of the bias that better views have revealed.
+A bare corridor says nothing about the position along it, and neither does a flat wall. Such unobservable directions are
+detected and left to the odometry, which by then is free of the bias that better views have revealed.
+
+The filter's state is the pose (x, y, yaw), followed by the biases of a translation and of a rotation.
 """
 
 from __future__ import annotations
@@ -10,48 +12,81 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mapper.frames import wrap
+from mapper.frames import YAW, X, Y, wrap
 from mapper.kernels import Ragged, kernel, parallel_for
-from mapper.pose.scans import NORMAL_X, NORMAL_Y, VARIANCE, X, Y
+from mapper.pose.linear_algebra import matrix_product, matrix_times_vector, padded_dot, symmetric_eigen
+from mapper.pose.surfels import LEVER_ARM_M, compare_scan, insert_scan, new_surfel_table
 
-# Wall pieces are kept as scan points are, with a weight in place of the variance. The table wraps around, and a piece
-# from 51 m away simply gives up its place, so it never has to grow.
-_TABLE_CELLS, _CELL_M, _PIECES_PER_CELL, _WEIGHT = 512, 0.1, 2, VARIANCE
-_SAME_FACE = 0.7  # the cosine between normals: the two sides of a thin wall must not be matched
+# The two kinds of motion, which index a robot's biases and the pairs of constants below.
+_TRANSLATION, _ROTATION = range(2)
+_POSE_SIZE = 3
+_TRANSLATION_BIAS = _POSE_SIZE + _TRANSLATION
+_ROTATION_BIAS = _POSE_SIZE + _ROTATION
+_STATE_SIZE = 5
+
+# The odometry's white noise in one step, in metres and radians.
+_STEP_SIGMAS = (0.012, 0.006)
+# How large a step's bias may be before anything is known about it, in metres and radians.
+_BIAS_SIGMAS = (0.03, 0.02)
+# How much the bias may drift in one step, as a share of those.
+_BIAS_DRIFT_SHARE = 0.005
+# The direction of a move is fully trusted once the move is this many times larger than the white noise.
+_TRUSTED_MOVE_SIGMAS = 4
+# The map drifts along with the robot, so the pose is never far off relative to the walls nearby.
+_MAX_POSE_SIGMA = 0.05
+
 _ITERATIONS = 4
-_STEP_SIGMAS = (0.012, 0.006)  # white noise per step, in metres and radians
-_BIAS_SIGMAS = (0.03, 0.02)  # what a step's bias may be before anything is known
-_MAX_POSE_SIGMA = 0.05  # the map drifts with the robot, so against the walls nearby it is never far off
-_BIAS_DRIFT = 0.005  # per step, as a share of those
-_SHARED_ERRORS = 6.0  # neighbouring points err together, so about this many count as one
-_LEVER_M = 3.0  # makes angles comparable with distances
-_LEAST_INFORMATION = 30.0
-_MOSTLY_FREE = 0.7  # the cosine between a move and a direction left free, above which it says nothing of its length
+# A direction is observable if it has this much information, and if the scan's own normals confirm this share of it.
+_MIN_INFORMATION = 30.0
+_MIN_CONFIRMED_SHARE = 0.5
+# If the cosine between a move and an unobservable direction is larger, the scan says nothing about the move's length.
+_MAX_UNOBSERVABLE_COSINE = 0.7
 
 
 class ScanMatcher:
-    """The state of a batch: each robot's wall pieces, its odometry's bias, and how sure it is of that and its pose."""
+    """The scan matching state of a batch of robots: each one's map of the walls, and its Kalman filter.
+
+    Args:
+        rows: The number of robots in the batch.
+
+    Attributes:
+        biases: By how much the odometry overstates each step, [batch, (translation in metres, rotation in radians)].
+    """
 
     def __init__(self, rows: int) -> None:
-        self._tables = Ragged(rows, np.zeros((0, 0, _PIECES_PER_CELL, 5), np.float32))
-        #: By how much the odometry overstates each translation and each rotation.
         self.biases = np.zeros((rows, 2))
-        self._covariances, self._anchors = np.zeros((rows, 5, 5)), np.zeros((rows, 3))
+        self._surfel_tables = Ragged(rows, new_surfel_table(side_cells=0))
+        self._covariances = np.zeros((rows, _STATE_SIZE, _STATE_SIZE))
+        # Surfels are stored relative to the first position, since float32 is too coarse for an odometry frame whose
+        # origin is kilometres away.
+        self._origins = np.zeros((rows, _POSE_SIZE))
 
     def begin(self, rows: np.ndarray, poses: np.ndarray) -> None:
+        """Start a new episode for `rows`, whose robots are at their `poses` [batch, 3]."""
         for row in rows:
-            # Only the pages that hold a wall ever take memory.
-            self._tables[row] = np.zeros((_TABLE_CELLS, _TABLE_CELLS, _PIECES_PER_CELL, 5), np.float32)
-        self.biases[rows], self._covariances[rows] = 0, np.diag(np.square([0, 0, 0, *_BIAS_SIGMAS]))
-        # The table's floats are too short for an odometry frame whose origin is kilometres away.
-        self._anchors[rows, :2] = poses[rows, :2]
+            self._surfel_tables[row] = new_surfel_table()
+        self.biases[rows] = 0
+        # The first pose defines the frame, so it has no uncertainty.
+        self._covariances[rows] = np.diag(np.square([0, 0, 0, _BIAS_SIGMAS[_TRANSLATION], _BIAS_SIGMAS[_ROTATION]]))
+        self._origins[rows, :YAW] = poses[rows, :YAW]
 
     def track(self, poses: np.ndarray, moves: np.ndarray, scans: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """The poses after `moves` (by odometry, in the robot's frame), corrected by the scans, which join the map."""
-        anchored = poses - self._anchors
-        parallel_for(_track, rows, self._tables.packed, anchored, self.biases, self._covariances, moves, scans)
-        anchored[:, 2] = wrap(anchored[:, 2])
-        return anchored + self._anchors
+        """Apply one move, correct it by the scan, and add that scan to the map of the walls.
+
+        Args:
+            poses: The poses [batch, 3] before the move, in the episode frame.
+            moves: The moves [batch, 3] according to the odometry, relative to those poses.
+            scans: The scans [batch, point, field] after the move.
+            rows: The rows of the batch to work on.
+
+        Returns:
+            The poses [batch, 3] after the move.
+        """
+        local_poses = poses - self._origins
+        tables = self._surfel_tables.packed
+        parallel_for(_track, rows, tables, local_poses, self.biases, self._covariances, moves, scans)
+        local_poses[:, YAW] = wrap(local_poses[:, YAW])
+        return local_poses + self._origins
 
 
 @kernel
@@ -64,198 +99,132 @@ def _track(
     moves: np.ndarray,
     scans: np.ndarray,
 ) -> None:
+    """Run one step of each robot's filter, which changes its pose, bias, covariance and table in place."""
     for row in rows:
-        pose, bias, covariance = poses[row], biases[row], covariances[row]
+        pose = poses[row]
         if moves[row].any():
-            way = _predict(pose, bias, covariance, moves[row])
-            _correct(pose, bias, covariance, way, tables[row], scans[row])
-        _insert(tables[row], scans[row], pose)
+            move_direction = _predict(pose, biases[row], covariances[row], moves[row])
+            _correct(pose, biases[row], covariances[row], move_direction, tables[row], scans[row])
+        insert_scan(tables[row], scans[row], pose)
 
 
 @kernel
 def _predict(pose: np.ndarray, bias: np.ndarray, covariance: np.ndarray, move: np.ndarray) -> np.ndarray:
-    """Make the move, less its bias. Returns its direction (x, y)."""
-    length, cos, sin = np.hypot(move[0], move[1]), np.cos(pose[2]), np.sin(pose[2])
-    way_x, way_y = (cos * move[0] - sin * move[1]) / (length + 1e-9), (sin * move[0] + cos * move[1]) / (length + 1e-9)
+    """Apply a move, less its bias, to the pose and the covariance. Return its direction (x, y) in the table's frame."""
+    length_m = np.hypot(move[X], move[Y])
+    turn = abs(move[YAW])
+    turn_sign = np.sign(move[YAW])
+    cos, sin = np.cos(pose[YAW]), np.sin(pose[YAW])
+    direction_x = (cos * move[X] - sin * move[Y]) / (length_m + 1e-9)
+    direction_y = (sin * move[X] + cos * move[Y]) / (length_m + 1e-9)
+
     # The jitter of a robot that stands still is no move, and has no bias to take off.
-    moved, turned = min(length / _STEP_SIGMAS[0], 1.0) ** 2, min(abs(move[2]) / _STEP_SIGMAS[1], 1.0) ** 2
-    true_length, side = max(length - moved * bias[0], 0.0), np.sign(move[2])
-    pose[0], pose[1] = pose[0] + way_x * true_length, pose[1] + way_y * true_length
-    pose[2] += side * max(abs(move[2]) - turned * bias[1], 0.0)
-    for axis in range(3):
-        excess = max(np.sqrt(covariance[axis, axis]) / _MAX_POSE_SIGMA, 1.0)
-        for other in range(5):
-            covariance[axis, other] /= excess
-            covariance[other, axis] /= excess
-    change = np.eye(5)
-    change[0, 2], change[1, 2] = -way_y * true_length, way_x * true_length
+    translation_bias_share = min(length_m / _STEP_SIGMAS[_TRANSLATION], 1.0) ** 2
+    rotation_bias_share = min(turn / _STEP_SIGMAS[_ROTATION], 1.0) ** 2
+    unbiased_length_m = max(length_m - translation_bias_share * bias[_TRANSLATION], 0.0)
+    unbiased_turn = max(turn - rotation_bias_share * bias[_ROTATION], 0.0)
+    pose[X] += direction_x * unbiased_length_m
+    pose[Y] += direction_y * unbiased_length_m
+    pose[YAW] += turn_sign * unbiased_turn
+
     # The direction of a very small move is mostly noise, and so is the direction in which it was biased.
-    trust_way, trust_side = min(length / (4 * _STEP_SIGMAS[0]), 1.0), min(abs(move[2]) / (4 * _STEP_SIGMAS[1]), 1.0)
-    change[0, 3], change[1, 3], change[2, 4] = -way_x * trust_way, -way_y * trust_way, -side * trust_side
-    covariance[:] = _product(_product(change, covariance), change.T.copy())
-    for axis in range(3):
-        kind, trust = (0, trust_way) if axis < 2 else (1, trust_side)
-        covariance[axis, axis] += _STEP_SIGMAS[kind] ** 2 + ((1 - trust) * _BIAS_SIGMAS[kind]) ** 2
-    for kind in range(2):
-        covariance[3 + kind, 3 + kind] += (_BIAS_DRIFT * _BIAS_SIGMAS[kind]) ** 2
-    return np.array([way_x, way_y])
+    translation_trust = min(length_m / (_TRUSTED_MOVE_SIGMAS * _STEP_SIGMAS[_TRANSLATION]), 1.0)
+    rotation_trust = min(turn / (_TRUSTED_MOVE_SIGMAS * _STEP_SIGMAS[_ROTATION]), 1.0)
+    jacobian = np.eye(_STATE_SIZE)
+    jacobian[X, YAW] = -direction_y * unbiased_length_m
+    jacobian[Y, YAW] = direction_x * unbiased_length_m
+    jacobian[X, _TRANSLATION_BIAS] = -direction_x * translation_trust
+    jacobian[Y, _TRANSLATION_BIAS] = -direction_y * translation_trust
+    jacobian[YAW, _ROTATION_BIAS] = -turn_sign * rotation_trust
+
+    _limit_pose_uncertainty(covariance)
+    covariance[:] = matrix_product(matrix_product(jacobian, covariance), jacobian.T.copy())
+    covariance[X, X] += _step_variance(_TRANSLATION, translation_trust)
+    covariance[Y, Y] += _step_variance(_TRANSLATION, translation_trust)
+    covariance[YAW, YAW] += _step_variance(_ROTATION, rotation_trust)
+    covariance[_TRANSLATION_BIAS, _TRANSLATION_BIAS] += (_BIAS_DRIFT_SHARE * _BIAS_SIGMAS[_TRANSLATION]) ** 2
+    covariance[_ROTATION_BIAS, _ROTATION_BIAS] += (_BIAS_DRIFT_SHARE * _BIAS_SIGMAS[_ROTATION]) ** 2
+    return np.array([direction_x, direction_y])
+
+
+@kernel
+def _limit_pose_uncertainty(covariance: np.ndarray) -> None:
+    """Scale down each axis of the pose whose standard deviation exceeds _MAX_POSE_SIGMA."""
+    for axis in range(_POSE_SIZE):
+        excess = max(np.sqrt(covariance[axis, axis]) / _MAX_POSE_SIGMA, 1.0)
+        for other_axis in range(_STATE_SIZE):
+            covariance[axis, other_axis] /= excess
+            covariance[other_axis, axis] /= excess
+
+
+@kernel
+def _step_variance(kind: int, trust: float) -> float:
+    """Return the process noise of a translation or a rotation. The untrusted share of its bias counts as noise too."""
+    return _STEP_SIGMAS[kind] ** 2 + ((1 - trust) * _BIAS_SIGMAS[kind]) ** 2
 
 
 @kernel
 def _correct(
-    pose: np.ndarray, bias: np.ndarray, covariance: np.ndarray, way: np.ndarray, table: np.ndarray, scan: np.ndarray
+    pose: np.ndarray,
+    bias: np.ndarray,
+    covariance: np.ndarray,
+    move_direction: np.ndarray,
+    table: np.ndarray,
+    scan: np.ndarray,
 ) -> None:
-    """An iterated Kalman update, with one scalar measurement for each direction that the view fixes."""
-    shift, after, scale = np.zeros(5), covariance.copy(), np.array([1.0, 1.0, _LEVER_M])
+    """Run an iterated Kalman update, with one scalar measurement for each direction that the scan makes observable."""
+    axis_scales = np.array([1.0, 1.0, LEVER_ARM_M])
+    shift = np.zeros(_STATE_SIZE)
+    posterior = covariance.copy()
     for iteration in range(_ITERATIONS):
-        information, confirmed, pull = _compare(table, scan, pose + shift[:3], iteration)
-        strengths, directions = _eigen(information)
-        fixed = np.empty(3, np.bool_)
-        for index in range(3):
-            # Noisy normals make any direction look fixed. Only in a real one do the scan's and the map's agree.
-            agreed = _dot(directions[index], _applied(confirmed, directions[index]))
-            fixed[index] = strengths[index] >= _LEAST_INFORMATION and agreed >= 0.5 * strengths[index]
-        last, shift, after = shift, np.zeros(5), covariance.copy()
-        for held in np.flatnonzero(fixed):
-            measured = directions[held] * scale
-            linked = _applied(after, measured)
-            doubt = 1 / strengths[held] + _dot(measured, linked)
-            gain = linked / doubt
-            # A slight slant would let the filter explain a sideways error by a large one along the corridor.
-            for free in np.flatnonzero(~fixed):
-                along = _dot(directions[free] * scale, gain)
-                for i in range(3):
-                    gain[i] -= along * directions[free, i] / scale[i]
-                if abs(_dot(way, directions[free])) > _MOSTLY_FREE:
-                    gain[3] = 0
-            innovation = _dot(directions[held], pull) / strengths[held] + _dot(measured, last) - _dot(measured, shift)
-            for i in range(5):
+        information, cross_information, gradient = compare_scan(table, scan, pose + shift[:_POSE_SIZE], iteration)
+        eigenvalues, directions = symmetric_eigen(information)
+        is_observable = _find_observable(eigenvalues, directions, cross_information)
+
+        # Each iteration starts again from the prior, linearised at the last iteration's result.
+        last_shift = shift
+        shift = np.zeros(_STATE_SIZE)
+        posterior = covariance.copy()
+        for observable in np.flatnonzero(is_observable):
+            measurement_row = directions[observable] * axis_scales
+            cross_covariance = matrix_times_vector(posterior, measurement_row)
+            innovation_variance = 1 / eigenvalues[observable] + padded_dot(measurement_row, cross_covariance)
+            gain = cross_covariance / innovation_variance
+
+            # The gain must not move the pose in an unobservable direction. Otherwise a slight slant would let the
+            # filter explain a sideways error by a large one along the corridor.
+            for unobservable in np.flatnonzero(~is_observable):
+                component = padded_dot(directions[unobservable] * axis_scales, gain)
+                for axis in range(_POSE_SIZE):
+                    gain[axis] -= component * directions[unobservable, axis] / axis_scales[axis]
+                if abs(padded_dot(move_direction, directions[unobservable])) > _MAX_UNOBSERVABLE_COSINE:
+                    gain[_TRANSLATION_BIAS] = 0
+
+            measured = padded_dot(directions[observable], gradient) / eigenvalues[observable]
+            innovation = measured + padded_dot(measurement_row, last_shift) - padded_dot(measurement_row, shift)
+            for i in range(_STATE_SIZE):
                 shift[i] += gain[i] * innovation
-                for j in range(5):  # Joseph's form, which holds for any gain
-                    after[i, j] += gain[i] * gain[j] * doubt - gain[i] * linked[j] - linked[i] * gain[j]
-    pose += shift[:3]
-    bias += shift[3:]
-    covariance[:] = after
+                # This is the Joseph form, which holds for any gain and not only the optimal one.
+                for j in range(_STATE_SIZE):
+                    posterior[i, j] += (
+                        gain[i] * gain[j] * innovation_variance
+                        - gain[i] * cross_covariance[j]
+                        - cross_covariance[i] * gain[j]
+                    )
+    pose += shift[:_POSE_SIZE]
+    bias += shift[_POSE_SIZE:]
+    covariance[:] = posterior
 
 
 @kernel
-def _compare(
-    table: np.ndarray, scan: np.ndarray, pose: np.ndarray, iteration: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The normal equations of point-to-line distances, and the part of their matrix that both normals confirm."""
-    information, confirmed, pull, slopes = np.zeros((3, 3)), np.zeros((3, 3)), np.zeros(3), np.empty((2, 3))
-    cos, sin, wrap_cell = np.cos(pose[2]), np.sin(pose[2]), _TABLE_CELLS - 1
-    # Early rounds look further and forgive more, to pull in from the odometry's error.
-    reach, tolerance = (2, 12.0 / (1 + 2 * iteration)) if iteration < 2 else (1, 1.5)
-    for point in range(len(scan)):
-        if not scan[point, VARIANCE]:
-            continue
-        arm_x, arm_y = cos * scan[point, X] - sin * scan[point, Y], sin * scan[point, X] + cos * scan[point, Y]
-        own_x = cos * scan[point, NORMAL_X] - sin * scan[point, NORMAL_Y]
-        own_y = sin * scan[point, NORMAL_X] + cos * scan[point, NORMAL_Y]
-        x, y, least = pose[0] + arm_x, pose[1] + arm_y, ((reach + 1) * _CELL_M) ** 2
-        cell_x, cell_y, found = int(np.floor(x / _CELL_M)), int(np.floor(y / _CELL_M)), False
-        gap = normal_x = normal_y = 0.0
-        for near_y in range(cell_y - reach, cell_y + reach + 1):
-            for near_x in range(cell_x - reach, cell_x + reach + 1):
-                v, u = np.uint64(near_y & wrap_cell), np.uint64(near_x & wrap_cell)
-                for piece in range(_PIECES_PER_CELL):
-                    if not table[v, u, piece, _WEIGHT]:
-                        break
-                    dx, dy = table[v, u, piece, X] - x, table[v, u, piece, Y] - y
-                    facing_x, facing_y = table[v, u, piece, NORMAL_X], table[v, u, piece, NORMAL_Y]
-                    if dx * dx + dy * dy < least and facing_x * own_x + facing_y * own_y > _SAME_FACE:
-                        least, found, normal_x, normal_y = dx * dx + dy * dy, True, facing_x, facing_y
-                        gap = dx * facing_x + dy * facing_y
-        if not found:
-            continue
-        variance = scan[point, VARIANCE]
-        weight = 1 / (_SHARED_ERRORS * (variance + gap * gap / tolerance**2))
-        slopes[0, 0], slopes[0, 1], slopes[0, 2] = normal_x, normal_y, (arm_x * normal_y - arm_y * normal_x) / _LEVER_M
-        slopes[1, 0], slopes[1, 1], slopes[1, 2] = own_x, own_y, (arm_x * own_y - arm_y * own_x) / _LEVER_M
-        for i in range(3):
-            pull[i] += weight * slopes[0, i] * gap
-            for j in range(3):
-                information[i, j] += weight * slopes[0, i] * slopes[0, j]
-                confirmed[i, j] += weight * slopes[0, i] * slopes[1, j]
-    return information, confirmed, pull
+def _find_observable(eigenvalues: np.ndarray, directions: np.ndarray, cross_information: np.ndarray) -> np.ndarray:
+    """Return which of the information matrix's three eigenvectors the scan constrains.
 
-
-@kernel
-def _insert(table: np.ndarray, scan: np.ndarray, pose: np.ndarray) -> None:
-    """Average each point into the piece of its cell that faces the same way."""
-    cos, sin = np.cos(pose[2]), np.sin(pose[2])
-    for point in range(len(scan)):
-        if not scan[point, VARIANCE]:
-            continue
-        x = pose[0] + cos * scan[point, X] - sin * scan[point, Y]
-        y = pose[1] + sin * scan[point, X] + cos * scan[point, Y]
-        normal_x = cos * scan[point, NORMAL_X] - sin * scan[point, NORMAL_Y]
-        normal_y = sin * scan[point, NORMAL_X] + cos * scan[point, NORMAL_Y]
-        v, u = int(np.floor(y / _CELL_M)) % _TABLE_CELLS, int(np.floor(x / _CELL_M)) % _TABLE_CELLS
-        for index in range(_PIECES_PER_CELL):
-            piece = table[v, u, index]
-            if abs(piece[X] - x) + abs(piece[Y] - y) > 3 * _CELL_M:
-                piece[_WEIGHT] = 0
-            if piece[_WEIGHT] and piece[NORMAL_X] * normal_x + piece[NORMAL_Y] * normal_y < _SAME_FACE:
-                continue
-            piece[_WEIGHT] += 1 / scan[point, VARIANCE]
-            share = 1 / scan[point, VARIANCE] / piece[_WEIGHT]
-            piece[X], piece[Y] = piece[X] + share * (x - piece[X]), piece[Y] + share * (y - piece[Y])
-            normal_x, normal_y = (
-                (1 - share) * piece[NORMAL_X] + share * normal_x,
-                (1 - share) * piece[NORMAL_Y] + share * normal_y,
-            )
-            length = np.sqrt(normal_x**2 + normal_y**2)
-            piece[NORMAL_X], piece[NORMAL_Y] = normal_x / length, normal_y / length
-            break
-
-
-# numba's own linear algebra needs SciPy, which these few lines spare our users.
-@kernel
-def _product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    result = np.zeros_like(left)
-    for i in range(len(left)):
-        for k in range(len(left)):
-            for j in range(len(left)):
-                result[i, j] += left[i, k] * right[k, j]
-    return result
-
-
-@kernel
-def _dot(short: np.ndarray, long: np.ndarray) -> float:
-    """As if `short` went on with zeros."""
-    total = 0.0
-    for i in range(len(short)):
-        total += short[i] * long[i]
-    return total
-
-
-@kernel
-def _applied(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    return np.array([_dot(vector, line) for line in matrix])
-
-
-@kernel
-def _eigen(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Eigenvalues and eigenvectors (as rows) of a symmetric 3×3 matrix, by Jacobi rotations."""
-    matrix, vectors = matrix.copy(), np.eye(3)
-    for turn in range(12):
-        p, q = turn % 3, (turn + 1) % 3
-        angle = 0.5 * np.arctan(2 * matrix[p, q] / (matrix[p, p] - matrix[q, q] + 1e-30))
-        cos, sin = np.cos(angle), np.sin(angle)
-        for k in range(3):
-            matrix[k, p], matrix[k, q] = (
-                cos * matrix[k, p] + sin * matrix[k, q],
-                cos * matrix[k, q] - sin * matrix[k, p],
-            )
-            vectors[k, p], vectors[k, q] = (
-                cos * vectors[k, p] + sin * vectors[k, q],
-                cos * vectors[k, q] - sin * vectors[k, p],
-            )
-        for k in range(3):
-            matrix[p, k], matrix[q, k] = (
-                cos * matrix[p, k] + sin * matrix[q, k],
-                cos * matrix[q, k] - sin * matrix[p, k],
-            )
-    return np.diag(matrix), vectors.T.copy()
+    Noisy normals make any direction look constrained. Only in one that really is do the scan's and the map's agree.
+    """
+    is_observable = np.empty(_POSE_SIZE, np.bool_)
+    for index in range(_POSE_SIZE):
+        confirmed = padded_dot(directions[index], matrix_times_vector(cross_information, directions[index]))
+        eigenvalue = eigenvalues[index]
+        is_observable[index] = eigenvalue >= _MIN_INFORMATION and confirmed >= _MIN_CONFIRMED_SHARE * eigenvalue
+    return is_observable

@@ -1,4 +1,4 @@
-"""Odometry and its correctors, composed."""
+"""The pose tracker, which applies the available corrections to the odometry."""
 
 from __future__ import annotations
 
@@ -11,20 +11,36 @@ from mapper.devices import to_device
 from mapper.frames import compose, relative
 from mapper.pose.learned import PoseEstimator, pair_views
 from mapper.pose.matching import ScanMatcher
-from mapper.pose.scans import SCAN_POINTS, LidarScanner, Scanner
+from mapper.pose.scans import ScanExtractor, empty_scans
 
 
 class TrackState:
-    """Each robot's last odometry and scan, and its scan matcher's map."""
+    """What the pose tracker remembers about a batch of robots from one frame to the next.
+
+    Args:
+        rows: The number of robots in the batch.
+
+    Attributes:
+        odometry: The last odometry readings [batch, 3].
+        scans: The last scans [batch, point, field], which the learned estimator compares with the next.
+        matcher: The scan matcher's maps and filters.
+    """
 
     def __init__(self, rows: int) -> None:
-        self.odometry, self.scans = np.zeros((rows, 3)), np.zeros((rows, SCAN_POINTS, 5), np.float32)
+        self.odometry = np.zeros((rows, 3))
+        self.scans = empty_scans(rows)
         self.matcher = ScanMatcher(rows)
 
 
 @dataclass(frozen=True)
 class PoseUpdate:
-    """The estimated poses; the last move by odometry alone; and the learned estimator's input, if there is one."""
+    """The result of tracking one frame.
+
+    Attributes:
+        poses: The estimated poses [batch, 3] in the episode frame.
+        odometry_moves: The last move [batch, 3] according to the odometry alone, relative to the pose before it.
+        view_pairs: The learned estimator's input [batch, point, feature], or None without an estimator.
+    """
 
     poses: np.ndarray
     odometry_moves: np.ndarray
@@ -33,9 +49,15 @@ class PoseUpdate:
 
 @dataclass(frozen=True)
 class PoseTracker:
-    """The estimator corrects each move, and then scan matching the pose. Without a scanner, odometry is believed."""
+    """Estimates poses. The learned estimator first corrects each move, and scan matching then corrects the pose.
 
-    scanner: Scanner | LidarScanner | None = None
+    Attributes:
+        scanner: Extracts planar scans from the range readings. Without one, the odometry is believed.
+        estimator: The learned estimator, if there is one.
+        match_scans: Whether scan matching is used.
+    """
+
+    scanner: ScanExtractor | None = None
     estimator: PoseEstimator | None = None
     match_scans: bool = False
 
@@ -48,23 +70,42 @@ class PoseTracker:
         odometry: np.ndarray,
         rows: np.ndarray,
     ) -> PoseUpdate:
-        """Move on the `poses` of `rows`. A row that has not `started` takes the odometry's frame as its own."""
-        poses, fresh = poses.copy(), rows[~started[rows]]
-        poses[fresh] = state.odometry[fresh] = odometry[fresh]
-        odometry_moves, pairs = relative(state.odometry, odometry), None
+        """Estimate the poses at a new frame.
+
+        Args:
+            state: The tracker's memory, which is updated in place.
+            poses: The estimates [batch, 3] at the previous frame, which are not modified.
+            started: Which rows [batch] have had a frame. The others take the odometry's frame as their episode frame.
+            depth_columns: The range readings [batch, column, row], from the projector's `columns_of`.
+            odometry: The poses [batch, 3] that the odometry reports.
+            rows: The rows of the batch to work on. The others keep their poses.
+
+        Returns:
+            The new estimates, and what went into them.
+        """
+        poses = poses.copy()
+        new_rows = rows[~started[rows]]
+        poses[new_rows] = odometry[new_rows]
+        state.odometry[new_rows] = odometry[new_rows]
+        odometry_moves = relative(state.odometry, odometry)
         state.odometry[rows] = odometry[rows]
         if self.scanner is None:
             poses[rows] = odometry[rows]
-            return PoseUpdate(poses, odometry_moves, None)
-        scans, moves = self.scanner(depth_columns, rows), odometry_moves.copy()
+            return PoseUpdate(poses=poses, odometry_moves=odometry_moves, view_pairs=None)
+
+        scans = self.scanner(depth_columns, rows)
+        moves = odometry_moves.copy()
+        view_pairs = None
         if self.estimator is not None:
-            pairs = pair_views(state.scans, scans, moves, rows[started[rows]])
+            view_pairs = pair_views(state.scans, scans, moves, rows[started[rows]])
             with torch.inference_mode():
-                moves[rows] += self.estimator(to_device(pairs[rows], self.estimator.units.device)).cpu().numpy()
+                corrections = self.estimator(to_device(view_pairs[rows], self.estimator.units.device))
+                moves[rows] += corrections.cpu().numpy()
             state.scans[rows] = scans[rows]
+
         if self.match_scans:
-            state.matcher.begin(fresh, poses)
+            state.matcher.begin(new_rows, poses)
             poses[rows] = state.matcher.track(poses, moves, scans, rows)[rows]
         else:
             poses[rows] = compose(poses[rows], moves[rows])
-        return PoseUpdate(poses, odometry_moves, pairs)
+        return PoseUpdate(poses=poses, odometry_moves=odometry_moves, view_pairs=view_pairs)

@@ -1,4 +1,4 @@
-"""A map from depth images and the camera's poses."""
+"""Building a map from depth images and the camera's poses, frame by frame or from a recording's folder."""
 
 from __future__ import annotations
 
@@ -7,31 +7,48 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Callable
 
-import cv2
 import numpy as np
 
 from mapper.errors import InputError
-from mapper.frames import cell_of, join_windows, window_around
+from mapper.frames import crop_to_window, join_windows, window_around, window_origin
 from mapper.grid.grids import extent_for, regrown
 from mapper.grid.occupancy import FREE, OCCUPIED, OccupancyMap
 from mapper.recordings.agreement import check_agreement
 from mapper.recordings.conventions import PoseConvention
+from mapper.recordings.evidence import CROSSED, FLOOR_SEEN, HIT, NUM_EVIDENCE_KINDS, Z, frame_evidence
 from mapper.recordings.floor import Floor, find_floor
+from mapper.recordings.frames import Recording
 from mapper.recordings.layouts import read_recording
 from mapper.sensors.camera import has_readings
 from mapper.sensors.intrinsics import Intrinsics
 
 logger = logging.getLogger(__name__)
 
-# Per cell, the number of frames that saw an obstacle there, saw its floor, and looked across it.
-_HIT, _FLOOR_SEEN, _CROSSED = range(3)
-_SECTORS = 360
-_LEAST_POINTS = 3  # fewer in a cell are the flying pixels at an edge
+_MIN_CELL_M = 0.005
+_MAX_CELL_M = 1
+_MAX_RANGE_M = 100
+# A camera that is higher above the floor than this, or below it, is on another storey.
 _STOREY_M = 2.5
+# A cell is occupied unless its floor was seen more than this many times for each time that it held an obstacle.
+_FLOOR_SIGHTINGS_PER_HIT = 2
+_ONE_CELL_MARGIN = np.array([-1, -1, 1, 1])
 
 
 class MapBuilder:
-    """Add frames one by one, and read `map` at any time. Without a `floor`, the world's z is up and 0 at the floor."""
+    """Builds a map from a depth camera in any pose. Call `add` with each frame, and read `map` at any time.
+
+    Args:
+        intrinsics: The depth camera's calibration.
+        floor: Where the floor is in the world of the poses. By default the world's z is up, and 0 at the floor.
+        cell_m: The side of a map cell.
+        obstacle_band_m: Points between these two heights above the floor are obstacles.
+        max_depth_m: Readings from further away are not mapped.
+
+    Attributes:
+        path: The camera's position (x, y, z) in the map's frame, for each frame that was used.
+        frames_off_the_floor: How many frames were left out because they were taken on another storey.
+        blank_frames: How many frames were left out because they have no reading within range.
+    """
 
     def __init__(
         self,
@@ -41,88 +58,117 @@ class MapBuilder:
         obstacle_band_m: tuple[float, float] = (0.2, 1.5),
         max_depth_m: float = 6.0,
     ) -> None:
-        if not (0.005 <= cell_m <= 1 and 0 < max_depth_m <= 100):
-            raise InputError(f"Cells must be 0.005 to 1 m and depths up to 100 m, not {cell_m} and {max_depth_m}.")
-        self._intrinsics, self._to_map = intrinsics, (floor or Floor()).world_to_map()
-        self._cell_m, self._band_m, self._max_depth_m = cell_m, obstacle_band_m, max_depth_m
-        self._counts, self._extent = np.zeros((3, 0, 0), np.uint32), np.zeros(4, np.int64)
+        if not (_MIN_CELL_M <= cell_m <= _MAX_CELL_M and 0 < max_depth_m <= _MAX_RANGE_M):
+            raise InputError(
+                f"Cells must be {_MIN_CELL_M} to {_MAX_CELL_M} m and depths up to {_MAX_RANGE_M} m, not {cell_m} and "
+                f"{max_depth_m}."
+            )
+        self._intrinsics = intrinsics
+        self._world_to_map = (floor or Floor()).world_to_map()
+        self._cell_m = cell_m
+        self._lowest_obstacle_m, self._highest_obstacle_m = obstacle_band_m
+        self._max_depth_m = max_depth_m
+        # For each cell, the number of frames that gave each kind of evidence. The array covers the window `_extent`.
+        self._counts = np.zeros((NUM_EVIDENCE_KINDS, 0, 0), np.uint32)
+        self._extent = np.zeros(4, np.int64)
         self._written: np.ndarray | None = None
-        #: Where the camera was, in the map's frame, for each frame that was used.
+
         self.path: list[np.ndarray] = []
-        #: How many frames were left out, because they were taken on another storey or have no reading within range.
         self.frames_off_the_floor = 0
         self.blank_frames = 0
 
     def add(self, depth_m: np.ndarray, camera_to_world: np.ndarray) -> None:
-        """Depth [height, width] in metres along the optical axis (0 or NaN: no reading), and a pose [4, 4]."""
-        depth_m, camera_to_world = np.asarray(depth_m), np.asarray(camera_to_world, float)
+        """Add a frame to the map. One that is blank, or from another storey, is counted and left out.
+
+        Args:
+            depth_m: Floats [height, width], in metres along the optical axis. 0 and NaN mean no reading.
+            camera_to_world: The pose [4, 4] of the camera's optical axes: x right, y down and z forward.
+
+        Raises:
+            InputError: If either has the wrong form, or the depth cannot be in metres.
+        """
+        depth_m = np.asarray(depth_m)
+        camera_to_world = np.asarray(camera_to_world, float)
         if depth_m.ndim != 2 or depth_m.dtype.kind != "f":
             raise InputError(f"Depth must be [height, width] floats in metres, not {depth_m.dtype} {depth_m.shape}.")
         if camera_to_world.shape != (4, 4) or not np.isfinite(camera_to_world).all():
             raise InputError("A pose must be a finite 4×4 matrix, from camera to world.")
+
+        camera_to_map = self._world_to_map @ camera_to_world
+        camera_position = camera_to_map[:3, 3]
         if not has_readings(depth_m, self._max_depth_m):
-            if not self.blank_frames:
-                logger.warning("A frame has no reading nearer than %g m. Such frames are left out.", self._max_depth_m)
-            self.blank_frames += 1
+            self._count_blank_frame()
             return
-        pose = self._to_map @ camera_to_world
-        eye = pose[:3, 3]
-        if not 0 < eye[2] < _STOREY_M:
-            if not self.frames_off_the_floor:
-                logger.warning(
-                    "The camera is %.1f m above the floor, so on another storey. Such frames are left out of the map.",
-                    eye[2],
-                )
-            self.frames_off_the_floor += 1
+        if not 0 < camera_position[Z] < _STOREY_M:
+            self._count_frame_off_the_floor(camera_position[Z])
             return
-        points = self._intrinsics.points(depth_m, pose, self._max_depth_m).reshape(-1, 3)
-        points = points[np.abs(points[:, 2] - (self._band_m[1] - self._band_m[0]) / 2) <= sum(self._band_m) / 2]
-        window = window_around(np.vstack([points[:, :2], eye[:2]]), self._cell_m) + np.array([-1, -1, 1, 1])
-        self._written = window if self._written is None else join_windows(self._written, window)
-        if (join_windows(self._extent, window) != self._extent).any() or not self._counts.size:
-            extent = extent_for(self._written, self._cell_m)
-            self._counts, self._extent = regrown(self._counts, self._extent, extent), extent
-        x0, y0, x1, y1 = window - self._extent[[0, 1, 0, 1]]
-        self._counts[:, y0:y1, x0:x1] += self._evidence(points, eye, window)
-        self.path.append(eye)
+
+        points = self._floor_and_obstacle_points(depth_m, camera_to_map)
+        window = window_around(np.vstack([points[:, :Z], camera_position[:Z]]), self._cell_m) + _ONE_CELL_MARGIN
+        self._make_room(window)
+        counts = crop_to_window(self._counts, self._extent, window)
+        counts += frame_evidence(points, camera_position, window, self._cell_m, self._lowest_obstacle_m)
+        self.path.append(camera_position)
 
     @property
     def map(self) -> OccupancyMap:
-        """A cell is occupied unless its floor was seen more than twice as often: a passer-by leaves no mark."""
-        hits, floor_seen, crossed = self._counts
-        cells = np.where(floor_seen + crossed > 0, np.uint8(FREE), np.uint8(0))
-        cells[(hits > 0) & (2 * hits >= floor_seen)] = OCCUPIED
-        return OccupancyMap(cells, self._cell_m, np.array([*self._extent[:2] * self._cell_m, 0.0])).trimmed()
+        """The map so far.
 
-    def _evidence(self, points: np.ndarray, eye: np.ndarray, window: np.ndarray) -> np.ndarray:
-        evidence = np.zeros((3, window[3] - window[1], window[2] - window[0]), np.uint8)
-        x, y = (cell_of(points, self._cell_m) - window[:2]).T
-        cells, raised = y * evidence.shape[2] + x, points[:, 2] >= self._band_m[0]
-        hit = np.bincount(cells[raised], minlength=evidence[0].size) >= _LEAST_POINTS
-        evidence[_FLOOR_SEEN].flat[cells[~raised]] = 1
-        evidence[_HIT].flat[hit], evidence[_FLOOR_SEEN].flat[hit] = 1, 0
+        A cell that held an obstacle is occupied, unless its floor was seen more than twice as often. So a passer-by
+        leaves no mark.
+        """
+        hits = self._counts[HIT]
+        floor_sightings = self._counts[FLOOR_SEEN]
+        cells = np.zeros(hits.shape, np.uint8)
+        cells[(floor_sightings > 0) | (self._counts[CROSSED] > 0)] = FREE
+        cells[(hits > 0) & (_FLOOR_SIGHTINGS_PER_HIT * hits >= floor_sightings)] = OCCUPIED
+        return OccupancyMap(cells, self._cell_m, window_origin(self._extent, self._cell_m)).trimmed()
 
-        # Each direction is free up to its nearest obstacle or, if it has none, as far as floor was seen.
-        offsets = points[:, :2] - eye[:2]
-        bearings = np.arctan2(offsets[:, 1], offsets[:, 0]) % (2 * np.pi)
-        sectors = (bearings * _SECTORS / (2 * np.pi)).astype(int) % _SECTORS
-        ranges, nearest, furthest = np.hypot(*offsets.T), np.full(_SECTORS, np.inf), np.zeros(_SECTORS)
-        np.minimum.at(nearest, sectors[hit[cells]], ranges[hit[cells]])
-        np.maximum.at(furthest, sectors[~raised], ranges[~raised])
-        angles = (np.arange(2 * _SECTORS) + 1) // 2 * 2 * np.pi / _SECTORS
-        reach = np.maximum(np.where(nearest < np.inf, nearest - self._cell_m, furthest), 0).repeat(2)
-        outline = (eye[:2] + reach[:, None] * np.column_stack([np.cos(angles), np.sin(angles)])) / self._cell_m
-        cv2.fillPoly(evidence[_CROSSED], [((outline - window[:2] - 0.5) * 16).round().astype(np.int32)], (1,), shift=4)
-        return evidence
+    def _count_blank_frame(self) -> None:
+        if not self.blank_frames:
+            logger.warning("A frame has no reading nearer than %g m. Such frames are left out.", self._max_depth_m)
+        self.blank_frames += 1
+
+    def _count_frame_off_the_floor(self, camera_height_m: float) -> None:
+        if not self.frames_off_the_floor:
+            logger.warning(
+                "The camera is %.1f m above the floor, so on another storey. Such frames are left out of the map.",
+                camera_height_m,
+            )
+        self.frames_off_the_floor += 1
+
+    def _floor_and_obstacle_points(self, depth_m: np.ndarray, camera_to_map: np.ndarray) -> np.ndarray:
+        """Return a frame's points [n, 3] in the map's frame, up to the height of the highest obstacle.
+
+        The floor is taken to reach as far below 0 as it does above, so anything deeper is dropped too.
+        """
+        points = self._intrinsics.points(depth_m, camera_to_map, self._max_depth_m).reshape(-1, 3)
+        middle_m = (self._highest_obstacle_m - self._lowest_obstacle_m) / 2
+        half_span_m = (self._lowest_obstacle_m + self._highest_obstacle_m) / 2
+        return points[np.abs(points[:, Z] - middle_m) <= half_span_m]
+
+    def _make_room(self, window: np.ndarray) -> None:
+        """Grow the array of counts, if necessary, so that it covers `window`."""
+        self._written = window if self._written is None else join_windows(self._written, window)
+        is_covered = self._counts.size and (join_windows(self._extent, window) == self._extent).all()
+        if not is_covered:
+            extent = extent_for(self._written, self._cell_m)
+            self._counts = regrown(self._counts, self._extent, extent)
+            self._extent = extent
 
 
 @dataclass(frozen=True)
 class MappedRecording:
-    """What `map_recording` returns."""
+    """The result of `map_recording`.
+
+    Attributes:
+        map: The map, in a frame whose z is up and 0 at the floor.
+        floor: The floor in the world of the poses. Its `world_to_map()` leads from there to the map's frame.
+        path: The camera's positions [frame, (x, y, z)] in the map's frame.
+    """
 
     map: OccupancyMap
     floor: Floor
-    #: The camera's positions [frame, (x, y, z)], in the map's frame.
     path: np.ndarray
 
 
@@ -165,23 +211,48 @@ def map_recording(
     """
     if floor_m is not None and up is None:
         raise InputError("The floor's level needs the axis that it is measured along: give --up too.")
-    convention = PoseConvention(camera_axes, quaternion_order, pose_direction)
-    recording = read_recording(Path(folder), intrinsics, units_per_m, convention)
+    folder = Path(folder)
+    convention = PoseConvention(
+        camera_axes=camera_axes, quaternion_order=quaternion_order, pose_direction=pose_direction
+    )
+    recording = read_recording(folder, intrinsics, units_per_m, convention)
     if not trust_poses:
-        check_agreement(recording, Path(folder), max_depth_m)
-    moves_m = np.linalg.norm(np.diff(recording.poses[:, :3, 3], axis=0), axis=1)
-    if len(moves_m) and np.median(moves_m) > max_depth_m:
-        logger.warning("%s: its frames lie %.0f m apart. Are the poses in metres?", folder, np.median(moves_m))
+        check_agreement(recording, folder, max_depth_m)
+    _warn_if_frames_are_far_apart(recording, folder, max_depth_m)
 
     if up is not None and floor_m is not None:
-        floor = Floor(tuple(up), floor_m)
+        floor = Floor(up=tuple(up), level_m=floor_m)
     else:
         floor = find_floor(recording, max_depth_m, up)
-    if recording.intrinsics.fx * recording.intrinsics.fy * np.linalg.det(recording.poses[0]) < 0:
+    if _is_left_handed(recording):
         logger.warning("%s: its world is left-handed, so the map's y runs against the world's.", folder)
         floor = replace(floor, left_handed=True)
 
     builder = MapBuilder(recording.intrinsics, floor, cell_m, max_depth_m=max_depth_m)
+    _add_frames(builder, recording, folder, max_depth_m, on_frame)
+    return MappedRecording(map=builder.map, floor=floor, path=np.array(builder.path))
+
+
+def _warn_if_frames_are_far_apart(recording: Recording, folder: Path, max_depth_m: float) -> None:
+    positions = recording.poses[:, :3, 3]
+    moves_m = np.linalg.norm(np.diff(positions, axis=0), axis=1)
+    if len(moves_m) and np.median(moves_m) > max_depth_m:
+        logger.warning("%s: its frames lie %.0f m apart. Are the poses in metres?", folder, np.median(moves_m))
+
+
+def _is_left_handed(recording: Recording) -> bool:
+    """Return whether the recording's world is mirrored. A negative focal length mirrors it, and so may the poses."""
+    return recording.intrinsics.fx * recording.intrinsics.fy * np.linalg.det(recording.poses[0]) < 0
+
+
+def _add_frames(
+    builder: MapBuilder,
+    recording: Recording,
+    folder: Path,
+    max_depth_m: float,
+    on_frame: Callable[[int, int], None] | None,
+) -> None:
+    """Add every frame to the builder, and tell the user about those that were left out."""
     num_frames = len(recording.poses)
     blank_files = []
     for index, pose in enumerate(recording.poses):
@@ -192,6 +263,7 @@ def map_recording(
             blank_files.append(recording.files[index])
         if on_frame:
             on_frame(index + 1, num_frames)
+
     if blank_files:
         logger.warning(
             "%s: %d of %d frames are blank, with no reading nearer than %g m, and are left out. The first is %s.",
@@ -207,4 +279,3 @@ def map_recording(
         )
     if builder.frames_off_the_floor:
         logger.warning("%s: %d of %d frames are on another storey.", folder, builder.frames_off_the_floor, num_frames)
-    return MappedRecording(builder.map, floor, np.array(builder.path))

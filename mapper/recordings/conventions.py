@@ -22,10 +22,16 @@ POSE_DIRECTIONS = ("camera-to-world", "world-to-camera")
 
 @dataclass(frozen=True)
 class PoseConvention:
-    """What the numbers in a recording's pose files mean. Each field is also an option of `explore map`."""
+    """What the numbers in a recording's pose files mean. Each field is also an option of `explore map`.
+
+    Attributes:
+        camera_axes: How the poses name the camera's axes: "opencv", "opengl", "ros-body" or "unity".
+        quaternion_order: "xyzw" or "wxyz". None follows the file's heading, or takes "xyzw" if there is no heading.
+            Matrices have no order.
+        pose_direction: "camera-to-world" or "world-to-camera".
+    """
 
     camera_axes: str = "opencv"
-    #: None follows the file's heading, or takes `xyzw` if there is none. Matrices have no order.
     quaternion_order: str | None = None
     pose_direction: str = "camera-to-world"
 
@@ -38,17 +44,21 @@ class PoseConvention:
                 raise InputError(f"{name} must be one of {', '.join(choices)}, not {getattr(self, name)!r}.")
 
     def differences_from(self, other: PoseConvention) -> dict[str, str]:
-        """Return the fields, with their values here, that `other` has otherwise."""
+        """Return the names of the fields that differ from `other`, with the values that they have here."""
         return {name: value for name, value in vars(self).items() if value != getattr(other, name)}
 
 
 @dataclass(frozen=True)
 class WrittenPoses:
-    """Poses as their files have them. They are not finite where tracking was lost."""
+    """Poses as their files have them, before any convention is applied.
 
-    #: Matrices [frame, 4, 4], or rows [frame, 7] of a position and a quaternion in the order of the file's columns.
+    Attributes:
+        numbers: Matrices [frame, 4, 4], or rows [frame, 7] of a position and a quaternion, with the quaternion in the
+            order of the file's columns. They are not finite where tracking was lost.
+        quaternion_order: The order that the file's heading gives, or "xyzw" without a heading. None for matrices.
+    """
+
     numbers: np.ndarray
-    #: The order that the heading gives, or `xyzw` without one. None for matrices.
     quaternion_order: str | None = None
 
     def of_frames(self, frames: np.ndarray) -> WrittenPoses:
@@ -58,16 +68,22 @@ class WrittenPoses:
     def conventions(self) -> list[PoseConvention]:
         """Return every convention that these numbers could be in."""
         orders = QUATERNION_ORDERS if self.quaternion_order else (None,)
-        return [PoseConvention(*fields) for fields in product(CAMERA_AXES, orders, POSE_DIRECTIONS)]
+        return [
+            PoseConvention(camera_axes=axes, quaternion_order=order, pose_direction=direction)
+            for axes, order, direction in product(CAMERA_AXES, orders, POSE_DIRECTIONS)
+        ]
 
     def camera_to_world(self, convention: PoseConvention) -> np.ndarray:
         """Return poses [frame, 4, 4] from the camera's optical axes to the world."""
         poses = self.numbers
         if self.quaternion_order:
-            positions, quaternions = self.numbers[:, :3], self.numbers[:, 3:]
+            positions = self.numbers[:, :3]
+            quaternions = self.numbers[:, 3:]
             if (convention.quaternion_order or self.quaternion_order) == "wxyz":
                 quaternions = np.roll(quaternions, -1, axis=1)
-            poses = np.array([pose_matrix(*pose) for pose in zip(positions, quaternions)])
+            poses = np.array(
+                [pose_matrix(position, quaternion) for position, quaternion in zip(positions, quaternions)]
+            )
         if convention.pose_direction == "world-to-camera":
             poses = np.linalg.inv(poses)
         optical_to_camera = np.eye(4)
@@ -78,8 +94,8 @@ class WrittenPoses:
 def pose_matrix(position: np.ndarray, quaternion_xyzw: np.ndarray) -> np.ndarray:
     """Return the pose [4, 4] with this translation and rotation."""
     x, y, z, w = quaternion_xyzw / np.linalg.norm(quaternion_xyzw)
-    cross = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
+    cross_product_matrix = np.array([[0, -z, y], [z, 0, -x], [-y, x, 0]])
     pose = np.eye(4)
-    pose[:3, :3] = np.eye(3) + 2 * w * cross + 2 * cross @ cross
+    pose[:3, :3] = np.eye(3) + 2 * w * cross_product_matrix + 2 * cross_product_matrix @ cross_product_matrix
     pose[:3, 3] = position
     return pose

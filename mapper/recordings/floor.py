@@ -1,79 +1,174 @@
-"""Which way is up in a recording's world, and where its floor is."""
+"""Finding which way is up in a recording's world, and where its floor is, by RANSAC."""
 
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from mapper.errors import InputError
 from mapper.recordings.frames import Recording
 
-_FRAMES, _POINTS, _GUESSES = 24, 20_000, 1500
-_THICKNESS_M = 0.04
-_MAX_PITCH_DEG, _MAX_ROLL_DEG = 70, 25
-_LEAST_SHARE = 0.02
-_BELOW_PENALTY = 10  # nothing lies under a floor, which is how it differs from a table
+_NUM_FRAMES = 24
+_NUM_POINTS = 20_000
+_NUM_CANDIDATES = 1500
+_REFINEMENT_ROUNDS = 5
+
+# A point is on a plane if it is nearer to it than this.
+_INLIER_DISTANCE_M = 0.04
+_MIN_INLIER_SHARE = 0.02
+# Nothing lies under a floor, which is how it differs from a table. Each point this far below costs several inliers.
+_BELOW_FLOOR_M = 0.25
+_BELOW_FLOOR_PENALTY = 10
+_MIN_CAMERA_HEIGHT_M = 0.1
+# How far the camera is usually tilted, at most.
+_MAX_PITCH_DEG = 70
+_MAX_ROLL_DEG = 25
+# With a larger cosine, the world's x axis is too near the vertical to be the map's x axis.
+_MAX_X_AXIS_COSINE = 0.9
 
 
 @dataclass(frozen=True)
 class Floor:
-    """The plane of points p with p · up = level_m, in the world of the camera's poses."""
+    """The floor, as the plane of the points p with p · up = level_m in the world of the camera's poses.
+
+    Attributes:
+        up: The vertical direction (x, y, z).
+        level_m: The floor's height along that direction.
+        left_handed: Whether the world is left-handed. Seen from above, it would give the building's mirror image, so
+            the map's y axis is then reversed.
+    """
 
     up: tuple[float, ...] = (0.0, 0.0, 1.0)
     level_m: float = 0.0
-    #: A left-handed world, seen from above, would give the building's mirror image.
     left_handed: bool = False
 
     def world_to_map(self) -> np.ndarray:
-        """A pose [4, 4] that puts the floor at z = 0, and keeps the world's x (or, if that is up, its y) as x."""
+        """Return the transform [4, 4] from the world to the map's frame, in which the floor is at z = 0.
+
+        The map's x axis follows the world's x axis or, if that one is vertical, the world's y axis.
+        """
         up = np.array(self.up) / np.linalg.norm(self.up)
-        axis = np.eye(3)[0 if abs(up[0]) < 0.9 else 1]
-        left = np.cross(up, axis) / np.linalg.norm(np.cross(up, axis))
-        pose = np.eye(4)
-        pose[:3, :3], pose[2, 3] = [np.cross(left, up), -left if self.left_handed else left, up], -self.level_m
-        return pose
+        world_x, world_y, _ = np.eye(3)
+        reference_axis = world_x if abs(up[0]) < _MAX_X_AXIS_COSINE else world_y
+        left = np.cross(up, reference_axis)
+        left /= np.linalg.norm(left)
+        forward = np.cross(left, up)
+
+        transform = np.eye(4)
+        transform[:3, :3] = [forward, -left if self.left_handed else left, up]
+        transform[2, 3] = -self.level_m
+        return transform
+
+
+class _Plane(NamedTuple):
+    """The points p with p · normal = level_m."""
+
+    normal: np.ndarray
+    level_m: float
+
+    def heights_m(self, points: np.ndarray) -> np.ndarray:
+        """Return how far points [n, 3] lie above the plane."""
+        return points @ self.normal - self.level_m
 
 
 def find_floor(recording: Recording, max_depth_m: float, up: tuple[float, ...] | None = None) -> Floor:
-    """The plane under the cameras with the most points on it and the fewest below, by random sampling.
+    """Return the plane under the camera that has the most points on it and the fewest below it.
 
-    Unless `up` is given, the camera is taken to be held about level from side to side, however it is pitched.
+    Args:
+        recording: The depth frames and their poses. Only a few frames are read.
+        max_depth_m: Readings from further away are ignored.
+        up: The vertical direction, if it is known. Otherwise the camera is assumed to be held about level from side to
+            side, however it is pitched.
+
+    Raises:
+        InputError: If the frames show no such plane.
     """
-    rng, poses, intrinsics = np.random.default_rng(0), recording.poses, recording.intrinsics
-    chosen = np.unique(np.linspace(0, len(poses) - 1, _FRAMES).astype(int))
-    images = [intrinsics.points(recording.depth_m(index), poses[index], max_depth_m) for index in chosen]
-    clouds = [image[np.isfinite(image[..., 0])] for image in images]
-    if not any(map(len, clouds)):
+    rng = np.random.default_rng(0)
+    frames = np.unique(np.linspace(0, len(recording.poses) - 1, _NUM_FRAMES).astype(int))
+    clouds = _point_clouds(recording, frames, max_depth_m)
+    points = rng.choice(np.vstack(clouds), _NUM_POINTS)
+
+    anchors, normals = _sample_planes(clouds, up, rng)
+    if up is None:
+        normals = _orient_by_camera(normals, recording, frames)
+    levels_m = (normals * anchors).sum(axis=1)
+    candidates = [_Plane(normal=normal, level_m=level_m) for normal, level_m in zip(normals, levels_m)]
+
+    plane = _best_plane(candidates, points, camera_positions=recording.poses[:, :3, 3])
+    plane = _refine(plane, points, fit_normal=up is None)
+    return Floor(up=tuple(plane.normal.tolist()), level_m=float(plane.level_m))
+
+
+def _point_clouds(recording: Recording, frames: np.ndarray, max_depth_m: float) -> list[np.ndarray]:
+    """Return the world points [n, 3] of each frame that has any, in the order of its pixels."""
+    clouds = []
+    for frame in frames:
+        points = recording.intrinsics.points(recording.depth_m(frame), recording.poses[frame], max_depth_m)
+        has_reading = np.isfinite(points[..., 0])
+        if has_reading.any():
+            clouds.append(points[has_reading])
+    if not clouds:
         raise InputError(f"The depth images have no reading nearer than {max_depth_m:g} m. Is their unit right?")
-    points = rng.choice(np.vstack(clouds), _POINTS)
-    # Three points from the lower part of one image are far likelier to be floor than any three.
-    lower = [cloud[len(cloud) * 2 // 3 :] for cloud in clouds if len(cloud)]
-    first, second, third = np.hstack([rng.choice(cloud, (3, _GUESSES // len(lower))) for cloud in lower])
+    return clouds
+
+
+def _sample_planes(
+    clouds: list[np.ndarray], up: tuple[float, ...] | None, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return a point [n, 3] and a unit normal [n, 3] for each of many random planes. A given `up` is every normal."""
+    # Three points from the lower third of one image are far likelier to be floor than any three.
+    lower_thirds = [cloud[len(cloud) * 2 // 3 :] for cloud in clouds]
+    planes_per_frame = _NUM_CANDIDATES // len(clouds)
+    first, second, third = np.hstack([rng.choice(points, (3, planes_per_frame)) for points in lower_thirds])
     normals = np.cross(second - first, third - first) if up is None else np.tile(np.array(up, float), (len(first), 1))
     normals /= np.linalg.norm(normals, axis=1, keepdims=True) + 1e-12
-    if up is None:
-        rights, tops = poses[chosen, :3, 0], -np.sign(intrinsics.fy) * poses[chosen, :3, 1]
-        normals *= np.sign((normals @ tops.T).mean(axis=1, keepdims=True))
-        upright = np.median(normals @ tops.T, axis=1) > np.cos(np.radians(_MAX_PITCH_DEG))
-        normals[~upright | (np.median(np.abs(normals @ rights.T), axis=1) > np.sin(np.radians(_MAX_ROLL_DEG)))] = 0
-    best_score, best = _LEAST_SHARE * len(points), None
-    for normal, level_m in zip(normals, (normals * first).sum(axis=1)):
-        if np.median(poses[:, :3, 3] @ normal) > level_m + 0.1:
-            heights = points @ normal - level_m
-            score = (np.abs(heights) < _THICKNESS_M).sum() - _BELOW_PENALTY * (heights < -0.25).sum()
-            if score > best_score:
-                best_score, best = score, (normal, level_m)
+    return first, normals
+
+
+def _orient_by_camera(normals: np.ndarray, recording: Recording, frames: np.ndarray) -> np.ndarray:
+    """Turn the normals towards the top of the images, and set those to zero that would tilt the camera too much."""
+    camera_rights = recording.poses[frames, :3, 0]
+    camera_ups = -np.sign(recording.intrinsics.fy) * recording.poses[frames, :3, 1]
+    normals = normals * np.sign((normals @ camera_ups.T).mean(axis=1, keepdims=True))
+    is_upright = np.median(normals @ camera_ups.T, axis=1) > np.cos(np.radians(_MAX_PITCH_DEG))
+    is_rolled = np.median(np.abs(normals @ camera_rights.T), axis=1) > np.sin(np.radians(_MAX_ROLL_DEG))
+    normals[~is_upright | is_rolled] = 0
+    return normals
+
+
+def _best_plane(candidates: list[_Plane], points: np.ndarray, camera_positions: np.ndarray) -> _Plane:
+    """Return the candidate below the camera with the best score. One whose normal is zero is never below it."""
+    best = None
+    best_score = _MIN_INLIER_SHARE * len(points)
+    for plane in candidates:
+        is_below_camera = np.median(camera_positions @ plane.normal) > plane.level_m + _MIN_CAMERA_HEIGHT_M
+        if not is_below_camera:
+            continue
+        heights_m = plane.heights_m(points)
+        num_inliers = (np.abs(heights_m) < _INLIER_DISTANCE_M).sum()
+        num_below = (heights_m < -_BELOW_FLOOR_M).sum()
+        score = num_inliers - _BELOW_FLOOR_PENALTY * num_below
+        if score > best_score:
+            best = plane
+            best_score = score
     if best is None:
         raise InputError(
             "No floor was found. If the camera saw little of it, say where it is with --up and --floor. Otherwise "
             "check the depth's unit, and --camera-axes, --quaternion-order and --pose-direction."
         )
-    normal, level_m = best
-    for _ in range(5):
-        on_floor = points[np.abs(points @ normal - level_m) < _THICKNESS_M]
-        if up is None:
-            fitted = np.linalg.svd(on_floor - on_floor.mean(axis=0), full_matrices=False)[2][2]
-            normal = fitted * np.sign(fitted @ normal)
-        level_m = np.median(on_floor @ normal)
-    return Floor(tuple(normal.tolist()), float(level_m))
+    return best
+
+
+def _refine(plane: _Plane, points: np.ndarray, fit_normal: bool) -> _Plane:
+    """Fit the plane to its inliers, several times over."""
+    for _ in range(_REFINEMENT_ROUNDS):
+        inliers = points[np.abs(plane.heights_m(points)) < _INLIER_DISTANCE_M]
+        normal = plane.normal
+        if fit_normal:
+            _, _, principal_axes = np.linalg.svd(inliers - inliers.mean(axis=0), full_matrices=False)
+            thinnest_axis = principal_axes[-1]
+            normal = thinnest_axis * np.sign(thinnest_axis @ normal)
+        plane = _Plane(normal=normal, level_m=np.median(inliers @ normal))
+    return plane

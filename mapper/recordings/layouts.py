@@ -1,29 +1,45 @@
-"""The folder layouts in which recordings come; docs/recordings.md describes them."""
+"""Reading a recording's folder, in any of the layouts that docs/recordings.md describes.
+
+There are two families. In TUM's layout, depth.txt and groundtruth.txt list the images and the poses with timestamps. In
+the others, the images are numbered, and the poses are either the lines of pose.txt or one file for each image.
+"""
 
 from __future__ import annotations
 
 import json
 import logging
 import re
+from collections.abc import Container
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from mapper.errors import InputError
-from mapper.io.text_files import read_bytes, read_text
+from mapper.io.text_files import read_bytes
 from mapper.recordings.conventions import PoseConvention, WrittenPoses
 from mapper.recordings.frames import Recording
+from mapper.recordings.number_files import read_matrix, read_number_file
+from mapper.recordings.pose_files import POSE_FIELDS, read_pose_list, read_pose_matrix
 from mapper.sensors.intrinsics import Intrinsics
 
 logger = logging.getLogger(__name__)
 
-_MAX_LIST_BYTES = 200_000_000
+# An image has no pose if the nearest one is further away in time than this.
 _MAX_POSE_GAP_S = 0.05
-_TUM_INTRINSICS, _TUM_UNITS_PER_M = Intrinsics(525, 525, 319.5, 239.5), 5000.0
-_MATRIX_FILES = ("intrinsic/intrinsic_depth.txt", "camera-intrinsics.txt", "intrinsics.txt")
-_WORD = r'[^\s,;"\[\]]+'
-_POSE_FIELDS = ["tx", "ty", "tz", "qx", "qy", "qz", "qw"]
+_TUM_INTRINSICS = Intrinsics(fx=525, fy=525, cx=319.5, cy=239.5)
+_TUM_UNITS_PER_M = 5000.0
+_MILLIMETRES_PER_M = 1000.0
+_DEPTH_SUFFIXES = (".png", ".pgm", ".tif", ".tiff")
+_CAMERA_MATRIX_FILES = ("intrinsic/intrinsic_depth.txt", "camera-intrinsics.txt", "intrinsics.txt")
+
+
+class _Calibration(NamedTuple):
+    """What a folder says about its camera. Either part may be missing."""
+
+    intrinsics: Intrinsics | None = None
+    units_per_m: float | None = None
 
 
 def read_recording(
@@ -32,198 +48,163 @@ def read_recording(
     units_per_m: float | None = None,
     convention: PoseConvention | None = None,
 ) -> Recording:
-    """List a recording's frames. `intrinsics` and `units_per_m` replace the folder's own."""
+    """List a recording's frames. Those without a pose are left out, with a warning.
+
+    Args:
+        folder: The recording's folder.
+        intrinsics: Replaces the folder's own.
+        units_per_m: The depth images' units per metre. Replaces the folder's own.
+        convention: What the numbers in the pose files mean. By default, `PoseConvention()`.
+
+    Raises:
+        InputError: If files are missing, damaged, or do not match each other.
+    """
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder.")
-    timestamped = (folder / "depth.txt").is_file()
-    files, poses = _timestamped_frames(folder) if timestamped else _numbered_frames(folder)
+    is_tum = (folder / "depth.txt").is_file()
+    files, poses = _timestamped_frames(folder) if is_tum else _numbered_frames(folder)
+
     try:
-        own_intrinsics, own_units = _read_intrinsics(folder)
+        calibration = _read_calibration(folder)
     except InputError as error:
         if intrinsics is None:
             raise InputError(f"{error} Or give --intrinsics.") from None
-        own_intrinsics = own_units = None
-    intrinsics, units_per_m = intrinsics or own_intrinsics, own_units if units_per_m is None else units_per_m
-    if intrinsics is None and timestamped:
-        logger.warning("%s has no intrinsics; assuming TUM's default, %s.", folder, intrinsics := _TUM_INTRINSICS)
+        calibration = _Calibration()
     if intrinsics is None:
-        raise InputError(f"{folder} has no intrinsics.json with fx, fy, cx and cy. Add one, or give --intrinsics.")
+        intrinsics = calibration.intrinsics or _default_intrinsics(folder, is_tum)
     if units_per_m is None:
-        units_per_m = _TUM_UNITS_PER_M if timestamped else 1000.0
+        units_per_m = calibration.units_per_m
+    if units_per_m is None:
+        units_per_m = _TUM_UNITS_PER_M if is_tum else _MILLIMETRES_PER_M
         logger.warning("%s does not give its depth's unit; assuming %g to the metre.", folder, units_per_m)
     if not 0 < units_per_m < np.inf:
         raise InputError(f"{folder}: the depth's units per metre must be a positive number, not {units_per_m}.")
-    tracked = np.array([np.isfinite(numbers).all() for numbers in poses.numbers], bool)
-    if not tracked.any():
-        raise InputError(f"{folder}: none of its {len(files)} frames has a pose. Do both lists use the same clock?")
-    if not tracked.all():
-        logger.warning("%s: %d of %d frames have no pose, and are left out.", folder, (~tracked).sum(), len(files))
-    convention = convention or PoseConvention()
-    if convention.quaternion_order and not poses.quaternion_order:
-        raise InputError(f"{folder}: its poses are matrices, so --quaternion-order does not apply. Leave it out.")
+
+    has_pose = _frames_with_a_pose(folder, poses)
     return Recording(
-        files=[file for file, keep in zip(files, tracked) if keep],
-        written_poses=poses.of_frames(tracked),
-        convention=replace(convention, quaternion_order=convention.quaternion_order or poses.quaternion_order),
+        files=[file for file, is_kept in zip(files, has_pose) if is_kept],
+        written_poses=poses.of_frames(has_pose),
+        convention=_with_quaternion_order(folder, convention or PoseConvention(), poses),
         intrinsics=intrinsics,
         units_per_m=units_per_m,
     )
 
 
+def _default_intrinsics(folder: Path, is_tum: bool) -> Intrinsics:
+    """Return the intrinsics to assume for a folder that has none. Only TUM's layout has a default."""
+    if not is_tum:
+        raise InputError(f"{folder} has no intrinsics.json with fx, fy, cx and cy. Add one, or give --intrinsics.")
+    logger.warning("%s has no intrinsics; assuming TUM's default, %s.", folder, _TUM_INTRINSICS)
+    return _TUM_INTRINSICS
+
+
+def _frames_with_a_pose(folder: Path, poses: WrittenPoses) -> np.ndarray:
+    """Return which frames have a pose, and warn of the others."""
+    has_pose = np.array([np.isfinite(numbers).all() for numbers in poses.numbers], bool)
+    if not has_pose.any():
+        raise InputError(f"{folder}: none of its {len(has_pose)} frames has a pose. Do both lists use the same clock?")
+    if not has_pose.all():
+        logger.warning("%s: %d of %d frames have no pose, and are left out.", folder, (~has_pose).sum(), len(has_pose))
+    return has_pose
+
+
+def _with_quaternion_order(folder: Path, convention: PoseConvention, poses: WrittenPoses) -> PoseConvention:
+    """Return the convention with the file's own quaternion order, unless the user has given one."""
+    if convention.quaternion_order is None:
+        return replace(convention, quaternion_order=poses.quaternion_order)
+    if poses.quaternion_order is None:
+        raise InputError(f"{folder}: its poses are matrices, so --quaternion-order does not apply. Leave it out.")
+    return convention
+
+
 def _timestamped_frames(folder: Path) -> tuple[list[Path], WrittenPoses]:
-    times, files, listing = [], [], folder / "depth.txt"
-    for number, line in _lines(listing):
-        time, *name = re.split(r"[\s,;]+", line, maxsplit=1)
-        times.append(_numbers(listing, number, time)[0])
-        files.append(folder / "".join(name).strip('"').replace("\\", "/"))
-        if not files[-1].is_file():
-            raise InputError(f"{listing}, line {number}: {files[-1]} is missing.")
-    rows, quaternion_order = _pose_rows(folder / "groundtruth.txt", ["timestamp", *_POSE_FIELDS])
-    rows = rows[np.argsort(rows[:, 0])]
-    nearest = rows[np.searchsorted((rows[1:, 0] + rows[:-1, 0]) / 2, times)]
-    nearest[np.abs(nearest[:, 0] - times) > _MAX_POSE_GAP_S] = np.nan
-    return files, WrittenPoses(nearest[:, 1:], quaternion_order)
+    """Return the images in depth.txt, each with the pose in groundtruth.txt that is nearest in time."""
+    image_times_s = []
+    files = []
+    for line in read_number_file(folder / "depth.txt").lines:
+        timestamp, *rest = re.split(r"[\s,;]+", line.text, maxsplit=1)
+        image_times_s.append(line._replace(text=timestamp).numbers()[0])
+        file = folder / "".join(rest).strip('"').replace("\\", "/")
+        if not file.is_file():
+            raise InputError(f"{line.place}: {file} is missing.")
+        files.append(file)
+
+    pose_list = read_pose_list(folder / "groundtruth.txt", ["timestamp", *POSE_FIELDS])
+    rows = pose_list.rows[np.argsort(pose_list.rows[:, 0])]
+    pose_times_s = rows[:, 0]
+    poses = rows[:, 1:]
+    midpoints_s = (pose_times_s[1:] + pose_times_s[:-1]) / 2
+    nearest = np.searchsorted(midpoints_s, image_times_s)
+    image_poses = poses[nearest]
+    image_poses[np.abs(pose_times_s[nearest] - image_times_s) > _MAX_POSE_GAP_S] = np.nan
+    return files, WrittenPoses(image_poses, pose_list.quaternion_order)
 
 
 def _numbered_frames(folder: Path) -> tuple[list[Path], WrittenPoses]:
-    images = [file for file in folder.glob("depth/*") if file.suffix.lower() in (".png", ".pgm", ".tif", ".tiff")]
-    files = _in_order(images or list(folder.glob("*.depth.png")))
+    """Return the images in the order of their numbers, with their poses from pose.txt or from a file each."""
+    images = [file for file in folder.glob("depth/*") if file.suffix.lower() in _DEPTH_SUFFIXES]
+    files = _in_natural_order(images or list(folder.glob("*.depth.png")))
     if not files:
         raise InputError(f"{folder}: no depth images. Expected depth.txt, a folder named depth, or *.depth.png files.")
-    if (folder / "pose.txt").is_file():
-        rows, quaternion_order = _pose_rows(folder / "pose.txt", _POSE_FIELDS)
-        if len(rows) != len(files):
-            raise InputError(f"{folder}: pose.txt has {len(rows)} poses, but there are {len(files)} depth images.")
-        return files, WrittenPoses(rows, quaternion_order)
-    pose_files = _in_order([*folder.glob("pose/*.txt"), *folder.glob("poses/*.txt"), *folder.glob("*.pose.txt")])
+    if not (folder / "pose.txt").is_file():
+        return files, _poses_from_matrix_files(folder, files)
+
+    pose_list = read_pose_list(folder / "pose.txt", POSE_FIELDS)
+    num_poses = len(pose_list.rows)
+    if num_poses != len(files):
+        raise InputError(f"{folder}: pose.txt has {num_poses} poses, but there are {len(files)} depth images.")
+    return files, WrittenPoses(pose_list.rows, pose_list.quaternion_order)
+
+
+def _poses_from_matrix_files(folder: Path, images: list[Path]) -> WrittenPoses:
+    """Read each image's pose from the file of the same name."""
+    found = [*folder.glob("pose/*.txt"), *folder.glob("poses/*.txt"), *folder.glob("*.pose.txt")]
+    pose_files = _in_natural_order(found)
     if not pose_files:
         raise InputError(f"{folder}: no poses. Expected pose.txt, a folder named pose, or *.pose.txt files.")
-    by_frame, frames = {_frame_name(file): file for file in pose_files}, set(map(_frame_name, files))
-    for group, others, lacking in ((files, by_frame, "pose file"), (pose_files, frames, "depth image")):
-        if alone := [file for file in group if _frame_name(file) not in others]:
-            raise InputError(f"{alone[0]} has no {lacking} of the same name ({len(alone)} in all).")
-    return files, WrittenPoses(np.array([_read_pose(by_frame[_frame_name(file)]) for file in files]))
+    pose_file_by_frame = {_frame_name(file): file for file in pose_files}
+    _check_partners(images, pose_file_by_frame, "pose file")
+    _check_partners(pose_files, {_frame_name(image) for image in images}, "depth image")
+    return WrittenPoses(np.array([read_pose_matrix(pose_file_by_frame[_frame_name(image)]) for image in images]))
+
+
+def _check_partners(files: list[Path], partner_frames: Container[str], partner_kind: str) -> None:
+    """Raise an InputError if a file's frame is not among the `partner_frames`."""
+    unmatched = [file for file in files if _frame_name(file) not in partner_frames]
+    if unmatched:
+        raise InputError(f"{unmatched[0]} has no {partner_kind} of the same name ({len(unmatched)} in all).")
 
 
 def _frame_name(file: Path) -> str:
     return file.stem.removesuffix(".depth").removesuffix(".pose")
 
 
-def _in_order(files: list[Path]) -> list[Path]:
-    """2 before 10, and without the hidden files that macOS leaves behind."""
-    shown = [file for file in files if not file.name.startswith(".")]
-    return sorted(shown, key=lambda file: re.sub(r"\d+(\.\d+)?", lambda n: f"{float(n[0]):030.6f}", file.name))
+def _in_natural_order(files: list[Path]) -> list[Path]:
+    """Sort files so that 2 comes before 10, and drop the hidden ones that macOS leaves behind."""
+
+    def with_padded_numbers(file: Path) -> str:
+        return re.sub(r"\d+(\.\d+)?", lambda number: f"{float(number[0]):030.6f}", file.name)
+
+    return sorted((file for file in files if not file.name.startswith(".")), key=with_padded_numbers)
 
 
-def _lines(path: Path) -> list[tuple[int, str]]:
-    """Numbered, and without comments, empty lines or the headings above the first number."""
-    lines = [line.partition("#")[0].strip(" \t,;") for line in read_text(path, _MAX_LIST_BYTES).splitlines()]
-    first = next((index for index, line in enumerate(lines) if _is_data(line)), None)
-    if first is None:
-        raise InputError(f"{path}: no line begins with a number.")
-    return [(index + 1, line) for index, line in enumerate(lines) if line and index >= first]
+def _read_calibration(folder: Path) -> _Calibration:
+    """Read intrinsics.json or, without it, the first file with a camera matrix."""
+    if (folder / "intrinsics.json").is_file():
+        return _read_calibration_json(folder / "intrinsics.json")
+    for name in _CAMERA_MATRIX_FILES:
+        if (folder / name).is_file():
+            matrix = read_matrix(folder / name, shapes=[(3, 3), (4, 4)]).tolist()
+            return _Calibration(Intrinsics(fx=matrix[0][0], fy=matrix[1][1], cx=matrix[0][2], cy=matrix[1][2]))
+    return _Calibration()
 
 
-def _is_data(line: str) -> bool:
-    """Also true of a row whose first value is damaged, which must not pass for a heading."""
-    numeric = [bool(re.match(r"[-+]?(\.?\d|inf$|nan$)", word, re.IGNORECASE)) for word in re.findall(_WORD, line)]
-    return any(numeric[:1]) or sum(numeric) > max(len(numeric) / 2, 2)
-
-
-def _column_names(path: Path, heading: str, fields: list[str]) -> list[str] | None:
-    """Those of a heading that has each field once, or None if the line is not one."""
-    words = re.findall(r"[a-z\d]+", re.sub(r"\[.*?\]|\(\w*\)|[_.]", "", heading.lower().rpartition(":")[2]))
-    names = ["index"] * heading.startswith((",", ";")) + [_field_of(word) for word in words]
-    if names.count("tx") == 2:  # x y z x y z w
-        second = names.index("tz") + 1 if "tz" in names else len(names)
-        names[second:] = [re.sub("^t(?=[xyz]$)", "q", name) for name in names[second:]]
-    if all(names.count(field) == 1 for field in fields):
-        return names
-    if "q0" in names or ("qw" in names and "qx" in names[names.index("qw") :]):
-        raise InputError(
-            f"{path}: its heading puts qw first, or may. Name the columns, in their order, from `{' '.join(fields)}`."
-        )
-    return None
-
-
-def _field_of(word: str) -> str:
-    """From a heading's word, without its dots and underscores."""
-    if axis := re.fullmatch(r"(?:.*(?:quat|orient|rot).*|q(?:rs)?|r)([xyzw])|(w)", word):
-        return "q" + (axis[1] or axis[2])
-    if axis := re.fullmatch(r"(?:.*(?:pos|trans).*|prsr|[pt]?)([xyz])", word):
-        return "t" + axis[1]
-    return "timestamp" if word in ("t", "time") else word
-
-
-def _numbers(path: Path, number: int, line: str) -> list[float]:
+def _read_calibration_json(path: Path) -> _Calibration:
+    content = read_bytes(path)
     try:
-        return [float(word) for word in re.findall(_WORD, line)]
-    except ValueError:
-        raise InputError(f"{path}, line {number}: expected numbers, not {line!r:.80}.") from None
-
-
-def _pose_rows(path: Path, fields: list[str]) -> tuple[np.ndarray, str]:
-    """Return rows in the order of `fields`, except that qw comes first if the file has it first, and which it is.
-
-    A heading that names all the fields may give another order, and more columns.
-    """
-    lines, names = _lines(path), fields
-    for heading in read_text(path, _MAX_LIST_BYTES).lower().splitlines()[: lines[0][0] - 1]:
-        names = _column_names(path, heading, fields) or names
-    rows = []
-    for number, line in lines:
-        row = _numbers(path, number, line)
-        if len(row) == len(fields):  # any other words of the heading are prose
-            names = [name for name in names if name in fields]
-        if len(row) != len(names):
-            raise InputError(
-                f"{path}, line {number}: expected `{' '.join(names)}` with decimal points, not {len(row)} numbers. "
-                "A heading can name other columns."
-            )
-        rows.append([row[names.index(field)] for field in fields])
-        if not any(rows[-1][-7:]):  # some trackers write zeros where they are lost
-            rows[-1][-7:] = [np.nan] * 7
-        if abs(np.linalg.norm(rows[-1][-4:]) - 1) > 0.02:
-            raise InputError(
-                f"{path}, line {number}: qx qy qz qw is not a unit quaternion. Expected `{' '.join(fields)}`; "
-                "a heading that names the columns can give another order."
-            )
-    table = np.array(rows)
-    if names.index("qw") > names.index("qx"):
-        return table, "xyzw"
-    table[:, -4:] = np.roll(table[:, -4:], 1, axis=1)
-    return table, "wxyz"
-
-
-def _read_matrix(path: Path, shapes: dict[int, tuple[int, int]]) -> np.ndarray:
-    numbers = [value for number, line in _lines(path) for value in _numbers(path, number, line)]
-    if len(numbers) not in shapes:
-        wanted = " or ".join(f"{rows}×{columns}" for rows, columns in shapes.values())
-        raise InputError(f"{path}: expected a {wanted} matrix, but found {len(numbers)} numbers.")
-    return np.reshape(numbers, shapes[len(numbers)])
-
-
-def _read_pose(path: Path) -> np.ndarray:
-    """Not finite where tracking was lost, as ScanNet writes it."""
-    pose = np.vstack([_read_matrix(path, {16: (4, 4), 12: (3, 4)}), [0, 0, 0, 1]])
-    if np.isfinite(pose).all():
-        rigid = np.allclose(pose[:3, :3] @ pose[:3, :3].T, np.eye(3), atol=0.02) and np.allclose(pose[3], [0, 0, 0, 1])
-        if not rigid:
-            raise InputError(f"{path}: not a rotation with the translation in its last column.")
-    return pose[:4]
-
-
-def _read_intrinsics(folder: Path) -> tuple[Intrinsics | None, float | None]:
-    if (path := folder / "intrinsics.json").is_file():
-        text = read_bytes(path)
-        try:
-            fields = {key.lower(): value for key, value in json.loads(text).items()}
-            numbers = [float(fields[key]) for key in ("fx", "fy", "cx", "cy")]
-            units = float(fields["depth_units_per_m"]) if "depth_units_per_m" in fields else None
-        except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
-            raise InputError(f'{path}: expected JSON such as {{"fx": 525, "fy": 525, "cx": 320, "cy": 240}}.') from None
-        return Intrinsics(*numbers), units
-    for path in map(folder.joinpath, _MATRIX_FILES):
-        if path.is_file():
-            return Intrinsics(*_read_matrix(path, {9: (3, 3), 16: (4, 4)})[[0, 1, 0, 1], [0, 1, 2, 2]].tolist()), None
-    return None, None
+        fields = {key.lower(): value for key, value in json.loads(content).items()}
+        parameters = {key: float(fields[key]) for key in ("fx", "fy", "cx", "cy")}
+        units_per_m = float(fields["depth_units_per_m"]) if "depth_units_per_m" in fields else None
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+        raise InputError(f'{path}: expected JSON such as {{"fx": 525, "fy": 525, "cx": 320, "cy": 240}}.') from None
+    return _Calibration(intrinsics=Intrinsics(**parameters), units_per_m=units_per_m)

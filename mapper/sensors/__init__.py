@@ -1,1 +1,1 @@
-"""Range sensors, and what their readings say about the space around the robot."""
+"""Range sensors, and the projectors that turn their readings into egocentric maps."""

@@ -16,7 +16,8 @@ from exploration.runtime.checkpoints import load_checkpoint
 from exploration.training.algorithms.replay_buffer import ReplayBuffer
 from exploration.training.run import open_run, train
 from mapper.anticipation.images import ImageToMap
-from mapper.anticipation.resnet import ResNet18, read_weights
+from mapper.anticipation.pretrained import read_weights
+from mapper.anticipation.resnet import ResNet18
 from mapper.anticipation.variants import DilatingAnticipator
 from mapper.errors import InputError
 from tests.support.worlds import TINY, build, run

@@ -16,11 +16,12 @@ from exploration.sim.generation.generator import generate
 from exploration.training.algorithms.replay_buffer import ReplayBuffer
 from exploration.training.run import open_run
 from mapper.completion.network import SOLID, CompletionNetwork
+from mapper.completion.sweeping import sweep
 from mapper.completion.tiles import HIDDEN, wall_direction
 from mapper.frames import into_frame
 from mapper.grid.grids import ANTICIPATED, SWEPT, Grids
 from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_FREE, PREDICTED_OCCUPIED, UNKNOWN
-from mapper.grid.registration import sweep, view_windows
+from mapper.grid.registration import view_windows
 from tests.support.worlds import ONE, TINY, Fixed, build, run, run_each
 
 TWO_ROOMS = build(7, 5, [(0.5, 0.5, 3, 4.5), (3.2, 0.5, 6.5, 4.5), (3, 4, 3.2, 4.5)])

@@ -10,7 +10,7 @@ from exploration.sim.noise import Noise, NoiseModel, NoiseStreams
 from exploration.training.run import train
 from mapper.errors import InputError
 from mapper.frames import compose, relative
-from mapper.pose.matching import _eigen
+from mapper.pose.linear_algebra import symmetric_eigen
 from mapper.pose.scans import NORMAL_X, VARIANCE, Scanner
 from mapper.pose.tracking import PoseTracker, TrackState
 from mapper.robot import Robot
@@ -52,7 +52,7 @@ def test_a_scan_of_a_distant_wall_lies_on_it_and_faces_the_robot(camera):
 
 def test_eigenvectors_agree_with_numpys():
     for matrix in [np.eye(3), np.zeros((3, 3)), *(a @ a.T for a in np.random.default_rng(0).normal(size=(50, 3, 3)))]:
-        values, vectors = _eigen(matrix)
+        values, vectors = symmetric_eigen(matrix)
         assert np.allclose(np.sort(values), np.linalg.eigvalsh(matrix), atol=1e-6)
         assert np.allclose(vectors.T * values @ vectors, matrix, atol=1e-4)
 

@@ -4,8 +4,9 @@ import torch
 from torch.nn import functional as F
 
 from mapper.errors import InputError
+from mapper.grid.fusion import FUSIONS, Fusion
 from mapper.grid.grids import Grids, regrown
-from mapper.grid.registration import FUSIONS, Fusion, register
+from mapper.grid.registration import register
 from tests.support.worlds import ONE
 
 SIZE, CELLS, CELL_M = 480, 65, 0.05
