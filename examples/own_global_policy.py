@@ -8,14 +8,31 @@ import numpy as np
 from exploration.builders.agents import GLOBAL_POLICIES
 from policies.goals import GlobalSituation, Goals
 
+FIRST_RADIUS_M = 2
+STEPS_PER_METRE = 40
+STEPS_PER_RADIAN = 30
+
 
 class Spiral:
+    """Chooses the point of a spiral around the start that belongs to the episode's current step."""
+
     network = None  # it has nothing to learn
 
     def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals:
-        """For the robots in `rows`, whose goals are due: points in metres, in the frame that each began in."""
-        steps = situation.steps[rows, None]
-        return Goals(rows, (2 + steps / 40) * np.hstack([np.cos(steps / 30), np.sin(steps / 30)]), max_steps=25)
+        """Choose the next goal for some robots.
+
+        Args:
+            situation: What is known about the whole batch of robots.
+            rows: The batch rows of the robots that need a new goal.
+
+        Returns:
+            A point (x, y) for each of `rows`, in metres, in the frame of the pose in which that robot began.
+        """
+        steps = situation.steps[rows]
+        radius_m = FIRST_RADIUS_M + steps / STEPS_PER_METRE
+        angle_rad = steps / STEPS_PER_RADIAN
+        points = np.column_stack([radius_m * np.cos(angle_rad), radius_m * np.sin(angle_rad)])
+        return Goals(rows, points, max_steps=25)
 
 
 GLOBAL_POLICIES["spiral"] = lambda config: Spiral()

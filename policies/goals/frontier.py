@@ -12,9 +12,18 @@ from policies.goals.viewpoints.finder import ViewpointFinder
 
 @dataclass(frozen=True)
 class FrontierGoals:
+    """Always goes to the viewpoint of the highest utility.
+
+    Attributes:
+        finder: Finds and scores the viewpoints.
+        network: None, because the policy has nothing to learn.
+    """
+
     finder: ViewpointFinder
     network: None = None
 
     def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals:
-        found, trees = self.finder.find(situation, rows)
-        return self.finder.goals(found[:, 0], trees, situation, rows)
+        """Return the best viewpoint for each of `rows`."""
+        viewpoints, trees = self.finder.find(situation, rows)
+        best = viewpoints[:, 0]
+        return self.finder.goals(best, trees, situation, rows)

@@ -1,9 +1,14 @@
-"""The learned global policy: two views of the map in, a distribution over their cells out."""
+"""The learned global policy that reads two views of the map, and picks a place in one of them.
+
+Both views are centred on the robot and turned with it. One is a crop of fixed size, and the other shows the whole map.
+An action is a block of 2×2 pixels in either view, numbered in the order [view, y, x].
+"""
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import torch
@@ -12,78 +17,126 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from mapper.frames import from_frame, into_frame
-from mapper.grid.occupancy import FREE, OCCUPIED
-from mapper.kernels import kernel, parallel_for
 from policies.goals import GlobalSituation, Goals
-from policies.networks.actor_critic import ActorCritic, Prediction
+from policies.goals.map_views import NUM_CHANNELS, draw_views
+from policies.networks.actor_critic import ActorCritic, PolicyOutput, Prediction
 from policies.networks.distributions import ArraySpec, Categorical
 from policies.networks.teammates import POSE_FEATURES, TeammateEncoder, teammate_poses
-from policies.planning.costmap import PREDICTED, SEEN, TRAIL
 
-CHANNELS = ("free", "occupied", "guessed free", "guessed occupied", "visited")
-_MAX_SAMPLES = 5  # per side of a view's cell, so that a view costs the same however large the map is
+_CROP_VIEW = 0
+_WHOLE_VIEW = 1
+_NUM_VIEWS = 2
+_BLOCK_PIXELS = 2
+_COORDINATE_CHANNELS = 3  # a pixel's distance ahead, to either side, and in all
+_POOLED_SIZE = 3  # the side to which each view's features are pooled for the summary
+_MIN_WHOLE_CROPS = 1.5  # the view of the whole map spans at least this many crops
 
 
 class _Tower(nn.Module):
-    """A view to a logit for each 2×2 block of its cells. Convolutional, so what it learns in one place holds in all."""
+    """Turns one view into a logit for each block. It is convolutional, so what it learns in one place holds in all."""
 
     def __init__(self, cells: int, width: int) -> None:
         super().__init__()
-        self.fine = nn.Sequential(nn.Conv2d(len(CHANNELS) + 3, width, 4, 2, 1), nn.ReLU())
-        self.coarse = nn.Sequential(
-            *(nn.Conv2d(width, 2 * width, 4, 2, 1), nn.ReLU(), nn.Conv2d(2 * width, 2 * width, 3, 1, 1), nn.ReLU())
+        self.fine = nn.Sequential(
+            nn.Conv2d(NUM_CHANNELS + _COORDINATE_CHANNELS, width, kernel_size=4, stride=2, padding=1),
+            nn.ReLU(),
         )
-        self.up = nn.Sequential(nn.Conv2d(2 * width, width, 3, 1, 1), nn.ReLU(), nn.Upsample(scale_factor=2))
-        self.logits = nn.Sequential(nn.Conv2d(width, width, 3, 1, 1), nn.ReLU(), nn.Conv2d(width, 1, 1), nn.Flatten())
+        self.coarse = nn.Sequential(
+            nn.Conv2d(width, 2 * width, kernel_size=4, stride=2, padding=1),
+            nn.ReLU(),
+            nn.Conv2d(2 * width, 2 * width, kernel_size=3, padding=1),
+            nn.ReLU(),
+        )
+        self.up = nn.Sequential(
+            nn.Conv2d(2 * width, width, kernel_size=3, padding=1),
+            nn.ReLU(),
+            nn.Upsample(scale_factor=2),
+        )
+        self.logits = nn.Sequential(
+            nn.Conv2d(width, width, kernel_size=3, padding=1),
+            nn.ReLU(),
+            nn.Conv2d(width, 1, kernel_size=1),
+            nn.Flatten(),
+        )
         y, x = torch.meshgrid(torch.linspace(-1, 1, cells), torch.linspace(-1, 1, cells), indexing="ij")
-        self.places: Tensor
-        self.register_buffer("places", torch.stack([x, y.abs(), torch.hypot(x, y)]), persistent=False)
+        self.coordinates: Tensor
+        self.register_buffer("coordinates", torch.stack([x, y.abs(), torch.hypot(x, y)]), persistent=False)
 
     def encode(self, view: Tensor) -> tuple[Tensor, Tensor]:
-        planes = torch.cat([view / 255, self.places.expand(len(view), -1, -1, -1)], dim=1)
-        fine = self.fine(planes.contiguous(memory_format=torch.channels_last))
+        """Return the features of views [sample, channel, y, x], at a half and at a quarter of their resolution."""
+        channels = torch.cat([view / 255, self.coordinates.expand(len(view), -1, -1, -1)], dim=1)
+        fine = self.fine(channels.contiguous(memory_format=torch.channels_last))
         return fine, self.coarse(fine)
 
     def score(self, fine: Tensor, coarse: Tensor, context: Tensor) -> Tensor:
+        """Return the logits [sample, block], from the results of `encode` and a `context` [sample, feature]."""
         return self.logits(fine + self.up(coarse + context[..., None, None]))
 
 
 class GlobalNetwork(ActorCritic):
-    """Each view has its own tower; they share a summary of both, from which the value also comes."""
+    """Has a convolutional tower for each view. The towers share a summary of both, from which the value also comes.
+
+    Args:
+        cells: The side of a view, in pixels.
+        width: The number of channels in a tower's first layer.
+        teammates: How many teammates' poses it reads, or None if it has no input for them.
+    """
 
     def __init__(self, cells: int = 32, width: int = 16, teammates: int | None = None) -> None:
-        super().__init__(Categorical(2 * (cells // 2) ** 2))
+        super().__init__(Categorical(_NUM_VIEWS * (cells // _BLOCK_PIXELS) ** 2))
         self.cells = cells
         self.input_spec = {
-            "views": ArraySpec((2, len(CHANNELS), cells, cells), np.uint8),
-            "spans_m": ArraySpec((2,), np.float32),
+            "views": ArraySpec((_NUM_VIEWS, NUM_CHANNELS, cells, cells), np.uint8),
+            "spans_m": ArraySpec((_NUM_VIEWS,), np.float32),
         }
-        self.crop, self.whole = _Tower(cells, width), _Tower(cells, width)
-        self.summary = nn.Sequential(nn.Linear(2 * 2 * width * 9 + 2, 4 * width), nn.ReLU())
-        self.contexts, self.critic = nn.Linear(4 * width, 4 * width), nn.Linear(4 * width, 1)
-        self.teammates = None if teammates is None else TeammateEncoder(POSE_FEATURES, 4 * width)
+        coarse_width = 2 * width
+        summary_width = 4 * width
+        pooled_features = _NUM_VIEWS * coarse_width * _POOLED_SIZE**2
+        self.crop = _Tower(cells, width)
+        self.whole = _Tower(cells, width)
+        self.summary = nn.Sequential(nn.Linear(pooled_features + _NUM_VIEWS, summary_width), nn.ReLU())
+        self.contexts = nn.Linear(summary_width, _NUM_VIEWS * coarse_width)
+        self.critic = nn.Linear(summary_width, 1)
+        self.teammates: TeammateEncoder | None = None
         if teammates is not None:
+            self.teammates = TeammateEncoder(POSE_FEATURES, summary_width)
             self.input_spec["teammates"] = ArraySpec((teammates, POSE_FEATURES), np.float32)
         for module in self.modules():
             if isinstance(module, nn.Conv2d):
                 # A small last layer starts the policy off uniform.
-                nn.init.orthogonal_(module.weight, gain=0.01 if module.out_channels == 1 else 2**0.5)
+                is_last = module.out_channels == 1
+                nn.init.orthogonal_(module.weight, gain=0.01 if is_last else 2**0.5)
 
     def forward(self, inputs: Mapping[str, Tensor], memory: Tensor, starts: Tensor) -> Prediction:
+        """Return each block's logit and the values, for inputs [time, batch, ...]. The network has no memory."""
         crop_view, whole_view = rearrange(inputs["views"], "time batch view c y x -> view (time batch) c y x")
-        crop, whole = self.crop.encode(crop_view), self.whole.encode(whole_view)
-        pooled = F.adaptive_avg_pool2d(torch.cat([crop[1], whole[1]], dim=1), 3).flatten(1)
-        summary = self.summary(torch.cat([pooled, inputs["spans_m"].flatten(0, 1).log() - 3], dim=1))
-        if self.teammates:
+        crop_fine, crop_coarse = self.crop.encode(crop_view)
+        whole_fine, whole_coarse = self.whole.encode(whole_view)
+
+        pooled = F.adaptive_avg_pool2d(torch.cat([crop_coarse, whole_coarse], dim=1), _POOLED_SIZE).flatten(1)
+        log_spans = inputs["spans_m"].flatten(0, 1).log() - 3  # 0 for a view of about 20 m
+        summary = self.summary(torch.cat([pooled, log_spans], dim=1))
+        if self.teammates is not None:
             summary = summary + self.teammates(inputs["teammates"].flatten(0, 1))
-        crop_context, whole_context = self.contexts(summary).chunk(2, dim=1)
-        logits = torch.cat([self.crop.score(*crop, crop_context), self.whole.score(*whole, whole_context)], dim=1)
-        return Prediction(logits.unflatten(0, starts.shape), self.critic(summary).view(starts.shape), memory)
+
+        crop_context, whole_context = self.contexts(summary).chunk(_NUM_VIEWS, dim=1)
+        crop_logits = self.crop.score(crop_fine, crop_coarse, crop_context)
+        whole_logits = self.whole.score(whole_fine, whole_coarse, whole_context)
+        logits = torch.cat([crop_logits, whole_logits], dim=1).unflatten(0, starts.shape)
+        values = self.critic(summary).view(starts.shape)
+        return Prediction(logits, values, memory)
 
 
 @dataclass(frozen=True)
 class LearnedGoals:
-    """Both views are centred on the robot and turned with it: one spans `crop_m`, the other the whole map."""
+    """Goes to the centre of the block that a `GlobalNetwork` picks.
+
+    Attributes:
+        network: Picks the block.
+        crop_m: The side of the cropped view.
+        max_steps: A goal is replaced after this many steps.
+        min_steps: A goal that has been reached is replaced after this many steps.
+    """
 
     network: GlobalNetwork
     crop_m: float = 12.8
@@ -91,70 +144,47 @@ class LearnedGoals:
     min_steps: int = 5
 
     def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals:
-        inputs = self.views(situation, rows)
+        """Return the place that the network picks for each of `rows`."""
+        inputs = self._inputs(situation, rows)
         policy_output = self.network.choose(rows, inputs, rngs=situation.rngs if situation.sample else None)
-        poses, spans_m = situation.poses[rows], inputs["spans_m"]
+        poses = situation.poses[rows]
+        points, _ = self._blocks(policy_output.actions, poses, inputs["spans_m"])
+        return Goals(
+            rows=rows,
+            points=points,
+            max_steps=self.max_steps,
+            min_steps=self.min_steps,
+            policy_output=policy_output,
+            heat=partial(self._heat, poses, policy_output),
+        )
 
-        def heat(index: int) -> np.ndarray:
-            assert policy_output.all_log_probabilities is not None
-            chances = np.exp(policy_output.all_log_probabilities[index])
-            points, sides_m = self._blocks(np.arange(len(chances)), poses[index], spans_m[index, None])
-            return np.column_stack([points, sides_m, chances])
-
-        points = self._blocks(policy_output.actions, poses, spans_m)[0]
-        return Goals(rows, points, self.max_steps, self.min_steps, policy_output=policy_output, heat=heat)
+    def _inputs(self, situation: GlobalSituation, rows: np.ndarray) -> dict[str, np.ndarray]:
+        """Return the network's inputs [row, ...], by name."""
+        poses = situation.poses[rows]
+        corners_m = into_frame(poses[:, None], situation.mapped_m[rows])
+        spans_m = np.empty((len(rows), _NUM_VIEWS))
+        spans_m[:, _CROP_VIEW] = self.crop_m
+        spans_m[:, _WHOLE_VIEW] = np.maximum(2 * np.abs(corners_m).max(axis=(1, 2)), _MIN_WHOLE_CROPS * self.crop_m)
+        inputs = {
+            "views": draw_views(situation.costmap, rows, poses, spans_m, self.network.cells),
+            "spans_m": spans_m.astype(np.float32),
+        }
+        if self.network.teammates is not None:
+            inputs["teammates"] = teammate_poses(situation.poses, situation.team_size)[rows]
+        return inputs
 
     def _blocks(self, actions: np.ndarray, poses: np.ndarray, spans_m: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The centres and the sides of the blocks that actions stand for."""
-        blocks = self.network.cells // 2
-        view, y, x = np.unravel_index(actions, (2, blocks, blocks))
-        span_m = np.where(view, spans_m[:, 1], spans_m[:, 0])
-        return from_frame(poses, ((np.column_stack([x, y]) + 0.5) / blocks - 0.5) * span_m[:, None]), span_m / blocks
+        """Return the centres (episode frame) and the sides, in metres, of the blocks that actions stand for."""
+        blocks_per_side = self.network.cells // _BLOCK_PIXELS
+        view, y, x = np.unravel_index(actions, (_NUM_VIEWS, blocks_per_side, blocks_per_side))
+        span_m = np.where(view == _WHOLE_VIEW, spans_m[:, _WHOLE_VIEW], spans_m[:, _CROP_VIEW])
+        offsets_m = ((np.column_stack([x, y]) + 0.5) / blocks_per_side - 0.5) * span_m[:, None]
+        return from_frame(poses, offsets_m), span_m / blocks_per_side
 
-    def views(self, situation: GlobalSituation, rows: np.ndarray) -> dict[str, np.ndarray]:
-        """The network's inputs. Views are indexed [y, x] in the robot's frame, and hold shares of a cell's area."""
-        costmap, poses = situation.costmap, situation.poses[rows]
-        corners = into_frame(poses[:, None], situation.mapped_m[rows])
-        whole_m = np.maximum(2 * np.abs(corners).max(axis=(1, 2)), 1.5 * self.crop_m)
-        spans_m = np.column_stack([np.full(len(rows), self.crop_m), whole_m])
-        views = np.zeros((len(rows), *self.network.input_spec["views"].shape), np.uint8)
-        places = np.column_stack([poses[:, :2] / costmap.cell_m - costmap.extents[rows, :2], poses[:, 2]])
-        parallel_for(
-            _draw_views, np.arange(len(rows)), rows, costmap.layers.packed, places, spans_m / costmap.cell_m, views
-        )
-        team = (
-            {"teammates": teammate_poses(situation.poses, situation.team_size)[rows]} if self.network.teammates else {}
-        )
-        return {"views": views, "spans_m": spans_m.astype(np.float32), **team}
-
-
-@kernel
-def _draw_views(
-    entries: np.ndarray,
-    rows: np.ndarray,
-    costmaps: Sequence[np.ndarray],
-    places: np.ndarray,
-    spans: np.ndarray,
-    views: np.ndarray,
-) -> None:
-    cells = views.shape[-1]
-    for entry in entries:
-        costmap = costmaps[rows[entry]]
-        cos, sin = np.cos(places[entry, 2]), np.sin(places[entry, 2])
-        for index in range(2):
-            view, span = views[entry, index], spans[entry, index]
-            samples = min(int(np.ceil(span / cells)), _MAX_SAMPLES)
-            share, spacing = 255 // samples**2, span / (cells * samples)
-            for v in range(cells * samples):
-                left = (v + 0.5) * spacing - span / 2
-                for u in range(cells * samples):
-                    ahead = (u + 0.5) * spacing - span / 2
-                    x, y = places[entry, 0] + cos * ahead - sin * left, places[entry, 1] + sin * ahead + cos * left
-                    if not (0 <= x < costmap.shape[2] and 0 <= y < costmap.shape[1]):
-                        continue
-                    seen, guessed = costmap[SEEN, int(y), int(x)], costmap[PREDICTED, int(y), int(x)]
-                    if seen or guessed:
-                        channel = 0 if seen == FREE else 1 if seen == OCCUPIED else 2 if guessed == FREE else 3
-                        view[channel, v // samples, u // samples] += share
-                        if costmap[TRAIL, int(y), int(x)]:
-                            view[4, v // samples, u // samples] = 255
+    def _heat(self, poses: np.ndarray, policy_output: PolicyOutput, index: int) -> np.ndarray:
+        """Return all blocks for one goal and their probabilities, in the form of `Goals.heat`."""
+        assert policy_output.all_log_probabilities is not None
+        probabilities = np.exp(policy_output.all_log_probabilities[index])
+        spans_m = policy_output.inputs["spans_m"][index, None]
+        points, sides_m = self._blocks(np.arange(len(probabilities)), poses[index], spans_m)
+        return np.column_stack([points, sides_m, probabilities])

@@ -1,10 +1,11 @@
-"""The learned global policy that ranks the frontier's best viewpoints. Untrained, it follows their worth."""
+"""The learned global policy that ranks the frontier's best viewpoints. Untrained, it follows their utility."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,107 +13,174 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from policies.goals import GlobalSituation, Goals
-from policies.goals.viewpoints.features import FEATURES, LOG_WORTH, PRESENT, ViewpointFeatures
-from policies.goals.viewpoints.finder import ViewpointFinder, points_of
+from policies.goals.viewpoints.candidates import points_of
+from policies.goals.viewpoints.columns import LOG_UTILITY, NUM_FEATURES, PRESENT
+from policies.goals.viewpoints.encoder import FeatureEncoder
+from policies.goals.viewpoints.features import ViewpointFeatures
+from policies.goals.viewpoints.finder import ViewpointFinder
 from policies.networks.actor_critic import ActorCritic, PolicyOutput, Prediction
 from policies.networks.distributions import ArraySpec, Categorical
 from policies.planning.search import SearchTree
 
-_CONTEXT, _TRUTHS = 2, 3
-_WORTH_WEIGHT, _SCORE_WEIGHT = 10.0, 3.0
-_ABSENT = -1e4  # a logit; finite, so that its share of the entropy is 0
+_CONTEXT_FEATURES = 2  # the episode's step, and the size of the map
+_TRUTH_FEATURES = 3  # what the learner tells the critic of the building's size, and of how much is left
+_MAX_CONTEXT_STEPS = 1000
+_NUM_POOLINGS = 3  # the critic reads the viewpoints' weighted mean, the best one, and their sum
+_UTILITY_WEIGHT = 10.0
+_SCORE_WEIGHT = 3.0
+_EMPTY_LOGIT = -1e4  # finite, so that its share of the entropy is 0
 
 
-class FeatureEncoder(nn.Module):
-    """Something more that the network is told of each viewpoint. `forward` gives [..., place, width]."""
+class Ranking(NamedTuple):
+    """What a `RankingNetwork` makes of its inputs.
 
-    width: int
+    Attributes:
+        logits: The logit of each viewpoint, [..., viewpoint].
+        values: The critic's values [...]. They are 0 unless the inputs hold "truth".
+        embeddings: The hidden features of each viewpoint, [..., viewpoint, width].
+    """
 
-    def input_spec(self, places: int) -> dict[str, ArraySpec]:
-        raise NotImplementedError
-
-    def describe(self, situation: GlobalSituation, rows: np.ndarray, points: np.ndarray) -> dict[str, np.ndarray]:
-        """The inputs, for viewpoints at `points` [row, place, (x, y)]."""
-        raise NotImplementedError
+    logits: Tensor
+    values: Tensor
+    embeddings: Tensor
 
 
 class RankingNetwork(ActorCritic):
-    """Adds a score to the logarithm of each viewpoint's worth. The critic has weights of its own."""
+    """Adds a learned score to the logarithm of each viewpoint's utility. The critic has weights of its own.
+
+    Args:
+        num_viewpoints: How many viewpoints it ranks.
+        width: The size of its hidden layers.
+        encoder: Further features of each viewpoint, if any.
+    """
 
     def __init__(self, num_viewpoints: int = 12, width: int = 64, encoder: FeatureEncoder | None = None) -> None:
-        places, aspect = num_viewpoints, encoder
-        super().__init__(Categorical(places))
-        self.places, self.aspect, features = places, aspect, FEATURES + (aspect.width if aspect else 0)
+        super().__init__(Categorical(num_viewpoints))
+        self.num_viewpoints = num_viewpoints
         self.input_spec = {
-            "viewpoints": ArraySpec((places, FEATURES), np.float32),
-            "context": ArraySpec((_CONTEXT,), np.float32),
-            **(aspect.input_spec(places) if aspect else {}),
+            "viewpoints": ArraySpec((num_viewpoints, NUM_FEATURES), np.float32),
+            "context": ArraySpec((_CONTEXT_FEATURES,), np.float32),
         }
-        self.critic_spec = {"truth": ArraySpec((_TRUTHS,), np.float32)}
-        self.embed, self.own, self.shared = (nn.Linear(size, width) for size in (features, width, width + _CONTEXT))
-        self.score, self.direct = nn.Linear(width, 1, bias=False), nn.Linear(features, 1, bias=False)
+        self.critic_spec = {"truth": ArraySpec((_TRUTH_FEATURES,), np.float32)}
+        num_features = NUM_FEATURES
+        if encoder is not None:
+            self.input_spec.update(encoder.input_spec(num_viewpoints))
+            num_features += encoder.width
+
+        # Checkpoints store the weights under these attributes' names.
+        self.aspect = encoder
+        self.embed = nn.Linear(num_features, width)
+        self.own = nn.Linear(width, width)  # reads one viewpoint's embedding
+        self.shared = nn.Linear(width + _CONTEXT_FEATURES, width)  # reads a summary of all viewpoints
+        self.score = nn.Linear(width, 1, bias=False)
+        self.direct = nn.Linear(num_features, 1, bias=False)  # a skip connection from the features to the score
         self.critic = nn.Sequential(
-            *(nn.Linear(3 * features + _CONTEXT + _TRUTHS, 2 * width), nn.SiLU()),
-            *(nn.Linear(2 * width, width), nn.SiLU(), nn.Linear(width, 1), nn.Flatten(-2)),
+            nn.Linear(_NUM_POOLINGS * num_features + _CONTEXT_FEATURES + _TRUTH_FEATURES, 2 * width),
+            nn.SiLU(),
+            nn.Linear(2 * width, width),
+            nn.SiLU(),
+            nn.Linear(width, 1),
+            nn.Flatten(-2),
         )
-        for last in (self.score, self.direct):
-            nn.init.zeros_(last.weight)
+        # With all scores at zero, the untrained policy follows the utility.
+        nn.init.zeros_(self.score.weight)
+        nn.init.zeros_(self.direct.weight)
+
+    @property
+    def encoder(self) -> FeatureEncoder | None:
+        """The source of further features of each viewpoint, if there is one."""
+        return self.aspect
 
     def forward(self, inputs: Mapping[str, Tensor], memory: Tensor, starts: Tensor) -> Prediction:
-        return Prediction(*self._rank(inputs)[:2], memory)
+        """Return each viewpoint's logit and the values, for inputs [time, batch, ...]. The network has no memory."""
+        ranking = self._rank(inputs)
+        return Prediction(ranking.logits, ranking.values, memory)
 
-    def _rank(self, inputs: Mapping[str, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
-        """The logits, the values, and each viewpoint's embedding."""
-        viewpoints, context = inputs["viewpoints"], inputs["context"]
-        if self.aspect:
-            viewpoints = torch.cat([viewpoints, self.aspect(inputs) * viewpoints[..., PRESENT, None]], dim=-1)
-        prior = torch.where(viewpoints[..., PRESENT] > 0, _WORTH_WEIGHT * viewpoints[..., LOG_WORTH], _ABSENT)
-        likely, each = prior.softmax(-1)[..., None], F.silu(self.embed(viewpoints))
-        summary = self.shared(torch.cat([(each * likely).sum(-2), context], dim=-1))
-        scores = self.score(F.silu(self.own(each) + summary[..., None, :])) + self.direct(viewpoints)
-        values = torch.zeros_like(prior[..., 0])
+    def _rank(self, inputs: Mapping[str, Tensor]) -> Ranking:
+        features = inputs["viewpoints"]
+        context = inputs["context"]
+        if self.encoder is not None:
+            features = torch.cat([features, self.encoder(inputs) * features[..., PRESENT, None]], dim=-1)
+        present = features[..., PRESENT] > 0
+        prior_logits = torch.where(present, _UTILITY_WEIGHT * features[..., LOG_UTILITY], _EMPTY_LOGIT)
+        prior = prior_logits.softmax(-1)[..., None]
+
+        embeddings = F.silu(self.embed(features))
+        summary = self.shared(torch.cat([(embeddings * prior).sum(-2), context], dim=-1))
+        scores = self.score(F.silu(self.own(embeddings) + summary[..., None, :])) + self.direct(features)
+
+        values = torch.zeros_like(prior_logits[..., 0])
         if "truth" in inputs:
-            pooled = (viewpoints * likely).sum(-2), viewpoints[..., 0, :], viewpoints.sum(-2) / 8
-            values = self.critic(torch.cat([*pooled, context, inputs["truth"]], dim=-1))
-        return prior + _SCORE_WEIGHT * scores[..., 0], values, each
+            weighted_mean = (features * prior).sum(-2)
+            best = features[..., 0, :]
+            scaled_sum = features.sum(-2) / 8
+            values = self.critic(torch.cat([weighted_mean, best, scaled_sum, context, inputs["truth"]], dim=-1))
+        return Ranking(prior_logits + _SCORE_WEIGHT * scores[..., 0], values, embeddings)
+
+
+class Candidates(NamedTuple):
+    """The viewpoints that a network is to rank.
+
+    Attributes:
+        viewpoints: `VIEWPOINT` records [row, viewpoint], in order of falling utility.
+        trees: For each row, the search tree whose nodes they are.
+        points: Where they are, [row, viewpoint, (x, y)], in metres in the episode frame.
+        inputs: The network's inputs [row, ...], by name.
+    """
+
+    viewpoints: np.ndarray
+    trees: list[SearchTree]
+    points: np.ndarray
+    inputs: dict[str, np.ndarray]
 
 
 @dataclass(frozen=True)
 class RankedGoals:
+    """Goes to the viewpoint that a network picks from those of the highest utility.
+
+    Attributes:
+        network: Ranks the viewpoints.
+        finder: Finds them.
+        features: Describes them to the network.
+    """
+
     network: RankingNetwork
     finder: ViewpointFinder
     features: ViewpointFeatures
 
     def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals:
-        found, trees, points, inputs = self._candidates(situation, rows)
-        policy_output = self.network.choose(rows, inputs, rngs=situation.rngs if situation.sample else None)
-        chosen = found[np.arange(len(rows)), policy_output.actions]
-        goals = self.finder.goals(chosen, trees, situation, rows)
-        return replace(goals, policy_output=policy_output, heat=partial(self._heat, found, points, policy_output))
+        """Return the viewpoint that the network picks for each of `rows`."""
+        candidates = self._find_candidates(situation, rows)
+        policy_output = self.network.choose(rows, candidates.inputs, rngs=situation.rngs if situation.sample else None)
+        chosen = candidates.viewpoints[np.arange(len(rows)), policy_output.actions]
+        goals = self.finder.goals(chosen, candidates.trees, situation, rows)
+        heat = partial(self._heat, candidates.viewpoints, candidates.points, policy_output)
+        return replace(goals, policy_output=policy_output, heat=heat)
 
-    def _candidates(
-        self, situation: GlobalSituation, rows: np.ndarray
-    ) -> tuple[np.ndarray, list[SearchTree], np.ndarray, dict[str, np.ndarray]]:
-        """VIEWPOINT [row, place], their trees, where they are, and the network's inputs."""
-        costmap, poses = situation.costmap, situation.poses
-        found, trees = self.finder.find(situation, rows)
-        found = np.ascontiguousarray(found[:, : self.network.places])
-        points = points_of(found, costmap.extents[rows, None], costmap.cell_m, poses[rows, None])
-        sides_m = np.ptp(situation.mapped_m[rows], axis=1)
-        context = np.column_stack(
-            [np.minimum(situation.steps[rows], 1000) ** 0.5 / 8 - 2, np.log(sides_m.prod(1)) - 5.5]
-        )
+    def _find_candidates(self, situation: GlobalSituation, rows: np.ndarray) -> Candidates:
+        costmap = situation.costmap
+        all_viewpoints, trees = self.finder.find(situation, rows)
+        viewpoints = np.ascontiguousarray(all_viewpoints[:, : self.network.num_viewpoints])
+        points = points_of(viewpoints, costmap.extents[rows, None], costmap.cell_m, situation.poses[rows, None])
         inputs = {
-            "viewpoints": self.features.describe(found, trees, situation, rows),
-            "context": context.astype(np.float32),
-            **(self.network.aspect.describe(situation, rows, points) if self.network.aspect else {}),
+            "viewpoints": self.features.describe(viewpoints, trees, situation, rows),
+            "context": _context_features(situation, rows),
         }
-        return found, trees, points, inputs
+        if self.network.encoder is not None:
+            inputs.update(self.network.encoder.describe(situation, rows, points))
+        return Candidates(viewpoints, trees, points, inputs)
 
-    def _heat(self, found: np.ndarray, points: np.ndarray, policy_output: PolicyOutput, index: int) -> np.ndarray:
+    def _heat(self, viewpoints: np.ndarray, points: np.ndarray, policy_output: PolicyOutput, index: int) -> np.ndarray:
+        """Return one goal's viewpoints and their probabilities, in the form of `Goals.heat`."""
         assert policy_output.all_log_probabilities is not None
-        sides_m, chances = (
-            np.full(found.shape[1], self.finder.settings.lattice_m),
-            policy_output.all_log_probabilities,
-        )
-        return np.column_stack([points[index], sides_m, np.exp(chances[index])])[found["worth"][index] > 0]
+        sides_m = np.full(viewpoints.shape[1], self.finder.settings.lattice_m)
+        probabilities = np.exp(policy_output.all_log_probabilities[index])
+        present = viewpoints["utility"][index] > 0
+        return np.column_stack([points[index], sides_m, probabilities])[present]
+
+
+def _context_features(situation: GlobalSituation, rows: np.ndarray) -> np.ndarray:
+    """Return the episode's step and the map's area, as float32 [row, 2], both scaled to lie roughly within ±2."""
+    steps = np.minimum(situation.steps[rows], _MAX_CONTEXT_STEPS)
+    areas_m2 = np.ptp(situation.mapped_m[rows], axis=1).prod(axis=1)
+    return np.column_stack([steps**0.5 / 8 - 2, np.log(areas_m2) - 5.5]).astype(np.float32)

@@ -20,18 +20,20 @@ from mapper.frames import from_frame
 from mapper.grid.contact import push_failed
 from mapper.grid.occupancy import FREE
 from mapper.robot import FORWARD, LEFT, RIGHT, STOP
-from policies.planning.costmap import SEEN, Costmap
+from policies.planning.costmap import Costmap
 from policies.planning.escape import Escape
-from policies.planning.planner import Planner, Plans, Waypoints
+from policies.planning.layers import SEEN
+from policies.planning.planner import Planner, Plans, Waypoints, distances_between
 
 #: A robot has made progress once it is this far from where it last did. No square of 1 m holds both places.
 PROGRESS_M = 1.5
 _CONFINED_M = 1.1  # a robot that stays in a square of this side is about to count as stalled
-_MAX_REVERSALS = 4  # of the turning direction, with no move in between
-_MAX_FAILED_PUSHES = 4  # likewise
+# A robot is stuck after this many changes of turning direction, or failed forward steps, with no move in between.
+_MAX_REVERSALS = 4
+_MAX_FAILED_PUSHES = 4
 _PATIENCE_CIRCLES = 1.5  # looking all round, and back, is no failure
-_LEAST_PATIENCE_STEPS = 50
-_PATIENCES_TO_PROGRESS = 3  # for a robot that moves about, but gets nowhere
+_MIN_PATIENCE_STEPS = 50
+_PATIENCES_TO_PROGRESS = 3  # a robot that moves about but gets nowhere is given this many times as long
 _FIRST_ESCAPE_M = 0.5
 _SAME_PLACE_M = 0.75
 _FAILURES_TO_CLOSE = 3
@@ -43,42 +45,64 @@ _RETRY_GAIN_M2 = 1.0  # a further try is made only if the map has grown by this 
 
 @dataclass
 class RecoveryHistory:
-    """What recovery has done for one robot in its episode."""
+    """What recovery has done for one robot in its episode.
+
+    Attributes:
+        escape: The latest escape, or None before the first.
+        failures: Where the robot has been stuck, each (x, y).
+        closed: For each place that is closed in the costmap, the centres [cell, (x, y)] of its cells.
+        chose_blind: Whether a goal was chosen during an outage of the sensor. What lay in view then was wrongly given
+            up as impossible to see.
+        floor_at_last_retry_m2: The area of mapped floor when the robot last reopened what it had given up.
+    """
 
     escape: Escape | None = None
-    #: Where it has been stuck, each (x, y).
     failures: list[np.ndarray] = field(default_factory=list)
-    #: The centres of the cells that are closed, each [cell, (x, y)].
     closed: list[np.ndarray] = field(default_factory=list)
-    #: Whether a goal was chosen during an outage of the sensor, so that what lay in view was wrongly given up.
     chose_blind: bool = False
     floor_at_last_retry_m2: float = -math.inf
 
 
 class RecoveryState:
-    """Each robot's symptoms of being stuck, and its history."""
+    """Each robot's symptoms of being stuck, and its history. Places are (x, y) in metres in the episode frame.
 
-    def __init__(self, rows: int, patience_steps: int) -> None:
-        #: A ring of the last places [row, (x, y), step], with NaN where there is none yet.
-        self.recent_places = np.full((rows, 2, patience_steps), np.nan)
-        self.steps = np.zeros(rows, np.int64)
-        #: Where each robot last made progress, and how many steps ago.
-        self.anchors = np.zeros((rows, 2))
-        self.idle_steps = np.zeros(rows, np.int64)
-        self.reversals = np.zeros(rows, np.int64)
-        self.failed_pushes = np.zeros(rows, np.int64)
-        self.last_push_failed = np.zeros(rows, bool)
-        self.last_turns = np.full(rows, STOP)
-        self.last_places = np.zeros((rows, 2))
-        #: The share of readings in the last frame that was not blind.
-        self.last_seen_shares = np.ones(rows)
-        self.escaping = np.zeros(rows, bool)
-        self.histories = [RecoveryHistory() for _ in range(rows)]
+    Args:
+        num_robots: The size of the batch.
+        patience_steps: For how many steps a robot may stay in one place.
+
+    Attributes:
+        recent_places: A ring buffer of the last places, [robot, (x, y), step], with NaN where there is none yet.
+        steps: How many places have been written to the ring buffer.
+        last_places: Where each robot was before its last action.
+        progress_places: Where it last made progress.
+        idle_steps: How many steps ago that was.
+        reversals: How often it has changed its turning direction since it last moved.
+        last_turns: Its last turn since it last moved, `LEFT` or `RIGHT`, or `STOP` if there was none.
+        failed_pushes: How many forward steps have failed since it last moved.
+        last_push_failed: Whether its last action was one of those.
+        last_seen_shares: The share of pixels with a reading, in its last frame that was not blind.
+        escaping: Whether an escape chooses its actions.
+        histories: What recovery has done for it.
+    """
+
+    def __init__(self, num_robots: int, patience_steps: int) -> None:
+        self.recent_places = np.full((num_robots, 2, patience_steps), np.nan)
+        self.steps = np.zeros(num_robots, np.int64)
+        self.last_places = np.zeros((num_robots, 2))
+        self.progress_places = np.zeros((num_robots, 2))
+        self.idle_steps = np.zeros(num_robots, np.int64)
+        self.reversals = np.zeros(num_robots, np.int64)
+        self.last_turns = np.full(num_robots, STOP)
+        self.failed_pushes = np.zeros(num_robots, np.int64)
+        self.last_push_failed = np.zeros(num_robots, bool)
+        self.last_seen_shares = np.ones(num_robots)
+        self.escaping = np.zeros(num_robots, bool)
+        self.histories = [RecoveryHistory() for _ in range(num_robots)]
 
     def reset(self, rows: np.ndarray) -> None:
         """Forget the last episode of `rows`."""
         self.clear_symptoms(rows)
-        self.anchors[rows] = np.inf  # so that wherever the robot stands next is progress
+        self.progress_places[rows] = np.inf  # so that wherever the robot stands next is progress
         self.idle_steps[rows] = 0
         self.recent_places[rows] = np.nan
         self.last_seen_shares[rows] = 1
@@ -95,55 +119,85 @@ class RecoveryState:
 
 @dataclass(frozen=True)
 class RecoverySituation:
-    """What recovery may use, for the whole batch."""
+    """What recovery may use, for the whole batch.
+
+    Attributes:
+        costmap: The agent's costmap, in which recovery may close places.
+        plans: Each robot's goal and path.
+        waypoints: Where the planner wants each robot to go next.
+        poses: The estimated poses [robot, (x, y, yaw)], in the episode frame.
+        last_actions: Each robot's last action, or `STOP` before its episode's first step.
+        reading_shares: The share of each range sensor's pixels that have a reading.
+        blind: Whether each range sensor gave next to no readings.
+        renewed: The rows that have just been given a goal.
+        in_traffic: Whether each robot is held up by a teammate, which is for `Traffic` to solve.
+        rngs: Each robot's random stream.
+        forget_views: Given a row, it has the global policy look again for all that it has given up on seeing.
+    """
 
     costmap: Costmap
     plans: Plans
     waypoints: Waypoints
     poses: np.ndarray
-    #: STOP before an episode's first step.
     last_actions: np.ndarray
-    #: The share of each range sensor's pixels that have a reading.
     reading_shares: np.ndarray
-    #: Whose range sensor gave next to no readings.
     blind: np.ndarray
-    #: The rows that have just been given a goal.
     renewed: np.ndarray
-    #: Who is held up by a teammate, which is for `Traffic` to solve.
     in_traffic: np.ndarray
     rngs: list[np.random.Generator]
-    #: Given a row, has the global policy look again for all that it has given up on seeing.
     forget_views: Callable[[int], None]
 
 
 @dataclass(frozen=True)
 class Recovery:
-    """Overrules the actions of robots that are stuck, and those that would end an episode too soon."""
+    """Overrules the actions of robots that are stuck, and those that would end an episode too soon.
+
+    Attributes:
+        planner: The agent's planner.
+    """
 
     planner: Planner
 
-    def new_state(self, rows: int) -> RecoveryState:
+    def new_state(self, num_robots: int) -> RecoveryState:
         """Return the state of a batch of robots."""
-        return RecoveryState(rows, self.patience_steps)
+        return RecoveryState(num_robots, self.patience_steps)
 
     def revise(
         self, state: RecoveryState, situation: RecoverySituation, actions: np.ndarray, rows: np.ndarray
     ) -> np.ndarray:
-        """Return the actions to take, given those [batch] that the policies chose for `rows`."""
+        """Decide which actions to take in this step.
+
+        Args:
+            state: Recovery's state, which is updated in place.
+            situation: What is known about the whole batch.
+            actions: The actions [robot] that the policies chose.
+            rows: The batch rows that act in this step.
+
+        Returns:
+            A copy of `actions`, in which those of some of `rows` may be replaced.
+        """
         actions = actions.copy()
-        self._watch(state, situation, rows)
+        self._update_symptoms(state, situation, rows)
         in_outage = situation.blind & (state.last_seen_shares >= _SHARE_BEFORE_OUTAGE)
         for row in situation.renewed[in_outage[situation.renewed]]:
             state.histories[row].chose_blind = True
-        for row in rows[(self._stuck(state) & ~state.escaping & (actions != STOP))[rows]]:
-            if not self._respond(state, situation, row):
+
+        newly_stuck = self._stuck(state) & ~state.escaping & (actions != STOP)
+        for row in rows[newly_stuck[rows]]:
+            if not self._begin_remedy(state, situation, row):
                 actions[row] = STOP
-        for row in rows[(state.escaping & (actions != STOP))[rows]]:
+
+        escaping = state.escaping & (actions != STOP)
+        for row in rows[escaping[rows]]:
             actions[row] = self._escape_action(state, situation, row, actions[row])
+
+        # A turn is the safe way to spend a step.
         for row in rows[actions[rows] == STOP]:
             if not self._may_stop(state, situation, row):
                 actions[row] = LEFT
-        for row in rows[(situation.blind & (actions == FORWARD))[rows]]:
+
+        driving_blind = situation.blind & (actions == FORWARD)
+        for row in rows[driving_blind[rows]]:
             if not self._floor_ahead(situation, row):
                 actions[row] = LEFT
         return actions
@@ -152,49 +206,54 @@ class Recovery:
     def patience_steps(self) -> int:
         """The steps for which a robot may stay in one place."""
         robot = self.planner.robot
-        looking_round = _PATIENCE_CIRCLES * 2 * math.pi / robot.turn_rad
-        driving = 2 * PROGRESS_M / robot.forward_m
-        return max(round(looking_round + driving), _LEAST_PATIENCE_STEPS)
+        looking_round_steps = _PATIENCE_CIRCLES * 2 * math.pi / robot.turn_rad
+        driving_steps = 2 * PROGRESS_M / robot.forward_m
+        return max(round(looking_round_steps + driving_steps), _MIN_PATIENCE_STEPS)
 
-    def _watch(self, state: RecoveryState, situation: RecoverySituation, rows: np.ndarray) -> None:
+    def _update_symptoms(self, state: RecoveryState, situation: RecoverySituation, rows: np.ndarray) -> None:
         """Count what came of the last actions."""
         places = situation.poses[rows, :2]
         actions = situation.last_actions[rows]
-        moved_m = np.hypot(*(places - state.last_places[rows]).T)
+        moved_m = distances_between(places, state.last_places[rows])
         state.last_places[rows] = places
-        sighted = rows[~situation.blind[rows]]
-        state.last_seen_shares[sighted] = situation.reading_shares[sighted]
+        seeing_rows = rows[~situation.blind[rows]]
+        state.last_seen_shares[seeing_rows] = situation.reading_shares[seeing_rows]
 
         pushed = actions == FORWARD
         failed = pushed & push_failed(moved_m, self.planner.robot.forward_m)
         state.last_push_failed[rows] = failed
-        state.failed_pushes[rows] += failed
+        state.failed_pushes[rows[failed]] += 1
 
         turned = (actions == LEFT) | (actions == RIGHT)
         last_turns = state.last_turns[rows]
-        state.reversals[rows] += turned & (last_turns != STOP) & (last_turns != actions)
+        reversed_turn = turned & (last_turns != STOP) & (last_turns != actions)
+        state.reversals[rows[reversed_turn]] += 1
         state.last_turns[rows[turned]] = actions[turned]
 
         waiting = (actions == STOP) | situation.in_traffic[rows]
         state.clear_symptoms(rows[waiting | (pushed & ~failed)])
-        progressed = rows[waiting | (np.hypot(*(places - state.anchors[rows]).T) > PROGRESS_M)]
         state.recent_places[rows, :, state.steps[rows] % self.patience_steps] = places
         state.recent_places[rows[waiting]] = np.nan
         state.steps[rows] += 1
+
+        moved_on = distances_between(places, state.progress_places[rows]) > PROGRESS_M
+        progressed_rows = rows[waiting | moved_on]
         state.idle_steps[rows] += 1
-        state.idle_steps[progressed] = 0
-        state.anchors[progressed] = situation.poses[progressed, :2]
+        state.idle_steps[progressed_rows] = 0
+        state.progress_places[progressed_rows] = situation.poses[progressed_rows, :2]
 
     def _stuck(self, state: RecoveryState) -> np.ndarray:
+        """Return whether each robot shows any symptom of being stuck."""
         swinging = state.reversals >= _MAX_REVERSALS
         ramming = state.failed_pushes >= _MAX_FAILED_PUSHES
         return swinging | ramming | self._getting_nowhere(state)
 
     def _getting_nowhere(self, state: RecoveryState) -> np.ndarray:
+        """Return whether each robot has stayed in a small square, or has made no progress, for too long."""
         confined = np.ptp(state.recent_places, axis=2).max(axis=1) <= _CONFINED_M
         return confined | (state.idle_steps >= _PATIENCES_TO_PROGRESS * self.patience_steps)
 
-    def _respond(self, state: RecoveryState, situation: RecoverySituation, row: int) -> bool:
+    def _begin_remedy(self, state: RecoveryState, situation: RecoverySituation, row: int) -> bool:
         """Choose the remedy for a robot that is stuck. Return False if it should stop where it is."""
         plans = situation.plans
         pose = situation.poses[row]
@@ -208,7 +267,8 @@ class Recovery:
         failures_here = sum(math.dist(place, pose[:2]) < _SAME_PLACE_M for place in history.failures)
         waypoint_yaw = pose[2] + situation.waypoints.bearing[row]
         if failures_here >= _FAILURES_TO_CLOSE:
-            ahead = from_frame(np.array([*pose[:2], waypoint_yaw]), np.array([self.planner.robot.radius_m, 0]))
+            facing_waypoint = np.array([pose[0], pose[1], waypoint_yaw])
+            ahead = from_frame(facing_waypoint, np.array([self.planner.robot.radius_m, 0]))
             radius_m = self.planner.robot.radius_m + _CLOSED_RADIUS_M
             history.closed.append(situation.costmap.close(row, ahead, radius_m))
 
@@ -262,5 +322,5 @@ class Recovery:
 
     def _floor_ahead(self, situation: RecoverySituation, row: int) -> bool:
         """Return whether a step would end on mapped floor, the only ground that a blind robot may drive on."""
-        ahead = from_frame(situation.poses[row], np.array([self.planner.robot.forward_m, 0]))
-        return bool(situation.costmap.cells_at(row, ahead)[SEEN] == FREE)
+        pose_after = self.planner.robot.poses_after(situation.poses[[row]], np.array([FORWARD]))[0]
+        return bool(situation.costmap.cells_at(row, pose_after[:2])[SEEN] == FREE)

@@ -1,4 +1,8 @@
-"""Cheapest paths over the costmap: a distance field from the robot, cut short by A* when there is a goal."""
+"""Cheapest paths over the costmap, by A* if there is a goal and by Dijkstra's algorithm if there is none.
+
+Costs are small whole numbers, so the priority queue is a ring of buckets with one bucket for each priority (Dial's
+algorithm). Each bucket is a linked list of entries in `SearchScratch.queue`.
+"""
 
 from __future__ import annotations
 
@@ -8,20 +12,35 @@ import numpy as np
 
 from mapper.grid.occupancy import UNKNOWN
 from mapper.kernels import kernel
-from policies.planning.costmap import BLOCKED, OPEN_COST, PENALTY, SEEN, Costmap
+from policies.planning.costmap import QUEUE_CELL, QUEUE_NEXT, QUEUE_PARENT, Costmap
+from policies.planning.layers import BLOCKED, OPEN_COST, PENALTY, SEEN
+from policies.planning.lines import shortest_turn
 
-STRAIGHT, DIAGONAL = 5, 7  # whole numbers in about the ratio 1 : sqrt(2), for the bucket queue
-BUCKETS = 2048  # more than any one move can add to a priority
-_DEPARTURE_CELLS = 6  # where a path crosses this circle, it has shown which way it sets off
-_NO_LIMIT = 2**30
+#: The lengths of a straight and a diagonal move. They are whole numbers in about the ratio 1 : sqrt(2).
+STRAIGHT = 5
+DIAGONAL = 7
+#: The cost of a straight move on open floor.
 COST_PER_CELL = STRAIGHT * OPEN_COST
+#: This is more than any one move can add to a priority, and a power of two.
+NUM_BUCKETS = 2048
+NO_GOAL = -1
+NO_PARENT = -1
+NO_ENTRY = -1
+
+_DEPARTURE_CELLS = 6  # where a path crosses a circle of this radius, it has shown which way it sets off
+_NO_LIMIT = 2**30
+_SETTLED = -1
 
 
 class SearchTree(NamedTuple):
-    """The cells reached, as flat indices in order of priority; the start is first.
+    """The result of a search. Its nodes are numbered in order of priority, so node 0 is the start.
 
-    `parents` index these same arrays. A move costs `COST_PER_CELL` on open floor. `complete` says that the limit left
-    out nothing.
+    Attributes:
+        cells: Each node's flat index in the costmap.
+        costs: The cost of the cheapest path to each node. A cell of open floor costs `COST_PER_CELL`.
+        parents: The node before each node on that path, or `NO_PARENT` for the start.
+        complete: Whether the search ran out of cells to try, so that nothing was left out by stopping early.
+        touched_unknown: Whether it came across a cell that is not mapped.
     """
 
     cells: np.ndarray
@@ -31,114 +50,171 @@ class SearchTree(NamedTuple):
     touched_unknown: bool
 
 
+class _Query(NamedTuple):
+    """The arguments of `search`, with lengths turned into costs."""
+
+    start: int
+    goal: int
+    limit: int
+    unknown_limit: int
+    yaw: float
+    about_turn_cost: float
+
+
 def search(
     costmap: Costmap,
     row: int,
     start: int,
-    goal: int = -1,
+    goal: int = NO_GOAL,
     limit_m: float = np.inf,
     unknown_limit_m: float = 0.0,
     yaw: float = 0.0,
     about_turn_m: float = 0.0,
 ) -> SearchTree:
-    """Search until the goal is reached or the cost passes `limit_m`.
+    """Search outwards from a cell until the goal is reached or the cost passes a limit.
 
-    Unknown cells are entered only on ways to the goal that might cost less than `unknown_limit_m`. Setting off
-    away from `yaw` costs up to `about_turn_m`.
+    Args:
+        costmap: The batch of costmaps.
+        row: The robot's batch row.
+        start: The flat index of the cell where paths begin.
+        goal: The flat index of the cell to reach, or `NO_GOAL` to search in all directions.
+        limit_m: The highest cost of a path, as a length of open floor.
+        unknown_limit_m: Unknown cells are entered only on paths that might reach the goal for less than this.
+        yaw: The robot's heading, in radians.
+        about_turn_m: The cost of setting off straight backwards from `yaw`. Smaller turns cost in proportion.
+
+    Returns:
+        The cells that were reached. If the goal is among them, it is the last.
     """
-    layers, cell_m = costmap.layers[row], costmap.cell_m
-    limit, unknown_limit = (
-        int(min(metres / cell_m * COST_PER_CELL, _NO_LIMIT)) for metres in (limit_m, unknown_limit_m)
+    query = _Query(
+        start=start,
+        goal=goal,
+        limit=int(min(limit_m / costmap.cell_m * COST_PER_CELL, _NO_LIMIT)),
+        unknown_limit=int(min(unknown_limit_m / costmap.cell_m * COST_PER_CELL, _NO_LIMIT)),
+        yaw=float(yaw),
+        about_turn_cost=min(about_turn_m / costmap.cell_m * COST_PER_CELL, NUM_BUCKETS / 2),
     )
-    about_turn = min(about_turn_m / cell_m * COST_PER_CELL, BUCKETS / 2)
-    scratch = costmap.scratch(layers[0].size)
-    return SearchTree(*_search(layers, *scratch, start, goal, limit, unknown_limit, float(yaw), about_turn))
+    scratch = costmap.scratch(row)
+    cells, costs, parents, complete, touched_unknown = _search(
+        costmap.layers[row], scratch.per_cell, scratch.queue, query
+    )
+    return SearchTree(cells, costs, parents, complete, touched_unknown)
 
 
 def path_to(tree: SearchTree, node: int) -> np.ndarray:
-    """Flat indices from the start to a node."""
+    """Return the flat indices on the path from a tree's start to one of its nodes."""
     return _path_to(tree.cells, tree.parents, node)
 
 
 def path_towards(tree: SearchTree, goal: int, width: int) -> np.ndarray:
-    """Flat indices from the start to the goal, or else to the reached cell that is nearest to it."""
+    """Return the flat indices on the path to a goal or, if it was not reached, to the nearest cell that was.
+
+    Args:
+        tree: The result of a search for the goal.
+        goal: The goal's flat index.
+        width: The costmap's width in cells.
+    """
     return _path_towards(tree.cells, tree.parents, goal, width)
 
 
 @kernel
 def _search(
-    layers: np.ndarray,
-    best: np.ndarray,
-    queue: np.ndarray,
-    start: int,
-    goal: int,
-    limit: int,
-    unknown_limit: int,
-    yaw: float,
-    about_turn: float,
+    layers: np.ndarray, best: np.ndarray, queue: np.ndarray, query: _Query
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool, bool]:
-    """`best` is zero before and after. In between it holds a cell's cost plus one, or -1 once it is settled.
+    """Return the fields of a `SearchTree`.
 
-    `queue` is [entry, (cell, parent, the next entry in its bucket)].
+    `best` is zero before and after. In between, it holds a queued cell's lowest cost plus one, and then `_SETTLED`.
     """
+    start, goal, limit, unknown_limit, yaw, about_turn_cost = query
     height, width = layers.shape[1:]
-    seen, penalty = layers[SEEN].ravel(), layers[PENALTY].ravel()
+    seen = layers[SEEN].ravel()
+    penalty = layers[PENALTY].ravel()
+    start_y, start_x = divmod(start, width)
+    goal_y, goal_x = divmod(goal, width)
+    has_goal = goal >= 0
+
     # Pages that are never written take no memory, so these cost only as much as the search does.
-    cells, costs, parents = np.empty(len(seen), np.int32), np.empty(len(seen), np.int32), np.empty(len(seen), np.int32)
-    buckets = np.full(BUCKETS, -1, np.int32)
-    goal_y, goal_x = goal // width, goal % width
-    priority = _least_cost(start // width - goal_y, start % width - goal_x) if goal >= 0 else 0
-    queue[0, 0], queue[0, 1], queue[0, 2] = start, -1, -1
-    buckets[priority % BUCKETS], best[start] = 0, 1
-    entries, waiting, settled, touched_unknown = 1, 1, 0, False
-    while waiting and priority <= limit:
-        entry = buckets[priority % BUCKETS]
+    cells = np.empty(len(seen), np.int32)
+    costs = np.empty(len(seen), np.int32)
+    parents = np.empty(len(seen), np.int32)
+    num_nodes = 0
+    touched_unknown = False
+
+    priority = _octile_cost(start_y - goal_y, start_x - goal_x) if has_goal else 0
+    buckets = np.full(NUM_BUCKETS, NO_ENTRY, np.int32)
+    buckets[priority % NUM_BUCKETS] = 0
+    queue[0, QUEUE_CELL] = start
+    queue[0, QUEUE_PARENT] = NO_PARENT
+    queue[0, QUEUE_NEXT] = NO_ENTRY
+    best[start] = 1
+    num_entries = 1
+    num_waiting = 1
+
+    while num_waiting and priority <= limit:
+        # Take an entry of the lowest priority from the queue.
+        entry = buckets[priority % NUM_BUCKETS]
         if entry < 0:
             priority += 1
             continue
-        cell, buckets[priority % BUCKETS], waiting = queue[entry, 0], queue[entry, 2], waiting - 1
-        cost = best[cell] - 1
-        if cost < 0:
+        buckets[priority % NUM_BUCKETS] = queue[entry, QUEUE_NEXT]
+        num_waiting -= 1
+        cell = queue[entry, QUEUE_CELL]
+        if best[cell] == _SETTLED:
             continue
-        cells[settled], costs[settled], parents[settled], best[cell] = cell, cost, queue[entry, 1], -1
-        settled += 1
+
+        # Add its cell to the tree.
+        cost = best[cell] - 1
+        best[cell] = _SETTLED
+        node = num_nodes
+        num_nodes += 1
+        cells[node] = cell
+        costs[node] = cost
+        parents[node] = queue[entry, QUEUE_PARENT]
         if cell == goal:
             break
         y, x = cell // width, cell % width
         if not (0 < y < height - 1 and 0 < x < width - 1):
             continue
-        from_y, from_x = y - start // width, x - start % width
-        departing = about_turn > 0 and from_y**2 + from_x**2 < _DEPARTURE_CELLS**2
+
+        # Queue each neighbour to which it offers a cheaper path.
+        offset_y, offset_x = y - start_y, x - start_x
+        departing = about_turn_cost > 0 and offset_y**2 + offset_x**2 < _DEPARTURE_CELLS**2
         for dy in range(-1, 2):
             for dx in range(-1, 2):
                 near = np.uint64(cell + dy * width + dx)
-                if best[near] < 0 or penalty[near] == BLOCKED:
+                if best[near] == _SETTLED or penalty[near] == BLOCKED:
                     continue
                 diagonal = dx != 0 and dy != 0
                 if diagonal and max(penalty[np.uint64(cell + dx)], penalty[np.uint64(cell + dy * width)]) == BLOCKED:
-                    continue
+                    continue  # the move would cut a corner
                 new_cost = cost + (DIAGONAL if diagonal else STRAIGHT) * (OPEN_COST + np.int64(penalty[near]))
-                if departing and (from_y + dy) ** 2 + (from_x + dx) ** 2 >= _DEPARTURE_CELLS**2:
-                    turn = (np.arctan2(from_y + dy, from_x + dx) - yaw + np.pi) % (2 * np.pi) - np.pi
-                    new_cost += int(about_turn * abs(turn) / np.pi)
+                if departing and (offset_y + dy) ** 2 + (offset_x + dx) ** 2 >= _DEPARTURE_CELLS**2:
+                    turn = shortest_turn(yaw, np.arctan2(offset_y + dy, offset_x + dx))
+                    new_cost += int(about_turn_cost * abs(turn) / np.pi)
                 if 0 < best[near] <= new_cost + 1:
                     continue
-                new_priority = new_cost + (_least_cost(y + dy - goal_y, x + dx - goal_x) if goal >= 0 else 0)
+                new_priority = new_cost + (_octile_cost(y + dy - goal_y, x + dx - goal_x) if has_goal else 0)
                 if seen[near] == UNKNOWN:
                     touched_unknown = True
                     if new_priority > unknown_limit:
                         continue
-                bucket = new_priority % BUCKETS
-                queue[entries, 0], queue[entries, 1], queue[entries, 2] = near, settled - 1, buckets[bucket]
-                buckets[bucket], best[near] = entries, new_cost + 1
-                entries, waiting = entries + 1, waiting + 1
-    for entry in range(entries):
-        best[queue[entry, 0]] = 0
-    return cells[:settled], costs[:settled], parents[:settled], waiting == 0, touched_unknown
+                bucket = new_priority % NUM_BUCKETS
+                queue[num_entries, QUEUE_CELL] = near
+                queue[num_entries, QUEUE_PARENT] = node
+                queue[num_entries, QUEUE_NEXT] = buckets[bucket]
+                buckets[bucket] = num_entries
+                best[near] = new_cost + 1
+                num_entries += 1
+                num_waiting += 1
+
+    for used_entry in range(num_entries):
+        best[queue[used_entry, QUEUE_CELL]] = 0
+    return cells[:num_nodes], costs[:num_nodes], parents[:num_nodes], num_waiting == 0, touched_unknown
 
 
 @kernel
-def _least_cost(dy: int, dx: int) -> int:
+def _octile_cost(dy: int, dx: int) -> int:
+    """Return the cost of covering an offset on open floor, which is the heuristic of A*."""
     return OPEN_COST * (STRAIGHT * max(abs(dy), abs(dx)) + (DIAGONAL - STRAIGHT) * min(abs(dy), abs(dx)))
 
 
@@ -146,20 +222,26 @@ def _least_cost(dy: int, dx: int) -> int:
 def _path_towards(cells: np.ndarray, parents: np.ndarray, goal: int, width: int) -> np.ndarray:
     end = len(cells) - 1
     if cells[end] != goal:
-        least = np.inf
+        least_squared = np.inf
         for node in range(len(cells)):
-            distance = (cells[node] // width - goal // width) ** 2 + (cells[node] % width - goal % width) ** 2
-            if distance < least:
-                end, least = node, distance
+            dy = cells[node] // width - goal // width
+            dx = cells[node] % width - goal % width
+            if dy**2 + dx**2 < least_squared:
+                least_squared = dy**2 + dx**2
+                end = node
     return _path_to(cells, parents, end)
 
 
 @kernel
 def _path_to(cells: np.ndarray, parents: np.ndarray, end: int) -> np.ndarray:
-    length, node = 0, end
+    length = 0
+    node = end
     while node >= 0:
-        length, node = length + 1, parents[node]
+        length += 1
+        node = parents[node]
     path = np.empty(length, np.int64)
+    node = end
     for position in range(length - 1, -1, -1):
-        path[position], end = cells[end], parents[end]
+        path[position] = cells[node]
+        node = parents[node]
     return path

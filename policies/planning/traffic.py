@@ -1,4 +1,7 @@
-"""How teammates get past each other. None of them is ever on the map, so this works on their poses."""
+"""How teammates get past each other. None of them is ever on the map, so this works on their poses.
+
+Points and poses are in metres and radians in the episode frame, which a team shares.
+"""
 
 from __future__ import annotations
 
@@ -10,21 +13,34 @@ from typing import NamedTuple
 import numpy as np
 
 from mapper.frames import from_frame, into_frame
-from mapper.robot import FORWARD, Robot
+from mapper.robot import Robot
 from mapper.teams import teammates
-from policies.planning.costmap import BLOCKED, PENALTY, Costmap
-from policies.planning.planner import Plans, Waypoints, straight_and_clear
+from policies.planning.costmap import Costmap
+from policies.planning.layers import BLOCKED, PENALTY
+from policies.planning.planner import Plans, Waypoints, distances_between, straight_and_clear
 from policies.planning.search import COST_PER_CELL, search
 
-_GAP_M = 0.06  # that robots leave between them
+_GAP_M = 0.06  # robots leave this much room between them
 _PROGRESS_M = 0.6
-#: Steps without progress before a robot gives way to one that comes before it in the team, and to one after it.
-_PATIENCE = 24, 60
-_RETREAT_M = 25.0
+# A robot gives way after this many steps without progress. The one that comes later in the team does so first.
+_PATIENCE_WITH_EARLIER_STEPS = 24
+_PATIENCE_WITH_LATER_STEPS = 60
+_MAX_RETREAT_M = 25.0
+_RETREAT_TIME_FACTOR = 1.5  # a retreat lasts this many times as long as an about-turn and the drive
+_SWERVE_STEPS = 1.5  # the range of the waypoint that leads round a teammate, in forward steps
+_CELLS_PER_CHUNK = 256  # a refuge is usually near, so candidates are checked a few at a time
+_TO_THE_LEFT = 1
+_TO_THE_RIGHT = -1
 
 
 class Retreat(NamedTuple):
-    """A robot's way out of a deadlock: it goes to `refuge` (x, y) and stays there until `steps` have passed."""
+    """A robot's way out of a deadlock.
+
+    Attributes:
+        row: The robot's batch row.
+        refuge: The point (x, y) to which it backs off.
+        steps: For how many steps it goes there and stays there.
+    """
 
     row: int
     refuge: np.ndarray
@@ -32,10 +48,19 @@ class Retreat(NamedTuple):
 
 
 class DeadlockState:
-    """Where each robot was when it last made progress or had room, and how many steps ago that was."""
+    """How long each robot has been held up by a teammate.
 
-    def __init__(self, rows: int) -> None:
-        self.places, self.steps = np.zeros((rows, 2)), np.zeros(rows, np.int64)
+    Args:
+        num_robots: The size of the batch.
+
+    Attributes:
+        places: Where each robot was when it last made progress or had room, [robot, (x, y)].
+        steps: How many steps ago that was. It is negative while a retreat is under way.
+    """
+
+    def __init__(self, num_robots: int) -> None:
+        self.places = np.zeros((num_robots, 2))
+        self.steps = np.zeros(num_robots, np.int64)
 
     def reset(self, rows: np.ndarray) -> None:
         """Forget the last episode of `rows`."""
@@ -45,97 +70,137 @@ class DeadlockState:
 
 @dataclass(frozen=True)
 class Traffic:
-    """A robot steers round a teammate. Where there is no room for that, one backs off until the other is past."""
+    """Steers robots round their teammates. Where there is no room for that, one backs off until the other is past.
+
+    Its methods take the `poses` [robot, (x, y, yaw)] of the whole batch.
+
+    Attributes:
+        robot: The size, step and turn of every robot.
+        team_size: How many consecutive rows form a team.
+    """
 
     robot: Robot
     team_size: int = 1
 
     def pushed_m(self, poses: np.ndarray, actions: np.ndarray) -> np.ndarray:
-        """How far each was told to go from its pose; 0 beside a teammate, so that running into one leaves no bump."""
-        pushed_m = (actions == FORWARD) * self.robot.forward_m
+        """Return how far each robot's action told it to drive, for the mapper to compare with how far it got.
+
+        Beside a teammate this is 0, so that running into one puts no obstacle on the map.
+        """
+        pushed_m = self.robot.commanded_drive_m(actions)
         if self.team_size > 1:
-            pushed_m *= self._nearest(poses)[1] > self._near_m
+            _, distances_m = self._nearest_teammates(poses)
+            pushed_m[distances_m <= self._meeting_range_m] = 0
         return pushed_m
 
     def held_up(self, deadlocks: DeadlockState, poses: np.ndarray) -> np.ndarray:
-        """Return who is beside a teammate, or waits for one to get past."""
+        """Return whether each robot is beside a teammate, or waits for one to get past."""
         if self.team_size == 1:
             return np.zeros(len(poses), bool)
-        return (self._nearest(poses)[1] <= self._near_m) | (deadlocks.steps < 0)
+        _, distances_m = self._nearest_teammates(poses)
+        return (distances_m <= self._meeting_range_m) | (deadlocks.steps < 0)
 
     def retreats(
         self, deadlocks: DeadlockState, plans: Plans, costmap: Costmap, poses: np.ndarray, rows: np.ndarray
     ) -> list[Retreat]:
-        """Return those of `rows` that have to give way now."""
-        nearest, distances_m = self._nearest(poses)
-        free = rows[
-            ((distances_m > self._near_m) | (np.hypot(*(poses[:, :2] - deadlocks.places).T) > _PROGRESS_M))[rows]
-        ]
+        """Count one more step in `deadlocks`, and return a retreat for each of `rows` that has to give way now."""
+        mates, distances_m = self._nearest_teammates(poses)
+        has_room = distances_m > self._meeting_range_m
+        has_progressed = distances_between(poses, deadlocks.places) > _PROGRESS_M
+        free_rows = rows[(has_room | has_progressed)[rows]]
         deadlocks.steps[rows] += 1
-        deadlocks.places[free], deadlocks.steps[free], found = poses[free, :2], 0, []
-        for row in rows[deadlocks.steps[rows] >= np.where(nearest[rows] < rows, *_PATIENCE)]:
-            mate = nearest[row]
-            if deadlocks.steps[row] > 0 and (
-                refuge := self._refuge(costmap, row, poses[[row, mate]], plans.paths[mate])
-            ):
-                # Both are patient again only after the way there.
-                deadlocks.steps[[row, mate]] = -refuge[1]
-                found.append(Retreat(row, refuge[0], refuge[1]))
-        return found
+        deadlocks.steps[free_rows] = 0
+        deadlocks.places[free_rows] = poses[free_rows, :2]
+
+        patience_steps = np.where(mates[rows] < rows, _PATIENCE_WITH_EARLIER_STEPS, _PATIENCE_WITH_LATER_STEPS)
+        retreats = []
+        for row in rows[deadlocks.steps[rows] >= patience_steps]:
+            if deadlocks.steps[row] <= 0:
+                continue  # its teammate has just given way
+            mate = mates[row]
+            retreat = self._find_retreat(costmap, row, poses[row], poses[mate], plans.paths[mate])
+            if retreat is not None:
+                # Both begin to lose patience again only when the retreat is over.
+                deadlocks.steps[[row, mate]] = -retreat.steps
+                retreats.append(retreat)
+        return retreats
 
     def steer(self, waypoints: Waypoints, costmap: Costmap, poses: np.ndarray, rows: np.ndarray) -> Waypoints:
-        nearest, distances_m = self._nearest(poses)
-        if not len(close := rows[distances_m[rows] < self._near_m]):
+        """Return the waypoints, with those of `rows` that lead into a teammate moved aside if there is room."""
+        mates, distances_m = self._nearest_teammates(poses)
+        close_rows = rows[distances_m[rows] < self._meeting_range_m]
+        if not len(close_rows):
             return waypoints
-        points, apart_m = waypoints.points.copy(), 2 * self.robot.radius_m + _GAP_M
-        for row in close:
-            course = poses[row] + [0, 0, waypoints.bearing[row]]
-            ahead, left = into_frame(course, poses[nearest[row]])
-            if not (0 < ahead < waypoints.range_m[row] + apart_m and abs(left) < apart_m):
+        points = waypoints.points.copy()
+        separation_m = self._separation_m
+        swerve_m = _SWERVE_STEPS * self.robot.forward_m
+        for row in close_rows:
+            facing_waypoint = poses[row] + [0, 0, waypoints.bearing[row]]
+            ahead_m, left_m = into_frame(facing_waypoint, poses[mates[row]])
+            in_the_way = 0 < ahead_m < waypoints.range_m[row] + separation_m and abs(left_m) < separation_m
+            if not in_the_way:
                 continue
-            clearing = np.arcsin(min(apart_m / distances_m[row], 1)) + self.robot.turn_rad / 2
-            for side in (1, -1) if left < -_GAP_M else (-1, 1):  # head on, both keep to the right
-                angle = np.arctan2(left, ahead) + side * clearing
-                points[row] = from_frame(course, 1.5 * self.robot.forward_m * np.array([np.cos(angle), np.sin(angle)]))
+            # This is the angle of a tangent to the circle round the teammate, with half a turn to spare.
+            clearing_rad = np.arcsin(min(separation_m / distances_m[row], 1)) + self.robot.turn_rad / 2
+            # Robots that meet head on both keep to the right.
+            sides = (_TO_THE_LEFT, _TO_THE_RIGHT) if left_m < -_GAP_M else (_TO_THE_RIGHT, _TO_THE_LEFT)
+            for side in sides:
+                angle = np.arctan2(left_m, ahead_m) + side * clearing_rad
+                points[row] = from_frame(facing_waypoint, swerve_m * np.array([np.cos(angle), np.sin(angle)]))
                 if straight_and_clear(costmap, poses, points, np.array([row]))[0]:
                     break
-            else:
                 points[row] = waypoints.points[row]
         return Waypoints.seen_from(poses, points)
 
     @property
-    def _near_m(self) -> float:
-        """From further apart, two robots cannot meet within a step."""
+    def _separation_m(self) -> float:
+        """The distance between the centres of two robots that pass each other."""
+        return 2 * self.robot.radius_m + _GAP_M
+
+    @property
+    def _meeting_range_m(self) -> float:
+        """The distance from beyond which two robots cannot meet within a step."""
         return 2 * (self.robot.radius_m + self.robot.forward_m) + _GAP_M
 
-    def _nearest(self, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each robot's nearest teammate, and how far that is."""
+    def _nearest_teammates(self, poses: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the row of each robot's nearest teammate, and the distance to it in metres."""
         mates = teammates(len(poses), self.team_size)
-        distances_m = np.hypot(poses[mates, 0] - poses[:, None, 0], poses[mates, 1] - poses[:, None, 1])
-        nearest = np.arange(len(poses)), distances_m.argmin(axis=1)
-        return mates[nearest], distances_m[nearest]
+        distances_m = distances_between(poses[mates], poses[:, None])
+        all_rows = np.arange(len(poses))
+        nearest = distances_m.argmin(axis=1)
+        return mates[all_rows, nearest], distances_m[all_rows, nearest]
 
-    def _refuge(self, costmap: Costmap, row: int, both: np.ndarray, path: np.ndarray) -> tuple[np.ndarray, int] | None:
-        """The nearest place that is clear of the teammate's path, and the steps for which to go and stay there."""
-        with _blocked_around(costmap, row, both[1], self.robot.radius_m):
-            tree = search(costmap, row, costmap.index_of(row, both[0]), limit_m=_RETREAT_M)
+    def _find_retreat(
+        self, costmap: Costmap, row: int, pose: np.ndarray, mate_pose: np.ndarray, mate_path: np.ndarray
+    ) -> Retreat | None:
+        """Return a retreat to the nearest place that is clear of the teammate's path, or None if there is none."""
+        with _temporarily_blocked(costmap, row, mate_pose, self.robot.radius_m):
+            tree = search(costmap, row, costmap.index_of(row, pose), limit_m=_MAX_RETREAT_M)
         # A robot counts as having arrived a step short of its goal.
-        clear_m, taken = 2 * self.robot.radius_m + _GAP_M + self.robot.forward_m, np.vstack([path, both[:, :2]])
-        for first in range(0, len(tree.cells), 256):
-            points = costmap.centres_of(row, tree.cells[first : first + 256])
-            if len(clear := np.flatnonzero(np.linalg.norm(points[:, None] - taken, axis=-1).min(axis=1) > clear_m)):
-                way_m = min(tree.costs[first + clear[0]] / COST_PER_CELL * costmap.cell_m, _RETREAT_M)
-                return points[clear[0]], int(1.5 * np.pi / self.robot.turn_rad + 1.5 * way_m / self.robot.forward_m)
+        min_distance_m = self._separation_m + self.robot.forward_m
+        to_avoid = np.vstack([mate_path, pose[:2], mate_pose[:2]])
+        for first_node in range(0, len(tree.cells), _CELLS_PER_CHUNK):
+            points = costmap.centres_of(row, tree.cells[first_node : first_node + _CELLS_PER_CHUNK])
+            distances_m = np.linalg.norm(points[:, None] - to_avoid, axis=-1).min(axis=1)
+            clear = np.flatnonzero(distances_m > min_distance_m)
+            if len(clear):
+                path_m = min(tree.costs[first_node + clear[0]] / COST_PER_CELL * costmap.cell_m, _MAX_RETREAT_M)
+                turning_steps = _RETREAT_TIME_FACTOR * np.pi / self.robot.turn_rad
+                driving_steps = _RETREAT_TIME_FACTOR * path_m / self.robot.forward_m
+                return Retreat(row, refuge=points[clear[0]], steps=int(turning_steps + driving_steps))
         return None
 
 
 @contextmanager
-def _blocked_around(costmap: Costmap, row: int, point: np.ndarray, radius_m: float) -> Iterator[None]:
-    penalty, reach = costmap.layers[row][PENALTY], round(radius_m / costmap.cell_m)
-    y, x = divmod(costmap.index_of(row, point), penalty.shape[1])
-    part = penalty[max(y - reach, 0) : y + reach + 1, max(x - reach, 0) : x + reach + 1]
-    before, part[:] = part.copy(), BLOCKED
+def _temporarily_blocked(costmap: Costmap, row: int, centre: np.ndarray, radius_m: float) -> Iterator[None]:
+    """Block a square of the costmap around `centre` for the duration of a `with` statement."""
+    penalty = costmap.layers[row][PENALTY]
+    reach = round(radius_m / costmap.cell_m)
+    y, x = divmod(costmap.index_of(row, centre), penalty.shape[1])
+    square = penalty[max(y - reach, 0) : y + reach + 1, max(x - reach, 0) : x + reach + 1]
+    original = square.copy()
+    square[:] = BLOCKED
     try:
         yield
     finally:
-        part[:] = before
+        square[:] = original

@@ -11,7 +11,8 @@ from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_OCCUPIED, UNKNOWN
 from mapper.mapping import Mapper
 from mapper.sensors.camera import Camera
 from mapper.sensors.projection import Projector
-from policies.planning.costmap import PREDICTED, Costmap
+from policies.planning.costmap import Costmap
+from policies.planning.layers import PREDICTED
 from tests.support.anticipators import WallsEverywhere
 from tests.support.worlds import ONE, build, class_at, depth_at
 

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from mapper.grid.grids import OBSERVED, Grids
 from mapper.robot import Robot
-from policies.planning.costmap import BLOCKED, OPEN_COST
+from policies.planning.layers import BLOCKED, OPEN_COST
 from policies.planning.planner import Planner
 from tests.support.worlds import ONE
 

@@ -1,7 +1,4 @@
-"""Places worth looking from, each with the unknown area that it brings into view per step of travel and turning.
-
-They are the robot's own place and a lattice in mapped free space.
-"""
+"""The interface through which global policies find viewpoints, and turn the one that they choose into a goal."""
 
 from __future__ import annotations
 
@@ -13,66 +10,111 @@ import numpy as np
 from mapper.robot import Robot
 from mapper.teams import teammates
 from policies.goals import GlobalSituation, Goals
-from policies.goals.viewpoints.rays import cast_rays
-from policies.goals.viewpoints.scoring import GROUPS, RAY_RAD, RAYS, VIEWPOINT, ScoringParams, score_viewpoints
+from policies.goals.viewpoints.candidates import END, NUM_GROUPS, START, VIEWPOINT, points_of
+from policies.goals.viewpoints.information_gain import NUM_RAYS, RAY_RAD
+from policies.goals.viewpoints.rays import Rays, cast_rays
+from policies.goals.viewpoints.scoring import Searcher
+from policies.goals.viewpoints.search import search_viewpoints
 from policies.goals.viewpoints.state import ViewpointState
+from policies.goals.viewpoints.utility import ScoringParams
+from policies.planning.dijkstra import NODE_CELL, NODE_COST, NODE_PARENT
 from policies.planning.search import COST_PER_CELL, SearchTree, path_to
 
-_CHOICES_BEFORE_DITHERING, _USUAL_STEPS = 4, 25
-_CLAIMED_RANGES, _UNCLAIMED = 2.0, np.zeros(0, np.int64)
+_USABLE_RANGE = 0.95  # the fraction of the sensor's range up to which rays are cast
+_CLAIMED_RANGES = 2.0  # a teammate's goal lowers the utility of viewpoints within this many ranges of it
+_NOTHING_CLAIMED = np.zeros(0, np.int64)
+_GOALS_PER_TRIP = 3  # a distant goal is chosen again after the first of this many parts of the way
+_CHOICES_BEFORE_DITHERING = 4
+_TYPICAL_TRIP_STEPS = 25
 
 
 class ViewpointSettings(NamedTuple):
-    """The defaults were chosen on generated buildings and the KTH floor plans."""
+    """How viewpoints are searched for and scored. The defaults were chosen on generated buildings and the KTH plans.
 
-    #: Added to every candidate's steps, so that a scrap at the robot's feet does not beat a whole room.
+    Attributes:
+        overhead_steps: A fixed cost that is added to each trip. It keeps a tiny frontier nearby from outranking a large
+            one further off.
+        see_through_m: Unknown area counts less the deeper it lies in the unknown, because a wall may come first. It
+            falls by a factor of e over this distance.
+        see_through_predictions_m: The same distance where the mapper predicts floor, and where it predicts a wall.
+        turn_weight: The cost of a turn, in forward steps. It is above 1 because travel reveals things on the way, with
+            which no viewpoint is credited.
+        min_gain_m2: A viewpoint that offers less is ignored.
+        distant_gain_m2: The search widens while a viewpoint of this gain at its edge would win. The value holds for the
+            standard robot, and is scaled up for one that sees more from a place.
+        first_search_m: The search goes at least this far.
+        lattice_m: The spacing of the viewpoints.
+        goal_steps: A nearby goal is chosen again after this many steps.
+        nearest: Go to the nearest view of anything unknown, however little, as the textbook explorer does.
+        min_utility_ratio: Viewpoints are listed down to this fraction of the maximum utility.
+        assign: Leave what a teammate's goal will show to that teammate.
+    """
+
     overhead_steps: float = 12.0
-    #: Unknown area counts less the deeper it lies in the unknown, by e over this distance: a wall may come first.
     see_through_m: float = 3.5
-    #: The same, where the map guesses floor and where it guesses a wall.
     see_through_predictions_m: tuple[float, float] = (7.0, 0.2)
-    #: A turn counts for more than a step of travel, which reveals things on the way that no viewpoint is credited with.
     turn_weight: float = 1.8
-    least_gain_m2: float = 0.03
-    #: The search widens while a viewpoint of this gain at its edge would win. It holds for the standard robot, and is
-    #: scaled for one that sees more from a place.
+    min_gain_m2: float = 0.03
     distant_gain_m2: float = 2.5
     first_search_m: float = 3.0
     lattice_m: float = 0.4
     goal_steps: int = 3
-    #: Go to the nearest view of anything unknown, however little, as the textbook explorer does.
     nearest: bool = False
-    #: Viewpoints are listed down to this share of the best one's worth.
     min_utility_ratio: float = 1.0
-    #: Leave what a teammate's goal will show to that teammate.
     assign: bool = True
 
 
-def _outlook(range_m: float, view_rays: int, sweep_rays: int, steps_per_ray: float) -> float:
-    """In proportion to the worth of a viewpoint in the midst of the unknown, at the end of a usual trip."""
-    return range_m**2 * max(
-        (2 * view_rays + 1 + rays) / (_USUAL_STEPS + rays * steps_per_ray) for rays in (0, sweep_rays)
-    )
+def _open_space_utility(range_m: float, half_view_rays: int, sweep_rays: int, steps_per_ray: float) -> float:
+    """Return, up to a constant factor, the utility of a viewpoint amid the unknown at the end of a typical trip."""
+    view_rays = 2 * half_view_rays + 1
+    without_sweep = view_rays / _TYPICAL_TRIP_STEPS
+    with_sweep = (view_rays + sweep_rays) / (_TYPICAL_TRIP_STEPS + sweep_rays * steps_per_ray)
+    return range_m**2 * max(without_sweep, with_sweep)
 
 
-# Of the robot that `distant_gain_m2` was chosen for.
-_STANDARD_OUTLOOK = _outlook(range_m=0.95 * 3.25, view_rays=3, sweep_rays=16, steps_per_ray=1.8)
+# This is for the standard robot, for which `distant_gain_m2` was chosen.
+_STANDARD_OPEN_SPACE_UTILITY = _open_space_utility(
+    range_m=_USABLE_RANGE * 3.25, half_view_rays=3, sweep_rays=16, steps_per_ray=1.8
+)
 
 
 class ViewpointFinder:
+    """Finds the viewpoints of the highest utility. What it learns on the way goes into a `ViewpointState`.
+
+    Args:
+        robot: The robot's step and turn.
+        view_range_m: How far the robot maps what it sees.
+        view_half_angle: Half of the field of view within which it has that range, in radians.
+        settings: How viewpoints are searched for and scored.
+    """
+
     def __init__(self, robot: Robot, view_range_m: float, view_half_angle: float, settings: ViewpointSettings) -> None:
-        self.robot, self.settings = robot, settings
-        self._range_m, self._view_rays = 0.95 * view_range_m, min(int(view_half_angle / RAY_RAD + 0.5), RAYS // 2 - 1)
-        self._by_cell_size: dict[float, tuple[tuple[np.ndarray, ...], ScoringParams]] = {}
+        self.robot = robot
+        self.settings = settings
+        self._range_m = _USABLE_RANGE * view_range_m
+        self._half_view_rays = min(int(view_half_angle / RAY_RAD + 0.5), NUM_RAYS // 2 - 1)
+        self._by_cell_size: dict[float, tuple[Rays, ScoringParams]] = {}
 
     def find(self, situation: GlobalSituation, rows: np.ndarray) -> tuple[np.ndarray, list[SearchTree]]:
-        """VIEWPOINT [row, place], the best first, and the trees whose nodes they are."""
-        found = np.zeros((len(rows), GROUPS), VIEWPOINT)
+        """Find the best viewpoints of some robots.
+
+        Args:
+            situation: What is known about the whole batch.
+            rows: The batch rows to search for.
+
+        Returns:
+            The `VIEWPOINT` records [row, NUM_GROUPS] in order of falling utility, and for each of `rows` the search
+            tree whose nodes they are. Records with a utility of 0 are empty.
+        """
+        viewpoints = np.zeros((len(rows), NUM_GROUPS), VIEWPOINT)
         if situation.team_size > 1 and self.settings.assign:
-            trees = self._fill_in_turn(found, situation, rows)
+            trees = self._search_in_turn(viewpoints, situation, rows)
         else:
-            trees = [self._fill(one, situation, row, _UNCLAIMED) for row, one in zip(rows.tolist(), found)]
-        return found[np.arange(len(rows))[:, None], np.argsort(-found["worth"], axis=1, kind="stable")], trees
+            trees = [
+                self._search(groups, situation, row, _NOTHING_CLAIMED) for row, groups in zip(rows.tolist(), viewpoints)
+            ]
+        order = np.argsort(-viewpoints["utility"], axis=1, kind="stable")
+        return viewpoints[np.arange(len(rows))[:, None], order], trees
 
     def goals(
         self,
@@ -80,76 +122,111 @@ class ViewpointFinder:
         trees: Sequence[SearchTree],
         situation: GlobalSituation,
         rows: np.ndarray,
-        steps: int = 0,
+        steps: int | None = None,
     ) -> Goals:
-        """From one viewpoint for each of `rows`. They stand for `steps`, or else for a part of the way."""
-        costmap, paths = situation.costmap, list(map(path_to, trees, chosen["node"].tolist()))
-        points = points_of(chosen, costmap.extents[rows], costmap.cell_m, situation.poses[rows])
-        # A distant goal was chosen by a wide search, and the way to it reveals little.
-        max_steps = np.maximum(steps or self.settings.goal_steps, chosen["travel_steps"] / 3 * (not steps)).astype(int)
-        # Two goals of nearly equal worth could keep the robot turning between them, so those that are chosen again
+        """Turn one viewpoint for each robot into its goal.
+
+        Args:
+            chosen: A `VIEWPOINT` record for each of `rows`.
+            trees: The search trees that `find` returned.
+            situation: What is known about the whole batch.
+            rows: The batch rows that the goals are for.
+            steps: For how many steps the goals stand. By default, each stands for a part of the way there.
+
+        Returns:
+            The goals, with their paths and the headings towards which to look on arrival.
+        """
+        if steps:
+            max_steps = np.full(len(rows), steps)
+        else:
+            # A distant goal was chosen by a wide search, and the way to it reveals little.
+            max_steps = np.maximum(self.settings.goal_steps, chosen["travel_steps"] / _GOALS_PER_TRIP).astype(int)
+
+        # Two goals of nearly equal utility could keep the robot turning between them. So goals that are chosen again
         # and again in one place stand ever longer.
-        for index, (row, here) in enumerate(zip(rows.tolist(), chosen["corners"][:, 0].tolist())):
-            choices = situation.states.get(ViewpointState).goals_chosen.over(costmap, row).ravel()
-            choices[here] += 1
-            max_steps[index] += max(choices[here] - _CHOICES_BEFORE_DITHERING, 0)
+        costmap = situation.costmap
+        goals_chosen = situation.states.get(ViewpointState).goals_chosen
+        for index, (row, robot_cell) in enumerate(zip(rows.tolist(), chosen["corners"][:, START].tolist())):
+            counts = goals_chosen.over(costmap, row).ravel()
+            counts[robot_cell] += 1
+            max_steps[index] += max(counts[robot_cell] - _CHOICES_BEFORE_DITHERING, 0)
+
         # The planner stops turning one turn short.
-        look_yaws = chosen["arrival"] + chosen["sweep"] + np.sign(chosen["sweep"]) * self.robot.turn_rad
+        look_yaws = chosen["arrival_yaw"] + chosen["sweep_rad"] + np.sign(chosen["sweep_rad"]) * self.robot.turn_rad
         return Goals(
-            rows, points, max_steps, 1, look_yaws, through_unknown=False, nothing_left=chosen["worth"] == 0, paths=paths
+            rows=rows,
+            points=points_of(chosen, costmap.extents[rows], costmap.cell_m, situation.poses[rows]),
+            max_steps=max_steps,
+            look_yaws=look_yaws,
+            through_unknown=False,
+            nothing_left=chosen["utility"] == 0,
+            paths=[path_to(tree, node) for tree, node in zip(trees, chosen["node"].tolist())],
         )
 
-    def passes(self, cell_m: float) -> np.ndarray:
-        """The chance of seeing past an unknown cell, by what is guessed of it."""
-        return np.exp(-cell_m / np.array([self.settings.see_through_m, *self.settings.see_through_predictions_m]))
+    def transmittance(self, cell_m: float) -> np.ndarray:
+        """Return the probability of seeing past an unknown cell: with no prediction, as floor, and as a wall."""
+        through_floor_m, through_wall_m = self.settings.see_through_predictions_m
+        return np.exp(-cell_m / np.array([self.settings.see_through_m, through_floor_m, through_wall_m]))
 
-    def _fill_in_turn(self, found: np.ndarray, situation: GlobalSituation, rows: np.ndarray) -> list[SearchTree]:
-        """Each robot's best viewpoint is claimed before the next one looks."""
-        costmap, poses, trees = situation.costmap, situation.poses, []
-        destinations, mates = situation.destinations, teammates(len(poses), situation.team_size)
-        for row, groups in zip(rows.tolist(), found):
+    def _search_in_turn(self, viewpoints: np.ndarray, situation: GlobalSituation, rows: np.ndarray) -> list[SearchTree]:
+        """Search for one robot after another, each of which claims its best viewpoint before the next one looks."""
+        costmap = situation.costmap
+        destinations = situation.destinations
+        mates = teammates(len(situation.poses), situation.team_size)
+        trees = []
+        for row, groups in zip(rows.tolist(), viewpoints):
             claimed = np.array([costmap.index_of(row, point) for point in destinations[mates[row]]])
-            trees.append(self._fill(groups, situation, row, claimed))
-            destinations[row] = costmap.centres_of(row, groups["corners"][groups["worth"].argmax(), 3:])[0]
+            trees.append(self._search(groups, situation, row, claimed))
+            best_corners = groups["corners"][groups["utility"].argmax()]
+            destinations[row] = costmap.centres_of(row, best_corners)[END]
         return trees
 
-    def _fill(self, groups: np.ndarray, situation: GlobalSituation, row: int, claimed: np.ndarray) -> SearchTree:
-        costmap, pose, state = situation.costmap, situation.poses[row], situation.states.get(ViewpointState)
-        layers = state.unobservable, state.gain_cache, state.exhausted_rays, state.unreachable
-        notes = tuple(layer.over(costmap, row) for layer in layers)
-        place = costmap.index_of(row, pose), float(pose[2]), claimed
-        maps = costmap.layers[row], notes, costmap.scratch(notes[0].size)
-        nodes, complete = score_viewpoints(groups, *maps, *place, *self._geometry(costmap.cell_m))
-        return SearchTree(nodes[0], nodes[1], nodes[2], complete, False)
+    def _search(self, groups: np.ndarray, situation: GlobalSituation, row: int, claimed: np.ndarray) -> SearchTree:
+        """Fill `groups` with one robot's best viewpoints, and return its search tree."""
+        costmap = situation.costmap
+        pose = situation.poses[row]
+        searcher = Searcher(cell=costmap.index_of(row, pose), yaw=float(pose[2]), claimed=claimed)
+        memory = situation.states.get(ViewpointState).search_memory(costmap, row)
+        rays, params = self._rays_and_params(costmap.cell_m)
+        nodes, complete = search_viewpoints(
+            groups, costmap.layers[row], memory, costmap.scratch(row), searcher, rays, params
+        )
+        return SearchTree(
+            cells=nodes[NODE_CELL],
+            costs=nodes[NODE_COST],
+            parents=nodes[NODE_PARENT],
+            complete=complete,
+            touched_unknown=False,
+        )
 
-    def _geometry(self, cell_m: float) -> tuple[tuple[np.ndarray, ...], ScoringParams]:
+    def _rays_and_params(self, cell_m: float) -> tuple[Rays, ScoringParams]:
+        """Return what the kernels need for a costmap with this cell size. It is worked out only once."""
         if cell_m not in self._by_cell_size:
-            robot, settings, out_of_view = self.robot, self.settings, RAYS - 2 * self._view_rays - 1
-            steps_per_ray = settings.turn_weight * RAY_RAD / robot.turn_rad
-            sweep_rays = max(min(int((np.pi - robot.turn_rad) / RAY_RAD) - 1, out_of_view), 1)
-            outlook = _outlook(self._range_m, self._view_rays, sweep_rays, steps_per_ray) / _STANDARD_OUTLOOK
-            scales = ScoringParams(
-                overhead_steps=float(settings.overhead_steps),
-                least_gain_m2=float(settings.least_gain_m2),
-                nearest=float(settings.nearest),
-                min_utility_ratio=float(settings.min_utility_ratio),
-                steps_per_cost=cell_m / COST_PER_CELL / robot.forward_m,
-                steps_per_ray=steps_per_ray,
-                max_sweep_rays=float(sweep_rays),
-                view_rays=float(self._view_rays),
-                arrival_cells=robot.forward_m / cell_m + 1,
-                claim_cells=_CLAIMED_RANGES * self._range_m / cell_m,
-                distant_gain_m2=settings.distant_gain_m2 * max(outlook, 1.0),
-                first_cost=settings.first_search_m / cell_m * COST_PER_CELL,
-                stride=float(max(round(settings.lattice_m / cell_m), 1)),
-            )
-            rays = cast_rays(RAYS, self._range_m, cell_m)
-            self._by_cell_size[cell_m] = (rays.dy, rays.dx, rays.area_m2, rays.lengths, self.passes(cell_m)), scales
+            rays = cast_rays(NUM_RAYS, self._range_m, cell_m, self.transmittance(cell_m))
+            self._by_cell_size[cell_m] = (rays, self._scoring_params(cell_m))
         return self._by_cell_size[cell_m]
 
-
-def points_of(viewpoints: np.ndarray, extents: np.ndarray, cell_m: float, poses: np.ndarray) -> np.ndarray:
-    """Where viewpoints are (episode frame), given the costmaps' extents and the poses when they were found."""
-    y, x = np.divmod(viewpoints["corners"][..., -1], extents[..., 2] - extents[..., 0])
-    centres = (np.stack([x, y], axis=-1) + extents[..., :2] + 0.5) * cell_m
-    return np.where(viewpoints["node"][..., None] > 0, centres, poses[..., :2])
+    def _scoring_params(self, cell_m: float) -> ScoringParams:
+        robot = self.robot
+        settings = self.settings
+        steps_per_ray = settings.turn_weight * RAY_RAD / robot.turn_rad
+        # A sweep stays below half a circle, or the robot would turn towards its end the other way round.
+        rays_below_half_circle = int((np.pi - robot.turn_rad) / RAY_RAD) - 1
+        rays_out_of_view = NUM_RAYS - 2 * self._half_view_rays - 1
+        max_sweep_rays = max(min(rays_below_half_circle, rays_out_of_view), 1)
+        open_space_utility = _open_space_utility(self._range_m, self._half_view_rays, max_sweep_rays, steps_per_ray)
+        return ScoringParams(
+            overhead_steps=float(settings.overhead_steps),
+            min_gain_m2=float(settings.min_gain_m2),
+            nearest=float(settings.nearest),
+            min_utility_ratio=float(settings.min_utility_ratio),
+            steps_per_cost=cell_m / COST_PER_CELL / robot.forward_m,
+            steps_per_ray=steps_per_ray,
+            max_sweep_rays=float(max_sweep_rays),
+            half_view_rays=float(self._half_view_rays),
+            arrival_cells=robot.forward_m / cell_m + 1,
+            claim_cells=_CLAIMED_RANGES * self._range_m / cell_m,
+            distant_gain_m2=settings.distant_gain_m2 * max(open_space_utility / _STANDARD_OPEN_SPACE_UTILITY, 1.0),
+            first_cost=settings.first_search_m / cell_m * COST_PER_CELL,
+            stride=float(max(round(settings.lattice_m / cell_m), 1)),
+        )

@@ -1,4 +1,4 @@
-"""What else there is to explore, and how far from it each viewpoint would leave the robot."""
+"""The features of what else there is to explore, and how far from it each viewpoint would leave the robot."""
 
 from __future__ import annotations
 
@@ -6,76 +6,110 @@ import numpy as np
 
 from mapper.grid.occupancy import UNKNOWN
 from mapper.kernels import kernel
-from policies.goals.viewpoints.rays import in_sight
-from policies.planning.costmap import SEEN
-from policies.planning.search import COST_PER_CELL
+from policies.goals.viewpoints import columns
+from policies.planning.layers import SEEN
+from policies.planning.lines import in_sight
+from policies.planning.search import COST_PER_CELL, SearchTree
 
-_BLOCK_M, _REACH_M = 1.2, 15.0
-_SCALES_M = np.array([2.0, 6.0])
-PROSPECTS = 2 * len(_SCALES_M) + 4
+_BLOCK_M = 1.2  # the frontier cells in a square of this side form one cluster
+_REACH_M = 15.0  # frontier further from the robot is ignored
+_MIN_NEAREST_LENGTH_M = 0.5  # a shorter cluster does not count as the nearest frontier
+# A path between two nodes by way of the tree can be far too long. So it is taken to be at most this many times the
+# straight distance, plus the detour.
+_MAX_STRETCH = 2
+_MAX_DETOUR_M = 3
 
 
 @kernel
-def frontier_features(
+def fill_frontier_features(
     features: np.ndarray,
     nodes: np.ndarray,
+    tree: SearchTree,
     layers: np.ndarray,
-    hidden: np.ndarray,
-    cells: np.ndarray,
-    costs: np.ndarray,
-    parents: np.ndarray,
+    unobservable: np.ndarray,
     cell_m: float,
-    view_m: float,
+    view_range_m: float,
 ) -> None:
-    """Fill [viewpoint, PROSPECTS] for these nodes of a search tree, from the lengths of frontier in it."""
-    seen, width, per_cost = layers[SEEN], layers.shape[2], cell_m / COST_PER_CELL
-    pieces, lengths_m = _frontier_pieces(seen, hidden, cells, cell_m)
-    on_the_way = np.full(len(cells), -1, np.int8)
-    for place, node in enumerate(nodes):
-        other, (y, x), out = node, divmod(cells[node], width), features[place]
-        while other >= 0:
-            on_the_way[other], other = place, parents[other]
+    """Fill the columns from `FRONTIER_IN_VIEW` on, from the frontier that a search has reached.
+
+    Args:
+        features: The array [viewpoint, column] to fill, in which these columns are zero.
+        nodes: Each viewpoint's node in the tree.
+        tree: The search from the robot's cell.
+        layers: The robot's costmap, [layer, y, x].
+        unobservable: A mask [y, x] of the unknown cells that do not count.
+        cell_m: The side of a costmap cell.
+        view_range_m: How far the robot maps what it sees.
+    """
+    cells, costs, parents, _, _ = tree
+    seen = layers[SEEN]
+    width = layers.shape[2]
+    metres_per_cost = cell_m / COST_PER_CELL
+    cluster_nodes, lengths_m = _frontier_clusters(seen, unobservable, cells, cell_m)
+    # For each node, this is the latest viewpoint whose path leads through it.
+    on_path_to = np.full(len(cells), -1, np.int8)
+    for index, node in enumerate(nodes):
+        out = features[index]
+        y, x = divmod(cells[node], width)
+        ancestor = node
+        while ancestor >= 0:
+            on_path_to[ancestor] = index
+            ancestor = parents[ancestor]
+
         nearest_m = _REACH_M
-        for piece, length_m in zip(pieces, lengths_m):
-            piece_y, piece_x = divmod(cells[piece], width)
-            way_m = np.hypot(piece_y - y, piece_x - x) * cell_m
-            if not in_sight(seen, y, x, piece_y, piece_x):
-                fork = piece
-                while on_the_way[fork] != place:
+        for cluster, length_m in zip(cluster_nodes, lengths_m):
+            cluster_y, cluster_x = divmod(cells[cluster], width)
+            from_viewpoint_m = np.hypot(cluster_y - y, cluster_x - x) * cell_m
+            if not in_sight(seen, y, x, cluster_y, cluster_x):
+                fork = cluster
+                while on_path_to[fork] != index:
                     fork = parents[fork]
-                way_m = min((costs[node] + costs[piece] - 2 * costs[fork]) * per_cost, 2 * way_m + 3)
-            elif way_m < view_m:
-                out[0] += length_m
+                through_tree_m = (costs[node] + costs[cluster] - 2 * costs[fork]) * metres_per_cost
+                from_viewpoint_m = min(through_tree_m, _MAX_STRETCH * from_viewpoint_m + _MAX_DETOUR_M)
+            elif from_viewpoint_m < view_range_m:
+                out[columns.FRONTIER_IN_VIEW] += length_m
                 continue
-            out[1] += length_m
-            out[2] += length_m * np.tanh((costs[piece] * per_cost - way_m) / 2)
-            nearest_m = min(nearest_m, way_m) if length_m > 0.5 else nearest_m
-            for index, scale_m in enumerate(_SCALES_M):
-                out[4 + 2 * index] += length_m * np.exp(-way_m / scale_m)
-                out[5 + 2 * index] += length_m * np.exp(-costs[piece] * per_cost / scale_m)
-        out[:] = np.sign(out) * np.log1p(np.abs(out))
-        out[0], out[1], out[3] = out[0] - 1.5, out[1] - 1.5, 1.5 * np.log(1 + nearest_m) - 2.5
+            from_robot_m = costs[cluster] * metres_per_cost
+            out[columns.FRONTIER_ELSEWHERE] += length_m
+            out[columns.FRONTIER_APPROACHED] += length_m * np.tanh((from_robot_m - from_viewpoint_m) / 2)
+            if length_m > _MIN_NEAREST_LENGTH_M:
+                nearest_m = min(nearest_m, from_viewpoint_m)
+            for scale, scale_m in enumerate(columns.FRONTIER_SCALES_M):
+                out[columns.FRONTIER_NEAR_VIEWPOINT + 2 * scale] += length_m * np.exp(-from_viewpoint_m / scale_m)
+                out[columns.FRONTIER_NEAR_ROBOT + 2 * scale] += length_m * np.exp(-from_robot_m / scale_m)
+
+        frontier_columns = out[columns.FRONTIER_IN_VIEW :]
+        frontier_columns[:] = np.sign(frontier_columns) * np.log1p(np.abs(frontier_columns))
+        out[columns.FRONTIER_IN_VIEW] -= 1.5
+        out[columns.FRONTIER_ELSEWHERE] -= 1.5
+        out[columns.NEAREST_FRONTIER] = 1.5 * np.log(1 + nearest_m) - 2.5
 
 
 @kernel
-def _frontier_pieces(
-    seen: np.ndarray, hidden: np.ndarray, cells: np.ndarray, cell_m: float
+def _frontier_clusters(
+    seen: np.ndarray, unobservable: np.ndarray, cells: np.ndarray, cell_m: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """For each block with cells beside the unknown: the nearest of them as a node, and their length."""
-    (height, width), block, reach = seen.shape, round(_BLOCK_M / cell_m), int(_REACH_M / _BLOCK_M)
-    side, kinds, given_up = 2 * reach + 1, seen.ravel(), hidden.ravel()
-    nodes, lengths_m = np.zeros(side * side, np.int64), np.zeros(side * side)
+    """Gather a tree's cells beside the unknown into blocks. Return each block's nearest node, and its length in m."""
+    height, width = seen.shape
+    flat_seen = seen.ravel()
+    flat_unobservable = unobservable.ravel()
+    block_cells = round(_BLOCK_M / cell_m)
+    reach_blocks = int(_REACH_M / _BLOCK_M)
+    side_blocks = 2 * reach_blocks + 1
+    nodes = np.zeros(side_blocks * side_blocks, np.int64)
+    lengths_m = np.zeros(side_blocks * side_blocks)
     for node, cell in enumerate(cells):
-        beside = False
-        for near in (cell - 1, cell + 1, cell - width, cell + width):
-            at = min(np.uint64(near), np.uint64(height * width - 1))
-            beside |= (kinds[at] == UNKNOWN) & ~given_up[at]
-        if beside:
-            y, x = (
-                (cell // width - cells[0] // width) // block + reach,
-                (cell % width - cells[0] % width) // block + reach,
-            )
-            if 0 <= y < side and 0 <= x < side:
-                nodes[y * side + x] = nodes[y * side + x] or node
-                lengths_m[y * side + x] += cell_m
+        is_frontier = False
+        for neighbour in (cell - 1, cell + 1, cell - width, cell + width):
+            clipped = min(np.uint64(neighbour), np.uint64(height * width - 1))
+            is_frontier |= (flat_seen[clipped] == UNKNOWN) & ~flat_unobservable[clipped]
+        if not is_frontier:
+            continue
+        block_y = (cell // width - cells[0] // width) // block_cells + reach_blocks
+        block_x = (cell % width - cells[0] % width) // block_cells + reach_blocks
+        if 0 <= block_y < side_blocks and 0 <= block_x < side_blocks:
+            block = block_y * side_blocks + block_x
+            if nodes[block] == 0:
+                nodes[block] = node
+            lengths_m[block] += cell_m
     return nodes[lengths_m > 0], lengths_m[lengths_m > 0]

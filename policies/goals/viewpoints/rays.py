@@ -1,4 +1,4 @@
-"""Rays over the costmap, for judging what the camera would see from a place."""
+"""Rays over the costmap, for estimating what the range sensor would see from a place."""
 
 from __future__ import annotations
 
@@ -6,14 +6,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.grid.occupancy import OCCUPIED
-from mapper.kernels import inline_kernel
+_MAX_CELLS_PER_LENGTH = 1.5  # a ray that cuts no corner enters up to sqrt(2) cells per cell of its length
 
 
 class Rays(NamedTuple):
-    """A full circle of cell offsets [ray, step] that never cut a corner.
+    """A full circle of evenly spaced rays, counter-clockwise from the x axis. They never cut the corner of a cell.
 
-    Each step has its distance from the centre, and the area that it stands for.
+    Attributes:
+        dy: The offset in y of each cell that a ray enters, [ray, step].
+        dx: The same in x.
+        radii_m: The distance from the centre at which the ray leaves that cell, [ray, step].
+        area_m2: The area of the ray's sector for which that cell stands, [ray, step].
+        lengths: How many steps of each ray are within range.
+        transmittance: The probability of seeing past an unknown cell, indexed by its value in the costmap's
+            `PREDICTED` layer.
     """
 
     dy: np.ndarray
@@ -21,28 +27,33 @@ class Rays(NamedTuple):
     radii_m: np.ndarray
     area_m2: np.ndarray
     lengths: np.ndarray
+    transmittance: np.ndarray
 
 
-def cast_rays(count: int, range_m: float, cell_m: float) -> Rays:
-    reach, between = range_m / cell_m, 2 * np.pi / count
-    steps = int(1.5 * reach) + 2
-    (dy, dx), radii_m = np.zeros((2, count, steps), np.int64), np.zeros((count, steps + 1))
-    for ray in range(count):
-        direction = np.array([np.cos(ray * between), np.sin(ray * between)])
-        crossings = (np.arange(steps)[:, None] + 0.5) / np.maximum(np.abs(direction), 1e-9)
-        order = np.argsort(crossings, axis=None, kind="stable")[: steps + 1]
-        along_y, radii_m[ray] = order[:-1] % 2, np.minimum(crossings.flat[order], reach) * cell_m
-        dx[ray], dy[ray] = np.cumsum(1 - along_y) * np.sign(direction[0]), np.cumsum(along_y) * np.sign(direction[1])
-    area_m2 = np.diff(radii_m**2) * between / 2
-    return Rays(dy, dx, radii_m[:, 1:].copy(), area_m2, steps - np.argmax(area_m2[:, ::-1] > 0, axis=1))
-
-
-@inline_kernel
-def in_sight(seen: np.ndarray, y: int, x: int, to_y: int, to_x: int) -> bool:
-    """Whether nothing occupied lies between two cells."""
-    length = max(abs(to_y - y), abs(to_x - x), 1)
-    dy, dx = (to_y - y) / length, (to_x - x) / length
-    for step in range(1, length):
-        if seen[np.uint32(y + 0.5 + dy * step), np.uint32(x + 0.5 + dx * step)] == OCCUPIED:
-            return False
-    return True
+def cast_rays(num_rays: int, range_m: float, cell_m: float, transmittance: np.ndarray) -> Rays:
+    """Trace `num_rays` rays of length `range_m` from the centre of a cell, over cells of side `cell_m`."""
+    range_cells = range_m / cell_m
+    spacing_rad = 2 * np.pi / num_rays
+    num_steps = int(_MAX_CELLS_PER_LENGTH * range_cells) + 2
+    dy = np.zeros((num_rays, num_steps), np.int64)
+    dx = np.zeros((num_rays, num_steps), np.int64)
+    borders_m = np.zeros((num_rays, num_steps + 1))
+    for ray in range(num_rays):
+        direction = np.array([np.cos(ray * spacing_rad), np.sin(ray * spacing_rad)])
+        # These are the distances at which the ray crosses each border between cells, [border, (x, y)].
+        crossings = (np.arange(num_steps)[:, None] + 0.5) / np.maximum(np.abs(direction), 1e-9)
+        order = np.argsort(crossings, axis=None, kind="stable")[: num_steps + 1]
+        borders_m[ray] = np.minimum(crossings.flat[order], range_cells) * cell_m
+        steps_in_y = order[:-1] % 2
+        dx[ray] = np.cumsum(1 - steps_in_y) * np.sign(direction[0])
+        dy[ray] = np.cumsum(steps_in_y) * np.sign(direction[1])
+    area_m2 = np.diff(borders_m**2) * spacing_rad / 2
+    steps_out_of_range = np.argmax(area_m2[:, ::-1] > 0, axis=1)
+    return Rays(
+        dy=dy,
+        dx=dx,
+        radii_m=borders_m[:, 1:].copy(),
+        area_m2=area_m2,
+        lengths=num_steps - steps_out_of_range,
+        transmittance=transmittance,
+    )

@@ -3,10 +3,26 @@
 from __future__ import annotations
 
 import copy
+from typing import NamedTuple
 
 import numpy as np
 
 from policies.goals.state import GlobalPolicyState, GrowingLayer
+from policies.planning.costmap import Costmap
+
+#: In the gain cache, this marks a viewpoint that has never been scored.
+NOT_SCORED = 0.0
+#: In the gain cache, this marks a viewpoint that will not be scored again.
+RETIRED = -1.0
+
+
+class SearchMemory(NamedTuple):
+    """One robot's layers [y, x] of a `ViewpointState`, as the kernels take them."""
+
+    unobservable: np.ndarray
+    gain_cache: np.ndarray
+    exhausted_rays: np.ndarray
+    unreachable: np.ndarray
 
 
 class ViewpointState(GlobalPolicyState):
@@ -18,8 +34,7 @@ class ViewpointState(GlobalPolicyState):
 
     Attributes:
         unobservable: True where a cell has been in full view. If it is still unknown, it is not looked for again.
-        gain_cache: The unknown area, in m², that a viewpoint here last offered. It is 0 before the viewpoint is first
-            scored, and negative once it is retired.
+        gain_cache: The unknown area, in m², that a viewpoint here last offered, or `NOT_SCORED` or `RETIRED`.
         exhausted_rays: A bit for each pair of rays from a viewpoint here, set once the pair has shown nothing unknown.
         unreachable: True on the mapped floor that the robot could not reach when it last searched the whole map.
         goals_chosen: How many goals have been chosen by a robot that stood here.
@@ -31,6 +46,15 @@ class ViewpointState(GlobalPolicyState):
         self.exhausted_rays = GrowingLayer(num_robots, np.int32, sharing)
         self.unreachable = GrowingLayer(num_robots, np.bool_)
         self.goals_chosen = GrowingLayer(num_robots, np.int32, sharing)
+
+    def search_memory(self, costmap: Costmap, row: int) -> SearchMemory:
+        """Return the layers that one robot's search reads and writes in place."""
+        return SearchMemory(
+            unobservable=self.unobservable.over(costmap, row),
+            gain_cache=self.gain_cache.over(costmap, row),
+            exhausted_rays=self.exhausted_rays.over(costmap, row),
+            unreachable=self.unreachable.over(costmap, row),
+        )
 
     def reset(self, rows: np.ndarray) -> None:
         """Forget the last episode of `rows`."""

@@ -5,7 +5,7 @@ from scipy import integrate, special, stats
 
 from policies.flat.moments import RunningMeanStd
 from policies.flat.values import ValueHistogram
-from policies.goals.semantic import PointMixture
+from policies.goals.point_mixture import PointMixture
 from policies.networks.distributions import Beta, Categorical, Normal
 
 LOW, HIGH = np.array([10.0]), np.array([20.0])

@@ -1,0 +1,185 @@
+"""The incremental update of a costmap from the mapper's grid.
+
+Each map cell is summarised in a few bits. A step changes few of these summaries, so the update compares a window of
+the grid with the stored ones, and does further work only where they differ.
+
+Indices in the loops are unsigned, which spares numba its check for negative ones.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from mapper.grid.grids import BUMPED, OBSERVED, PIECE_CELLS, VISITED, fetch_layers
+from mapper.grid.occupancy import FREE, OCCUPIED, UNKNOWN
+from mapper.kernels import LINES_AHEAD, fetch_line, inline_kernel, kernel
+from policies.planning.layers import PENALTY, PREDICTED, PREDICTED_WALL_PENALTY, RING_PENALTIES, SEEN, TRAIL
+
+# The bits of a map cell's summary.
+_OBSTACLE = 1
+_EXPLORED = 2
+_VISITED = 4
+_PREDICTED = 8
+_PREDICTED_OBSTACLE = 16
+
+
+def inflation_rings(map_cell_m: float, stride: int, radius_m: float, clearance_m: float) -> np.ndarray:
+    """Return a table of the ring in which each costmap cell near an obstacle lies.
+
+    Args:
+        map_cell_m: The side of a map cell.
+        stride: The side of a costmap cell, in map cells.
+        radius_m: The robot's radius.
+        clearance_m: The gap that the robot should leave to obstacles where it can.
+
+    Returns:
+        Indices into `RING_PENALTIES`, as uint8 [y, x, near y, near x]. The first two axes place the obstacle within its
+        costmap cell. The last two run over the costmap cells around, with the obstacle's in the middle. A cell beyond
+        all rings has the value `len(RING_PENALTIES)`.
+    """
+    blocked_m = radius_m - 0.6 * stride * map_cell_m
+    squeeze_m = radius_m - 0.3 * map_cell_m
+    close_m = radius_m + 0.8 * map_cell_m
+    outermost_m = max(radius_m + clearance_m, close_m)
+    reach = int(outermost_m / (stride * map_cell_m)) + 1
+
+    near_centres = (np.arange(-reach, reach + 1) + 0.5) * stride
+    obstacle_centres = np.arange(stride)[:, None] + 0.5
+    offsets = near_centres - obstacle_centres
+    gaps_m = (np.hypot(offsets[:, None, :, None], offsets[None, :, None, :]) - 0.5) * map_cell_m
+    rings = np.searchsorted([blocked_m, squeeze_m, close_m, outermost_m], gaps_m, side="right")
+    rings[:, :, reach, reach] = 0  # the obstacle's own cell is blocked, however small the robot is
+    return rings.astype(np.uint8)
+
+
+@kernel
+def update_costmaps(
+    rows: np.ndarray,
+    grids: Sequence[np.ndarray],
+    costmaps: Sequence[np.ndarray],
+    ring_counts: Sequence[np.ndarray],
+    summaries: Sequence[np.ndarray],
+    windows: np.ndarray,
+    rings: np.ndarray,
+    level: int,
+    prediction_layer: int,
+) -> None:
+    """Find the map cells whose summary has changed, and pass each change on to the costmap.
+
+    Args:
+        rows: The batch rows to update.
+        grids: Each robot's map, [layer, y, x].
+        costmaps: Each robot's costmap, [layer, y, x]. They are updated in place.
+        ring_counts: How many obstacles have each costmap cell in each of their rings, [ring, y, x]. Updated in place.
+        summaries: The summary of each map cell, [y, x]. Updated in place.
+        windows: The part of each grid to look at, [robot, (x0, y0, x1, y1)], as indices into the grid.
+        rings: The table from `inflation_rings`.
+        level: The value from which a probability in the grid counts as true.
+        prediction_layer: The first of the grid's two layers of predictions.
+    """
+    full_level = np.uint8(level)
+    # Two samples share a wall that falls between cells, so that neither reaches the full level.
+    wall_level = np.uint8(level - level // 3)
+    new_summaries = np.empty(PIECE_CELLS, np.uint8)
+    piece_width = np.uint64(PIECE_CELLS)
+    for row in rows:
+        grid = grids[row]
+        costmap = costmaps[row]
+        counts = ring_counts[row]
+        summary = summaries[row]
+        x0, y0, x1, y1 = windows[row]
+        pieces_per_line = (x1 - x0 - 1) // PIECE_CELLS + 1
+        for piece in range((y1 - y0) * pieces_per_line):
+            line, piece_in_line = divmod(np.uint32(piece), np.uint32(pieces_per_line))
+            map_y = y0 + np.int64(line)
+            piece_x = min(x0 + np.int64(piece_in_line) * PIECE_CELLS, grid.shape[2] - PIECE_CELLS)
+            if piece_in_line == 0:
+                end_x = x0 + pieces_per_line * PIECE_CELLS
+                fetch_layers(grid, prediction_layer, map_y + LINES_AHEAD, x0, end_x)
+                fetch_line(summary, 0, 1, map_y + LINES_AHEAD, x0, end_x)
+
+            y = np.uint64(map_y)
+            first_x = np.uint64(piece_x)
+            any_changed = False
+            for i in range(piece_width):  # `&` and `|` in place of `and` and `or` let this loop be vectorised
+                x = first_x + i
+                seen = grid[OBSERVED + 1, y, x] >= full_level
+                visited = grid[VISITED, y, x] > 0
+                bumped = grid[BUMPED, y, x] > 0
+                obstacle = (seen & (grid[OBSERVED, y, x] >= wall_level) & ~visited) | bumped
+                predicted = (grid[prediction_layer + 1, y, x] >= full_level) & ~seen
+                predicted_obstacle = predicted & (grid[prediction_layer, y, x] >= full_level)
+                new_summaries[i] = _summary(obstacle, seen | visited, visited, predicted, predicted_obstacle)
+                any_changed |= new_summaries[i] != summary[y, x]
+            if not any_changed:
+                continue
+
+            for i in range(piece_width):
+                if new_summaries[i] != summary[y, first_x + i]:
+                    _apply_change(costmap, counts, summary, rings, map_y, piece_x + np.int64(i), new_summaries[i])
+
+
+@inline_kernel
+def _summary(obstacle: bool, explored: bool, visited: bool, predicted: bool, predicted_obstacle: bool) -> int:
+    """Pack what is known of a map cell into bits."""
+    return (
+        (_OBSTACLE if obstacle else 0)
+        + (_EXPLORED if explored else 0)
+        + (_VISITED if visited else 0)
+        + (_PREDICTED if predicted else 0)
+        + (_PREDICTED_OBSTACLE if predicted_obstacle else 0)
+    )
+
+
+@inline_kernel
+def _occupancy(bits: int, obstacle_bit: int, known_bit: int) -> int:
+    """Return `OCCUPIED`, `FREE` or `UNKNOWN`, according to two bits of a summary."""
+    if bits & obstacle_bit:
+        return OCCUPIED
+    return FREE if bits & known_bit else UNKNOWN
+
+
+@inline_kernel
+def _apply_change(
+    costmap: np.ndarray,
+    counts: np.ndarray,
+    summary: np.ndarray,
+    rings: np.ndarray,
+    map_y: int,
+    map_x: int,
+    new_summary: int,
+) -> None:
+    """Store a map cell's new summary, and update its costmap cell and the penalties around that."""
+    stride = len(rings)
+    reach = rings.shape[2] // 2
+    obstacle_changed = (new_summary & _OBSTACLE) != (summary[map_y, map_x] & _OBSTACLE)
+    summary[map_y, map_x] = new_summary
+
+    y = map_y // stride
+    x = map_x // stride
+    bits = 0
+    for part_y in range(y * stride, (y + 1) * stride):
+        for part_x in range(x * stride, (x + 1) * stride):
+            bits |= summary[np.uint64(part_y), np.uint64(part_x)]
+    costmap[SEEN, y, x] = _occupancy(bits, _OBSTACLE, _EXPLORED)
+    costmap[PREDICTED, y, x] = _occupancy(bits, _PREDICTED_OBSTACLE, _PREDICTED)
+    costmap[TRAIL, y, x] = 1 if bits & _VISITED else 0
+
+    affected = reach if obstacle_changed else 0
+    for near_y in range(max(y - affected, 0), min(y + affected + 1, costmap.shape[1])):
+        for near_x in range(max(x - affected, 0), min(x + affected + 1, costmap.shape[2])):
+            ring = rings[map_y - y * stride, map_x - x * stride, near_y - y + reach, near_x - x + reach]
+            if ring == len(RING_PENALTIES):
+                continue
+            at_y, at_x = np.uint64(near_y), np.uint64(near_x)
+            if obstacle_changed:
+                counts[ring, at_y, at_x] += 1 if new_summary & _OBSTACLE else -1
+            penalty = 0
+            if costmap[SEEN, at_y, at_x] == UNKNOWN and costmap[PREDICTED, at_y, at_x] == OCCUPIED:
+                penalty = PREDICTED_WALL_PENALTY
+            for other_ring in range(len(RING_PENALTIES)):
+                if counts[other_ring, at_y, at_x] > 0:
+                    penalty = max(penalty, RING_PENALTIES[other_ring])
+            costmap[PENALTY, at_y, at_x] = penalty
