@@ -63,7 +63,6 @@ class LidarProjector:
 
     def __init__(self, lidar: Lidar, reach_cells: int = 65, cell_m: float = 0.05) -> None:
         self.sensor = lidar
-        self.camera = lidar
         self.cells = 2 * reach_cells
         self.cell_m = cell_m
         self.behind_m = reach_cells * cell_m

@@ -34,7 +34,6 @@ class Projector:
         self, camera: Camera, cells: int = 65, cell_m: float = 0.05, obstacle_band_m: tuple[float, float] = (0.2, 1.5)
     ) -> None:
         self.sensor = camera
-        self.camera = camera
         self.cells = cells
         self.cell_m = cell_m
         self.obstacle_band_m = obstacle_band_m

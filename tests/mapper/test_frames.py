@@ -1,8 +1,20 @@
+"""The transforms follow the project's frame convention."""
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mapper.frames import compose, ego_cell_centres, from_frame, range_and_bearing, relative, window_around, wrap
+from mapper.frames import (
+    compose,
+    crop_to_window,
+    ego_cell_centres,
+    from_frame,
+    intersect_windows,
+    range_and_bearing,
+    relative,
+    window_around,
+    wrap,
+)
 
 poses = st.tuples(st.floats(-100, 100), st.floats(-100, 100), st.floats(-10, 10)).map(np.array)
 
@@ -29,6 +41,13 @@ def test_the_robot_is_at_the_bottom_centre_of_its_map_facing_up():
     centres = ego_cell_centres(65, 0.05)
     assert np.allclose(centres[64, 32], [0.025, 0])
     assert np.allclose(centres[0, 0], [3.225, 1.6])
+
+
+def test_a_window_is_cropped_from_an_array_by_its_place_on_the_lattice():
+    extent = np.array([-2, -1, 2, 2])
+    shared = intersect_windows(extent, np.array([0, -5, 9, 1]))
+    assert shared.tolist() == [0, -1, 2, 1]
+    assert crop_to_window(np.arange(12).reshape(3, 4), extent, shared).tolist() == [[2, 3], [6, 7]]
 
 
 def test_a_window_holds_points_on_both_sides_of_the_origin():

@@ -1,15 +1,17 @@
+"""The mapper puts what the robot sees, predicts and bumps into at the right place on its map."""
+
+from types import SimpleNamespace
+
 import cv2
 import numpy as np
 import pytest
-import torch
 
-from mapper.anticipation import anticipation_loss
-from mapper.anticipation.unet import UNet
 from mapper.errors import InputError
-from mapper.frames import relative
+from mapper.frames import EXPLORED_CHANNEL, OCCUPIED_CHANNEL, relative
 from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_OCCUPIED, UNKNOWN
 from mapper.mapping import Mapper
 from mapper.sensors.camera import Camera
+from mapper.sensors.interface import SensorGroup
 from mapper.sensors.projection import Projector
 from policies.planning.costmap import Costmap
 from policies.planning.layers import PREDICTED
@@ -18,13 +20,23 @@ from tests.support.worlds import ONE, build, class_at, depth_at
 
 
 def mapped(scene, poses, mapper=None):
-    """The map after these true poses, in the frame of the first."""
+    """Return the map after these true poses, in the frame of the first."""
     mapper = mapper or Mapper(Projector(Camera()))
-    state, poses = mapper.new_state(), np.array(poses, float)
+    state = mapper.new_state()
+    poses = np.array(poses, float)
     for pose in poses:
-        mapper.update(
-            state, {"depth": depth_at(scene, pose), "odometry": relative(poses[:1], pose[None])}, np.zeros(1), ONE
-        )
+        observation = {"depth": depth_at(scene, pose), "odometry": relative(poses[:1], pose[None])}
+        mapper.update(state, observation, np.zeros(1), ONE)
+    return state.grids.snapshot(0)
+
+
+def map_after_pushes(ys_m, pushes_per_bump=1):
+    """Return the map of a blind robot that is told to drive 0.25 m along the y axis before each of these positions."""
+    mapper = Mapper(Projector(Camera()), pushes_per_bump=pushes_per_bump)
+    state = mapper.new_state()
+    for y in ys_m:
+        observation = {"depth": np.zeros((1, 128, 128), np.float32), "odometry": np.array([[0, y, np.pi / 2]])}
+        mapper.update(state, observation, np.array([0.25]), ONE)
     return state.grids.snapshot(0)
 
 
@@ -52,47 +64,46 @@ def test_low_furniture_is_not_erased_by_rays_that_pass_above_it():
 
 @pytest.mark.parametrize("direction", [1, -1])
 def test_the_grid_grows_along_a_130_m_corridor(direction):
-    scene, start = build(131, 3), 65.5 - 64 * direction
-    backwards = [(start + direction * x, 1.5, 0 if direction > 0 else np.pi) for x in np.arange(0, 128, 0.5)]
-    made = mapped(scene, [(start, 1.5, 0), *backwards])
+    scene = build(131, 3)
+    start = 65.5 - 64 * direction
+    walk = [(start + direction * x, 1.5, 0 if direction > 0 else np.pi) for x in np.arange(0, 128, 0.5)]
+    made = mapped(scene, [(start, 1.5, 0), *walk])
     for x in (2, 64, 128):
         assert [class_at(made, direction * x, y) for y in (0, 1.02, -1.02)] == [FREE, OCCUPIED, OCCUPIED]
     assert (made.cells == FREE).sum() * 0.05**2 == pytest.approx(2 * 129, rel=0.02)
 
 
-def test_the_planner_reads_guesses_in_a_map_that_was_begun_without_any():
-    frame = {"depth": depth_at(build(6, 6), np.array([3.5, 3, 0])), "odometry": np.zeros((1, 3))}
-    plain, guessing = Mapper(Projector(Camera())), Mapper(Projector(Camera()), WallsEverywhere())
-    state, costmap, guessed = plain.new_state(), Costmap(1, 0.05, 0.1, 0.1), []
-    for mapper in (plain, guessing):
-        costmap.update(state.grids, mapper.update(state, frame, np.zeros(1), ONE).windows, ONE)
-        guessed.append(np.count_nonzero(costmap.layers[0][PREDICTED]))
-    assert guessed[0] == 0
-    assert guessed[1] > 400  # a window has about 1,000 of the costmap's cells, of which the view takes half
+def test_the_planner_reads_predictions_in_a_map_that_was_begun_without_any():
+    observation = {"depth": depth_at(build(6, 6), np.array([3.5, 3, 0])), "odometry": np.zeros((1, 3))}
+    plain = Mapper(Projector(Camera()))
+    state = plain.new_state()
+    costmap = Costmap(1, 0.05, 0.1, 0.1)
+
+    def predicted_cells_after(mapper):
+        update = mapper.update(state, observation, np.zeros(1), ONE)
+        costmap.update(state.grids, update.windows, ONE)
+        return np.count_nonzero(costmap.layers[0][PREDICTED])
+
+    assert predicted_cells_after(plain) == 0
+    # A window has about 1,000 of the costmap's cells, of which the view takes half.
+    assert predicted_cells_after(Mapper(Projector(Camera()), WallsEverywhere())) > 400
 
 
-def test_a_guess_fills_only_what_was_not_observed_and_stays_marked_as_one():
+def test_a_prediction_fills_only_what_was_not_observed_and_stays_marked_as_one():
     made = mapped(build(6, 6), [(3.5, 3, 0)] * 5, Mapper(Projector(Camera()), WallsEverywhere()))
     assert [class_at(made, x, 0) for x in (1, 2.02, 2.6)] == [FREE, OCCUPIED, PREDICTED_OCCUPIED]
 
 
 @pytest.mark.parametrize(("moved_m", "expected"), [(0.0, OCCUPIED), (0.25, UNKNOWN)])
 def test_a_push_that_goes_nowhere_is_remembered_as_a_bump(moved_m, expected):
-    mapper, blind = Mapper(Projector(Camera())), np.zeros((1, 128, 128), np.float32)
-    state = mapper.new_state()
-    for y in (0, moved_m):
-        mapper.update(state, {"depth": blind, "odometry": np.array([[0, y, np.pi / 2]])}, np.array([0.25]), ONE)
-    assert class_at(state.grids.snapshot(0), 0.01, moved_m + 0.13) == expected
-    assert class_at(state.grids.snapshot(0), 0.01, moved_m / 2) == FREE
+    made = map_after_pushes([0, moved_m])
+    assert class_at(made, 0.01, moved_m + 0.13) == expected
+    assert class_at(made, 0.01, moved_m / 2) == FREE
 
 
 @pytest.mark.parametrize(("ys", "bumps"), [((0, 0.05, 0.3, 0.35), False), ((0, 0.25, 0.26, 0.27), True)])
 def test_on_slipping_wheels_a_bump_takes_two_failed_pushes_in_a_row(ys, bumps):
-    mapper, blind = Mapper(Projector(Camera()), pushes_per_bump=2), np.zeros((1, 128, 128), np.float32)
-    state = mapper.new_state()
-    for y in ys:
-        mapper.update(state, {"depth": blind, "odometry": np.array([[0, y, np.pi / 2]])}, np.array([0.25]), ONE)
-    assert (state.grids.snapshot(0).cells == OCCUPIED).any() == bumps
+    assert (map_after_pushes(ys, pushes_per_bump=2).cells == OCCUPIED).any() == bumps
 
 
 def test_odometry_that_is_not_a_number_is_refused_by_name():
@@ -101,14 +112,35 @@ def test_odometry_that_is_not_a_number_is_refused_by_name():
         mapper.update(mapper.new_state(), {"odometry": np.array([[0, np.nan, 0]])}, np.zeros(1), ONE)
 
 
-@pytest.mark.parametrize("cells", [17, 64, 65, 101])
-@pytest.mark.parametrize(("patch", "levels"), [(4, 2), (1, 4), (3, 1)])
-def test_the_unet_keeps_the_size_of_its_input(cells, patch, levels):
-    assert UNet(4, patch, levels)(torch.zeros(3, 2, cells, cells)).shape == (3, 2, cells, cells)
+class SonarProjector:
+    """A user's own sensor: one range straight ahead, which it maps as a corridor three cells wide."""
+
+    sensor = SimpleNamespace(width=1, height=1, mount_height_m=0.3, max_depth_m=2.0)
+    cells = 41
+    cell_m = 0.05
+    behind_m = 0.0
+    blind_m = 0.0
+
+    def columns_of(self, depth_m):
+        return np.ascontiguousarray(depth_m, np.float32)
+
+    def project_columns(self, columns, rows):
+        maps = np.zeros((len(columns), 2, self.cells, self.cells), np.float32)
+        for row in rows:
+            echo_row = self.cells - 1 - int(columns[row, 0, 0] / self.cell_m)
+            maps[row, OCCUPIED_CHANNEL, echo_row, 19:22] = 1
+            maps[row, EXPLORED_CHANNEL, echo_row:, 19:22] = 1
+        return maps
+
+    def group_by_height(self, rows, heights_m):
+        return [SensorGroup(rows=rows, projector=self)]
 
 
-def test_the_anticipation_loss_judges_occupancy_only_where_the_layout_is_known():
-    layout = torch.tensor([[[UNKNOWN, FREE, OCCUPIED]]])
-    # At even odds each judged term is ln 2: explored weighs 1 + 1 + 3, and occupied 0 + 1 + 3.
-    assert anticipation_loss(torch.zeros(1, 2, 1, 3), layout, 3).item() == pytest.approx(9 / 3 * np.log(2))
-    assert anticipation_loss(torch.tensor([[[[20.0, -20, 20]], [[-20, 20, 20]]]]), layout) < 1e-6
+@pytest.mark.parametrize("extras", [{}, {"camera_height_m": np.array([0.4])}], ids=["plain", "with a height"])
+def test_a_users_own_projector_is_registered_and_anticipated_like_a_shipped_one(extras):
+    mapper = Mapper(SonarProjector(), WallsEverywhere())
+    state = mapper.new_state()
+    observation = {"depth": np.full((1, 1, 1), 1.02), "odometry": np.zeros((1, 3)), **extras}
+    mapper.update(state, observation, np.zeros(1), ONE)
+    made = state.grids.snapshot(0)
+    assert [class_at(made, x, 0.01) for x in (0.5, 1.02, 1.5)] == [FREE, OCCUPIED, PREDICTED_OCCUPIED]

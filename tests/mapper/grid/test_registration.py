@@ -1,3 +1,5 @@
+"""Registration agrees with warping a whole map in PyTorch, and touches only the window that it reports."""
+
 import numpy as np
 import pytest
 import torch
@@ -9,14 +11,17 @@ from mapper.grid.grids import Grids, regrown
 from mapper.grid.registration import register
 from tests.support.worlds import ONE
 
-SIZE, CELLS, CELL_M = 480, 65, 0.05
+SIZE = 480
+CELLS = 65
+CELL_M = 0.05
 
 
 def whole_map_warp(ego, pose):
     """The usual way: paste the egocentric map into the middle of an empty whole map, and warp all of that."""
     canvas = np.zeros((2, SIZE + 1, SIZE))
     canvas[:, SIZE // 2 - 32 : SIZE // 2 + 33, SIZE // 2 : SIZE // 2 + CELLS] = ego[:, ::-1, ::-1].transpose(0, 2, 1)
-    cos, sin, (x, y) = np.cos(pose[2]), np.sin(pose[2]), pose[:2] / (SIZE / 2 * CELL_M)
+    cos, sin = np.cos(pose[2]), np.sin(pose[2])
+    x, y = pose[:2] / (SIZE / 2 * CELL_M)
     theta = torch.tensor([[cos, sin, -cos * x - sin * y], [-sin, cos, sin * x - cos * y]])
     theta[1] *= SIZE / (SIZE + 1)  # the canvas has an odd number of rows, so that the robot is in the middle of one
     grid = F.affine_grid(theta[None], [1, 2, SIZE, SIZE], align_corners=False)
@@ -24,6 +29,7 @@ def whole_map_warp(ego, pose):
 
 
 def fuse(rule, old, ego, pose):
+    """Apply a fusion rule to whole maps, in floating point."""
     if rule == "max":
         return np.maximum(old, whole_map_warp(ego, pose))
     new = whole_map_warp(np.stack([ego[0] * ego[1], ego[1]]), pose)
@@ -31,16 +37,19 @@ def fuse(rule, old, ego, pose):
     taken = new[1] >= 0.6
     if rule == "entropy_moving_average":
         taken &= torch.distributions.Bernoulli(torch.tensor(new[0].clip(0, 1))).entropy().numpy() <= 0.5
-    kept = 0 if rule == "overwrite" else 0.7 * (old[1] > 0)
+    kept = 0 if rule == "overwrite" else np.where(old[1] > 0, 0.7, 0)
     return np.where(taken, kept * old + (1 - kept) * new, old)
 
 
 @pytest.mark.parametrize("patch", [1, 5], ids=["speckled", "in even patches"])
 @pytest.mark.parametrize("rule", FUSIONS)
 def test_registration_agrees_with_the_whole_map_warp(rule, patch):
-    rng, grids, expected = np.random.default_rng(0), Grids(1, CELL_M), np.zeros((2, SIZE, SIZE))
+    rng = np.random.default_rng(0)
+    grids = Grids(1, CELL_M)
+    expected = np.zeros((2, SIZE, SIZE))
     for yaw in [0, np.pi / 2, -np.pi, *rng.uniform(-np.pi, np.pi, 9)]:
-        pose, ego = np.array([*rng.uniform(-2, 2, 2), yaw]), rng.random((2, CELLS, CELLS), np.float32)
+        pose = np.append(rng.uniform(-2, 2, 2), yaw)
+        ego = rng.random((2, CELLS, CELLS), np.float32)
         ego[1] **= 0.3
         ego = ego.repeat(patch, 1).repeat(patch, 2)[:, :CELLS, :CELLS].copy()
         ego[0] = np.roll(ego[0], (2, 3), (0, 1))  # so that one channel changes where the other does not
@@ -52,7 +61,8 @@ def test_registration_agrees_with_the_whole_map_warp(rule, patch):
 
 
 def test_nothing_changes_outside_the_returned_window():
-    grids, rng = Grids(1, CELL_M), np.random.default_rng(1)
+    grids = Grids(1, CELL_M)
+    rng = np.random.default_rng(1)
     grids.make_room(ONE, np.array([[-200, -200, 200, 200]]))
     for _ in range(20):
         grids.layers[0][:] = 0
@@ -63,7 +73,8 @@ def test_nothing_changes_outside_the_returned_window():
 
 
 def test_poses_in_millimetres_are_refused_before_the_memory_is_taken():
-    grids, ego = Grids(1, CELL_M), np.ones((1, 2, 65, 65), np.float32)
+    grids = Grids(1, CELL_M)
+    ego = np.ones((1, 2, 65, 65), np.float32)
     register(grids, ego, np.zeros((1, 3)), ONE, Fusion())
     with pytest.raises(InputError, match="in metres"):
         register(grids, ego, np.array([[9000.0, 9000, 0]]), ONE, Fusion())

@@ -28,7 +28,7 @@ def test_a_bare_image_is_read_as_opencv_shows_it(tmp_path, suffix, orientation):
 
 
 @pytest.mark.parametrize("orientation", [1, 3, 6])
-def test_the_stored_pixels_can_be_had(tmp_path, orientation):
+def test_the_pixels_can_be_read_as_they_are_stored(tmp_path, orientation):
     path = save_with_orientation(tmp_path / "plan.jpg", PLAN, orientation)
     [(grey, _)] = read_greys(path, as_stored=True)
     assert np.array_equal(grey > 128, PLAN > 128)
@@ -36,7 +36,7 @@ def test_the_stored_pixels_can_be_had(tmp_path, orientation):
 
 
 @pytest.mark.filterwarnings("ignore:.*EXIF")
-def test_damaged_exif_data_does_not_spoil_an_image(tmp_path):
+def test_damaged_exif_data_does_not_keep_an_image_from_being_read(tmp_path):
     Image.fromarray(PLAN).save(tmp_path / "plan.jpg", exif=b"Exif\0\0II*\0\xff\xff\0\0")
     assert np.array_equal(read_ros_map(tmp_path / "plan.jpg", 0.05).free[::-1], PLAN > 128)
 

@@ -1,3 +1,5 @@
+"""ROS maps are read as map_server reads them, and bad ones are refused with the cause."""
+
 import io
 
 import cv2
@@ -49,7 +51,9 @@ def test_a_saved_map_reads_back(tmp_path_factory, cells, x):
 )
 def test_a_map_reads_the_same_however_it_was_saved(tmp_path, variant):
     result = read_ros_map(write(tmp_path, **variant))
-    assert (result.free.tolist(), result.resolution_m, result.origin.tolist()) == (FREE_BOTTOM_UP, 0.1, [1, -2, 0])
+    assert result.free.tolist() == FREE_BOTTOM_UP
+    assert result.resolution_m == 0.1
+    assert result.origin.tolist() == [1, -2, 0]
 
 
 @pytest.mark.parametrize(
@@ -100,10 +104,13 @@ def test_any_kind_of_image_is_read_by_its_content_with_or_without_a_description(
 def test_a_pixel_is_free_as_map_server_has_it(tmp_path_factory, pixels, mode, negate):
     def is_free(blue, green, red, alpha):
         grey = (blue + green + red) / 3
-        occupancy = grey / 100 if mode == "raw" else grey / 255 if negate else (255 - grey) / 255
+        darkness = grey if negate else 255 - grey
+        occupancy = grey / 100 if mode == "raw" else darkness / 255
         return occupancy < 0.196 and alpha == 255
 
-    pixels[0, 0] = [255 * (mode != "raw" and not negate)] * 3 + [255]  # a map that hides all its floor is refused
+    # One pixel is free and opaque, because a map that hides all of its floor is refused.
+    free_grey = 0 if mode == "raw" or negate else 255
+    pixels[0, 0] = [free_grey, free_grey, free_grey, 255]
     text = TEXT.replace("negate: 0", f"negate: {int(negate)}\nmode: {mode}")
     free = read_ros_map(write(tmp_path_factory.mktemp("map"), text, pixels)).free
     assert free[::-1].tolist() == [[is_free(*pixel) for pixel in row] for row in pixels.tolist()]
@@ -120,7 +127,7 @@ def test_an_image_is_found_by_a_windows_or_absolute_path_or_in_another_letter_ca
 @pytest.mark.parametrize(
     ("side", "resolution", "message"), [(99_999, 0.001, "pixels; it"), (1000, 5, "5,000 × 5,000 m")]
 )
-def test_an_image_that_is_too_large_is_refused_by_its_heading(tmp_path, side, resolution, message):
+def test_an_image_that_is_too_large_is_refused_by_its_header(tmp_path, side, resolution, message):
     (tmp_path / "a.pgm").write_text(f"P5 {side} {side} 255 ")
     with pytest.raises(InputError, match=message):
         read_ros_map(tmp_path / "a.pgm", resolution)

@@ -1,3 +1,5 @@
+"""Recordings in every layout give the map of the room, and damaged ones are refused with the cause."""
+
 import cv2
 import numpy as np
 import pytest
@@ -36,7 +38,7 @@ def test_a_negative_fy_gives_the_same_map_and_not_its_mirror_image(tmp_path):
     assert_shows_the_room(flipped.map, np.eye(4))
 
 
-def test_a_floor_that_is_told_is_not_looked_for(tmp_path):
+def test_a_floor_that_is_given_is_not_looked_for(tmp_path):
     assert np.allclose(mapper.map_recording(record(tmp_path), up=(0, 0, 1), floor_m=0.1).path[:, 2], 1.2)
     assert mapper.map_recording(tmp_path, up=(0, 0, 1)).floor.level_m == pytest.approx(0, abs=0.005)
 
@@ -49,7 +51,8 @@ def test_wrong_units_are_refused_and_foreign_intrinsics_can_be_replaced(tmp_path
 
 
 def test_something_that_passes_by_leaves_no_mark():
-    builder, pose = mapper.MapBuilder(LENS), camera_poses()[0]
+    builder = mapper.MapBuilder(LENS)
+    pose = camera_poses()[0]
     builder.add(depth_from(pose, table=np.array([[2.5, 0.4, 0], [2.8, 0.8, 1.7]])), pose)
     assert OCCUPIED in {class_at(builder.map, x, 0.6) for x in (2.48, 2.52)}
     for _ in range(3):
@@ -142,9 +145,11 @@ def test_missing_and_mismatched_frames_are_refused_with_their_cause(tmp_path, la
 
 def test_the_command_writes_a_map_and_a_picture_and_spares_another_map(tmp_path):
     out = ["--out", str(tmp_path / "out"), "--resolution", "0.1"]
-    assert [
-        main(["map", str(tmp_path / name), *out]) for name in (record(tmp_path / "a"), "a", record(tmp_path / "b"))
-    ] == [0, 0, 2]
+    first = record(tmp_path / "a")
+    second = record(tmp_path / "b")
+    assert main(["map", str(first), *out]) == 0
+    assert main(["map", str(first), *out]) == 0
+    assert main(["map", str(second), *out]) == 2
     assert read_ros_map(tmp_path / "out/map.yaml").resolution_m == 0.1
     assert cv2.imread(str(tmp_path / "out/map.png")).std() > 10
 
@@ -152,7 +157,9 @@ def test_the_command_writes_a_map_and_a_picture_and_spares_another_map(tmp_path)
 @needs_data
 def test_the_kinects_frames_agree_on_floor_and_walls():
     folder = DATA / "rgbd/kinect_slambook"
-    recording, floor, maps = read_recording(folder), mapper.map_recording(folder).floor, []
+    recording = read_recording(folder)
+    floor = mapper.map_recording(folder).floor
+    maps = []
     for index, pose in enumerate(recording.poses):
         heights = recording.intrinsics.points(recording.depth_m(index), floor.world_to_map() @ pose, 4)[..., 2]
         assert abs(np.median(heights[heights < 0.15])) < 0.03

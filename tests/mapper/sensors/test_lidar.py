@@ -1,3 +1,5 @@
+"""A lidar's scans are simulated, mapped all round, and enough to explore with."""
+
 import numpy as np
 import pytest
 
@@ -11,7 +13,8 @@ from tests.support.worlds import ONE, build, class_at, run
 
 
 def test_a_scan_is_the_distance_to_the_walls_of_a_box_and_passes_over_what_is_low():
-    lidar, scene = Lidar(90, max_depth_m=4), build(8, 5, blocks=[(3, 2, 3.5, 3, 0.1)])
+    lidar = Lidar(90, max_depth_m=4)
+    scene = build(8, 5, blocks=[(3, 2, 3.5, 3, 0.1)])
     ranges_m = scan(lidar, Ragged(1, scene.height_cm), np.array([[2, 1.5, 0.3]]), ONE).ravel()
     directions = np.column_stack([np.cos(0.3 + lidar.bearings()), np.sin(0.3 + lidar.bearings())])
     to_walls = (np.where(directions > 0, [7.5, 4.5], 0.5) - [2, 1.5]) / directions
@@ -19,18 +22,23 @@ def test_a_scan_is_the_distance_to_the_walls_of_a_box_and_passes_over_what_is_lo
 
 
 def test_a_robots_own_scan_is_mapped_all_round_with_its_first_beam_on_the_left():
-    agent, ranges_m = exploration.load_agent("frontier", Lidar(400)), np.repeat([1, 2, np.inf, np.nan], 100)
-    agent.act({"depth": ranges_m, "odometry": (0, 0, 0)})
-    along = [
-        [class_at(agent.map, x * metres / 2**0.5, y * metres / 2**0.5) for metres in (0.5, 1.5, 2.5)]
-        for x, y in ((-1, 1), (1, 1), (1, -1), (-1, -1))
-    ]
-    assert along == [[FREE, UNKNOWN, UNKNOWN], [FREE, FREE, UNKNOWN], [FREE] * 3, [UNKNOWN] * 3]
-    assert OCCUPIED in {class_at(agent.map, step, step) for step in (1.4, 1.43, 1.46)}
+    agent = exploration.load_agent("frontier", Lidar(400))
+    agent.act({"depth": np.repeat([1, 2, np.inf, np.nan], 100), "odometry": (0, 0, 0)})
+
+    def classes_towards(x, y):
+        return [class_at(agent.map, x * range_m / 2**0.5, y * range_m / 2**0.5) for range_m in (0.5, 1.5, 2.5)]
+
+    assert classes_towards(-1, 1) == [FREE, UNKNOWN, UNKNOWN]
+    assert classes_towards(1, 1) == [FREE, FREE, UNKNOWN]
+    assert classes_towards(1, -1) == [FREE, FREE, FREE]
+    assert classes_towards(-1, -1) == [UNKNOWN, UNKNOWN, UNKNOWN]
+    assert OCCUPIED in {class_at(agent.map, offset_m, offset_m) for offset_m in (1.4, 1.43, 1.46)}
 
 
 @pytest.mark.parametrize("keys", [[], ["ENV.NOISE", "rough"], ["ENV.NUM_AGENTS", 2]], ids=str)
 def test_frontier_maps_two_rooms_with_a_lidar(keys):
     result = run(build(14, 5, blocks=[(4, 1.5, 4.2, 5, 9), (8, 2, 9, 3, 0.5)]), None, 400, keys, "frontier_lidar")
-    assert (result["actions"][-1], result["coverage"] > 0.98, result["pose_error_m"] < 0.15) == (STOP, True, True)
+    assert result["actions"][-1] == STOP
+    assert result["coverage"] > 0.98
+    assert result["pose_error_m"] < 0.15
     assert result["iou_free"] > 0.9

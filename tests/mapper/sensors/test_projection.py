@@ -1,3 +1,5 @@
+"""A depth image's egocentric map has obstacles where they stand, and free space only where it can be trusted."""
+
 import cv2
 import numpy as np
 import pytest
@@ -12,7 +14,7 @@ from tests.support.worlds import build, depth_at
 AHEAD, LEFT = ego_cell_centres(65, 0.05).transpose(2, 0, 1)
 
 
-def grown(mask):
+def dilated(mask):
     return cv2.dilate(mask.astype(np.uint8), np.ones((3, 3), np.uint8)) > 0
 
 
@@ -28,10 +30,10 @@ def test_a_wall_two_metres_ahead_is_one_row_with_free_space_all_the_way_to_it():
     "camera",
     [
         Camera(640, 480),
-        Camera(640, 480, 79),
+        Camera(640, 480, hfov_deg=79),
         Camera(hfov_deg=79),
         Camera(pitch_down_deg=20),
-        Camera(640, 480, 79, 0.88, 5, 30),
+        Camera(640, 480, hfov_deg=79, mount_height_m=0.88, max_depth_m=5, pitch_down_deg=30),
     ],
     ids=str,
 )
@@ -41,8 +43,8 @@ def test_every_camera_sees_one_wall_in_the_same_cells_within_one(camera):
     in_both_views = np.abs(LEFT) < 0.65 * AHEAD
     for first, second in zip(standard, other):
         assert (first & in_both_views).sum() > 30
-        assert grown(first)[second & in_both_views].all()
-        assert grown(second)[first & in_both_views].all()
+        assert dilated(first)[second & in_both_views].all()
+        assert dilated(second)[first & in_both_views].all()
 
 
 @pytest.mark.parametrize("value", [0, 10, 50, np.nan, np.inf, -1])
@@ -56,12 +58,13 @@ def test_scattered_holes_add_neither_obstacles_nor_free_space(hole):
     holed = np.where(np.random.default_rng(0).random(depth.shape) < 0.3, hole, depth)
     clean, result = (Projector(Camera())(image)[0] > 0 for image in (depth, holed))
     assert not (result[0] & ~clean[0]).any()
-    assert not (result[1] & ~result[0] & ~grown(clean[1] & ~clean[0])).any()
+    assert not (result[1] & ~result[0] & ~dilated(clean[1] & ~clean[0])).any()
     assert result[1].sum() > 0.8 * clean[1].sum()
 
 
 def test_a_calibrated_camera_sees_the_wall_where_it_is():
-    lens, (v, u) = Intrinsics(400, 450, 350, 200), np.mgrid[:480, :640]
+    lens = Intrinsics(fx=400, fy=450, cx=350, cy=200)
+    v, u = np.mgrid[:480, :640]
     to_floor = np.where(v > 200, 1.25 * 450 / np.maximum(v - 200, 1), np.inf)
     depth = np.minimum(2.5 / (1 + 0.5 * (u - 350) / 400), to_floor)  # the wall x = 2.5 + 0.5 y
     occupied = Projector(Camera.from_intrinsics(lens, 640, 480), obstacle_band_m=(0.05, 1.5))(depth[None])[0, 0] > 0
@@ -78,9 +81,8 @@ def test_a_sofa_that_gives_no_readings_is_not_taken_for_free_floor():
 
 
 def test_a_table_has_a_top_and_a_shadow_and_floor_behind_it():
-    occupied, explored = Projector(Camera())(depth_at(build(9, 6, blocks=[(2, 2, 2.5, 4, 0.5)]), (1, 3, 0)))[
-        0, :, :, 32
-    ]
+    depth = depth_at(build(9, 6, blocks=[(2, 2, 2.5, 4, 0.5)]), (1, 3, 0))
+    occupied, explored = Projector(Camera())(depth)[0, :, :, 32]
     ahead = AHEAD[:, 32]
     assert occupied[(ahead > 1) & (ahead < 1.45)].all()
     assert not explored[(ahead > 1.55) & (ahead < 2.45)].any()  # the shadow ends at 1.5 * 1.25 / 0.75 m

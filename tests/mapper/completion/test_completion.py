@@ -1,3 +1,5 @@
+"""Map completion predicts the swept cells, in the right place, and only where that is expected to gain."""
+
 from dataclasses import replace
 from unittest import mock
 
@@ -19,7 +21,7 @@ from mapper.completion.network import SOLID, CompletionNetwork
 from mapper.completion.sweeping import sweep
 from mapper.completion.tiles import HIDDEN, wall_direction
 from mapper.frames import into_frame
-from mapper.grid.grids import ANTICIPATED, SWEPT, Grids
+from mapper.grid.grids import ANTICIPATED_EXPLORED, SWEPT, Grids
 from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_FREE, PREDICTED_OCCUPIED, UNKNOWN
 from mapper.grid.registration import view_windows
 from tests.support.worlds import ONE, TINY, Fixed, build, run, run_each
@@ -29,7 +31,7 @@ COMPLETING = ("MAPPER.ANTICIPATOR", "completion", "MAPPER.ANTICIPATE_EVERY", 3, 
 
 
 class Scripted(torch.nn.Module):
-    """`logits_of` gives [(free, occupied), y, x] for a tile."""
+    """Stands in for the network. `logits_of` returns the logits [(free, occupied), y, x] of a tile."""
 
     def __init__(self, logits_of):
         super().__init__()
@@ -40,7 +42,9 @@ class Scripted(torch.nn.Module):
         return logits.unflatten(3, (-1, 4)).unflatten(2, (-1, 4)).permute(0, 2, 4, 1, 3, 5).contiguous()
 
 
-def guessing(logits_of):
+def predicting(logits_of):
+    """Return a function that gives an agent a scripted completion network."""
+
     def change(agent):
         agent.mapper.completer = replace(agent.mapper.completer, network=Scripted(logits_of))
         return agent
@@ -49,7 +53,9 @@ def guessing(logits_of):
 
 
 def everywhere(free, occupied):
-    return guessing(lambda tile: np.log([[[free]], [[occupied]]]) + 0 * tile - np.log(1 - free - occupied))
+    """Return `predicting` for a network that gives every cell these two probabilities."""
+    logits = np.log([free, occupied]) - np.log(1 - free - occupied)
+    return predicting(lambda tile: np.broadcast_to(logits[:, None, None], (2, *tile.shape)))
 
 
 @given(st.floats(-0.75, 0.75), st.integers(0, 3))
@@ -62,10 +68,12 @@ def test_the_direction_of_walls_is_found_within_a_degree_and_a_half(angle, quart
 
 @given(st.floats(-9, 9), st.floats(-9, 9), st.floats(-3.14, 3.14))
 def test_the_swept_cells_are_those_whose_centres_lie_in_the_egocentric_window(x, y, yaw):
-    grids, poses, swept = Grids(1, 0.05), np.array([[x, y, yaw]]), np.zeros((1, 4), np.int64)
+    grids = Grids(1, 0.05)
+    poses = np.array([[x, y, yaw]])
+    swept = np.zeros((1, 4), np.int64)
     grids.make_room(ONE, view_windows(poses, 65, 0.05))
     sweep(grids, poses, 65, ONE, swept)
-    marked = grids.layers[0][ANTICIPATED + 1] > 0
+    marked = grids.layers[0][ANTICIPATED_EXPLORED] > 0
     cells = np.stack(np.indices(marked.shape)[::-1], -1) + grids.extents[0, :2]
     offsets_m = np.abs(into_frame(poses[0], (cells + 0.5) * 0.05) - [1.625, 0]).max(-1)
     assert marked[offsets_m < 1.6249].all()
@@ -74,7 +82,7 @@ def test_the_swept_cells_are_those_whose_centres_lie_in_the_egocentric_window(x,
 
 
 @pytest.mark.parametrize(
-    ("free", "occupied", "caution", "guess"),
+    ("free", "occupied", "caution", "prediction"),
     [
         (0.6, 0.1, 1, PREDICTED_FREE),
         (0.4, 0.1, 1, None),
@@ -85,20 +93,20 @@ def test_the_swept_cells_are_those_whose_centres_lie_in_the_egocentric_window(x,
         (0.01, 0.1, 0.3, None),
     ],
 )
-def test_a_guess_fills_the_window_where_it_is_worth_its_risk(free, occupied, caution, guess):
+def test_a_prediction_fills_the_window_if_its_expected_score_is_positive(free, occupied, caution, prediction):
     keys = [*COMPLETING, "MAPPER.CAUTION", caution]
     cells = run(TWO_ROOMS, (2.3, 2.2, 0.05), 1, keys, change_agent=everywhere(free, occupied))["map"].cells
-    assert set(cells[cells > OCCUPIED].tolist()) == {guess} - {None}
-    assert guess is None or (cells > UNKNOWN).sum() == pytest.approx(65**2, rel=0.04)
+    assert set(cells[cells > OCCUPIED].tolist()) == {prediction} - {None}
+    assert prediction is None or (cells > UNKNOWN).sum() == pytest.approx(65**2, rel=0.04)
 
 
 @pytest.mark.parametrize("yaw", [0.0, 0.4, -2.0])
-def test_guesses_land_where_the_network_put_them_in_its_tile(yaw):
+def test_predictions_land_where_the_network_put_them_in_its_tile(yaw):
     def thickened_walls(tile):
         near = cv2.dilate(np.uint8(tile == OCCUPIED), np.ones((7, 7), np.uint8))
         return np.stack([np.full(tile.shape, -9), 18.0 * near - 9])
 
-    cells = run(TWO_ROOMS, (2, 2.2, yaw), 12, COMPLETING, change_agent=guessing(thickened_walls))["map"].cells
+    cells = run(TWO_ROOMS, (2, 2.2, yaw), 12, COMPLETING, change_agent=predicting(thickened_walls))["map"].cells
     away = cv2.distanceTransform(np.uint8(cells != OCCUPIED), cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
     assert (cells == PREDICTED_OCCUPIED).sum() > 2 * (cells == OCCUPIED).sum() > 100
     assert away[cells == PREDICTED_OCCUPIED].max() < 5.5
@@ -108,16 +116,17 @@ def test_guesses_land_where_the_network_put_them_in_its_tile(yaw):
 def test_a_long_drive_is_completed_before_it_is_due(sensor, window_m):
     config = load_config("frontier", [*COMPLETING, "MAPPER.ANTICIPATE_EVERY", 1000, "ENV.RANGE_SENSOR", sensor])
     mapper = everywhere(0.9, 0.05)(build_agent(config)).mapper
-    state, camera = mapper.new_state(), mapper.projector.sensor
+    state = mapper.new_state()
+    camera = mapper.projector.sensor
     depth = np.ones((1, camera.height, camera.width), np.float32)
     for x in np.arange(0, 3 * window_m + 0.6, 0.25):
         mapper.update(state, {"depth": depth, "odometry": np.array([[x, 0, 0]])}, np.zeros(1), ONE)
     assert np.count_nonzero(state.grids.snapshot(0).cells) * 0.05**2 == pytest.approx(4 * window_m**2, rel=0.05)
 
 
-def test_a_later_guess_withdraws_an_earlier_one():
+def test_a_later_prediction_withdraws_an_earlier_one():
     logits = iter([9, -9])
-    fickle = guessing(lambda tile: np.full((2, *tile.shape), next(logits)))
+    fickle = predicting(lambda tile: np.full((2, *tile.shape), next(logits)))
     assert run(TWO_ROOMS, (2.3, 2.2, 0.05), 3, COMPLETING, change_agent=fickle)["map"].cells.max() == OCCUPIED
 
 
@@ -127,15 +136,17 @@ def test_a_later_guess_withdraws_an_earlier_one():
 def test_no_cell_changes_outside_the_windows_of_an_update(keys):
     rng = np.random.default_rng(0)
     agent = build_agent(load_config("frontier", [*COMPLETING, *keys, "DEVICE", "cpu"]))
-    mapper = guessing(lambda tile: rng.normal(0, 3, (2, *tile.shape)))(agent).mapper
-    rows, camera, everything = np.arange(mapper.team_size), mapper.projector.sensor, np.array([-240, -240, 240, 240])
+    mapper = predicting(lambda tile: rng.normal(0, 3, (2, *tile.shape)))(agent).mapper
+    rows = np.arange(mapper.team_size)
+    camera = mapper.projector.sensor
+    everything = np.array([-240, -240, 240, 240])
     state = mapper.new_state(len(rows))
     state.merged.make_room(rows, np.tile(everything, (len(rows), 1)))
     for _ in range(7):
         before = state.merged.part(0, everything).copy()
         depth = np.ones((len(rows), camera.height, camera.width), np.float32)
-        seen = {"depth": depth, "odometry": rng.uniform(-2, 2, (len(rows), 3))}
-        windows = mapper.update(state, seen, np.zeros(len(rows)), rows).windows
+        observation = {"depth": depth, "odometry": rng.uniform(-2, 2, (len(rows), 3))}
+        windows = mapper.update(state, observation, np.zeros(len(rows)), rows).windows
         changed = (state.merged.part(0, everything).clip(SWEPT) != before.clip(SWEPT)).any(0)
         for x0, y0, x1, y1 in windows + 240:
             changed[y0:y1, x0:x1] = False
@@ -146,16 +157,17 @@ def test_no_cell_changes_outside_the_windows_of_an_update(keys):
 @pytest.mark.parametrize("cells", [32, 44])
 def test_the_loss_is_the_cross_entropy_of_the_labelled_cells(cells):
     torch.manual_seed(0)
-    network, (tiles, labels) = CompletionNetwork(6, 4, 2), torch.randint(4, (2, 3, cells, cells), dtype=torch.uint8)
+    network = CompletionNetwork(width=6, patch=4, levels=2)
+    tiles, labels = torch.randint(4, (2, 3, cells, cells), dtype=torch.uint8)
     labels[:, :17] = UNKNOWN
     free, occupied = network(tiles).permute(3, 0, 1, 4, 2, 5).reshape(2, 3, cells, cells)
-    by_label = torch.stack([0 * free - 1e9, free, occupied, 0 * free], 1)
+    by_label = torch.stack([torch.full_like(free, -1e9), free, occupied, torch.zeros_like(free)], 1)
     torch.testing.assert_close(network.loss(tiles, labels), F.cross_entropy(by_label, labels.long(), ignore_index=0))
-    assert network.loss(tiles, 0 * labels) == 0
+    assert network.loss(tiles, torch.full_like(labels, UNKNOWN)) == 0
 
 
 def test_labels_cover_the_hidden_cells_and_fit_what_was_seen(tmp_path):
-    """Behind a wall's face come two more of its cells, and only then its depths."""
+    """Behind a wall's surface come two more of its cells, and only then its interior."""
     with (
         mock.patch.object(ReplayBuffer, "add") as add,
         open_run(load_config("occant_depth", TINY), tmp_path) as trainer,
@@ -163,24 +175,29 @@ def test_labels_cover_the_hidden_cells_and_fit_what_was_seen(tmp_path):
         trainer.collector.collect()
     tiles, labels = (np.concatenate([call.args[0][name] for call in add.call_args_list]) for name in ("tile", "hidden"))
     assert np.array_equal(labels > UNKNOWN, tiles == HIDDEN)
-    beside = {
-        kind: np.concatenate(
-            [label[cv2.dilate(np.uint8(tile == kind), np.ones((3, 3))) > 0] for tile, label in zip(tiles, labels)]
+
+    def label_shares_beside(cell_class):
+        kernel = np.ones((3, 3))
+        found = np.concatenate(
+            [label[cv2.dilate(np.uint8(tile == cell_class), kernel) > 0] for tile, label in zip(tiles, labels)]
         )
-        for kind in (FREE, OCCUPIED)
-    }
-    shares = {kind: np.bincount(found, minlength=4) / np.count_nonzero(found) for kind, found in beside.items()}
-    assert shares[FREE][FREE] > 0.75
-    assert shares[OCCUPIED][OCCUPIED] > 0.65
-    assert shares[FREE][SOLID] + shares[OCCUPIED][SOLID] < 0.05
+        return np.bincount(found, minlength=4) / np.count_nonzero(found)
+
+    beside_free = label_shares_beside(FREE)
+    beside_occupied = label_shares_beside(OCCUPIED)
+    assert beside_free[FREE] > 0.75
+    assert beside_occupied[OCCUPIED] > 0.65
+    assert beside_free[SOLID] + beside_occupied[SOLID] < 0.05
 
 
 def test_the_shipped_network_adds_much_to_the_map_and_little_to_its_error():
     shipped = open_agent("occant_depth", ["DEVICE", "cpu"])[1].mapper
     scenes = [Fixed(generate("val", number)) for number in range(3)]
-    plain, completed = (
-        np.sum([[one["map_accuracy_m2"], one["map_error_m2"]] for one in run_each(scenes, 100, change_agent=change)], 0)
-        for change in (None, lambda agent: replace(agent, mapper=shipped))
-    )
-    assert completed[0] > 1.1 * plain[0]
-    assert completed[1] < 0.1 * completed[0]
+    plain = list(run_each(scenes, 100))
+    completed = list(run_each(scenes, 100, change_agent=lambda agent: replace(agent, mapper=shipped)))
+
+    def total(results, metric):
+        return sum(result[metric] for result in results)
+
+    assert total(completed, "map_accuracy_m2") > 1.1 * total(plain, "map_accuracy_m2")
+    assert total(completed, "map_error_m2") < 0.1 * total(completed, "map_accuracy_m2")

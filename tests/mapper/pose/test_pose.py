@@ -1,3 +1,5 @@
+"""Scan matching and the learned estimator correct the odometry, and leave unobservable directions to it."""
+
 import json
 
 import numpy as np
@@ -24,19 +26,20 @@ def columns_of(depth):
 
 
 def tracked(scene, start, moves, errors, depth_noise=0.0):
-    """The error of the estimate after true `moves`, to which the odometry adds `errors`; and the tracker's state."""
-    tracker, state, noise_model = (
-        PoseTracker(Scanner(Camera()), match_scans=True),
-        TrackState(1),
-        NoiseModel(1, Noise(depth=depth_noise), Robot()),
-    )
+    """Track true `moves`, to which the odometry adds `errors`. Return the last error and the tracker's state."""
+    tracker = PoseTracker(Scanner(Camera()), match_scans=True)
+    state = TrackState(1)
+    noise_model = NoiseModel(1, Noise(depth=depth_noise), Robot())
     noise_model.begin({0: NoiseStreams.by_kind(lambda kind: np.random.default_rng(0))})
-    true, odometry, estimate = np.array(start, float), np.array([start], float), np.zeros((1, 3))
+    true_pose = np.array(start, float)
+    odometry = np.array([start], float)
+    estimate = np.zeros((1, 3))
     for step, (move, error) in enumerate(zip([(0, 0, 0), *moves], [(0, 0, 0), *errors])):
-        true, odometry = compose(true, np.array(move, float)), compose(odometry, np.add([move], error))
-        columns = noise_model.add_depth_noise(columns_of(depth_at(scene, true)), ONE)
+        true_pose = compose(true_pose, np.array(move, float))
+        odometry = compose(odometry, np.add([move], error))
+        columns = noise_model.add_depth_noise(columns_of(depth_at(scene, true_pose)), ONE)
         estimate = tracker.update(state, estimate, np.array([step > 0]), columns, odometry, ONE).poses
-    return relative(true, estimate[0]), state
+    return relative(true_pose, estimate[0]), state
 
 
 @pytest.mark.parametrize(
@@ -65,16 +68,16 @@ def test_in_a_room_the_pose_is_corrected_and_the_odometrys_bias_is_learned():
 
 
 @pytest.mark.parametrize("depth_noise", [0, 1])
-def test_a_bare_corridor_fixes_the_way_across_and_leaves_the_way_along_to_the_odometry(depth_noise):
-    error, _ = tracked(
-        build(60, 3), (2, 1.5, 0), [(0.25, 0, 0)] * 80, [(0.002, 0.01, 0.003), (0.002, -0.01, 0.003)] * 40, depth_noise
-    )
+def test_a_bare_corridor_fixes_the_position_across_it_and_leaves_that_along_it_to_the_odometry(depth_noise):
+    moves = [(0.25, 0, 0)] * 80
+    odometry_errors = [(0.002, 0.01, 0.003), (0.002, -0.01, 0.003)] * 40
+    error, _ = tracked(build(60, 3), (2, 1.5, 0), moves, odometry_errors, depth_noise)
     assert error[0] == pytest.approx(80 * 0.002, abs=0.1)
     assert (np.abs(error[1:]) < [0.1, 0.01]).all()
 
 
 @pytest.mark.parametrize("depth_noise", [0, 1])
-def test_a_flat_wall_fixes_the_distance_and_leaves_the_way_along_it_to_the_odometry(depth_noise):
+def test_a_flat_wall_fixes_the_distance_and_leaves_the_position_along_it_to_the_odometry(depth_noise):
     error, _ = tracked(build(4, 30), (2.5, 10, 0), [(0, 0.1, 0)] * 40, [(0.005, 0, 0.002)] * 40, depth_noise)
     assert (np.abs(error) < [0.03, 0.1, 0.01]).all()
 
@@ -87,7 +90,8 @@ def test_the_jitter_of_a_standing_robot_is_not_taken_for_a_move_with_a_bias():
 
 
 def test_a_loaded_agent_corrects_its_odometry():
-    agent, room = load_agent("frontier"), build(6, 6)
+    agent = load_agent("frontier")
+    room = build(6, 6)
     for step in range(10):
         agent.act({"depth": depth_at(room, (1 + step / 4, 3, 0))[0], "odometry": (0.28 * step, 0, 0)})
     assert np.allclose(agent.pose, [2.25, 0, 0], atol=0.03)
@@ -117,22 +121,9 @@ def test_correction_is_skipped_where_odometry_is_exact_but_not_on_a_real_robot()
 
 @pytest.mark.parametrize("pose", ["learned", "learned_and_scan"])
 def test_the_mapper_alone_trains_a_pose_estimator_that_beats_the_odometry(tmp_path, pose):
-    overrides = [
-        "MAPPER.ANTICIPATOR",
-        "none",
-        "MAPPER.POSE",
-        pose,
-        "ENV.NOISE",
-        "rough",
-        "MAPPER.PERIOD",
-        1,
-        "MAPPER.BATCHES",
-        20,
-    ]
-    train(
-        load_config("mapper_only", [*overrides, "TRAIN.TOTAL_STEPS", 2400, "TRAIN.LOG_PERIOD", 2, "THREADS", 1]),
-        tmp_path,
-    )
+    mapper_keys = ["MAPPER.ANTICIPATOR=none", f"MAPPER.POSE={pose}", "MAPPER.PERIOD=1", "MAPPER.BATCHES=20"]
+    run_keys = ["ENV.NOISE=rough", "TRAIN.TOTAL_STEPS=2400", "TRAIN.LOG_PERIOD=2", "THREADS=1"]
+    train(load_config("mapper_only", [*mapper_keys, *run_keys]), tmp_path)
     first, _, last = map(json.loads, (tmp_path / "metrics.jsonl").read_text().splitlines())
     assert last["mapper/pose_loss"] < first["mapper/pose_loss"]
     for unit in ("m", "deg"):
