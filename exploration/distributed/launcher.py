@@ -11,7 +11,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import IO
 
@@ -147,7 +147,7 @@ def _wait_for(workers: Sequence[subprocess.Popen[bytes]]) -> list[int | None]:
         time.sleep(_POLL_SECONDS)
 
 
-def _report_failure(statuses: Sequence[int | None], stderr_files: dict[int, IO[bytes]]) -> int:
+def _report_failure(statuses: Sequence[int | None], stderr_files: Mapping[int, IO[bytes]]) -> int:
     """Say which worker caused the job to fail, and return the exit status that the launcher should have."""
     failures = [(rank, status) for rank, status in enumerate(statuses) if status]
     # A worker that has only lost the others is not the cause, unless no other has failed.

@@ -1,4 +1,4 @@
-"""Three real processes, which torchrun starts once."""
+"""Training on several workers. torchrun starts three real processes once, which run scenarios.py."""
 
 import subprocess
 import sys
@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from exploration.distributed.workers import backend_for
-from tests.exploration.distributed.scenarios import LENGTHS, joined, rollouts_of, update
+from tests.support.ppo_updates import ROW_LENGTHS, concatenate_rollouts, ppo_update, random_rollouts
 from tests.support.worlds import ROOT, logged
 
 
@@ -21,33 +21,34 @@ def folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def found(folder):
+def results(folder):
     return [torch.load(folder / f"{rank}.pt") for rank in range(3)]
 
 
-@pytest.mark.parametrize("case", LENGTHS)
-def test_the_workers_update_is_one_workers_on_the_joined_batch(found, case):
-    parts = [rollouts_of(rank, lengths) for rank, lengths in enumerate(LENGTHS[case])]
-    alone, on_its_own_part = update(joined(parts)), update(parts[0])
-    for worker in found:
+@pytest.mark.parametrize("case", ROW_LENGTHS)
+def test_the_workers_together_make_the_update_that_one_makes_on_all_their_rollouts(results, case):
+    batches = [random_rollouts(rank, lengths) for rank, lengths in enumerate(ROW_LENGTHS[case])]
+    alone = ppo_update(concatenate_rollouts(batches))
+    on_first_batch = ppo_update(batches[0])
+    for worker in results:
         torch.testing.assert_close(worker[case]["weights"], alone["weights"], rtol=0, atol=2e-6)
         assert worker[case]["scalars"] == pytest.approx(alone["scalars"], abs=1e-5)
-    assert (alone["weights"]["actor.bias"] - on_its_own_part["weights"]["actor.bias"]).abs().max() > 1e-3
+    assert (alone["weights"]["actor.bias"] - on_first_batch["weights"]["actor.bias"]).abs().max() > 1e-3
 
 
-def test_a_target_divergence_a_short_rollout_and_a_late_worker_leave_the_weights_equal(found):
-    assert 0 < found[0]["early stop"]["steps"] < 100
-    for worker in found[1:]:
-        torch.testing.assert_close(worker["early stop"], found[0]["early stop"], rtol=0, atol=0)
+def test_a_target_divergence_a_short_rollout_and_a_late_worker_leave_the_weights_equal(results):
+    assert 0 < results[0]["early stop"]["steps"] < 100
+    for worker in results[1:]:
+        torch.testing.assert_close(worker["early stop"], results[0]["early stop"], rtol=0, atol=0)
 
 
-def test_the_first_weight_that_differs_is_named(found):
-    assert {worker["difference"] for worker in found} == {"The weight part.1.weight differs between workers 0 and 2."}
+def test_the_first_weight_that_differs_is_named(results):
+    assert {worker["difference"] for worker in results} == {"The weight part.1.weight differs between workers 0 and 2."}
 
 
 @pytest.mark.parametrize("mode", ["flat", "hierarchical"])
-def test_a_straggler_ends_every_round_after_a_quarter_and_steps_are_counted_as_taken(found, folder, mode):
-    assert [worker[mode]["moves"] for worker in found] == [[24] * 4, [24] * 4, [6] * 4]
+def test_a_straggler_ends_every_round_after_a_quarter_and_steps_are_counted_as_taken(results, folder, mode):
+    assert [worker[mode]["moves"] for worker in results] == [[24] * 4, [24] * 4, [6] * 4]
     entries = logged(folder / mode)
     assert [entry["step"] for entry in entries] == [54, 108, 162, 216]
     # Episodes take 17 steps: each of the four quick robots ends two in its 48, and the slow ones none in their 12.
@@ -55,12 +56,12 @@ def test_a_straggler_ends_every_round_after_a_quarter_and_steps_are_counted_as_t
 
 
 @pytest.mark.parametrize("mode", ["deterministic", "patient"])
-def test_preemption_can_be_turned_off(found, mode):
-    assert [worker[mode]["moves"] for worker in found] == [[24] * 3] * 3
+def test_preemption_can_be_turned_off(results, mode):
+    assert [worker[mode]["moves"] for worker in results] == [[24] * 3] * 3
 
 
-def test_each_worker_has_its_own_scenes_and_seed(found):
-    assert [worker["flat"]["scenes"] for worker in found] == [{(f"val/{rank}", rank << 32)} for rank in range(3)]
+def test_each_worker_has_its_own_scenes_and_seed(results):
+    assert [worker["flat"]["scenes"] for worker in results] == [{(f"val/{rank}", rank << 32)} for rank in range(3)]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,6 @@
 """Devices, precision, the compiler and the profiler."""
 
+import functools
 import json
 
 import numpy as np
@@ -20,6 +21,7 @@ from policies.networks.recurrent import Recurrent
 from tests.support.pretend_gpu import GPU, PretendGpu
 from tests.support.worlds import TINY
 
+#: Each run is a config's name, followed by overrides.
 RUNS = [
     ("occant_rgbd", "ENV.NOISE", "rough", "MAPPER.POSE", "learned"),
     ("occant_depth",),
@@ -71,9 +73,9 @@ def test_a_gpu_is_waited_for_once_for_a_batch_of_actions(pretend_gpu):
 def test_more_gradient_steps_do_not_mean_more_waits_for_a_gpu(tmp_path, pretend_gpu):
     def waits(steps):
         pretend_gpu.waits = 0
-        more = ["MAPPER.BATCHES", steps, "GLOBAL.PPO.EPOCHS", steps, "LOCAL.POLICY", "follower"]
+        keys = ["MAPPER.BATCHES", steps, "GLOBAL.PPO.EPOCHS", steps, "LOCAL.POLICY", "follower"]
         same_goals = ["GLOBAL.ADAM.LR", 1e-9, "MAPPER.ADAM.LR", 1e-9]
-        train(load_config("occant_depth", [*TINY, *more, *same_goals]), tmp_path / str(steps))
+        train(load_config("occant_depth", [*TINY, *keys, *same_goals]), tmp_path / str(steps))
         return pretend_gpu.waits
 
     assert waits(4) == waits(1) > 0
@@ -99,8 +101,12 @@ def test_acting_can_stay_on_the_cpu_while_updates_run_on_the_gpu(tmp_path, prete
     with open_run(flat("COMPUTE.ACT_ON_CPU", on_cpu), tmp_path) as trainer:
         pretend_gpu.convolutions.update(gpu=0, cpu=0)
         trainer.run_round()
-    acting, updating = 2 * 10, 2 * 2 * 2  # two layers; ten steps; two epochs of two minibatches
-    assert pretend_gpu.convolutions == {"gpu": updating + acting * (not on_cpu), "cpu": acting * on_cpu}
+    in_acting = 2 * 10  # Two layers, and ten steps.
+    in_updating = 2 * 2 * 2  # Two layers, and two epochs of two minibatches.
+    if on_cpu:
+        assert pretend_gpu.convolutions == {"gpu": in_updating, "cpu": in_acting}
+    else:
+        assert pretend_gpu.convolutions == {"gpu": in_updating + in_acting, "cpu": 0}
 
 
 @pytest.mark.parametrize(
@@ -131,10 +137,13 @@ def test_switches_hold_during_a_run_and_are_put_back(tmp_path, on):
 
 
 def test_compiled_layers_are_used_and_saved_under_their_plain_names(tmp_path, monkeypatch):
-    graphs, compile_ = [], torch.compile
-    monkeypatch.setattr(
-        torch, "compile", lambda f, **more: compile_(f, backend=lambda g, _: graphs.append(g) or g, **more)
-    )
+    graphs = []
+
+    def recording_backend(graph, example_inputs):
+        graphs.append(graph)
+        return graph
+
+    monkeypatch.setattr(torch, "compile", functools.partial(torch.compile, backend=recording_backend))
     monkeypatch.setenv("CXX", "no-such-compiler")
     with pytest.raises(InputError, match="there is no no-such-compiler"):
         train(flat("COMPUTE.COMPILE", True), tmp_path)

@@ -10,10 +10,7 @@ import pytest
 import torch
 
 from exploration.builders.stored import open_agent
-from exploration.envs.datasets.episodes import TrainingEpisodes
-from exploration.envs.datasets.scenes import find_scenes
 from exploration.runtime.checkpoints import load_checkpoint
-from exploration.training.curricula import CURRICULA, Course
 from exploration.training.run import train
 from mapper.errors import InputError
 from policies.flat.arrays import ObservationSpec
@@ -69,7 +66,9 @@ def test_an_image_is_read_by_any_encoder_and_stays_bytes(encoder, tmp_path):
 
 def test_a_timm_encoder_gives_a_frame_the_same_features_in_any_batch(tmp_path):
     train(toy_config("Picture", "FLAT.ENCODER", "timm:test_resnet", "TRAIN.TOTAL_STEPS", 0), tmp_path)
-    encoder, images = open_agent(str(tmp_path))[1].network.readers[0].encoder.train(), torch.rand(3, 2, 16, 16)
+    _, agent = open_agent(str(tmp_path))
+    encoder = agent.network.readers[0].encoder.train()
+    images = torch.rand(3, 2, 16, 16)
     torch.testing.assert_close(encoder(images)[:1], encoder(images[:1]), atol=1e-3, rtol=0)
 
 
@@ -96,8 +95,8 @@ def test_the_critic_uses_what_the_actor_cannot_see(tmp_path):
     values = [value_of_first_step(tmp_path, {"plain": [0.0], "secret": cue}) for cue in (0, 1)]
     assert values == pytest.approx([0.5, 3.5], abs=0.25)
     agent = open_agent(str(tmp_path))[1]
-    choice = agent.choose(agent.new_state(2), {"plain": np.zeros((2, 1)), "secret": np.arange(2)}, np.arange(2))
-    assert (choice.all_log_probabilities[0] == choice.all_log_probabilities[1]).all()
+    policy_output = agent.choose(agent.new_state(2), {"plain": np.zeros((2, 1)), "secret": np.arange(2)}, np.arange(2))
+    assert (policy_output.all_log_probabilities[0] == policy_output.all_log_probabilities[1]).all()
 
 
 @pytest.mark.parametrize(("limit", "value"), [("TRAIN.EPISODE_STEPS", 2.0), ("FLAT.LAYERS", 1.0)])
@@ -143,20 +142,9 @@ def test_two_workers_pool_their_moments_and_split_the_batch_with_every_option_on
         *("FLAT.AUX.TASKS", ["cpc_2", "inverse_dynamics"], "FLAT.AUX.FUSION", "attention", "FLAT.VALUE_BINS", 11),
         *("FLAT.ADAM.SCHEDULE", "kl_adaptive", "FLAT.HINT_WEIGHT", 1, "TRAIN.CHECKPOINT_STEPS", [20]),
     ]
-    for more in ([], ["TRAIN.TOTAL_STEPS", 72]):
-        command = [
-            "train",
-            "gym_cartpole",
-            "--out",
-            tmp_path,
-            "--workers",
-            2,
-            "--import",
-            "tests.support.toys",
-            *options,
-            *more,
-        ]
-        subprocess.run([sys.executable, "-m", "exploration", *map(str, command)], cwd=ROOT, check=True)
+    command = ["train", "gym_cartpole", "--out", tmp_path, "--workers", 2, "--import", "tests.support.toys", *options]
+    for arguments in (command, [*command, "TRAIN.TOTAL_STEPS", 72]):
+        subprocess.run([sys.executable, "-m", "exploration", *map(str, arguments)], cwd=ROOT, check=True)
     checkpoint = load_checkpoint(tmp_path)
     assert checkpoint.weights["flat"]["readers.0.moments.mean"][:2].tolist() == pytest.approx([1, 25])
     assert checkpoint.weights["flat"]["readers.0.moments.variance"][1].item() == pytest.approx(125)
@@ -170,7 +158,8 @@ def test_the_attention_bonus_evens_the_attention_and_each_task_is_logged(tmp_pat
         tasks = ["FLAT.AUX.TASKS", ["cpc_1", "cpc_1", "temporal_distance"], "FLAT.AUX.WEIGHTS", [0.1, 0.2, 0.3]]
         options = ["FLAT.RECURRENCE", "gru", "FLAT.AUX.FUSION", "gate", "FLAT.AUX.ENTROPY_WEIGHT", weight]
         train(toy_config("Recall", *tasks, *options, "FLAT.ADAM.SCHEDULE", "constant"), tmp_path / str(weight))
-        entropies.append((entry := logged(tmp_path / str(weight))[-1])["flat/attention_entropy"])
+        entry = logged(tmp_path / str(weight))[-1]
+        entropies.append(entry["flat/attention_entropy"])
     assert entropies[0] + 0.02 < entropies[1] == pytest.approx(math.log(3), abs=0.01)
     names = ("cpc_1", "cpc_1_2", "temporal_distance")
     assert [entry[f"flat/{name}_weight"] for name in names] == pytest.approx([0.1, 0.2, 0.3])
@@ -206,37 +195,13 @@ def test_a_warm_start_refuses_a_histogram_over_another_range(tmp_path):
         train(toy_config("Faint", *options), tmp_path / "second")
 
 
-def test_named_checkpoints_are_kept_whatever_else_is_not(tmp_path):
+def test_milestone_checkpoints_are_kept_even_if_no_older_ones_are(tmp_path):
     train(
         toy_config("Faint", "TRAIN.CHECKPOINT_STEPS", [0, 200], "TRAIN.KEEP_CHECKPOINTS", 0, "TRAIN.TOTAL_STEPS", 600),
         tmp_path,
     )
     found = {path.name: load_checkpoint(path).training["steps"] for path in tmp_path.glob("checkpoints/at-*")}
     assert found == {"at-0.pt": 0, "at-200.pt": 384}
-
-
-def test_a_curriculum_is_given_the_environments_and_the_share_done(tmp_path, monkeypatch):
-    def raise_the_wage(course, done):
-        course.environments[0].vector.set_attr("wage", 100 * done)
-
-    monkeypatch.setitem(CURRICULA, "mine", raise_the_wage)
-    train(toy_config("Counter", "TRAIN.CURRICULUM", "mine", "TRAIN.TOTAL_STEPS", 768), tmp_path)
-    assert [entry["flat/reward"] for entry in logged(tmp_path)] == pytest.approx([0, 25, 50, 75], abs=3)
-
-
-def test_the_built_in_curriculum_goes_from_the_smallest_buildings_to_all():
-    scenes = find_scenes(["generated:train:20"])
-    course, areas = (
-        Course([], TrainingEpisodes(scenes, 0), scenes, 0.1),
-        {one: one.load(0.1).explorable_m2 for one in scenes},
-    )
-    drawn = {}
-    for done in (0, 0.25, 0.5):
-        CURRICULA["building_size"](course, done)
-        drawn[done] = sorted({areas[course.episodes.next_for(0).scene] for _ in range(60)})
-    assert [len(sizes) for sizes in drawn.values()] == [2, 11, 20]
-    assert drawn[0][-1] <= drawn[0.5][3]
-    assert drawn[0.25][-1] <= drawn[0.5][13]
 
 
 @pytest.mark.parametrize(

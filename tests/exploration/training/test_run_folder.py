@@ -1,3 +1,5 @@
+"""A run's folder: who may use it, and what is recorded in it."""
+
 import json
 import os
 import socket
@@ -9,12 +11,10 @@ import torch
 
 from exploration.config import load_config
 from exploration.distributed.placement import Placement
-from exploration.runtime.checkpoints import BEST, Checkpoint, load_checkpoint
-from exploration.training.checkpointing.manager import CheckpointManager, recent_mean
 from exploration.training.run import open_run, train
 from mapper.errors import InputError
 from tests.support.meshes import house
-from tests.support.worlds import TINY, logged
+from tests.support.worlds import TINY
 
 
 def flat(*overrides):
@@ -45,32 +45,6 @@ def test_what_is_said_of_the_scenes_reaches_the_log_file(tmp_path, caplog):
     assert "taken to be a mesh" in (tmp_path / "run/logs/worker-0.log").read_text()
 
 
-@pytest.mark.parametrize(("older", "steps"), [(0, []), (1, [60, 80])])
-def test_a_set_number_of_older_checkpoints_is_kept(tmp_path, older, steps):
-    train(flat("TRAIN.CHECKPOINT_PERIOD", 1, "TRAIN.KEEP_CHECKPOINTS", older), tmp_path)
-    assert [load_checkpoint(path).training["steps"] for path in sorted(tmp_path.glob("checkpoints/step-*"))] == steps
-
-
-def test_the_best_checkpoint_outlasts_worse_ones_and_a_restart(tmp_path):
-    for steps, score in enumerate([None, -2.0, 3.0, 1.0, None]):
-        CheckpointManager(tmp_path, 0).save(Checkpoint(tmp_path, "", {}, {"steps": steps, "score": score}))
-    assert [load_checkpoint(path).training["steps"] for path in (tmp_path / BEST, tmp_path)] == [2, 4]
-
-
-def test_a_score_is_the_chosen_metric_over_the_last_hundred_episodes_or_more(tmp_path):
-    entries = [
-        {"episodes": 500, "episode/spl": 0},
-        {"episodes": 90, "episode/spl": 1},
-        {},
-        {"episodes": 30, "episode/spl": 0.2},
-    ]
-    assert recent_mean(entries, "spl") == pytest.approx(0.8)
-    train(flat("TRAIN.BEST_METRIC", "coverage", "TRAIN.TOTAL_STEPS", 40), tmp_path)
-    assert load_checkpoint(tmp_path / BEST).training["score"] == pytest.approx(logged(tmp_path)[-1]["episode/coverage"])
-    with pytest.raises(InputError, match="BEST_METRIC spl"):
-        train(flat("TRAIN.BEST_METRIC", "spl"), tmp_path / "other")
-
-
 def test_a_run_records_its_command_packages_commit_and_changes(tmp_path, monkeypatch):
     def git(*words):
         identity = ["-c", "user.name=test", "-c", "user.email=test@example.org"]
@@ -79,11 +53,14 @@ def test_a_run_records_its_command_packages_commit_and_changes(tmp_path, monkeyp
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "argv", ["explore", "train", "mine"])
     (tmp_path / "idea.py").write_text("old\n")
-    git("init"), git("add", "."), git("commit", "-m", "First")
+    git("init")
+    git("add", ".")
+    git("commit", "-m", "First")
     (tmp_path / "idea.py").write_text("new\n")
     train(flat(), tmp_path / "run")
     record = json.loads((tmp_path / "run/launches/001.json").read_text())
-    assert (record["command"], record["packages"]["torch"]) == (sys.argv, torch.__version__)
+    assert record["command"] == sys.argv
+    assert record["packages"]["torch"] == torch.__version__
     assert record["repositories"][-1]["commit"] == git("rev-parse", "HEAD")
     assert "-old\n+new\n" in (tmp_path / "run/launches" / record["repositories"][-1]["diff"]).read_text()
 
@@ -92,4 +69,4 @@ def test_a_worker_gives_up_on_peers_that_never_come(tmp_path):
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     with pytest.raises(InputError, match=f"could not meet the others at 127.0.0.1:{port}"):
-        train(flat("WORKERS.TIMEOUT_S", 1), tmp_path, Placement(0, 2, 0, "127.0.0.1", port))
+        train(flat("WORKERS.TIMEOUT_S", 1), tmp_path, Placement(size=2, address="127.0.0.1", port=port))

@@ -17,7 +17,7 @@ from tests.support.worlds import TINY, logged
 VALIDATED = [*TINY, "VALIDATION.PERIOD", 1, "VALIDATION.SCENES", "generated:val:3", "EVAL.EPISODE_STEPS", 12]
 
 
-def board(folder):
+def tensorboard_events(folder):
     return EventAccumulator(str(folder)).Reload()
 
 
@@ -27,7 +27,8 @@ def test_validation_scores_as_an_evaluation_does_and_leaves_the_training_as_it_w
     last = logged(tmp_path / "run")[-1]
     for name, entry in summary["metrics"].items():
         assert last[f"validation/{name}"] == pytest.approx(entry["mean"])
-    plain, validated = load_checkpoint(tiny_run).weights, load_checkpoint(tmp_path / "run").weights
+    plain = load_checkpoint(tiny_run).weights
+    validated = load_checkpoint(tmp_path / "run").weights
     assert all(torch.equal(plain[part][name], validated[part][name]) for part in plain for name in plain[part])
 
 
@@ -48,9 +49,13 @@ def test_workers_share_the_validation_even_if_one_has_no_episode(tmp_path):
     assert logged(tmp_path / "run")[-1]["validation/coverage"] == pytest.approx(summary["metrics"]["coverage"]["mean"])
 
 
-def test_following_waits_for_the_run_and_evaluates_each_checkpoint_once_into_tensorboard(tmp_path, monkeypatch, capsys):
-    run, whole = tmp_path / "run", tmp_path / "whole"
+def test_following_waits_for_the_run_and_evaluates_each_checkpoint_once_into_tensortensorboard_events(
+    tmp_path, monkeypatch, capsys
+):
+    run = tmp_path / "run"
+    whole = tmp_path / "whole"
     train(load_config("occant_depth", [*TINY, "TRAIN.CHECKPOINT_PERIOD", 1]), whole)
+    # Each time that the evaluation sleeps, the checkpoints of these steps appear.
     arrivals = [[20], [], [40, 60], [80]]
 
     def train_on(_):
@@ -60,21 +65,12 @@ def test_following_waits_for_the_run_and_evaluates_each_checkpoint_once_into_ten
                 shutil.copy(whole / f"checkpoints/step-{step:012d}.pt", run / "checkpoints" / name)
 
     monkeypatch.setattr("exploration.evaluation.follow.sleep", train_on)
-    words = [
-        "eval",
-        str(run),
-        "--out",
-        str(tmp_path / "val"),
-        "--follow",
-        "--scenes",
-        "generated:val:1",
-        "--steps",
-        "9",
-    ]
+    episodes = ["--scenes", "generated:val:1", "--steps", "9"]
+    words = ["eval", str(run), "--out", str(tmp_path / "val"), "--follow", *episodes]
     assert main(words) == 0
-    points = board(run / "tensorboard/val").Scalars("evaluation/coverage")
+    points = tensorboard_events(run / "tensorboard/val").Scalars("evaluation/coverage")
     assert [point.step for point in points] == [20, 40, 60, 80]
-    direct = evaluate(tmp_path / "direct", *words[5:], agent=whole / "checkpoints/step-000000000040.pt")[1]
+    direct = evaluate(tmp_path / "direct", *episodes, agent=whole / "checkpoints/step-000000000040.pt")[1]
     assert points[1].value == pytest.approx(direct["metrics"]["coverage"]["mean"])
     written = [file.stat().st_mtime_ns for file in sorted(tmp_path.glob("val/*/summary.json"))]
     assert main(words) == 0
@@ -83,5 +79,5 @@ def test_following_waits_for_the_run_and_evaluates_each_checkpoint_once_into_ten
 
 def test_training_logs_a_map_for_each_window_in_which_an_episode_ended(tmp_path):
     assert main(["train", "occant_depth", "--out", str(tmp_path), *map(str, TINY)]) == 0
-    steps = [image.step for image in board(tmp_path / "tensorboard").Images("episode/map")]
+    steps = [image.step for image in tensorboard_events(tmp_path / "tensorboard").Images("episode/map")]
     assert steps == [entry["step"] for entry in logged(tmp_path) if "episodes" in entry] != []

@@ -17,7 +17,7 @@ from mapper.errors import InputError
 from tests.support.toys import toy_config
 from tests.support.worlds import logged
 
-ROUND = 192  # steps
+STEPS_PER_ROUND = 192
 
 
 @pytest.fixture
@@ -34,7 +34,7 @@ def offline(tmp_path, monkeypatch):
 
 
 def config_for(rounds, *overrides):
-    return toy_config("Faint", "TRAIN.WANDB_PROJECT", "mine", "TRAIN.TOTAL_STEPS", rounds * ROUND, *overrides)
+    return toy_config("Faint", "TRAIN.WANDB_PROJECT", "mine", "TRAIN.TOTAL_STEPS", rounds * STEPS_PER_ROUND, *overrides)
 
 
 def take_records(run):
@@ -47,8 +47,10 @@ def take_records(run):
     content = path.read_bytes()
     path.unlink()
     header = struct.Struct("<IHB")
-    block_size, first_or_middle = 32768, (2, 3)
-    records, fragments = [], b""
+    block_size = 32768
+    first_or_middle = (2, 3)  # These are the kinds of fragment after which a record goes on.
+    records = []
+    fragments = b""
     position = 7  # after the file's own header
     while position + header.size <= len(content):
         _checksum, length, kind = header.unpack_from(content, position)
@@ -108,7 +110,7 @@ def test_a_sigterm_that_also_ends_wandbs_process_still_leaves_a_checkpoint(tmp_p
     monkeypatch.setitem(CURRICULA, "cancelled", cancel_the_job)
     with pytest.raises(Interrupted):
         train(config_for(4, "TRAIN.CURRICULUM", "cancelled"), tmp_path / "run")
-    assert load_checkpoint(tmp_path / "run").training["steps"] > ROUND
+    assert load_checkpoint(tmp_path / "run").training["steps"] > STEPS_PER_ROUND
 
 
 def test_the_absence_of_wandb_is_named(tmp_path, monkeypatch):
