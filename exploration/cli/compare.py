@@ -1,4 +1,4 @@
-"""Compare evaluations with the first, episode by episode."""
+"""Compare evaluations with the first one, episode by episode."""
 
 from __future__ import annotations
 
@@ -7,101 +7,160 @@ import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from exploration.runtime.locks import locked
 from exploration.runtime.outputs import Output
 from mapper.errors import InputError
 
 if TYPE_CHECKING:
-    from exploration.evaluation.compare import Contender
-    from exploration.evaluation.tables import ComparisonTable
+    from exploration.evaluation.comparison_table import ComparisonTable
+    from exploration.evaluation.pooling import AgentResults
 
-_FILES = ("comparison.md", "comparison.tex", "comparison.csv", "curves.csv", "curves.png", "curves.pdf")
+_TABLE_FILES = ("comparison.md", "comparison.tex", "comparison.csv")
+_CURVE_FILES = ("curves.csv", "curves.png", "curves.pdf")
+
+
+class _Pool(NamedTuple):
+    """The evaluation folders of one agent."""
+
+    name: str
+    folders: list[Path]
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("folders", nargs="+", metavar="DIR", help="an evaluation, or [NAME=]DIR,DIR,... to pool seeds")
+    """Declare the arguments of `explore compare`."""
     parser.add_argument(
-        "--out", type=Path, metavar="FOLDER", help="for tables and curves (`comparison` in the last DIR)"
+        "folders",
+        nargs="+",
+        metavar="DIR",
+        help="An evaluation's folder. Write [NAME=]DIR,DIR,... to pool several seeds of one agent.",
     )
     parser.add_argument(
-        "--json", action="store_true", help="print the differences as JSON; write files only with --out"
+        "--out",
+        type=Path,
+        metavar="FOLDER",
+        help="The folder for the tables and curves. The default is `comparison` in the last DIR.",
     )
     parser.add_argument(
-        "--allow", action="append", default=[], metavar="KEY", help="a condition that is meant to differ"
+        "--json", action="store_true", help="Print the differences as JSON. Files are then written only with --out."
     )
-    parser.add_argument("--metrics", nargs="+", default=[], metavar="NAME", help="for the Markdown and LaTeX tables")
-    parser.add_argument("--overwrite", action="store_true", help="replace files in FOLDER that are yours, or edited")
+    parser.add_argument(
+        "--allow",
+        action="append",
+        default=[],
+        metavar="KEY",
+        help="Let the evaluations differ in this config key, as in a study of noise. This may be given several times.",
+    )
+    parser.add_argument(
+        "--metrics",
+        nargs="+",
+        default=[],
+        metavar="NAME",
+        help="Show only these metrics in the printed, Markdown and LaTeX tables.",
+    )
+    parser.add_argument(
+        "--overwrite", action="store_true", help="Replace files in FOLDER even if you made or edited them."
+    )
 
 
 def run(arguments: Namespace) -> None:
-    from exploration.evaluation.compare import Contender, check_comparable, leave_out_redefined_metrics
-    from exploration.evaluation.files import UNFINISHED, read_evaluation
-    from exploration.evaluation.tables import ComparisonTable
-    from exploration.metrics.statistics import interval_as_json
+    """Check that the evaluations are comparable, print their differences, and write the tables and curves."""
+    from exploration.evaluation.comparability import check_comparable, leave_out_redefined_metrics
+    from exploration.evaluation.comparison_table import ComparisonTable
+    from exploration.evaluation.files import read_evaluation
+    from exploration.evaluation.pooling import AgentResults
 
     if len(arguments.folders) < 2:
         raise InputError("Name two evaluations or more: the others are compared with the first.")
-    pools = _named_pools(arguments.folders)
-    contenders = [Contender(name, [read_evaluation(folder) for folder in pool]) for name, pool in pools.items()]
-    check_comparable(contenders, arguments.allow)
-    out = arguments.out or (None if arguments.json else contenders[-1].evaluations[0].folder / "comparison")
-    if out is not None and any((out / name).exists() for name in ("summary.json", "metrics.jsonl", UNFINISHED)):
-        raise InputError(f"{out} holds an evaluation or a run, whose curves would be replaced. Choose another --out.")
+    pools = _with_distinct_names([_parse_pool(word) for word in arguments.folders])
+    agents = [AgentResults(pool.name, [read_evaluation(folder) for folder in pool.folders]) for pool in pools]
+    check_comparable(agents, arguments.allow)
+
+    out = arguments.out
+    if out is None and not arguments.json:
+        out = pools[-1].folders[0] / "comparison"
     output = Output("compare", arguments.overwrite)
     if out is not None:
-        output.check(out / name for name in _FILES)
-    leave_out_redefined_metrics(contenders)
-    table = ComparisonTable(contenders, arguments.metrics)
+        _check_output_folder(out, output)
+
+    leave_out_redefined_metrics(agents)
+    table = ComparisonTable(agents, arguments.metrics)
     if arguments.json:
-        found = {
-            name: {
-                metric: {"difference": one.mean, "ci95": interval_as_json(one.interval)} for metric, one in own.items()
-            }
-            for name, own in table.differences.items()
-        }
-        print(json.dumps(found, indent=2))
+        print(_differences_as_json(table))
     else:
-        print("\n\n".join(table.text(only=name) for name in table.differences))
+        print("\n\n".join(table.text(name) for name in table.differences))
     if out is not None:
-        _write(table, contenders, out, output)
+        _write_files(table, agents, out, output)
         if not arguments.json:
             print(f"\nTables and curves: {out}")
 
 
-def _write(table: ComparisonTable, contenders: Sequence[Contender], out: Path, output: Output) -> None:
+def _check_output_folder(out: Path, output: Output) -> None:
+    from exploration.evaluation.files import UNFINISHED
+
+    if any((out / name).exists() for name in ("summary.json", "metrics.jsonl", UNFINISHED)):
+        raise InputError(f"{out} holds an evaluation or a run, whose curves would be replaced. Choose another --out.")
+    output.check(out / name for name in _TABLE_FILES + _CURVE_FILES)
+
+
+def _differences_as_json(table: ComparisonTable) -> str:
+    from exploration.metrics.statistics import interval_as_json
+
+    content = {}
+    for name, differences in table.differences.items():
+        content[name] = {
+            metric: {"difference": difference.mean, "ci95": interval_as_json(difference.interval)}
+            for metric, difference in differences.items()
+        }
+    return json.dumps(content, indent=2)
+
+
+def _write_files(table: ComparisonTable, agents: Sequence[AgentResults], out: Path, output: Output) -> None:
     from exploration.evaluation.curves import write_curves
     from exploration.viz.curves import curves_figure, save_figure
 
-    curves = {contender.name: contender.curves() for contender in contenders}
+    curves_by_agent = {agent.name: agent.curves() for agent in agents}
     with locked(out), output.staging(out) as staging:
         table.write(staging)
-        if any(curves.values()):
-            write_curves(staging / "curves.csv", curves)
-            save_figure(curves_figure(curves), staging / "curves")
-        else:  # no metric with a curve has a common definition, and the curves of an earlier comparison would mislead
-            output.remove(out / name for name in _FILES if name.startswith("curves."))
+        if any(curves_by_agent.values()):
+            write_curves(staging / "curves.csv", curves_by_agent)
+            save_figure(curves_figure(curves_by_agent), staging / "curves")
+        else:
+            # No metric that has a curve is defined alike for all. The curves of an earlier comparison would mislead.
+            output.remove(out / name for name in _CURVE_FILES)
 
 
-def _named_pools(words: Sequence[str]) -> dict[str, list[Path]]:
-    """An agent is named after its folder; if two would share a name, after the whole path."""
-    given = [_pool(word) for word in words]
-    names = [name or Path(os.path.normpath(pool[0].absolute())).name for name, pool in given]
-    pools: dict[str, list[Path]] = {}
-    for index, (name, (_, pool)) in enumerate(zip(names, given)):
-        if index == 0 and name in names[1:]:  # the first has no entry in the JSON, so it is the one to give way
-            name = f"{name} (first)" if str(pool[0]) == name else str(pool[0])
-        elif names[1:].count(name) > 1:
-            name = str(pool[0])
-        if name in pools:
+def _parse_pool(word: str) -> _Pool:
+    """Parse [NAME=]DIR,DIR,... A folder that exists is taken as it is, even if its name holds "=" or ",".
+
+    Without a NAME, the agent is named after its first folder.
+    """
+    name = ""
+    folders_text = word
+    first_part, _, _ = word.partition(",")
+    if "=" in word and not Path(word).exists() and not Path(first_part).exists():
+        name, _, folders_text = word.partition("=")
+    folder_texts = [folders_text] if Path(folders_text).exists() else folders_text.split(",")
+    folders = [Path(text) for text in folder_texts]
+    # The path is made absolute so that "." and ".." get the names of their folders.
+    default_name = Path(os.path.normpath(folders[0].absolute())).name
+    return _Pool(name or default_name, folders)
+
+
+def _with_distinct_names(pools: Sequence[_Pool]) -> list[_Pool]:
+    """Return the pools. Those that would share a name are named after the whole path of their first folder."""
+    baseline, *others = pools
+    other_names = [pool.name for pool in others]
+    # The baseline has no entry in the JSON output. So if it shares a name with one other, only it is renamed.
+    if baseline.name in other_names:
+        path = str(baseline.folders[0])
+        baseline = baseline._replace(name=f"{path} (first)" if path == baseline.name else path)
+
+    renamed = [baseline]
+    for pool in others:
+        name = str(pool.folders[0]) if other_names.count(pool.name) > 1 else pool.name
+        if any(earlier.name == name for earlier in renamed):
             raise InputError(f"{name} is given twice.")
-        pools[name] = pool
-    return pools
-
-
-def _pool(word: str) -> tuple[str, list[Path]]:
-    if Path(word).exists():
-        return "", [Path(word)]
-    name, _, folders = word.partition("=") if "=" in word and not Path(word.split(",")[0]).exists() else ("", "", word)
-    return name, [Path(one) for one in ([folders] if Path(folders).exists() else folders.split(","))]
+        renamed.append(pool._replace(name=name))
+    return renamed

@@ -1,18 +1,25 @@
-"""Print a config with its bases, defaults and overrides resolved."""
+"""Print a config, with its bases, defaults and overrides filled in."""
 
 from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 
+from exploration.cli.options import add_config_argument, add_override_options
+
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("config", metavar="CONFIG", help="a YAML file, or the name of a shipped config")
+    """Declare the arguments of `explore config`."""
+    add_config_argument(parser)
+    add_override_options(parser)
 
 
 def run(arguments: Namespace) -> None:
+    """Load and check the config, and print it as YAML."""
     from exploration.config import dump_config, load_config
 
     config = load_config(arguments.config, arguments.overrides)
+
+    # This import loads torch, so a mistake in the config is reported before it.
     from exploration.builders.agents import check_registered_names
 
     check_registered_names(config)

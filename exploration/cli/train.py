@@ -1,4 +1,4 @@
-"""Train an agent; the same command again resumes the run."""
+"""Train an agent. If the run was interrupted, the same command resumes it."""
 
 from __future__ import annotations
 
@@ -6,50 +6,70 @@ import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
+from exploration.cli.options import add_config_argument, add_override_options
 from exploration.distributed.launcher import LOST_STATUS, WorkerLost, check_worker_count, follow_launcher, launch
-from exploration.distributed.placement import find_placement
+from exploration.distributed.placement import Placement, find_placement
 from exploration.runtime.memory import check_images_fit
 
 logger = logging.getLogger(__name__)
 
 
 def add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("config", metavar="CONFIG", help="a YAML file, or the name of a shipped config")
-    parser.add_argument("--out", required=True, type=Path, metavar="RUN", help="the run's folder")
-    parser.add_argument("--workers", type=int, metavar="N", help="processes to train with on this machine (1)")
+    """Declare the arguments of `explore train`."""
+    add_config_argument(parser)
+    parser.add_argument(
+        "--out", required=True, type=Path, metavar="RUN", help="The run's folder, for its checkpoints and logs."
+    )
+    parser.add_argument(
+        "--workers",
+        type=int,
+        metavar="N",
+        help="The number of processes to train with on this machine. The default is 1.",
+    )
+    add_override_options(parser)
 
 
 def run(arguments: Namespace) -> int:
-    from exploration.config.loader import given_keys, load_config
+    """Train in this process, or start the workers, each of which runs this command again. Return the exit status."""
+    num_workers = arguments.workers
+    check_worker_count(num_workers)
+    placement = find_placement()  # None unless a launcher, such as ours, torchrun or SLURM, started this process
+    has_our_launcher = follow_launcher()
+    if placement is None:
+        if num_workers is not None and num_workers > 1:
+            return launch(arguments.words, num_workers)
+    else:
+        if num_workers not in (None, placement.size):
+            logger.warning(
+                "The launcher has started %d workers, so --workers %d has no effect.", placement.size, num_workers
+            )
+        if placement.rank > 0:
+            arguments.console.setLevel(logging.ERROR)  # The other messages are in this worker's log file.
 
-    count = arguments.workers
-    check_worker_count(count)
-    place, launched = find_placement(), follow_launcher()
-    if place is None and (count or 1) > 1:
-        return launch(arguments.words, count)
-    if place is not None and count not in (None, place.size):
-        logger.warning("The launcher has started %d workers, so --workers %d has no effect.", place.size, count)
-    if place is not None and place.rank:
-        arguments.console.setLevel(logging.ERROR)  # it has its log file
-    config = load_config(arguments.config, arguments.overrides)
-    from exploration.builders.environments import backend_offers
-
-    if backend_offers(config).scenes:
-        # Of another launcher's workers, it is not known how many share this machine.
-        check_images_fit(config, config.ENV.NUM_ENVS, processes=count if launched else 1)
-    from exploration.training.run import train
-    from exploration.viz.canvas import episode_picture
-
+    # With another launcher, it is not known how many of the workers share this machine.
+    workers_on_machine = num_workers if has_our_launcher else 1
     try:
-        train(
-            config,
-            arguments.out,
-            place,
-            given_keys(arguments.config, arguments.overrides),
-            draw_episode=episode_picture,
-        )
+        _train(arguments, placement, workers_on_machine)
     except WorkerLost as error:
-        if not launched:  # our own launcher shows the cause
+        if not has_our_launcher:  # Ours shows the cause itself.
             logger.error("%s", error)
         return LOST_STATUS
     return 0
+
+
+def _train(arguments: Namespace, placement: Placement | None, workers_on_machine: int) -> None:
+    # Each import comes as late as it can, so that a mistake is reported before the slow ones.
+    from exploration.config.loader import given_keys, load_config
+
+    config = load_config(arguments.config, arguments.overrides)
+
+    from exploration.builders.environments import backend_offers
+
+    if backend_offers(config).scenes:
+        check_images_fit(config, config.ENV.NUM_ENVS, processes=workers_on_machine)
+
+    from exploration.training.run import train
+    from exploration.viz.canvas import episode_picture
+
+    given = given_keys(arguments.config, arguments.overrides)
+    train(config, arguments.out, placement, given, draw_episode=episode_picture)

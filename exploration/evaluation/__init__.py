@@ -1,1 +1,1 @@
-"""Running episodes, scoring them, and writing down what happened."""
+"""Running an agent on a set of episodes, writing down what happened, and comparing the results."""

@@ -1,4 +1,4 @@
-"""The files of an evaluation folder; docs/files.md describes them."""
+"""Reading and writing the files of an evaluation folder. The manual's reference describes their formats."""
 
 from __future__ import annotations
 
@@ -17,54 +17,81 @@ import numpy as np
 from yacs.config import CfgNode
 
 from exploration.config import config_from_text
+from exploration.evaluation.inputs import Inputs, program_digest
 from mapper.errors import InputError
 from mapper.io.atomic import write_atomically
 
 FORMAT_VERSION = 1
+#: The file that marks an evaluation as unfinished, and holds its inputs.
 UNFINISHED = "unfinished.json"
-#: What `explore eval` writes. The last of each marks the evaluation, or the episode, as finished.
+#: What `explore eval` writes. The last file of each list marks the evaluation, or the episode, as finished.
 RESULTS = ("episodes.csv", "curves.csv", "summary.json")
 EPISODE_FILES = ("trajectory.csv", "steps.csv", "map.yaml", "map.pgm", "recording.npz", "episode.json")
 #: What `explore viz` adds.
 PICTURES = ("report.html", "curves.png", "curves.pdf")
 EPISODE_PICTURES = ("map.png", "figure.png", "figure.pdf", "video.webm", "video.gif")
-_POSE_COLUMNS = ("x", "y", "yaw", "est_x", "est_y", "est_yaw")
-_SUMMARY_KEYS = {"metrics", "agent", "weights", "config", "steps", "places"}
+
+_REQUIRED_SUMMARY_KEYS = {"metrics", "agent", "weights", "config", "steps", "places"}
+_TRAJECTORY_HEADER = "step,agent,x,y,yaw,est_x,est_y,est_yaw,action,collided\n"
+_TRAJECTORY_LINE = "%d,%d,%.5f,%.5f,%.5f,%.5f,%.5f,%.5f,%s,%d\n"
+_MAX_FOLDER_NAME_BYTES = 200
+#: A spreadsheet takes a cell that starts with one of these for a formula.
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
 @dataclass(frozen=True)
 class EpisodeFacts:
-    """Written last, so a folder that has them is whole. Places are in the scene's frame."""
+    """The content of episode.json. It is an episode's last file to be written, so a folder that has it is complete.
+
+    Attributes:
+        metrics: the episode's metrics. NaN means "never", and is stored as null.
+        start: x, y and yaw of each robot in turn, in the scene's own frame. It is empty in a Gymnasium environment.
+        goal: the goal (x, y) in the scene's own frame, or empty if there is none.
+        explorable_m2: the area that the robot could explore.
+        target: the class of object that was looked for, or empty.
+        user_files: the digests of the files that the user's code had used by the end of this episode, by their paths.
+    """
 
     metrics: dict[str, float]
     start: list[float]
     goal: list[float]
     explorable_m2: float
-    #: The class that was looked for.
     target: str = ""
-    #: The digests of the files that the user's code had come to use by the end of this episode.
     user_files: dict[str, str] = field(default_factory=dict)
 
     def save(self, folder: Path) -> None:
-        metrics = {name: None if math.isnan(value) else value for name, value in self.metrics.items()}
-        (folder / "episode.json").write_text(json.dumps({**asdict(self), "metrics": metrics}))
+        """Write episode.json into an episode's folder."""
+        content = asdict(self)
+        content["metrics"] = {name: None if math.isnan(value) else value for name, value in self.metrics.items()}
+        (folder / "episode.json").write_text(json.dumps(content))
 
     @classmethod
     def find(cls, folder: Path) -> EpisodeFacts | None:
-        """None if the episode was not finished."""
+        """Return the facts in an episode's folder, or None if the episode was not finished."""
         try:
-            facts = json.loads((folder / "episode.json").read_bytes())
-            metrics = {name: math.nan if value is None else value for name, value in facts.pop("metrics").items()}
-            # After a power cut, files that were written before this one may still be empty.
-            written = [folder / name for name in EPISODE_FILES if (folder / name).exists()]
-            return cls(metrics, **facts) if all(file.stat().st_size for file in written) else None
+            content = json.loads((folder / "episode.json").read_bytes())
+            stored_metrics = content.pop("metrics")
+            metrics = {name: math.nan if value is None else value for name, value in stored_metrics.items()}
+            # After a power cut, files that were written before episode.json may still be empty.
+            paths = [folder / name for name in EPISODE_FILES]
+            if any(path.exists() and path.stat().st_size == 0 for path in paths):
+                return None
+            return cls(metrics=metrics, **content)
         except (OSError, ValueError, KeyError, TypeError):
             return None
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    """A finished one. `values` has each measured metric's value per episode, NaN for "never"."""
+    """A finished evaluation, as `read_evaluation` returns it.
+
+    Attributes:
+        folder: where it is.
+        summary: the content of summary.json.
+        episodes: the names of the episodes' folders.
+        scenes: the path of each episode's scene.
+        values: for each metric that was measured, its value in each episode. NaN means "never".
+    """
 
     folder: Path
     summary: dict[str, Any]
@@ -74,103 +101,179 @@ class Evaluation:
 
     @cached_property
     def config(self) -> CfgNode:
+        """The config that the evaluation ran with."""
         return config_from_text(self.summary["config"], str(self.folder / "summary.json"))
 
     def folder_of(self, episode: str) -> Path:
+        """Return the folder of the episode with this name. No name can lead out of the evaluation's folder."""
         return self.folder / "episodes" / Path(episode).name
 
 
 def folder_names(names: Sequence[str]) -> list[str]:
-    """Names that are safe on any file system and in any spreadsheet, and that differ even where case is ignored."""
-    folders: dict[str, str] = {}
+    """Return a folder name for each name. They are safe in file systems and spreadsheets, and differ in any case."""
+    folders = []
+    taken = set()
     for name in names:
-        folder = re.sub(r"[^\w.-]", "_", name).encode()[-200:].decode(errors="ignore").lstrip(".-")
-        while folder.casefold() in folders:
+        folder = re.sub(r"[^\w.-]", "_", name)
+        folder = folder.encode()[-_MAX_FOLDER_NAME_BYTES:].decode(errors="ignore")
+        folder = folder.lstrip(".-")
+        while folder.casefold() in taken:
             folder += "_"
-        folders[folder.casefold()] = folder
-    return list(folders.values())
+        taken.add(folder.casefold())
+        folders.append(folder)
+    return folders
 
 
 def write_trajectory(folder: Path, poses: np.ndarray, actions: np.ndarray, collided: np.ndarray) -> None:
-    """`poses` is [step, robot, (true, estimated), 3] and `collided` [step, robot]; `actions` lack the start's step."""
-    robots, line = poses.shape[1], "%d,%d" + ",%.5f" * 6 + ",%s,%d\n"
-    events = zip(poses.reshape(-1, 6).tolist(), [*[""] * robots, *actions.ravel().tolist()], collided.ravel().tolist())
-    lines = [line % (*divmod(index, robots), *pose, *event) for index, (pose, *event) in enumerate(events)]
-    header = f"step,agent,{','.join(_POSE_COLUMNS)},action,collided\n"
-    (folder / "trajectory.csv").write_text(header + "".join(lines))
+    """Write an episode's trajectory.csv, with a line for each step and robot.
+
+    Args:
+        folder: the episode's folder.
+        poses: [step, robot, (true, estimated), (x, y, yaw)], from the start on, in the scene's own frame.
+        actions: the actions that led to steps 1 and later, [step - 1, robot].
+        collided: whether the robot collided in each step, [step, robot].
+    """
+    num_robots = poses.shape[1]
+    pose_pairs = poses.reshape(len(poses) * num_robots, -1).tolist()
+    action_cells = [""] * num_robots + actions.ravel().tolist()  # No action leads to the start.
+    lines = [_TRAJECTORY_HEADER]
+    for index, (pose_pair, action, has_collided) in enumerate(zip(pose_pairs, action_cells, collided.ravel().tolist())):
+        step, robot = divmod(index, num_robots)
+        lines.append(_TRAJECTORY_LINE % (step, robot, *pose_pair, action, has_collided))
+    (folder / "trajectory.csv").write_text("".join(lines))
 
 
 def write_by_step(folder: Path, by_step: Mapping[str, np.ndarray]) -> None:
-    table = np.column_stack([np.arange(len(by_step["return"])), *by_step.values()])
-    lines = ("%d" + ",%.7g" * len(by_step) + "\n") * len(table) % tuple(table.ravel().tolist())
-    (folder / "steps.csv").write_text(f"step,{','.join(by_step)}\n{lines}")
+    """Write an episode's steps.csv, with a line for each step and a column for each metric."""
+    steps = np.arange(len(by_step["return"]))
+    table = np.column_stack([steps, *by_step.values()])
+    header = f"step,{','.join(by_step)}\n"
+    line_format = "%d" + ",%.7g" * len(by_step) + "\n"
+    # Formatting all lines at once is faster than `np.savetxt`, which formats them one by one.
+    lines = (line_format * len(table)) % tuple(table.ravel().tolist())
+    (folder / "steps.csv").write_text(header + lines)
 
 
 def read_by_step(folder: Path) -> dict[str, np.ndarray]:
+    """Return the columns of an episode's steps.csv, by their names."""
+    path = folder / "steps.csv"
+    damaged = InputError(f"{path} is missing or damaged. Run the evaluation again.")
     try:
-        header, *lines = (folder / "steps.csv").read_text(encoding="utf-8-sig").splitlines()
-        columns = dict(zip(header.split(","), np.loadtxt(lines or ["?"], delimiter=",", ndmin=2).T))
-        if not ({"step", "coverage", "path_m"} <= columns.keys() or list(columns) == ["step", "return"]):
-            raise ValueError
+        header, *lines = path.read_text(encoding="utf-8-sig").splitlines()
+        if not lines:
+            raise damaged
+        table = np.loadtxt(lines, delimiter=",", ndmin=2)
     except (OSError, ValueError):
-        raise InputError(f"{folder / 'steps.csv'} is missing or damaged. Run the evaluation again.") from None
+        raise damaged from None
+    columns = dict(zip(header.split(","), table.T))
+    is_from_scene = {"step", "coverage", "path_m"}.issubset(columns)
+    is_from_gymnasium = list(columns) == ["step", "return"]
+    if not (is_from_scene or is_from_gymnasium):
+        raise damaged
     return columns
 
 
 def write_table(path: Path, rows: Sequence[Mapping[str, str | float]]) -> None:
-    """As CSV. NaN is left empty."""
-    table = io.StringIO()
-    writer = csv.DictWriter(table, list(rows[0]), lineterminator="\n")
+    """Write rows that all have the same keys as a CSV file. NaN is left empty."""
+    text = io.StringIO()
+    writer = csv.DictWriter(text, fieldnames=list(rows[0]), lineterminator="\n")
     writer.writeheader()
-    writer.writerows({name: _cell(value) for name, value in row.items()} for row in rows)
-    write_atomically(path, table.getvalue().encode(errors="surrogateescape"))
+    for row in rows:
+        writer.writerow({name: _format_cell(value) for name, value in row.items()})
+    write_atomically(path, text.getvalue().encode(errors="surrogateescape"))
 
 
 def write_summary(out: Path, summary: Mapping[str, Any]) -> None:
-    write_atomically(out / "summary.json", json.dumps({**summary, "format_version": FORMAT_VERSION}, indent=2) + "\n")
+    """Write summary.json, with the version of its format."""
+    content = {**summary, "format_version": FORMAT_VERSION}
+    write_atomically(out / "summary.json", json.dumps(content, indent=2) + "\n")
 
 
 def read_evaluation(out: Path) -> Evaluation:
+    """Read a folder that `explore eval` has finished.
+
+    Args:
+        out: the folder.
+
+    Returns:
+        The evaluation, with its episodes in their original order even if episodes.csv has been sorted since.
+
+    Raises:
+        InputError: if the evaluation is missing, unfinished, damaged, or from a later release.
+    """
     if (out / UNFINISHED).exists() and not (out / "summary.json").exists():
-        raise InputError(f"{out} holds an unfinished evaluation. Its `explore eval` command, given again, finishes it.")
+        raise InputError(_explain_unfinished(out))
+    summary, rows = _read_summary_and_rows(out)
     try:
-        summary = json.loads((out / "summary.json").read_text(encoding="utf-8-sig"))
-        with (out / "episodes.csv").open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            rows = [row for row in csv.DictReader(file) if any(row.values())]
-        if (version := summary["format_version"]) <= FORMAT_VERSION and not summary.keys() >= _SUMMARY_KEYS:
-            raise KeyError
-    except (FileNotFoundError, NotADirectoryError) as error:
-        raise InputError(f"{out} is not a folder written by `explore eval`: {error.filename} is missing.") from None
-    except (ValueError, KeyError, TypeError, csv.Error):
-        raise InputError(f"{out}: summary.json or episodes.csv is damaged. Evaluate again with --overwrite.") from None
-    if version > FORMAT_VERSION:
-        raise InputError(f"{out} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade it.")
-    try:
-        by_name = {row["episode"]: row for row in rows}
-        rows = [by_name[episode] for episode in summary["places"]]
-        values = {name: np.array([_number(row[name], name) for row in rows]) for name in summary["metrics"]}
+        episodes = list(summary["places"])
+        rows_by_episode = {row["episode"]: row for row in rows}
+        rows = [rows_by_episode[episode] for episode in episodes]
+        values = {name: np.array([_parse_cell(row[name], name) for row in rows]) for name in summary["metrics"]}
+        scenes = [row["scene"] for row in rows]
         _drop_intervals_of_one_episode(summary)
-        return Evaluation(out, summary, list(summary["places"]), [row["scene"] for row in rows], values)
     except (KeyError, ValueError, TypeError):
         raise InputError(
             f"{out / 'episodes.csv'} no longer has the rows and comma-separated columns it was given."
         ) from None
+    return Evaluation(folder=out, summary=summary, episodes=episodes, scenes=scenes, values=values)
+
+
+def _explain_unfinished(out: Path) -> str:
+    """Return a message that says whether an unfinished evaluation can be resumed, and what to do."""
+    try:
+        began_with = Inputs.from_json(json.loads((out / UNFINISHED).read_bytes())).program
+    except (ValueError, KeyError, TypeError, AttributeError):
+        reason = f"its {UNFINISHED} is damaged"
+    else:
+        if began_with == program_digest():
+            return f"{out} holds an unfinished evaluation. Its `explore eval` command, given again, finishes it."
+        reason = "the source code of this program has changed since" if began_with else "an earlier release began it"
+    return (
+        f"{out} holds an unfinished evaluation that cannot be resumed, because {reason}. "
+        "Add --overwrite to its `explore eval` command to run every episode again."
+    )
+
+
+def _read_summary_and_rows(out: Path) -> tuple[dict[str, Any], list[dict[str, str]]]:
+    """Return the content of summary.json, and the rows of episodes.csv that are not blank."""
+    damaged = InputError(f"{out}: summary.json or episodes.csv is damaged. Evaluate again with --overwrite.")
+    try:
+        summary = json.loads((out / "summary.json").read_text(encoding="utf-8-sig"))
+        with (out / "episodes.csv").open(encoding="utf-8-sig", errors="replace", newline="") as file:
+            rows = [row for row in csv.DictReader(file) if any(row.values())]
+        version = summary["format_version"]
+        is_too_new = version > FORMAT_VERSION
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise InputError(f"{out} is not a folder written by `explore eval`: {error.filename} is missing.") from None
+    except (ValueError, KeyError, TypeError, csv.Error):
+        raise damaged from None
+    if is_too_new:
+        raise InputError(f"{out} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade it.")
+    if not _REQUIRED_SUMMARY_KEYS.issubset(summary):
+        raise damaged
+    return summary, rows
 
 
 def _drop_intervals_of_one_episode(summary: dict[str, Any]) -> None:
-    """Earlier releases stored an interval of zero width for a single episode."""
-    for group in (summary, *summary.get("by_size", {}).values(), *summary.get("by_class", {}).values()):
+    """Remove the intervals of zero width that earlier releases stored for a single episode."""
+    groups = [summary, *summary.get("by_size", {}).values(), *summary.get("by_class", {}).values()]
+    for group in groups:
+        if group["episodes"] != 1:
+            continue
         for entry in group["metrics"].values():
-            if group["episodes"] == 1 and entry["ci95"] and entry["ci95"][0] == entry["ci95"][1]:
+            interval = entry["ci95"]
+            if interval and interval[0] == interval[1]:
                 entry["ci95"] = None
 
 
-def _number(cell: str, metric: str) -> float:
-    return math.nan if cell == "" and metric.startswith("steps_to_") else float(cell)
+def _parse_cell(cell: str, metric: str) -> float:
+    if cell == "" and metric.startswith("steps_to_"):
+        return math.nan  # The level of coverage was never reached.
+    return float(cell)
 
 
-def _cell(value: str | float) -> str:
+def _format_cell(value: str | float) -> str:
     if isinstance(value, str):
-        # A spreadsheet would run a path that starts like a formula; "./" keeps it text, and the same path.
-        return f"./{value}" if value.startswith(("=", "+", "-", "@", "\t", "\r")) else value
+        # A spreadsheet would run a path that starts like a formula. With "./" it stays text, and is the same path.
+        return f"./{value}" if value.startswith(_FORMULA_STARTS) else value
     return "" if math.isnan(value) else f"{value:.10g}"

@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from yacs.config import CfgNode
 
@@ -22,16 +22,17 @@ from exploration.runtime.user_files import PACKAGES
 from exploration.sim.meshes.files import is_mesh
 
 #: Keys that change how an evaluation is carried out, and not its results.
-_MAY_CHANGE = ("THREADS", "DEVICE", "ENV.NUM_ENVS", "HABITAT.GPUS", "GYM.PROCESSES")
-#: The parts of `exploration` that have no say in an episode.
-_OUTSIDE_EPISODES = ("cli", "distributed", "training", "viz")
-#: What habitat-sim reads beside a mesh, by the ending after the mesh's stem.
+_KEYS_WITHOUT_EFFECT = ("THREADS", "DEVICE", "ENV.NUM_ENVS", "HABITAT.GPUS", "GYM.PROCESSES")
+#: The parts of `exploration` that cannot affect an episode.
+_SUBPACKAGES_OUTSIDE_EPISODES = ("cli", "distributed", "training", "viz")
+#: The files that habitat-sim reads beside a mesh. Each has the mesh's stem, followed by one of these endings.
 _MESH_COMPANIONS = (".navmesh", ".house", "_semantic.ply", ".semantic.glb", ".semantic.txt")
+_DIGEST_LENGTH = 16
 
 
 @dataclass(frozen=True)
 class Inputs:
-    """An evaluation's config, and digests of the rest.
+    """An evaluation's config, and digests of everything else that its results depend on.
 
     Attributes:
         config: the config, as YAML text.
@@ -49,16 +50,21 @@ class Inputs:
 
     @classmethod
     def of(cls, config: CfgNode, weights: str, episodes: Sequence[Episode], user_files: Mapping[str, str]) -> Inputs:
-        """Take the digests for an evaluation that is about to start."""
-        by_scene = defaultdict(list)
+        """Return the inputs of an evaluation that is about to run these episodes."""
+        episodes_by_scene = defaultdict(list)
         for episode in episodes:
-            by_scene[episode.scene].append(episode)
-        scenes = {scene.name: _scene_digest(scene, in_scene) for scene, in_scene in by_scene.items()}
-        return cls(dump_config(config), weights, _program_digest(), scenes, user_files)
+            episodes_by_scene[episode.scene].append(episode)
+        return cls(
+            config=dump_config(config),
+            weights=weights,
+            program=program_digest(),
+            scenes={scene.name: _scene_digest(scene, in_scene) for scene, in_scene in episodes_by_scene.items()},
+            user_files=user_files,
+        )
 
     @classmethod
     def from_json(cls, stored: Mapping[str, Any]) -> Inputs:
-        """Read them from the content of summary.json or unfinished.json."""
+        """Return the inputs that are stored in the content of summary.json or unfinished.json."""
         digests = stored.get("inputs", {})
         return cls(
             config=str(stored["config"]),
@@ -75,62 +81,101 @@ class Inputs:
 
     def changes_since(self, earlier: Inputs) -> list[str]:
         """Return a phrase for each thing that could make the results differ from those of `earlier`."""
-        configs = [config_from_text(inputs.config, "the earlier evaluation") for inputs in (earlier, self)]
-        changes = [
-            f"{key} was {old}" for key, (old, _) in config_differences(*configs).items() if key not in _MAY_CHANGE
-        ]
+        changes = _config_changes(earlier.config, self.config)
         if earlier.weights != self.weights:
             changes.append("its weights differ, or its class")
         if not earlier.program:
-            return [*changes, "an earlier release made it"]
+            changes.append("an earlier release made it")
+            return changes  # It has none of the other digests either.
         if earlier.program != self.program:
             changes.append("the source code of this program has changed")
-        for name, digest in self.scenes.items():
-            if name not in earlier.scenes:
-                changes.append(f"it lacks the scene {name}")
-            elif earlier.scenes[name] != digest:
-                changes.append(f"the scene {name} or its listed episodes have changed")
-        changes += [f"it also has the scene {name}" for name in earlier.scenes if name not in self.scenes]
-        return changes + [f"{path} has changed" for path in _changed_files(earlier.user_files, self.user_files)]
+        changes += _scene_changes(earlier.scenes, self.scenes)
+        changes += [f"{path} has changed" for path in _changed_user_files(earlier.user_files, self.user_files)]
+        return changes
+
+
+class _FileVersion(NamedTuple):
+    """What identifies a user's file wherever it lies."""
+
+    name: str
+    digest: str
 
 
 def weights_digest(agent: Actor) -> str:
-    """Return a digest of an agent's networks, or "none"."""
+    """Return a digest of an agent's networks, or "none" if it has none."""
+    if not agent.networks:
+        return "none"
     digest = hashlib.sha256()
     for network in agent.networks.values():
         for tensor in network.state_dict().values():
             digest.update(tensor.cpu().numpy().tobytes())
-    return digest.hexdigest()[:16] if agent.networks else "none"
+    return digest.hexdigest()[:_DIGEST_LENGTH]
 
 
-def _changed_files(earlier: Mapping[str, str], used_now: Mapping[str, str]) -> list[str]:
-    """Return the user's files that differ. They are matched by name and content, so that a project may move."""
-    paths_then = {(Path(path).name, digest): path for path, digest in earlier.items()}
-    paths_now = {(Path(path).name, digest): path for path, digest in used_now.items()}
-    changed = [path for version, path in paths_now.items() if version not in paths_then]
-    moved_folders = {
-        Path(paths_then[version]).parent: Path(path).parent
-        for version, path in paths_now.items()
-        if version in paths_then and path not in earlier
-    }
+def program_digest() -> str:
+    """Return a digest of those source files of this project that can affect an episode."""
+    digest = hashlib.sha256()
+    for package in PACKAGES:
+        for path in sorted(package.rglob("[!.]*.py")):
+            subpackage = path.relative_to(package).parts[0]
+            if subpackage not in _SUBPACKAGES_OUTSIDE_EPISODES:
+                digest.update(file_digest(path).encode())
+    return digest.hexdigest()[:_DIGEST_LENGTH]
+
+
+def _config_changes(earlier_text: str, current_text: str) -> list[str]:
+    earlier = config_from_text(earlier_text, "the earlier evaluation")
+    current = config_from_text(current_text, "this evaluation")
+    differences = config_differences(earlier, current)
+    return [f"{key} was {old}" for key, (old, _) in differences.items() if key not in _KEYS_WITHOUT_EFFECT]
+
+
+def _scene_changes(earlier: Mapping[str, str], current: Mapping[str, str]) -> list[str]:
+    changes = []
+    for name, digest in current.items():
+        if name not in earlier:
+            changes.append(f"it lacks the scene {name}")
+        elif earlier[name] != digest:
+            changes.append(f"the scene {name} or its listed episodes have changed")
+    changes += [f"it also has the scene {name}" for name in earlier if name not in current]
+    return changes
+
+
+def _changed_user_files(earlier: Mapping[str, str], current: Mapping[str, str]) -> list[str]:
+    """Return the paths of the user's files that differ. Files are matched by name and content, so a project may move.
+
+    Args:
+        earlier: the digests of all files that the earlier evaluation used, by their paths.
+        current: the same for this evaluation, which has not yet run an episode and so may have opened fewer files.
+    """
+    earlier_paths = {_FileVersion(Path(path).name, digest): path for path, digest in earlier.items()}
+    current_paths = {_FileVersion(Path(path).name, digest): path for path, digest in current.items()}
+    changed = []
+    moved_folders = {}
+    for version, path in current_paths.items():
+        if version not in earlier_paths:
+            changed.append(path)
+        elif path not in earlier:
+            moved_folders[Path(earlier_paths[version]).parent] = Path(path).parent
+
     for path, digest in earlier.items():
-        if (Path(path).name, digest) in paths_now or path in changed:
+        if _FileVersion(Path(path).name, digest) in current_paths or path in changed:
             continue
-        # The code reaches this file only once it runs: where it was, or at the same place in the project's new folder.
-        moved = [os.path.normpath(new / os.path.relpath(path, old)) for old, new in moved_folders.items()]
-        found = [place for place in (path, *moved) if Path(place).is_file()]
-        changed += [place for place in found if file_digest(Path(place)) != digest] if found else [path]
+        # The user's code opens this file only once an episode runs.
+        candidates = _existing_locations(path, moved_folders)
+        if candidates:
+            changed += [candidate for candidate in candidates if file_digest(Path(candidate)) != digest]
+        else:
+            changed.append(path)
     return list(dict.fromkeys(changed))
 
 
-def _program_digest() -> str:
-    digests = [
-        file_digest(path)
-        for package in PACKAGES
-        for path in sorted(package.rglob("[!.]*.py"))
-        if path.relative_to(package).parts[0] not in _OUTSIDE_EPISODES
-    ]
-    return hashlib.sha256("".join(digests).encode()).hexdigest()[:16]
+def _existing_locations(path: str, moved_folders: Mapping[Path, Path]) -> list[str]:
+    """Return where a file can be found: where it was, or at the same place relative to a folder that has moved."""
+    locations = [path]
+    for old_folder, new_folder in moved_folders.items():
+        locations.append(os.path.normpath(new_folder / os.path.relpath(path, old_folder)))
+    return [location for location in locations if Path(location).is_file()]
 
 
 def _scene_digest(scene: SceneSource, episodes: Sequence[Episode]) -> str:
@@ -138,16 +183,20 @@ def _scene_digest(scene: SceneSource, episodes: Sequence[Episode]) -> str:
     digest = hashlib.sha256()
     path = Path(scene.path)
     if is_mesh(path):
-        for file in (path, *(path.with_name(path.stem + ending) for ending in _MESH_COMPANIONS)):
+        companions = [path.with_name(path.stem + ending) for ending in _MESH_COMPANIONS]
+        for file in (path, *companions):
             if file.is_file():
                 digest.update(file_digest(file).encode())
     elif path.is_file():
-        # What was read from it, since a map's YAML file says nothing of a change to its image.
-        floor_plan = scene.read()[1]
-        digest.update(json.dumps([floor_plan.free.shape, floor_plan.resolution_m, floor_plan.origin.tolist()]).encode())
+        # The digest is of what was read, because a map's YAML file stays the same when its image changes.
+        _, floor_plan = scene.read()
+        geometry = [floor_plan.free.shape, floor_plan.resolution_m, floor_plan.origin.tolist()]
+        digest.update(json.dumps(geometry).encode())
         digest.update(floor_plan.free.tobytes())
     for episode in episodes:
-        if listed := episode.listed:
-            # There may be thousands of view points. The hash of numbers is the same in every process.
-            digest.update(repr(listed._replace(view_points=())).encode() + str(hash(listed.view_points)).encode())
-    return digest.hexdigest()[:16]
+        listed = episode.listed
+        if listed is not None:
+            digest.update(repr(listed._replace(view_points=())).encode())
+            # There may be thousands of view points, so they are hashed. Numbers hash the same in every process.
+            digest.update(str(hash(listed.view_points)).encode())
+    return digest.hexdigest()[:_DIGEST_LENGTH]

@@ -1,30 +1,45 @@
-"""What pictures of an episode are made from, and its file. All of it is in the frame of the scene's grid."""
+"""The recording of an episode, from which all its pictures are drawn, and the file that holds it.
+
+All positions are in the frame of the scene's grid: in metres, or in the scene's cells where that is said.
+"""
 
 from __future__ import annotations
 
 import zipfile
 import zlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 from isal import isal_zlib
 
+from exploration.metrics.map_confusion import CHANGE_CLASS
 from mapper.errors import InputError
 from mapper.grid.occupancy import PREDICTED_OCCUPIED
 
-_FILE = "recording.npz"
-#: In a change, higher classes are this plus an object's label.
-LAST_PLAIN_CLASS = PREDICTED_OCCUPIED
+_FILE_NAME = "recording.npz"
+_COMPRESSION_LEVEL = 1  # the fastest
+
+#: In a list of changed cells, a class above this one is an object: it is this number plus the object's label.
+LAST_OCCUPANCY_CLASS = PREDICTED_OCCUPIED
+#: The columns of a snapshot's heat map: the centre of a candidate goal, the side of its square, and its weight.
+HEAT_X, HEAT_Y, HEAT_SIDE_M, HEAT_WEIGHT = range(4)
+HEAT_COLUMNS = 4
 
 
 @dataclass(frozen=True)
 class Snapshot:
-    """What the agent saw after `step` actions, and what it was up to.
+    """What the agent saw at one step, and where it meant to go.
 
-    `camera` is RGB, or 255 / (1 + depth) with 0 for no reading. `ego` holds the classes of the egocentric map.
-    `plan` is [point, (x, y)], `heat` is [place, (x, y, side_m, weight)], and `goal` is NaN if there is none.
+    Attributes:
+        step: the number of actions taken so far.
+        camera: a small uint8 image. It is RGB [y, x, 3], or inverse depth [y, x] as 255 / (1 + metres), with 0 for no
+            reading.
+        ego: the class of each cell of the egocentric map, [cells, cells]. It is empty for an agent without a map.
+        goal: the global policy's goal (x, y), or NaN if there is none.
+        plan: what is left of the planned path, [point, (x, y)].
+        heat: the global policy's likeliest goals at its last choice, [goal, (x, y, side_m, weight)].
     """
 
     step: int
@@ -34,14 +49,26 @@ class Snapshot:
     plan: np.ndarray
     heat: np.ndarray
 
+    @property
+    def has_rgb(self) -> bool:
+        """Whether `camera` is a colour image, rather than a depth image."""
+        return self.camera.ndim == 3
+
 
 @dataclass
 class Recording:
-    """`kinds` [y, x] are the true ones. `poses` and `changes` have an entry per step, from the start on: each robot's
-    true and estimated pose, and the cells [cell, (x, y, class)] whose class on the agent's map changed.
+    """All that is needed to draw an episode, without its scene's file.
 
-    For an agent that shows no map (`mapped` is false), the changes are the cells that came into view. A team's
-    snapshots are its first robot's. `targets` are [target, (x, y)], and `wanted` is what they are.
+    Attributes:
+        kinds: the true kind of each of the scene's cells, [y, x]; see `true_kinds`.
+        targets: the task's goal, or each instance of the wanted object, [target, (x, y)].
+        mapped: whether the agent keeps a map. If it does not, `changes` lists the cells that came into view.
+        wanted: what the legend calls the targets.
+        class_names: the names of the object classes on the agent's map. The first has the label 1.
+        poses: for each step from the start on, [robot, (true, estimated), (x, y, yaw)].
+        changes: for each step from the start on, the scene's cells whose class on the agent's map changed,
+            as int16 [cell, (x, y, class)].
+        snapshots: the agent's view at some of the steps. In a team, it is the first robot's.
     """
 
     kinds: np.ndarray
@@ -55,51 +82,95 @@ class Recording:
 
     @property
     def labels(self) -> list[int]:
-        """Those that have been on the map."""
-        counts = np.bincount(np.concatenate(self.changes)[:, 2]) if self.class_names else np.zeros(0)
-        return (1 + np.flatnonzero(counts[LAST_PLAIN_CLASS + 1 :])).tolist()
+        """The labels of the objects that have been on the map at any time, in ascending order."""
+        if not self.class_names:
+            return []
+        counts_by_class = np.bincount(np.concatenate(self.changes)[:, CHANGE_CLASS])
+        counts_from_label_1 = counts_by_class[LAST_OCCUPANCY_CLASS + 1 :]
+        return (1 + np.flatnonzero(counts_from_label_1)).tolist()
 
     def save(self, folder: Path) -> None:
-        changes, shots = np.concatenate(self.changes), self.snapshots
+        """Write recording.npz into an episode's folder."""
+        snapshots = self.snapshots
+        changes = np.concatenate(self.changes)
         arrays = {
             "kinds": self.kinds,
             "targets": self.targets,
             "names": np.array([self.wanted, *self.class_names]),
             "mapped": np.array(self.mapped),
             "poses": np.array(self.poses, np.float32),
-            # Neighbours follow each other, so the differences compress well and fast.
+            # Neighbouring cells follow each other, so the differences compress well and fast.
             "change_steps": np.diff(changes.T, prepend=np.int16(0)),
-            "change_counts": np.array([len(one) for one in self.changes]),
-            **{name: np.array([getattr(one, name) for one in shots]) for name in ("step", "camera", "ego", "goal")},
-            **{
-                name: np.concatenate([getattr(one, name) for one in shots], dtype=np.float32)
-                for name in ("plan", "heat")
-            },
-            "sizes": np.array([(len(one.plan), len(one.heat)) for one in shots]),
+            "change_counts": np.array([len(step_changes) for step_changes in self.changes]),
+            "step": np.array([snapshot.step for snapshot in snapshots]),
+            "camera": np.array([snapshot.camera for snapshot in snapshots]),
+            "ego": np.array([snapshot.ego for snapshot in snapshots]),
+            "goal": np.array([snapshot.goal for snapshot in snapshots]),
+            "plan": np.concatenate([snapshot.plan for snapshot in snapshots], dtype=np.float32),
+            "heat": np.concatenate([snapshot.heat for snapshot in snapshots], dtype=np.float32),
+            "sizes": np.array([(len(snapshot.plan), len(snapshot.heat)) for snapshot in snapshots]),
         }
-        with zipfile.ZipFile(folder / _FILE, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-            for name, array in arrays.items():
-                with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
-                    # The same format, several times as fast. A zipfile without this attribute would merely be slower.
-                    file._compressor = isal_zlib.compressobj(1, zlib.DEFLATED, -zlib.MAX_WBITS)  # type: ignore[attr-defined]
-                    np.save(file, np.ascontiguousarray(array))
+        _save_compressed(folder / _FILE_NAME, arrays)
 
 
 def has_recording(folder: Path) -> bool:
-    return (folder / _FILE).exists()
+    """Return whether an episode's folder holds a recording."""
+    return (folder / _FILE_NAME).exists()
 
 
 def read_episode_recording(folder: Path) -> Recording:
+    """Read the recording of an episode.
+
+    Args:
+        folder: the episode's folder, `episodes/EPISODE` in an evaluation.
+
+    Returns:
+        The recording.
+
+    Raises:
+        InputError: if recording.npz is missing or damaged.
+    """
+    path = folder / _FILE_NAME
     try:
-        with np.load(folder / _FILE, allow_pickle=False) as file:
-            changes = _split(file["change_steps"].cumsum(axis=1, dtype=np.int16).T, file["change_counts"])
-            plans, heats = map(_split, (file["plan"], file["heat"]), file["sizes"].T)
-            shots = map(Snapshot, file["step"].tolist(), file["camera"], file["ego"], file["goal"], plans, heats)
-            mapped, (wanted, *names), poses = bool(file["mapped"].item()), file["names"].tolist(), list(file["poses"])
-            return Recording(file["kinds"], file["targets"], mapped, wanted, names, poses, changes, list(shots))
+        with np.load(path, allow_pickle=False) as arrays:
+            wanted, *class_names = arrays["names"].tolist()
+            changes = arrays["change_steps"].cumsum(axis=1, dtype=np.int16).T
+            return Recording(
+                kinds=arrays["kinds"],
+                targets=arrays["targets"],
+                mapped=bool(arrays["mapped"].item()),
+                wanted=wanted,
+                class_names=class_names,
+                poses=list(arrays["poses"]),
+                changes=_split(changes, arrays["change_counts"]),
+                snapshots=_read_snapshots(arrays),
+            )
     except (OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile, zlib.error):
-        raise InputError(f"{folder / _FILE} is missing or damaged. Run the evaluation again.") from None
+        raise InputError(f"{path} is missing or damaged. Run the evaluation again.") from None
 
 
-def _split(joined: np.ndarray, counts: np.ndarray) -> list[np.ndarray]:
-    return np.split(joined, counts.cumsum()[:-1])
+def _read_snapshots(arrays: Mapping[str, np.ndarray]) -> list[Snapshot]:
+    plan_sizes, heat_sizes = arrays["sizes"].T
+    plans = _split(arrays["plan"], plan_sizes)
+    heats = _split(arrays["heat"], heat_sizes)
+    fields = zip(arrays["step"].tolist(), arrays["camera"], arrays["ego"], arrays["goal"], plans, heats)
+    return [
+        Snapshot(step=step, camera=camera, ego=ego, goal=goal, plan=plan, heat=heat)
+        for step, camera, ego, goal, plan, heat in fields
+    ]
+
+
+def _split(joined: np.ndarray, lengths: np.ndarray) -> list[np.ndarray]:
+    """Undo the concatenation of arrays with these lengths."""
+    return np.split(joined, lengths.cumsum()[:-1])
+
+
+def _save_compressed(path: Path, arrays: Mapping[str, np.ndarray]) -> None:
+    """Write the format of `np.savez_compressed`, with Intel's ISA-L, which is several times as fast as zlib."""
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=_COMPRESSION_LEVEL) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as file:
+                compressor = isal_zlib.compressobj(_COMPRESSION_LEVEL, zlib.DEFLATED, -zlib.MAX_WBITS)
+                # The attribute is private. A zipfile module that stopped using it would merely be slower.
+                file._compressor = compressor  # type: ignore[attr-defined]
+                np.save(file, np.ascontiguousarray(array))

@@ -1,4 +1,4 @@
-"""Running an agent over episodes, in this process."""
+"""Running an agent on episodes, in this process."""
 
 from __future__ import annotations
 
@@ -26,51 +26,81 @@ def run_episodes(
     observers: Sequence[Observer],
     watch: Stopwatch | None = None,
 ) -> int:
-    """Run them all, in front of the observers, and show the progress. Returns the steps taken."""
+    """Run all of these episodes, with a progress bar.
+
+    Args:
+        config: describes the environments.
+        agent: chooses the actions.
+        episodes: the episodes to run.
+        observers: are shown every step, in this order. A `Scorer` among them collects the metrics.
+        watch: if given, collects the time that each stage takes.
+
+    Returns:
+        The number of steps taken, summed over all robots.
+    """
     with closing(Progress("evaluating", len(episodes) * evaluation_steps(config), "step")) as progress:
 
-        def show(budget_used: int) -> bool:
+        def show_progress(budget_used: int) -> bool:
             progress.advance(budget_used)
             return True
 
-        return run_from(config, agent, EpisodeQueue(episodes), len(episodes), observers, show, watch)
+        return run_from(config, agent, EpisodeQueue(episodes), len(episodes), observers, show_progress, watch)
 
 
 def run_from(
     config: CfgNode,
     agent: Actor,
     source: EpisodeSource,
-    most_rows: int,
+    num_episodes: int,
     observers: Sequence[Observer],
     go_on: Callable[[int], bool],
     watch: Stopwatch | None = None,
 ) -> int:
-    """Returns the steps taken. After each, `go_on` is told how much of the episodes' budgets it has used up."""
-    steps = 0
-    spare = _SpareSteps()
-    config = with_overrides(config, ["ENV.NUM_ENVS", batch_size(config, most_rows)])
+    """Run episodes from a source, until it has no more or `go_on` says to stop.
+
+    Args:
+        config: describes the environments.
+        agent: chooses the actions.
+        source: hands out the episodes.
+        num_episodes: how many episodes to choose the batch size for. The batch is never larger than this.
+        observers: are shown every step, in this order.
+        go_on: is called after each step of the batch, and returns whether to continue. It is told how many steps of
+            the episodes' budgets that step used up. An episode that ends early uses up the rest of its budget.
+        watch: if given, collects the time that each stage takes.
+
+    Returns:
+        The number of steps taken, summed over all robots.
+    """
+    config = with_overrides(config, ["ENV.NUM_ENVS", batch_size(config, num_episodes)])
     limit_threads(config.THREADS)
     keep_freed_memory()
-    with closing(build_environments(config, source, evaluation_steps(config), agent.sensors)) as envs:
-        rollout = Rollout(agent, envs, [*observers, spare], watch or Stopwatch())
+    unused_budget = _UnusedBudget()
+    total_steps = 0
+    with closing(build_environments(config, source, evaluation_steps(config), agent.sensors)) as environments:
+        rollout = Rollout(agent, environments, [*observers, unused_budget], watch or Stopwatch())
         while rollout.running:
-            taken = rollout.advance()
-            steps += taken
-            if not go_on(taken // config.ENV.NUM_AGENTS + spare.last):
+            robots_moved = rollout.advance()
+            total_steps += robots_moved
+            teams_moved = robots_moved // config.ENV.NUM_AGENTS
+            if not go_on(teams_moved + unused_budget.steps):
                 break
-    return steps
+    return total_steps
 
 
-def batch_size(config: CfgNode, episodes: int) -> int:
+def batch_size(config: CfgNode, num_episodes: int) -> int:
     """Return how many environments a process steps together to run so many episodes."""
-    # Batches of equal size, since a last one that is nearly empty would cost almost as much as a full one.
-    return math.ceil(episodes / math.ceil(episodes / config.ENV.NUM_ENVS))
+    # The batches are of equal size, since a last one that is nearly empty would cost almost as much as a full one.
+    num_batches = math.ceil(num_episodes / config.ENV.NUM_ENVS)
+    return math.ceil(num_episodes / num_batches)
 
 
-class _SpareSteps:
-    """Of the episodes that the last step ended."""
+class _UnusedBudget:
+    """An observer that counts the steps that were still left to the episodes that ended in the last step."""
 
-    name, last = "metrics", 0
+    name = "metrics"
+
+    def __init__(self) -> None:
+        self.steps = 0
 
     def observe(self, transition: Transition) -> None:
-        self.last = sum(result.budget - result.steps for result in transition.step.results.values())
+        self.steps = sum(result.budget - result.steps for result in transition.step.results.values())

@@ -1,4 +1,4 @@
-"""Writing each episode's folder as it ends."""
+"""The rollout observer that writes each episode's folder as the episode ends."""
 
 from __future__ import annotations
 
@@ -11,59 +11,104 @@ from yacs.config import CfgNode
 
 from exploration.agents.acting import Actor
 from exploration.agents.external import ExternalAgent
-from exploration.agents.gym import GymAgent
-from exploration.builders.environments import build_view, evaluation_steps
+from exploration.builders.environments import backend_offers, build_view, evaluation_steps
 from exploration.envs.datasets.episodes import Episode
 from exploration.evaluation.files import EpisodeFacts, write_by_step, write_trajectory
 from exploration.evaluation.recorder import Recorder
 from exploration.metrics.maps import agent_map
-from exploration.metrics.scorer import Score, Scorer
+from exploration.metrics.scorer import TRUE_POSE, Score, Scorer
 from exploration.rollout.loop import Observer, Transition
 from exploration.runtime.outputs import Output
 from exploration.runtime.user_files import UserFiles
 from mapper.frames import compose, from_frame, window_around
+from mapper.grid.occupancy import OccupancyMap
 
 
 class EpisodeWriter:
-    """Show a rollout to all of `observers`, in their order."""
+    """Scores and records episodes, and writes their files. It needs all of `observers` to be shown the rollout.
+
+    Args:
+        config: the evaluation's config.
+        agent: the agent that is evaluated.
+        folders: the folder for each episode's files.
+        user_files: watches which files the user's code reads. Their digests are stored with each episode.
+
+    Attributes:
+        observers: the scorer, the recorder if there are to be pictures, and this writer, in the order they need.
+    """
 
     name = "files"
 
     def __init__(
         self, config: CfgNode, agent: Actor, folders: Mapping[Episode, Path], user_files: UserFiles | None = None
     ) -> None:
+        self._folders = folders
         self._user_files = user_files or UserFiles()
-        self._folders, self._classes, self._ended = folders, config.SEMANTIC.CLASSES, list[tuple[Score, int]]()
-        scorer = Scorer(lambda score, row: self._ended.append((score, row)), not isinstance(agent, ExternalAgent))
-        records = config.EVAL.VIEWS and not isinstance(agent, GymAgent)
-        every = math.ceil(evaluation_steps(config) / max(config.EVAL.VIEWS, 1))
-        self._recorder = Recorder(scorer, every, build_view(config), self._classes) if records else None
-        self.observers: list[Observer] = [scorer, *([self._recorder] if self._recorder else []), self]
+        self._class_names = config.SEMANTIC.CLASSES
+        self._unwritten_scores: dict[int, Score] = {}
+
+        # A user's class does not tell us where it believes itself to be.
+        scorer = Scorer(on_end=self._keep_score, measure_pose=not isinstance(agent, ExternalAgent))
+        self.observers: list[Observer] = [scorer]
+        self._recorder: Recorder | None = None
+        if config.EVAL.VIEWS and backend_offers(config).scenes:
+            snapshot_period = math.ceil(evaluation_steps(config) / config.EVAL.VIEWS)
+            self._recorder = Recorder(scorer, snapshot_period, build_view(config), self._class_names)
+            self.observers.append(self._recorder)
+        self.observers.append(self)
 
     def observe(self, transition: Transition) -> None:
-        while self._ended:
-            score, row = self._ended.pop()
-            with Output("eval").staging(self._folders[transition.episodes[row]], last="episode.json") as staging:
-                self._write(staging, transition, score, row)
+        """Write the folders of the episodes that this step ended."""
+        while self._unwritten_scores:
+            row, score = self._unwritten_scores.popitem()
+            folder = self._folders[transition.episodes[row]]
+            with Output("eval").staging(folder, last="episode.json") as staging:
+                write_by_step(staging, score.by_step)
+                if transition.has_truth:
+                    facts = self._write_scene_episode(staging, transition, score, row)
+                else:
+                    facts = self._write_gymnasium_episode(staging, transition, score, row)
+                facts.save(staging)
 
-    def _write(self, folder: Path, transition: Transition, score: Score, row: int) -> None:
-        user_files = self._user_files.digests()
-        write_by_step(folder, score.by_step)
-        if score.poses is None or score.actions is None:  # a Gymnasium environment
-            if video := transition.step.results[row].video:
-                (folder / "video.webm").write_bytes(video)
-            return EpisodeFacts(score.metrics, [], [], 0.0, user_files=user_files).save(folder)
-        truth = transition.truth
-        layout = truth.layouts[row]
-        poses = compose(layout.scene.origin, score.poses)
+    def _keep_score(self, score: Score, row: int) -> None:
+        # The episode cannot be written yet, because the recorder has still to observe its last step.
+        self._unwritten_scores[row] = score
+
+    def _write_scene_episode(self, folder: Path, transition: Transition, score: Score, row: int) -> EpisodeFacts:
+        """Write the trajectory, the map and the recording, and return the episode's facts."""
+        assert score.poses is not None
+        assert score.actions is not None
+        layout = transition.truth.layouts[row]
+        # The files are in the scene's own frame, in which its grid has this pose.
+        grid_origin = layout.scene.origin
+        poses = compose(grid_origin, score.poses)
         write_trajectory(folder, poses, score.actions, transition.step.results[row].collided)
         if transition.state.maps is not None:
-            made = agent_map(transition, row)
-            upright = made.resampled(window_around(made.corners_m, made.cell_m), made.cell_m)
-            upright.trimmed().placed_at(layout.scene.origin).save(folder / "map.yaml")
+            _aligned_with_grid(agent_map(transition, row)).placed_at(grid_origin).save(folder / "map.yaml")
         if self._recorder:
             self._recorder.recordings[row].save(folder)
-        goal = from_frame(layout.scene.origin, truth.goals[row]).tolist() if np.isfinite(truth.goals[row, 0]) else []
-        seen, start = transition.step.final_observation, poses[0, :, 0].ravel().tolist()
-        target = self._classes[seen["target"][row] - 1] if "target" in seen else ""
-        EpisodeFacts(score.metrics, start, goal, layout.explorable_m2, target, user_files).save(folder)
+
+        goal = transition.truth.goals[row]
+        observation = transition.step.final_observation
+        return EpisodeFacts(
+            metrics=score.metrics,
+            start=poses[0, :, TRUE_POSE].ravel().tolist(),
+            goal=from_frame(grid_origin, goal).tolist() if np.isfinite(goal[0]) else [],
+            explorable_m2=layout.explorable_m2,
+            target=self._class_names[observation["target"][row] - 1] if "target" in observation else "",
+            user_files=self._user_files.digests(),
+        )
+
+    def _write_gymnasium_episode(self, folder: Path, transition: Transition, score: Score, row: int) -> EpisodeFacts:
+        """Write the video, if the episode was filmed, and return the episode's facts."""
+        video = transition.step.results[row].video
+        if video:
+            (folder / "video.webm").write_bytes(video)
+        user_files = self._user_files.digests()
+        return EpisodeFacts(metrics=score.metrics, start=[], goal=[], explorable_m2=0.0, user_files=user_files)
+
+
+def _aligned_with_grid(occupancy_map: OccupancyMap) -> OccupancyMap:
+    """Return the known part of a map, resampled so that its cells are parallel to the axes of its frame."""
+    window = window_around(occupancy_map.corners_m, occupancy_map.cell_m)
+    return occupancy_map.resampled(window, occupancy_map.cell_m).trimmed()

@@ -300,8 +300,8 @@ def _recount_cell(
     While there is room, they are also appended to the `num_changes` entries of `changes`. Returns the new number.
     """
     corner_x, corner_y, side, cos, sin = placement
-    old_row = _matrix_row(np.int64(old_class))
-    new_row = _matrix_row(np.int64(new_class))
+    old_row = _matrix_row(old_class)
+    new_row = _matrix_row(new_class)
     # The candidates are the scene's cells whose centres lie in the bounding box of the rotated map cell.
     centre_x = corner_x + side * (cos * (x + 0.5) - sin * (y + 0.5)) - 0.5
     centre_y = corner_y + side * (sin * (x + 0.5) + cos * (y + 0.5)) - 0.5

@@ -1,1 +1,1 @@
-"""Pictures of evaluations and scenes."""
+"""Figures, videos, reports and a live view of evaluations, training runs and scenes."""

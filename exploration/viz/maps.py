@@ -1,4 +1,4 @@
-"""Maps as figures: for a paper, and to check how a file was read."""
+"""Matplotlib figures of maps: an episode's for a paper, and a scene's or a recording's to check how it was read."""
 
 from __future__ import annotations
 
@@ -16,87 +16,164 @@ from exploration.evaluation.recording import Recording
 from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M, WALL_CM, Thing
 from exploration.viz.canvas import Canvas
-from exploration.viz.palette import CELLS, GREY, INK, MARKS, OBJECTS, PAPER, SAND, cell_names, rgb, robot_colours
-from exploration.viz.screen import drifts, scale_bar_m
+from exploration.viz.palette import (
+    BLACK,
+    CELL_COLOURS,
+    GREY,
+    OBJECT_COLOURS,
+    OVERLAY_COLOURS,
+    SAND,
+    SWATCH_OUTLINE,
+    WHITE,
+    cell_names,
+    rgb,
+    robot_colours,
+)
+from exploration.viz.video_frames import has_visible_drift, scale_bar_m
 from mapper.frames import into_frame
 from mapper.grid.occupancy import FREE, OCCUPIED, OccupancyMap
 
-_SCENE_COLOURS = {"solid": GREY, "explorable": PAPER, "wall": INK, "free, out of reach": SAND}
+#: The colours of a scene's picture. The first three are those of UNKNOWN, FREE and OCCUPIED in its layout.
+_SCENE_COLOURS = {"solid": GREY, "explorable": WHITE, "wall": BLACK, "free, out of reach": SAND}
+_OUT_OF_REACH = 3
+_MIN_FIGURE_WIDTH_INCHES = 6  # The legend needs this much.
+_LEGEND_HEIGHT_INCHES = 1.1
+#: A map with at least this many cells along a side is smoothed. A smaller one goes into a PDF cell by cell.
+_SMOOTH_FROM_CELLS = 1200
 
 
 def episode_figure(recording: Recording) -> Figure:
-    """The final map over the truth, with the paths. It has no title, since a paper gives it a caption."""
-    canvas, poses = Canvas.around(recording), np.array(recording.poses)
+    """Return a figure of an episode's final map over the truth, with the paths.
+
+    The figure has no title, since a paper gives it a caption.
+    """
+    canvas = Canvas.around(recording)
     canvas.apply(np.concatenate(recording.changes))
-    figure, axes = _figure(canvas.kinds.shape, inches=6.5)
-    corner_m, marks = canvas.window[:2] * CELL_M, []
-    paths = (poses[..., :2] - corner_m).transpose(1, 2, 3, 0)
-    for robot, (name, colour) in enumerate(robot_colours(len(paths)).items()):
-        (true, estimated), label = paths[robot], "estimated path"
-        own = axes.plot(*estimated, "--", color=MARKS[label], lw=1, label=label) if drifts(poses) else []
-        marks += axes.plot(*true, color=colour, linewidth=1.1, label=name)
-        own += axes.plot(*true[:, 0], "o", color=colour, markerfacecolor=PAPER, markeredgewidth=1.5, label="start")
-        own += axes.plot(*true[:, -1], "s", color=colour, markeredgecolor=INK, markersize=5, label="end")
-        marks += own * (robot == len(paths) - 1)
+    figure, axes = _map_figure(canvas.kinds.shape, longer_side_inches=6.5)
+    corner_m = canvas.window[:2] * CELL_M
+
+    legend_marks = _plot_paths(axes, np.array(recording.poses), corner_m)
     if len(recording.targets):
-        marks += axes.plot(*(recording.targets - corner_m).T, "*", color=INK, markersize=10, label=recording.wanted)
-    names = [*cell_names(recording.mapped), *recording.class_names]
-    _draw_cells(axes, canvas.looks, CELL_M, list(zip(names, [*CELLS.values(), *OBJECTS])), marks)
-    length_m = scale_bar_m(canvas.kinds.shape[1] * CELL_M / 4)
-    place = {"bbox_to_anchor": (1, 0), "bbox_transform": axes.transAxes, "borderpad": 0, "frameon": False}
-    axes.add_artist(
-        AnchoredSizeBar(
-            axes.transData, length_m, f"{length_m:g} m", "upper right", 0.4, size_vertical=length_m / 40, **place
-        )
-    )
+        x, y = (recording.targets - corner_m).T
+        legend_marks += axes.plot(x, y, "*", color=BLACK, markersize=10, label=recording.wanted)
+
+    colours = [*zip(cell_names(recording.mapped), CELL_COLOURS.values()), *zip(recording.class_names, OBJECT_COLOURS)]
+    _draw_cells_and_legend(axes, canvas.colour_indices, CELL_M, colours, legend_marks)
+    _add_scale_bar(axes, map_width_m=canvas.kinds.shape[1] * CELL_M)
     axes.set_axis_off()
     return figure
 
 
 def save_scene_picture(layout: Layout, title: str, path: Path) -> None:
-    cells = layout.map.cells.copy()
-    cells[(layout.scene.height_cm == 0) & (cells != FREE)] = 3
-    cells[(layout.scene.height_cm > 0) & (layout.scene.height_cm < WALL_CM)] = OCCUPIED
-    things = [thing for thing in Thing if thing > Thing.WALL and (layout.scene.things == thing).any()]
-    for index, thing in enumerate(things):
-        cells[layout.scene.things == thing] = len(_SCENE_COLOURS) + index
-    figure, axes = _figure(cells.shape, inches=11)
-    _draw_cells(axes, cells, CELL_M, [*_SCENE_COLOURS.items(), *zip((one.name.lower() for one in things), OBJECTS)], [])
+    """Write a PNG image of a scene: its explorable floor, walls, furniture, and the floor that is out of reach."""
+    scene = layout.scene
+    colour_indices = layout.map.cells.copy()
+    colour_indices[(scene.height_cm == 0) & (colour_indices != FREE)] = _OUT_OF_REACH
+    colour_indices[(scene.height_cm > 0) & (scene.height_cm < WALL_CM)] = OCCUPIED
+
+    colours = list(_SCENE_COLOURS.items())
+    furniture = [thing for thing in Thing if thing > Thing.WALL and (scene.things == thing).any()]
+    for thing, colour in zip(furniture, OBJECT_COLOURS):
+        colour_indices[scene.things == thing] = len(colours)
+        colours.append((thing.name.lower(), colour))
+
+    figure, axes = _map_figure(colour_indices.shape, longer_side_inches=11)
+    _draw_cells_and_legend(axes, colour_indices, CELL_M, colours, legend_marks=[])
     axes.set_title(title, parse_math=False)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, format="png")
 
 
-def save_map_picture(made: OccupancyMap, path_m: np.ndarray, title: str, path: Path) -> None:
-    """`path_m` is in the map's frame; the axes count from the map's corner."""
-    figure, axes = _figure(made.cells.shape, inches=11)
-    marks = axes.plot(*into_frame(made.origin, path_m).T, ".-", color=MARKS["true path"], linewidth=1, label="camera")
-    _draw_cells(axes, made.cells, made.cell_m, list(CELLS.items()), marks)
+def save_map_picture(occupancy_map: OccupancyMap, camera_path_m: np.ndarray, title: str, path: Path) -> None:
+    """Write an image of a map and of the camera's path. Its axes count from the map's corner.
+
+    Args:
+        occupancy_map: the map.
+        camera_path_m: the camera's positions [frame, (x, y, ...)], in the map's frame.
+        title: the text above the map.
+        path: the image file.
+    """
+    figure, axes = _map_figure(occupancy_map.cells.shape, longer_side_inches=11)
+    x, y = into_frame(occupancy_map.origin, camera_path_m).T
+    legend_marks = axes.plot(x, y, ".-", color=OVERLAY_COLOURS["true path"], linewidth=1, label="camera")
+    _draw_cells_and_legend(axes, occupancy_map.cells, occupancy_map.cell_m, list(CELL_COLOURS.items()), legend_marks)
     axes.set_title(title, parse_math=False)
     figure.savefig(path)
 
 
-def _figure(shape: tuple[int, ...], inches: float) -> tuple[Figure, Axes]:
-    """`inches` is the map's longer side."""
-    height, width = inches * np.array(shape) / max(shape)
-    figure = Figure(figsize=(max(width, 6), height + 1.1), dpi=110, layout="constrained")
+def _map_figure(shape: tuple[int, ...], longer_side_inches: float) -> tuple[Figure, Axes]:
+    """Return an empty figure for a map of this shape, with room for a legend below it."""
+    height_inches, width_inches = longer_side_inches * np.array(shape) / max(shape)
+    size_inches = (max(width_inches, _MIN_FIGURE_WIDTH_INCHES), height_inches + _LEGEND_HEIGHT_INCHES)
+    figure = Figure(figsize=size_inches, dpi=110, layout="constrained")
     return figure, figure.add_subplot()
 
 
-def _draw_cells(
-    axes: Axes, cells: np.ndarray, cell_m: float, colours: Sequence[tuple[str, str]], marks: Sequence[Artist]
+def _plot_paths(axes: Axes, poses: np.ndarray, corner_m: np.ndarray) -> list[Artist]:
+    """Plot each robot's path from a recording's `poses`, and return the lines that the legend should name."""
+    paths = (poses[..., :2] - corner_m).transpose(1, 2, 3, 0)  # [robot, (true, estimated), (x, y), step]
+    true_lines: list[Artist] = []
+    other_marks: list[Artist] = []
+    for (true, estimated), (name, colour) in zip(paths, robot_colours(len(paths)).items()):
+        other_marks = []  # The legend explains these once, with the last robot's.
+        if has_visible_drift(poses):
+            x, y = estimated
+            drift_colour = OVERLAY_COLOURS["estimated path"]
+            other_marks += axes.plot(x, y, "--", color=drift_colour, linewidth=1, label="estimated path")
+        x, y = true
+        true_lines += axes.plot(x, y, color=colour, linewidth=1.1, label=name)
+        other_marks += axes.plot(
+            x[0], y[0], "o", color=colour, markerfacecolor=WHITE, markeredgewidth=1.5, label="start"
+        )
+        other_marks += axes.plot(x[-1], y[-1], "s", color=colour, markeredgecolor=BLACK, markersize=5, label="end")
+    return true_lines + other_marks
+
+
+def _add_scale_bar(axes: Axes, map_width_m: float) -> None:
+    """Put a scale bar under the map's lower right corner."""
+    length_m = scale_bar_m(map_width_m / 4)
+    scale_bar = AnchoredSizeBar(
+        axes.transData,
+        size=length_m,
+        label=f"{length_m:g} m",
+        loc="upper right",
+        pad=0.4,
+        size_vertical=length_m / 40,
+        bbox_to_anchor=(1, 0),
+        bbox_transform=axes.transAxes,
+        borderpad=0,
+        frameon=False,
+    )
+    axes.add_artist(scale_bar)
+
+
+def _draw_cells_and_legend(
+    axes: Axes,
+    colour_indices: np.ndarray,
+    cell_m: float,
+    colours: Sequence[tuple[str, str]],
+    legend_marks: Sequence[Artist],
 ) -> None:
-    extent = (0, cells.shape[1] * cell_m, 0, cells.shape[0] * cell_m)
-    # "none" puts the cells into a PDF as they are.
-    how = "none" if max(cells.shape) < 1200 else "antialiased"
-    axes.imshow(rgb(*(colour for _, colour in colours))[cells], origin="lower", extent=extent, interpolation=how)
+    """Draw a grid [y, x] of indices into `colours`, which are (name, colour). The legend names those that occur."""
+    height_cells, width_cells = colour_indices.shape
+    palette = rgb(*(colour for _, colour in colours))
+    axes.imshow(
+        palette[colour_indices],
+        origin="lower",
+        extent=(0, width_cells * cell_m, 0, height_cells * cell_m),
+        interpolation="none" if max(height_cells, width_cells) < _SMOOTH_FROM_CELLS else "antialiased",
+    )
     axes.tick_params(labelsize=8)
     axes.xaxis.set_major_formatter("{x:g} m")
     axes.yaxis.set_major_formatter("{x:g} m")
-    present = np.bincount(cells.ravel(), minlength=len(colours)) > 0
-    patches = [Patch(facecolor=colour, edgecolor="#888888", label=name) for name, colour in colours]
-    handles = [*(patch for patch, shown in zip(patches, present) if shown), *marks]
-    for text in axes.figure.legend(
-        handles=handles, loc="outside lower center", ncols=4, fontsize=9, frameon=False
-    ).texts:
-        text.set_parse_math(False)
+
+    cell_counts = np.bincount(colour_indices.ravel(), minlength=len(colours))
+    swatches = [
+        Patch(facecolor=colour, edgecolor=SWATCH_OUTLINE, label=name)
+        for (name, colour), count in zip(colours, cell_counts)
+        if count > 0
+    ]
+    handles = [*swatches, *legend_marks]
+    legend = axes.figure.legend(handles=handles, loc="outside lower center", ncols=4, fontsize=9, frameon=False)
+    for text in legend.texts:
+        text.set_parse_math(False)  # A class's name may hold dollar signs.

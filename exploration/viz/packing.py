@@ -1,4 +1,9 @@
-"""A recording, packed small for the report's player. page/player.js unpacks it."""
+"""Packing of a recording into few bytes, for the report's player. page/unpack.js does the reverse.
+
+A packed episode is a dict that can be written as JSON. Its `data` is one compressed block that holds first the tables,
+which are numbers rounded to integers, and then the grids, which are bytes. Its `cameras` is one image that holds all
+camera images side by side. The player calls a snapshot that was kept a frame.
+"""
 
 from __future__ import annotations
 
@@ -6,16 +11,17 @@ import base64
 import math
 import zlib
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 
-from exploration.evaluation.recording import Recording, Snapshot
+from exploration.evaluation.recording import HEAT_WEIGHT, Recording, Snapshot
 from exploration.viz.canvas import Canvas
 from exploration.viz.palette import object_colours
 
-_SHOWN = (
+#: The metrics that the player shows at each step, if the episode has them.
+_PLAYER_METRICS = (
     "coverage",
     "distance_to_goal_m",
     "path_m",
@@ -25,76 +31,125 @@ _SHOWN = (
     "pose_error_m",
     "overlap",
 )
-_SHEET_COLUMNS, _CAMERA_QUALITY = 32, 70
-_USUAL_FRAME_BYTES, _LEAST_FRAMES = 900, 8
+_SPRITE_SHEET_COLUMNS = 32
+_WEBP_QUALITY = 70
+_TYPICAL_FRAME_BYTES = 900
+_MIN_FRAMES = 8
+_MAX_FRACTION_KEPT_ON_RETRY = 0.7
 
 
-def pack(recording: Recording, by_step: Mapping[str, np.ndarray], canvas: Canvas, most_bytes: int) -> dict[str, Any]:
-    """Poses and metrics are kept for every step; snapshots and maps for as many as fit."""
-    shots, count = recording.snapshots, max(most_bytes // _USUAL_FRAME_BYTES, _LEAST_FRAMES)
+class _Table(NamedTuple):
+    """Numbers [row, column], which are stored as the integers nearest to `values * scale`."""
+
+    values: np.ndarray
+    scale: int
+
+
+def pack(recording: Recording, by_step: Mapping[str, np.ndarray], canvas: Canvas, max_bytes: int) -> dict[str, Any]:
+    """Pack an episode. Poses and metrics are kept for every step, and snapshots and maps for as many steps as fit.
+
+    Args:
+        recording: the episode's recording.
+        by_step: the episode's metrics at each step.
+        canvas: gives the window of the scene to show.
+        max_bytes: the size to keep to. It is exceeded if even a few frames need more.
+    """
+    snapshots = recording.snapshots
+    num_frames = max(max_bytes // _TYPICAL_FRAME_BYTES, _MIN_FRAMES)
     while True:
-        kept = [*shots[: -1 : math.ceil(len(shots) / count)], shots[-1]]
-        packed = _packed(recording, by_step, canvas, kept)
-        size = len(packed["data"]) + len(packed["cameras"])
-        if size <= most_bytes or count <= _LEAST_FRAMES:
+        stride = math.ceil(len(snapshots) / num_frames)
+        frames = [*snapshots[:-1:stride], snapshots[-1]]
+        packed = _pack_frames(recording, by_step, canvas, frames)
+        num_bytes = len(packed["data"]) + len(packed["cameras"])
+        if num_bytes <= max_bytes or num_frames <= _MIN_FRAMES:
             return packed
-        count = max(int(len(kept) * min(0.7, (most_bytes / size) ** 2)), _LEAST_FRAMES)
+        # The size falls more slowly than the number of frames does, so the ratio is squared.
+        fraction_kept = min(_MAX_FRACTION_KEPT_ON_RETRY, (max_bytes / num_bytes) ** 2)
+        num_frames = max(int(len(frames) * fraction_kept), _MIN_FRAMES)
 
 
-def _packed(
-    recording: Recording, by_step: Mapping[str, np.ndarray], canvas: Canvas, shots: Sequence[Snapshot]
+def _pack_frames(
+    recording: Recording, by_step: Mapping[str, np.ndarray], canvas: Canvas, frames: Sequence[Snapshot]
 ) -> dict[str, Any]:
-    ends = [0, *(shot.step + 1 for shot in shots)]
-    changes = [_last_changes(canvas, recording.changes[start:end]) for start, end in zip(ends, ends[1:])]
-    places, classes = map(np.concatenate, zip(*changes))
-    frames = [(shot.step, len(own), len(shot.plan), len(shot.heat)) for shot, (own, _) in zip(shots, changes)]
-    heat = [shot.heat / [1, 1, 1, shot.heat[:, 3].max(initial=1e-9)] for shot in shots]
-    metrics = [name for name in _SHOWN if name in by_step]
-    # Each table [row, column] comes with the number of steps to a unit that it is rounded to.
+    """Pack an episode with exactly these of its snapshots."""
+    changed_cells, new_classes = _changes_by_frame(recording, canvas, frames)
+    frame_rows = [
+        (frame.step, len(cells), len(frame.plan), len(frame.heat)) for frame, cells in zip(frames, changed_cells)
+    ]
+    metric_names = [name for name in _PLAYER_METRICS if name in by_step]
     tables = {
-        "poses": (np.array(recording.poses).reshape(len(recording.poses), -1), 100),
-        "metrics": (np.column_stack([by_step[name] for name in metrics]), 1000),
-        "frames": (np.array(frames), 1),
-        "places": (places[:, None], 1),
-        "goals": (np.nan_to_num([shot.goal for shot in shots]), 50),
-        "plans": (np.concatenate([shot.plan for shot in shots]), 20),
-        "heat": (np.concatenate(heat), 20),
+        "poses": _Table(np.array(recording.poses).reshape(len(recording.poses), -1), scale=100),
+        "metrics": _Table(np.column_stack([by_step[name] for name in metric_names]), scale=1000),
+        "frames": _Table(np.array(frame_rows), scale=1),
+        "changedCells": _Table(np.concatenate(changed_cells)[:, None], scale=1),
+        "goals": _Table(np.nan_to_num([frame.goal for frame in frames]), scale=50),
+        "plans": _Table(np.concatenate([frame.plan for frame in frames]), scale=20),
+        "heat": _Table(np.concatenate([_with_relative_weights(frame.heat) for frame in frames]), scale=20),
     }
-    grids = {"kinds": canvas.kinds, "classes": classes, "egos": np.array([shot.ego for shot in shots])}
-    data = b"".join([*(_differences(table * scale) for table, scale in tables.values()), *map(bytes, grids.values())])
+    grids = {
+        "kinds": canvas.kinds,
+        "newClasses": np.concatenate(new_classes),
+        "egos": np.array([frame.ego for frame in frames]),
+    }
+    blocks = [_delta_encoded(table) for table in tables.values()] + [grid.tobytes() for grid in grids.values()]
     return {
         "window": canvas.window.tolist(),
         "mapped": recording.mapped,
         "targets": recording.targets.tolist(),
         "wanted": recording.wanted,
         "objects": object_colours(recording),
-        "metricNames": metrics,
-        "tables": {name: [*table.shape, scale] for name, (table, scale) in tables.items()},
+        "metricNames": metric_names,
+        "tables": {name: [*table.values.shape, table.scale] for name, table in tables.items()},
         "grids": {name: grid.size for name, grid in grids.items()},
-        "data": base64.b64encode(zlib.compress(data)).decode(),
-        "camera": shots[0].camera.shape,
-        "cameras": base64.b64encode(_sheet([shot.camera for shot in shots])).decode(),
+        "data": base64.b64encode(zlib.compress(b"".join(blocks))).decode(),
+        "cameraShape": frames[0].camera.shape,
+        "cameras": base64.b64encode(_sprite_sheet([frame.camera for frame in frames])).decode(),
     }
 
 
-def _last_changes(canvas: Canvas, changes: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """One for each cell, in the order of the cells."""
-    places, classes = canvas.places(np.concatenate(changes)[::-1])
-    unique, last = np.unique(places, return_index=True)
-    return unique, classes[last]
+def _changes_by_frame(
+    recording: Recording, canvas: Canvas, frames: Sequence[Snapshot]
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Return, for each frame, the sorted flat indices of the cells that changed since the last, and their classes."""
+    changed_cells = []
+    new_classes = []
+    first_step = 0
+    for frame in frames:
+        # `np.unique` finds a cell's first entry, and it is the last change that holds.
+        latest_first = np.concatenate(recording.changes[first_step : frame.step + 1])[::-1]
+        flat_indices, classes = canvas.locate(latest_first)
+        cells, entries = np.unique(flat_indices, return_index=True)
+        changed_cells.append(cells)
+        new_classes.append(classes[entries])
+        first_step = frame.step + 1
+    return changed_cells, new_classes
 
 
-def _differences(table: np.ndarray) -> bytes:
-    """Down each column, as int32, with all lowest bytes first: that leaves long runs."""
-    steps = np.diff(table.round().astype(np.int64).T, prepend=0).astype("<i4").ravel()
-    return steps.view(np.uint8).reshape(-1, 4).T.tobytes()
+def _with_relative_weights(heat: np.ndarray) -> np.ndarray:
+    """Return a copy of a heat map in which the largest weight is 1."""
+    scaled = heat.astype(float)
+    scaled[:, HEAT_WEIGHT] /= heat[:, HEAT_WEIGHT].max(initial=1e-9)
+    return scaled
 
 
-def _sheet(images: Sequence[np.ndarray]) -> bytes:
-    """Side by side in rows, as a WebP image."""
-    columns = max(min(_SHEET_COLUMNS, len(images)), math.isqrt(len(images)))
-    filled = [*images, *[images[-1]] * (-len(images) % columns)]
-    sheet = np.vstack([np.hstack(filled[first : first + columns]) for first in range(0, len(filled), columns)])
-    return cv2.imencode(
-        ".webp", sheet[..., ::-1] if sheet.ndim == 3 else sheet, [cv2.IMWRITE_WEBP_QUALITY, _CAMERA_QUALITY]
-    )[1].tobytes()
+def _delta_encoded(table: _Table) -> bytes:
+    """Return the differences down each column as int32: first the lowest byte of all, then the next, and so on.
+
+    Most differences are small, so this order gives long runs of equal bytes, which compress well.
+    """
+    columns = (table.values * table.scale).round().astype(np.int64).T
+    differences = np.diff(columns, prepend=0).astype("<i4").ravel()
+    bytes_by_number = differences.view(np.uint8).reshape(-1, differences.itemsize)
+    return bytes_by_number.T.tobytes()
+
+
+def _sprite_sheet(images: Sequence[np.ndarray]) -> bytes:
+    """Return a WebP image that holds grey or RGB images of one size, row by row. The last image fills up its row."""
+    columns = max(min(_SPRITE_SHEET_COLUMNS, len(images)), math.isqrt(len(images)))
+    padding = [images[-1]] * (-len(images) % columns)
+    padded = [*images, *padding]
+    sheet = np.vstack([np.hstack(padded[first : first + columns]) for first in range(0, len(padded), columns)])
+    if sheet.ndim == 3:
+        sheet = sheet[..., ::-1]  # OpenCV takes BGR.
+    _, webp = cv2.imencode(".webp", sheet, [cv2.IMWRITE_WEBP_QUALITY, _WEBP_QUALITY])
+    return webp.tobytes()

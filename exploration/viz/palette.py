@@ -1,4 +1,8 @@
-"""The colours. Those that meet differ in lightness or from blue to yellow, as most colour-blind people need."""
+"""The colours of all pictures.
+
+Colours that lie side by side differ in lightness or along the blue-yellow axis, so that most colour-blind readers can
+tell them apart.
+"""
 
 from __future__ import annotations
 
@@ -6,16 +10,23 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_hex, to_rgb
 
-from exploration.evaluation.recording import Recording
-from exploration.metrics.map_confusion import SOLID
+from exploration.evaluation.recording import LAST_OCCUPANCY_CLASS, Recording
+from exploration.metrics.map_confusion import NUM_TRUE_KINDS, SOLID
 from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_FREE, PREDICTED_OCCUPIED, UNKNOWN
 from mapper.grid.semantics import MAX_CLASSES
 
-INK, PAPER, GREY, SAND = "#1a1a1a", "#ffffff", "#e4e4e4", "#f3e3b5"
-CELLS = {
+BLACK = "#1a1a1a"
+WHITE = "#ffffff"
+GREY = "#e4e4e4"
+SAND = "#f3e3b5"
+#: The outline of a colour's swatch in a legend.
+SWATCH_OUTLINE = "#888888"
+
+#: The colours of a map's cells, by their names in a legend. The first five are the occupancy classes, in their order.
+CELL_COLOURS = {
     "unknown": GREY,
-    "free": PAPER,
-    "occupied": INK,
+    "free": WHITE,
+    "occupied": BLACK,
     "anticipated free": "#b5ddf5",
     "anticipated wall": "#0072b2",
     "wrongly free": "#f6a986",
@@ -23,41 +34,78 @@ CELLS = {
     "floor not mapped": SAND,
     "wall not mapped": "#a8a8a8",
 }
-MARKS = {"true path": "#009e73", "estimated path": "#aa3377", "goal and plan": "#332288", "goal heat map": "#8856d8"}
-AGENTS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
-#: A team's true paths, which take these in turn.
-ROBOTS = (MARKS["true path"], "#d55e00", "#0072b2", "#cc79a7", "#e69f00", "#56b4e9")
-#: By label, from 1 on. With so many, the legend names them and the wanted class has a star as well.
-OBJECTS = [to_hex(colormaps["tab20"](index % 10 * 2 + index // 10 % 2)) for index in range(MAX_CLASSES)]
-_WRONGLY_FREE, _WRONG_WALL, _FLOOR, _WALL = range(5, 9)
-
-#: [class on the map, true kind] to a cell's place in `CELL_RGB`. Wrong is what `map_error_m2` counts.
-LOOKS = np.array([*range(5), *range(len(CELLS), len(CELLS) + MAX_CLASSES)], np.uint8).repeat(4).reshape(-1, 4)
-LOOKS[UNKNOWN, [FREE, OCCUPIED]] = _FLOOR, _WALL
-LOOKS[np.ix_([FREE, PREDICTED_FREE], [OCCUPIED, SOLID])] = _WRONGLY_FREE
-LOOKS[[OCCUPIED, PREDICTED_OCCUPIED], FREE] = _WRONG_WALL
+#: The colours of what is drawn on top of a map, by their names in a legend.
+OVERLAY_COLOURS = {
+    "true path": "#009e73",
+    "estimated path": "#aa3377",
+    "goal and plan": "#332288",
+    "goal heat map": "#8856d8",
+}
+#: The agents in a plot of curves take these in turn.
+AGENT_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
+#: The true paths of a team's robots take these in turn.
+ROBOT_COLOURS = (OVERLAY_COLOURS["true path"], "#d55e00", "#0072b2", "#cc79a7", "#e69f00", "#56b4e9")
 
 
 def rgb(*colours: str) -> np.ndarray:
+    """Return colours such as "#ff0000" as uint8 [colour, (red, green, blue)]."""
     return (np.array([to_rgb(colour) for colour in colours]) * 255).round().astype(np.uint8)
 
 
-CELL_RGB = rgb(*CELLS.values(), *OBJECTS)
-#: For a snapshot's depth: light is near.
-DEPTH_RGB = colormaps["bone"](np.interp(np.arange(256), [0, 20, 60, 130, 255], [0, 0.1, 0.45, 0.8, 1]), bytes=True)[
-    :, :3
-]
+def _object_colours() -> list[str]:
+    # Matplotlib's "tab20" alternates dark and light shades of ten hues. The dark ones are used first.
+    shades = [to_hex(colormaps["tab20"](index)) for index in range(20)]
+    dark_then_light = shades[0::2] + shades[1::2]
+    return [dark_then_light[index % len(shades)] for index in range(MAX_CLASSES)]
+
+
+def _colour_index_table() -> np.ndarray:
+    occupancy_indices = range(LAST_OCCUPANCY_CLASS + 1)
+    object_indices = range(len(CELL_COLOURS), len(CELL_COLOURS) + MAX_CLASSES)
+    index_by_class = np.array([*occupancy_indices, *object_indices], np.uint8)
+    table = index_by_class[:, None].repeat(NUM_TRUE_KINDS, axis=1)
+
+    names = list(CELL_COLOURS)
+    table[UNKNOWN, FREE] = names.index("floor not mapped")
+    table[UNKNOWN, OCCUPIED] = names.index("wall not mapped")
+    # The wrong cells are exactly those that `map_error_m2` counts.
+    table[np.ix_([FREE, PREDICTED_FREE], [OCCUPIED, SOLID])] = names.index("wrongly free")
+    table[[OCCUPIED, PREDICTED_OCCUPIED], FREE] = names.index("wrong wall")
+    return table
+
+
+def _depth_colours() -> np.ndarray:
+    # Most readings are a few metres away, at low values of the inverse depth, so those get most of the contrast.
+    brightness = np.interp(np.arange(256), [0, 20, 60, 130, 255], [0, 0.1, 0.45, 0.8, 1])
+    rgba = colormaps["bone"](brightness, bytes=True)
+    return rgba[:, :3]
+
+
+#: The colour of each object class; label 1 has the first. So many are hard to tell apart, so the legend names them, and
+#: the wanted class is also marked with a star.
+OBJECT_COLOURS = _object_colours()
+#: All colours that a cell can have, as uint8 [colour index, 3].
+CELL_RGB = rgb(*CELL_COLOURS.values(), *OBJECT_COLOURS)
+#: A cell's index into `CELL_RGB`, by [class on the agent's map, true kind].
+COLOUR_INDEX = _colour_index_table()
+#: The colour of each value of a snapshot's inverse depth, as uint8 [256, 3]. Near things are light.
+DEPTH_RGB = _depth_colours()
 
 
 def cell_names(mapped: bool) -> list[str]:
-    """For an agent without a map, the picture is of what it has seen."""
-    return [name if mapped else name.replace("mapped", "seen") for name in CELLS]
+    """Return the legend's names for `CELL_COLOURS`. For an agent without a map, they speak of what it has seen."""
+    if mapped:
+        return list(CELL_COLOURS)
+    return [name.replace("mapped", "seen") for name in CELL_COLOURS]
 
 
 def object_colours(recording: Recording) -> dict[str, str]:
-    return {recording.class_names[label - 1]: OBJECTS[label - 1] for label in recording.labels}
+    """Return the colour of each object class that appears on the agent's map, by the class's name."""
+    return {recording.class_names[label - 1]: OBJECT_COLOURS[label - 1] for label in recording.labels}
 
 
-def robot_colours(robots: int) -> dict[str, str]:
-    """By what a legend calls each one's path."""
-    return {f"robot {robot}" if robots > 1 else "true path": ROBOTS[robot % len(ROBOTS)] for robot in range(robots)}
+def robot_colours(num_robots: int) -> dict[str, str]:
+    """Return the colour of each robot's true path, by the path's name in a legend."""
+    if num_robots == 1:
+        return {"true path": ROBOT_COLOURS[0]}
+    return {f"robot {robot}": ROBOT_COLOURS[robot % len(ROBOT_COLOURS)] for robot in range(num_robots)}

@@ -19,7 +19,7 @@ from exploration.config import load_config
 from exploration.evaluation.evaluate import evaluate
 from exploration.runtime.log_entries import read_entries
 from exploration.training.run import train
-from exploration.viz.palette import AGENTS
+from exploration.viz.palette import AGENT_COLOURS
 
 BASELINE = "pointnav_ddppo"
 CONFIGS = (BASELINE, "pointnav_aux")
@@ -98,7 +98,7 @@ def plot_curves(runs_by_config: dict[str, list[TrainedRun]], path: Path) -> None
     """Draw a thin learning curve for each run, and a thick one for each config's mean."""
     figure = Figure(figsize=(6, 3.2), layout="constrained")
     axes = figure.subplots()
-    for colour, (name, runs) in zip(AGENTS, runs_by_config.items()):
+    for colour, (name, runs) in zip(AGENT_COLOURS, runs_by_config.items()):
         for run in runs:
             axes.plot(run.steps, run.training_spl, color=colour, alpha=0.3, linewidth=0.8)
         axes.plot(runs[0].steps, mean_curve(runs), color=colour, linewidth=2, label=name)

@@ -1,3 +1,6 @@
+"""The `explore` command: its help, its answers to mistakes, and its smaller subcommands."""
+
+import argparse
 import json
 import shutil
 import subprocess
@@ -9,7 +12,7 @@ import pytest
 import yaml
 
 from exploration.builders import agents as builders
-from exploration.cli import main
+from exploration.cli import COMMANDS, main
 from mapper.io.ros_map import write_ros_map
 from tests.support.worlds import TINY
 
@@ -55,7 +58,9 @@ def test_a_mistake_gives_status_2_and_one_message_and_writes_nothing(tmp_path, m
     assert main(command.split()) == 2
     output = capsys.readouterr()
     assert message in output.err
-    assert (output.out, output.err.count("\n"), list(tmp_path.iterdir())) == ("", 1, [])
+    assert output.err.count("\n") == 1
+    assert output.out == ""
+    assert list(tmp_path.iterdir()) == []
 
 
 def test_an_override_that_does_not_fit_the_weights_is_refused_by_name(tiny_run, tmp_path, capsys):
@@ -66,20 +71,20 @@ def test_an_override_that_does_not_fit_the_weights_is_refused_by_name(tiny_run, 
 def test_config_prints_the_resolved_config(capsys):
     assert main(["config", "occant_depth", "TRAIN.TOTAL_STEPS", "1e7"]) == 0
     config = yaml.safe_load(capsys.readouterr().out)
-    assert (config["TRAIN"]["TOTAL_STEPS"], config["GLOBAL"]["REWARD"]) == (10_000_000, "area_seen")
+    assert config["TRAIN"]["TOTAL_STEPS"] == 10_000_000
+    assert config["GLOBAL"]["REWARD"] == "area_seen"
 
 
 def test_scene_reports_sizes_and_areas_at_the_resolution_given(tmp_path, capsys):
     free = np.zeros((30, 50), bool)
-    free[5:25, 5:35] = free[5:15, 40:45] = True
+    free[5:25, 5:35] = True
+    free[5:15, 40:45] = True  # a room that cannot be reached
     write_ros_map(tmp_path / "a.yaml", free, ~free, 0.05, np.zeros(3))
-    assert (
-        main(["scene", str(tmp_path / "a.yaml"), "--json", "--resolution", "0.1", "--png", str(tmp_path / "a.png")])
-        == 0
-    )
+    picture = tmp_path / "a.png"
+    assert main(["scene", str(tmp_path / "a.yaml"), "--json", "--resolution", "0.1", "--png", str(picture)]) == 0
     expected = {"resolution_m": 0.1, "width_m": 5, "height_m": 3, "free_m2": 6.5, "explorable_m2": 6}
     assert json.loads(capsys.readouterr().out) == expected
-    assert cv2.imread(str(tmp_path / "a.png")).std() > 10
+    assert cv2.imread(str(picture)).std() > 10
 
 
 def test_a_module_named_on_the_command_line_can_register_a_policy(tmp_path, monkeypatch):
@@ -98,25 +103,40 @@ def test_help_needs_neither_torch_nor_numba():
         [sys.executable, "-X", "importtime", "-m", "exploration", "--help"], capture_output=True, text=True, check=True
     )
     assert "train" in result.stdout
-    assert ("torch" in result.stderr, "numba" in result.stderr) == (False, False)
+    assert "torch" not in result.stderr
+    assert "numba" not in result.stderr
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_argument_has_a_help_text_in_full_sentences(command):
+    parser = argparse.ArgumentParser(add_help=False)
+    COMMANDS[command].add_arguments(parser)
+    assert parser.format_help()
+    for action in parser._actions:
+        assert action.help[0].isupper()
+        assert action.help.endswith(".")
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="limits the size of files")
 @pytest.mark.parametrize("command", ["train", "eval"])
-def test_a_full_disk_gives_one_message_spoils_nothing_and_the_command_then_goes_on(tiny_run, tmp_path, command):
+def test_a_full_disk_gives_one_message_damages_nothing_and_the_command_then_goes_on(tiny_run, tmp_path, command):
     out = tmp_path / "out"
     if command == "train":
         shutil.copytree(tiny_run, out)
-        words, kept = ["train", "occant_depth", *TINY, "TRAIN.TOTAL_STEPS", 120], out / "checkpoints/latest.pt"
+        words = ["train", "occant_depth", *map(str, TINY), "TRAIN.TOTAL_STEPS", "120", "--out", str(out)]
+        result_file = out / "checkpoints/latest.pt"
     else:
-        words, kept = (
-            ["eval", "frontier", "--overwrite", "ENV.SCENES", "generated:val/0", "--steps", 9],
-            out / "summary.json",
-        )
-        assert main([*map(str, words), "--seed", "1", "--out", str(out)]) == 0
-    before, words = kept.read_bytes(), [*map(str, words), "--out", str(out)]
-    program = "import resource as r, sys; r.setrlimit(r.RLIMIT_FSIZE, (12_000, 12_000)); import exploration.__main__"
+        words = ["eval", "frontier", "--overwrite", "ENV.SCENES", "generated:val/0", "--steps", "9", "--out", str(out)]
+        result_file = out / "summary.json"
+        assert main([*words, "--seed", "1"]) == 0
+    earlier_result = result_file.read_bytes()
+
+    program = "import resource as r; r.setrlimit(r.RLIMIT_FSIZE, (12_000, 12_000)); import exploration.__main__"
     failed = subprocess.run([sys.executable, "-B", "-c", program, *words], capture_output=True, text=True, check=False)
-    assert (failed.returncode, "Traceback" in failed.stderr, kept.read_bytes()) == (2, False, before)
+    assert failed.returncode == 2
+    assert "Traceback" not in failed.stderr
     assert failed.stderr.splitlines()[-1].startswith(str(out))
-    assert (main(words), kept.read_bytes() != before) == (0, True)
+    assert result_file.read_bytes() == earlier_result
+
+    assert main(words) == 0
+    assert result_file.read_bytes() != earlier_result

@@ -13,7 +13,7 @@ from tests.support.evaluating import evaluate
 from tests.support.worlds import TINY
 
 EVAL = ["eval", "frontier", "--scenes", "generated:val:1", "--episodes", 1, "--steps", 2]
-PRECIOUS = b"a week's work"
+USERS_CONTENT = b"a week's work"
 
 
 def explore(*words):
@@ -24,9 +24,9 @@ def contents(folder):
     return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file() and path.name != ".lock"}
 
 
-def put(path):
+def put_users_file(path):
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(PRECIOUS)
+    path.write_bytes(USERS_CONTENT)
     return path
 
 
@@ -60,9 +60,9 @@ def out(drawn, tmp_path):
 def test_eval_deletes_the_pictures_of_its_earlier_results_and_nothing_of_the_users(out):
     shutil.copytree(out / "episodes/val_0-0", out / "episodes/val_0-0-kept")
     names = (".next/page.js", "report.html", "curves.png", "episodes/val_0-0/figure.pdf", "episodes/mine/steps.csv")
-    users_files = [put(out / name) for name in names]
+    users_files = [put_users_file(out / name) for name in names]
     assert explore(*EVAL, "--out", out) == 0
-    assert [path.read_bytes() for path in users_files] == [PRECIOUS] * len(names)
+    assert [path.read_bytes() for path in users_files] == [USERS_CONTENT] * len(names)
     assert (out / "episodes/val_0-0-kept/map.pgm").exists()
     assert not (out / "curves.pdf").exists()
     assert not (out / "episodes/val_0-0/map.png").exists()
@@ -76,46 +76,46 @@ def test_eval_leaves_nothing_of_its_work_behind(out):
 
 @pytest.mark.parametrize("name", ["curves.csv", "episodes/val_0-0/map.pgm", ".next/summary.json", "unfinished.json"])
 def test_eval_replaces_an_edited_result_only_with_overwrite(out, capsys, name):
-    put(out / name)
+    put_users_file(out / name)
     assert_refused(capsys, out, [*EVAL, "--out", out], str(out / name))
     assert explore(*EVAL, "--out", out, "--overwrite") == 0
-    assert PRECIOUS not in contents(out).values()
+    assert USERS_CONTENT not in contents(out).values()
 
 
 @pytest.mark.parametrize(
     "name", ["report.html", "curves.pdf", "episodes/val_0-0/map.png", "episodes/val_0-0/video.gif"]
 )
 def test_viz_refuses_a_picture_of_the_users_before_it_draws_any(out, capsys, name):
-    put(out / name)
+    put_users_file(out / name)
     assert_refused(capsys, out, ["viz", out], str(out / name))
 
 
 def test_viz_leaves_the_pictures_in_a_run_folder_alone(tiny_run, tmp_path, capsys):
     run = shutil.copytree(tiny_run, tmp_path / "run")
-    put(run / "curves.png")
+    put_users_file(run / "curves.png")
     assert_refused(capsys, run, ["viz", run], "curves.png")
 
 
 def test_viz_draws_over_its_own_pictures_and_with_overwrite_over_others(tmp_path):
     assert explore(*EVAL, "--out", tmp_path, "EVAL.VIEWS", 0) == 0
-    put(tmp_path / "report.html")
+    put_users_file(tmp_path / "report.html")
     assert explore("viz", tmp_path, "--overwrite") == 0
     assert explore("viz", tmp_path) == 0
 
 
 def test_compare_leaves_the_figures_of_a_paper_alone(drawn, out, tmp_path, capsys):
     words = ["compare", drawn, out, "--out", tmp_path / "paper"]
-    put(tmp_path / "paper/curves.pdf")
+    put_users_file(tmp_path / "paper/curves.pdf")
     assert_refused(capsys, tmp_path, words, "curves.pdf exists")
     assert explore(*words, "--overwrite") == 0
     assert explore(*words) == 0
-    put(tmp_path / "paper/comparison.tex")
+    put_users_file(tmp_path / "paper/comparison.tex")
     assert_refused(capsys, tmp_path, words, "comparison.tex has changed")
 
 
 @pytest.mark.parametrize("kind", ["png", "glb"])
 def test_scene_replaces_its_own_file_and_no_other_floor_plan(tmp_path, capsys, kind):
-    words = ["scene", "generated:val/0", f"--{kind}", put(tmp_path / f"plan.{kind}")]
+    words = ["scene", "generated:val/0", f"--{kind}", put_users_file(tmp_path / f"plan.{kind}")]
     assert_refused(capsys, tmp_path, words, f"plan.{kind} exists")
     assert explore(*words, "--overwrite") == 0
     assert explore(*words) == 0
@@ -123,13 +123,14 @@ def test_scene_replaces_its_own_file_and_no_other_floor_plan(tmp_path, capsys, k
 
 @pytest.mark.parametrize("name", ["val.json.gz", "scenes/val/0.glb"])
 def test_episodes_replaces_neither_an_episode_file_nor_a_scene(tmp_path, capsys, name):
-    put(tmp_path / name)
+    put_users_file(tmp_path / name)
     words = ["episodes", "frontier", "--out", tmp_path / "val.json.gz", "--scenes", "generated:val:1"]
     assert_refused(capsys, tmp_path, words, f"{name} exists")
 
 
 def test_an_evaluation_of_the_first_release_opens_and_is_replaced_only_with_overwrite(drawn, tmp_path, capsys):
-    _, summary = evaluate(out := tmp_path / "old", *EVAL[2:], "EVAL.VIEWS", 0)
+    out = tmp_path / "old"
+    _, summary = evaluate(out, *EVAL[2:], "EVAL.VIEWS", 0)
     summary.pop("inputs", None)
     for entry in summary["metrics"].values():
         entry["ci95"] = entry["ci95"] or [entry["mean"]] * 2
@@ -150,14 +151,14 @@ def training(run, *keys):
 
 @pytest.mark.parametrize("name", ["checkpoints/best.pt", "checkpoints/step-000000000001.pt", "checkpoints/at-5.pt"])
 def test_a_new_run_does_not_start_among_other_checkpoints(tmp_path, capsys, name):
-    put(tmp_path / name)
+    put_users_file(tmp_path / name)
     assert_refused(capsys, tmp_path, training(tmp_path), name)
 
 
 @pytest.mark.parametrize("name", ["config.yaml", BEST, "checkpoints/step-000000000100.pt", "checkpoints/at-100.pt"])
 def test_a_run_is_not_resumed_over_an_edited_file(tiny_run, tmp_path, capsys, name):
     run = shutil.copytree(tiny_run, tmp_path / "run")
-    put(run / name)
+    put_users_file(run / name)
     words = training(run, "TRAIN.TOTAL_STEPS", 100, "TRAIN.CHECKPOINT_STEPS", "[100]")
     assert_refused(capsys, run, words, str(run / name))
 

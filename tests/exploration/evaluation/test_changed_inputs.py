@@ -71,16 +71,32 @@ def explore(*words, scenes="lab"):
 
 
 def interrupted(**options):
+    """Run the command, and interrupt it after its first episode."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("INTERRUPT_AFTER", "1")
         assert explore(**options) == 130
 
 
 def change(name):
+    """Edit one of the project's files."""
     if name == "lab/map":  # only its image differs
         write_ros_map(Path("lab/map.yaml"), L_SHAPE[::-1], ~L_SHAPE[::-1], 0.05, np.zeros(3))
     else:
         Path(name).write_text(Path(name).read_text() + "\n")
+
+
+def as_left_by_the_first_release():
+    """Remove from the unfinished evaluation all that the first release did not write."""
+    stored = json.loads(Path("out/unfinished.json").read_text())
+    Path("out/unfinished.json").write_text(json.dumps({key: stored[key] for key in ("config", "weights")}))
+    for record in Path("out").rglob(".explore-written"):
+        record.unlink()
+
+
+def as_left_by_other_source_code():
+    stored = json.loads(Path("out/unfinished.json").read_text())
+    stored["inputs"]["program"] = "0123456789abcdef"
+    Path("out/unfinished.json").write_text(json.dumps(stored))
 
 
 @pytest.fixture(autouse=True)
@@ -194,10 +210,7 @@ def test_a_change_to_this_programs_source_is_noticed_unless_it_only_draws(tmp_pa
 @pytest.mark.parametrize("has_finished_episodes", [True, False])
 def test_what_the_first_release_left_unfinished_gets_no_new_episodes_mixed_in(capsys, has_finished_episodes):
     interrupted()
-    stored = json.loads(Path("out/unfinished.json").read_text())
-    Path("out/unfinished.json").write_text(json.dumps({key: stored[key] for key in ("config", "weights")}))
-    for record in Path("out").rglob(".explore-written"):
-        record.unlink()
+    as_left_by_the_first_release()
     if has_finished_episodes:
         assert explore() == 2
         assert "an earlier release made it" in capsys.readouterr().err
@@ -206,3 +219,30 @@ def test_what_the_first_release_left_unfinished_gets_no_new_episodes_mixed_in(ca
         shutil.rmtree("out/episodes")
         assert explore() == 0
     assert len(table(Path("out/episodes.csv"))) == 2
+
+
+@pytest.mark.parametrize("command", [["viz", "out"], ["compare", "out", "again=out"]], ids=["viz", "compare"])
+@pytest.mark.parametrize(
+    ("make_unresumable", "reason"),
+    [
+        (as_left_by_the_first_release, "an earlier release began it"),
+        (as_left_by_other_source_code, "the source code of this program has changed"),
+        (lambda: Path("out/unfinished.json").write_text("{"), "its unfinished.json is damaged"),
+    ],
+    ids=["first release", "other source code", "damaged"],
+)
+def test_the_advice_on_an_unfinished_evaluation_is_to_repeat_its_command_only_if_that_works(
+    capsys, command, make_unresumable, reason
+):
+    interrupted()
+    assert main(command) == 2
+    assert "given again, finishes it" in capsys.readouterr().err
+
+    make_unresumable()
+    assert main(command) == 2
+    message = capsys.readouterr().err
+    assert f"cannot be resumed, because {reason}" in message
+    assert "--overwrite" in message
+    assert "given again" not in message
+    assert explore() == 2
+    assert explore("--overwrite") == 0

@@ -1,3 +1,5 @@
+"""`explore eval`: the files that it writes, and results that depend on nothing but the agent and the episodes."""
+
 import multiprocessing
 import shutil
 
@@ -20,21 +22,28 @@ def test_trajectory_and_map_are_written_in_the_scenes_frame(tmp_path, origin):
     folder = tmp_path / "out/episodes" / row["episode"]
     steps = table(folder / "trajectory.csv")
     assert list(steps[0]) == ["step", "agent", "x", "y", "yaw", "est_x", "est_y", "est_yaw", "action", "collided"]
-    assert [step["action"] for step in (steps[0], steps[-1])] == ["", "0"]
-    poses = np.array([[float(value) for value in list(step.values())[2:8]] for step in steps])
-    assert np.allclose(poses[:, :3], poses[:, 3:], atol=1e-4)
+    assert steps[0]["action"] == ""
+    assert steps[-1]["action"] == "0"
+
+    poses = np.array([[float(step[name]) for name in ("x", "y", "yaw")] for step in steps])
+    estimates = np.array([[float(step[name]) for name in ("est_x", "est_y", "est_yaw")] for step in steps])
+    assert np.allclose(poses, estimates, atol=1e-4)
     for step, before, after in zip(steps[1:], poses, poses[1:]):
         if step["collided"] == "0":
-            assert np.allclose(into_frame(before, after), [0.25 * (step["action"] == "1"), 0], atol=1e-3)
-    assert np.hypot(*np.diff(poses[:, :2], axis=0).T).sum() == pytest.approx(float(row["path_m"]), abs=0.01)
+            forward_m = 0.25 if step["action"] == "1" else 0
+            assert np.allclose(into_frame(before, after), [forward_m, 0], atol=1e-3)
+    path_m = np.linalg.norm(np.diff(poses[:, :2], axis=0), axis=1).sum()
+    assert path_m == pytest.approx(float(row["path_m"]), abs=0.01)
 
-    made = read_ros_map(folder / "map.yaml")
-    for frame, free in [(np.array(origin), L_SHAPE), (made.origin, made.free)]:
+    saved_map = read_ros_map(folder / "map.yaml")
+    for frame, free in [(np.array(origin), L_SHAPE), (saved_map.origin, saved_map.free)]:
         x, y = cell_of(into_frame(frame, poses), 0.05).T
         assert free[y, x].all()
-    assert made.free.sum() == pytest.approx(L_SHAPE.sum(), rel=0.05)
-    assert (row["scene"], float(row["coverage"]) > 0.99) == (str(tmp_path / "lab/map.yaml"), True)
-    assert (summary["episodes"], summary["seen"]["ahead_m"]) == (1, 3.25)
+    assert saved_map.free.sum() == pytest.approx(L_SHAPE.sum(), rel=0.05)
+    assert row["scene"] == str(tmp_path / "lab/map.yaml")
+    assert float(row["coverage"]) > 0.99
+    assert summary["episodes"] == 1
+    assert summary["seen"]["ahead_m"] == 3.25
     assert summary["metrics"]["iou_free"]["mean"] == pytest.approx(float(row["iou_free"]))
 
 
@@ -49,10 +58,12 @@ def test_predictions_change_the_score_of_a_map_and_not_the_saved_map(tmp_path):
 
 @pytest.mark.parametrize("agent", ["frontier", "random"])
 def test_results_depend_on_neither_batch_nor_threads(tmp_path, agent):
-    words = ["--episodes", 3, "--steps", 60, "--scenes", "generated:val:3", "ENV.NUM_ENVS"]
-    alone = evaluate(tmp_path / "a", *words, 1, "THREADS", 1, agent=agent)[0]
-    assert evaluate(tmp_path / "b", *words, 8, "THREADS", 2, agent=agent)[0] == alone
-    assert evaluate(tmp_path / "c", "--seed", 1, *words, 8, agent=agent)[0] != alone
+    words = ["--episodes", 3, "--steps", 60, "--scenes", "generated:val:3"]
+    alone, _ = evaluate(tmp_path / "a", *words, "ENV.NUM_ENVS", 1, "THREADS", 1, agent=agent)
+    batched, _ = evaluate(tmp_path / "b", *words, "ENV.NUM_ENVS", 8, "THREADS", 2, agent=agent)
+    other_seed, _ = evaluate(tmp_path / "c", "--seed", 1, *words, "ENV.NUM_ENVS", 8, agent=agent)
+    assert batched == alone
+    assert other_seed != alone
 
 
 def test_a_trained_agent_meets_the_default_episodes_whatever_it_was_trained_on(tmp_path, tiny_run):
@@ -63,9 +74,12 @@ def test_a_trained_agent_meets_the_default_episodes_whatever_it_was_trained_on(t
 
 def test_another_evaluation_is_replaced_only_when_asked(tmp_path, capsys):
     words = ["--scenes", "generated:val:1", "--steps", "5"]
-    first = evaluate(tmp_path, *words)[0]
-    (notes := tmp_path / "episodes/val_0-0/notes.txt").touch()
-    assert (evaluate(tmp_path, *words)[0], notes.exists()) == (first, True)
+    first_rows, _ = evaluate(tmp_path, *words)
+    notes = tmp_path / "episodes/val_0-0/notes.txt"
+    notes.touch()
+    second_rows, _ = evaluate(tmp_path, *words)
+    assert second_rows == first_rows
+    assert notes.exists()
     assert main(["eval", "random", "--out", str(tmp_path), *words]) == 2
     assert "GLOBAL.POLICY was frontier" in capsys.readouterr().err
     evaluate(tmp_path, *words, "--episodes", 1, "--overwrite")
@@ -73,7 +87,8 @@ def test_another_evaluation_is_replaced_only_when_asked(tmp_path, capsys):
 
 
 def test_results_of_other_weights_or_in_damaged_files_go_only_with_overwrite(tmp_path, tiny_run, capsys):
-    run, words = shutil.copytree(tiny_run, tmp_path / "run"), ["--scenes", "generated:val:1", "--steps", "3"]
+    run = shutil.copytree(tiny_run, tmp_path / "run")
+    words = ["--scenes", "generated:val:1", "--steps", "3"]
     evaluate(tmp_path / "out", *words, agent=run)
     evaluate(tmp_path / "out", *words, agent=f"{run}/")
     checkpoint = load_checkpoint(run)
@@ -90,7 +105,7 @@ def test_an_interrupted_evaluation_leaves_the_earlier_one_whole(tmp_path, monkey
         raise KeyboardInterrupt
 
     rows, _ = evaluate(tmp_path, "--scenes", "generated:val:1", "--steps", 3)
-    monkeypatch.setattr("exploration.evaluation.evaluate.summarise", interrupt)
+    monkeypatch.setattr("exploration.evaluation.results.summarise", interrupt)
     assert main(["eval", "random", "--out", str(tmp_path), "--steps", "1", "--episodes", "1", "--overwrite"]) == 130
     assert table(tmp_path / "episodes.csv") == rows
     assert sorted(folder.name for folder in tmp_path.glob("episodes/*")) == [row["episode"] for row in rows]
@@ -108,19 +123,21 @@ def test_episode_folders_never_clash():
     assert folder_names(["a/b-0", "a_b-0", "A/b-0", "../c"]) == ["a_b-0", "a_b-0_", "A_b-0__", "_c"]
 
 
-def test_a_class_is_evaluated_as_the_same_agent_is_from_within_but_for_its_map(tmp_path):
+def test_an_agent_wrapped_in_a_users_class_gets_the_same_coverage_but_no_map_metrics(tmp_path):
     words = ["--scenes", "generated:val:2", "--episodes", 1, "--steps", 40, "MAPPER.POSE", "odometry"]
-    within = evaluate(tmp_path / "within", *words)[0]
-    rows, summary = evaluate(tmp_path / "outside", *words, agent=f"{AGENTS}:Wrapped")
-    assert [row["coverage_auc"] for row in rows] == [row["coverage_auc"] for row in within]
-    assert rows[0].keys() == within[0].keys()
+    built_in_rows, _ = evaluate(tmp_path / "built-in", *words)
+    rows, summary = evaluate(tmp_path / "wrapped", *words, agent=f"{AGENTS}:Wrapped")
+    assert [row["coverage_auc"] for row in rows] == [row["coverage_auc"] for row in built_in_rows]
+    assert rows[0].keys() == built_in_rows[0].keys()
     assert {rows[0][name] for name in ("map_accuracy_m2", "iou", "pose_error_m")} == {""}
-    assert ("iou" in summary["metrics"], summary["stalled"]) == (False, [])
+    assert "iou" not in summary["metrics"]
+    assert summary["stalled"] == []
 
 
 def test_a_class_that_draws_random_numbers_gets_the_same_for_an_episode_whatever_came_before(tmp_path):
-    both = evaluate(tmp_path / "a", "--scenes", "generated:val:2", "--steps", 20, agent=f"{AGENTS}:Dice")[0]
-    assert evaluate(tmp_path / "b", "--scenes", "generated:val/1", "--steps", 20, agent=f"{AGENTS}:Dice")[0] == both[4:]
+    both_scenes, _ = evaluate(tmp_path / "a", "--scenes", "generated:val:2", "--steps", 20, agent=f"{AGENTS}:Dice")
+    second_scene, _ = evaluate(tmp_path / "b", "--scenes", "generated:val/1", "--steps", 20, agent=f"{AGENTS}:Dice")
+    assert second_scene == both_scenes[4:]
 
 
 @pytest.mark.parametrize(
@@ -135,61 +152,58 @@ def test_a_class_that_is_no_agent_is_told_why(tmp_path, capsys, name, message):
 @pytest.mark.parametrize("name", ["Spinner", "Quitter"])
 def test_an_agent_that_never_moves_is_flagged(tmp_path, capsys, name):
     rows, summary = evaluate(tmp_path, "--scenes", "generated:val:1", "--steps", 20, agent=f"{AGENTS}:{name}")
-    assert (summary["stalled"], summary["metrics"]["stalled"]["mean"]) == ([row["episode"] for row in rows], 1)
+    assert summary["stalled"] == [row["episode"] for row in rows]
+    assert summary["metrics"]["stalled"]["mean"] == 1
     assert "4 of 4 episodes stalled: val_0-0" in capsys.readouterr().err
 
 
 def test_a_crash_keeps_the_finished_episodes_and_the_same_command_does_only_the_others(tmp_path, monkeypatch, capsys):
-    words, agent = ["--scenes", "generated:val:2", "--steps", "10"], f"{AGENTS}:Fragile"
-    whole = evaluate(tmp_path / "whole", *words, agent=agent)
+    words = ["--scenes", "generated:val:2", "--steps", "10"]
+    agent = f"{AGENTS}:Fragile"
+    out = tmp_path / "out"
+    expected_rows, expected_summary = evaluate(tmp_path / "uninterrupted", *words, agent=agent)
+
     monkeypatch.setenv("CRASH_AFTER", "5")
     with pytest.raises(RuntimeError, match="Fragile raised TimeoutError"):
-        main(["eval", agent, "--out", str(tmp_path / "out"), *words])
-    assert len(list(tmp_path.glob("out/episodes/*/episode.json"))) == 5
-    assert main(["viz", str(tmp_path / "out")]) == main(["eval", "random", "--out", str(tmp_path / "out"), *words]) == 2
+        main(["eval", agent, "--out", str(out), *words])
+    assert len(list(out.glob("episodes/*/episode.json"))) == 5
+    assert main(["viz", str(out)]) == 2
+    assert main(["eval", "random", "--out", str(out), *words]) == 2
     assert "holds part of another evaluation" in capsys.readouterr().err
-    (tmp_path / "out/episodes/val_0-1/steps.csv").write_text("")
-    rows, summary = evaluate(tmp_path / "out", *words, agent=agent)  # which would crash again at a sixth episode
-    assert (rows, summary["metrics"]) == (whole[0], whole[1]["metrics"])
+
+    (out / "episodes/val_0-1/steps.csv").write_text("")  # as after a power cut
+    rows, summary = evaluate(out, *words, agent=agent)  # This would crash again at a sixth episode.
+    assert rows == expected_rows
+    assert summary["metrics"] == expected_summary["metrics"]
     assert "4 of 8 episodes are done already" in capsys.readouterr().err
 
 
 def test_workers_give_the_results_of_one_process_and_a_killed_one_is_reported(tmp_path, monkeypatch, capsys):
-    words, agent = ["--scenes", "generated:val:2", "--steps", "10", "--workers"], f"{AGENTS}:Fragile"
-    alone = evaluate(tmp_path / "alone", *words, 1, agent=agent)[0]
+    words = ["--scenes", "generated:val:2", "--steps", "10"]
+    agent = f"{AGENTS}:Fragile"
+    expected_rows, _ = evaluate(tmp_path / "alone", *words, "--workers", 1, agent=agent)
     monkeypatch.setenv("KILLED_AFTER", "3")
-    assert main(["eval", agent, "--out", str(tmp_path / "out"), *words, "2"]) == 2
+    assert main(["eval", agent, "--out", str(tmp_path / "out"), *words, "--workers", "2"]) == 2
     assert "A worker was killed" in capsys.readouterr().err
     monkeypatch.delenv("KILLED_AFTER")
-    assert evaluate(tmp_path / "out", *words, 2, agent=agent)[0] == alone
+    rows, _ = evaluate(tmp_path / "out", *words, "--workers", 2, agent=agent)
+    assert rows == expected_rows
     assert multiprocessing.active_children() == []
 
 
 def test_workers_get_the_weights(tmp_path, tiny_run):
-    words = [
-        "--scenes",
-        "generated:val:2",
-        "--episodes",
-        1,
-        "--steps",
-        20,
-        "ENV.NUM_ENVS",
-        1,
-        "THREADS",
-        1,
-        "--workers",
-    ]
-    assert (
-        evaluate(tmp_path / "a", *words, 2, agent=tiny_run)[0] == evaluate(tmp_path / "b", *words, 1, agent=tiny_run)[0]
-    )
+    words = ["--scenes", "generated:val:2", "--episodes", 1, "--steps", 20, "ENV.NUM_ENVS", 1, "THREADS", 1]
+    with_workers, _ = evaluate(tmp_path / "a", *words, "--workers", 2, agent=tiny_run)
+    alone, _ = evaluate(tmp_path / "b", *words, "--workers", 1, agent=tiny_run)
+    assert with_workers == alone
 
 
 def test_a_checkpoint_and_nothing_else_rebuilds_its_agent(tmp_path, tiny_run):
-    words, alone = (
-        ["--scenes", "generated:val:1", "--steps", 10],
-        shutil.copy(tiny_run / "checkpoints/latest.pt", tmp_path),
-    )
-    assert evaluate(tmp_path / "a", *words, agent=alone)[0] == evaluate(tmp_path / "b", *words, agent=tiny_run)[0]
+    words = ["--scenes", "generated:val:1", "--steps", 10]
+    checkpoint = shutil.copy(tiny_run / "checkpoints/latest.pt", tmp_path)
+    from_checkpoint, _ = evaluate(tmp_path / "a", *words, agent=checkpoint)
+    from_run, _ = evaluate(tmp_path / "b", *words, agent=tiny_run)
+    assert from_checkpoint == from_run
 
 
 def test_results_are_split_by_size_and_curves_follow_steps_and_metres(tmp_path):
@@ -209,5 +223,5 @@ def test_results_are_split_by_size_and_curves_follow_steps_and_metres(tmp_path):
 
 
 def test_the_shipped_pointnav_agent_reaches_most_goals(tmp_path):
-    metrics = evaluate(tmp_path, "--scenes", "generated:val:8", "--steps", 250, agent="pointnav_ddppo")[1]["metrics"]
-    assert metrics["success"]["mean"] > 0.8
+    _, summary = evaluate(tmp_path, "--scenes", "generated:val:8", "--steps", 250, agent="pointnav_ddppo")
+    assert summary["metrics"]["success"]["mean"] > 0.8

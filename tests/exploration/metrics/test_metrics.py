@@ -13,10 +13,11 @@ from exploration.envs.datasets.episodes import Episode
 from exploration.envs.tasks.stalls import stalled
 from exploration.evaluation.running import run_episodes
 from exploration.metrics.maps import agent_map, map_metrics, pose_errors
-from exploration.metrics.scorer import Scorer
+from exploration.metrics.scorer import ESTIMATED_POSE, TRUE_POSE, Scorer
 from exploration.sim.layout import find_layout
-from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_FREE, OccupancyMap
-from tests.support.evaluating import AGENTS, evaluate
+from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_FREE, PREDICTED_OCCUPIED, OccupancyMap
+from mapper.robot import FORWARD, STOP
+from tests.support.evaluating import AGENTS, evaluate, table
 from tests.support.worlds import Fixed, Watcher, build
 
 CELL = 0.05
@@ -24,63 +25,88 @@ TWO_ROOMS = build(6, 5, blocks=[(3, 0, 3.3, 3.2, 3), (1, 3.5, 2, 4, 0.6)])
 
 
 def score_of(name, scene, start, steps, *overrides, watch=lambda transition: None):
-    (config, agent), scores = open_agent(name, ["EVAL.EPISODE_STEPS", steps, *overrides]), []
-    scorer = Scorer(lambda score, row: scores.append(score))
+    """Run an agent for one episode from the pose `start`, show each step to `watch`, and return the score."""
+    config, agent = open_agent(name, ["EVAL.EPISODE_STEPS", steps, *overrides])
+    scores = []
+    scorer = Scorer(on_end=lambda score, row: scores.append(score))
     run_episodes(config, agent, [Episode(Fixed(scene, start), 0, 0)], [scorer, Watcher(watch)])
     return scores[0]
 
 
-def slow_map_metrics(made, scene):
-    """For a scene whose free cells are all explorable."""
-    pad = 120
-    free = np.pad(scene.height_cm == 0, pad)
-    walls = ~free & (ndimage.distance_transform_edt(~free) <= 3)
-    y, x = (np.indices(free.shape) - pad + 0.5) * CELL - made.origin[1::-1, None, None]
-    cos, sin = math.cos(made.origin[2]), math.sin(made.origin[2])
-    places = np.floor(np.array([cos * y - sin * x, cos * x + sin * y]) / made.cell_m + 1e-6)
-    classes = ndimage.map_coordinates(made.cells, places, order=0)
-    says_free, says_wall = np.isin(classes, [1, 3]), np.isin(classes, [2, 4])
-    ious = [(says & true).sum() / (says | true).sum() for says, true in [(says_free, free), (says_wall, walls)]]
+def slow_map_metrics(occupancy_map, scene):
+    """Return a map's metrics in a scene whose free cells are all explorable."""
+    padding = 120
+    is_free = np.pad(scene.height_cm == 0, padding)
+    is_wall = ~is_free & (ndimage.distance_transform_edt(~is_free) <= 3)
+
+    # Look up the map's class at the centre of each of the scene's cells.
+    origin_x, origin_y, yaw = occupancy_map.origin
+    centres_y, centres_x = (np.indices(is_free.shape) - padding + 0.5) * CELL
+    dx = centres_x - origin_x
+    dy = centres_y - origin_y
+    map_x = math.cos(yaw) * dx + math.sin(yaw) * dy
+    map_y = math.cos(yaw) * dy - math.sin(yaw) * dx
+    map_cells = np.floor(np.array([map_y, map_x]) / occupancy_map.cell_m + 1e-6)
+    classes = ndimage.map_coordinates(occupancy_map.cells, map_cells, order=0)
+
+    says_free = np.isin(classes, [FREE, PREDICTED_FREE])
+    says_wall = np.isin(classes, [OCCUPIED, PREDICTED_OCCUPIED])
+    iou_free = (says_free & is_free).sum() / (says_free | is_free).sum()
+    iou_occupied = (says_wall & is_wall).sum() / (says_wall | is_wall).sum()
     return {
-        "map_accuracy_m2": ((says_free & free) | (says_wall & walls)).sum() * CELL**2,
-        "map_error_m2": ((says_free & ~free) | (says_wall & free)).sum() * CELL**2,
-        **dict(zip(("iou_free", "iou_occupied", "iou"), [*ious, np.mean(ious)])),
+        "map_accuracy_m2": ((says_free & is_free) | (says_wall & is_wall)).sum() * CELL**2,
+        "map_error_m2": ((says_free & ~is_free) | (says_wall & is_free)).sum() * CELL**2,
+        "iou_free": iou_free,
+        "iou_occupied": iou_occupied,
+        "iou": (iou_free + iou_occupied) / 2,
     }
 
 
-def slow_seen(scene, x, y, yaw):
-    """A cell is seen if no other cell that is as tall as the eye lies on the line to its centre."""
+def slow_seen(scene, pose):
+    """Return the cells in view from a pose: those with no other cell as tall as the eye on the line to their centre."""
+    x, y, yaw = pose
     cell_y, cell_x = np.indices(scene.height_cm.shape)
-    dx, dy = (cell_x + 0.5) * CELL - x, (cell_y + 0.5) * CELL - y
-    ahead, side = dx * math.cos(yaw) + dy * math.sin(yaw), abs(dy * math.cos(yaw) - dx * math.sin(yaw))
+    dx = (cell_x + 0.5) * CELL - x
+    dy = (cell_y + 0.5) * CELL - y
+    ahead = dx * math.cos(yaw) + dy * math.sin(yaw)
+    side = abs(dy * math.cos(yaw) - dx * math.sin(yaw))
     seen = (ahead <= 3.25) & (side <= 1.625) & (side <= ahead)
-    shares = np.linspace(0, 1, 120)[:, None]
-    on_y, on_x = (((start + shares * way[seen]) / CELL).astype(int) for start, way in [(y, dy), (x, dx)])
-    itself = (on_y == cell_y[seen]) & (on_x == cell_x[seen])
-    seen[seen] = ((scene.height_cm[on_y, on_x] < 125) | itself).all(axis=0)
+
+    fractions = np.linspace(0, 1, 120)[:, None]
+    line_x = ((x + fractions * dx[seen]) / CELL).astype(int)
+    line_y = ((y + fractions * dy[seen]) / CELL).astype(int)
+    is_the_cell_itself = (line_y == cell_y[seen]) & (line_x == cell_x[seen])
+    seen[seen] = ((scene.height_cm[line_y, line_x] < 125) | is_the_cell_itself).all(axis=0)
     return seen
 
 
 def test_map_metrics_of_a_map_made_by_hand():
     layout = find_layout(build(5, 5), 0.1)  # 80 × 80 free cells, from cell 10 on
     cells = np.zeros((10, 140), np.uint8)  # a strip from cell -20 on, which sticks out of the scene
-    cells[:, :10], cells[:, 27:32], cells[:, 32:52], cells[:, 52:112] = FREE, OCCUPIED, FREE, PREDICTED_FREE
+    cells[:, :10] = FREE
+    cells[:, 27:32] = OCCUPIED
+    cells[:, 32:52] = FREE
+    cells[:, 52:112] = PREDICTED_FREE
     metrics = map_metrics(OccupancyMap(cells, 0.05, np.array([-1.0, 2, 0])), layout)
-    walls = 4 * 80 * 3 + 4 * 4  # three deep, and four cells at each corner
-    free, occupied = 780 / (6400 + 100 + 20), 30 / (walls + 20)
+
+    wall_cells = 4 * 80 * 3 + 4 * 4  # three deep, and four cells at each corner
+    iou_free = 780 / (6400 + 100 + 20)
+    iou_occupied = 30 / (wall_cells + 20)
     assert metrics["map_accuracy_m2"] == pytest.approx((30 + 780) * CELL**2)
     assert metrics["map_error_m2"] == pytest.approx((100 + 20 + 20) * CELL**2)
-    assert [metrics[name] for name in ("iou_free", "iou_occupied", "iou")] == pytest.approx(
-        [free, occupied, (free + occupied) / 2]
-    )
+    assert metrics["iou_free"] == pytest.approx(iou_free)
+    assert metrics["iou_occupied"] == pytest.approx(iou_occupied)
+    assert metrics["iou"] == pytest.approx((iou_free + iou_occupied) / 2)
 
 
 @given(st.integers(0, 2**32), st.sampled_from([0.02, 0.05, 0.1]), st.sampled_from([0, math.pi / 2, 0.3, -2.0]))
 def test_map_metrics_of_any_map_are_those_of_the_slow_way(seed, cell_m, yaw):
     rng = np.random.default_rng(seed)
     origin = np.array([*rng.integers(0, 200, 2) * CELL / 2, yaw])  # so that cells' centres also fall on borders
-    made = OccupancyMap(rng.integers(5, size=(30, 40), dtype=np.uint8), cell_m, origin)
-    assert map_metrics(made, find_layout(TWO_ROOMS, 0.1)) == pytest.approx(slow_map_metrics(made, TWO_ROOMS))
+    random_map = OccupancyMap(rng.integers(5, size=(30, 40), dtype=np.uint8), cell_m, origin)
+    assert map_metrics(random_map, find_layout(TWO_ROOMS, 0.1)) == pytest.approx(
+        slow_map_metrics(random_map, TWO_ROOMS)
+    )
 
 
 def test_a_walk_down_a_corridor_by_hand(tmp_path):
@@ -109,63 +135,73 @@ def test_a_walk_down_a_corridor_by_hand(tmp_path):
 
 
 def test_every_metric_at_every_step_is_that_of_the_slow_way():
-    maps, steps = [], 150
+    budget = 150
+    maps = []
+
+    def keep_map(transition):
+        maps.append(agent_map(transition, 0))
+
     keys = ["ENV.NOISE", "locobot", "MAPPER.POSE", "odometry", "MAPPER.ANTICIPATOR", "dilated"]
-    score = score_of(
-        "frontier", TWO_ROOMS, (1.5, 1.5, 0.4), steps, *keys, watch=lambda one: maps.append(agent_map(one, 0))
-    )
-    by_step, (true, estimated), free = score.by_step, score.poses[:, 0].transpose(1, 0, 2), TWO_ROOMS.height_cm == 0
-    seen = np.logical_or.accumulate([slow_seen(TWO_ROOMS, *pose) for pose in true])
+    score = score_of("frontier", TWO_ROOMS, (1.5, 1.5, 0.4), budget, *keys, watch=keep_map)
+    by_step = score.by_step
+    true = score.poses[:, 0, TRUE_POSE]
+    estimated = score.poses[:, 0, ESTIMATED_POSE]
+
+    free = TWO_ROOMS.height_cm == 0
+    seen = np.logical_or.accumulate([slow_seen(TWO_ROOMS, pose) for pose in true])
     coverage = (seen & free).sum(axis=(1, 2)) / free.sum()
     # A cell on a shadow's edge is seen when a part of it is, and here only when its centre is.
     assert by_step["coverage"] == pytest.approx(coverage, abs=0.01)
     assert by_step["explored_m2"] == pytest.approx(by_step["coverage"] * free.sum() * CELL**2)
     assert by_step["area_seen_m2"] == pytest.approx(seen.sum(axis=(1, 2)) * CELL**2, rel=0.025)
     assert by_step["return"] == pytest.approx(by_step["area_seen_m2"] - by_step["area_seen_m2"][0])
-    assert by_step["coverage_auc"] == pytest.approx([coverage[: n + 1].mean() for n in range(len(true))], abs=0.01)
-    assert score.metrics["coverage_auc"] == pytest.approx(
-        np.mean([*coverage, *coverage[[-1] * steps]][: steps + 1]), abs=0.01
-    )
+    running_means = [coverage[: step + 1].mean() for step in range(len(true))]
+    assert by_step["coverage_auc"] == pytest.approx(running_means, abs=0.01)
+    coverage_up_to_budget = np.pad(coverage, (0, budget + 1 - len(coverage)), mode="edge")
+    assert score.metrics["coverage_auc"] == pytest.approx(coverage_up_to_budget.mean(), abs=0.01)
     for level in (90, 99):
-        first = next((step for step, share in enumerate(by_step["coverage"]) if share >= level / 100), math.nan)
-        assert score.metrics[f"steps_to_{level}"] == pytest.approx(first, nan_ok=True)
+        steps_at_level = np.flatnonzero(by_step["coverage"] >= level / 100)
+        first_step = steps_at_level[0] if len(steps_at_level) else math.nan
+        assert score.metrics[f"steps_to_{level}"] == pytest.approx(first_step, nan_ok=True)
     assert score.metrics["steps_to_90"] > 0
-    moves = [math.dist(before[:2], after[:2]) for before, after in zip(true, true[1:])]
-    assert by_step["path_m"] == pytest.approx(np.cumsum([0, *moves]))
+
+    moves_m = [math.dist(before[:2], after[:2]) for before, after in zip(true, true[1:])]
+    assert by_step["path_m"] == pytest.approx(np.cumsum([0, *moves_m]))
     assert by_step["pose_error_m"] == pytest.approx(list(map(math.dist, true[:, :2], estimated[:, :2])))
-    turned = [math.degrees(math.acos(math.cos(difference))) for difference in (true - estimated)[:, 2]]
-    assert by_step["pose_error_deg"] == pytest.approx(turned, abs=1e-4)
+    yaw_errors_deg = [math.degrees(math.acos(math.cos(difference))) for difference in (true - estimated)[:, 2]]
+    assert by_step["pose_error_deg"] == pytest.approx(yaw_errors_deg, abs=1e-4)
+
     for step in [*range(1, len(maps), 10), len(maps)]:
-        slow = slow_map_metrics(maps[step - 1], TWO_ROOMS)
-        assert {name: by_step[name][step] for name in slow} == pytest.approx(slow)
-    assert {name: score.metrics[name] for name in slow} == pytest.approx(slow)
+        expected = slow_map_metrics(maps[step - 1], TWO_ROOMS)
+        assert {name: by_step[name][step] for name in expected} == pytest.approx(expected)
+    assert {name: score.metrics[name] for name in expected} == pytest.approx(expected)
 
 
 def test_collisions_are_the_forward_steps_that_fell_short_or_slid():
     score = score_of(f"{AGENTS}:Dice", TWO_ROOMS, (1.5, 1.5, 0.4), 300)
-    true, forward = score.poses[:, 0, 0], score.actions[:, 0] == 1
-    meant = true[:-1, :2] + 0.25 * np.column_stack([np.cos(true[:-1, 2]), np.sin(true[:-1, 2])])
-    hindered = forward & (np.hypot(*(meant - true[1:, :2]).T) > 1e-6)
+    x, y, yaw = score.poses[:, 0, TRUE_POSE].T
+    intended_x = x[:-1] + 0.25 * np.cos(yaw[:-1])
+    intended_y = y[:-1] + 0.25 * np.sin(yaw[:-1])
+    hindered = (score.actions[:, 0] == FORWARD) & (np.hypot(intended_x - x[1:], intended_y - y[1:]) > 1e-6)
     assert hindered.sum() > 10
     assert score.by_step["collisions"].tolist() == [0, *hindered.cumsum()]
 
 
 def test_navigation_metrics_at_every_step_are_those_of_straight_lines_in_an_empty_room():
     goals = []
-    score = score_of(
-        "frontier",
-        build(8, 8),
-        (1.5, 1.5, 2),
-        99,
-        "ENV.TASK",
-        "pointnav",
-        watch=lambda one: goals.append(one.truth.goals[0]),
-    )
-    left, path = np.hypot(*(score.poses[:, 0, 0, :2] - goals[0]).T), score.by_step["path_m"]
-    efficiency = left[0] / np.maximum(path, left[0])
-    assert score.by_step["distance_to_goal_m"] == pytest.approx(left, rel=0.015, abs=0.01)
-    assert score.by_step["soft_spl"] == pytest.approx(np.maximum(1 - left / left[0], 0) * efficiency, abs=0.015)
-    assert (left[-1] < 0.2, score.actions[-1], score.by_step["success"].nonzero()[0]) == (True, 0, len(left) - 1)
+
+    def keep_goal(transition):
+        goals.append(transition.truth.goals[0])
+
+    score = score_of("frontier", build(8, 8), (1.5, 1.5, 2), 99, "ENV.TASK", "pointnav", watch=keep_goal)
+    to_goal_m = np.linalg.norm(score.poses[:, 0, TRUE_POSE, :2] - goals[0], axis=1)
+    efficiency = to_goal_m[0] / np.maximum(score.by_step["path_m"], to_goal_m[0])
+    progress = np.maximum(1 - to_goal_m / to_goal_m[0], 0)
+    assert score.by_step["distance_to_goal_m"] == pytest.approx(to_goal_m, rel=0.015, abs=0.01)
+    assert score.by_step["soft_spl"] == pytest.approx(progress * efficiency, abs=0.015)
+    assert to_goal_m[-1] < 0.2
+    assert score.actions[-1, 0] == STOP
+    assert np.flatnonzero(score.by_step["success"]).tolist() == [len(to_goal_m) - 1]
     assert score.metrics["spl"] == pytest.approx(efficiency[-1], abs=0.015)
 
 
@@ -177,10 +213,12 @@ def test_a_pose_error_by_hand_goes_the_short_way_round():
 @pytest.mark.parametrize("batch", [1, 3])
 def test_the_mean_pose_error_is_that_of_each_episodes_distance_whatever_the_batch(tmp_path, batch):
     keys = ["ENV.NOISE", "locobot", "MAPPER.POSE", "odometry", "ENV.NUM_ENVS", batch]
-    summary = evaluate(tmp_path, "--scenes", "generated:val:1", "--steps", 30, *keys)[1]
-    lasts = [file.read_text().splitlines()[-1].split(",") for file in tmp_path.glob("episodes/*/trajectory.csv")]
-    distances = [math.dist(map(float, last[2:4]), map(float, last[5:7])) for last in lasts]
-    assert summary["metrics"]["pose_error_m"]["mean"] == pytest.approx(np.mean(distances), abs=1e-4)
+    _, summary = evaluate(tmp_path, "--scenes", "generated:val:1", "--steps", 30, *keys)
+    errors_m = []
+    for path in tmp_path.glob("episodes/*/trajectory.csv"):
+        last = table(path)[-1]
+        errors_m.append(math.hypot(float(last["x"]) - float(last["est_x"]), float(last["y"]) - float(last["est_y"])))
+    assert summary["metrics"]["pose_error_m"]["mean"] == pytest.approx(np.mean(errors_m), abs=1e-4)
 
 
 @pytest.mark.parametrize(

@@ -28,11 +28,13 @@ def browser():
 
 @pytest.fixture
 def visit(browser, tmp_path):
-    """Opens a copy of a report, away from its folder. It must say nothing, and ask for nothing."""
-    page, said, requests = browser.new_page(offline=True), [], []
-    page.on("console", lambda message: said.append(message.text))
-    page.on("pageerror", said.append)
-    page.on("request", lambda request: requests.append(request.url))
+    """A function that opens a copy of a report, away from its folder. The page must log nothing and fetch nothing."""
+    page = browser.new_page(offline=True)
+    messages = []
+    requested_urls = []
+    page.on("console", lambda message: messages.append(message.text))
+    page.on("pageerror", messages.append)
+    page.on("request", lambda request: requested_urls.append(request.url))
     copy = tmp_path / "alone.html"
 
     def open_report(folder):
@@ -41,7 +43,8 @@ def visit(browser, tmp_path):
 
     yield open_report
     page.close()
-    assert (said, [url for url in requests if not url.startswith("data:")]) == ([], [copy.as_uri()])
+    assert messages == []
+    assert [url for url in requested_urls if not url.startswith("data:")] == [copy.as_uri()]
 
 
 @pytest.fixture(scope="module")
@@ -59,10 +62,12 @@ def out(tmp_path_factory, tiny_run):
 
 
 def column(page, number):
+    """Return the texts in a column of the table of episodes, counting from 1."""
     return page.locator(f"#episodes td:nth-child({number})").all_text_contents()
 
 
 def pixels(page, canvas):
+    """Return the RGB values [pixel, 3] of the canvas that a JavaScript expression names."""
     return np.reshape(page.evaluate(f"({PIXELS})({canvas})"), (-1, 4))[:, :3]
 
 
@@ -76,7 +81,8 @@ def test_odd_scene_names_stay_text_on_the_page_and_in_the_csv_files(visit, out):
 
 
 def test_the_table_starts_with_the_worst_and_sorts_both_ways(visit, out):
-    page, rows = visit(out), table(out / "episodes.csv")
+    page = visit(out)
+    rows = table(out / "episodes.csv")
     assert column(page, 1) == [row["episode"] for row in sorted(rows, key=lambda row: float(row["coverage"]))]
     by_error = [row["episode"] for row in sorted(rows, key=lambda row: float(row["map_error_m2"]))]
     for expected in (by_error, by_error[::-1]):
@@ -89,15 +95,17 @@ def test_scrubbing_either_way_shows_the_map_the_views_and_the_numbers_of_that_st
     name = column(page, 1)[1]
     page.get_by_role("cell", name=name, exact=True).click()
     expect(page.locator("#playing")).to_have_text(name)
-    recording, by_step = read_episode_recording(out / "episodes" / name), read_by_step(out / "episodes" / name)
+    recording = read_episode_recording(out / "episodes" / name)
+    by_step = read_by_step(out / "episodes" / name)
     drawn = set()
     for step in (30, 0, 45, 60, 3):
         page.locator("#step").fill(str(step))
-        canvas, shot = Canvas.around(recording), recording.snapshots[step // 3]
+        canvas = Canvas.around(recording)
+        snapshot = recording.snapshots[step // 3]
         canvas.apply(np.concatenate(recording.changes[: step + 1]))
-        assert (pixels(page, "episode.map.canvas") == CELL_RGB[canvas.looks].reshape(-1, 3)).all()
-        assert (pixels(page, "element('ego')") == CELL_RGB[shot.ego].reshape(-1, 3)).all()
-        assert np.abs(pixels(page, "element('camera')") - DEPTH_RGB[shot.camera].reshape(-1, 3)).mean() < 4
+        assert (pixels(page, "player.mapImage.canvas") == CELL_RGB[canvas.colour_indices].reshape(-1, 3)).all()
+        assert (pixels(page, "element('ego')") == CELL_RGB[snapshot.ego].reshape(-1, 3)).all()
+        assert np.abs(pixels(page, "element('camera')") - DEPTH_RGB[snapshot.camera].reshape(-1, 3)).mean() < 4
         shown = dict(line.split("\t") for line in page.locator("#now").inner_text().splitlines())
         assert {key: float(value) for key, value in shown.items()} == pytest.approx(
             {key: by_step[key][step] for key in shown}, rel=0.01, abs=1e-3
@@ -122,7 +130,7 @@ def test_each_layer_can_be_turned_off_and_play_runs_to_the_end(visit, out):
 def test_a_navigating_class_in_colour_is_played_and_episodes_past_the_limit_say_so(visit, tmp_path, monkeypatch):
     keys = ["ENV.TASK", "pointnav", "ENV.SENSORS", "[rgb]", "CAMERA.WIDTH", 200]
     evaluate(tmp_path / "out", "--scenes", "generated:val:1", "--steps", 5, *keys, agent=f"{AGENTS}:Spinner")
-    monkeypatch.setattr("exploration.viz.folders.MOST_PLAYED", 2)
+    monkeypatch.setattr("exploration.viz.folders.MAX_PLAYER_EPISODES", 2)
     assert main(["viz", str(tmp_path / "out"), "--no-video"]) == 0
     page = visit(tmp_path / "out")
     expect(page.locator("#camera-caption")).to_have_text("camera at step 5")
@@ -132,7 +140,8 @@ def test_a_navigating_class_in_colour_is_played_and_episodes_past_the_limit_say_
 
 
 def test_the_video_plays(browser, out):
-    (video,), page = out.rglob("video.webm"), browser.new_page()
+    (video,) = out.rglob("video.webm")
+    page = browser.new_page()
     page.goto(video.as_uri())
     page.wait_for_function("document.querySelector('video').currentTime > 0.2")
     assert page.evaluate("document.querySelector('video').videoWidth") == 960
