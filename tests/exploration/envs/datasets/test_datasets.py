@@ -1,6 +1,7 @@
 """Datasets of listed episodes: their order, each worker's share, and the frames and names of their scenes."""
 
 import json
+from unittest import mock
 
 import gymnasium
 import numpy as np
@@ -44,7 +45,11 @@ def test_a_gymnasium_environment_plays_every_listed_episode_in_an_order_that_its
     env = gymnasium.make("exploration.gym:exploration/PointNav-v0", overrides=["ENV.SCENES", file])
 
     def goal_ranges_m(seed, count):
-        return [round(env.reset(seed=None if index else seed)[0]["goal"][0]) for index in range(count)]
+        ranges_m = []
+        for reset_seed in [seed] + [None] * (count - 1):
+            observation, _ = env.reset(seed=reset_seed)
+            ranges_m.append(round(observation["goal"][0]))
+        return ranges_m
 
     first = goal_ranges_m(0, 8)
     assert sorted(first) == list(range(1, 9))
@@ -66,12 +71,13 @@ def test_each_worker_reads_only_the_content_files_of_its_own_scenes(tmp_path, mo
         export_scene(build(3, 3), tmp_path / f"{name}.glb")
         write(tmp_path / f"train/content/{name}.json.gz", entry(0, (1, 0, -1), None, f"{name}.glb"))
     keys = ["ENV.SCENES", write(tmp_path / "train/train.json.gz"), "ENV.SCENES_DIR", tmp_path]
-    opened, read = [], episode_files._read_json
-    monkeypatch.setattr(episode_files, "_read_json", lambda path: opened.append(path) or read(path))
+    reader = mock.Mock(wraps=episode_files._read_json)
+    monkeypatch.setattr(episode_files, "_read_json", reader)
     for rank, share in enumerate(shares):
-        opened.clear()
+        reader.reset_mock()
         scenes = build_scenes(load_config("frontier", keys), rank, workers)
         assert "".join(scene.name[-1] for scene in scenes) == share
+        opened = [call.args[0] for call in reader.call_args_list]
         assert "".join(path.name[0] for path in opened if path.parent.name == "content") == share
 
 

@@ -1,3 +1,5 @@
+"""Habitat's episode files: reading them, running their episodes, and writing our own."""
+
 import csv
 import gzip
 import json
@@ -19,70 +21,67 @@ from tests.support.meshes import house
 from tests.support.worlds import DATA, needs_data
 
 
-def evaluate(out, *words):
-    assert main(["eval", "frontier", "--out", str(out), *map(str, words)]) == 0
+def evaluate(out, *arguments):
+    """Evaluate the frontier agent, and return the rows of its episodes.csv."""
+    assert main(["eval", "frontier", "--out", str(out), *map(str, arguments)]) == 0
     with (out / "episodes.csv").open() as file:
         return list(csv.DictReader(file))
 
 
 @pytest.fixture
-def scenes(tmp_path):
+def scenes_dir(tmp_path):
+    """Return a folder of scenes that holds the house which `entry` names by default."""
     (tmp_path / "scenes/set").mkdir(parents=True)
     house(tmp_path / "scenes/set/house.glb")
-    return ["ENV.SCENES_DIR", tmp_path / "scenes"]
+    return tmp_path / "scenes"
 
 
-def test_each_episode_starts_where_it_says_on_its_own_floor_and_one_on_its_goal_has_an_spl(tmp_path, scenes):
-    write(
-        tmp_path / "val/content/house.json.gz",
-        entry(0),
-        entry(1, (7, 3.1, -3), (7, 3.1, -1)),
-        entry(2, goal=(5, 0, -3)),
-    )
-    (tmp_path / "val/content/house.json").write_bytes(
-        gzip.decompress((tmp_path / "val/content/house.json.gz").read_bytes())
-    )
-    rows = evaluate(tmp_path / "out", "--scenes", write(tmp_path / "val/val.json.gz"), *scenes, "ENV.TASK", "pointnav")
-    # Turned half round, Habitat's agent faces +z, where the goal is, so it need not turn round.
+def test_each_episode_starts_where_it_says_on_its_own_floor_and_one_on_its_goal_has_an_spl(tmp_path, scenes_dir):
+    downstairs = entry(0)
+    upstairs = entry(1, start=(7, 3.1, -3), goal=(7, 3.1, -1))
+    on_its_goal = entry(2, goal=(5, 0, -3))
+    archive = write(tmp_path / "val/content/house.json.gz", downstairs, upstairs, on_its_goal)
+    archive.with_suffix("").write_bytes(gzip.decompress(archive.read_bytes()))  # an unpacked copy adds no episodes
+    dataset = write(tmp_path / "val/val.json.gz")
+
+    rows = evaluate(tmp_path / "out", "--scenes", dataset, "ENV.SCENES_DIR", scenes_dir, "ENV.TASK", "pointnav")
     assert [(float(row["path_m"]), float(row["spl"])) for row in rows] == [pytest.approx((2, 1))] * 2 + [(0, 1)]
-    assert [int(row["steps"]) < 12 for row in rows] == [True] * 3
-    start = np.loadtxt(
-        tmp_path / "out/episodes" / rows[1]["episode"] / "trajectory.csv", delimiter=",", skiprows=1, usecols=(2, 3, 4)
-    )[0]
-    assert start == pytest.approx([7, 3, -np.pi / 2], abs=1e-4)
+    # Turned half round, Habitat's agent faces +z, where the goal is, so it need not turn round.
+    assert max(int(row["steps"]) for row in rows) < 12
+
+    trajectory = tmp_path / "out/episodes" / rows[1]["episode"] / "trajectory.csv"
+    poses = np.loadtxt(trajectory, delimiter=",", skiprows=1, usecols=(2, 3, 4))
+    assert poses[0] == pytest.approx([7, 3, -np.pi / 2], abs=1e-4)
 
 
-def test_a_goal_out_of_reach_names_its_episode_and_can_be_left_out(tmp_path, scenes, caplog):
+def test_a_goal_out_of_reach_names_its_episode_and_can_be_left_out(tmp_path, scenes_dir, caplog):
     file = write(
         tmp_path / "a.json.gz", entry("fine"), entry("upstairs", goal=(5, 3, -1)), entry("table", goal=(1.5, 0, -1.5))
     )
-    keys = ["ENV.SCENES", file, *scenes, "ENV.TASK", "pointnav"]
+    keys = ["ENV.SCENES", file, "ENV.SCENES_DIR", scenes_dir, "ENV.TASK", "pointnav"]
     with pytest.raises(InputError, match=r"2 episodes .* radius 0.1 m .* upstairs of set/house, table of set/house"):
         plan_episodes(load_config("frontier", keys))
-    assert [one.listed.id for one in plan_episodes(load_config("frontier", [*keys, "ENV.SKIP_UNREACHABLE", True]))] == [
-        "fine"
-    ]
+    episodes = plan_episodes(load_config("frontier", [*keys, "ENV.SKIP_UNREACHABLE", True]))
+    assert [episode.listed.id for episode in episodes] == ["fine"]
     assert "left out" in caplog.text
 
 
-def test_objectnav_and_exploration_episodes_give_starts_and_no_point_to_go_to(tmp_path, scenes):
-    file = write(
-        tmp_path / "a.json.gz", *(entry(number, goal=None) for number in range(5)), entry(5, object_category="bed")
-    )
-    counts = [
-        len(plan_episodes(load_config("frontier", ["ENV.SCENES", file, *scenes, "EVAL.EPISODES", n])))
-        for n in (0, 2, 9)
-    ]
-    assert counts == [6, 2, 6]
+def test_objectnav_and_exploration_episodes_give_starts_and_no_point_to_go_to(tmp_path, scenes_dir):
+    exploration_entries = [entry(number, goal=None) for number in range(5)]
+    file = write(tmp_path / "a.json.gz", *exploration_entries, entry(5, object_category="bed"))
+    keys = ["ENV.SCENES", file, "ENV.SCENES_DIR", scenes_dir]
+    for asked, expected in [(0, 6), (2, 2), (9, 6)]:
+        assert len(plan_episodes(load_config("frontier", [*keys, "EVAL.EPISODES", asked]))) == expected
     with pytest.raises(InputError, match="no goal position"):
-        plan_episodes(load_config("frontier", ["ENV.SCENES", file, *scenes, "ENV.TASK", "pointnav"]))
+        plan_episodes(load_config("frontier", [*keys, "ENV.TASK", "pointnav"]))
 
 
 @pytest.mark.parametrize("task", ["explore", "pointnav"])
 def test_our_episodes_written_in_their_format_give_the_same_results(tmp_path, task):
-    ours, keys = ["--scenes", "generated:val/4", "--episodes", "3"], ["ENV.TASK", task, "MESH.STEP_M", "0.05"]
-    assert main(["episodes", "frontier", "--out", str(tmp_path / "a.json.gz"), *ours, *keys]) == 0
-    direct = evaluate(tmp_path / "direct", "--steps", 15, *ours, *keys)
+    generated = ["--scenes", "generated:val/4", "--episodes", "3"]
+    keys = ["ENV.TASK", task, "MESH.STEP_M", "0.05"]
+    assert main(["episodes", "frontier", "--out", str(tmp_path / "a.json.gz"), *generated, *keys]) == 0
+    direct = evaluate(tmp_path / "direct", "--steps", 15, *generated, *keys)
     listed = evaluate(tmp_path / "listed", "--steps", 15, "--scenes", tmp_path / "a.json.gz", *keys)
     for name in ("explored_m2", "return"):
         assert [float(row[name]) for row in listed] == pytest.approx([float(row[name]) for row in direct], rel=0.01)
@@ -102,13 +101,17 @@ def test_scenes_of_one_file_name_are_told_apart_by_their_folders(tmp_path):
 
 def test_writing_episodes_replaces_no_mesh_of_the_users(tmp_path, capsys):
     (tmp_path / "scenes/lab").mkdir(parents=True)
-    glb, ply = (house(tmp_path / f"scenes/lab/house.{suffix}", up="y") for suffix in ("glb", "ply"))
-    before, words = glb.read_bytes(), ["episodes", "frontier", "--out", str(tmp_path / "a.json.gz"), "--scenes"]
-    assert main([*words, str(glb), "--overwrite"]) == main([*words, str(ply)]) == 2
-    assert (glb.read_bytes(), "its own export" in capsys.readouterr().err) == (before, True)
+    glb = house(tmp_path / "scenes/lab/house.glb", up="y")
+    ply = house(tmp_path / "scenes/lab/house.ply", up="y")
+    original = glb.read_bytes()
+    command = ["episodes", "frontier", "--out", str(tmp_path / "a.json.gz"), "--scenes"]
+    assert main([*command, str(glb), "--overwrite"]) == 2
+    assert main([*command, str(ply)]) == 2
+    assert glb.read_bytes() == original
+    assert "its own export" in capsys.readouterr().err
 
 
-def test_all_missing_scenes_are_listed_in_one_message(tmp_path, scenes):
+def test_all_missing_scenes_are_listed_in_one_message(tmp_path, scenes_dir):
     file = write(
         tmp_path / "a.json.gz",
         entry(0, scene="/their/disk/set/house.glb"),
@@ -116,7 +119,7 @@ def test_all_missing_scenes_are_listed_in_one_message(tmp_path, scenes):
         entry(2, scene="b/c.glb"),
     )
     with pytest.raises(InputError, match=r"2 of its 3 scenes are not in .*: a.glb, b/c.glb.$"):
-        read_episode_file(file, scenes[1])
+        read_episode_file(file, scenes_dir)
 
 
 @pytest.mark.parametrize(
@@ -151,10 +154,11 @@ def test_published_files_are_read_whole(tmp_path, name, count):
     for scene in ("gibson/Greigsville", "gibson/Pablo", "gibson/Mosquito", "mp3d/x8F5xyUWy9e/x8F5xyUWy9e"):
         (tmp_path / scene).parent.mkdir(parents=True, exist_ok=True)
         trimesh.creation.box().export(tmp_path / f"{scene}.glb")
-    episodes = [
-        one for many in read_episode_file(DATA / f"habitat_episodes/{name}.json.gz", tmp_path).values() for one in many
-    ]
-    assert (len(episodes), {one.goal is None for one in episodes}) == (count, {"objectnav" in name})
+    by_scene = read_episode_file(DATA / f"habitat_episodes/{name}.json.gz", tmp_path)
+    episodes = [episode for scene_episodes in by_scene.values() for episode in scene_episodes]
+    assert len(episodes) == count
+    is_pointnav = "pointnav" in name
+    assert all((episode.goal is not None) == is_pointnav for episode in episodes)
 
 
 @pytest.mark.parametrize(("missing", "advice"), [("habitat", "pip install"), ("magnum", "needs habitat-sim")])
@@ -163,5 +167,6 @@ def test_without_habitat_the_message_says_how_to_get_it(tmp_path, monkeypatch, c
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.delitem(sys.modules, "habitat", raising=False)
     assert main(["eval", "frontier", "--out", str(tmp_path / "out"), "ENV.BACKEND", "habitat"]) == 2
-    said = capsys.readouterr().err
-    assert (advice in said, "habitat-sim#installation" in said) == (True, True)
+    message = capsys.readouterr().err
+    assert advice in message
+    assert "habitat-sim#installation" in message
