@@ -1,5 +1,5 @@
 """Procedural buildings, each of which follows from a seed. Start with `generator`.
 
-The order of the random draws defines the buildings. Adding, removing or moving one changes every later building part,
-and so the scenes that published results were measured in.
+The order of the random draws defines the buildings. Adding, removing or moving a draw changes the building of every
+seed, and with it the scenes that published results were measured in.
 """
