@@ -41,7 +41,7 @@ from mapper.anticipation import Anticipator
 from mapper.anticipation.variants import OracleAnticipator
 from mapper.completion import Completer
 from mapper.errors import InputError, did_you_mean
-from mapper.grid.registration import Fusion
+from mapper.grid.fusion import Fusion
 from mapper.grid.semantics import ClassMapper, Segmenter
 from mapper.mapping import Mapper
 from mapper.pose.learned import PoseEstimator

@@ -287,5 +287,5 @@ def _sample_line(
 
 
 @kernel
-def _interpolate(first: float, second: float, fraction: np.float32) -> float:
+def _interpolate(first: np.float32, second: np.float32, fraction: np.float32) -> np.float32:
     return first + (second - first) * fraction

@@ -23,7 +23,7 @@ class _Loader(yaml.SafeLoader):
         super().__init__(document)
         if not typed:
             # Without constructors, PyYAML builds nothing but strings, lists and dicts.
-            self.yaml_constructors = {}
+            self.yaml_constructors = {}  # type: ignore[misc]
         self._depth = 0
         self._num_values = 0
         #: How many values each finished node stands for, itself included.
@@ -68,7 +68,8 @@ class _Loader(yaml.SafeLoader):
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?\d+\.?\d*[eE][-+]?\d+$"), "-+0123456789")
 
 
-def _error_at(place: yaml.Event | yaml.Node, problem: str) -> yaml.MarkedYAMLError:
+def _error_at(place: Any, problem: str) -> yaml.MarkedYAMLError:
+    """Return an error that points to where a parser event or a node begins."""
     return yaml.MarkedYAMLError(problem=problem, problem_mark=place.start_mark)
 
 
