@@ -1,33 +1,40 @@
+"""An agent sees only its observations, and takes parts of a user's own."""
+
 from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 
-from exploration import load_agent
+from exploration.agents.goal_sources import GoalSource
+from exploration.agents.traffic import NoTraffic
+from exploration.builders.agents import AGENTS, RobotSetup, build_agent, build_flat_agent
 from exploration.builders.environments import build_environments
 from exploration.builders.stored import open_agent
 from exploration.config import load_config
 from exploration.envs.datasets.episodes import EpisodeQueue, evaluation_episodes
 from exploration.envs.datasets.scenes import find_scenes
+from exploration.envs.records import StepTruth
 from exploration.rollout.loop import Rollout
 from exploration.runtime.stopwatch import Stopwatch
-from exploration.sim.motion.driving import move
-from exploration.training.run import train
 from mapper.errors import InputError
-from mapper.frames import relative
-from mapper.io.ros_map import read_ros_map
-from mapper.kernels import Ragged
-from mapper.robot import STOP, Robot
+from mapper.frames import from_frame
+from mapper.robot import LEFT, STOP, Robot
 from mapper.sensors.camera import Camera
-from tests.support.worlds import ONE, TINY, Watcher, build, depth_at
+from policies.goals import Goals
+from policies.planning.planner import Waypoints
+from tests.support.worlds import Watcher, build, run
 
 
 class Scrambled:
     """Environments whose truth and rewards are nonsense, or, as a check of the test itself, whose depth is."""
 
-    def __init__(self, envs, what):
-        self.envs, self.what, self.send, self.rng = envs, what, envs.send, np.random.default_rng(0)
-        self.other = find_scenes(["generated:val/7"])[0].load(0.1)
+    def __init__(self, envs, scrambled_part):
+        self.envs = envs
+        self.scrambled_part = scrambled_part
+        self.send = envs.send
+        self.rng = np.random.default_rng(0)
+        self.other_layout = find_scenes(["generated:val/7"])[0].load(0.1)
 
     def reset(self):
         return self.scramble(self.envs.reset())
@@ -36,20 +43,24 @@ class Scrambled:
         return self.scramble(self.envs.receive())
 
     def scramble(self, step):
-        if self.what == "depth":
+        if self.scrambled_part == "depth":
             observation = {**step.observation, "depth": step.observation["depth"] * 0.5}
             return replace(step, observation=observation, final_observation=observation)
-        poses, starts = self.rng.normal(size=(2, *step.truth.poses.shape))
-        layouts = dict.fromkeys(step.truth.layouts, self.other)
-        truth = replace(step.truth, layouts=layouts, poses=poses, starts=starts, collided=poses[:, 0] > 0)
-        return replace(step, truth=truth, final_truth=truth, reward=poses[:, 1]) if self.what == "truth" else step
+        if self.scrambled_part == "truth":
+            poses, starts = self.rng.normal(size=(2, *step.truth.poses.shape))
+            layouts = dict.fromkeys(step.truth.layouts, self.other_layout)
+            truth = replace(step.truth, layouts=layouts, poses=poses, starts=starts, collided=poses[:, 0] > 0)
+            return replace(step, ground_truth=StepTruth(current=truth, final=truth), reward=poses[:, 1])
+        return step
 
 
-def actions_of(name, scrambled):
+def actions_of(name, scrambled_part):
     config, agent = open_agent(name, ["ENV.NUM_ENVS", 2])
-    episodes, actions = evaluation_episodes(find_scenes(["generated:val:3"]), 1, 0), []
-    envs = Scrambled(build_environments(config, EpisodeQueue(episodes), 60), scrambled)
-    rollout = Rollout(agent, envs, [Watcher(lambda step: actions.append(step.decision.actions.tolist()))], Stopwatch())
+    episodes = evaluation_episodes(find_scenes(["generated:val:3"]), 1, 0)
+    envs = Scrambled(build_environments(config, EpisodeQueue(episodes), 60), scrambled_part)
+    actions = []
+    watcher = Watcher(lambda transition: actions.append(transition.decision.actions.tolist()))
+    rollout = Rollout(agent, envs, [watcher], Stopwatch())
     while rollout.running:
         rollout.advance()
     return actions
@@ -58,73 +69,84 @@ def actions_of(name, scrambled):
 @pytest.mark.parametrize("learned", [False, True])
 def test_actions_do_not_change_when_the_truth_is_scrambled(learned, tiny_run):
     name = str(tiny_run) if learned else "frontier"
-    plain = actions_of(name, None)
-    assert actions_of(name, "truth") == plain
-    assert actions_of(name, "depth") != plain
+    unscrambled = actions_of(name, None)
+    assert actions_of(name, "truth") == unscrambled
+    assert actions_of(name, "depth") != unscrambled
 
 
-def explore_a_room(agent, camera, odometry_frame):
-    scene, pose, actions = build(7, 5), np.array([[2.0, 2.0, 0.4]]), []
-    agent.reset()
-    while STOP not in actions and len(actions) < 300:
-        depth = depth_at(scene, pose[0], camera)[0].astype(np.float64, order="C")
-        actions.append(agent.act({"depth": depth, "odometry": tuple(relative(odometry_frame, pose[0]))}))
-        pose = move(Ragged(1, scene.height_cm), pose, np.array(actions[-1:]), ONE, Robot())[0]
-    return actions
+class ReturnHome(GoalSource):
+    """Leaves the first 40 steps to the global policy, and then sends the robot back to stop where it started."""
+
+    sensors = frozenset({"rgb"})
+
+    def new_state(self, num_robots):
+        return np.full(num_robots, -1000)
+
+    def reset(self, frames, rows):
+        frames[rows] = 0
+
+    def update(self, frames, task, grids, map_update, rows):
+        frames[rows] += 1
+        return rows[frames[rows] == 41]
+
+    def choose(self, frames, situation, rows):
+        assert "rgb" in situation.observation
+        late_rows = rows[frames[rows] > 40]
+        if len(late_rows) == 0:
+            return None
+        return Goals(late_rows, np.zeros((len(late_rows), 2)), max_steps=10, stop_within_m=0.2)
 
 
-@pytest.mark.parametrize("camera", [None, Camera(160, 120, 79, 0.88)])
-def test_a_loaded_agent_maps_a_room_from_depth_and_odometry_alone(tmp_path, camera):
-    agent, far_away = load_agent("frontier", camera=camera), np.array([-1000.0, 2000.0, 0.0])
-    actions = explore_a_room(agent, camera, far_away)
-    assert actions[-1] == STOP
-    agent.map.save(tmp_path / "map.yaml")
-    saved = read_ros_map(tmp_path / "map.yaml")
-    assert saved.free.sum() * 0.05**2 == pytest.approx(24, rel=0.03)
-    assert np.allclose(
-        saved.origin[:2] + np.argwhere(saved.free).mean(axis=0)[::-1] * 0.05, [1003.5, -1997.5], atol=0.06
-    )
-    assert explore_a_room(agent, camera, far_away) == actions
+def test_a_goal_source_takes_over_from_the_global_policy_when_it_wants_to():
+    def with_source(agent):
+        return replace(agent, goal_sources=[ReturnHome()])
+
+    def run_with_colour(change_agent):
+        return run(build(14, 8), (3, 3, 0), 150, ["ENV.SENSORS", "rgb"], change_agent=change_agent)
+
+    explored = run_with_colour(None)
+    returned = run_with_colour(with_source)
+    assert returned["actions"][:40] == explored["actions"][:40]
+    assert np.hypot(*(returned["poses"][39, :2] - 3)) > 1
+    assert returned["actions"][-1] == STOP
+    assert returned["poses"][-1, :2] == pytest.approx([3, 3], abs=0.2)
+    assert "rgb" in with_source(build_agent(load_config("frontier"))).sensors
 
 
-def test_a_blind_camera_is_announced_and_not_taken_for_a_finished_map(caplog):
-    agent, blank = load_agent("frontier"), np.full((128, 128), np.nan)
-    assert STOP not in [agent.act({"depth": blank, "odometry": (0, 0, step / 6)}) for step in range(60)]
-    assert "no reading" in caplog.text
+class AlwaysSwerving(NoTraffic):
+    """Traffic rules that put every waypoint to the robot's left."""
+
+    def steer(self, waypoints, costmap, poses, rows):
+        return Waypoints.seen_from(poses, from_frame(poses, np.array([0.0, 1.0])))
 
 
-def test_a_goal_that_changes_is_refused():
-    agent, seen = load_agent("frontier"), {"depth": np.full((128, 128), 2.0), "odometry": (0, 0, 0)}
-    for _ in range(2):
-        agent.act({**seen, "goal": (2, 0)})
-    with pytest.raises(InputError, match="relative to the start"):
-        agent.act({**seen, "goal": (1.75, 0)})
+def test_the_traffic_rules_have_the_last_word_on_the_waypoint():
+    def with_rules(agent):
+        return replace(agent, traffic=AlwaysSwerving(Robot()))
+
+    assert run(build(14, 8), (3, 3, 0), 20, change_agent=with_rules)["actions"] == [LEFT] * 20
 
 
-def test_an_rgb_agent_needs_no_depth_but_the_view_that_it_was_trained_with(tmp_path):
-    train(load_config("ans_rgb", [*TINY, "TRAIN.TOTAL_STEPS", 0]), tmp_path)
-    agent = load_agent(tmp_path, Camera(256, 256))
-    assert agent.act({"rgb": np.zeros((256, 256, 3), np.uint8), "odometry": (0, 0, 0)}) in (1, 2, 3)
-    with pytest.raises(InputError, match="view that it was trained with"):
-        load_agent(tmp_path, Camera(hfov_deg=60))
+def test_a_registered_agent_is_told_of_the_real_robot_and_its_weights_depend_on_the_seed(monkeypatch):
+    setups = []
+
+    def build_mine(config, setup):
+        setups.append(setup)
+        agent = build_flat_agent(config, setup)
+        torch.nn.init.normal_(agent.network.actor.weight)
+        return agent
+
+    def weights(seed):
+        config = load_config("explore_flat", ["MODE", "mine", "SEED", seed, "DEVICE", "cpu"])
+        return build_agent(config, camera, real_robot=True).network.actor.weight
+
+    monkeypatch.setitem(AGENTS, "mine", build_mine)
+    camera = Camera(64, 64)
+    assert torch.equal(weights(seed=1), weights(seed=1))
+    assert not torch.equal(weights(seed=1), weights(seed=2))
+    assert setups[0] == RobotSetup(Robot(), camera, wheels_slip=True, odometry_drifts=True)
 
 
-def test_a_checkpoint_alone_rebuilds_its_agent(tiny_run, tmp_path):
-    (tmp_path / "only.pt").write_bytes((tiny_run / "checkpoints/latest.pt").read_bytes())
-    first, second = (explore_a_room(load_agent(path), None, np.zeros(3)) for path in (tiny_run, tmp_path / "only.pt"))
-    assert first == second
-
-
-@pytest.mark.parametrize(
-    ("observation", "message"),
-    [
-        ({"odometry": (0, 0, 0)}, 'no "depth"'),
-        ({"depth": np.ones((128, 128), np.uint16), "odometry": (0, 0, 0)}, "metres, not uint16"),
-        ({"depth": np.full((128, 128), 1500.0), "odometry": (0, 0, 0)}, "divide millimetres"),
-        ({"depth": np.ones((128, 128)), "odometry": (0, 0)}, r"\(x, y, yaw\)"),
-        ({"depth": np.ones((48, 64)), "odometry": (0, 0, 0)}, r"\(48, 64\)"),
-    ],
-)
-def test_a_bad_observation_is_refused_with_its_cause(observation, message):
-    with pytest.raises(InputError, match=message):
-        load_agent("frontier").act(observation)
+def test_a_mode_that_is_not_registered_is_refused_with_those_that_are():
+    with pytest.raises(InputError, match="MODE must be hierarchical or flat, not 'flatt'"):
+        build_agent(load_config("frontier", ["MODE", "flatt"]))

@@ -21,9 +21,18 @@ START = (2, 2, 0.3)
 
 @pytest.mark.parametrize("turn_deg", [5, 30, 45])
 def test_a_learned_local_policy_drives_a_robot_with_another_turn_without_help(turn_deg):
-    keys = ["ENV.SCENES", "generated:val:3", "EVAL.EPISODES", 1, "EVAL.EPISODE_STEPS", 200, "ROBOT.TURN_DEG", turn_deg]
-    learned = metrics_of("ans_depth", *keys, "PLANNER.RECOVERY", False)
-    followed = metrics_of("ans_depth", *keys, "LOCAL.POLICY", "follower")
+    overrides = [
+        "ENV.SCENES",
+        "generated:val:3",
+        "EVAL.EPISODES",
+        1,
+        "EVAL.EPISODE_STEPS",
+        200,
+        "ROBOT.TURN_DEG",
+        turn_deg,
+    ]
+    learned = metrics_of("ans_depth", *overrides, "PLANNER.RECOVERY", False)
+    followed = metrics_of("ans_depth", *overrides, "LOCAL.POLICY", "follower")
     assert not any(episode["stalled"] for episode in learned)
     assert sum(episode["coverage"] for episode in learned) > 0.8 * sum(episode["coverage"] for episode in followed)
 
@@ -46,10 +55,16 @@ def test_the_shipped_flat_policy_reaches_its_goals_under_noise():
     assert np.mean([episode["success"] for episode in episodes]) > 0.7
 
 
-@pytest.mark.parametrize("most_m", [5, 10])
-def test_depth_that_is_scaled_from_0_to_1_is_refused(most_m):
+@pytest.mark.parametrize("max_depth_m", [5, 10])
+def test_depth_that_is_scaled_from_0_to_1_is_refused(max_depth_m):
     with pytest.raises(InputError, match="not scaled from 0 to 1"):
-        drive(load_agent("frontier", CAMERA), ROOM, START, 100, sense=lambda depth, step: (depth / most_m).clip(max=1))
+        drive(
+            load_agent("frontier", CAMERA),
+            ROOM,
+            START,
+            100,
+            sense=lambda depth, step: (depth / max_depth_m).clip(max=1),
+        )
 
 
 def test_frames_with_one_reading_are_not_taken_for_a_finished_map(caplog):
@@ -64,7 +79,7 @@ def test_frames_with_one_reading_are_not_taken_for_a_finished_map(caplog):
 
 def test_a_camera_that_fails_for_a_while_loses_nothing_of_the_map():
     agent = load_agent("frontier", CAMERA)
-    trip = drive(agent, ROOM, START, 400, sense=lambda depth, step: depth * (not 10 <= step < 60))
+    trip = drive(agent, ROOM, START, 400, sense=lambda depth, step: np.zeros_like(depth) if 10 <= step < 60 else depth)
     assert trip.stopped
     assert free_m2(agent) == pytest.approx(24, rel=0.04)
 

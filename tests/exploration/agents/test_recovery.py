@@ -93,23 +93,27 @@ def test_recovery_moves_a_robot_on_whatever_its_local_policy_does(policy, recove
         agent.local_policy = policy()
         return agent
 
-    keys = ["ROBOT.SLIDING", False, "PLANNER.RECOVERY", recovers]
-    result = run(build(14, 14), (7, 7, 0), 250, keys, change_agent=with_policy)
+    overrides = ["ROBOT.SLIDING", False, "PLANNER.RECOVERY", recovers]
+    result = run(build(14, 14), (7, 7, 0), 250, overrides, change_agent=with_policy)
     assert result["stalled"] == (not recovers)
 
 
-def test_recovery_leaves_a_robot_that_gets_on_alone():
-    with_it, without = (
-        run(build(14, 8), (3, 3, 0), 120, ["PLANNER.RECOVERY", recovers])["actions"] for recovers in (True, False)
-    )
-    assert with_it == without
+def test_recovery_does_not_interfere_with_a_robot_that_makes_progress():
+    with_recovery = run(build(14, 8), (3, 3, 0), 120, ["PLANNER.RECOVERY", True])
+    without_recovery = run(build(14, 8), (3, 3, 0), 120, ["PLANNER.RECOVERY", False])
+    assert with_recovery["actions"] == without_recovery["actions"]
 
 
 @pytest.mark.parametrize(("local_policy", "takes_part"), [("learned", False), ("follower", True)])
 def test_a_local_policy_that_is_learning_is_not_overruled(local_policy, takes_part, tmp_path, monkeypatch):
     calls = []
     revise = Recovery.revise
-    monkeypatch.setattr(Recovery, "revise", lambda *arguments: calls.append(1) or revise(*arguments))
+
+    def counted_revise(*arguments):
+        calls.append(arguments)
+        return revise(*arguments)
+
+    monkeypatch.setattr(Recovery, "revise", counted_revise)
     with open_run(load_config("ans_depth", [*TINY, "LOCAL.POLICY", local_policy]), tmp_path) as trainer:
         trainer.run_round()
     assert bool(calls) == takes_part
@@ -118,7 +122,7 @@ def test_a_local_policy_that_is_learning_is_not_overruled(local_policy, takes_pa
 @pytest.mark.skipif(not LIVELOCK.is_file(), reason="the map is not in ../shared/cases")
 def test_a_short_lidar_explores_to_the_end_where_two_viewpoints_take_turns_at_being_best():
     ranges = [f"{key}=2.5" for key in ("LIDAR.RANGE_M", "MAPPER.EGO_SIZE_M", "METRICS.AHEAD_M", "METRICS.SIDE_M")]
-    keys = ["ENV.SCENES", str(LIVELOCK), "LIDAR.BEAMS", 720, "EVAL.EPISODE_STEPS", 3000, *ranges]
-    (metrics,) = metrics_of("frontier_lidar", *keys)
+    overrides = ["ENV.SCENES", str(LIVELOCK), "LIDAR.BEAMS", 720, "EVAL.EPISODE_STEPS", 3000, *ranges]
+    (metrics,) = metrics_of("frontier_lidar", *overrides)
     assert not metrics["stalled"]
     assert metrics["coverage"] > 0.99

@@ -1,10 +1,10 @@
+"""Action distributions, against SciPy's and torch's."""
+
 import numpy as np
 import pytest
 import torch
 from scipy import integrate, special, stats
 
-from policies.flat.moments import RunningMeanStd
-from policies.flat.values import ValueHistogram
 from policies.goals.point_mixture import PointMixture
 from policies.networks.distributions import Beta, Categorical, Normal
 
@@ -12,30 +12,33 @@ LOW, HIGH = np.array([10.0]), np.array([20.0])
 
 
 def drawn(distribution, outputs, count=4000):
+    """Return many actions drawn from the same outputs, their log-probabilities, and the entropy."""
     outputs = torch.tensor([outputs] * count)
     with torch.no_grad():
         draw = distribution.draw(outputs, [np.random.default_rng(0)] * count)
-        judged, entropies = distribution.evaluate_actions(outputs, torch.from_numpy(draw.actions))
-    assert np.allclose(judged, draw.log_probabilities, atol=1e-4)
+        evaluated, entropies = distribution.evaluate_actions(outputs, torch.from_numpy(draw.actions))
+    assert np.allclose(evaluated, draw.log_probabilities, atol=1e-4)
     return draw.actions.ravel(), draw.log_probabilities, entropies[0].item()
 
 
 @pytest.mark.parametrize(("scaled", "bounded"), [(False, lambda a: a), (True, lambda a: 15 + 5 * a)])
-def test_a_normal_action_is_judged_before_it_is_clipped(scaled, bounded):
-    normal, reference = Normal(LOW, HIGH, 8.0, scaled), stats.norm(0.5, 8)
-    actions, logs, entropy = drawn(normal, [0.5])
+def test_a_normal_action_is_evaluated_before_it_is_clipped(scaled, bounded):
+    normal = Normal(LOW, HIGH, std=8.0, scaled=scaled)
+    reference = stats.norm(0.5, 8)
+    actions, log_densities, entropy = drawn(normal, [0.5])
     assert stats.kstest(actions, reference.cdf).pvalue > 0.01
-    assert np.allclose(logs, reference.logpdf(actions), atol=1e-4)
+    assert np.allclose(log_densities, reference.logpdf(actions), atol=1e-4)
     assert entropy == pytest.approx(reference.entropy())
     assert np.allclose(normal.bounded(actions[:, None])[:, 0], bounded(actions).clip(10, 20))
 
 
 @pytest.mark.parametrize(("floor", "share"), [(1.0, 0.0), (0.2, 0.0), (3.0, 0.4)])
 def test_a_beta_has_its_floor_and_its_share_of_a_uniform(floor, share):
-    beta, reference = Beta(LOW, HIGH, floor, share), stats.beta(floor + np.log1p(np.exp(4)), floor + np.log(2))
-    actions, logs, entropy = drawn(beta, [4.0, 0.0])
+    beta = Beta(LOW, HIGH, floor=floor, uniform_share=share)
+    reference = stats.beta(floor + np.log1p(np.exp(4)), floor + np.log(2))
+    actions, log_densities, entropy = drawn(beta, [4.0, 0.0])
     assert stats.kstest(actions, lambda x: (1 - share) * reference.cdf(x) + share * x).pvalue > 0.01
-    assert np.allclose(logs, np.log((1 - share) * reference.pdf(actions) + share), atol=1e-3)
+    assert np.allclose(log_densities, np.log((1 - share) * reference.pdf(actions) + share), atol=1e-3)
     assert entropy == pytest.approx(reference.entropy(), abs=1e-4)
     assert beta.bounded(beta.draw(torch.tensor([[4.0, 0.0]]), None).actions) == pytest.approx(
         10 + 10 * reference.mean()
@@ -53,59 +56,42 @@ def test_a_predicted_temperature_spreads_each_distribution():
 
 
 def test_rpo_moves_the_mean_evenly_in_updates_and_never_in_acting():
-    normal, zeros = Normal(LOW, HIGH, perturbation=0.5), torch.zeros(4000, 1)
+    normal = Normal(LOW, HIGH, perturbation=0.5)
+    zeros = torch.zeros(4000, 1)
     assert stats.kstest(drawn(normal, [0.0])[0], stats.norm.cdf).pvalue > 0.01
-    logs = normal.evaluate_actions(zeros, zeros + 2, np.random.default_rng(0))[0].detach().numpy()
-    shifts = 2 - np.sqrt(-2 * logs - np.log(2 * np.pi))
+    log_densities = normal.evaluate_actions(zeros, zeros + 2, np.random.default_rng(0))[0].detach().numpy()
+    shifts = 2 - np.sqrt(-2 * log_densities - np.log(2 * np.pi))
     assert stats.kstest(shifts, stats.uniform(-0.5, 1).cdf).pvalue > 0.01
 
 
 @pytest.mark.parametrize(
-    ("distribution", "outputs", "hint", "hinted", "own"),
+    ("distribution", "outputs", "hint", "hinted", "policy"),
     [
         (Normal(LOW, HIGH, 2.0), [1.0], {"mean": -1, "std": 0.5}, stats.norm(-1, 0.5), stats.norm(1, 2)),
         (Beta(LOW, HIGH), [30.0, 40.0], {"alpha": [2], "beta": [5]}, stats.beta(2, 5), stats.beta(31, 41)),
     ],
 )
-def test_the_divergence_from_a_hint_is_its_integral(distribution, outputs, hint, hinted, own):
+def test_the_divergence_from_a_hint_is_its_integral(distribution, outputs, hint, hinted, policy):
     expected = integrate.quad(
-        lambda x: hinted.pdf(x) * (hinted.logpdf(x) - own.logpdf(x)), *hinted.ppf([1e-9, 1 - 1e-9])
+        lambda x: hinted.pdf(x) * (hinted.logpdf(x) - policy.logpdf(x)), *hinted.ppf([1e-9, 1 - 1e-9])
     )
     found = distribution.divergence(torch.from_numpy(distribution.read_hint(hint)[None]), torch.tensor([outputs]))
     assert found.item() == pytest.approx(expected[0], rel=1e-3)
 
 
-@pytest.mark.parametrize(("target", "value"), [(-3.3, -3.3), (0.0, 0.0), (7.77, 7.77), (1e6, 9.88)])
-def test_hl_gauss_is_least_at_the_gaussians_masses_whose_mean_is_the_return(target, value):
-    histogram, logits = ValueHistogram(100, -10, 10), torch.zeros(100, requires_grad=True)
-    histogram.cross_entropy(logits, torch.tensor(target)).backward()
-    masses = np.diff(stats.norm(min(target, 10), 0.15).cdf(np.linspace(-10, 10, 101)))
-    assert np.allclose(0.01 - logits.grad, masses / masses.sum(), atol=1e-5)
-    assert histogram.mean(torch.from_numpy(masses + 1e-30).log()).item() == pytest.approx(value, abs=0.03)
+def test_the_point_mixture_draws_and_evaluates_as_torchs_mixture_does_and_stays_in_the_unit_square():
+    logits = torch.tensor([0.0, 1.0])
+    means = torch.tensor([[0.2, 0.5], [0.98, 0.5]])
+    stds = torch.tensor([0.05, 0.1])
+    mixture = PointMixture(2)
+    outputs = torch.cat([logits, means.flatten(), stds]).expand(3000, -1)
+    components = torch.distributions.Independent(torch.distributions.Normal(means, stds), 1)
+    reference = torch.distributions.MixtureSameFamily(torch.distributions.Categorical(logits=logits), components)
 
-
-def test_running_moments_are_those_of_all_samples_however_they_arrive():
-    samples, moments = np.random.default_rng(0).normal([500, -2], [0.1, 30], (1000, 2)), RunningMeanStd((2,))
-    for first, second in [(samples[:1], samples[1:300]), (samples[:0], samples[300:])]:
-        moments.add([moments.summarise(first), moments.summarise(second)])
-    assert np.allclose(moments(torch.from_numpy(samples), 2.0), stats.zscore(samples).clip(-2, 2), atol=2e-3)
-
-
-def test_the_point_mixture_draws_and_judges_as_torchs_mixture_does_and_stays_in_the_unit_square():
-    logits, means, deviations = (
-        torch.tensor([0.0, 1.0]),
-        torch.tensor([[0.2, 0.5], [0.98, 0.5]]),
-        torch.tensor([0.05, 0.1]),
-    )
-    mixture, outputs = PointMixture(2), torch.cat([logits, means.flatten(), deviations]).expand(3000, -1)
-    kinds = torch.distributions
-    theirs = kinds.MixtureSameFamily(
-        kinds.Categorical(logits=logits), kinds.Independent(kinds.Normal(means, deviations), 1)
-    )
     actions, log_densities, _ = mixture.draw(outputs, [np.random.default_rng(0)] * 3000)
-    assert log_densities == pytest.approx(theirs.log_prob(torch.from_numpy(actions)).numpy(), abs=1e-4)
-    assert [*actions.mean(axis=0), *actions.std(axis=0)] == pytest.approx(
-        theirs.mean.tolist() + theirs.stddev.tolist(), abs=0.02
-    )
-    assert (actions.max() > 1, mixture.bounded(actions).max()) == (True, 1)
+    assert log_densities == pytest.approx(reference.log_prob(torch.from_numpy(actions)).numpy(), abs=1e-4)
+    assert actions.mean(axis=0) == pytest.approx(reference.mean.tolist(), abs=0.02)
+    assert actions.std(axis=0) == pytest.approx(reference.stddev.tolist(), abs=0.02)
+    assert actions.max() > 1
+    assert mixture.bounded(actions).max() == 1
     assert mixture.draw(outputs[:1], None).actions == pytest.approx(means[1:].numpy())
