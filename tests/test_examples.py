@@ -22,7 +22,7 @@ def example(tmp_path, monkeypatch):
     """Return a function that runs an example by name, with more arguments, and returns the folder that it wrote."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
-    registries = [agents.GLOBAL_POLICIES, agents.ANTICIPATORS, environments.TASKS, environments.BACKENDS]
+    registries = [agents.AGENTS, agents.GLOBAL_POLICIES, agents.ANTICIPATORS, environments.TASKS, environments.BACKENDS]
     before = [dict(registry) for registry in registries]
 
     def run(name, *more):
@@ -48,6 +48,15 @@ def test_the_spiral_drives_the_robot_in_place_of_the_frontier(example, tmp_path)
     [frontier], _ = evaluate(tmp_path / "frontier", *BRIEF)
     assert float(spiral["path_m"]) > 3
     assert float(spiral["path_m"]) != float(frontier["path_m"])
+
+
+def test_the_wanderer_is_scored_and_mapped_without_ever_having_a_goal(example):
+    run = example("own_agent", *BRIEF)
+    [episode] = table(run / "episodes.csv")
+    assert float(episode["path_m"]) > 5
+    assert float(episode["map_accuracy_m2"]) > 10
+    assert read_ros_map(next(run.glob("episodes/*/map.yaml"))).free.any()
+    assert main(["viz", str(run), "--no-video"]) == 0
 
 
 def test_the_reward_is_the_area_less_the_price_of_collisions(example):
