@@ -8,7 +8,7 @@ CHECKED := NUMBA_BOUNDSCHECK=1 NUMBA_OPT=1 NUMBA_CACHE_DIR=.venv/checked-kernels
 # Tests start many processes, each of which would compile what it imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-core test-habitat lint bench
+.PHONY: demo test test-core test-habitat lint docs bench
 
 demo: $(INSTALLED)
 	$(BIN)/python tools/demo.py runs/demo
@@ -29,11 +29,15 @@ test-habitat: $(HABITAT)/installed
 	mkdir -p $(HABITAT)/beside && ln -sf ../../tests ../../tools $(HABITAT)/beside
 	NUMBA_OPT=1 $(HABITAT)/bin/pytest --override-ini pythonpath=$(HABITAT)/beside tests/in_habitat tests/installed
 
-lint: $(INSTALLED)
+lint: docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The build is strict: a link to a missing page or heading fails it.
+docs: $(INSTALLED)
+	$(BIN)/mkdocs build
 
 bench: $(INSTALLED)
 	$(BIN)/python tools/benchmarks/speed.py $(ARGS)
