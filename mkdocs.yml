@@ -4,9 +4,7 @@ strict: true
 use_directory_urls: false
 
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections]
+  name: readthedocs
 
 hooks: [tools/maintenance/site_pages.py]
 
@@ -26,7 +24,6 @@ plugins:
             show_source: false
 
 markdown_extensions:
-  - pymdownx.superfences
   - toc:
       permalink: true
 
