@@ -30,20 +30,23 @@ def scene_from_ros_map(ros_map: RosMap, path: Path, outdoors: bool = False) -> S
     pixels_per_cell = CELL_M / ros_map.resolution_m
     rows_resampled = _resample_rows(ros_map.free, pixels_per_cell)
     free = np.ascontiguousarray(_resample_rows(rows_resampled.T, pixels_per_cell).T)
-    if not free.any():
+    # A last cell that the image covers only in part may hold the outer wall, so it counts in the search for the
+    # outside. It is never floor, because the rest of it is unknown.
+    height, width = (int(pixels / pixels_per_cell + _TOLERANCE_PIXELS) for pixels in ros_map.free.shape)
+    if not free[:height, :width].any():
         raise InputError(f"{path}: the map has no free space. Check its resolution, negate and free_thresh.")
     if not outdoors:
         free = without_outside(free, path)
-    return Scene.enclosing(np.where(free, np.uint8(0), np.uint8(WALL_CM)), origin=ros_map.origin)
+    return Scene.enclosing(np.where(free[:height, :width], np.uint8(0), np.uint8(WALL_CM)), origin=ros_map.origin)
 
 
 def _resample_rows(free: np.ndarray, pixels_per_cell: float) -> np.ndarray:
     """Resample a mask along its first axis, so that a cell is free if every pixel that it overlaps is."""
-    num_cells = int(len(free) / pixels_per_cell + _TOLERANCE_PIXELS)
+    num_cells = math.ceil(len(free) / pixels_per_cell - _TOLERANCE_PIXELS)
     if not num_cells:
         return free[:0]
     edges = np.arange(num_cells + 1) * pixels_per_cell
-    first_pixels = np.floor(edges[:-1] + _TOLERANCE_PIXELS).astype(int)
+    first_pixels = np.minimum(np.floor(edges[:-1] + _TOLERANCE_PIXELS).astype(int), len(free) - 1)
     last_pixels = np.minimum(np.ceil(edges[1:] - _TOLERANCE_PIXELS).astype(int), len(free)) - 1
     resampled = free[first_pixels]
     for offset in range(1, math.ceil(pixels_per_cell) + 1):

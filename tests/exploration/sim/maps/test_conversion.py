@@ -51,8 +51,7 @@ def test_a_map_without_floor_is_refused():
 @given(st.sampled_from([0.01, 0.025, 0.032, 0.05, 0.07, 0.1]), st.floats(0, np.pi), st.booleans())
 def test_a_wall_of_one_pixel_parts_two_rooms_and_a_narrow_door_joins_them(resolution_m, angle, has_door):
     side = round(4 / resolution_m)
-    # Resampling drops the pixels beyond the last whole cell, so the far walls are a cell thick.
-    free = np.pad(np.ones((side, side), np.uint8), (1, math.ceil(0.05 / resolution_m)))
+    free = np.pad(np.ones((side, side), np.uint8), 1)
 
     def pixel_along_wall(from_centre_m):
         pixel = side / 2 + from_centre_m / resolution_m * np.array([np.cos(angle), np.sin(angle)])
@@ -63,6 +62,13 @@ def test_a_wall_of_one_pixel_parts_two_rooms_and_a_narrow_door_joins_them(resolu
     cv2.line(free, pixel_along_wall(-half_door_m), pixel_along_wall(-4), 0)
     scene = scene_from_ros_map(RosMap(free > 0, resolution_m, np.zeros(3)), Path("a"))
     assert find_layout(scene, 0.1).explorable_m2 == pytest.approx(15.3 if has_door else 7.7, abs=1)
+
+
+def test_a_thin_outer_wall_beyond_the_last_whole_cell_keeps_the_rooms_inside():
+    free = np.pad(np.ones((400, 400), bool), 1)
+    free[200, :201] = free[:201, 200] = False  # A shut room of 4 m² in the near corner.
+    scene = scene_from_ros_map(RosMap(free, 0.01, np.zeros(3)), Path("a"))
+    assert find_layout(scene, 0.1).explorable_m2 == pytest.approx(12, abs=0.5)
 
 
 @pytest.mark.parametrize("door_m", [0, 1.2])
