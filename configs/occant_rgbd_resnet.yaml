@@ -1,5 +1,5 @@
 # The `occant_rgbd` agent with networks as large as in the papers: a ResNet-18 that was pretrained on ImageNet, and a
-# U-Net at the map's full resolution. It needs the package's `timm` and `pretrained` extras.
+# U-Net at the map's full resolution. It needs the package's `pretrained` extra.
 _BASE_: occant_rgbd.yaml
 MAPPER:
   IMAGE_ENCODER: resnet18

@@ -1,5 +1,4 @@
 import gc
-from importlib.metadata import distributions
 
 import pytest
 import torch
@@ -28,20 +27,6 @@ def _own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
-
-
-@pytest.fixture(scope="session", autouse=True)
-def _importable_timm():
-    """Declare the operators that PyPI's torchvision looks for, and cannot load into a CPU build of torch.
-
-    timm imports torchvision, but uses none of its operators.
-    """
-    builds = [package.version for package in distributions(name="torchvision")]
-    if "+cpu" in torch.__version__ and any("+cpu" not in build for build in builds):
-        for operator in ("nms", "qnms"):
-            if not hasattr(torch.ops.torchvision, operator):
-                schema = "(Tensor boxes, Tensor scores, float overlap) -> Tensor"
-                torch.library.define(f"torchvision::{operator}", schema)
 
 
 @pytest.fixture(autouse=True)

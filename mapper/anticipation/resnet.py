@@ -1,12 +1,17 @@
-"""timm's ResNet-18 as an image encoder. timm is an optional extra, so it is imported only when one is built."""
+"""A ResNet-18 image encoder, with the weight names of timm and torchvision.
+
+It is not taken from either library. Both import torchvision's compiled operators, which fail to load unless they were
+built for exactly the installed torch, and a stored checkpoint must open in a plain installation.
+"""
 
 from __future__ import annotations
 
-import torch
-from torch import nn
+from torch import Tensor, nn
 
 from mapper.anticipation.pretrained import read_weights
 from mapper.errors import InputError
+
+_STEM_CHANNELS = 64
 
 
 class ResNet18(nn.Sequential):
@@ -16,23 +21,20 @@ class ResNet18(nn.Sequential):
 
     Args:
         stages: How many of the four stages to keep.
-
-    Raises:
-        InputError: If timm cannot be imported.
     """
 
     def __init__(self, stages: int = 4) -> None:
         super().__init__()
-        # timm draws weights for all four stages. They are replaced below, and must not use up the seed's numbers.
-        with torch.random.fork_rng(devices=[]):
-            backbone = _create_backbone(stages)
-        # Adopting the layers, instead of the whole model, leaves their weights with the names that files have.
-        for name, layer in backbone.named_children():
-            self.add_module(name, layer)
-        # timm starts each block's last batch norm at zero. PyTorch's defaults let every layer learn from the start.
-        for module in self.modules():
-            if isinstance(module, (nn.Conv2d, nn.BatchNorm2d)):
-                module.reset_parameters()
+        self.add_module("conv1", nn.Conv2d(3, _STEM_CHANNELS, kernel_size=7, stride=2, padding=3, bias=False))
+        self.add_module("bn1", nn.BatchNorm2d(_STEM_CHANNELS))
+        self.add_module("act1", nn.ReLU())
+        self.add_module("maxpool", nn.MaxPool2d(kernel_size=3, stride=2, padding=1))
+        for stage in range(stages):
+            channels = _STEM_CHANNELS * 2**stage
+            stride = 1 if stage == 0 else 2
+            first_block = _BasicBlock(channels // stride, channels, stride)
+            second_block = _BasicBlock(channels, channels, stride=1)
+            self.add_module(f"layer{stage + 1}", nn.Sequential(first_block, second_block))
         self.eval()
 
     def train(self, mode: bool = True) -> ResNet18:
@@ -56,14 +58,21 @@ class ResNet18(nn.Sequential):
         self.load_state_dict({name: pretrained.get(name, tensor) for name, tensor in current.items()})
 
 
-def _create_backbone(stages: int) -> nn.Module:
-    """Return timm's ResNet-18 without the layers that follow a stage."""
-    try:
-        import timm
-    except ImportError:
-        raise InputError(
-            'MAPPER.IMAGE_ENCODER resnet18 needs timm. Install the extra with `pip install ".[timm]"` in the clone.'
-        ) from None
-    except RuntimeError as error:
-        raise InputError(f"timm cannot be imported ({error}). Install the torchvision that matches torch.") from None
-    return timm.create_model("resnet18", features_only=True, out_indices=(stages,))
+class _BasicBlock(nn.Module):
+    """Two 3×3 convolutions with a skip connection."""
+
+    def __init__(self, in_channels: int, out_channels: int, stride: int) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(in_channels, out_channels, kernel_size=3, stride=stride, padding=1, bias=False)
+        self.bn1 = nn.BatchNorm2d(out_channels)
+        self.conv2 = nn.Conv2d(out_channels, out_channels, kernel_size=3, padding=1, bias=False)
+        self.bn2 = nn.BatchNorm2d(out_channels)
+        self.downsample = nn.Sequential()
+        if stride > 1:
+            self.downsample.append(nn.Conv2d(in_channels, out_channels, kernel_size=1, stride=stride, bias=False))
+            self.downsample.append(nn.BatchNorm2d(out_channels))
+
+    def forward(self, features: Tensor) -> Tensor:
+        hidden = self.bn1(self.conv1(features)).relu()
+        residual = self.bn2(self.conv2(hidden))
+        return (residual + self.downsample(features)).relu()

@@ -1,7 +1,5 @@
 """The ResNet-18 encoder takes pretrained weights, and computes with them what ImageNet's models do."""
 
-import sys
-
 import cv2
 import pytest
 import torch
@@ -45,12 +43,6 @@ def test_the_weights_have_the_names_that_checkpoints_store():
     expected = {f"{convolution}.weight" for convolution in convolutions}
     expected |= {f"{norm}.{tensor}" for norm in norms for tensor in norm_tensors}
     assert set(ResNet18(stages=2).state_dict()) == expected
-
-
-def test_without_timm_the_error_names_the_extra(monkeypatch):
-    monkeypatch.setitem(sys.modules, "timm", None)
-    with pytest.raises(InputError, match=r"needs timm.*\.\[timm\]"):
-        ResNet18()
 
 
 def test_an_image_gives_the_same_features_in_any_batch_during_training():
