@@ -159,25 +159,48 @@ NEEDS = {
     "MAPPER.GROW_M": ("MAPPER.LABELS", "grown"),
     "ROBOT.SLIDING": ("ROBOT.RADIUS_M", 0.5, "ROBOT.TURN_DEG", 1),
 }
+#: These keys need special scenes, files or machines, and are tested with the code that reads them.
 TESTED_ELSEWHERE = {
-    "MAPPER.IMAGE_WEIGHTS",  # mapper/test_anticipators.py
-    *("FLAT.ENCODER_WEIGHTS", "FLAT.RESET_CRITIC"),  # training/test_flat.py
-    *("TRAIN.KEEP_CHECKPOINTS", "TRAIN.BEST_METRIC", "WORKERS.TIMEOUT_S"),  # training/test_run_folder.py
-    *("COMPUTE.DETERMINISTIC", "COMPUTE.TF32", "COMPUTE.COMPILE", "COMPUTE.ACT_ON_CPU"),  # training/test_compute.py
-    *("COMPUTE.PROFILE_ROUNDS", "WORKERS.GPUS"),  # the same
-    *("MESH.UP", "MESH.UNIT_M", "MESH.FLOOR", "MESH.STEP_M", "ROBOT.HEIGHT_M"),  # sim/test_meshes.py
-    *("ENV.SCENES_DIR", "ENV.SKIP_UNREACHABLE"),  # envs/test_episode_files.py
-    *("HABITAT.GPUS", "HABITAT.OVERRIDES"),  # in_habitat/test_backend.py
-    *("FLAT.CRITIC_ONLY", "FLAT.HINT_WEIGHT", "TRAIN.CURRICULUM"),  # training/test_options.py
-    *("TRAIN.CHECKPOINT_STEPS", "TRAIN.WANDB_PROJECT"),  # the same
-    *("GYM.ARGUMENTS_EACH", "GYM.PROCESSES", "GYM.VIDEO_EVERY"),  # envs/test_gymnasium.py
-    *(key for key in KEYS if key.startswith(("OBJECTNAV.", "SEMANTIC.", "ENV.FURNI"))),  # envs/test_objectnav.py
-    "NOISE.LABELS",  # the same
-    *("ENV.RESOLUTION_M", "ENV.OUTDOORS"),  # sim/test_scene_files.py
-    "PLANNER.RECOVERY",  # test_recovery.py
-    "EVAL.VIEWS",  # viz/test_pictures.py
-    "WORKERS.PREEMPT_SHARE",  # distributed/test_workers.py
+    "COMPUTE.ACT_ON_CPU",
+    "COMPUTE.COMPILE",
+    "COMPUTE.DETERMINISTIC",
+    "COMPUTE.PROFILE_ROUNDS",
+    "COMPUTE.TF32",
+    "ENV.FURNISH",
+    "ENV.FURNITURE_SEED",
+    "ENV.OUTDOORS",
+    "ENV.RESOLUTION_M",
+    "ENV.SCENES_DIR",
+    "ENV.SKIP_UNREACHABLE",
+    "EVAL.VIEWS",
+    "FLAT.CRITIC_ONLY",
+    "FLAT.ENCODER_WEIGHTS",
+    "FLAT.HINT_WEIGHT",
+    "FLAT.RESET_CRITIC",
+    "GYM.ARGUMENTS_EACH",
+    "GYM.PROCESSES",
+    "GYM.VIDEO_EVERY",
+    "HABITAT.GPUS",
+    "HABITAT.OVERRIDES",
+    "MAPPER.IMAGE_WEIGHTS",
+    "MESH.FLOOR",
+    "MESH.STEP_M",
+    "MESH.UNIT_M",
+    "MESH.UP",
+    "NOISE.LABELS",
+    "PLANNER.RECOVERY",
+    "ROBOT.HEIGHT_M",
+    "TRAIN.BEST_METRIC",
+    "TRAIN.CHECKPOINT_STEPS",
+    "TRAIN.CURRICULUM",
+    "TRAIN.KEEP_CHECKPOINTS",
+    "TRAIN.WANDB_PROJECT",
+    "WORKERS.GPUS",
+    "WORKERS.PREEMPT_SHARE",
+    "WORKERS.TIMEOUT_S",
+    *(key for key in KEYS if key.startswith(("OBJECTNAV.", "SEMANTIC."))),
 }
+#: These have tests of their own at the end of this file.
 TESTED_BELOW = {
     "ENV.SENSORS",
     "WORKERS.CHECK_PERIOD",
