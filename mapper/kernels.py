@@ -28,8 +28,8 @@ logger = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-#: How many lines ahead of the one that it works on a kernel calls `fetch_line`.
-LINES_AHEAD = 6
+#: How many lines ahead of the one that it works on a kernel calls `prefetch_line`.
+PREFETCH_LINES_AHEAD = 6
 
 _PROJECT_PACKAGES = ("exploration", "mapper", "policies")
 _MIN_ROWS_PER_THREAD = 4  # With fewer, waking a thread costs more than it saves.
@@ -108,7 +108,7 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
 
 
 @inline_kernel
-def fetch_line(grid: np.ndarray, first_layer: int, end_layer: int, y: int, x0: int, x1: int) -> None:
+def prefetch_line(grid: np.ndarray, first_layer: int, end_layer: int, y: int, x0: int, x1: int) -> None:
     """Prefetch `grid[first_layer:end_layer, y, x0:x1]` of a grid of bytes into the processor's cache.
 
     The lines of a window lie too far apart in memory for the processor to foresee them, so a loop over a window would

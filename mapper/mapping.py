@@ -21,7 +21,7 @@ from mapper.grid.fusion import Fusion
 from mapper.grid.grids import ANTICIPATED, OBSERVED, Grids
 from mapper.grid.occupancy import FREE, OCCUPIED
 from mapper.grid.registration import register
-from mapper.grid.semantics import ClassMapper
+from mapper.grid.semantics import SemanticMapper
 from mapper.pose.tracking import PoseTracker, PoseUpdate, TrackState
 from mapper.sensors.interface import RangeProjector, SensorGroup
 
@@ -158,7 +158,7 @@ class Mapper:
     always_use_depth: bool = False
     anticipate_every: int = 1
     device: torch.device | str = "cpu"
-    classes: ClassMapper | None = None
+    classes: SemanticMapper | None = None
     team_size: int = 1
     shared_map: bool = True
     completer: Completer | None = None
@@ -355,7 +355,7 @@ def _register_contact(state: MapState, poses: np.ndarray, pushed_m: np.ndarray, 
 
 
 def _register_classes(
-    classes: ClassMapper,
+    classes: SemanticMapper,
     grids: Grids,
     observation: Observation,
     frame: _ProjectedFrame,

@@ -28,7 +28,7 @@ def example(tmp_path, monkeypatch):
     def run(name, *more):
         lines = (ROOT / "examples" / f"{name}.py").read_text(encoding="utf-8").splitlines()
         command = next(line.strip() for line in lines if line.strip().startswith(("explore ", "python ")))
-        assert f"\n{command}\n" in (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+        assert any(f"\n{command}\n" in page.read_text(encoding="utf-8") for page in ROOT.glob("docs/*.md"))
         program, *words = (str(ROOT / word) if word.startswith("examples/") else word for word in command.split())
         if program == "python":
             monkeypatch.setattr(sys, "argv", words)
@@ -93,3 +93,17 @@ def test_the_camera_maps_its_room(example):
 def test_the_robot_maps_most_of_its_building(example):
     mapped_m2 = read_ros_map(example("own_robot") / "map.yaml").free.sum() * 0.05**2
     assert 0.6 < mapped_m2 / find_scenes(["generated:val/0"])[0].load(0.17).explorable_m2 < 1.1
+
+
+def test_the_task_ends_once_the_robot_is_far_enough_away(example):
+    [episode] = table(example("own_task", *BRIEF, "--steps", 400) / "episodes.csv")
+    assert 5 <= float(episode["distance_from_start_m"]) <= 5.25
+    assert int(episode["steps"]) < 400
+
+
+def test_the_global_policy_that_the_manual_prints_explores(example, tmp_path):
+    page = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+    source = page.partition("```python\n# my_policy.py\n")[2].partition("```")[0]
+    (tmp_path / "my_policy.py").write_text(source, encoding="utf-8")
+    [episode], _ = evaluate(tmp_path / "out", *BRIEF, "--import", "my_policy.py", "GLOBAL.POLICY", "furthest")
+    assert float(episode["path_m"]) > 3

@@ -17,7 +17,7 @@ from mapper.grid.occupancy import FREE, OccupancyMap
 from mapper.robot import LEFT, RIGHT, STOP
 from mapper.sensors.lidar import Lidar
 from mapper.sensors.mounting import MountingCheck
-from mapper.sensors.projection import Projector
+from mapper.sensors.projection import CameraProjector
 from mapper.sensors.readings import blind_share, is_blank, reading_shares
 from policies.planning.planner import Plans
 
@@ -159,7 +159,7 @@ class SingleAgent:
     def _new_mounting_check(self) -> MountingCheck | None:
         """Return a check of the camera's height and tilt, if the agent reads a depth camera."""
         projector = self._mapper.projector
-        if not (isinstance(projector, Projector) and self._reads_depth):
+        if not (isinstance(projector, CameraProjector) and self._reads_depth):
             return None
         lowest_obstacle_m, _ = projector.obstacle_band_m
         return MountingCheck(projector.sensor, projector.cells * projector.cell_m, lowest_obstacle_m)

@@ -42,15 +42,15 @@ from mapper.anticipation.variants import OracleAnticipator
 from mapper.completion import Completer
 from mapper.errors import InputError, did_you_mean
 from mapper.grid.fusion import Fusion
-from mapper.grid.semantics import ClassMapper, Segmenter
+from mapper.grid.semantics import Segmenter, SemanticMapper
 from mapper.mapping import Mapper
 from mapper.pose.learned import PoseEstimator
-from mapper.pose.scans import LidarScanner, Scanner
+from mapper.pose.scans import CameraScanner, LidarScanner
 from mapper.pose.tracking import PoseTracker
 from mapper.robot import Robot
 from mapper.sensors.camera import Camera
 from mapper.sensors.lidar import Lidar, LidarProjector
-from mapper.sensors.projection import Projector
+from mapper.sensors.projection import CameraProjector
 from policies.goals import GlobalPolicy
 from policies.goals.approach import Approach
 from policies.goals.given import GivenGoal
@@ -239,9 +239,9 @@ def build_mapper(config: CfgNode, setup: RobotSetup, allow_semantic_map: bool = 
     projector = _build_projector(config, setup.sensor)
     class_mapper = None
     if allow_semantic_map and task_needs(config).semantic_map:
-        assert isinstance(projector, Projector)  # `check_combinations` refuses a lidar
+        assert isinstance(projector, CameraProjector)  # `check_combinations` refuses a lidar
         segmenter = SEGMENTERS[config.SEMANTIC.SEGMENTER](config)
-        class_mapper = ClassMapper(projector, tuple(config.SEMANTIC.CLASSES), config.SEMANTIC.SIGHTINGS, segmenter)
+        class_mapper = SemanticMapper(projector, tuple(config.SEMANTIC.CLASSES), config.SEMANTIC.SIGHTINGS, segmenter)
     with _seeded(config.SEED):
         predictor = ANTICIPATORS[section.ANTICIPATOR](config)
     return Mapper(
@@ -282,11 +282,11 @@ def pick_device(name: str) -> torch.device:
     return torch.device(name)
 
 
-def _build_projector(config: CfgNode, sensor: Camera | Lidar) -> Projector | LidarProjector:
+def _build_projector(config: CfgNode, sensor: Camera | Lidar) -> CameraProjector | LidarProjector:
     section = config.MAPPER
     if isinstance(sensor, Lidar):
         return LidarProjector(sensor, ego_cells(config), section.CELL_SIZE_M)
-    return Projector(sensor, ego_cells(config), section.CELL_SIZE_M, section.OBSTACLE_BAND_M)
+    return CameraProjector(sensor, ego_cells(config), section.CELL_SIZE_M, section.OBSTACLE_BAND_M)
 
 
 def _build_pose_tracker(config: CfgNode, setup: RobotSetup) -> PoseTracker:
@@ -296,7 +296,7 @@ def _build_pose_tracker(config: CfgNode, setup: RobotSetup) -> PoseTracker:
         return PoseTracker()
     with _seeded(config.SEED):
         estimator = PoseEstimator() if "learned" in method else None
-    scanner = LidarScanner(setup.sensor) if isinstance(setup.sensor, Lidar) else Scanner(setup.sensor)
+    scanner = LidarScanner(setup.sensor) if isinstance(setup.sensor, Lidar) else CameraScanner(setup.sensor)
     return PoseTracker(scanner, estimator, match_scans="scan" in method)
 
 

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import numpy as np
+from gymnasium import spaces
 from yacs.config import CfgNode
 
 from exploration.agents.joint import joint_observation_specs
 from exploration.builders.environments import training_steps
 from exploration.builders.gym import build_distribution, gym_spaces
 from exploration.config.tasks import task_needs
-from exploration.envs.gym.spaces import observed_in
+from exploration.envs.gym.spaces import leaf_spaces
 from mapper.errors import InputError
 from mapper.robot import FORWARD, LEFT, RIGHT, STOP
 from policies.flat import FlatNetwork, FlatSettings
-from policies.flat.arrays import ArrayNetwork
+from policies.flat.arrays import ArrayNetwork, ObservationSpec
 from policies.networks.distributions import Categorical
 
 _GYMNASIUM_ONLY_KEYS = ("MLP", "CRITIC_ONLY", "NORMALISE_OBSERVATIONS", "HINT_WEIGHT")
@@ -39,7 +41,7 @@ def build_array_network(config: CfgNode) -> ArrayNetwork:
     """Return a network that fits the observation space and the action space of the config's Gymnasium environment."""
     _refuse_keys(config, _ROBOT_ONLY_KEYS, "does not work with ENV.BACKEND gymnasium")
     observation_space, action_space = gym_spaces(config)
-    specs = observed_in(observation_space)
+    specs = _observation_specs(observation_space)
     return ArrayNetwork(specs, _build_settings(config), build_distribution(config, action_space))
 
 
@@ -100,3 +102,21 @@ def _build_settings(config: CfgNode) -> FlatSettings:
         auxiliary_tasks=tuple(section.AUX.TASKS),
         fusion=section.AUX.FUSION,
     )
+
+
+def _observation_specs(space: spaces.Space) -> dict[str, ObservationSpec]:
+    """Return the shape and type of each array of an observation space.
+
+    Arrays in nested Dicts and Tuples are named by their path, with dots.
+    """
+    specs = {}
+    for name, leaf, _ in leaf_spaces(space):
+        if isinstance(leaf, spaces.Discrete):
+            specs[name] = ObservationSpec((), np.int64, int(leaf.n))
+        elif isinstance(leaf, spaces.Box):
+            specs[name] = ObservationSpec(leaf.shape, leaf.dtype.type)
+        elif isinstance(leaf, (spaces.MultiBinary, spaces.MultiDiscrete)):
+            specs[name] = ObservationSpec(leaf.shape, np.float32)
+        else:
+            raise InputError(f"The observation {name} is a {type(leaf).__name__}; it must be a Box, Discrete or Dict.")
+    return specs

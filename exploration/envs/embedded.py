@@ -9,7 +9,7 @@ import numpy as np
 
 from exploration.envs.capabilities import BackendOffers
 from exploration.envs.datasets.episodes import Episode
-from exploration.envs.datasets.layouts import Layouts, standing_place
+from exploration.envs.datasets.layouts import LayoutCache, standing_place
 from exploration.envs.records import Placement, Start, Truth
 from exploration.envs.sensors import Sensors
 from exploration.sim.layout import Layout
@@ -55,7 +55,7 @@ class EmbeddedBackend:
         self._renderer = FloorPlanRenderer(rows, sensors.camera, sensors.names, sensors.classes)
         self._surface = FloorPlanSurface(rows, robot, sliding, team_size)
         self._noise_model = NoiseModel(rows, self._noise, robot)
-        self._layouts = Layouts(robot.radius_m)
+        self._layouts = LayoutCache(robot.radius_m)
         self.truth = Truth.blank(rows, team_size)
 
     def begin(self, episodes: Mapping[int, Episode], place: Placement) -> None:
@@ -96,7 +96,7 @@ class EmbeddedBackend:
         slips = self._noise_model.slips(actions, rows)
         poses, collided = self._surface.move(old_poses, actions, rows, slips)
         if self._noise.odometry:
-            self._noise_model.count_motion(old_poses, poses, rows)
+            self._noise_model.integrate_odometry(old_poses, poses, rows)
         change = poses - old_poses
         moved_m = np.hypot(change[:, 0], change[:, 1])
         self.truth = replace(self.truth, poses=poses, collided=collided, moved_m=moved_m)

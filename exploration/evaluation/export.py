@@ -13,9 +13,9 @@ from exploration.builders.environments import build_objective
 from exploration.builders.episodes import plan_episodes
 from exploration.config.tasks import task_needs
 from exploration.envs.datasets.episode_files import ListedEpisode, write_episode_file
-from exploration.envs.datasets.layouts import Layouts
+from exploration.envs.datasets.habitat_files import file_for_habitat
+from exploration.envs.datasets.layouts import LayoutCache
 from exploration.envs.datasets.scenes import SceneSource
-from exploration.envs.habitat.scene_files import file_for_habitat
 from exploration.envs.records import Start
 from exploration.sim.scene import Scene
 from mapper.errors import InputError
@@ -42,7 +42,7 @@ def export_episodes(config: CfgNode, path: Path, overwrite: bool = False) -> int
         raise InputError("Only a single robot's exploration and PointNav episodes can be exported.")
     episodes = plan_episodes(config)
     objective = build_objective(config)
-    layouts = Layouts(config.ROBOT.RADIUS_M)
+    layouts = LayoutCache(config.ROBOT.RADIUS_M)
 
     relative_paths = {}
     for source in dict.fromkeys(episode.scene for episode in episodes):

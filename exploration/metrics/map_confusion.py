@@ -18,9 +18,9 @@ from exploration.envs.records import Truth
 from exploration.rollout.loop import StepContext
 from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M
-from mapper.grid.grids import BUMPED, OBSERVED, PIECE_CELLS, VISITED, Grids, fetch_layers, regrown
+from mapper.grid.grids import BUMPED, OBSERVED, PIECE_CELLS, VISITED, Grids, padded_to_extent, prefetch_layers
 from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_FREE, PREDICTED_OCCUPIED, UNKNOWN, OccupancyMap
-from mapper.kernels import LINES_AHEAD, Ragged, fetch_line, inline_kernel, kernel, parallel_for
+from mapper.kernels import PREFETCH_LINES_AHEAD, Ragged, inline_kernel, kernel, parallel_for, prefetch_line
 from mapper.teams import team_of
 
 #: The true kind of an obstacle cell that is not part of the true layout, such as the inside of a thick wall.
@@ -59,7 +59,7 @@ def confusion_matrix(occupancy_map: OccupancyMap, layout: Layout) -> np.ndarray:
     return matrix
 
 
-def right_m2(matrices: np.ndarray) -> np.ndarray:
+def correct_area_m2(matrices: np.ndarray) -> np.ndarray:
     """Return the area of the true layout that is mapped correctly, given matrices [..., mapped class, true kind]."""
     return (matrices[..., FREE, FREE] + matrices[..., OCCUPIED, OCCUPIED]) * CELL_M**2
 
@@ -108,11 +108,11 @@ class MapTracker:
         rows: the number of robots in the batch.
 
     Attributes:
-        tallies: the counts [row, mapped class, true kind]. A team's matrix is the sum over its rows.
+        confusion_matrices: the counts [row, mapped class, true kind]. A team's matrix is the sum over its rows.
     """
 
     def __init__(self, rows: int) -> None:
-        self.tallies = np.zeros((rows, *_MATRIX_SHAPE), np.int64)
+        self.confusion_matrices = np.zeros((rows, *_MATRIX_SHAPE), np.int64)
         self._true_kinds = Ragged(rows, np.zeros((0, 0), np.uint8))
         # The class that each cell of a map had when it was last counted, and the window of the map that this covers.
         self._counted_classes = Ragged(rows, np.zeros((0, 0), np.uint8))
@@ -129,7 +129,7 @@ class MapTracker:
             self._extents[row] = 0
             # A team's rows are summed, so only its first row starts with the scene's cells.
             is_first_of_team = row % truth.team_size == 0
-            self.tallies[row] = _matrix_of_blank_map(layout) if is_first_of_team else 0
+            self.confusion_matrices[row] = _matrix_of_blank_map(layout) if is_first_of_team else 0
 
     def follow(self, context: StepContext) -> None:
         """Count what the robots' latest observations have changed on their maps. Call this after every step."""
@@ -147,7 +147,9 @@ class MapTracker:
             level=grids.level,
             prediction_layer=grids.prediction_layer,
         )
-        output = _TrackerOutput(matrices=self.tallies, changes=self._changes, change_counts=self._change_counts)
+        output = _TrackerOutput(
+            matrices=self.confusion_matrices, changes=self._changes, change_counts=self._change_counts
+        )
         # The lists stay outside the named tuples, since numba is slow to find the type of a tuple that holds one.
         parallel_for(
             _count_changes,
@@ -169,7 +171,7 @@ class MapTracker:
         has_grown = (grids.extents != self._extents).any(axis=1)
         for row in context.truth.leaders(context.rows[has_grown[context.rows]]):
             team = team_of(row, grids.sharing)
-            enlarged = regrown(self._counted_classes[row], self._extents[row], grids.extents[row])
+            enlarged = padded_to_extent(self._counted_classes[row], self._extents[row], grids.extents[row])
             self._counted_classes.share(team, enlarged)
             self._extents[team] = grids.extents[row]
 
@@ -228,11 +230,11 @@ def _count_changes(
             y = y0 + np.int64(line)
             x = min(x0 + np.int64(piece_in_line) * PIECE_CELLS, grid_x1 - PIECE_CELLS)
             if piece_in_line == 0:
-                line_ahead = y - grid_y0 + LINES_AHEAD
+                line_ahead = y - grid_y0 + PREFETCH_LINES_AHEAD
                 left = x0 - grid_x0
                 right = left + pieces_per_line * PIECE_CELLS
-                fetch_layers(layers, prediction_layer, line_ahead, left, right)
-                fetch_line(counted_classes, 0, 1, line_ahead, left, right)
+                prefetch_layers(layers, prediction_layer, line_ahead, left, right)
+                prefetch_line(counted_classes, 0, 1, line_ahead, left, right)
 
             # This is the rule of `Grids.snapshot`. Each line overrules the one before, and compiles to no branch.
             v = np.uint64(y - grid_y0)

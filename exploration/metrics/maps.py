@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from exploration.metrics.map_confusion import SOLID, confusion_matrix, right_m2
+from exploration.metrics.map_confusion import SOLID, confusion_matrix, correct_area_m2
 from exploration.rollout.loop import Transition
 from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M
@@ -80,7 +80,7 @@ def map_scores(matrices: np.ndarray) -> dict[str, np.ndarray]:
     three_class_counts = matrices[..., :SOLID].copy()
     three_class_counts[..., UNKNOWN] += matrices[..., SOLID]
     return {
-        "map_accuracy_m2": right_m2(matrices),
+        "map_accuracy_m2": correct_area_m2(matrices),
         "map_error_m2": wrong_cells * CELL_M**2,
         **ious(three_class_counts),
     }

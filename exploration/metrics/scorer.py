@@ -83,7 +83,7 @@ class Scorer:
         self._action_history.add(context.state.last_actions, context.rows, is_start)
         if self.tracker:
             self.tracker.follow(context)
-            self._confusion_history.add(self.tracker.tallies, context.rows, is_start)
+            self._confusion_history.add(self.tracker.confusion_matrices, context.rows, is_start)
 
     def _score(self, transition: Transition, row: int) -> Score:
         """Return the score of the episode that has just ended in `row`."""

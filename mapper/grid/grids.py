@@ -23,7 +23,7 @@ from mapper.frames import (
     window_origin,
 )
 from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_FREE, PREDICTED_OCCUPIED, OccupancyMap
-from mapper.kernels import Ragged, fetch_line, inline_kernel, kernel
+from mapper.kernels import Ragged, inline_kernel, kernel, prefetch_line
 from mapper.teams import team_of
 
 #: The layer of observed occupancy, which begins the pair of observed layers.
@@ -174,15 +174,15 @@ class Grids:
         """Replace the grid of a row's team by one that is large enough for `window`."""
         extent = extent_for(window, self.cell_m)
         team = team_of(row, self.sharing)
-        self.layers.share(team, regrown(self.layers[row], self.extents[row], extent))
+        self.layers.share(team, padded_to_extent(self.layers[row], self.extents[row], extent))
         self.extents[team] = extent
 
 
 @inline_kernel
-def fetch_layers(grid: np.ndarray, prediction_layer: int, y: int, x0: int, x1: int) -> None:
+def prefetch_layers(grid: np.ndarray, prediction_layer: int, y: int, x0: int, x1: int) -> None:
     """Prefetch the cells from `x0` to `x1` of line `y`, in all the layers that decide a cell's class."""
-    fetch_line(grid, OBSERVED, prediction_layer + NUM_CHANNELS, y, x0, x1)
-    fetch_line(grid, VISITED, LAYERS, y, x0, x1)
+    prefetch_line(grid, OBSERVED, prediction_layer + NUM_CHANNELS, y, x0, x1)
+    prefetch_line(grid, VISITED, LAYERS, y, x0, x1)
 
 
 def extent_for(window: np.ndarray, cell_m: float) -> np.ndarray:
@@ -203,7 +203,7 @@ def extent_for(window: np.ndarray, cell_m: float) -> np.ndarray:
     return extent
 
 
-def regrown(array: np.ndarray, old_extent: np.ndarray, new_extent: np.ndarray) -> np.ndarray:
+def padded_to_extent(array: np.ndarray, old_extent: np.ndarray, new_extent: np.ndarray) -> np.ndarray:
     """Return an array [..., y, x] over the window `old_extent`, padded with zeros to the larger `new_extent`."""
     width, height = new_extent[HIGH_CORNER] - new_extent[LOW_CORNER]
     grown = np.zeros((*array.shape[:-2], height, width), array.dtype)

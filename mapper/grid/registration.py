@@ -32,7 +32,7 @@ from mapper.frames import (
 from mapper.grid.clipping import clip_steps
 from mapper.grid.fusion import Fusion, FusionParams, fuse_sample
 from mapper.grid.grids import CERTAIN, OBSERVED, Grids
-from mapper.kernels import fetch_line, inline_kernel, kernel, parallel_for
+from mapper.kernels import inline_kernel, kernel, parallel_for, prefetch_line
 
 # The egocentric map gets a border of zeros, one cell wide before it and two after it. That spares the interpolation
 # its bounds checks.
@@ -171,7 +171,7 @@ def _register(
 
             grid_y = y - extents[row, Y0]
             first_grid_x = x0 + first - extents[row, X0]
-            fetch_line(grid, layer, layer + NUM_CHANNELS, grid_y + 1, first_grid_x, first_grid_x + end - first)
+            prefetch_line(grid, layer, layer + NUM_CHANNELS, grid_y + 1, first_grid_x, first_grid_x + end - first)
             line = _SampledLine(
                 down=down_at_x0 - cos * first,
                 right=right_at_x0 + sin * first,

@@ -18,7 +18,7 @@ from mapper.frames import OCCUPIED_CHANNEL, X0, X1, Y0, Y1, YAW, X, Y, poses_in_
 from mapper.grid.grids import CLASSES_PRESENT, FIRST_CLASS, OBJECT, Grids
 from mapper.grid.registration import view_windows
 from mapper.kernels import inline_kernel, kernel, parallel_for
-from mapper.sensors.projection import Projector
+from mapper.sensors.projection import CameraProjector
 
 #: A cell's bit mask has 64 bits.
 MAX_CLASSES = 64
@@ -43,7 +43,7 @@ class _LabelGeometry(NamedTuple):
 
 
 @dataclass(frozen=True)
-class ClassMapper:
+class SemanticMapper:
     """Projects object labels into egocentric maps, and counts their sightings in the grid.
 
     A class's layer counts the frames that showed this class in a cell, less the frames that showed only something else
@@ -56,7 +56,7 @@ class ClassMapper:
         segmenter: Computes the labels from RGB and depth. Without one, they are the observation's "semantic" image.
     """
 
-    projector: Projector
+    projector: CameraProjector
     names: Sequence[str]
     sightings: int = 2
     segmenter: Segmenter | None = None

@@ -70,7 +70,7 @@ def empty_scans(batch_size: int) -> np.ndarray:
     return np.zeros((batch_size, SCAN_POINTS, NUM_FIELDS), np.float32)
 
 
-class Scanner:
+class CameraScanner:
     """The `ScanExtractor` of a depth camera, which takes what stands at the camera's own height.
 
     Args:

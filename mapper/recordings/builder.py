@@ -11,7 +11,7 @@ import numpy as np
 
 from mapper.errors import InputError
 from mapper.frames import crop_to_window, join_windows, window_around, window_origin
-from mapper.grid.grids import extent_for, regrown
+from mapper.grid.grids import extent_for, padded_to_extent
 from mapper.grid.occupancy import FREE, OCCUPIED, OccupancyMap
 from mapper.recordings.agreement import check_agreement
 from mapper.recordings.conventions import PoseConvention
@@ -153,7 +153,7 @@ class MapBuilder:
         is_covered = self._counts.size and (join_windows(self._extent, window) == self._extent).all()
         if not is_covered:
             extent = extent_for(self._written, self._cell_m)
-            self._counts = regrown(self._counts, self._extent, extent)
+            self._counts = padded_to_extent(self._counts, self._extent, extent)
             self._extent = extent
 
 

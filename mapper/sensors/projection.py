@@ -19,7 +19,7 @@ _BLIND_MARGIN_CELLS = 2
 _MIN_SLOPE = 1e-6
 
 
-class Projector:
+class CameraProjector:
     """The `RangeProjector` of a depth camera. The robot is in the middle of the map's bottom edge, facing up.
 
     Args:
@@ -41,7 +41,7 @@ class Projector:
         lowest_obstacle_m, _ = obstacle_band_m
         self.blind_m = _blind_range_m(camera, lowest_obstacle_m) + _BLIND_MARGIN_CELLS * cell_m
         self._geometry = sector_geometry(camera, cells, cell_m, obstacle_band_m)
-        self._projector_by_height_cm: dict[int, Projector] = {}
+        self._projector_by_height_cm: dict[int, CameraProjector] = {}
 
     def __call__(self, depth_m: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """Project depth images.
@@ -81,11 +81,13 @@ class Projector:
             for height_cm in np.unique(heights_cm).tolist()
         ]
 
-    def _at_height(self, height_cm: int) -> Projector:
+    def _at_height(self, height_cm: int) -> CameraProjector:
         """Return a projector like this one, for the same camera at another height above the floor."""
         if height_cm not in self._projector_by_height_cm:
             camera = replace(self.sensor, mount_height_m=max(height_cm, 1) / 100)
-            self._projector_by_height_cm[height_cm] = Projector(camera, self.cells, self.cell_m, self.obstacle_band_m)
+            self._projector_by_height_cm[height_cm] = CameraProjector(
+                camera, self.cells, self.cell_m, self.obstacle_band_m
+            )
         return self._projector_by_height_cm[height_cm]
 
 

@@ -11,7 +11,7 @@ from typing import Callable, TypeVar, cast
 
 import numpy as np
 
-from mapper.grid.grids import regrown
+from mapper.grid.grids import padded_to_extent
 from policies.planning.costmap import Costmap
 
 State = TypeVar("State", bound="GlobalPolicyState")
@@ -127,7 +127,7 @@ class GrowingLayer:
         index = row // self._sharing
         # Within an episode a costmap never shrinks, so the same shape means the same extent.
         if self._arrays[index].shape != costmap.layers[row].shape[1:]:
-            self._arrays[index] = regrown(self._arrays[index], self._extents[index], costmap.extents[row])
+            self._arrays[index] = padded_to_extent(self._arrays[index], self._extents[index], costmap.extents[row])
             self._extents[index] = costmap.extents[row]
         return self._arrays[index]
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mapper.frames import cell_of
-from mapper.grid.grids import CHUNK_CELLS, Grids, regrown
+from mapper.grid.grids import CHUNK_CELLS, Grids, padded_to_extent
 from mapper.grid.occupancy import OCCUPIED, UNKNOWN
 from mapper.kernels import Ragged, kernel, parallel_for
 from mapper.teams import team_of
@@ -198,9 +198,9 @@ class Costmap:
         """Enlarge the arrays that the rows of `team` share."""
         first_row = team.start
         old_extent = self.extents[first_row]
-        self.layers.share(team, regrown(self.layers[first_row], old_extent, new_extent))
-        self._ring_counts.share(team, regrown(self._ring_counts[first_row], old_extent, new_extent))
-        summaries = regrown(self._summaries[first_row], old_extent * self._stride, new_extent * self._stride)
+        self.layers.share(team, padded_to_extent(self.layers[first_row], old_extent, new_extent))
+        self._ring_counts.share(team, padded_to_extent(self._ring_counts[first_row], old_extent, new_extent))
+        summaries = padded_to_extent(self._summaries[first_row], old_extent * self._stride, new_extent * self._stride)
         self._summaries.share(team, summaries)
         self.extents[team] = new_extent
 

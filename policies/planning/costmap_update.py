@@ -12,9 +12,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mapper.grid.grids import BUMPED, OBSERVED, PIECE_CELLS, VISITED, fetch_layers
+from mapper.grid.grids import BUMPED, OBSERVED, PIECE_CELLS, VISITED, prefetch_layers
 from mapper.grid.occupancy import FREE, OCCUPIED, UNKNOWN
-from mapper.kernels import LINES_AHEAD, fetch_line, inline_kernel, kernel
+from mapper.kernels import PREFETCH_LINES_AHEAD, inline_kernel, kernel, prefetch_line
 from policies.planning.layers import PENALTY, PREDICTED, PREDICTED_WALL_PENALTY, RING_PENALTIES, SEEN, TRAIL
 
 # The bits of a map cell's summary.
@@ -97,8 +97,8 @@ def update_costmaps(
             piece_x = min(x0 + np.int64(piece_in_line) * PIECE_CELLS, grid.shape[2] - PIECE_CELLS)
             if piece_in_line == 0:
                 end_x = x0 + pieces_per_line * PIECE_CELLS
-                fetch_layers(grid, prediction_layer, map_y + LINES_AHEAD, x0, end_x)
-                fetch_line(summary, 0, 1, map_y + LINES_AHEAD, x0, end_x)
+                prefetch_layers(grid, prediction_layer, map_y + PREFETCH_LINES_AHEAD, x0, end_x)
+                prefetch_line(summary, 0, 1, map_y + PREFETCH_LINES_AHEAD, x0, end_x)
 
             y = np.uint64(map_y)
             first_x = np.uint64(piece_x)

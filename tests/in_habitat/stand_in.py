@@ -16,7 +16,7 @@ import numpy as np
 
 from exploration.envs.datasets.episode_files import ListedEpisode
 from exploration.envs.datasets.episodes import Episode
-from exploration.envs.datasets.layouts import Layouts, standing_place
+from exploration.envs.datasets.layouts import LayoutCache, standing_place
 from exploration.envs.datasets.scenes import SceneSource
 from exploration.sim.meshes.building import MeshOptions
 from exploration.sim.motion.driving import move
@@ -25,7 +25,7 @@ from exploration.sim.noise import Noise, NoiseModel, NoiseStreams
 from exploration.sim.scene import WALL_CM, Thing
 from exploration.sim.sensors.appearance import ColourRenderer
 from exploration.sim.sensors.depth import DepthRenderer
-from exploration.sim.sensors.labels import Labeller
+from exploration.sim.sensors.labels import LabelRenderer
 from mapper.kernels import Ragged
 from mapper.robot import Robot
 from mapper.sensors.camera import Camera
@@ -67,7 +67,7 @@ class StandIn(habitat.Simulator):
         self._robot = Robot(agent.radius, config.forward_step_size, np.radians(config.turn_angle))
         self._sliding = config.habitat_sim_v0.allow_sliding
         self._actions = {}
-        self._layouts = Layouts(agent.radius)
+        self._layouts = LayoutCache(agent.radius)
         self.reconfigure(config)
 
     @property
@@ -86,7 +86,7 @@ class StandIn(habitat.Simulator):
         camera = dataclasses.replace(self._camera, mount_height_m=self._camera.mount_height_m + self._lift_m)
         self._renderer = DepthRenderer(camera)
         self._colours = ColourRenderer(1, camera) if len(self._suite.sensors) > 1 else None
-        self._labeller = Labeller(1, camera, ["sofa"])
+        self._labeller = LabelRenderer(1, camera, ["sofa"])
         self._heights = Ragged(1, self._layout.scene.height_cm)
         self._ceilings = np.array([self._layout.scene.ceiling_m])
         _, y, _, w = agent.start_rotation

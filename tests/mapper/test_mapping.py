@@ -12,7 +12,7 @@ from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_OCCUPIED, UNKNOWN
 from mapper.mapping import Mapper
 from mapper.sensors.camera import Camera
 from mapper.sensors.interface import SensorGroup
-from mapper.sensors.projection import Projector
+from mapper.sensors.projection import CameraProjector
 from policies.planning.costmap import Costmap
 from policies.planning.layers import PREDICTED
 from tests.support.anticipators import WallsEverywhere
@@ -21,7 +21,7 @@ from tests.support.worlds import ONE, build, class_at, depth_at
 
 def mapped(scene, poses, mapper=None):
     """Return the map after these true poses, in the frame of the first."""
-    mapper = mapper or Mapper(Projector(Camera()))
+    mapper = mapper or Mapper(CameraProjector(Camera()))
     state = mapper.new_state()
     poses = np.array(poses, float)
     for pose in poses:
@@ -32,7 +32,7 @@ def mapped(scene, poses, mapper=None):
 
 def map_after_pushes(ys_m, pushes_per_bump=1):
     """Return the map of a blind robot that is told to drive 0.25 m along the y axis before each of these positions."""
-    mapper = Mapper(Projector(Camera()), pushes_per_bump=pushes_per_bump)
+    mapper = Mapper(CameraProjector(Camera()), pushes_per_bump=pushes_per_bump)
     state = mapper.new_state()
     for y in ys_m:
         observation = {"depth": np.zeros((1, 128, 128), np.float32), "odometry": np.array([[0, y, np.pi / 2]])}
@@ -75,7 +75,7 @@ def test_the_grid_grows_along_a_130_m_corridor(direction):
 
 def test_the_planner_reads_predictions_in_a_map_that_was_begun_without_any():
     observation = {"depth": depth_at(build(6, 6), np.array([3.5, 3, 0])), "odometry": np.zeros((1, 3))}
-    plain = Mapper(Projector(Camera()))
+    plain = Mapper(CameraProjector(Camera()))
     state = plain.new_state()
     costmap = Costmap(1, 0.05, 0.1, 0.1)
 
@@ -86,11 +86,11 @@ def test_the_planner_reads_predictions_in_a_map_that_was_begun_without_any():
 
     assert predicted_cells_after(plain) == 0
     # A window has about 1,000 of the costmap's cells, of which the view takes half.
-    assert predicted_cells_after(Mapper(Projector(Camera()), WallsEverywhere())) > 400
+    assert predicted_cells_after(Mapper(CameraProjector(Camera()), WallsEverywhere())) > 400
 
 
 def test_a_prediction_fills_only_what_was_not_observed_and_stays_marked_as_one():
-    made = mapped(build(6, 6), [(3.5, 3, 0)] * 5, Mapper(Projector(Camera()), WallsEverywhere()))
+    made = mapped(build(6, 6), [(3.5, 3, 0)] * 5, Mapper(CameraProjector(Camera()), WallsEverywhere()))
     assert [class_at(made, x, 0) for x in (1, 2.02, 2.6)] == [FREE, OCCUPIED, PREDICTED_OCCUPIED]
 
 
@@ -107,7 +107,7 @@ def test_on_slipping_wheels_a_bump_takes_two_failed_pushes_in_a_row(ys, bumps):
 
 
 def test_odometry_that_is_not_a_number_is_refused_by_name():
-    mapper = Mapper(Projector(Camera()))
+    mapper = Mapper(CameraProjector(Camera()))
     with pytest.raises(InputError, match="odometry"):
         mapper.update(mapper.new_state(), {"odometry": np.array([[0, np.nan, 0]])}, np.zeros(1), ONE)
 

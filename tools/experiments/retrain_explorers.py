@@ -42,14 +42,14 @@ def train_ablations(folder: Path) -> dict[str, Variant]:
     def train(name: str, keys: dict[str, object]) -> str:
         return train_once(folder, name, "occant_depth", {"TRAIN.TOTAL_STEPS": SHIPPED_STEPS // 4, **keys})
 
-    without_anticipator = train("no-guesses", {"MAPPER.ANTICIPATOR": "none"})
+    without_anticipator = train("no-predictions", {"MAPPER.ANTICIPATOR": "none"})
     # Dilation has no weights, so it needs no run of its own.
     dilation = {"MAPPER.ANTICIPATOR": "dilated", "MAPPER.ANTICIPATE_EVERY": 4}
     return {
         "all three parts": Variant(train("whole", {})),
-        "no guesses": Variant(without_anticipator),
-        "guesses by dilation": Variant(without_anticipator, dilation),
-        "guesses from one frame": Variant(train("one-frame", SINGLE_FRAME_ANTICIPATOR)),
+        "no predictions": Variant(without_anticipator),
+        "predictions by dilation": Variant(without_anticipator, dilation),
+        "predictions from one frame": Variant(train("one-frame", SINGLE_FRAME_ANTICIPATOR)),
         "`frontier`'s goals": Variant(train("frontier-goals", {"GLOBAL.POLICY": "frontier"})),
         "the follower": Variant(train("follower", {"LOCAL.POLICY": "follower"})),
     }

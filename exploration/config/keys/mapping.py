@@ -96,7 +96,7 @@ MAPPER: Section = {
     ),
     "IMAGE_ENCODER": Key(
         "small",
-        "The convolutional network with which an anticipator encodes RGB images. `resnet18` needs the timm package.",
+        "The convolutional network with which an anticipator encodes RGB images.",
         one_of("small", "resnet18"),
     ),
     "IMAGE_WEIGHTS": Key(

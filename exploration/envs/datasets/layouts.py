@@ -39,7 +39,7 @@ class _Loaded(NamedTuple):
     layout: Layout
 
 
-class Layouts:
+class LayoutCache:
     """A cache that holds the layout of each row of a batch, and loads none that some row already has.
 
     Args:
@@ -172,7 +172,7 @@ def _split_by_reachability(
     scene: SceneSource, robot_radius_m: float, needs_goals: bool
 ) -> tuple[list[ListedEpisode], list[ListedEpisode]]:
     """Return a scene's listed episodes that the robot can run, and those that it cannot."""
-    layouts = Layouts(robot_radius_m)
+    layouts = LayoutCache(robot_radius_m)
     reachable = []
     unreachable = []
     for number, listed in enumerate(scene.listed):

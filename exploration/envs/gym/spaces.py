@@ -8,35 +8,14 @@ from typing import Any
 import numpy as np
 from gymnasium import Space, spaces
 
-from mapper.errors import InputError
-from policies.flat.arrays import ObservationSpec
-
 #: The name of an observation that is a single array.
 _DEFAULT_NAME = "observation"
-
-
-def observed_in(space: Space) -> dict[str, ObservationSpec]:
-    """Return the shape and type of each array of an observation space.
-
-    Arrays in nested Dicts and Tuples are named by their path, with dots.
-    """
-    specs = {}
-    for name, leaf, _ in _leaves(space):
-        if isinstance(leaf, spaces.Discrete):
-            specs[name] = ObservationSpec((), np.int64, int(leaf.n))
-        elif isinstance(leaf, spaces.Box):
-            specs[name] = ObservationSpec(leaf.shape, leaf.dtype.type)
-        elif isinstance(leaf, (spaces.MultiBinary, spaces.MultiDiscrete)):
-            specs[name] = ObservationSpec(leaf.shape, np.float32)
-        else:
-            raise InputError(f"The observation {name} is a {type(leaf).__name__}; it must be a Box, Discrete or Dict.")
-    return specs
 
 
 def named_arrays(space: Space, observation: Any) -> dict[str, np.ndarray]:
     """Return an observation of `space`, or a batch of them, as arrays by name. Discrete values count from 0."""
     arrays = {}
-    for name, leaf, value in _leaves(space, observation):
+    for name, leaf, value in leaf_spaces(space, observation):
         array = np.asarray(value)
         arrays[name] = array - leaf.start if isinstance(leaf, spaces.Discrete) else array
     return arrays
@@ -55,7 +34,7 @@ def native_actions(space: Space, actions: np.ndarray) -> np.ndarray:
     return actions.reshape(len(actions), *space.shape).astype(space.dtype).clip(space.low, space.high)
 
 
-def _leaves(space: Space, value: Any = None, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Space, Any]]:
+def leaf_spaces(space: Space, value: Any = None, path: tuple[str, ...] = ()) -> Iterator[tuple[str, Space, Any]]:
     """Yield the name of each space that has no parts, that space, and its part of `value` if one is given."""
     if not isinstance(space, (spaces.Dict, spaces.Tuple)):
         yield ".".join(path) or _DEFAULT_NAME, space, value
@@ -63,4 +42,4 @@ def _leaves(space: Space, value: Any = None, path: tuple[str, ...] = ()) -> Iter
     parts: Any = space.spaces.items() if isinstance(space, spaces.Dict) else enumerate(space.spaces)
     for key, part in parts:
         part_value = None if value is None else value[key]
-        yield from _leaves(part, part_value, (*path, str(key)))
+        yield from leaf_spaces(part, part_value, (*path, str(key)))

@@ -9,18 +9,18 @@ from dataclasses import replace
 import numpy as np
 
 from exploration.envs.datasets.episodes import Episode
-from exploration.envs.datasets.layouts import Layouts
+from exploration.envs.datasets.habitat_files import SceneFiles, is_built_from_grid
+from exploration.envs.datasets.layouts import LayoutCache
 from exploration.envs.habitat.annotations import AnnotationCheck
 from exploration.envs.habitat.elevation import Elevation
 from exploration.envs.habitat.library import HabitatSettings, hydra_config, usable_gpus
 from exploration.envs.habitat.pool import SimulatorPool
-from exploration.envs.habitat.scene_files import SceneFiles, is_built_from_grid
 from exploration.envs.habitat.simulator import Command, Report, ResetCommand
 from exploration.envs.records import Placement, Start, Truth
 from exploration.envs.sensors import Sensors
 from exploration.sim.noise import Noise, NoiseModel
 from exploration.sim.scene import CELL_M, Scene
-from exploration.sim.sensors.labels import Labeller
+from exploration.sim.sensors.labels import LabelRenderer
 from mapper.frames import compose, into_frame, relative
 from mapper.robot import Robot
 from mapper.sensors.camera import Camera
@@ -69,7 +69,7 @@ class HabitatBackend:
         _, self._mount_height_m, _ = config.simulator.agents.main_agent.sim_sensors.depth_sensor.position
         self._simulators = SimulatorPool(config, usable_gpus(settings.gpus), noise, sensors.classes)
         self._scene_files = SceneFiles()
-        self._layouts = Layouts(robot.radius_m)
+        self._layouts = LayoutCache(robot.radius_m)
         self._annotations = AnnotationCheck(sensors.classes, settings.finds_objects)
         self._elevations: dict[int, Elevation] = {}
         #: The true poses in the grid frame. Unlike `truth.poses`, they may lie outside the grid.
@@ -107,7 +107,7 @@ class HabitatBackend:
         poses_before = self._unclipped_poses.copy()
         self._execute({row: int(actions[row]) for row in rows.tolist()})
         if self._noise.odometry:
-            self._noise_model.count_motion(poses_before, self._unclipped_poses, rows)
+            self._noise_model.integrate_odometry(poses_before, self._unclipped_poses, rows)
 
     def observe(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """Return the observations of `rows`, as `Backend.observe` describes them, and "camera_height_m" [batch]."""
@@ -233,7 +233,7 @@ class HabitatBackend:
     def _labels_from_grid(self, row: int, depth_columns: np.ndarray, camera_height_m: float) -> np.ndarray:
         """Label one depth image [column, row] of an exported scene, for which Habitat has no annotations."""
         camera = replace(self._camera, mount_height_m=camera_height_m)
-        labeller = Labeller(1, camera, self._sensors.classes, _MESH_TOLERANCE_M)
+        labeller = LabelRenderer(1, camera, self._sensors.classes, _MESH_TOLERANCE_M)
         labeller.begin(0, self.truth.layouts[row].scene)
         return labeller(depth_columns[None], self.truth.poses[[row]], np.arange(1))[0]
 

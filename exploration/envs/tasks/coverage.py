@@ -10,7 +10,7 @@ import numpy as np
 
 from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M, WALL_CM
-from exploration.sim.sensors.rays import plain_depths
+from exploration.sim.sensors.rays import skippable_depths
 from mapper.grid.occupancy import FREE
 from mapper.kernels import Ragged, inline_kernel, kernel, parallel_for
 from mapper.teams import team_of
@@ -100,7 +100,7 @@ class Coverage:
         """Mark and count what these rows see, given the true poses [batch, 3] in the grid frame."""
         for turned_poses in poses + self._turns[:, None]:
             # A ray has nothing to mark for as long as it crosses floor that was seen before, so it skips that part.
-            start_depths = plain_depths(
+            start_depths = skippable_depths(
                 self._flags, _EXPLORABLE | _SEEN, turned_poses, rows, self._slopes, self._end_depths
             )
             parallel_for(

@@ -12,7 +12,7 @@ import numpy as np
 from exploration.envs.datasets.scenes import SceneSource
 from exploration.sim.layout import Layout
 from exploration.sim.sensors.labels import labels_of_things
-from exploration.sim.sensors.visibility import Sights
+from exploration.sim.sensors.visibility import ObjectVisibility
 from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -63,7 +63,7 @@ class ReachableTarget(NamedTuple):
     """
 
     label: int
-    visibility: Sights
+    visibility: ObjectVisibility
     success_cells: np.ndarray
 
 
@@ -75,7 +75,7 @@ def reachable_targets(layout: Layout, rules: ObjectNavRules, names: Iterable[str
         instances = labels == label
         if not instances.any():
             continue
-        visibility = Sights(layout, instances, rules.eye_height_m)
+        visibility = ObjectVisibility(layout, instances, rules.eye_height_m)
         success_cells = visibility.places(rules.success_m)
         if len(success_cells):
             yield ReachableTarget(label, visibility, success_cells)

@@ -17,7 +17,7 @@ from exploration.envs.tasks.navigation_metrics import navigation_metrics
 from exploration.envs.tasks.object_targets import ObjectNavRules, ReachableTarget, no_target_error, reachable_targets
 from exploration.sim.layout import Layout
 from exploration.sim.motion.geodesic import RegionField
-from exploration.sim.sensors.visibility import Sights
+from exploration.sim.sensors.visibility import ObjectVisibility
 from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ class ObjectNav(Objective):
         #: The distances to the goal from everywhere, for the rows in which the backend does not measure them.
         self._fields: dict[int, RegionField] = {}
         #: From where the target can be seen, for the rows whose episodes do not come from a file.
-        self._visibility: dict[int, Sights] = {}
+        self._visibility: dict[int, ObjectVisibility] = {}
 
     def place(self, row: int, episode: Episode, layout: Layout) -> Start:
         """Take the target and the start from the episode's file, or else draw them at random."""
@@ -126,7 +126,7 @@ class ObjectNav(Objective):
         if row not in self._visibility or distance_m > self._rules.success_m:
             return distance_m
         # The field knows only the cells' centres. This near, success is decided from the robot's exact position.
-        if self._visibility[row].from_point(truth.poses[row], self._rules.success_m):
+        if self._visibility[row].is_visible_from(truth.poses[row], self._rules.success_m):
             return 0.0
         return max(distance_m, _NOT_ARRIVED_M)
 
@@ -179,5 +179,7 @@ def _candidates(layout: Layout, rules: ObjectNavRules, rng: np.random.Generator)
         min_distance_m = float(min(rules.least_start_m, distances_m.max()))
         cells = rng.choice(layout.standable[distances_m >= min_distance_m], _STARTS_TRIED)
         for point in layout.centres_of(cells):
-            quality = _StartQuality(is_out_of_sight=not target.visibility.from_point(point), distance_m=min_distance_m)
+            quality = _StartQuality(
+                is_out_of_sight=not target.visibility.is_visible_from(point), distance_m=min_distance_m
+            )
             yield _Candidate(target=target, field=field, point=point, quality=quality)

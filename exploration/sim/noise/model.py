@@ -103,7 +103,7 @@ class NoiseModel:
         turn_slips = self._discrete_slips(np.where(left_shares < 0, RIGHT, LEFT), rows)
         return forward_shares[:, None] * step_slips + np.abs(left_shares[:, None]) * turn_slips
 
-    def count_motion(self, before: np.ndarray, after: np.ndarray, rows: np.ndarray) -> None:
+    def integrate_odometry(self, before: np.ndarray, after: np.ndarray, rows: np.ndarray) -> None:
         """Add to `odometry` a noisy measurement of the motion between two true poses, each [batch, (x, y, yaw)]."""
         measured = measure_motions(
             motions=relative(before[rows], after[rows]),

@@ -15,7 +15,7 @@ import numpy as np
 from exploration.sim.scene import CELL_M, CM_PER_M, WALL_CM
 from exploration.sim.sensors.camera_rays import CameraRays, camera_rays
 from exploration.sim.sensors.ray_casting import MIN_COMPONENT
-from exploration.sim.sensors.rays import plain_depths
+from exploration.sim.sensors.rays import skippable_depths
 from mapper.kernels import Ragged, kernel, parallel_for
 from mapper.sensors.camera import Camera
 
@@ -54,7 +54,9 @@ class DepthRenderer:
         """
         allocate = np.empty if len(rows) == len(poses) else np.zeros
         columns = allocate((len(poses), self.camera.width, self.camera.height), np.float32)
-        skipped_cells = plain_depths(heights_cm, _FREE_CM, poses, rows, self._rays.left_slopes, self._max_depths_cells)
+        skipped_cells = skippable_depths(
+            heights_cm, _FREE_CM, poses, rows, self._rays.left_slopes, self._max_depths_cells
+        )
         parallel_for(_render, rows, heights_cm.packed, ceilings_m, poses, skipped_cells, self._rays, columns)
         return columns
 

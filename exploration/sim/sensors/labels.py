@@ -27,7 +27,7 @@ def labels_of_things(classes: Sequence[str]) -> np.ndarray:
     return np.array([classes.index(name) + 1 if name in classes else 0 for name in names], np.uint8)
 
 
-class Labeller:
+class LabelRenderer:
     """Renders label images for a batch of robots, by looking up each point of a depth image in the floor plan.
 
     Args:

@@ -22,7 +22,7 @@ _CELL_SPAN = 1.5
 _EDGE_MARGIN = 0.01
 
 
-def plain_depths(
+def skippable_depths(
     grids: Ragged, plain: int, poses: np.ndarray, rows: np.ndarray, left_slopes: np.ndarray, ends: np.ndarray
 ) -> np.ndarray:
     """Return, for each ray, a depth up to which it enters only cells that hold one value.

@@ -11,7 +11,7 @@ import numpy as np
 from exploration.sim.scene import Scene
 from exploration.sim.sensors.appearance import ColourRenderer
 from exploration.sim.sensors.depth import DepthRenderer
-from exploration.sim.sensors.labels import Labeller
+from exploration.sim.sensors.labels import LabelRenderer
 from exploration.sim.sensors.lidar import scan
 from mapper.kernels import Ragged
 from mapper.sensors.camera import Camera
@@ -52,14 +52,14 @@ class FloorPlanRenderer:
         self._heights_cm = Ragged(num_rows, np.zeros((0, 0), np.uint8))
         self._ceilings_m = np.zeros(num_rows)
         self._colour_renderer: ColourRenderer | None = None
-        self._label_renderer: Labeller | None = None
+        self._label_renderer: LabelRenderer | None = None
         if isinstance(sensor, Camera):
             depth_camera = sensor
             if "rgb" in image_names:
                 self._colour_renderer = ColourRenderer(num_rows, sensor)
                 depth_camera = replace(sensor, max_depth_m=_UNLIMITED_RANGE_M)
             if "semantic" in image_names:
-                self._label_renderer = Labeller(num_rows, sensor, classes)
+                self._label_renderer = LabelRenderer(num_rows, sensor, classes)
             self._depth_renderer = DepthRenderer(depth_camera)
 
     def load(self, row: int, scene: Scene, appearance_rng: np.random.Generator) -> None:

@@ -11,7 +11,7 @@ from exploration.sim.sensors.ray_casting import cast_ray
 from mapper.kernels import kernel
 
 
-class Sights:
+class ObjectVisibility:
     """Tests for a line of sight to some objects. The robot may turn to look, and sees over what is lower than its eye.
 
     Args:
@@ -30,7 +30,7 @@ class Sights:
         outline_cells = np.ascontiguousarray(np.argwhere(is_outline)[:, ::-1])
         self._outline_points = outline_cells + 0.5
 
-    def from_point(self, point: np.ndarray, within_m: float = np.inf) -> bool:
+    def is_visible_from(self, point: np.ndarray, within_m: float = np.inf) -> bool:
         """Return whether some part of an object, at most `within_m` away, can be seen from a point (x, y) in metres."""
         x, y = point[:2] / CELL_M
         return _sees_any(self._occluder_height_cm, self._eye_height_cm, self._outline_points, x, y, within_m / CELL_M)

@@ -58,6 +58,11 @@ def build_learners(config: CfgNode, agent: Actor, workers: Workers, hardware: Up
     """
     learners = []
     for name, network in _networks_by_learner(agent).items():
+        if name not in _LEARNER_BUILDERS:
+            raise InputError(
+                f"The agent has a network named {name}, which no learner trains. "
+                f"There are learners for {', '.join(_LEARNER_BUILDERS)}."
+            )
         section = config[name.upper()]
         if section.FROZEN:
             continue

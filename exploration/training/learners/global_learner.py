@@ -9,7 +9,7 @@ import numpy as np
 import torch
 
 from exploration.agents.hierarchical import Agent, AgentState
-from exploration.metrics.map_confusion import MapTracker, right_m2
+from exploration.metrics.map_confusion import MapTracker, correct_area_m2
 from exploration.rollout.loop import StepContext, Transition
 from exploration.training.algorithms.optimiser import Optimiser
 from exploration.training.algorithms.ppo import PpoSettings
@@ -109,9 +109,9 @@ class GlobalLearner(PolicyLearner):
 
 def accuracy_gains_m2(tracker: MapTracker, transition: Transition) -> np.ndarray:
     """Bring the tracker up to date, and return how much correctly mapped area each row has gained in this step."""
-    correct_before_m2 = right_m2(tracker.tallies)
+    correct_before_m2 = correct_area_m2(tracker.confusion_matrices)
     tracker.follow(transition.after)
-    return right_m2(tracker.tallies) - correct_before_m2
+    return correct_area_m2(tracker.confusion_matrices) - correct_before_m2
 
 
 def _privileged_inputs(policy_output: PolicyOutput, transition: Transition) -> dict[str, np.ndarray]:

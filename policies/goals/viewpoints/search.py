@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from mapper.grid.occupancy import FREE
-from mapper.kernels import fetch_line, kernel
+from mapper.kernels import kernel, prefetch_line
 from policies.goals.viewpoints.information_gain import mark_unobservable
 from policies.goals.viewpoints.rays import Rays
 from policies.goals.viewpoints.scoring import Searcher, gain_bound_m2, score_nodes, score_turns_on_the_spot
@@ -49,7 +49,7 @@ def search_viewpoints(
     y, x = divmod(searcher.cell, layers.shape[2])
     reach = rays.dy.shape[1]
     for line in range(y - reach, y + reach):
-        fetch_line(layers, 0, len(layers), line, x - reach, x + reach)
+        prefetch_line(layers, 0, len(layers), line, x - reach, x + reach)
     mark_unobservable(layers, memory.unobservable, rays, int(params.half_view_rays), searcher.cell, searcher.yaw)
     score_turns_on_the_spot(groups, layers, memory.unobservable, searcher, rays, params)
 

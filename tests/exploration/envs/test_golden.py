@@ -17,7 +17,7 @@ from mapper.kernels import Ragged
 from mapper.mapping import Mapper
 from mapper.robot import FORWARD, LEFT, RIGHT, Robot
 from mapper.sensors.camera import Camera
-from mapper.sensors.projection import Projector
+from mapper.sensors.projection import CameraProjector
 from tests.support.worlds import DATA, ONE, class_at, depth_at, needs_data
 
 pytestmark = needs_data
@@ -107,7 +107,7 @@ def test_the_ground_under_habitats_positions_gives_the_height_from_which_its_cam
 
 def test_the_mapper_builds_the_right_map_from_a_camera_that_is_higher_than_it_was_told(layout):
     recorded, poses = trace("sliding", layout)
-    mapper = Mapper(Projector(Camera(), 65, 0.05, (0.2, 1.5)))
+    mapper = Mapper(CameraProjector(Camera(), 65, 0.05, (0.2, 1.5)))
     state = mapper.new_state()
     for depth, pose in zip(recorded["depth"], poses):
         mapper.update(state, {"depth": 10 * depth[None], "odometry": pose[None]}, np.zeros(1), ONE)

@@ -57,7 +57,7 @@ def odometry_errors(noise, motion):
     errors = []
     for _ in range(30):
         noise_model.odometry[:] = 0
-        noise_model.count_motion(before, after, ROWS)
+        noise_model.integrate_odometry(before, after, ROWS)
         errors.append(noise_model.odometry - motion)
     return np.array(errors)
 

@@ -7,7 +7,7 @@ from torch.nn import functional as F
 
 from mapper.errors import InputError
 from mapper.grid.fusion import FUSIONS, Fusion
-from mapper.grid.grids import Grids, regrown
+from mapper.grid.grids import Grids, padded_to_extent
 from mapper.grid.registration import register
 from tests.support.worlds import ONE
 
@@ -55,7 +55,7 @@ def test_registration_agrees_with_the_whole_map_warp(rule, patch):
         ego[0] = np.roll(ego[0], (2, 3), (0, 1))  # so that one channel changes where the other does not
         register(grids, ego[None], pose[None], ONE, Fusion(rule, 0.7, 0.5))
         expected = fuse(rule, expected, ego, pose)
-    result = regrown(grids.layers[0][:2], grids.extents[0], np.array([-1, -1, 1, 1]) * SIZE // 2) / 255
+    result = padded_to_extent(grids.layers[0][:2], grids.extents[0], np.array([-1, -1, 1, 1]) * SIZE // 2) / 255
     assert (expected[1] > 0).sum() > 5000
     assert np.abs(result - expected).max() < 2 / 255
 

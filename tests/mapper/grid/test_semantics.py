@@ -5,12 +5,12 @@ import pytest
 
 from mapper.grid.grids import FIRST_CLASS, Grids
 from mapper.grid.occupancy import OccupancyMap
-from mapper.grid.semantics import ClassMapper
+from mapper.grid.semantics import SemanticMapper
 from mapper.sensors.camera import Camera
-from mapper.sensors.projection import Projector
+from mapper.sensors.projection import CameraProjector
 from tests.support.worlds import ONE, build, depth_at
 
-MAPPER = ClassMapper(Projector(Camera()), [str(number) for number in range(64)], sightings=2)
+MAPPER = SemanticMapper(CameraProjector(Camera()), [str(number) for number in range(64)], sightings=2)
 
 
 def test_labels_fall_on_the_cells_that_the_projection_marks_occupied():

@@ -13,7 +13,7 @@ from exploration.training.run import train
 from mapper.errors import InputError
 from mapper.frames import compose, relative
 from mapper.pose.linear_algebra import symmetric_eigen
-from mapper.pose.scans import NORMAL_X, VARIANCE, Scanner
+from mapper.pose.scans import NORMAL_X, VARIANCE, CameraScanner
 from mapper.pose.tracking import PoseTracker, TrackState
 from mapper.robot import Robot
 from mapper.sensors.camera import Camera
@@ -27,7 +27,7 @@ def columns_of(depth):
 
 def tracked(scene, start, moves, errors, depth_noise=0.0):
     """Track true `moves`, to which the odometry adds `errors`. Return the last error and the tracker's state."""
-    tracker = PoseTracker(Scanner(Camera()), match_scans=True)
+    tracker = PoseTracker(CameraScanner(Camera()), match_scans=True)
     state = TrackState(1)
     noise_model = NoiseModel(1, Noise(depth=depth_noise), Robot())
     noise_model.begin({0: NoiseStreams.by_kind(lambda kind: np.random.default_rng(0))})
@@ -46,7 +46,7 @@ def tracked(scene, start, moves, errors, depth_noise=0.0):
     "camera", [Camera(), Camera(640, 480, 79, 0.88, pitch_down_deg=15), Camera(64, 48, mount_height_m=0.1)], ids=str
 )
 def test_a_scan_of_a_distant_wall_lies_on_it_and_faces_the_robot(camera):
-    scan = Scanner(camera)(columns_of(wall_and_floor(camera, 6.0, 0.2)), ONE)[0]
+    scan = CameraScanner(camera)(columns_of(wall_and_floor(camera, 6.0, 0.2)), ONE)[0]
     scan = scan[scan[:, VARIANCE] > 0]
     assert len(scan) > 50
     assert np.allclose(scan[:, 0], 6 + 0.2 * scan[:, 1], atol=0.01)

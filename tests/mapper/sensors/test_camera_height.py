@@ -3,18 +3,18 @@
 import numpy as np
 
 from mapper.grid.occupancy import OCCUPIED
-from mapper.grid.semantics import ClassMapper
+from mapper.grid.semantics import SemanticMapper
 from mapper.mapping import Mapper
 from mapper.sensors.camera import Camera
-from mapper.sensors.projection import Projector
+from mapper.sensors.projection import CameraProjector
 from tests.support.worlds import build, class_at, depth_at
 
 
 def maps_after_approach(heights_m, mount_height_m, told):
     """Drive a robot for each camera height up to a box that is 0.25 m high, until it passes under the picture."""
     scene = build(8, 4, blocks=[(4, 1.5, 4.2, 2.5, 0.25)])
-    projector = Projector(Camera(mount_height_m=mount_height_m))
-    mapper = Mapper(projector, classes=ClassMapper(projector, ["box"]))
+    projector = CameraProjector(Camera(mount_height_m=mount_height_m))
+    mapper = Mapper(projector, classes=SemanticMapper(projector, ["box"]))
     state = mapper.new_state(len(heights_m))
     rows = np.arange(len(heights_m))
     for x in np.arange(2, 3.5, 0.1):

@@ -12,9 +12,9 @@ from exploration.config import load_config
 from exploration.envs.datasets import episode_files
 from exploration.envs.datasets.episode_files import ListedEpisode
 from exploration.envs.datasets.episodes import TrainingEpisodes
+from exploration.envs.datasets.habitat_files import file_for_habitat
 from exploration.envs.datasets.scenes import SceneSource, find_scenes
 from exploration.envs.habitat.categories import label_of_category
-from exploration.envs.habitat.scene_files import file_for_habitat
 from exploration.parallel_env import TeamEnv
 from exploration.sim.meshes.export import export_scene
 from mapper.errors import InputError

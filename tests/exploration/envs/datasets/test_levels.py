@@ -5,7 +5,7 @@ import pytest
 
 from exploration.builders.episodes import plan_episodes
 from exploration.config import load_config
-from exploration.envs.datasets.layouts import Layouts
+from exploration.envs.datasets.layouts import LayoutCache
 from exploration.envs.datasets.scenes import find_scenes
 from exploration.sim.meshes.building import Building, MeshOptions
 from tests.support.episode_files import entry, write
@@ -17,7 +17,7 @@ def levels_and_areas(folder, starts):
     file = write(
         folder / "val.json.gz", *(entry(number, start, None, "hall.glb") for number, start in enumerate(starts))
     )
-    loader = Layouts(0.1)
+    loader = LayoutCache(0.1)
     layouts = [loader.load(0, episode) for episode in plan_episodes(load_config("frontier", ["ENV.SCENES", file]))]
     return np.array([(layout.scene.floor_m, layout.explorable_m2) for layout in layouts])
 

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from exploration.sim.sensors.rays import plain_depths
+from exploration.sim.sensors.rays import skippable_depths
 from mapper.frames import cell_of, from_frame
 from mapper.kernels import Ragged
 from mapper.sensors.camera import Camera
@@ -71,7 +71,7 @@ def test_a_ray_skips_only_empty_cells_and_nearly_all_of_them(num_rays):
     grid[robot_ys, robot_xs] = 0
     slopes = np.linspace(1, -1, num_rays)
 
-    skipped_by_pose = plain_depths(Ragged(12, grid), 0, poses, np.arange(12), slopes, np.full(num_rays, 90.0))
+    skipped_by_pose = skippable_depths(Ragged(12, grid), 0, poses, np.arange(12), slopes, np.full(num_rays, 90.0))
     for pose, skipped in zip(poses, skipped_by_pose):
         obstacle_depths = first_obstacle_depths(grid, pose, slopes, max_depth=90)
         assert (skipped <= obstacle_depths).all()

@@ -12,7 +12,7 @@ from exploration.config import load_config
 from exploration.envs.datasets.episodes import EpisodeQueue, evaluation_episodes
 from exploration.envs.datasets.scenes import find_scenes
 from exploration.envs.records import Truth
-from exploration.metrics.map_confusion import MapTracker, right_m2
+from exploration.metrics.map_confusion import MapTracker, correct_area_m2
 from exploration.metrics.maps import episode_metrics
 from exploration.rollout.loop import Rollout
 from exploration.runtime.stopwatch import Stopwatch
@@ -73,7 +73,7 @@ def test_the_accuracy_rewards_add_up_to_the_final_map_accuracy(tiny_run, cell_m)
     def begin(context):
         tracker.begin(context.truth, context.rows)
         tracker.follow(context)
-        running_sums_m2[context.rows] = right_m2(tracker.tallies)[context.rows]
+        running_sums_m2[context.rows] = correct_area_m2(tracker.confusion_matrices)[context.rows]
 
     def observe(transition):
         running_sums_m2[:] += accuracy_gains_m2(tracker, transition)
