@@ -22,7 +22,7 @@ _MODULE_OF_NAME = {
     "Lidar": "mapper.sensors.lidar",
     "MapBuilder": "mapper.recordings.builder",
     "OccupancyMap": "mapper.grid.occupancy",
-    "map_recording": "mapper.recordings.builder",
+    "map_recording": "mapper.recordings.pipeline",
 }
 __all__ = list(_MODULE_OF_NAME)
 

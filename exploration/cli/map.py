@@ -12,7 +12,7 @@ from exploration.runtime.outputs import Output
 from mapper.errors import InputError
 
 if TYPE_CHECKING:
-    from mapper.recordings.builder import MappedRecording
+    from mapper.recordings.pipeline import MappedRecording
 
 _POSITIVE_AXES = {"x": (1.0, 0.0, 0.0), "y": (0.0, 1.0, 0.0), "z": (0.0, 0.0, 1.0)}
 _NEGATIVE_AXES = {f"-{name}": (-x, -y, -z) for name, (x, y, z) in _POSITIVE_AXES.items()}
@@ -100,7 +100,7 @@ def _holds_another_map(out: Path, recording: Path) -> bool:
 
 def _map_with_progress(arguments: Namespace) -> MappedRecording:
     from exploration.runtime.progress import Progress
-    from mapper.recordings.builder import map_recording
+    from mapper.recordings.pipeline import map_recording
     from mapper.sensors.intrinsics import Intrinsics
 
     progress: Progress | None = None
