@@ -73,11 +73,23 @@ def ego_cells(config: CfgNode) -> int:
 
 
 def build_view(config: CfgNode) -> View:
-    """Return the region in front of the robot that the coverage metrics count as seen."""
+    """Return the region around the robot that the coverage metrics count as seen."""
     section = config.METRICS
-    return View(
-        fov_deg=section.FOV_DEG, ahead_m=section.AHEAD_M, side_m=section.SIDE_M, eye_height_m=section.EYE_HEIGHT_M
-    )
+    if section.VIEW == "window":
+        return View(
+            fov_deg=section.FOV_DEG, ahead_m=section.AHEAD_M, side_m=section.SIDE_M, eye_height_m=section.EYE_HEIGHT_M
+        )
+    if config.ENV.RANGE_SENSOR == "camera":
+        camera = build_camera(config)
+        side_m = camera.max_depth_m * math.tan(math.radians(camera.hfov_deg) / 2)
+        return View(camera.hfov_deg, camera.max_depth_m, side_m, eye_height_m=camera.mount_height_m)
+    lidar = config.LIDAR
+    return View(lidar.FOV_DEG, lidar.RANGE_M, lidar.RANGE_M, eye_height_m=lidar.HEIGHT_M, is_round=True)
+
+
+def path_per_step_m(config: CfgNode) -> float:
+    """Return the most that one step adds to the metric `path_m`, which is summed over a team."""
+    return config.ROBOT.FORWARD_M * config.ENV.NUM_AGENTS
 
 
 def build_noise(config: CfgNode) -> Noise:
@@ -262,7 +274,7 @@ def build_environments(
         return build_gym_environments(config, episodes, max_steps, rows)
 
     objective = build_objective(config)
-    if isinstance(objective, Explore):
+    if isinstance(objective, Explore) and config.METRICS.VIEW == "window":
         _warn_if_map_outruns_coverage(config)
     if "semantic" in sensors and not offers.mesh_labels and is_objectnav_benchmark(config):
         raise InputError(

@@ -13,6 +13,8 @@ from exploration.metrics.statistics import bootstrap_interval, clip_to_metric_ra
 LOWER_IS_BETTER = (
     "steps_to_90",
     "steps_to_99",
+    "path_to_90_m",
+    "path_to_99_m",
     "collisions",
     "stalled",
     "distance_to_goal_m",

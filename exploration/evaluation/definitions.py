@@ -11,8 +11,10 @@ from exploration.config.keys import KEYS
 from exploration.config.loader import value_of
 from exploration.config.tasks import is_shipped_task, task_needs
 
-#: The keys that say which cells count as seen.
-_VIEW_KEYS = tuple(key for key in KEYS if key.startswith("METRICS."))
+#: The keys that say which cells count as seen: under METRICS.VIEW window, and under `sensor` for each kind of sensor.
+_WINDOW_KEYS = tuple(key for key in KEYS if key.startswith("METRICS."))
+_CAMERA_VIEW_KEYS = ("CAMERA.HFOV_DEG", "CAMERA.MAX_DEPTH_M", "CAMERA.MOUNT_HEIGHT_M")
+_LIDAR_VIEW_KEYS = ("LIDAR.FOV_DEG", "LIDAR.RANGE_M", "LIDAR.HEIGHT_M")
 #: The keys that enter the reward of any shipped task, apart from the view's.
 _ALL_REWARD_KEYS = tuple(key for key in KEYS if key.startswith(("POINTNAV.", "OBJECTNAV.", "TEAM.OVERLAP_PENALTY")))
 #: The keys that decide which other keys define a metric.
@@ -27,6 +29,8 @@ _METRICS_OF_THE_VIEW = (
     "area_spread_m2",
     "steps_to_90",
     "steps_to_99",
+    "path_to_90_m",
+    "path_to_99_m",
     "reached_90",
     "reached_99",
 )
@@ -67,7 +71,7 @@ def _defining_keys(metric: str, config: CfgNode) -> list[str]:
     if not backend_offers(config).scenes:
         return ["GYM.ID"]
     if metric in _METRICS_OF_THE_VIEW:
-        return list(_VIEW_KEYS)
+        return _view_keys(config)
     if metric == "return":
         return ["ENV.TASK", *_success_keys(config), *_reward_keys(config)]
     if metric in ("soft_spl", "distance_to_goal_m") and task_needs(config).has_point_goal:
@@ -85,7 +89,15 @@ def _success_keys(config: CfgNode) -> list[str]:
         return ["POINTNAV.SUCCESS_M"]
     if needs.has_object_goal:
         return ["OBJECTNAV.SUCCESS_M", "OBJECTNAV.VIEW_POINT_M", "METRICS.EYE_HEIGHT_M"]
-    return list(_VIEW_KEYS)
+    return _view_keys(config)
+
+
+def _view_keys(config: CfgNode) -> list[str]:
+    """Return the keys that say which cells count as seen."""
+    if config.METRICS.VIEW == "window":
+        return list(_WINDOW_KEYS)
+    sensor_keys = _CAMERA_VIEW_KEYS if config.ENV.RANGE_SENSOR == "camera" else _LIDAR_VIEW_KEYS
+    return ["METRICS.VIEW", "ENV.RANGE_SENSOR", *sensor_keys]
 
 
 def _reward_keys(config: CfgNode) -> list[str]:
@@ -98,7 +110,7 @@ def _reward_keys(config: CfgNode) -> list[str]:
     if needs.has_object_goal:
         keys = ["OBJECTNAV.SUCCESS_REWARD", "OBJECTNAV.SLACK_REWARD", "OBJECTNAV.AREA_REWARD", "OBJECTNAV.PATH_PENALTY"]
         if config.OBJECTNAV.AREA_REWARD:
-            keys += _VIEW_KEYS
+            keys += _view_keys(config)
         return keys
     if config.ENV.NUM_AGENTS > 1:
         # TEAM.OWN_SHARE only moves reward between the robots, and the return is the sum over all of them.

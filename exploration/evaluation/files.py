@@ -267,7 +267,7 @@ def _drop_intervals_of_one_episode(summary: dict[str, Any]) -> None:
 
 
 def _parse_cell(cell: str, metric: str) -> float:
-    if cell == "" and metric.startswith("steps_to_"):
+    if cell == "" and metric.startswith(("steps_to_", "path_to_")):
         return math.nan  # The level of coverage was never reached.
     return float(cell)
 

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from exploration.builders.environments import path_per_step_m
 from exploration.evaluation.curves import Curve, Curves, sample_episodes
 from exploration.evaluation.files import Evaluation
 from exploration.metrics.statistics import (
@@ -105,11 +106,12 @@ class AgentResults:
         self.left_out: list[str] = []
 
     def values(self, metric: str) -> np.ndarray:
-        """Return a metric's values, [training, episode]. Steps to a level that was never reached equal the budget."""
+        """Return a metric's values, [training, episode]. A level that was never reached counts at the budget."""
         if metric in _REACHED_METRICS:
             steps = self._stored_values(_REACHED_METRICS[metric])
             return np.where(np.isnan(steps), 0.0, 1.0)
-        return counted_at_budget({metric: self._stored_values(metric)}, self.budget)[metric]
+        step_m = path_per_step_m(self.evaluations[0].config)
+        return counted_at_budget({metric: self._stored_values(metric)}, self.budget, step_m)[metric]
 
     def estimate(self, metric: str) -> Estimate:
         """Return a metric's mean, with an interval that allows for the scenes and for the training runs."""

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from exploration.builders.environments import build_view, evaluation_steps
+from exploration.builders.environments import build_view, evaluation_steps, path_per_step_m
 from exploration.builders.stored import StoredAgent
 from exploration.envs.datasets.episodes import Episode
 from exploration.evaluation.curves import mean_curves, write_curves
@@ -53,7 +53,7 @@ def write_results(
     summary = {
         "episodes": len(episodes),
         "steps_per_second": steps_per_second,
-        **_statistics(episodes, metrics, budget),
+        **_statistics(episodes, metrics, budget, path_per_step_m(stored.config)),
         "stalled": [episode.name for episode in episodes if episode.facts.metrics.get("stalled")],
         "agent": stored.name,
         "steps": budget,
@@ -75,7 +75,9 @@ def _read_episode(episode: Episode, folder: Path) -> _FinishedEpisode:
     return _FinishedEpisode(name=folder.name, scene_name=episode.scene.name, scene_path=episode.scene.path, facts=facts)
 
 
-def _statistics(episodes: Sequence[_FinishedEpisode], metrics: Sequence[str], budget: int) -> dict[str, Any]:
+def _statistics(
+    episodes: Sequence[_FinishedEpisode], metrics: Sequence[str], budget: int, step_m: float
+) -> dict[str, Any]:
     """Return the summaries of all episodes, of those in scenes of each size, and of those with each target class."""
     values = {metric: np.array([episode.facts.metrics[metric] for episode in episodes]) for metric in metrics}
     scenes = [episode.scene_name for episode in episodes]
@@ -83,9 +85,9 @@ def _statistics(episodes: Sequence[_FinishedEpisode], metrics: Sequence[str], bu
     targets = np.array([episode.facts.target for episode in episodes], object)
     masks_by_target = {target: targets == target for target in sorted(set(targets)) if target}
     return {
-        "metrics": summarise(values, scenes, budget),
-        "by_size": summarise_by_size(values, scenes, areas_m2, budget),
-        "by_class": summarise_groups(values, scenes, masks_by_target, budget),
+        "metrics": summarise(values, scenes, budget, step_m),
+        "by_size": summarise_by_size(values, scenes, areas_m2, budget, step_m),
+        "by_class": summarise_groups(values, scenes, masks_by_target, budget, step_m),
     }
 
 

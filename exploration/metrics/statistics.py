@@ -11,6 +11,8 @@ from typing import Any
 
 import numpy as np
 
+from mapper.robot import Robot
+
 _BOOTSTRAP_RESAMPLES = 4000
 _NORMAL_975 = 1.96  # the 97.5th percentile of the standard normal distribution
 _INTEGRATION_POINTS = 20_001
@@ -22,29 +24,40 @@ _RATE_METRICS = ("success", "stalled", "reached")
 _SIZE_LIMITS_M2 = (0, 50, 200, 800, math.inf)
 
 
-def counted_at_budget(metrics: Mapping[str, Any], budget: int) -> dict[str, Any]:
-    """Return the metrics with NaN replaced by `budget`, the most steps that an episode may take.
+def counted_at_budget(metrics: Mapping[str, Any], budget: int, step_m: float) -> dict[str, Any]:
+    """Return the metrics with NaN replaced by the most that an episode's budget allows.
 
-    NaN is the value of a metric such as `steps_to_90` when its level of coverage was never reached. Each value may be
-    a number or an array.
+    NaN is the value of `steps_to_90`, `path_to_90_m` and their like when the level of coverage was never reached. The
+    path that was really driven cannot stand in, because a robot that gives up at once would then have the best score.
+
+    Args:
+        metrics: each metric's value, as a number or an array.
+        budget: the most steps that an episode may take.
+        step_m: the most that one step adds to `path_m`.
     """
-    # Indexing with () turns an array without axes back into a number.
-    return {name: np.where(np.isnan(values), budget, values)[()] for name, values in metrics.items()}
+    counted = {}
+    for name, values in metrics.items():
+        most = budget * step_m if name.startswith("path_to_") else budget
+        counted[name] = np.where(np.isnan(values), most, values)[()]  # [()] turns an array without axes into a number.
+    return counted
 
 
-def summarise(values: Mapping[str, np.ndarray], scenes: Sequence[str], budget: int) -> dict[str, dict[str, Any]]:
+def summarise(
+    values: Mapping[str, np.ndarray], scenes: Sequence[str], budget: int, step_m: float = Robot.forward_m
+) -> dict[str, dict[str, Any]]:
     """Return the mean and the 95% interval of each metric, as summary.json holds them.
 
     Args:
         values: each metric's value in every episode, [episode].
         scenes: the name of each episode's scene.
         budget: the most steps that an episode may take.
+        step_m: the most that one step adds to `path_m`.
 
     Returns:
-        For each metric, its `mean` and its `ci95`, which is None if there is no interval. A `steps_to_` metric also
-        has `reached`, the fraction of the episodes that got there.
+        For each metric, its `mean` and its `ci95`, which is None if there is no interval. A `steps_to_` or `path_to_`
+        metric also has `reached`, the fraction of the episodes that got there.
     """
-    table = np.column_stack(list(counted_at_budget(values, budget).values()))  # [episode, metric]
+    table = np.column_stack(list(counted_at_budget(values, budget, step_m).values()))  # [episode, metric]
     means = table.mean(axis=0)
     intervals = bootstrap_interval(table, scenes).T
     summary: dict[str, dict[str, Any]] = {}
@@ -52,13 +65,13 @@ def summarise(values: Mapping[str, np.ndarray], scenes: Sequence[str], budget: i
         interval = widen_to_wilson(interval, name, mean, episodes=len(table))
         interval = clip_to_metric_range(interval, name, budget)
         summary[name] = {"mean": float(mean), "ci95": interval_as_json(interval)}
-        if name.startswith("steps_to_"):
+        if name.startswith(("steps_to_", "path_to_")):
             summary[name]["reached"] = float(1 - np.isnan(values[name]).mean())
     return summary
 
 
 def summarise_by_size(
-    values: Mapping[str, np.ndarray], scenes: Sequence[str], areas_m2: np.ndarray, budget: int
+    values: Mapping[str, np.ndarray], scenes: Sequence[str], areas_m2: np.ndarray, budget: int, step_m: float
 ) -> dict[str, dict[str, Any]]:
     """Return `summarise_groups` for episodes grouped by their explorable area, `areas_m2` [episode].
 
@@ -68,11 +81,15 @@ def summarise_by_size(
     for low_m2, high_m2 in zip(_SIZE_LIMITS_M2, _SIZE_LIMITS_M2[1:]):
         title = f"{low_m2} to {high_m2} m²" if high_m2 < math.inf else f"{low_m2} m² or more"
         groups[title] = (areas_m2 > 0) & (low_m2 <= areas_m2) & (areas_m2 < high_m2)
-    return summarise_groups(values, scenes, groups, budget)
+    return summarise_groups(values, scenes, groups, budget, step_m)
 
 
 def summarise_groups(
-    values: Mapping[str, np.ndarray], scenes: Sequence[str], groups: Mapping[str, np.ndarray], budget: int
+    values: Mapping[str, np.ndarray],
+    scenes: Sequence[str],
+    groups: Mapping[str, np.ndarray],
+    budget: int,
+    step_m: float,
 ) -> dict[str, dict[str, Any]]:
     """Return a summary for each group of episodes, leaving out the empty groups.
 
@@ -81,6 +98,7 @@ def summarise_groups(
         scenes: the name of each episode's scene.
         groups: a boolean mask [episode] for each group's title.
         budget: the most steps that an episode may take.
+        step_m: the most that one step adds to `path_m`.
 
     Returns:
         For each title, the numbers of `scenes` and `episodes`, and the `metrics` as `summarise` gives them.
@@ -94,7 +112,7 @@ def summarise_groups(
         summaries[title] = {
             "scenes": len(set(group_scenes)),
             "episodes": len(group_scenes),
-            "metrics": summarise(group_values, group_scenes, budget),
+            "metrics": summarise(group_values, group_scenes, budget, step_m),
         }
     return summaries
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from yacs.config import CfgNode
 
+from exploration.builders.environments import path_per_step_m
 from exploration.config import config_differences, with_overrides
 from exploration.distributed.placement import Placement
 from exploration.distributed.stopping import stopping_on_signals
@@ -101,7 +102,8 @@ def open_run(
         for hook in hooks.values():
             if hook.at_start:
                 hook.callback()
-        collector = build_collector(parts, environments, EpisodeLogger(log, run, workers.rank, draw_episode))
+        episode_logger = EpisodeLogger(log, run, workers.rank, path_per_step_m(config), draw_episode)
+        collector = build_collector(parts, environments, episode_logger)
         yield Trainer(collector, parts.learners, parts.clock, log, parts.watch, workers, hooks)
 
 

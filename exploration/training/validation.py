@@ -7,7 +7,7 @@ import torch
 from yacs.config import CfgNode
 
 from exploration.agents.acting import Actor
-from exploration.builders.environments import evaluation_steps
+from exploration.builders.environments import evaluation_steps, path_per_step_m
 from exploration.builders.episodes import plan_episodes
 from exploration.config import with_overrides
 from exploration.distributed.workers import Workers
@@ -43,7 +43,7 @@ class Validation:
             for metrics in worker_metrics:
                 if metrics is None:
                     return {}
-                episode_metrics.append(counted_at_budget(metrics, budget_steps))
+                episode_metrics.append(counted_at_budget(metrics, budget_steps, path_per_step_m(self._config)))
         return {name: float(np.mean([metrics[name] for metrics in episode_metrics])) for name in episode_metrics[0]}
 
     def _run_episodes(self) -> list[dict[str, float] | None]:

@@ -84,10 +84,16 @@ LIDAR: Section = {
 }
 
 METRICS: Section = {
+    "VIEW": Key(
+        "window",
+        "What counts towards coverage. `window` is the region that the other `METRICS` keys define, whatever the "
+        "robot's sensor is. `sensor` is all that the range sensor can see, given its field of view, its range and its "
+        "height. Of a camera and a lidar together, that is the lidar.",
+        one_of("window", "sensor"),
+    ),
     "FOV_DEG": Key(
         90.0,
-        "A cell counts towards coverage only if it lies within this field of view, in degrees. The `METRICS` keys "
-        "define coverage independently of the robot's sensor.",
+        "A cell counts towards coverage only if it lies within this field of view, in degrees.",
         _FIELD_OF_VIEW,
     ),
     "AHEAD_M": Key(

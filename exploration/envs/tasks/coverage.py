@@ -29,6 +29,8 @@ _SEEN = 4
 
 #: The density of rays at the far edge of the view. It is above 1, so that no cell falls between two rays.
 _RAYS_PER_CELL = 1.25
+#: A wider view is cut into four, because rays that are evenly spaced in slope cannot span half a circle.
+_MAX_SINGLE_FOV_DEG = 170
 #: Stands in for 0 in a divisor.
 _TINY = 1e-12
 
@@ -40,16 +42,18 @@ class View:
     A cell is seen when its centre is in this region and a ray reaches it.
 
     Attributes:
-        fov_deg: The horizontal field of view. One of 360° is one of 90° in each of four directions.
+        fov_deg: The horizontal field of view. One of more than 170° is a quarter of that in each of four directions.
         ahead_m: How far the region reaches along the heading.
         side_m: How far it reaches to each side.
         eye_height_m: Obstacles that are at least this tall stop a ray.
+        is_round: Whether the region also ends at a distance of `ahead_m` from the robot, as a lidar's does.
     """
 
     fov_deg: float = 90.0
     ahead_m: float = 3.25
     side_m: float = 1.625
     eye_height_m: float = 1.25
+    is_round: bool = False
 
 
 class Coverage:
@@ -71,11 +75,15 @@ class Coverage:
         self._team_flags = Ragged(rows, np.zeros((0, 0), np.uint8))
         self.counts = np.zeros((_NUM_COUNTS, rows), np.int64)
 
-        num_directions = 4 if view.fov_deg == 360 else 1
+        num_directions = 4 if view.fov_deg > _MAX_SINGLE_FOV_DEG else 1
+        # A full circle begins straight ahead. Any other view is centred on the heading.
+        first_direction = 0 if view.fov_deg == 360 else -(num_directions - 1) / 2
+        directions = first_direction + np.arange(num_directions)
         #: [direction, 3] turns that are added to a pose to face each direction.
-        self._turns = np.arange(num_directions)[:, None] * [0, 0, np.pi / 2]
+        self._turns = directions[:, None] * [0, 0, math.radians(view.fov_deg / num_directions)]
         self._max_ahead_cells = view.ahead_m / CELL_M
         self._max_side_cells = view.side_m / CELL_M
+        self._max_range_cells = self._max_ahead_cells if view.is_round else math.inf
 
         # A ray's slope is how far it goes to the left for each cell ahead. Its depth is measured along the heading.
         max_slope = math.tan(math.radians(view.fov_deg / num_directions) / 2)
@@ -83,7 +91,8 @@ class Coverage:
         self._slopes = np.linspace(-max_slope, max_slope, num_gaps + 1)
         # Each ray ends one cell past the far edge or the side of the view, whichever it meets first.
         depths_at_side = (self._max_side_cells + 1) / np.maximum(np.abs(self._slopes), _TINY)
-        self._end_depths = np.minimum(self._max_ahead_cells + 1, depths_at_side)
+        depths_at_range = (self._max_range_cells + 1) / np.hypot(1, self._slopes)
+        self._end_depths = np.minimum(depths_at_side, depths_at_range).clip(max=self._max_ahead_cells + 1)
 
     def begin(self, row: int, layout: Layout) -> None:
         """Start a row's episode in this scene, with nothing seen."""
@@ -113,7 +122,7 @@ class Coverage:
                 self._slopes,
                 start_depths,
                 self._end_depths,
-                (self._max_ahead_cells, self._max_side_cells),
+                (self._max_ahead_cells, self._max_side_cells, self._max_range_cells),
                 self.counts,
                 together=self._team_size,
             )
@@ -149,7 +158,7 @@ def _mark_seen_cells(
     slopes: np.ndarray,
     start_depths: np.ndarray,
     end_depths: np.ndarray,
-    view_cells: tuple[float, float],
+    view_cells: tuple[float, float, float],
     counts: np.ndarray,
 ) -> None:
     """Walk each robot's rays cell by cell, set the _SEEN flag of the cells in view, and count those that are new.
@@ -165,10 +174,10 @@ def _mark_seen_cells(
         slopes: [ray] leftward slopes, in rising order.
         start_depths: [batch, ray] depths in cells at which the walks start.
         end_depths: [ray] depths in cells at which they end.
-        view_cells: How far the view reaches ahead and to the side, in cells.
+        view_cells: How far the view reaches ahead, to the side and in any direction, in cells.
         counts: `Coverage.counts`, which is added to.
     """
-    max_ahead, max_side = view_cells
+    max_ahead, max_side, max_range = view_cells
     max_slope = slopes[-1]
     for row in rows:
         width = flags_by_row[row].shape[1]
@@ -201,6 +210,7 @@ def _mark_seen_cells(
                 ahead = cos * to_x + sin * to_y
                 side = abs(cos * to_y - sin * to_x)
                 is_in_view = (ahead <= max_ahead) & (side <= max_side) & (side <= ahead * max_slope)
+                is_in_view &= to_x**2 + to_y**2 <= max_range**2
                 is_new = (flag < _SEEN) & is_in_view
                 is_explorable = (flag & _EXPLORABLE) > 0
                 flags[cell] = flag + _SEEN * int(is_new)

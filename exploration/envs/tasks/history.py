@@ -84,8 +84,11 @@ class EpisodeHistory:
         metrics = {name: values[-1] for name, values in by_step.items()}
         # An episode that ends early keeps its last coverage for the rest of the budget.
         metrics["coverage_auc"] = (coverage.sum() + coverage[-1] * (self._max_steps - steps)) / (self._max_steps + 1)
-        metrics["steps_to_90"] = _first_step(coverage >= 0.9)
-        metrics["steps_to_99"] = _first_step(coverage >= 0.99)
+        step_numbers = np.arange(len(coverage))
+        metrics["steps_to_90"] = _first_value(step_numbers, coverage >= 0.9)
+        metrics["steps_to_99"] = _first_value(step_numbers, coverage >= 0.99)
+        metrics["path_to_90_m"] = _first_value(by_step["path_m"], coverage >= 0.9)
+        metrics["path_to_99_m"] = _first_value(by_step["path_m"], coverage >= 0.99)
         metrics["steps"] = steps
         metrics["stalled"] = any(stalled(robot_poses, is_done) for robot_poses in poses.swapaxes(0, 1))
 
@@ -129,6 +132,6 @@ class EpisodeHistory:
         return metrics
 
 
-def _first_step(reached: np.ndarray) -> float:
-    """Return the index of the first true value, or NaN if there is none."""
-    return float(reached.argmax()) if reached.any() else np.nan
+def _first_value(values: np.ndarray, reached: np.ndarray) -> float:
+    """Return the value at the first step at which `reached` is true, or NaN if there is none."""
+    return float(values[reached.argmax()]) if reached.any() else np.nan

@@ -31,15 +31,19 @@ class EpisodeLogger:
         log: The log that gets the numbers and the pictures.
         run: The run's folder, which gets the videos.
         rank: This worker's rank, for the names of the videos.
+        step_m: The most that one step adds to an episode's path.
         draw_episode: Draws a finished episode. Without it, no pictures are logged.
     """
 
     name = "episodes"
 
-    def __init__(self, log: TrainingLog, run: Path, rank: int, draw_episode: DrawEpisode | None = None) -> None:
+    def __init__(
+        self, log: TrainingLog, run: Path, rank: int, step_m: float, draw_episode: DrawEpisode | None = None
+    ) -> None:
         self._log = log
         self._video_folder = run / "videos"
         self._rank = rank
+        self._step_m = step_m
         self._draw_episode = draw_episode
 
     def observe(self, transition: Transition) -> None:
@@ -59,7 +63,7 @@ class EpisodeLogger:
             self._log.record("episode", result.metrics)
             return
 
-        self._log.record("episode", counted_at_budget(episode_metrics(transition, row), result.budget))
+        self._log.record("episode", counted_at_budget(episode_metrics(transition, row), result.budget, self._step_m))
         if self._draw_episode is not None and self._log.wants_picture:
             final_map = agent_map(transition, row) if transition.state.maps else None
             self._log.record_picture(self._draw_episode(transition.truth.layouts[row], result, final_map))

@@ -104,6 +104,7 @@ OTHER_VALUES = {
     "MAPPER.PERIOD": 2,
     "CAMERA.MAX_DEPTH_M": 2,
     "MAPPER.EGO_SIZE_M": 2,
+    "METRICS.VIEW": "sensor",
     "METRICS.EYE_HEIGHT_M": 0.05,
     "PLANNER.CLEARANCE_M": 0.8,
     "GLOBAL.POLICY": "random",

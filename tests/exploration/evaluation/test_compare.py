@@ -22,6 +22,8 @@ METRICS_OF_THE_VIEW = (
     "coverage_auc",
     "steps_to_90",
     "steps_to_99",
+    "path_to_90_m",
+    "path_to_99_m",
     "reached_90",
     "reached_99",
 )
@@ -120,6 +122,29 @@ def test_the_fraction_that_reached_a_level_is_compared_and_its_interval_ends_at_
     assert found["reached_90"]["ci95"][1] == 1
 
 
+def test_a_path_to_a_level_that_was_never_reached_counts_as_the_longest_possible(base, tmp_path, capsys):
+    rows = table(changed_copy(base, tmp_path / "a") / "episodes.csv")
+    for row in rows:
+        row["path_to_90_m"] = 2 if row["episode"].startswith("val_0") else ""
+    write_table(tmp_path / "a/episodes.csv", rows)
+    compare(capsys, base, tmp_path / "a", "--out", tmp_path / "tables")
+    _, row = [row for row in table(tmp_path / "tables/comparison.csv") if row["metric"] == "path_to_90_m"]
+    assert float(row["difference"]) == pytest.approx((2 - 15 * 0.25) / 3)
+    assert (float(row["won"]), float(row["lost"])) == (1, 0)
+
+
+def test_an_evaluation_without_the_paths_to_each_level_is_compared_on_the_rest(base, tmp_path, capsys):
+    rows = table(changed_copy(base, tmp_path / "a") / "episodes.csv")
+    summary = json.loads((base / "summary.json").read_text())
+    for record in [*rows, summary["metrics"]]:
+        del record["path_to_90_m"], record["path_to_99_m"]
+    write_table(tmp_path / "a/episodes.csv", rows)
+    (tmp_path / "a/summary.json").write_text(json.dumps(summary))
+    found = compare(capsys, base, tmp_path / "a")["a"]
+    assert "steps_to_90" in found
+    assert "path_to_90_m" not in found
+
+
 def test_an_agent_without_a_map_is_compared_on_the_rest(base, tmp_path, capsys):
     evaluate(tmp_path / "base", *EPISODES, agent=f"{AGENTS}:Spinner")
     found = compare(capsys, base, tmp_path / "base", "--out", tmp_path / "tables")["base"]
@@ -166,6 +191,10 @@ def copy_with_keys(base, out, *keys):
         (["ENV.TASK", "pointnav"], ["POINTNAV.SUCCESS_M", 1], {"return", "stalled"}),
         (["ENV.TASK", "careful"], ["POINTNAV.SLACK_REWARD", -1], {"return"}),
         ([], ["METRICS.AHEAD_M", 5], {"return", "stalled", *METRICS_OF_THE_VIEW}),
+        ([], ["METRICS.VIEW", "sensor"], {"return", "stalled", *METRICS_OF_THE_VIEW}),
+        (["METRICS.VIEW", "sensor"], ["CAMERA.MAX_DEPTH_M", 5], {"return", "stalled", *METRICS_OF_THE_VIEW}),
+        (["METRICS.VIEW", "sensor"], ["METRICS.AHEAD_M", 5], set()),
+        ([], ["CAMERA.MAX_DEPTH_M", 5], set()),
     ],
 )
 def test_a_metric_that_is_defined_in_two_ways_is_not_compared(base, tmp_path, capsys, shared, change, left_out):

@@ -124,6 +124,7 @@ def test_a_walk_down_a_corridor_by_hand(tmp_path):
         "coverage": 1 - behind / 4,
         "coverage_auc": explored.mean() / 4,
         "steps_to_90": 17,  # 3.6 m² are seen from 4.075 m on
+        "path_to_90_m": 17 * 0.25,
         "path_m": 8 - 0.2,
         "collisions": 3,  # 31 whole steps fit
         "return": 4 - behind + walls - score.by_step["area_seen_m2"][0],
@@ -132,6 +133,7 @@ def test_a_walk_down_a_corridor_by_hand(tmp_path):
     }
     assert {name: score.metrics[name] for name in expected} == pytest.approx(expected, rel=0.006)
     assert math.isnan(score.metrics["steps_to_99"])
+    assert math.isnan(score.metrics["path_to_99_m"])
 
 
 def test_every_metric_at_every_step_is_that_of_the_slow_way():

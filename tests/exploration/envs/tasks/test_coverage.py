@@ -6,6 +6,8 @@ from functools import partial
 import numpy as np
 import pytest
 
+from exploration.builders.environments import build_view
+from exploration.config import load_config
 from exploration.envs.tasks.coverage import Coverage, View
 from exploration.sim.generation.generator import generate
 from exploration.sim.layout import find_layout
@@ -18,9 +20,9 @@ TWO_ROOMS = build(9, 7, blocks=[(4, 0, 4.2, 4, 3)])
 START = (2, 2, 0.3)
 
 
-def seen_from(scene, pose):
-    """Return the mask [y, x] of the cells that the default view sees from one pose."""
-    coverage = Coverage(1, View())
+def seen_from(scene, pose, view=None):
+    """Return the mask [y, x] of the cells that are seen from one pose, by default with the default view."""
+    coverage = Coverage(1, view or View())
     coverage.begin(0, find_layout(scene, 0.1))
     coverage.look(np.array([pose], float), ONE)
     return coverage.seen(0)
@@ -29,6 +31,26 @@ def seen_from(scene, pose):
 def test_an_open_view_is_a_triangle_and_a_rectangle():
     seen_m2 = seen_from(build(12, 12), (6.01, 6.02, 0.7)).sum() * CELL_M**2
     assert seen_m2 == pytest.approx(3 * 1.625**2, rel=0.01)
+
+
+@pytest.mark.parametrize(
+    ("sensor", "area_m2"),
+    [
+        ("CAMERA.MAX_DEPTH_M=5 CAMERA.HFOV_DEG=60", 5**2 * np.tan(np.pi / 6)),
+        ("ENV.RANGE_SENSOR=lidar LIDAR.RANGE_M=5", np.pi * 5**2),
+        ("ENV.RANGE_SENSOR=lidar LIDAR.RANGE_M=5 LIDAR.FOV_DEG=270", 0.75 * np.pi * 5**2),
+        ("ENV.RANGE_SENSOR=lidar LIDAR.RANGE_M=5 LIDAR.FOV_DEG=120", np.pi * 5**2 / 3),
+    ],
+)
+def test_the_sensors_view_is_a_cameras_triangle_or_a_lidars_sector(sensor, area_m2):
+    view = build_view(load_config("frontier", ["METRICS.VIEW=sensor", *sensor.split()]))
+    pose = np.array([7.01, 7.02, 0.7])
+    seen = seen_from(build(14, 14), pose, view)
+    assert seen.sum() * CELL_M**2 == pytest.approx(area_m2, rel=0.01)
+    y, x = np.nonzero(seen)
+    centre_m = (np.array([x.mean(), y.mean()]) + 0.5) * CELL_M
+    _, left_m = into_frame(pose, centre_m)
+    assert left_m == pytest.approx(0, abs=0.02)
 
 
 @pytest.mark.parametrize(("height_m", "hides"), [(1.2, False), (1.25, True)])
