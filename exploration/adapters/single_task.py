@@ -15,6 +15,7 @@ from exploration.builders.environments import (
     backend_offers,
     build_environments,
     build_range_sensor,
+    build_second_lidar,
     evaluation_steps,
 )
 from exploration.builders.episodes import build_scenes, scene_filter
@@ -206,6 +207,9 @@ def _observation_spaces(config: CfgNode) -> dict[str, spaces.Space]:
         "depth": spaces.Box(0, sensor.max_depth_m, image_shape, np.float32),
         "odometry": spaces.Box(-pose_limit, pose_limit),
     }
+    lidar = build_second_lidar(config)
+    if lidar:
+        parts["scan"] = spaces.Box(0, lidar.max_depth_m, (lidar.width,), np.float32)
     if "rgb" in sensor_names:
         parts["rgb"] = spaces.Box(0, 255, (*image_shape, 3), np.uint8)
     if "semantic" in sensor_names:

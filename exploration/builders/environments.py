@@ -28,7 +28,7 @@ from exploration.envs.records import Backend, Environments
 from exploration.envs.sensors import Sensors
 from exploration.envs.task import Task
 from exploration.envs.tasks.coverage import View
-from exploration.sim.noise import Noise
+from exploration.sim.noise import Disturbances, Noise
 from mapper.errors import InputError
 from mapper.robot import Robot
 from mapper.sensors.camera import Camera
@@ -51,15 +51,30 @@ def build_robot(config: CfgNode) -> Robot:
 def build_camera(config: CfgNode) -> Camera:
     """Return the camera that the CAMERA section describes."""
     section = config.CAMERA
-    return Camera(section.WIDTH, section.HEIGHT, section.HFOV_DEG, section.MOUNT_HEIGHT_M, section.MAX_DEPTH_M)
+    return Camera(
+        width=section.WIDTH,
+        height=section.HEIGHT,
+        hfov_deg=section.HFOV_DEG,
+        mount_height_m=section.MOUNT_HEIGHT_M,
+        max_depth_m=section.MAX_DEPTH_M,
+        pitch_down_deg=section.PITCH_DOWN_DEG,
+    )
+
+
+def build_lidar(config: CfgNode) -> Lidar:
+    """Return the lidar that the LIDAR section describes."""
+    section = config.LIDAR
+    return Lidar(section.BEAMS, section.FOV_DEG, section.HEIGHT_M, section.RANGE_M)
 
 
 def build_range_sensor(config: CfgNode) -> Camera | Lidar:
-    """Return the sensor that measures depth: the camera or the lidar, as ENV.RANGE_SENSOR says."""
-    if config.ENV.RANGE_SENSOR == "lidar":
-        section = config.LIDAR
-        return Lidar(section.BEAMS, section.FOV_DEG, section.HEIGHT_M, section.RANGE_M)
-    return build_camera(config)
+    """Return the sensor whose reading is an observation's "depth": the camera, or the lidar if there is no camera."""
+    return build_lidar(config) if config.ENV.RANGE_SENSOR == "lidar" else build_camera(config)
+
+
+def build_second_lidar(config: CfgNode) -> Lidar | None:
+    """Return the lidar whose reading is an observation's "scan", if the robot has one beside its camera."""
+    return build_lidar(config) if config.ENV.RANGE_SENSOR == "camera_and_lidar" else None
 
 
 def batch_rows(config: CfgNode) -> int:
@@ -106,6 +121,12 @@ def build_noise(config: CfgNode) -> Noise:
         rgb=section.RGB,
         controller=section.CONTROLLER,
         labels=section.LABELS,
+        disturbances=Disturbances(
+            num_people=config.ENV.PEOPLE,
+            person_step_m=config.ENV.PEOPLE_STEP_M,
+            dark_share=config.ENV.DARK_SHARE,
+            glass_share=config.ENV.GLASS_SHARE,
+        ),
     )
 
 
@@ -113,14 +134,17 @@ def build_sensors(config: CfgNode, names: frozenset[str]) -> Sensors:
     """Return the robot's sensors.
 
     Args:
-        config: Describes the camera or the lidar.
+        config: Describes the camera, the lidar or both.
         names: The sensors that are wanted beside depth and odometry, as a backend's builder is given them.
     """
     range_sensor = build_range_sensor(config)
     has_lidar = config.ENV.RANGE_SENSOR == "lidar"
     images = sorted(names & {"rgb", "semantic"})
     if has_lidar and images:
-        raise InputError(f"ENV.RANGE_SENSOR lidar takes the camera's place, and this config needs {images[0]} images.")
+        raise InputError(
+            f"ENV.RANGE_SENSOR lidar takes the camera's place, and this config needs {images[0]} images. "
+            "Set ENV.RANGE_SENSOR camera_and_lidar."
+        )
     return Sensors(
         camera=range_sensor,
         names=names,
@@ -128,6 +152,7 @@ def build_sensors(config: CfgNode, names: frozenset[str]) -> Sensors:
         ego_cell_m=config.MAPPER.CELL_SIZE_M,
         min_depth_m=0.0 if has_lidar else config.CAMERA.MIN_DEPTH_M,
         classes=tuple(config.SEMANTIC.CLASSES),
+        second_lidar=build_second_lidar(config),
     )
 
 
@@ -197,7 +222,7 @@ BACKENDS: dict[str, BackendBuilder] = {
     "embedded": DeclaredBackend(_embedded_backend, EMBEDDED_OFFERS),
     "habitat": DeclaredBackend(
         _habitat_backend,
-        BackendOffers(teams=False, lidar=False, navigation_mesh=True, parallel_evaluation=False),
+        BackendOffers(teams=False, lidar=False, navigation_mesh=True, parallel_evaluation=False, tilt=True),
         check_installed=import_habitat,
     ),
     "gymnasium": DeclaredBackend(

@@ -21,7 +21,7 @@ from exploration.builders.environments import backend_offers
 from exploration.builders.flat import num_encoded_teammates
 from exploration.builders.transfer import check_shipped_agent, fit_to_robot
 from exploration.config import config_from_text, load_config, with_overrides
-from exploration.config.defaults import OBJECTNAV_BENCHMARK_ROBOT, is_objectnav_benchmark
+from exploration.config.defaults import OBJECTNAV_BENCHMARK_ROBOT, defaults_for_height, is_objectnav_benchmark
 from exploration.config.habitat.translation import Translation
 from exploration.config.keys import KEYS
 from exploration.config.loader import own_overrides, shipped_configs, translation_of, value_of
@@ -230,10 +230,20 @@ def _checkpoint_config(checkpoint: Checkpoint, name: str, overrides: Sequence[ob
     # The network keeps the teammate encoder that it was trained with, or its lack of one, in a team of any size.
     team_encoder = "never" if num_encoded_teammates(trained_with) is None else "always"
     config = with_overrides(trained_with, [*_as_overrides(_NOT_INHERITED), "TEAM.ENCODER", team_encoder, *overrides])
+    config = with_overrides(config, [*_following_height(trained_with, config.ROBOT.HEIGHT_M), *overrides])
     # An agent that was trained on a benchmark's episodes already has the robot that its user wanted for them.
     if is_objectnav_benchmark(config) and not is_objectnav_benchmark(trained_with):
         return with_overrides(config, [*_as_overrides(OBJECTNAV_BENCHMARK_ROBOT), *overrides])
     return config
+
+
+def _following_height(trained_with: CfgNode, robot_height_m: float) -> list[object]:
+    """Return overrides that move the keys which were at their defaults in training to those of another robot height."""
+    old_defaults = defaults_for_height(trained_with.ROBOT.HEIGHT_M)
+    new_defaults = defaults_for_height(robot_height_m)
+    return _as_overrides(
+        {key: new_defaults[key] for key, old in old_defaults.items() if value_of(trained_with, key) == old}
+    )
 
 
 def _on_test_scenes(load: Callable[[Sequence[object]], CfgNode], overrides: Sequence[object]) -> CfgNode:

@@ -39,6 +39,7 @@ WORKING_RANGES: dict[str, dict[str, WorkingRange]] = {
         "ROBOT.RADIUS_M": WorkingRange(0.05, 0.3),
         "CAMERA.HFOV_DEG": WorkingRange(60, 90),
         "CAMERA.MOUNT_HEIGHT_M": WorkingRange(1.0, 1.7),
+        "CAMERA.PITCH_DOWN_DEG": WorkingRange(0, 0),
         "CAMERA.MIN_DEPTH_M": WorkingRange(0, 0.1),
         "CAMERA.MAX_DEPTH_M": WorkingRange(3, 100),
     }

@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
+from typing import NoReturn
+
 from yacs.config import CfgNode
 
+from exploration.config.loader import value_of
 from exploration.config.tasks import task_needs
 from exploration.envs.capabilities import BackendOffers, TaskNeeds
 from mapper.errors import InputError, did_you_mean
 
 #: A joint policy has one output for each combination of its robots' actions: 3 ** 6 for this many.
 _MAX_JOINT_ROBOTS = 6
+_DISTURBANCE_KEYS = {"ENV.PEOPLE": "people", "ENV.DARK_SHARE": "dark surfaces", "ENV.GLASS_SHARE": "glass"}
 
 
 def check_combinations(config: CfgNode, offers: BackendOffers) -> None:
@@ -22,6 +26,8 @@ def check_combinations(config: CfgNode, offers: BackendOffers) -> None:
     needs = task_needs(config)
     _check_teams(config, needs, offers)
     _check_lidar(config, needs, offers)
+    _check_simulator_options(config, offers)
+    _check_robot_height(config)
     _check_training(config, offers)
     _check_goal(config, needs)
 
@@ -53,6 +59,27 @@ def _check_lidar(config: CfgNode, needs: TaskNeeds, offers: BackendOffers) -> No
         raise InputError("With a lidar, MAPPER.ANTICIPATOR must be none or completion.")
     if "learned" in config.MAPPER.POSE:
         raise InputError("With a lidar, MAPPER.POSE must be scan or odometry.")
+
+
+def _check_simulator_options(config: CfgNode, offers: BackendOffers) -> None:
+    def refuse(key: str, lacking: str) -> NoReturn:
+        raise InputError(f"{key} {value_of(config, key)} needs ENV.BACKEND embedded: {config.ENV.BACKEND} {lacking}.")
+
+    if config.CAMERA.PITCH_DOWN_DEG and not offers.tilt:
+        refuse("CAMERA.PITCH_DOWN_DEG", "cannot tilt the camera")
+    if config.ENV.RANGE_SENSOR == "camera_and_lidar" and not offers.camera_and_lidar:
+        refuse("ENV.RANGE_SENSOR", "has no lidar beside its camera")
+    for key, disturbance in _DISTURBANCE_KEYS.items():
+        if value_of(config, key) and not offers.disturbances:
+            refuse(key, f"has no {disturbance}")
+
+
+def _check_robot_height(config: CfgNode) -> None:
+    if config.MESH.STEP_M >= config.ROBOT.HEIGHT_M:
+        raise InputError(
+            f"MESH.STEP_M {config.MESH.STEP_M} must be less than ROBOT.HEIGHT_M {config.ROBOT.HEIGHT_M}, or the robot "
+            "would get over or under everything."
+        )
 
 
 def _check_training(config: CfgNode, offers: BackendOffers) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -44,6 +45,12 @@ OBJECTNAV_BENCHMARK_ROBOT = {
 # RGB places a wall only roughly, so a calibrated probability is spread over several cells and seldom reaches the plain
 # default of 0.6. This value was chosen on generated:val.
 _RGB_THRESHOLD = 0.35
+# A robot gets over no step that is higher than this share of its own height.
+_MAX_STEP_SHARE = 0.4
+# A robot that is lower than this has no mast, and carries its sensors at this share of its height.
+_LOW_ROBOT_M = 0.55
+_SENSOR_HEIGHT_SHARE = 0.8
+_MILLIMETRE_DIGITS = 3
 
 
 def defaults_for(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -57,8 +64,21 @@ def defaults_for(values: Mapping[str, Any]) -> dict[str, Any]:
     if settings["MODE"] == "flat" and "depth" not in settings["FLAT.SENSORS"]:
         # Pose correction reads depth, which this agent is meant to do without.
         defaults["MAPPER.POSE"] = "odometry"
+    defaults.update(defaults_for_height(settings["ROBOT.HEIGHT_M"]))
     if _has_episode_file(settings["ENV.SCENES"]) and task_needs_for(settings).has_object_goal:
         defaults.update(OBJECTNAV_BENCHMARK_ROBOT)
+    return defaults
+
+
+def defaults_for_height(robot_height_m: float) -> dict[str, Any]:
+    """Return the defaults that follow the robot's height, so that it senses and maps what would stop it."""
+    step_m = min(KEYS["MESH.STEP_M"].default, round(_MAX_STEP_SHARE * robot_height_m, _MILLIMETRE_DIGITS))
+    defaults = {"MESH.STEP_M": step_m, "MAPPER.OBSTACLE_BAND_M": [step_m, robot_height_m]}
+    max_sensor_height_m = math.inf
+    if robot_height_m < _LOW_ROBOT_M:
+        max_sensor_height_m = round(_SENSOR_HEIGHT_SHARE * robot_height_m, _MILLIMETRE_DIGITS)
+    for key in ("CAMERA.MOUNT_HEIGHT_M", "LIDAR.HEIGHT_M"):
+        defaults[key] = min(KEYS[key].default, max_sensor_height_m)
     return defaults
 
 

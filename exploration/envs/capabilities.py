@@ -80,6 +80,9 @@ class BackendOffers:
             goal in `Truth.to_goal_m`. The episodes of a file are then checked by the backend, and not on our grid.
         parallel_evaluation: Whether an evaluation may start several worker processes without being asked to. That does
             not suit a simulator that has processes, ports or GPU memory of its own.
+        tilt: Whether it can tilt the camera, as `Camera.pitch_down_deg` says.
+        camera_and_lidar: Whether it can simulate a lidar beside the camera, as `Sensors.second_lidar` says.
+        disturbances: Whether it adds the people, the dark surfaces and the glass of `Noise.disturbances` to its scenes.
     """
 
     scenes: bool = True
@@ -89,3 +92,6 @@ class BackendOffers:
     mesh_labels: bool = True
     navigation_mesh: bool = False
     parallel_evaluation: bool = True
+    tilt: bool = False
+    camera_and_lidar: bool = False
+    disturbances: bool = False

@@ -28,6 +28,7 @@ class Sensors:
         ego_cell_m: The size of those cells.
         min_depth_m: Depths up to this give no reading.
         classes: The classes of the "semantic" image. Label 1 is the first, and 0 is none of them.
+        second_lidar: A lidar beside the camera, whose ranges are the observation's "scan".
     """
 
     camera: Camera | Lidar = field(default_factory=Camera)
@@ -36,6 +37,7 @@ class Sensors:
     ego_cell_m: float = 0.05
     min_depth_m: float = 0.0
     classes: Sequence[str] = ()
+    second_lidar: Lidar | None = None
 
     def observation(
         self,
@@ -50,14 +52,16 @@ class Sensors:
 
         Args:
             columns: Depth in metres, as [batch, width, height]: a column of the image at a time. It may be changed.
-            images: Clean images by name: "rgb" [batch, height, width, 3] and "semantic" [batch, height, width].
+            images: Clean images by name: "rgb" [batch, height, width, 3] and "semantic" [batch, height, width]. With
+                a second lidar, "scan" holds its ranges, [batch, beam, 1].
             exact_odometry: [batch, 3] true poses in the episode frame.
             truth: The ground truth, for the oracles' sensors.
             noise_model: Draws the noise, and holds the noisy odometry.
             rows: The indices of the rows that have been rendered.
 
         Returns:
-            "depth" [batch, height, width], "odometry" [batch, 3], and an array [batch, ...] for each of `names`.
+            "depth" [batch, height, width], "odometry" [batch, 3], an array [batch, ...] for each of `names`, and
+            "scan" [batch, beam] if there is a second lidar.
         """
         observation = {
             "depth": self._noisy_depth(columns, noise_model, rows),
@@ -69,6 +73,9 @@ class Sensors:
             observation["semantic"] = noise_model.add_label_noise(observation["semantic"], len(self.classes), rows)
         if "rgb" in observation:
             observation["rgb"] = noise_model.add_rgb_noise(observation["rgb"], rows)
+        if self.second_lidar:
+            ranges_m = noise_model.add_range_noise(images["scan"], self.second_lidar.max_depth_m, rows)
+            observation["scan"] = rearrange(ranges_m, "batch beam 1 -> batch beam")
         if "true_layout" in self.names:
             observation["true_layout"] = self._true_layouts(truth, rows)
         if "true_floor" in self.names:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from yacs.config import CfgNode
 
-from exploration.builders.environments import BACKENDS, build_objective
+from exploration.builders.environments import BACKENDS, build_camera, build_objective
 from exploration.config import with_overrides
 from exploration.envs.datasets.episodes import Episode
 from exploration.envs.datasets.scenes import find_scenes
@@ -61,8 +61,9 @@ def compare_backends(config: CfgNode) -> list[Finding]:
     (scene,) = find_scenes([_SCENE])
     embedded = BACKENDS["embedded"](config, frozenset())
     objective = build_objective(config)
-    # A navigation mesh may float above the floor. That raises the camera, and moves all of the image but its middle.
-    horizon_row = config.CAMERA.HEIGHT // 2 - 1
+    # A navigation mesh may float above the floor. That raises the camera, and moves all of the image but the horizon.
+    _, up_slopes = build_camera(config).row_slopes()
+    horizon_row = int(np.abs(up_slopes).argmin())
 
     errors: list[_StepErrors] = []
     with closing(BACKENDS["habitat"](config, frozenset())) as habitat:

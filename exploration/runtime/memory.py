@@ -50,7 +50,7 @@ def image_bytes(config: CfgNode, environments: int, sensors: frozenset[str] = fr
         environments: How many environments the process steps together.
         sensors: The images that the agent needs beside those of ENV.SENSORS.
     """
-    if config.ENV.RANGE_SENSOR != "camera":
+    if config.ENV.RANGE_SENSOR == "lidar":
         return 0
     pixel_bytes = sum(_PIXEL_BYTES.get(name, 0) for name in {"depth", *sensors, *config.ENV.SENSORS})
     num_robots = environments * config.ENV.NUM_AGENTS

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from enum import IntEnum
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -19,6 +20,9 @@ CELL_M = 0.05
 #: The height that stands for "up to the ceiling".
 WALL_CM = 255
 CM_PER_M = 100
+#: A person is an upright cylinder of this size.
+PERSON_RADIUS_M = 0.2
+PERSON_HEIGHT_M = 1.7
 
 _BORDER_CELLS = 4
 
@@ -46,6 +50,7 @@ class Thing(IntEnum):
     STOOL = 17
     TOILET = 18
     TV_MONITOR = 19
+    PERSON = 20
 
 
 def to_height_cm(height_m: float) -> int:
@@ -66,6 +71,8 @@ class Scene:
         origin: The pose (x, y, yaw) of the grid frame in the scene's own frame.
         ceiling_m: The height of the ceiling above the floor.
         floor_m: The z of the floor in the scene's own frame, for a building with several floors.
+        dark: The obstacles that give a range sensor no reading, bool [y, x], or None if there are none.
+        glass: The obstacles that every sensor sees through, bool [y, x], or None if there are none.
     """
 
     height_cm: np.ndarray
@@ -73,12 +80,19 @@ class Scene:
     origin: np.ndarray = field(default_factory=lambda: np.zeros(3))
     ceiling_m: float = 2.6
     floor_m: float = 0.0
+    dark: np.ndarray | None = None
+    glass: np.ndarray | None = None
 
     def __post_init__(self) -> None:
-        outer_rows = self.height_cm[[0, -1]]
-        outer_columns = self.height_cm[:, [0, -1]]
+        outer_rows = self.opaque_height_cm[[0, -1]]
+        outer_columns = self.opaque_height_cm[:, [0, -1]]
         if (outer_rows != WALL_CM).any() or (outer_columns != WALL_CM).any():
-            raise ValueError("A scene's outermost cells must be wall; `Scene.enclosing` adds them.")
+            raise ValueError("A scene's outermost cells must be wall, and not glass; `Scene.enclosing` adds them.")
+
+    @cached_property
+    def opaque_height_cm(self) -> np.ndarray:
+        """The heights that block a line of sight: `height_cm`, with 0 in place of glass."""
+        return self.height_cm if self.glass is None else np.where(self.glass, np.uint8(0), self.height_cm)
 
     @property
     def labelled(self) -> bool:

@@ -24,8 +24,8 @@ from exploration.sim.motion.geodesic import DistanceField
 from exploration.sim.noise import Noise, NoiseModel, NoiseStreams
 from exploration.sim.scene import WALL_CM, Thing
 from exploration.sim.sensors.appearance import ColourRenderer
-from exploration.sim.sensors.depth import DepthRenderer
 from exploration.sim.sensors.labels import LabelRenderer
+from exploration.sim.sensors.renderer import depth_renderer_for
 from mapper.kernels import Ragged
 from mapper.robot import Robot
 from mapper.sensors.camera import Camera
@@ -63,7 +63,9 @@ class StandIn(habitat.Simulator):
         sensors = [habitat.registry.get_sensor(sensor.type)(sensor) for sensor in agent.sim_sensors.values()]
         self._suite = habitat.SensorSuite(sensors)
         lens = agent.sim_sensors.depth_sensor
-        self._camera = Camera(lens.width, lens.height, lens.hfov, lens.position[1], 1e4)
+        # Habitat's cameras look along -z, which a positive turn about x lifts.
+        pitch_down_deg = -np.degrees(lens.orientation[0])
+        self._camera = Camera(lens.width, lens.height, lens.hfov, lens.position[1], 1e4, pitch_down_deg)
         self._robot = Robot(agent.radius, config.forward_step_size, np.radians(config.turn_angle))
         self._sliding = config.habitat_sim_v0.allow_sliding
         self._actions = {}
@@ -84,7 +86,7 @@ class StandIn(habitat.Simulator):
         # Before its first reset, habitat-lab gives no start.
         self._lift_m = agent.start_position[1] - self._layout.scene.floor_m if agent.is_set_start_state else 0.0
         camera = dataclasses.replace(self._camera, mount_height_m=self._camera.mount_height_m + self._lift_m)
-        self._renderer = DepthRenderer(camera)
+        self._renderer = depth_renderer_for(camera)
         self._colours = ColourRenderer(1, camera) if len(self._suite.sensors) > 1 else None
         self._labeller = LabelRenderer(1, camera, ["sofa"])
         self._heights = Ragged(1, self._layout.scene.height_cm)

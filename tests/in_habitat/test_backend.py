@@ -145,7 +145,7 @@ def test_adding_a_noisy_camera_changes_neither_the_true_path_nor_the_other_readi
 
 def test_our_config_becomes_its_hydra_config():
     robot = build_robot(load_config("frontier", ["ROBOT.RADIUS_M", 0.18, "ROBOT.TURN_DEG", 30]))
-    sensors = Sensors(Camera(64, 48, 79, 0.88, 5), frozenset(["semantic"]))
+    sensors = Sensors(Camera(64, 48, 79, 0.88, 5, pitch_down_deg=30), frozenset(["semantic"]))
     settings = HabitatSettings(
         robot_height_m=0.88, sliding=False, overrides=["habitat.simulator.agents.main_agent.max_climb=0.1"]
     )
@@ -155,6 +155,7 @@ def test_our_config_becomes_its_hydra_config():
     assert (agent.radius, agent.height, agent.max_climb) == (0.18, 0.88, 0.1)
     lenses = {name: (lens.width, lens.height, lens.hfov, lens.position[1]) for name, lens in agent.sim_sensors.items()}
     assert lenses == dict.fromkeys(["depth_sensor", "semantic_sensor"], (64, 48, 79, 0.88))
+    assert all(list(lens.orientation) == pytest.approx([-np.pi / 6, 0, 0]) for lens in agent.sim_sensors.values())
     with pytest.raises(InputError, match=r"HABITAT\.OVERRIDES habitat\.simulator\.turn=5"):
         hydra_config(robot, sensors, replace(settings, overrides=["habitat.simulator.turn=5"]))
 

@@ -22,7 +22,7 @@ from exploration.runtime.stopwatch import Stopwatch
 from exploration.sim.layout import find_layout
 from exploration.sim.meshes.export import export_scene
 from exploration.sim.scene import CELL_M, WALL_CM, Scene
-from exploration.sim.sensors.depth import DepthRenderer
+from exploration.sim.sensors.renderer import depth_renderer_for
 from mapper.frames import cell_of, into_frame
 from mapper.grid.occupancy import UNKNOWN
 from mapper.kernels import Ragged
@@ -93,6 +93,14 @@ def build(width_m, height_m, floors=None, blocks=()):
     return Scene(heights, (heights > 0).astype(np.uint8))
 
 
+def cells_in(scene, rectangle_m):
+    """Return a mask [y, x] of a scene's cells that lie in a rectangle (x0, y0, x1, y1)."""
+    x0, y0, x1, y1 = (round(value / CELL_M) for value in rectangle_m)
+    mask = np.zeros(scene.height_cm.shape, bool)
+    mask[y0:y1, x0:x1] = True
+    return mask
+
+
 def diagonal_wall():
     """Return a 5 m square room, cut in two along y = x by cells that touch only at their corners."""
     scene = build(6, 6)
@@ -102,7 +110,7 @@ def diagonal_wall():
 
 def depth_at(scene, pose, camera=None):
     """Return the simulator's depth image, [1, height, width] in metres, from a pose (x, y, yaw) in the grid frame."""
-    renderer = DepthRenderer(camera or Camera())
+    renderer = depth_renderer_for(camera or Camera())
     columns = renderer.columns(Ragged(1, scene.height_cm), np.array([scene.ceiling_m]), np.array([pose], float), ONE)
     return columns.transpose(0, 2, 1)
 

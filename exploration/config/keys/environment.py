@@ -99,14 +99,34 @@ ENV: Section = {
     ),
     "RANGE_SENSOR": Key(
         "camera",
-        "The sensor that measures distances: a depth camera (see `CAMERA`) or a planar lidar (see `LIDAR`).",
-        one_of("camera", "lidar"),
+        "The sensor that measures distances: a depth camera (see `CAMERA`), a planar lidar (see `LIDAR`), or both.",
+        one_of("camera", "lidar", "camera_and_lidar"),
     ),
     "NOISE": Key(
         "none",
         "The noise model. `locobot` has the actuation noise of a LoCoBot and a constant odometry bias. `rough` has the "
         "same actuation noise, an odometry bias that changes with each episode, and noisy depth.",
         one_of("none", "locobot", "rough"),
+    ),
+    "PEOPLE": Key(
+        0,
+        "The number of people who walk about in each episode. The sensors see them, and they block the robot.",
+        between(0, 200),
+    ),
+    "PEOPLE_STEP_M": Key(
+        0.25,
+        "The distance that a person walks while the robot takes one action, in metres.",
+        between(0.02, 0.6),
+    ),
+    "DARK_SHARE": Key(
+        0.0,
+        "The share of the walls and the furniture that is dark. It stops the robot, and gives no depth or range.",
+        FRACTION,
+    ),
+    "GLASS_SHARE": Key(
+        0.0,
+        "The share of the walls that is glass. It stops the robot, and every sensor sees through it.",
+        FRACTION,
     ),
     "SENSORS": Key(
         ["depth"],

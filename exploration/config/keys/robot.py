@@ -48,8 +48,9 @@ ROBOT: Section = {
     "RADIUS_M": Key(0.1, "The radius of the robot, which is a disc, in metres.", between(0.03, 1)),
     "HEIGHT_M": Key(
         1.5,
-        "The height of the robot, in metres. In a mesh, it passes under anything higher than this.",
-        between(0.55, 2.3),
+        "The height of the robot, in metres. In a mesh, it passes under anything higher than this. The defaults of "
+        "`MAPPER.OBSTACLE_BAND_M`, of `MESH.STEP_M` and of a low robot's sensor heights follow it.",
+        between(0.05, 2.3),
     ),
     "FORWARD_M": Key(0.25, "The distance that one forward action moves the robot, in metres.", between(0.05, 1)),
     "TURN_DEG": Key(10.0, "The angle by which one left or right action turns the robot, in degrees.", between(1, 90)),
@@ -63,7 +64,12 @@ CAMERA: Section = {
     "WIDTH": Key(128, "The width of the camera's images, in pixels.", between(8, 4096)),
     "HEIGHT": Key(128, "The height of the camera's images, in pixels.", between(8, 4096)),
     "HFOV_DEG": Key(90.0, "The camera's horizontal field of view, in degrees.", between(20, 160)),
-    "MOUNT_HEIGHT_M": Key(1.25, "The camera's height above the floor, in metres.", between(0.05, 2.3)),
+    "MOUNT_HEIGHT_M": Key(1.25, "The camera's height above the floor, in metres.", between(0.02, 2.3)),
+    "PITCH_DOWN_DEG": Key(
+        0.0,
+        "The camera's tilt towards the floor, in degrees. It is negative for a camera that looks up.",
+        between(-90, 90),
+    ),
     "MIN_DEPTH_M": Key(
         0.0,
         "The camera gives no reading for a surface at this depth, in metres, or closer.",
@@ -79,7 +85,7 @@ CAMERA: Section = {
 LIDAR: Section = {
     "BEAMS": Key(360, "The number of beams in one scan.", between(8, 8192)),
     "FOV_DEG": Key(360.0, "The angle that the beams of a scan span, in degrees.", between(20, 360)),
-    "HEIGHT_M": Key(0.2, "The height of the scan plane above the floor, in metres.", between(0.05, 2.3)),
+    "HEIGHT_M": Key(0.2, "The height of the scan plane above the floor, in metres.", between(0.02, 2.3)),
     "RANGE_M": Key(10.0, "The maximum range of a beam, in metres.", between(2, 100)),
 }
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -11,6 +12,7 @@ from typing import Any
 from exploration.envs.sensors import Sensors
 from mapper.errors import InputError
 from mapper.robot import Robot
+from mapper.sensors.camera import Camera
 
 logger = logging.getLogger(__name__)
 
@@ -104,6 +106,7 @@ def _set_cameras(sim_sensors: Any, sensors: Sensors) -> None:
     from habitat.config.default_structured_configs import HabitatSimSemanticSensorConfig
 
     camera = sensors.camera
+    assert isinstance(camera, Camera)
     if "rgb" not in sensors.names:
         del sim_sensors["rgb_sensor"]
     if "semantic" in sensors.names:
@@ -112,6 +115,8 @@ def _set_cameras(sim_sensors: Any, sensors: Sensors) -> None:
         sensor.width = camera.width
         sensor.height = camera.height
         sensor.position = [0.0, camera.mount_height_m, 0.0]
+        # These are turns about Habitat's x, y and z. Its x points to the right, so a positive first one looks up.
+        sensor.orientation = [-math.radians(camera.pitch_down_deg), 0.0, 0.0]
         sensor.hfov = _whole_degrees("CAMERA.HFOV_DEG", camera.hfov_deg)
     # The minimum depth is applied later, by the code that both backends share.
     sim_sensors.depth_sensor.min_depth = 0.0

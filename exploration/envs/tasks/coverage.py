@@ -96,7 +96,7 @@ class Coverage:
 
     def begin(self, row: int, layout: Layout) -> None:
         """Start a row's episode in this scene, with nothing seen."""
-        blocks_sight = layout.scene.height_cm >= min(round(100 * self._view.eye_height_m), WALL_CM)
+        blocks_sight = layout.scene.opaque_height_cm >= min(round(100 * self._view.eye_height_m), WALL_CM)
         is_explorable = layout.map.cells == FREE
         self._flags[row] = blocks_sight * np.uint8(_BLOCKS_SIGHT) | is_explorable * np.uint8(_EXPLORABLE)
         self.counts[:, row] = 0

@@ -10,9 +10,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from exploration.sim.scene import CELL_M
+from exploration.sim.scene import CELL_M, PERSON_RADIUS_M
 from mapper.frames import wrap
-from mapper.kernels import Ragged, kernel
+from mapper.kernels import Ragged, inline_kernel, kernel
 from mapper.robot import Robot
 
 # The columns of a motion, in the robot's frame.
@@ -25,6 +25,7 @@ _SUBSTEPS_PER_RADIUS = 4
 _MAX_PUSHES = 4
 # The robot keeps this far from obstacles, so that a gap exactly as wide as the robot is closed.
 _MARGIN_CELLS = 1e-3
+_PERSON_RADIUS_CELLS = PERSON_RADIUS_M / CELL_M
 
 
 def move(
@@ -36,6 +37,7 @@ def move(
     slips: np.ndarray | None = None,
     sliding: bool = True,
     team_size: int = 1,
+    people: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Carry out one action in each of some rows. A robot drives first, and then turns.
 
@@ -48,6 +50,7 @@ def move(
         slips: Actuation noise to add to the commanded motion, [batch, (metres ahead, metres left, radians)].
         sliding: Whether a robot that runs into an obstacle slides along it, or stops.
         team_size: Each run of this many rows is a team. Teammates move one after another, and obstruct each other.
+        people: Where the people in each row's scene stand, [batch, person, (x, y)], in the grid frame.
 
     Returns:
         The new poses, [batch, (x, y, yaw)], and whether each robot collided, bool [batch]. A slide is a collision.
@@ -61,7 +64,9 @@ def move(
     collided = np.zeros(len(poses), bool)
     driving_rows = rows[motions[rows, :_YAW].any(axis=1)]
     radius_cells = robot.radius_m / CELL_M
-    _drive(driving_rows, heights_cm.packed, poses, motions / CELL_M, radius_cells, sliding, team_size, collided)
+    if people is None:
+        people = np.empty((len(poses), 0, 2))
+    _drive(driving_rows, heights_cm.packed, people, poses, motions / CELL_M, radius_cells, sliding, team_size, collided)
     poses[rows, 2] = wrap(poses[rows, 2] + motions[rows, _YAW])
     return poses, collided
 
@@ -77,6 +82,7 @@ def disc_fits(height_cm: np.ndarray, point: np.ndarray, radius_m: float) -> bool
 def _drive(
     rows: np.ndarray,
     heights_cm: Sequence[np.ndarray],
+    people: np.ndarray,
     poses: np.ndarray,
     motions_cells: np.ndarray,
     radius: float,
@@ -84,7 +90,7 @@ def _drive(
     team_size: int,
     collided: np.ndarray,
 ) -> None:
-    """Update the positions in `poses`, and `collided`, in place. Poses are in metres, and other lengths in cells."""
+    """Update the positions in `poses`, and `collided`, in place. Places are in metres, and lengths in cells."""
     for row in rows:
         height_cm = heights_cm[row]
         first_teammate = row - row % team_size
@@ -98,17 +104,16 @@ def _drive(
             new_x, new_y = x + dx, y + dy
             fits = False
             for _ in range(_MAX_PUSHES):
-                away_x, away_y, clearance = _nearest_obstacle(height_cm, new_x, new_y, radius + _MARGIN_CELLS)
+                nearest = _nearest_obstacle(height_cm, new_x, new_y, radius + _MARGIN_CELLS)
                 for teammate in range(first_teammate, first_teammate + team_size):
-                    if teammate == row:
-                        continue
-                    offset_x = new_x - poses[teammate, 0] / CELL_M
-                    offset_y = new_y - poses[teammate, 1] / CELL_M
-                    distance = np.hypot(offset_x, offset_y)
-                    if distance - radius < clearance:  # the teammate's rim is the nearest obstacle
-                        clearance = distance - radius
-                        away_x, away_y = offset_x * (1 - radius / distance), offset_y * (1 - radius / distance)
+                    if teammate != row:
+                        offset = (new_x - poses[teammate, 0] / CELL_M, new_y - poses[teammate, 1] / CELL_M)
+                        nearest = _nearer_of_obstacle_and_disc(nearest, offset, radius)
+                for person in range(people.shape[1]):
+                    offset = (new_x - people[row, person, 0] / CELL_M, new_y - people[row, person, 1] / CELL_M)
+                    nearest = _nearer_of_obstacle_and_disc(nearest, offset, _PERSON_RADIUS_CELLS)
 
+                away_x, away_y, clearance = nearest
                 fits = clearance >= radius + _MARGIN_CELLS
                 if fits:
                     break
@@ -122,6 +127,22 @@ def _drive(
                 break
             x, y = new_x, new_y
         poses[row, 0], poses[row, 1] = x * CELL_M, y * CELL_M
+
+
+@inline_kernel
+def _nearer_of_obstacle_and_disc(
+    obstacle: tuple[float, float, float], offset: tuple[float, float], radius: float
+) -> tuple[float, float, float]:
+    """Return a result of `_nearest_obstacle`, or the same for the rim of a disc if that is nearer.
+
+    `offset` leads from the disc's centre to the point. All lengths are in cells.
+    """
+    _, _, clearance = obstacle
+    offset_x, offset_y = offset
+    distance = np.hypot(offset_x, offset_y)
+    if distance - radius < clearance:
+        return offset_x * (1 - radius / distance), offset_y * (1 - radius / distance), distance - radius
+    return obstacle
 
 
 @kernel

@@ -31,7 +31,12 @@ class FloorPlanSurface:
         self._heights_cm[row] = scene.height_cm
 
     def move(
-        self, poses: np.ndarray, actions: np.ndarray, rows: np.ndarray, slips: np.ndarray | None = None
+        self,
+        poses: np.ndarray,
+        actions: np.ndarray,
+        rows: np.ndarray,
+        slips: np.ndarray | None = None,
+        people: np.ndarray | None = None,
     ) -> tuple[np.ndarray, np.ndarray]:
         """Carry out one action in each of some rows.
 
@@ -40,8 +45,9 @@ class FloorPlanSurface:
             actions: A batch of discrete or continuous actions, as `mapper.robot` describes them.
             rows: The rows of the batch that act.
             slips: Actuation noise to add to the commanded motion, [batch, (metres ahead, metres left, radians)].
+            people: Where the people in each row's scene stand, [batch, person, (x, y)]. They are obstacles.
 
         Returns:
             The new poses, [batch, (x, y, yaw)], and whether each robot collided, bool [batch].
         """
-        return move(self._heights_cm, poses, actions, rows, self._robot, slips, self._sliding, self._team_size)
+        return move(self._heights_cm, poses, actions, rows, self._robot, slips, self._sliding, self._team_size, people)

@@ -4,6 +4,6 @@
 its own random stream in each robot's episode.
 """
 
-from exploration.sim.noise.model import Noise, NoiseModel, NoiseStreams
+from exploration.sim.noise.model import Disturbances, Noise, NoiseModel, NoiseStreams
 
-__all__ = ["Noise", "NoiseModel", "NoiseStreams"]
+__all__ = ["Disturbances", "Noise", "NoiseModel", "NoiseStreams"]

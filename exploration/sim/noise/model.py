@@ -19,6 +19,23 @@ _MAX_CHANNEL = 255
 
 
 @dataclass(frozen=True)
+class Disturbances:
+    """What is added to a scene to mislead a robot's sensors. By default there is nothing.
+
+    Attributes:
+        num_people: How many people walk about.
+        person_step_m: How far a person walks while the robot takes one action.
+        dark_share: The share of the walls and the furniture that gives a range sensor no reading.
+        glass_share: The share of the walls that is glass.
+    """
+
+    num_people: int = 0
+    person_step_m: float = 0.25
+    dark_share: float = 0.0
+    glass_share: float = 0.0
+
+
+@dataclass(frozen=True)
 class Noise:
     """How much there is of each kind of noise. By default there is none.
 
@@ -31,6 +48,7 @@ class Noise:
         rgb: The standard deviation of the noise on colours, as a share of their full range.
         controller: The PyRobot controller whose errors of motion are used: "ILQR", "Proportional" or "Movebase".
         labels: The probability that a class gets a wrong label, or none, in a frame.
+        disturbances: People, dark surfaces and glass. The backend adds these to its scenes, and `NoiseModel` does not.
     """
 
     actuation: float = 0.0
@@ -40,6 +58,7 @@ class Noise:
     rgb: float = 0.0
     controller: str = "ILQR"
     labels: float = 0.0
+    disturbances: Disturbances = Disturbances()
 
 
 class NoiseStreams(NamedTuple):
@@ -126,7 +145,7 @@ class NoiseModel:
             sigma_m = _LIDAR_SIGMA_M * self.noise.depth
             for row in rows:
                 errors_m = self._streams[row].lidar.normal(0, sigma_m, ranges_m.shape[1:])
-                is_hit = ranges_m[row] < np.float32(max_range_m)
+                is_hit = (ranges_m[row] > 0) & (ranges_m[row] < np.float32(max_range_m))
                 ranges_m[row] += np.where(is_hit, errors_m, 0.0)
         return ranges_m.clip(0, max_range_m)
 

@@ -8,7 +8,7 @@ import numpy as np
 from einops import rearrange
 
 from exploration.sim.scene import CELL_M, CM_PER_M, Scene, Thing
-from exploration.sim.sensors.camera_rays import INTO_SURFACE_M, CameraRays, camera_rays
+from exploration.sim.sensors.camera_rays import INTO_SURFACE_M, ON_PLANE_M, CameraRays, camera_rays, floor_direction
 from exploration.sim.sensors.textures import NUM_TINTS, TEXELS, Materials, blank_materials, randomise_materials
 from mapper.kernels import Ragged, kernel, parallel_for
 from mapper.sensors.camera import Camera
@@ -18,8 +18,6 @@ _WALL = int(Thing.WALL)
 _CEILING = int(Thing.CEILING)
 _MAX_CHANNEL = 255
 
-# A point this near to the floor, the ceiling or the top of a cell lies on it.
-_ON_PLANE_M = 1e-4
 # Floors, walls and ceilings change their tint from one square of this side to the next. The step in the tint's
 # number is 1 along y and `_TINT_STEP_X` along x, so that neighbouring squares differ.
 _TINT_SQUARE_M = 5.0
@@ -43,7 +41,7 @@ class ColourRenderer:
 
     Args:
         rows: The size of the batch.
-        camera: The level camera that took the depth images.
+        camera: The camera that took the depth images.
     """
 
     def __init__(self, rows: int, camera: Camera) -> None:
@@ -100,7 +98,8 @@ def _render_colours(
     rgb: np.ndarray,
 ) -> None:
     """Fill in `rgb` [batch, image column, image row, channel] for some rows."""
-    left_slopes, up_slopes, camera_height_m, _ = rays
+    left_slopes, up_slopes = rays.left_slopes, rays.up_slopes
+    camera_height_m = rays.height_m
     texel_mask = np.uint32(TEXELS - 1)
 
     for row in rows:
@@ -123,8 +122,10 @@ def _render_colours(
 
             for pixel in range(len(up_slopes)):
                 depth = depths[pixel]
-                # The pixels of one upright face have the same depth, and share all that follows from it.
-                if depth != last_depth:
+                if not rays.is_level:
+                    dx, dy = floor_direction(cos, sin, rays.ahead_slopes[pixel], left_slopes[column])
+                # To a level camera, the pixels of one upright face have the same depth, and all that follows from it.
+                if depth != last_depth or not rays.is_level:
                     last_depth = depth
                     x = poses[row, 0] + dx * (depth + INTO_SURFACE_M)
                     y = poses[row, 1] + dy * (depth + INTO_SURFACE_M)
@@ -136,16 +137,16 @@ def _render_colours(
                     light = _light_at(light_map, x, y) * (_FAR_LIGHT + _NEAR_LIGHT_M / (_FADE_M + depth))
 
                 z = camera_height_m + depth * up_slopes[pixel]
-                if z > ceiling_m - _ON_PLANE_M:
+                if z > ceiling_m - ON_PLANE_M:
                     thing = _CEILING
-                elif z < _ON_PLANE_M:
+                elif z < ON_PLANE_M:
                     thing = _FLOOR
                 elif cell_thing == _FLOOR:
                     thing = _WALL
                 else:
                     thing = cell_thing
 
-                if thing in (_FLOOR, _CEILING) or abs(z - cell_height_cm / CM_PER_M) < _ON_PLANE_M:
+                if thing in (_FLOOR, _CEILING) or abs(z - cell_height_cm / CM_PER_M) < ON_PLANE_M:
                     u, v = x, y
                     shade = light
                 else:

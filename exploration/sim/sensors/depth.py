@@ -1,4 +1,4 @@
-"""Depth images of floor plans, by ray casting.
+"""Depth images of floor plans for a level camera, by ray casting.
 
 A floor plan is a height field and the camera is level, so one ray through the grid serves a whole image column. The
 column is filled from the bottom up: each time the height under the ray changes, the pixels that land on the level
@@ -13,7 +13,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from exploration.sim.scene import CELL_M, CM_PER_M, WALL_CM
-from exploration.sim.sensors.camera_rays import CameraRays, camera_rays
+from exploration.sim.sensors.camera_rays import MIN_HEADROOM_M, CameraRays, camera_rays
 from exploration.sim.sensors.ray_casting import MIN_COMPONENT
 from exploration.sim.sensors.rays import skippable_depths
 from mapper.kernels import Ragged, kernel, parallel_for
@@ -21,8 +21,6 @@ from mapper.sensors.camera import Camera
 
 _FREE_CM = 0
 _NO_WALL = np.float32(np.inf)
-# A ceiling that is lower than the camera is drawn this far above it.
-_MIN_HEADROOM_M = 0.1
 
 
 class DepthRenderer:
@@ -34,7 +32,7 @@ class DepthRenderer:
 
     def __init__(self, camera: Camera) -> None:
         if camera.pitch_down_deg:
-            raise ValueError("The embedded simulator renders level cameras only.")
+            raise ValueError("A camera that is tilted needs a TiltedDepthRenderer.")
         self.camera = camera
         self._rays = camera_rays(camera)
         self._max_depths_cells = np.full(camera.width, camera.max_depth_m / CELL_M)
@@ -72,7 +70,9 @@ def _render(
     columns: np.ndarray,
 ) -> None:
     """Fill in `columns` for some rows. Up to the depth `skipped_cells` [batch, column], a ray crosses free floor."""
-    left_slopes, up_slopes, camera_height_m, max_depth_m = rays
+    left_slopes, up_slopes = rays.left_slopes, rays.up_slopes
+    camera_height_m = rays.height_m
+    max_depth_m = rays.max_depth_m
     focal_pixels = 1 / (up_slopes[0] - up_slopes[1])
     horizon_pixel = up_slopes[0] * focal_pixels
     depth_per_rise = 1 / up_slopes
@@ -83,7 +83,7 @@ def _render(
         flat_height_cm = heights_cm[row].ravel()
         cos, sin = np.cos(poses[row, 2]), np.sin(poses[row, 2])
 
-        ceiling_m = max(ceilings_m[row], camera_height_m + _MIN_HEADROOM_M)
+        ceiling_m = max(ceilings_m[row], camera_height_m + MIN_HEADROOM_M)
         ceiling_depths = np.where(up_slopes > 0, (ceiling_m - camera_height_m) / up_slopes, np.inf).astype(np.float32)
         ceiling_depths_in_range = ceiling_depths.copy()
         ceiling_depths_in_range[ceiling_depths >= max_depth_m] = 0

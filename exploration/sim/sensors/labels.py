@@ -8,7 +8,7 @@ import numpy as np
 from einops import rearrange
 
 from exploration.sim.scene import CELL_M, Scene, Thing
-from exploration.sim.sensors.camera_rays import INTO_SURFACE_M, CameraRays, camera_rays
+from exploration.sim.sensors.camera_rays import INTO_SURFACE_M, CameraRays, camera_rays, floor_direction
 from mapper.kernels import Ragged, kernel, parallel_for
 from mapper.sensors.camera import Camera
 
@@ -32,7 +32,7 @@ class LabelRenderer:
 
     Args:
         rows: The size of the batch.
-        camera: The level camera that took the depth images.
+        camera: The camera that took the depth images.
         classes: The names of the classes to label, from label 1 on. Everything else has the label 0.
         slack_m: How far the depth images' points may lie from the floor plan's surfaces. The default suits
             `DepthRenderer`; depth from another renderer needs more.
@@ -122,14 +122,17 @@ def _render_labels(
                 nearest_bits = np.int32(min(nearest_bits, depth_bits[pixel] if is_other else _MAX_INT32))
                 furthest_bits = np.int32(max(furthest_bits, depth_bits[pixel] if is_other else np.int32(0)))
 
-            # The second pass looks the other pixels up in the grid. Those of one upright face share their depth.
+            # The second pass looks the other pixels up in the grid. To a level camera, those of one upright face have
+            # the same depth.
             dx, dy = cos - sin * left_slopes[column], sin + cos * left_slopes[column]
             last_depth = np.float32(0)
             label = _NO_LABEL
             for pixel in range(np.uint64(first_pixel), np.uint64(end_pixel)):
                 depth = columns[row, column, pixel]
                 if depth > 0 and min_rise_m <= depth * up_slopes[pixel] <= max_rise_m:
-                    if depth != last_depth:
+                    if not rays.is_level:
+                        dx, dy = floor_direction(cos, sin, rays.ahead_slopes[pixel], left_slopes[column])
+                    if depth != last_depth or not rays.is_level:
                         last_depth = depth
                         # A little further on, the point is inside the cell that the ray hit.
                         x, y = poses[row, 0] + dx * (depth + slack_m), poses[row, 1] + dy * (depth + slack_m)
@@ -137,6 +140,6 @@ def _render_labels(
                         cell_x = min(np.uint32(max(x / CELL_M, 0)), things.shape[1] - 1)
                         thing = things[cell_y, cell_x]
                         label = thing_labels[_WALL if thing == _FLOOR else thing]
-                        if label == _NO_LABEL and nearest_bits == furthest_bits:
+                        if label == _NO_LABEL and nearest_bits == furthest_bits and rays.is_level:
                             break  # the column shows a single face, such as a wall, and that has no label
                     labels[row, column, pixel] = label

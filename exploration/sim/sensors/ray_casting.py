@@ -8,6 +8,8 @@ from mapper.kernels import kernel
 
 #: Stands in for a component of a ray's direction that is 0, so that one can divide by it.
 MIN_COMPONENT = 1e-12
+#: More than a cell spans in any direction, in cells.
+CELL_SPAN = 1.5
 
 
 @kernel

@@ -12,12 +12,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from exploration.sim.scene import CELL_M
+from exploration.sim.sensors.ray_casting import CELL_SPAN
 from mapper.kernels import Ragged, kernel, parallel_for
 
 # A ray's position across its main axis is a fixed-point number with this many bits after the point.
 _FRACTION_BITS = 32
-# More than a cell spans in any direction, in cells.
-_CELL_SPAN = 1.5
 # A head start ends this share of a cell before the last edge that it reaches, so that rounding cannot carry it across.
 _EDGE_MARGIN = 0.01
 
@@ -89,7 +88,7 @@ def _skip_cells(
             if offset:
                 before, after = np.uint64(ray - offset), np.uint64(ray + offset)
                 one_cell_apart_depth = 1 / abs(left_slopes[after] - left_slopes[before])
-                known_depth = min(depths[row, before], depths[row, after], one_cell_apart_depth) - _CELL_SPAN
+                known_depth = min(depths[row, before], depths[row, after], one_cell_apart_depth) - CELL_SPAN
 
             if abs(dx) > abs(dy):
                 major, minor = x, y

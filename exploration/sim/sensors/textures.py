@@ -18,6 +18,9 @@ TEXELS = 64
 #: How many tints of its colour each class has.
 NUM_TINTS = 8
 
+# The classes that belong to the building, which are all that come before people.
+_NUM_FIXED_THINGS = int(Thing.PERSON)
+
 # Colours, on a scale from 0 to 255.
 _GREY_RANGE = (70, 235)
 _HUE_SIGMA = 28
@@ -69,21 +72,24 @@ def blank_materials(num_rows: int) -> Materials:
 
 def randomise_materials(materials: Materials, row: int, rng: Generator) -> None:
     """Give one row of the batch new materials, in place."""
-    materials.colours[row] = _random_colours(rng)
-    for thing in Thing:
+    materials.colours[row, :_NUM_FIXED_THINGS] = _random_colours(rng)
+    for thing in range(_NUM_FIXED_THINGS):
         contrast = rng.uniform(*_CONTRAST_RANGE)
         materials.textures[row, thing] = 1 + contrast * (_random_pattern(rng) - 0.5)
     ambient_light = rng.uniform(*_AMBIENT_LIGHT_RANGE)
     materials.light_maps[row] = ambient_light + _LIGHT_VARIATION * _value_noise(rng, _LIGHT_KNOTS)
-    materials.texels_per_m[row] = TEXELS / rng.uniform(*_TEXTURE_SIZE_RANGE_M, size=len(Thing))
+    materials.texels_per_m[row, :_NUM_FIXED_THINGS] = TEXELS / rng.uniform(*_TEXTURE_SIZE_RANGE_M, _NUM_FIXED_THINGS)
+    # People wear one plain colour.
+    materials.colours[row, Thing.PERSON] = rng.uniform(_DARKEST, _BRIGHTEST, 3)
+    materials.textures[row, Thing.PERSON] = 1
 
 
 def _random_colours(rng: Generator) -> np.ndarray:
     """Return RGB colours [thing, tint, channel]. The tints of a class scatter round a colour of its own."""
-    greys = rng.uniform(*_GREY_RANGE, size=(len(Thing), 1, 1))
-    hues = rng.normal(0, _HUE_SIGMA, (len(Thing), 1, 3))
+    greys = rng.uniform(*_GREY_RANGE, size=(_NUM_FIXED_THINGS, 1, 1))
+    hues = rng.normal(0, _HUE_SIGMA, (_NUM_FIXED_THINGS, 1, 3))
     tint_sigma = rng.uniform(*_TINT_SIGMA_RANGE)
-    tints = rng.normal(0, tint_sigma, (len(Thing), NUM_TINTS, 3))
+    tints = rng.normal(0, tint_sigma, (_NUM_FIXED_THINGS, NUM_TINTS, 3))
     return np.clip(greys + hues + tints, _DARKEST, _BRIGHTEST)
 
 

@@ -61,6 +61,29 @@ def test_objectnav_episode_files_run_with_the_robot_of_the_benchmark(name, tmp_p
     assert robot_of(find_agent(name).config) == OUR_ROBOT
 
 
+@pytest.mark.parametrize("name", ["frontier", "occant_depth"])
+@pytest.mark.parametrize(
+    ("height_m", "band_m", "camera_m", "lidar_m"),
+    [
+        (0.1, [0.04, 0.1], 0.08, 0.08),
+        (0.45, [0.18, 0.45], 0.36, 0.2),
+        (1.5, [0.2, 1.5], 1.25, 0.2),
+        (2, [0.2, 2], 1.25, 0.2),
+    ],
+)
+def test_the_obstacle_band_and_the_sensors_follow_the_robots_height(name, height_m, band_m, camera_m, lidar_m):
+    config = find_agent(name, ["ROBOT.HEIGHT_M", height_m]).config
+    assert band_m == config.MAPPER.OBSTACLE_BAND_M
+    assert (band_m[0], camera_m, lidar_m) == (config.MESH.STEP_M, config.CAMERA.MOUNT_HEIGHT_M, config.LIDAR.HEIGHT_M)
+    given = find_agent(name, ["ROBOT.HEIGHT_M", height_m, "CAMERA.MOUNT_HEIGHT_M", 0.3]).config
+    assert given.CAMERA.MOUNT_HEIGHT_M == 0.3
+
+
+def test_a_robot_that_would_get_over_or_under_everything_is_refused():
+    with pytest.raises(InputError, match=r"MESH\.STEP_M 0\.2 must be less than ROBOT\.HEIGHT_M 0\.1"):
+        find_agent("frontier", ["ROBOT.HEIGHT_M", 0.1, "MESH.STEP_M", 0.2]).build()
+
+
 def test_a_house_file_is_no_benchmark(tmp_path):
     (tmp_path / "house.json").write_text('{"verts": [[0, 0], [5, 0], [5, 5], [0, 5]]}')
     assert robot_of(load_config("objectnav_frontier", ["ENV.SCENES", str(tmp_path / "house.json")])) == OUR_ROBOT

@@ -134,6 +134,15 @@ def test_our_tasks_pass_gymnasiums_and_stable_baselines_checks(task, continuous)
     env_checker.check_env(env)
 
 
+def test_a_lidar_beside_the_camera_has_a_space_of_its_own():
+    overrides = [*SMALL, "ENV.RANGE_SENSOR", "camera_and_lidar", "LIDAR.BEAMS", 90, "LIDAR.RANGE_M", 5]
+    env = gymnasium.make("exploration/Explore-v0", overrides=overrides)
+    observation, _ = env.reset(seed=0)
+    assert env.observation_space["scan"] == gymnasium.spaces.Box(0, 5, (90,), np.float32)
+    assert observation["depth"].shape == (16, 16)
+    assert observation in env.observation_space
+
+
 def test_stable_baselines_trains_on_our_exploration_task():
     from stable_baselines3 import PPO
 

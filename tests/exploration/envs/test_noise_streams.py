@@ -33,12 +33,19 @@ def drive(*overrides):
         (["NOISE.ODOMETRY", 0], ["poses", "depth", "rgb", "semantic"]),
         (["ENV.NOISE", "locobot"], ["poses", "rgb", "semantic"]),
         (["ENV.SENSORS", "[]", "ENV.RANGE_SENSOR", "lidar"], ["poses", "odometry"]),
+        (["ENV.RANGE_SENSOR", "camera_and_lidar"], ["poses", "odometry", "depth", "rgb", "semantic"]),
+        (["ENV.DARK_SHARE", 0.5, "ENV.GLASS_SHARE", 0.5], ["poses", "odometry"]),
     ],
 )
 def test_changing_one_sensor_or_its_noise_leaves_the_true_path_and_the_other_readings(change, unchanged):
     before = drive(*IMAGES)
     after = drive(*IMAGES, *change)
     assert [name for name in unchanged if not np.array_equal(before[name], after[name])] == []
+
+
+def test_a_lidar_beside_a_camera_reads_what_it_would_alone():
+    alone = drive("ENV.RANGE_SENSOR", "lidar")["depth"]
+    assert np.array_equal(drive("ENV.RANGE_SENSOR", "camera_and_lidar")["scan"], alone[:, 0])
 
 
 def test_no_two_kinds_of_noise_robots_or_episodes_share_a_stream():

@@ -175,6 +175,11 @@ def test_a_task_and_a_backend_need_not_inherit_or_declare_anything():
         (["ENV.TASK", "own_objectnav", "ENV.RANGE_SENSOR", "lidar"], "own_objectnav needs ENV.RANGE_SENSOR camera"),
         (["ENV.BACKEND", "limited", "ENV.NUM_AGENTS", 2], "another backend for teams, not limited"),
         (["ENV.BACKEND", "limited", "ENV.RANGE_SENSOR", "lidar"], "limited has no lidar"),
+        (["ENV.BACKEND", "limited", "ENV.RANGE_SENSOR", "camera_and_lidar"], "limited has no lidar beside"),
+        (["ENV.BACKEND", "limited", "CAMERA.PITCH_DOWN_DEG", 20], "PITCH_DOWN_DEG 20.0 .* limited cannot tilt"),
+        (["ENV.BACKEND", "habitat", "ENV.PEOPLE", 2], "ENV.PEOPLE 2 .* habitat has no people"),
+        (["ENV.BACKEND", "habitat", "ENV.DARK_SHARE", 0.1], "ENV.DARK_SHARE 0.1 .* habitat has no dark surfaces"),
+        (["ENV.BACKEND", "limited", "ENV.GLASS_SHARE", 0.1], "ENV.GLASS_SHARE 0.1 .* limited has no glass"),
     ],
 )
 def test_what_a_part_does_not_declare_is_refused(keys, message):

@@ -160,6 +160,9 @@ def test_an_agent_without_a_map_is_compared_on_the_rest(base, tmp_path, capsys):
         (["--steps", 16], "--steps: 15 and 16"),
         (["CAMERA.HFOV_DEG", 79], "CAMERA.HFOV_DEG is 90.0 and 79.0"),
         (["ENV.NOISE", "locobot"], "ENV.NOISE is none and locobot"),
+        (["ENV.PEOPLE", 2], "ENV.PEOPLE is 0 and 2"),
+        (["ENV.DARK_SHARE", 0.2], "ENV.DARK_SHARE is 0.0 and 0.2"),
+        (["ENV.GLASS_SHARE", 0.2], "ENV.GLASS_SHARE is 0.0 and 0.2"),
         (["METRICS.AHEAD_M", 5], "METRICS.AHEAD_M is 3.25 and 5.0"),
     ],
 )

@@ -77,6 +77,7 @@ def test_a_scan_with_rough_surfaces_holes_and_a_slight_tilt_is_read_as_its_model
         (("MESH.STEP_M", 0.05), 28),
         (("ROBOT.HEIGHT_M", 1.8), 28),
         (("ROBOT.HEIGHT_M", 0.6), 30),
+        (("ROBOT.HEIGHT_M", 0.1), 29),  # under the table, but not over the rug
     ],
 )
 def test_keys_choose_the_floor_and_what_the_robot_gets_over_and_under(tmp_path, overrides, free_m2):

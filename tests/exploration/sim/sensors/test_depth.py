@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from scipy.spatial.transform import Rotation
 
 from exploration.sim.sensors.rays import skippable_depths
 from mapper.frames import cell_of, from_frame
@@ -17,7 +18,8 @@ def exact_depth(pose, camera, room, boxes):
     v, u = np.mgrid[: camera.height, : camera.width] + 0.5
     left = (camera.width / 2 - u) / focal_pixels
     up = (camera.height / 2 - v) / focal_pixels
-    rays = np.dstack([np.cos(yaw) - np.sin(yaw) * left, np.sin(yaw) + np.cos(yaw) * left, up])
+    turn = Rotation.from_euler("ZY", [yaw, np.radians(camera.pitch_down_deg)]).as_matrix()
+    rays = np.dstack([np.ones_like(left), left, up]) @ turn.T
     eye = np.array([x, y, camera.mount_height_m])
 
     def entry_and_exit_depths(box):
@@ -40,8 +42,13 @@ def exact_depth(pose, camera, room, boxes):
         Camera(),
         Camera(width=64, height=48, hfov_deg=79, mount_height_m=0.88, max_depth_m=5.0),
         Camera(width=30, height=90, hfov_deg=120, mount_height_m=1.5),
+        Camera(width=48, height=48, mount_height_m=0.08),
+        Camera(width=64, height=48, hfov_deg=79, mount_height_m=0.88, max_depth_m=5.0, pitch_down_deg=20),
+        Camera(width=48, height=48, mount_height_m=0.08, max_depth_m=30, pitch_down_deg=-15),
+        Camera(width=30, height=60, hfov_deg=120, mount_height_m=2.0, pitch_down_deg=70),
+        Camera(width=32, height=32, pitch_down_deg=90),
     ],
-    ids=["standard", "low", "wide"],
+    ids=["standard", "low", "wide", "vacuum cleaner", "down", "up", "partly backwards", "straight down"],
 )
 def test_depth_equals_an_exact_ray_cast(camera):
     room = (0.5, 0.5, 13.5, 7.5, 2.6)
@@ -51,6 +58,18 @@ def test_depth_equals_an_exact_ray_cast(camera):
     for _ in range(12):
         pose = (rng.uniform(0.7, 2.8), rng.uniform(0.7, 7.3), rng.uniform(-1.5, 1.5))
         assert np.allclose(depth_at(scene, pose, camera)[0], exact_depth(pose, camera, room, boxes), atol=1e-4)
+
+
+def test_a_tilted_camera_misses_no_post_however_thin_or_far():
+    rng = np.random.default_rng(0)
+    corners = np.round(rng.uniform([2, 0.6], [13, 7.3], (60, 2)) / 0.05) * 0.05
+    posts = [(x, y, x + 0.05, y + 0.05, height) for (x, y), height in zip(corners, rng.integers(5, 240, 60) / 100)]
+    camera = Camera(width=160, height=16, hfov_deg=60, mount_height_m=0.6, max_depth_m=20, pitch_down_deg=1)
+    scene = build(14, 8, blocks=posts)
+    for yaw in np.linspace(-0.6, 0.6, 5):
+        pose = (1.01, 4.02, yaw)
+        expected = exact_depth(pose, camera, (0.5, 0.5, 13.5, 7.5, 2.6), posts)
+        assert np.allclose(depth_at(scene, pose, camera)[0], expected, atol=1e-4)
 
 
 def first_obstacle_depths(grid, pose, slopes, max_depth):

@@ -1,6 +1,8 @@
 """Colour and label images of a floor plan."""
 
 import numpy as np
+import pytest
+from scipy.spatial.transform import Rotation
 
 from exploration.envs.datasets.episodes import Episode
 from exploration.envs.embedded import EmbeddedBackend
@@ -24,11 +26,12 @@ def room_with_table():
     return scene
 
 
-def observe(pose, scene_name="a", sensors=("rgb", "semantic")):
+def observe(pose, scene_name="a", sensors=("rgb", "semantic"), pitch_down_deg=0):
     """Return what the embedded backend observes from a pose in that room."""
     source = Fixed(room_with_table())
     source.name = scene_name
-    backend = EmbeddedBackend(1, Robot(), Sensors(names=frozenset(sensors), classes=CLASSES))
+    camera = Camera(pitch_down_deg=pitch_down_deg)
+    backend = EmbeddedBackend(1, Robot(), Sensors(camera, names=frozenset(sensors), classes=CLASSES))
     backend.begin({0: Episode(source, 0, 0)}, lambda *_: Start(pose))
     return {name: array[0] for name, array in backend.observe(ONE).items()}
 
@@ -42,6 +45,31 @@ def test_each_pixel_has_the_class_of_the_point_that_its_depth_measures():
     expected = np.select([z < 1e-4, z > 2.5999, on_table], [FLOOR, CEILING, TABLE], WALL)
     assert on_table.sum() > 500
     assert (seen["semantic"] == expected)[depth > 0].all()
+
+
+def points_seen(depth, position, pitch_down_deg):
+    """Return the points [row, column, (x, y, z)] that the standard camera measures from a robot that faces along x."""
+    up, left = np.meshgrid(*[(63.5 - np.arange(128)) / 64] * 2, indexing="ij")
+    pitch = Rotation.from_euler("y", pitch_down_deg, degrees=True).as_matrix()
+    return [*position, 1.25] + depth[..., None] * (np.dstack([np.ones_like(up), left, up]) @ pitch.T)
+
+
+@pytest.mark.parametrize("pitch_down_deg", [-10, 30, 90])
+def test_a_tilted_camera_labels_the_points_that_it_measures(pitch_down_deg):
+    position = (2.71, 4.013) if pitch_down_deg == 90 else (1.21, 4.013)
+    seen = observe((*position, 0), pitch_down_deg=pitch_down_deg)
+    x, y, z = points_seen(seen["depth"], position, pitch_down_deg).transpose(2, 0, 1)
+    on_table = (np.abs(x - 3.5) < 0.5001) & (np.abs(y - 4) < 0.5001) & (z < 0.7001)
+    expected = np.select([z < 1e-4, z > 2.5999, on_table], [FLOOR, CEILING, TABLE], WALL)
+    assert on_table.sum() > 300
+    assert (seen["semantic"] == expected)[seen["depth"] > 0].all()
+
+
+def test_a_texture_stays_on_the_floor_as_a_camera_that_looks_down_moves_over_it():
+    # From 1.25 m, eight pixels are 0.15625 m of floor.
+    here = observe((7, 2.5, 0), pitch_down_deg=90)["rgb"].astype(float)
+    further = observe((7.15625, 2.5, 0), pitch_down_deg=90)["rgb"].astype(float)
+    assert np.abs(here[:-8] - further[8:]).mean() < 0.05 * np.abs(here - further).mean()
 
 
 def test_further_images_leave_the_depth_as_it_is():
