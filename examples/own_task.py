@@ -29,7 +29,7 @@ class Leave(Objective):
 
     def __init__(self, batch_size: int) -> None:
         self.distance_m = np.zeros(batch_size)
-        self.distances_by_step_m = [[] for _ in range(batch_size)]
+        self.distances_by_step_m: list[list[float]] = [[] for _ in range(batch_size)]
 
     def begin(self, truth: Truth, rows: np.ndarray) -> None:
         """Reset the rows whose episodes start. The other rows are in the middle of theirs."""
