@@ -9,7 +9,6 @@ from pathlib import Path
 from exploration.cli.options import add_config_argument, add_override_options
 from exploration.distributed.launcher import LOST_STATUS, WorkerLost, check_worker_count, follow_launcher, launch
 from exploration.distributed.placement import Placement, find_placement
-from exploration.runtime.memory import check_images_fit
 
 logger = logging.getLogger(__name__)
 
@@ -64,6 +63,7 @@ def _train(arguments: Namespace, placement: Placement | None, workers_on_machine
     config = load_config(arguments.config, arguments.overrides)
 
     from exploration.builders.environments import backend_offers
+    from exploration.builders.image_memory import check_images_fit
 
     if backend_offers(config).scenes:
         check_images_fit(config, config.ENV.NUM_ENVS, processes=workers_on_machine)

@@ -16,6 +16,7 @@ from exploration.agents.external import is_class_name
 from exploration.builders.agents import pick_device
 from exploration.builders.environments import backend_offers, evaluation_steps
 from exploration.builders.episodes import plan_episodes
+from exploration.builders.image_memory import check_images_fit, image_bytes
 from exploration.builders.stored import StoredAgent
 from exploration.envs.gym.making import find_spec
 from exploration.evaluation.files import folder_names
@@ -27,7 +28,7 @@ from exploration.evaluation.running import batch_size, run_episodes
 from exploration.evaluation.writer import EpisodeWriter
 from exploration.runtime.locks import locked
 from exploration.runtime.machine import usable_cores
-from exploration.runtime.memory import available_bytes, check_images_fit, image_bytes
+from exploration.runtime.memory import available_bytes
 from exploration.runtime.outputs import Output
 from exploration.runtime.user_files import UserFiles
 from exploration.runtime.user_modules import files_of

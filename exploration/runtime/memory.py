@@ -1,4 +1,4 @@
-"""Running out of memory: refusing what cannot fit, and explaining an allocation that has failed."""
+"""Running out of memory: measuring what is left, and explaining an allocation that has failed."""
 
 from __future__ import annotations
 
@@ -8,19 +8,11 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import psutil
 
 from mapper.errors import InputError
 
-if TYPE_CHECKING:
-    from yacs.config import CfgNode
-
-#: The bytes per pixel of each kind of image.
-_PIXEL_BYTES = {"depth": 4, "rgb": 3, "semantic": 1}
-#: When an episode ends, a rollout holds the frame before, the last one, and the next episode's first.
-_FRAMES_HELD = 3
 #: torch, its GPU libraries and OpenCV have no common exception for a failed allocation.
 _FAILED_ALLOCATION = re.compile(
     r"DefaultCPUAllocator|out of memory|_STATUS_ALLOC_FAILED|std::bad_alloc|Insufficient memory|Failed to allocate"
@@ -42,53 +34,20 @@ TRAINING_ADVICE = (
 )
 
 
-def image_bytes(config: CfgNode, environments: int, sensors: frozenset[str] = frozenset()) -> int:
-    """Return the least memory that one process needs for the camera images of so many environments.
-
-    Args:
-        config: Gives the camera, and the number of robots in each environment.
-        environments: How many environments the process steps together.
-        sensors: The images that the agent needs beside those of ENV.SENSORS.
-    """
-    if config.ENV.RANGE_SENSOR == "lidar":
-        return 0
-    pixel_bytes = sum(_PIXEL_BYTES.get(name, 0) for name in {"depth", *sensors, *config.ENV.SENSORS})
-    num_robots = environments * config.ENV.NUM_AGENTS
-    return _FRAMES_HELD * num_robots * config.CAMERA.WIDTH * config.CAMERA.HEIGHT * pixel_bytes
-
-
-def check_images_fit(config: CfgNode, environments: int, processes: int, sensors: frozenset[str] = frozenset()) -> None:
-    """Raise an InputError if the camera images of `processes` on this machine cannot fit into its memory.
-
-    Linux grants more memory than it has, and later kills the process without a word, so this must be foreseen.
-
-    Args:
-        config: Gives the camera, and the number of robots in each environment.
-        environments: How many environments each process steps together.
-        processes: How many such processes run on this machine.
-        sensors: The images that the agent needs beside those of ENV.SENSORS.
-    """
-
-    def check_fits(needed_bytes: int, free_bytes: int | None) -> None:
-        if free_bytes is None or needed_bytes <= free_bytes:
-            return
-        robots = f"{environments * config.ENV.NUM_AGENTS} robots"
-        if processes > 1:
-            robots += f" in each of {processes} workers"
-        raise InputError(
-            f"Not enough memory: {config.CAMERA.WIDTH} × {config.CAMERA.HEIGHT} images for {robots} need at least "
-            f"{needed_bytes / 1e9:,.1f} GB, and {free_bytes / 1e9:,.1f} GB are available. "
-            "Lower ENV.NUM_ENVS, --workers, or CAMERA.WIDTH and CAMERA.HEIGHT."
-        )
-
-    process_bytes = image_bytes(config, environments, sensors)
-    check_fits(process_bytes * processes, available_bytes())
-    check_fits(process_bytes, _address_space_left())
-
-
 def available_bytes() -> int:
     """Return the memory that the machine can still give, within the limit of a container or a SLURM job."""
     return min([psutil.virtual_memory().available, *_cgroup_limits()])
+
+
+def address_space_left() -> int | None:
+    """Return what `ulimit -v` leaves to this process, or None without such a limit."""
+    if sys.platform != "linux":
+        return None
+    process = psutil.Process()
+    soft_limit, _ = process.rlimit(psutil.RLIMIT_AS)
+    if soft_limit == psutil.RLIM_INFINITY:
+        return None
+    return max(soft_limit - process.memory_info().vms, 0)
 
 
 @contextmanager
@@ -143,14 +102,3 @@ def _cgroup_limits() -> Iterator[int]:
         for folder in (group, *group.parents):
             with suppress(OSError, ValueError):  # A group without a limit has no such file, or "max" in it.
                 yield int((_CGROUP_ROOT / controllers / folder / limit_file).read_text())
-
-
-def _address_space_left() -> int | None:
-    """Return what `ulimit -v` leaves to this process, or None without such a limit."""
-    if sys.platform != "linux":
-        return None
-    process = psutil.Process()
-    soft_limit, _ = process.rlimit(psutil.RLIMIT_AS)
-    if soft_limit == psutil.RLIM_INFINITY:
-        return None
-    return max(soft_limit - process.memory_info().vms, 0)

@@ -10,6 +10,7 @@ import psutil
 import pytest
 import torch
 
+from exploration.builders.image_memory import image_bytes
 from exploration.builders.stored import find_agent
 from exploration.cli import main
 from exploration.evaluation import processes
@@ -59,7 +60,7 @@ def test_the_foreseen_memory_is_a_close_lower_bound_of_the_measured(tmp_path):
         peak = tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
-    assert 0.5 * peak < memory.image_bytes(find_agent("frontier", camera).config, 4) <= peak
+    assert 0.5 * peak < image_bytes(find_agent("frontier", camera).config, 4) <= peak
 
 
 @pytest.mark.parametrize(
