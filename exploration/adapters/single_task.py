@@ -187,7 +187,7 @@ def _load_checked_config(task: str, overrides: Sequence[object], continuous: boo
         config = load_config("objectnav_frontier", keys)  # Its scenes are furnished homes.
 
     offers = backend_offers(config)
-    if config.ENV.BACKEND not in BACKENDS or not offers.scenes:
+    if config.ENV.BACKEND not in BACKENDS or not offers.has_scenes:
         raise InputError(f"ENV.BACKEND {config.ENV.BACKEND} cannot run this task.")
     if continuous and not offers.velocities:
         raise InputError(f"ENV.BACKEND {config.ENV.BACKEND} cannot run this task by velocities.")

@@ -153,6 +153,7 @@ class FlatAgent:
             state.task.update(observation, state.poses, starting)
 
     def _run_network(self, state: FlatState, current_inputs: dict[str, np.ndarray], rows: np.ndarray) -> PolicyOutput:
+        """Run the network for `rows`. `current_inputs` is already cut to those rows, while `state` covers the batch."""
         inputs = state.history.with_past(current_inputs, rows, state.steps[rows])
         rngs = state.rngs if self.sample_actions else None
         return self.network.choose(rows, inputs, state.memory[rows], rngs)

@@ -118,7 +118,7 @@ def build_hierarchical_agent(config: CfgNode, setup: RobotSetup) -> Agent:
 
 def build_flat_agent(config: CfgNode, setup: RobotSetup) -> FlatAgent | GymAgent:
     """Return an agent of one network: for each robot, for a whole team, or for a Gymnasium environment."""
-    if not backend_offers(config).scenes:
+    if not backend_offers(config).has_scenes:
         with _seeded(config.SEED):
             return GymAgent(build_array_network(config))
     mapper = build_mapper(config, setup, allow_semantic_map=False)  # the network is not shown the map
@@ -233,7 +233,7 @@ def build_mapper(config: CfgNode, setup: RobotSetup, allow_semantic_map: bool = 
     Returns:
         The mapper, with fresh weights in any networks that it has.
     """
-    if not backend_offers(config).scenes:
+    if not backend_offers(config).has_scenes:
         raise InputError(f"ENV.BACKEND {config.ENV.BACKEND} needs MODE flat: it has no robot whose readings to map.")
     section = config.MAPPER
     projector = _build_projector(config, setup.sensor)

@@ -161,7 +161,7 @@ class DeclaredBackend:
     """An entry of `BACKENDS` that says what its backend offers, so that this is known before a simulator starts.
 
     Attributes:
-        build: Builds the backend. It is None if there are no `offers.scenes`, and so no task of ours to run.
+        build: Builds the backend. It is None unless `offers.has_scenes`, since our tasks need scenes to run in.
         offers: What the backend can do.
         check_installed: Raises an InputError if the simulator is missing. It is called before any scene is read.
     """
@@ -226,7 +226,7 @@ BACKENDS: dict[str, BackendBuilder] = {
         check_installed=import_habitat,
     ),
     "gymnasium": DeclaredBackend(
-        None, BackendOffers(scenes=False, teams=False, lidar=False, parallel_evaluation=False)
+        None, BackendOffers(has_scenes=False, teams=False, lidar=False, parallel_evaluation=False)
     ),
 }
 
@@ -264,7 +264,7 @@ def build_objective(config: CfgNode) -> Objective:
 
 def evaluation_steps(config: CfgNode) -> int:
     """Return the step budget of an episode in an evaluation."""
-    default_steps = build_objective(config).default_steps if backend_offers(config).scenes else gym_steps(config)
+    default_steps = build_objective(config).default_steps if backend_offers(config).has_scenes else gym_steps(config)
     return config.EVAL.EPISODE_STEPS or default_steps
 
 
@@ -272,7 +272,7 @@ def training_steps(config: CfgNode) -> int:
     """Return the step budget of an episode in training."""
     if config.TRAIN.EPISODE_STEPS:
         return config.TRAIN.EPISODE_STEPS
-    return _DEFAULT_TRAINING_STEPS if backend_offers(config).scenes else gym_steps(config)
+    return _DEFAULT_TRAINING_STEPS if backend_offers(config).has_scenes else gym_steps(config)
 
 
 def build_environments(
@@ -295,7 +295,7 @@ def build_environments(
         Environments that have not been reset. The caller closes them.
     """
     offers = backend_offers(config)
-    if not offers.scenes:
+    if not offers.has_scenes:
         return build_gym_environments(config, episodes, max_steps, rows)
 
     objective = build_objective(config)

@@ -72,7 +72,7 @@ def named_scenes(config: CfgNode, specs: Sequence[str], rank: int = 0, workers: 
 def build_scenes(config: CfgNode, rank: int = 0, workers: int = 1) -> list[SceneSource]:
     """Return the share of ENV.SCENES of worker `rank` out of `workers`, checked to suit the robot and the task."""
     offers = backend_offers(config)
-    if not offers.scenes:
+    if not offers.has_scenes:
         return [gym_episode_origin(config)]
     check_backend_installed(config)
     needs = task_needs(config)
@@ -90,10 +90,18 @@ def build_scenes(config: CfgNode, rank: int = 0, workers: int = 1) -> list[Scene
     return trusted + checked_scenes(to_check, config.ROBOT.RADIUS_M, needs.has_goal, config.ENV.SKIP_UNREACHABLE)
 
 
-def scene_filter(config: CfgNode, count: int) -> Callable[[SceneSource], bool]:
-    """Return a function that tells whether the task can take place in a scene, which is one of `count`."""
-    if backend_offers(config).scenes and task_needs(config).has_object_goal:
-        return HasTarget(objectnav_rules(config), config.ROBOT.RADIUS_M, count)
+def scene_filter(config: CfgNode, num_scenes: int) -> Callable[[SceneSource], bool]:
+    """Return a function that tells whether the task can take place in a scene.
+
+    Only a task with an object goal rejects scenes, namely those without a target within reach. The returned function
+    raises an InputError once it has rejected so many scenes that none seems to have a target.
+
+    Args:
+        config: Names the task and its targets.
+        num_scenes: How many scenes there are to choose from, so that the function knows when it has tried them all.
+    """
+    if backend_offers(config).has_scenes and task_needs(config).has_object_goal:
+        return HasTarget(objectnav_rules(config), config.ROBOT.RADIUS_M, num_scenes)
     return lambda scene: True
 
 

@@ -103,7 +103,7 @@ class StoredAgent:
         return agent
 
     def _build_external_agent(self) -> ExternalAgent:
-        if not backend_offers(self.config).scenes:
+        if not backend_offers(self.config).has_scenes:
             raise InputError(f"{self.name}: a class of your own drives our robot, and cannot run in Gymnasium.")
         if self.config.ENV.NUM_AGENTS > 1:
             raise InputError(f"{self.name}: a class of your own drives one robot. For a team, see docs/teams.md.")

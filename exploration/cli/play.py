@@ -38,6 +38,6 @@ def run(arguments: Namespace) -> None:
     from exploration.viz.live import play
 
     stored = find_agent(arguments.agent, episode_overrides(arguments))
-    if not backend_offers(stored.config).scenes:
+    if not backend_offers(stored.config).has_scenes:
         raise InputError("A Gymnasium environment has no map to watch. `explore eval` films it with GYM.VIDEO_EVERY 1.")
     play(stored, port=arguments.port, steps_per_second=arguments.speed, open_browser=not arguments.no_browser)

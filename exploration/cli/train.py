@@ -65,11 +65,11 @@ def _train(arguments: Namespace, placement: Placement | None, workers_on_machine
     from exploration.builders.environments import backend_offers
     from exploration.builders.image_memory import check_images_fit
 
-    if backend_offers(config).scenes:
+    if backend_offers(config).has_scenes:
         check_images_fit(config, config.ENV.NUM_ENVS, processes=workers_on_machine)
 
     from exploration.training.run import train
     from exploration.viz.canvas import episode_picture
 
-    given = given_keys(arguments.config, arguments.overrides)
-    train(config, arguments.out, placement, given, draw_episode=episode_picture)
+    explicit_keys = given_keys(arguments.config, arguments.overrides)
+    train(config, arguments.out, placement, explicit_keys, draw_episode=episode_picture)

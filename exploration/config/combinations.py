@@ -85,7 +85,7 @@ def _check_robot_height(config: CfgNode) -> None:
 def _check_training(config: CfgNode, offers: BackendOffers) -> None:
     if config.VALIDATION.PERIOD and config.GYM.ARGUMENTS_EACH:
         raise InputError("Validation cannot share GYM.ARGUMENTS_EACH with training. Set VALIDATION.PERIOD 0.")
-    if config.TRAIN.CURRICULUM == "building_size" and not offers.scenes:
+    if config.TRAIN.CURRICULUM == "building_size" and not offers.has_scenes:
         raise InputError("TRAIN.CURRICULUM building_size needs scenes, and Gymnasium has none.")
 
 

@@ -71,7 +71,7 @@ class BackendOffers:
     """What a backend can do. The defaults hold for a backend that declares nothing.
 
     Attributes:
-        scenes: Whether it simulates our robot in scenes, and so has a ground truth. Gymnasium does not.
+        has_scenes: Whether it simulates our robot in scenes, and so has a ground truth. Gymnasium does not.
         teams: Whether it can put several robots into one scene.
         lidar: Whether it can simulate a lidar in place of the depth camera.
         velocities: Whether `Backend.move` also takes continuous actions.
@@ -85,7 +85,7 @@ class BackendOffers:
         disturbances: Whether it adds the people, the dark surfaces and the glass of `Noise.disturbances` to its scenes.
     """
 
-    scenes: bool = True
+    has_scenes: bool = True
     teams: bool = True
     lidar: bool = True
     velocities: bool = False

@@ -68,7 +68,7 @@ def definition_change(metric: str, first: CfgNode, other: CfgNode) -> str | None
 def _defining_keys(metric: str, config: CfgNode) -> list[str]:
     if metric in _METRICS_WITHOUT_KEYS:
         return []
-    if not backend_offers(config).scenes:
+    if not backend_offers(config).has_scenes:
         return ["GYM.ID"]
     if metric in _METRICS_OF_THE_VIEW:
         return _view_keys(config)

@@ -102,7 +102,7 @@ def _user_modules(stored: StoredAgent, imported: Sequence[str]) -> list[str]:
     if is_class_name(stored.name):
         class_module, _, _ = stored.name.rpartition(":")
         modules.append(class_module)
-    if imported and not backend_offers(stored.config).scenes:
+    if imported and not backend_offers(stored.config).has_scenes:
         # Gymnasium imports the environment's module itself, so it would not be noticed as the user's.
         entry_point = find_spec(stored.config.GYM.ID).entry_point
         if isinstance(entry_point, str) and not entry_point.startswith("gymnasium."):
@@ -116,7 +116,7 @@ def _choose_num_workers(config: CfgNode, agent: Actor, num_episodes: int, reques
     if config.GYM.ARGUMENTS_EACH and (requested or 1) > 1:
         raise InputError("Every worker of an evaluation would use the same GYM.ARGUMENTS_EACH. Give --workers 1.")
     num_workers = min(requested or _default_num_workers(config, agent, num_episodes), num_episodes)
-    if backend_offers(config).scenes:
+    if backend_offers(config).has_scenes:
         episodes_per_worker = math.ceil(num_episodes / num_workers)
         check_images_fit(config, batch_size(config, episodes_per_worker), num_workers, agent.sensors)
     return num_workers

@@ -83,7 +83,7 @@ class Inputs:
         """Return a phrase for each thing that could make the results differ from those of `earlier`."""
         changes = _config_changes(earlier.config, self.config)
         if earlier.weights != self.weights:
-            changes.append("its weights differ, or its class")
+            changes.append("the agent's weights differ, or it is of another class")
         if not earlier.program:
             changes.append("an earlier release made it")
             return changes  # It has none of the other digests either.

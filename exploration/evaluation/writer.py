@@ -51,7 +51,7 @@ class EpisodeWriter:
         scorer = Scorer(on_end=self._keep_score, measure_pose=not isinstance(agent, ExternalAgent))
         self.observers: list[Observer] = [scorer]
         self._recorder: Recorder | None = None
-        if config.EVAL.VIEWS and backend_offers(config).scenes:
+        if config.EVAL.VIEWS and backend_offers(config).has_scenes:
             snapshot_period = math.ceil(evaluation_steps(config) / config.EVAL.VIEWS)
             self._recorder = Recorder(scorer, snapshot_period, build_view(config), self._class_names)
             self.observers.append(self._recorder)

@@ -1,6 +1,6 @@
 """Curricula, which are functions that change the environments as training goes on.
 
-To add one, put a function `curriculum(course, share_done)` into `CURRICULA`, and name it in TRAIN.CURRICULUM.
+To add one, put a function `curriculum(setup, share_done)` into `CURRICULA`, and name it in TRAIN.CURRICULUM.
 """
 
 from __future__ import annotations
@@ -22,8 +22,8 @@ _ALL_SCENES_FROM = 0.5
 
 
 @dataclass
-class Course:
-    """What one worker trains in, and what a curriculum may change.
+class TrainingSetup:
+    """One worker's environments and scenes, which a curriculum is given so that it can change them.
 
     Attributes:
         environments: The worker's batches of environments: one, or two with TRAIN.DOUBLE_BUFFER. With Gymnasium, each
@@ -39,30 +39,30 @@ class Course:
     robot_radius_m: float
 
     @cached_property
-    def smallest_first(self) -> list[SceneSource]:
-        """The scenes, in the order of their areas."""
+    def scenes_by_area(self) -> list[SceneSource]:
+        """The scenes, sorted by area with the smallest first."""
         areas_m2 = [scene.rough_area_m2(self.robot_radius_m) for scene in self.scenes]
         return [self.scenes[index] for index in np.argsort(areas_m2, kind="stable")]
 
 
-#: A curriculum is called before every round, with the course and the share of the step budget that is done.
-Curriculum = Callable[[Course, float], None]
+#: A curriculum is called before every round, with the setup and the share of the step budget that is done.
+Curriculum = Callable[[TrainingSetup, float], None]
 
 
-def no_curriculum(course: Course, share_done: float) -> None:
+def no_curriculum(setup: TrainingSetup, share_done: float) -> None:
     """Leave the environments as they are."""
 
 
-def building_size(course: Course, share_done: float) -> None:
+def building_size(setup: TrainingSetup, share_done: float) -> None:
     """Start with the smallest tenth of the scenes, and add larger ones until all are in use half-way through.
 
     Args:
-        course: What the worker trains in.
+        setup: The worker's environments and scenes.
         share_done: The share of the step budget that is done, from 0 to 1.
     """
     scene_share = min(_FIRST_SCENE_SHARE + (1 - _FIRST_SCENE_SHARE) * share_done / _ALL_SCENES_FROM, 1)
-    num_scenes = max(round(scene_share * len(course.scenes)), 1)
-    course.episodes.scenes = course.smallest_first[:num_scenes]
+    num_scenes = max(round(scene_share * len(setup.scenes)), 1)
+    setup.episodes.scenes = setup.scenes_by_area[:num_scenes]
 
 
 #: The curricula that TRAIN.CURRICULUM can name.

@@ -39,7 +39,7 @@ def train(
     config: CfgNode,
     run: Path,
     place: Placement | None = None,
-    given: frozenset[str] = frozenset(),
+    explicit_keys: frozenset[str] = frozenset(),
     draw_episode: DrawEpisode | None = None,
 ) -> None:
     """Train an agent into a folder, going on from the folder's latest checkpoint if it has one.
@@ -48,8 +48,8 @@ def train(
         config: The run's config.
         run: The run's folder.
         place: This process's place in a job of several workers. By default it is the only one.
-        given: The keys that the user has set. A resumed run keeps its own value of any other key whose default has
-            changed since it was started.
+        explicit_keys: The config keys that the user has set, in a file or on the command line. If a release has changed
+            the default of any other key since the run was started, the run goes on with the value that it started with.
         draw_episode: Draws a finished episode for TensorBoard. Without it, no pictures are logged.
 
     Raises:
@@ -60,7 +60,7 @@ def train(
     with ExitStack() as stack:
         stop = stack.enter_context(stopping_on_signals(place))
         workers = stack.enter_context(join(place, stop, config.WORKERS.TIMEOUT_S))
-        trainer = stack.enter_context(open_run(config, run, workers, given, draw_episode))
+        trainer = stack.enter_context(open_run(config, run, workers, explicit_keys, draw_episode))
         trainer.train()
     log_end_of_run(run, trainer.clock.steps, trainer.learners)
 
@@ -70,7 +70,7 @@ def open_run(
     config: CfgNode,
     run: Path,
     workers: Workers | None = None,
-    given: frozenset[str] = frozenset(),
+    explicit_keys: frozenset[str] = frozenset(),
     draw_episode: DrawEpisode | None = None,
 ) -> Iterator[Trainer]:
     """Yield a trainer at the point where a run stands. Nothing is written until all input has been checked.
@@ -79,11 +79,11 @@ def open_run(
         config: The run's config.
         run: The run's folder, which is locked during the block.
         workers: The job's workers, which must all call this together. By default this process is the only one.
-        given: The keys that the user has set, as for `train`.
+        explicit_keys: The keys that the user has set, as for `train`.
         draw_episode: Draws a finished episode for TensorBoard. Without it, no pictures are logged.
     """
     workers = workers or Workers()
-    config = _agree_on_config(config, run, workers, given)
+    config = _agree_on_config(config, run, workers, explicit_keys)
     _prepare_process(config, workers)
     parts = build_run_parts(config, workers)
 
@@ -107,8 +107,12 @@ def open_run(
         yield Trainer(collector, parts.learners, parts.clock, log, parts.watch, workers, hooks)
 
 
-def _agree_on_config(config: CfgNode, run: Path, workers: Workers, given: frozenset[str]) -> CfgNode:
-    """Check that all workers have the same config, and return it with the former defaults that the run keeps."""
+def _agree_on_config(config: CfgNode, run: Path, workers: Workers, explicit_keys: frozenset[str]) -> CfgNode:
+    """Check that all workers have the same config, and return the config to train with.
+
+    That is `config`, except in a run that an earlier release started: where a key's default has changed since, and the
+    key is not among `explicit_keys`, the run keeps the value that it started with.
+    """
     leader_config, *other_configs = workers.all_gather(config)
     for rank, other_config in enumerate(other_configs, start=1):
         for key, (leader_value, other_value) in config_differences(leader_config, other_config).items():
@@ -118,7 +122,7 @@ def _agree_on_config(config: CfgNode, run: Path, workers: Workers, given: frozen
                 )
 
     # Only the leader is sure to see the run's folder.
-    kept = workers.broadcast(values_to_keep(config, run, given) if workers.is_leader else {})
+    kept = workers.broadcast(values_to_keep(config, run, explicit_keys) if workers.is_leader else {})
     overrides = []
     for key, value in kept.items():
         overrides += [key, value]

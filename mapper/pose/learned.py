@@ -43,8 +43,8 @@ _MAX_LOG_WEIGHT = 6
 _HUBER_BETA = 0.05
 
 
-def pair_views(before: np.ndarray, after: np.ndarray, moves: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Return the input of the `PoseEstimator`.
+def pair_points(before: np.ndarray, after: np.ndarray, moves: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Pair each point of the new scans with the nearest old point, and return the `PoseEstimator`'s input.
 
     Args:
         before: The scans [batch, point, field] before the move.
@@ -56,7 +56,7 @@ def pair_views(before: np.ndarray, after: np.ndarray, moves: np.ndarray, rows: n
         The features of the paired points, float32 [batch, point, feature].
     """
     pairs = np.zeros((len(moves), *PAIR_SHAPE), np.float32)
-    parallel_for(_pair_views, rows, before, after, moves, pairs)
+    parallel_for(_pair_points, rows, before, after, moves, pairs)
     return pairs
 
 
@@ -69,10 +69,10 @@ class PoseEstimator(nn.Module):
     Attributes:
         trust: The CNN, which gives each point's log weight.
         log_prior: The log precision of the prior belief that the odometry is right, for x, y and yaw.
-        units: A typical error of x, y and yaw.
+        error_scale: The typical odometry error in x, y (metres) and yaw (radians), by which corrections are normalised.
     """
 
-    units: Tensor
+    error_scale: Tensor
 
     def __init__(self, width: int = 16) -> None:
         super().__init__()
@@ -84,13 +84,13 @@ class PoseEstimator(nn.Module):
             nn.Conv1d(width, 1, kernel_size=1),
         )
         self.log_prior = nn.Parameter(torch.zeros(3))
-        units = torch.tensor([_TYPICAL_ERROR_M, _TYPICAL_ERROR_M, _TYPICAL_ERROR_RAD])
-        self.register_buffer("units", units, persistent=False)
+        error_scale = torch.tensor([_TYPICAL_ERROR_M, _TYPICAL_ERROR_M, _TYPICAL_ERROR_RAD])
+        self.register_buffer("error_scale", error_scale, persistent=False)
 
     def forward(self, pairs: Tensor) -> Tensor:
-        """Return what to add to each move, [batch, (x, y, yaw)] in metres and radians, given `pair_views`' result."""
+        """Return what to add to each move, [batch, (x, y, yaw)] in metres and radians, given the paired points."""
         residuals = pairs[..., _RESIDUAL] / _TYPICAL_ERROR_M
-        jacobians = pairs[..., _JACOBIAN] * self.units / _TYPICAL_ERROR_M
+        jacobians = pairs[..., _JACOBIAN] * self.error_scale / _TYPICAL_ERROR_M
         cues = pairs[..., _CUES]
         correction = pairs.new_zeros(len(pairs), 3)
         for round_index in range(_REWEIGHTING_ROUNDS):
@@ -100,11 +100,11 @@ class PoseEstimator(nn.Module):
             normal_matrix = weighted_jacobians.transpose(1, 2) @ jacobians + self.log_prior.exp().diag()
             right_side = einsum(weighted_jacobians, residuals, "batch point dof, batch point -> batch dof")
             correction = torch.linalg.solve(normal_matrix, right_side)
-        return correction * self.units
+        return correction * self.error_scale
 
     def loss(self, pairs: Tensor, true_corrections: Tensor) -> Tensor:
         """Return the smooth L1 loss against the true corrections [batch, 3], in units of a typical error."""
-        return F.smooth_l1_loss(self(pairs) / self.units, true_corrections / self.units, beta=_HUBER_BETA)
+        return F.smooth_l1_loss(self(pairs) / self.error_scale, true_corrections / self.error_scale, beta=_HUBER_BETA)
 
     def _point_weights(self, residuals: Tensor, jacobians: Tensor, cues: Tensor, round_index: int) -> Tensor:
         """Return the weight [batch, point] of each pair, given the residuals that the last round has left."""
@@ -117,14 +117,14 @@ class PoseEstimator(nn.Module):
 
 
 @kernel
-def _pair_views(rows: np.ndarray, before: np.ndarray, after: np.ndarray, moves: np.ndarray, pairs: np.ndarray) -> None:
+def _pair_points(rows: np.ndarray, before: np.ndarray, after: np.ndarray, moves: np.ndarray, pairs: np.ndarray) -> None:
     for row in rows:
         old_scan = before[row]
         new_scan = after[row]
         features = pairs[row]
         cos, sin = np.cos(moves[row, YAW]), np.sin(moves[row, YAW])
         for point in range(len(new_scan)):
-            if not new_scan[point, VARIANCE]:
+            if not new_scan[point, VARIANCE]:  # A scan marks a missing point with a variance of 0.
                 continue
             # The new point in the old scan's frame. Its lever arm is its offset from the robot.
             lever_x = cos * new_scan[point, X] - sin * new_scan[point, Y]

@@ -9,7 +9,7 @@ import torch
 
 from mapper.devices import to_device
 from mapper.frames import compose, relative
-from mapper.pose.learned import PoseEstimator, pair_views
+from mapper.pose.learned import PoseEstimator, pair_points
 from mapper.pose.matching import ScanMatcher
 from mapper.pose.scans import ScanExtractor, empty_scans
 
@@ -97,9 +97,9 @@ class PoseTracker:
         moves = odometry_moves.copy()
         view_pairs = None
         if self.estimator is not None:
-            view_pairs = pair_views(state.scans, scans, moves, rows[started[rows]])
+            view_pairs = pair_points(state.scans, scans, moves, rows[started[rows]])
             with torch.inference_mode():
-                corrections = self.estimator(to_device(view_pairs[rows], self.estimator.units.device))
+                corrections = self.estimator(to_device(view_pairs[rows], self.estimator.error_scale.device))
                 moves[rows] += corrections.cpu().numpy()
             state.scans[rows] = scans[rows]
 

@@ -39,7 +39,8 @@ class ListedEpisode(NamedTuple):
         goal: The goal of a PointNav episode.
         target: The class of object that an ObjectNav episode looks for.
         view_points: The places from which an object of that class can be seen.
-        scene_dataset: Its scene dataset config: an absolute path, or the file's own words if that was not found.
+        scene_dataset: The absolute path of its scene dataset config. If that config was not found, this is the path
+            as the episode file spells it.
     """
 
     id: str
@@ -138,7 +139,7 @@ def _read_share(path: Path, rank: int, workers: int) -> dict[str, list[ListedEpi
 
 
 def _read_episodes(path: Path) -> Iterator[tuple[str, ListedEpisode]]:
-    """Yield each episode of one file, after its scene id."""
+    """Yield a pair (scene id, episode) for each episode of one file."""
     document = _read_json(path)
     # ObjectNav files list the goals once for each scene and class, and all such episodes share their view points.
     view_points_by_key: dict[str, tuple[Point, ...]] = {}
@@ -155,7 +156,7 @@ def _read_episodes(path: Path) -> Iterator[tuple[str, ListedEpisode]]:
         except KeyError as error:
             raise InputError(f"{path}: episode number {index} has no {error}.") from None
         except (TypeError, ValueError, AttributeError, OverflowError):
-            raise InputError(f"{path}: episode number {index} has a position or rotation that is not one.") from None
+            raise InputError(f"{path}: episode number {index} has an invalid position or rotation.") from None
         yield scene_id, episode
 
 

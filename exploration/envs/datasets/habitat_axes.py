@@ -1,7 +1,8 @@
 """Conversions between Habitat's world frame and a scene's own frame.
 
 In Habitat's world y is up, and an agent without rotation faces -z. In a scene's own frame z is up, and a robot with a
-yaw of 0 faces x.
+yaw of 0 faces x. The x axes are the same, Habitat's +y is the scene's +z, and Habitat's -z is the scene's +y. An agent
+without rotation therefore has a yaw of 90 degrees.
 """
 
 from __future__ import annotations

@@ -8,7 +8,7 @@ from exploration.envs.background import InBackground
 from exploration.envs.records import Environments
 from exploration.training.builders.parts import RunParts
 from exploration.training.checkpointing.saving import Checkpointer
-from exploration.training.curricula import Course
+from exploration.training.curricula import TrainingSetup
 from exploration.training.logs.profiler import RoundProfiler
 from exploration.training.logs.training_log import TrainingLog
 from exploration.training.trainer import Hook
@@ -23,7 +23,7 @@ def build_hooks(
 ) -> dict[str, Hook]:
     """Return the hooks by name, in their order. The log comes before the checkpoint, whose score is read from it."""
     config = parts.config
-    course = _build_course(parts, environments)
+    setup = _build_setup(parts, environments)
 
     def compare_weights() -> None:
         parts.workers.check_equal(parts.agent.networks)
@@ -43,7 +43,7 @@ def build_hooks(
         save_checkpoint()
 
     def apply_curriculum() -> None:
-        parts.curriculum(course, min(parts.clock.share_done, 1))
+        parts.curriculum(setup, min(parts.clock.share_done, 1))
 
     hooks = {"compare_weights": Hook(compare_weights, config.WORKERS.CHECK_PERIOD, on_interruption=True)}
     if parts.validation is not None:
@@ -56,9 +56,9 @@ def build_hooks(
     return hooks
 
 
-def _build_course(parts: RunParts, environments: Sequence[Environments]) -> Course:
+def _build_setup(parts: RunParts, environments: Sequence[Environments]) -> TrainingSetup:
     """Return what the curriculum may change. It gets the environments themselves, without their background thread."""
-    return Course(
+    return TrainingSetup(
         environments=[batch.inner if isinstance(batch, InBackground) else batch for batch in environments],
         episodes=parts.episodes,
         scenes=parts.scenes,

@@ -53,19 +53,19 @@ _RUN_FILE_PATTERNS = (
 _TRAINING_STATE_KEYS = {"rounds", "steps", "episodes", "optimisers"}
 
 
-def values_to_keep(config: CfgNode, run: Path, given: frozenset[str]) -> dict[str, Any]:
+def values_to_keep(config: CfgNode, run: Path, explicit_keys: frozenset[str]) -> dict[str, Any]:
     """Return the values that a run was started with, for the keys whose defaults have changed since.
 
     Args:
         config: The config of the present command.
         run: The run's folder, which need not exist.
-        given: The keys that the user has set. Their earlier values are never kept.
+        explicit_keys: The keys that the user has set. Their earlier values are never kept.
     """
     try:
         started_with = _config_of(load_checkpoint(run / LATEST))
     except InputError:  # This is a new run, or a fault that `checkpoint_to_resume` will report.
         return {}
-    kept = {key: value for key, value in former_defaults(config, started_with).items() if key not in given}
+    kept = {key: value for key, value in former_defaults(config, started_with).items() if key not in explicit_keys}
     changed_keys = config_differences(started_with, config)
     is_same_command = all(key in kept or key.startswith(MAY_CHANGE) for key in changed_keys)
     if not is_same_command:

@@ -225,8 +225,8 @@ class ViewpointFinder:
             max_sweep_rays=float(max_sweep_rays),
             half_view_rays=float(self._half_view_rays),
             arrival_cells=robot.forward_m / cell_m + 1,
-            claim_cells=_CLAIMED_RANGES * self._range_m / cell_m,
+            discount_cells=_CLAIMED_RANGES * self._range_m / cell_m,
             distant_gain_m2=settings.distant_gain_m2 * max(open_space_utility / _STANDARD_OPEN_SPACE_UTILITY, 1.0),
-            first_cost=settings.first_search_m / cell_m * COST_PER_CELL,
+            min_search_cost=settings.first_search_m / cell_m * COST_PER_CELL,
             stride=float(max(round(settings.lattice_m / cell_m), 1)),
         )

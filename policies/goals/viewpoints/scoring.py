@@ -140,7 +140,7 @@ def score_nodes(
         if utility_of(max_gain_m2, travel_steps, params) <= min_utility:
             continue
 
-        discount = teammate_discount(penalty, end, claimed, params.claim_cells) if len(claimed) else 1.0
+        discount = teammate_discount(penalty, end, claimed, params.discount_cells) if len(claimed) else 1.0
         if utility_of(max_gain_m2, travel_steps, params) * discount <= min_utility:
             continue
 

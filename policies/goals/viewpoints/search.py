@@ -54,7 +54,7 @@ def search_viewpoints(
     score_turns_on_the_spot(groups, layers, memory.unobservable, searcher, rays, params)
 
     dijkstra = begin_dijkstra(scratch, searcher.cell)
-    limit = max(params.first_cost, COST_PER_CELL)
+    limit = max(params.min_search_cost, COST_PER_CELL)
     stride = int(params.stride)
     first_unscored = _FIRST_NODE_AFTER_START
     while True:

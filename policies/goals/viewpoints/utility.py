@@ -17,7 +17,7 @@ _MIN_DISCOUNT = 0.1  # the factor on the utility of a teammate's own goal
 
 
 class ScoringParams(NamedTuple):
-    """The settings of `ViewpointSettings` in the units of the kernels. All are floats, which numba recognises fastest.
+    """`ViewpointSettings` in the kernels' units. All are floats: a tuple of mixed types slows each call into numba.
 
     Attributes:
         overhead_steps: The fixed cost that is added to every trip.
@@ -29,9 +29,9 @@ class ScoringParams(NamedTuple):
         max_sweep_rays: The longest sweep, in rays.
         half_view_rays: How many rays are in view on each side of the heading.
         arrival_cells: A robot this near to a viewpoint counts as having arrived.
-        claim_cells: A teammate's goal lowers the utility of viewpoints up to this far from it.
+        discount_cells: The radius round a teammate's goal within which the utility of viewpoints is discounted.
         distant_gain_m2: The gain that is assumed for a viewpoint beyond the edge of the search.
-        first_cost: The path cost up to which the search goes in any case.
+        min_search_cost: The search always expands to this path cost, and only then decides whether to go further.
         stride: The spacing of the lattice of viewpoints, in cells.
     """
 
@@ -44,9 +44,9 @@ class ScoringParams(NamedTuple):
     max_sweep_rays: float
     half_view_rays: float
     arrival_cells: float
-    claim_cells: float
+    discount_cells: float
     distant_gain_m2: float
-    first_cost: float
+    min_search_cost: float
     stride: float
 
 
@@ -108,19 +108,19 @@ def best_sweep(
 
 
 @kernel
-def teammate_discount(penalty: np.ndarray, cell: int, claimed: np.ndarray, claim_cells: float) -> float:
+def teammate_discount(penalty: np.ndarray, cell: int, claimed: np.ndarray, discount_cells: float) -> float:
     """Return the factor by which teammates' goals lower a viewpoint's utility (Burgard et al., 2005).
 
     Args:
         penalty: The costmap's penalty layer, [y, x]. A goal counts only if a straight drive leads there.
         cell: The viewpoint's flat index.
         claimed: The flat indices of the teammates' goals.
-        claim_cells: The distance from which on a goal has no effect.
+        discount_cells: The radius of the discount. A goal that is at least this far away has no effect.
     """
     width = penalty.shape[1]
     discount = 1.0
     for goal in claimed:
         distance_cells = np.hypot(cell // width - goal // width, cell % width - goal % width)
-        if distance_cells < claim_cells and is_drivable(penalty, cell, goal):
-            discount *= _MIN_DISCOUNT + (1 - _MIN_DISCOUNT) * distance_cells / claim_cells
+        if distance_cells < discount_cells and is_drivable(penalty, cell, goal):
+            discount *= _MIN_DISCOUNT + (1 - _MIN_DISCOUNT) * distance_cells / discount_cells
     return discount

@@ -4,15 +4,15 @@ import pytest
 
 from exploration.envs.datasets.episodes import TrainingEpisodes
 from exploration.envs.datasets.scenes import find_scenes
-from exploration.training.curricula import CURRICULA, Course
+from exploration.training.curricula import CURRICULA, TrainingSetup
 from exploration.training.run import train
 from tests.support.toys import toy_config
 from tests.support.worlds import logged
 
 
 def test_a_curriculum_is_given_the_environments_and_the_share_done(tmp_path, monkeypatch):
-    def raise_the_wage(course, share_done):
-        course.environments[0].vector.set_attr("wage", 100 * share_done)
+    def raise_the_wage(setup, share_done):
+        setup.environments[0].vector.set_attr("wage", 100 * share_done)
 
     monkeypatch.setitem(CURRICULA, "mine", raise_the_wage)
     train(toy_config("Counter", "TRAIN.CURRICULUM", "mine", "TRAIN.TOTAL_STEPS", 768), tmp_path)
@@ -21,12 +21,12 @@ def test_a_curriculum_is_given_the_environments_and_the_share_done(tmp_path, mon
 
 def test_the_built_in_curriculum_goes_from_the_smallest_buildings_to_all():
     scenes = find_scenes(["generated:train:20"])
-    course = Course(environments=[], episodes=TrainingEpisodes(scenes, 0), scenes=scenes, robot_radius_m=0.1)
+    setup = TrainingSetup(environments=[], episodes=TrainingEpisodes(scenes, 0), scenes=scenes, robot_radius_m=0.1)
     areas_m2 = {scene: scene.load(0.1).explorable_m2 for scene in scenes}
 
     def areas_drawn_at(share_done):
-        CURRICULA["building_size"](course, share_done)
-        return sorted({areas_m2[course.episodes.next_for(0).scene] for _ in range(60)})
+        CURRICULA["building_size"](setup, share_done)
+        return sorted({areas_m2[setup.episodes.next_for(0).scene] for _ in range(60)})
 
     at_start = areas_drawn_at(0)
     after_a_quarter = areas_drawn_at(0.25)
