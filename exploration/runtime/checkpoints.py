@@ -13,10 +13,13 @@ from typing import Any
 import torch
 from torch import nn
 
+from exploration.runtime.weight_names import with_current_names
 from mapper.errors import InputError
 from mapper.io.atomic import write_atomically
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+#: Format 1 differs only in the names of some weights, which `Checkpoint.restore_weights` translates.
+_READABLE_VERSIONS = (1, FORMAT_VERSION)
 #: Where a run keeps its latest checkpoint, and the one with the highest score, relative to its folder.
 LATEST = Path("checkpoints/latest.pt")
 BEST = Path("checkpoints/best.pt")
@@ -67,11 +70,12 @@ class Checkpoint:
         for part, network in networks.items():
             if part not in self.weights:
                 raise InputError(f"{self.path} has no {part} network: it was trained without one.")
-            self._check_shapes(part, network)
-            network.load_state_dict(self.weights[part])
+            weights = with_current_names(self.weights[part], network.state_dict().keys())
+            self._check_shapes(part, weights, network)
+            network.load_state_dict(weights)
 
-    def _check_shapes(self, part: str, network: nn.Module) -> None:
-        stored = {name: tuple(tensor.shape) for name, tensor in self.weights[part].items()}
+    def _check_shapes(self, part: str, weights: Mapping[str, torch.Tensor], network: nn.Module) -> None:
+        stored = {name: tuple(tensor.shape) for name, tensor in weights.items()}
         needed = {name: tuple(tensor.shape) for name, tensor in network.state_dict().items()}
         for name in [*needed, *stored]:
             if stored.get(name) != needed.get(name):
@@ -113,7 +117,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
     version = content.get("format_version") if isinstance(content, dict) else None
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise InputError(f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade it.")
-    if version != FORMAT_VERSION or not _has_expected_fields(content):
+    if version not in _READABLE_VERSIONS or not _has_expected_fields(content):
         raise InputError(f"{path}: not a checkpoint written by `explore train`.")
     return Checkpoint(path, config_text=content["config"], weights=content["weights"], training=content["training"])
 

@@ -55,8 +55,8 @@ class ImageToMap(nn.Module):
             self.encoder = _small_encoder(width)
             encoder_channels = width
         hidden_units = _HIDDEN_UNITS_PER_WIDTH * width
-        # The MLP from an image column to a ray of the polar map. Checkpoints store it under this name.
-        self.fan = nn.Sequential(
+        # The MLP from an image column to a ray of the polar map.
+        self.column_mlp = nn.Sequential(
             nn.Linear(encoder_channels * _FEATURE_ROWS, hidden_units),
             nn.ReLU(),
             nn.Linear(hidden_units, _RANGE_BINS * width),
@@ -72,7 +72,7 @@ class ImageToMap(nn.Module):
             images = F.interpolate(images, (IMAGE_SIZE, IMAGE_SIZE), mode="area")
         features = self.encoder((images - self.mean) / self.std)
         columns = rearrange(features, "batch feature y x -> batch x (y feature)")
-        polar = rearrange(self.fan(columns), "batch x (bin feature) -> batch feature bin x", bin=_RANGE_BINS)
+        polar = rearrange(self.column_mlp(columns), "batch x (bin feature) -> batch feature bin x", bin=_RANGE_BINS)
         return F.grid_sample(polar, self.sampling_grid.expand(len(polar), -1, -1, -1), align_corners=False)
 
 

@@ -67,7 +67,7 @@ class PoseEstimator(nn.Module):
         width: The number of the CNN's hidden channels.
 
     Attributes:
-        trust: The CNN, which gives each point's log weight.
+        weight_cnn: The CNN, which gives the log of each pair's weight in the least squares.
         log_prior: The log precision of the prior belief that the odometry is right, for x, y and yaw.
         error_scale: The typical odometry error in x, y (metres) and yaw (radians), by which corrections are normalised.
     """
@@ -76,7 +76,7 @@ class PoseEstimator(nn.Module):
 
     def __init__(self, width: int = 16) -> None:
         super().__init__()
-        self.trust = nn.Sequential(
+        self.weight_cnn = nn.Sequential(
             nn.Conv1d(_NUM_NETWORK_INPUTS, width, kernel_size=5, padding=2),
             nn.ReLU(),
             nn.Conv1d(width, width, kernel_size=3, padding=3, dilation=3),
@@ -112,7 +112,7 @@ class PoseEstimator(nn.Module):
             [residuals.abs().log1p(), residuals.tanh(), jacobians[..., X], torch.full_like(residuals, round_index)], -1
         )
         features = rearrange(torch.cat([round_features, cues], -1), "batch point feature -> batch feature point")
-        log_weights = self.trust(features)[:, 0]
+        log_weights = self.weight_cnn(features)[:, 0]
         return log_weights.clamp(max=_MAX_LOG_WEIGHT).exp()
 
 

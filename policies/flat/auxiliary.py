@@ -8,8 +8,6 @@ scalar loss, and takes:
 - `actions` [time, batch, ...], each taken after the observation of the same step;
 - `anchors`, the steps to predict from;
 - `rng`, for any further sampling.
-
-The layers' attribute names are the names of their weights in checkpoints.
 """
 
 from __future__ import annotations
@@ -99,9 +97,9 @@ class ContrastivePrediction(nn.Module):
         self.action = action_layer(distribution.size, _ACTION_EMBEDDING_WIDTH)
         self.rollout = nn.GRU(_ACTION_EMBEDDING_WIDTH, belief_width)
         # The classifier's first layer is split in two: one half reads the predicted belief, the other an embedding.
-        self.expected = nn.Linear(belief_width, _CLASSIFIER_WIDTH)
-        self.shown = nn.Linear(embedding_width, _CLASSIFIER_WIDTH, bias=False)
-        self.judge = nn.Sequential(nn.ReLU(), nn.Linear(_CLASSIFIER_WIDTH, 1))
+        self.belief_projection = nn.Linear(belief_width, _CLASSIFIER_WIDTH)
+        self.embedding_projection = nn.Linear(embedding_width, _CLASSIFIER_WIDTH, bias=False)
+        self.classifier = nn.Sequential(nn.ReLU(), nn.Linear(_CLASSIFIER_WIDTH, 1))
 
     def forward(
         self, beliefs: Tensor, embeddings: Tensor, actions: Tensor, anchors: Anchors, rng: np.random.Generator
@@ -115,15 +113,15 @@ class ContrastivePrediction(nn.Module):
         anchor_beliefs = beliefs[anchors.times, rows][None].float()
         action_embeddings = self.action(actions[future_times - 1, rows])
         predicted_beliefs, _ = run_in_float32(self.rollout, action_embeddings, anchor_beliefs)
-        belief_terms = self.expected(predicted_beliefs)
+        belief_terms = self.belief_projection(predicted_beliefs)
 
         negatives = anchors.valid_steps[rng.integers(len(anchors.valid_steps), size=future_times.shape)]
         negative_times, negative_rows = np.moveaxis(negatives, -1, 0)
-        embedding_terms = self.shown(embeddings)
+        embedding_terms = self.embedding_projection(embeddings)
         positive_terms = embedding_terms[future_times, rows]
         negative_terms = embedding_terms[negative_times, negative_rows]
-        positive_logits = self.judge(belief_terms + positive_terms)[..., 0]
-        negative_logits = self.judge(belief_terms + negative_terms)[..., 0]
+        positive_logits = self.classifier(belief_terms + positive_terms)[..., 0]
+        negative_logits = self.classifier(belief_terms + negative_terms)[..., 0]
 
         losses = F.softplus(-positive_logits.float()) + F.softplus(negative_logits.float())
         weights = np.where(in_episode, self._step_weights, 0) / in_episode.sum()
@@ -141,7 +139,7 @@ class InverseDynamics(nn.Module):
 
     def __init__(self, belief_width: int, embedding_width: int, distribution: Distribution) -> None:
         super().__init__()
-        self.guess = nn.Linear(2 * embedding_width + belief_width, distribution.size)
+        self.head = nn.Linear(2 * embedding_width + belief_width, distribution.size)
         self._loss = F.cross_entropy if distribution.discrete else F.mse_loss
 
     def forward(
@@ -150,7 +148,7 @@ class InverseDynamics(nn.Module):
         """Return the cross-entropy of a discrete action, or the mean squared error of a continuous one."""
         times, rows = anchors.times, anchors.rows
         inputs = [embeddings[times, rows], embeddings[times + 1, rows], beliefs[anchors.last_times, rows]]
-        predicted_actions = self.guess(torch.cat(inputs, dim=-1)).float()
+        predicted_actions = self.head(torch.cat(inputs, dim=-1)).float()
         return self._loss(predicted_actions, actions[times, rows])
 
 
@@ -164,7 +162,7 @@ class TemporalDistance(nn.Module):
 
     def __init__(self, belief_width: int, embedding_width: int) -> None:
         super().__init__()
-        self.guess = nn.Linear(2 * embedding_width + belief_width, 1)
+        self.head = nn.Linear(2 * embedding_width + belief_width, 1)
 
     def forward(
         self, beliefs: Tensor, embeddings: Tensor, actions: Tensor, anchors: Anchors, rng: np.random.Generator
@@ -173,7 +171,7 @@ class TemporalDistance(nn.Module):
         times, rows = anchors.times, anchors.rows
         other_times = rng.integers(anchors.first_times, anchors.last_times + 1)
         inputs = [embeddings[times, rows], embeddings[other_times, rows], beliefs[anchors.last_times, rows]]
-        predicted_distances = self.guess(torch.cat(inputs, dim=-1)).float()[:, 0]
+        predicted_distances = self.head(torch.cat(inputs, dim=-1)).float()[:, 0]
         episode_lengths = anchors.last_times + 1 - anchors.first_times
         true_distances = predicted_distances.new_tensor((other_times - times) / episode_lengths)
         return F.mse_loss(predicted_distances, true_distances) / 2

@@ -67,13 +67,12 @@ class RankingNetwork(ActorCritic):
             self.input_spec.update(encoder.input_spec(num_viewpoints))
             num_features += encoder.width
 
-        # Checkpoints store the weights under these attributes' names.
-        self.aspect = encoder
+        self.encoder = encoder
         self.embed = nn.Linear(num_features, width)
-        self.own = nn.Linear(width, width)  # reads one viewpoint's embedding
-        self.shared = nn.Linear(width + _CONTEXT_FEATURES, width)  # reads a summary of all viewpoints
+        self.viewpoint_layer = nn.Linear(width, width)  # reads one viewpoint's embedding
+        self.summary_layer = nn.Linear(width + _CONTEXT_FEATURES, width)  # reads a summary of all viewpoints
         self.score = nn.Linear(width, 1, bias=False)
-        self.direct = nn.Linear(num_features, 1, bias=False)  # a skip connection from the features to the score
+        self.skip = nn.Linear(num_features, 1, bias=False)  # a skip connection from the features to the score
         self.critic = nn.Sequential(
             nn.Linear(_NUM_POOLINGS * num_features + _CONTEXT_FEATURES + _TRUTH_FEATURES, 2 * width),
             nn.SiLU(),
@@ -84,12 +83,7 @@ class RankingNetwork(ActorCritic):
         )
         # With all scores at zero, the untrained policy follows the utility.
         nn.init.zeros_(self.score.weight)
-        nn.init.zeros_(self.direct.weight)
-
-    @property
-    def encoder(self) -> FeatureEncoder | None:
-        """The source of further features of each viewpoint, if there is one."""
-        return self.aspect
+        nn.init.zeros_(self.skip.weight)
 
     def forward(self, inputs: Mapping[str, Tensor], memory: Tensor, starts: Tensor) -> Prediction:
         """Return each viewpoint's logit and the values, for inputs [time, batch, ...]. The network has no memory."""
@@ -106,8 +100,8 @@ class RankingNetwork(ActorCritic):
         prior = prior_logits.softmax(-1)[..., None]
 
         embeddings = F.silu(self.embed(features))
-        summary = self.shared(torch.cat([(embeddings * prior).sum(-2), context], dim=-1))
-        scores = self.score(F.silu(self.own(embeddings) + summary[..., None, :])) + self.direct(features)
+        summary = self.summary_layer(torch.cat([(embeddings * prior).sum(-2), context], dim=-1))
+        scores = self.score(F.silu(self.viewpoint_layer(embeddings) + summary[..., None, :])) + self.skip(features)
 
         values = torch.zeros_like(prior_logits[..., 0])
         if "truth" in inputs:

@@ -24,11 +24,11 @@ class TeammateEncoder(nn.Module):
 
     def __init__(self, features: int, width: int) -> None:
         super().__init__()
-        self.each = nn.Sequential(nn.Linear(features, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU())
+        self.mlp = nn.Sequential(nn.Linear(features, width), nn.ReLU(), nn.Linear(width, width), nn.ReLU())
 
     def forward(self, features: Tensor) -> Tensor:
         """Return the embedding [..., width] of `features` [..., teammate, feature]. Without teammates, it is zero."""
-        embeddings = self.each(features)
+        embeddings = self.mlp(features)
         num_teammates = embeddings.shape[-2]
         if num_teammates == 0:
             return embeddings.sum(dim=-2)  # the maximum of nothing is an error, while the sum is zero

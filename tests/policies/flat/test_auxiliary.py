@@ -54,8 +54,8 @@ def test_an_undecided_classifier_loses_two_bits_a_step_times_the_steps_weight():
     step_weights = np.array([5, 4, 3, 3, 2, 2, 2, 2, 1, 1, 1, 1, 1, 1, 1, 1])  # of the horizons 1, 2, 4, 8 and 16
     for name, mean_weight in [("cpc_16", 1), ("cpc_weighted", np.average(step_weights, weights=anchors_reaching_step))]:
         task = auxiliary_task(name, 3, 3, Categorical(2))
-        torch.nn.init.zeros_(task.judge[1].weight)
-        torch.nn.init.zeros_(task.judge[1].bias)
+        torch.nn.init.zeros_(task.classifier[1].weight)
+        torch.nn.init.zeros_(task.classifier[1].bias)
         beliefs, embeddings = torch.randn(2, 17, 1, 3)
         loss = task(beliefs, embeddings, torch.zeros(17, 1, dtype=torch.long), anchors, np.random.default_rng(0))
         assert loss.item() == pytest.approx(2 * np.log(2) * mean_weight)
