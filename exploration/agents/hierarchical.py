@@ -16,6 +16,7 @@ from torch import nn
 
 from exploration.agents.acting import Decision, Observation, RandomStreams
 from exploration.agents.goal_sources import GoalSource
+from exploration.agents.policy_checks import checked_goals
 from exploration.agents.task_state import TaskState
 from exploration.agents.traffic import TrafficRules
 from exploration.runtime.stopwatch import Stopwatch
@@ -282,7 +283,7 @@ class Agent:
                 rows = np.setdiff1d(rows, goals.rows)
             if len(rows) == 0:
                 return _NewGoals(chosen, by_global_policy=None)
-        policy_goals = self.global_policy.choose(situation, rows)
+        policy_goals = checked_goals(self.global_policy, situation, rows)
         return _NewGoals([policy_goals, *chosen], by_global_policy=policy_goals)
 
     def _set_goals(self, state: AgentState, goals: Goals) -> None:

@@ -21,6 +21,7 @@ from exploration.agents.goal_sources import GoalSource, ObjectGoalSource, PointG
 from exploration.agents.gym import GymAgent
 from exploration.agents.hierarchical import Agent
 from exploration.agents.joint import JointAgent
+from exploration.agents.policy_checks import check_policy_attributes
 from exploration.agents.traffic import NoTraffic, TrafficRules
 from exploration.builders import anticipators, global_policies
 from exploration.builders.environments import (
@@ -37,10 +38,11 @@ from exploration.builders.transfer import check_same_view, with_range_sensor
 from exploration.config.combinations import check_combinations
 from exploration.config.loader import value_of
 from exploration.config.tasks import task_needs
+from exploration.runtime.user_modules import unregistered_name_error
 from mapper.anticipation import Anticipator
 from mapper.anticipation.variants import OracleAnticipator
 from mapper.completion import Completer
-from mapper.errors import InputError, did_you_mean
+from mapper.errors import InputError
 from mapper.grid.fusion import Fusion
 from mapper.grid.semantics import Segmenter, SemanticMapper
 from mapper.mapping import Mapper
@@ -98,6 +100,7 @@ def build_hierarchical_agent(config: CfgNode, setup: RobotSetup) -> Agent:
             global_policy = GLOBAL_POLICIES[config.GLOBAL.POLICY](config)
     with _seeded(config.SEED):
         local_policy = LOCAL_POLICIES[config.LOCAL.POLICY](config)
+    check_policy_attributes(global_policy, local_policy)
 
     planner = Planner(
         setup.robot,
@@ -185,7 +188,7 @@ def check_registered_names(config: CfgNode) -> None:
         name = value_of(config, key)
         is_timm_model = registry is ENCODERS and name.startswith(TIMM_PREFIX)
         if name not in registry and not is_timm_model:
-            raise InputError(f"{key} must be {' or '.join(registry)}, not {name!r}.{did_you_mean(name, registry)}")
+            raise unregistered_name_error(key, name, registry)
     check_combinations(config, backend_offers(config))
 
 

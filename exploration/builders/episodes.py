@@ -22,6 +22,7 @@ from exploration.envs.datasets.layouts import checked_scenes
 from exploration.envs.datasets.scene_datasets import overridden_scene_dataset
 from exploration.envs.datasets.scenes import SceneSource, find_scenes
 from exploration.envs.habitat.reachability import plan_reachable_episodes
+from exploration.envs.objective_checks import checked_start
 from exploration.envs.tasks.object_targets import HasTarget
 from exploration.sim.meshes.building import MeshOptions
 from mapper.errors import InputError
@@ -119,7 +120,7 @@ def plan_episodes(config: CfgNode) -> list[Episode]:
     overrides = [override for override in config.HABITAT.OVERRIDES if ".sim_sensors." not in override]
     trial_config = with_overrides(config, ["ENV.NUM_ENVS", 1, "HABITAT.OVERRIDES", overrides])
     with closing(BACKENDS[config.ENV.BACKEND](trial_config, frozenset())) as backend:
-        place = build_objective(trial_config).place
+        place = partial(checked_start, build_objective(trial_config))
         return plan_reachable_episodes(scenes, plan, backend, place, config.ENV.SKIP_UNREACHABLE)
 
 

@@ -36,12 +36,13 @@ def _check_teams(config: CfgNode, needs: TaskNeeds, offers: BackendOffers) -> No
     num_robots = config.ENV.NUM_AGENTS
     if num_robots > 1 and not needs.teams:
         raise InputError(
-            f"ENV.NUM_AGENTS {num_robots} needs ENV.TASK explore, or another task for teams, not {config.ENV.TASK}."
+            f"ENV.NUM_AGENTS {num_robots} needs ENV.TASK explore, or another task for teams, not {config.ENV.TASK}. "
+            "A task of your own declares that it suits teams with `needs = TaskNeeds(teams=True)`."
         )
     if num_robots > 1 and not offers.teams:
         raise InputError(
             f"ENV.NUM_AGENTS {num_robots} needs ENV.BACKEND embedded, or another backend for teams, "
-            f"not {config.ENV.BACKEND}."
+            f"not {config.ENV.BACKEND}. A backend of your own declares that with `BackendOffers(teams=True)`."
         )
     suits_joint_policy = config.MODE == "flat" and 2 <= num_robots <= _MAX_JOINT_ROBOTS
     if config.TEAM.JOINT and not suits_joint_policy:

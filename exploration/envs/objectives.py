@@ -134,7 +134,8 @@ class Objective:
             path_m: [steps + 1] length of the path so far, beginning with 0 at the start.
 
         Returns:
-            Arrays [steps + 1], by the metric's name. The last value of each is the episode's metric.
+            Arrays [steps + 1], by the metric's name. The last value of each is the episode's metric. The names of the
+            shared metrics are refused. A metric named "success" must be 0 or 1, and is reported as a rate.
         """
         return {}
 

@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 import logging
+from functools import partial
 
 import numpy as np
 
 from exploration.envs.datasets.episodes import Episode, EpisodeSource
 from exploration.envs.datasets.layouts import SKIP_ADVICE
+from exploration.envs.objective_checks import (
+    checked_finished,
+    checked_metrics,
+    checked_observation,
+    checked_rewards,
+    checked_start,
+)
 from exploration.envs.objectives import Gains, Objective
 from exploration.envs.records import STOP_FLAG, Backend, EpisodeResult, Step, StepTruth, Truth
 from exploration.envs.tasks.coverage import FIRST_SEEN, OWN_SEEN, Coverage, View
@@ -51,8 +59,6 @@ class Task:
     ) -> None:
         self._backend = backend
         self._objective = objective
-        # An objective need not inherit from `Objective`, and may then lack this method.
-        self._finished = getattr(objective, "finished", None)
         self._episodes = episodes
         self._max_steps = max_steps
         self._skip_unreachable = skip_unreachable
@@ -87,7 +93,7 @@ class Task:
         team_seen_m2 = team_sums(self._coverage.counts[FIRST_SEEN], self._team_size) * CELL_M**2
         gains = self._update_coverage(final_truth, rows)
         stopped = self._running & (team_sums(self._chose_stop(), self._team_size) == self._team_size)
-        reward = self._objective.rewards(final_truth, rows, stopped, gains) * self._running
+        reward = checked_rewards(self._objective, final_truth, rows, stopped, gains) * self._running
         self._history.add_step(final_truth, rows, reward)
 
         terminated = self._terminated(final_truth, rows, stopped)
@@ -121,19 +127,25 @@ class Task:
 
     def _terminated(self, truth: Truth, rows: np.ndarray, stopped: np.ndarray) -> np.ndarray:
         """Return [batch] whether the team has stopped, or the objective has ended the episode of one of its robots."""
-        finished = self._finished(truth, rows) if self._finished else None
+        finished = checked_finished(self._objective, truth, rows)
         if finished is None:
             return stopped
         return stopped | (self._running & (team_sums(finished, self._team_size) > 0))
 
     def _observe(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """Return the backend's observation with the objective's additions. Poses and goals must be finite."""
-        observation = {**self._backend.observe(rows), **self._objective.observe()}
+        observation = {**self._backend.observe(rows), **checked_observation(self._objective, len(self._running))}
         for name in observation.keys() & {"odometry", "goal"}:
             is_finite = np.isfinite(observation[name][rows]).all(axis=1)
             for row in rows[~is_finite]:
                 scene = self._backend.truth.episodes[row].scene.path
-                raise InputError(f"{scene}: environment {row} gave the {name} {observation[name][row].tolist()}.")
+                message = f"{scene}: environment {row} gave the {name} {observation[name][row].tolist()}."
+                if name == "goal":
+                    message += (
+                        f" Check that {type(self._objective).__name__}.place returns Start(pose, goal). Without a "
+                        "goal there, `truth.goals` is NaN."
+                    )
+                raise InputError(message)
         return observation
 
     def _update_coverage(self, truth: Truth, rows: np.ndarray) -> Gains:
@@ -145,7 +157,7 @@ class Task:
 
     def _result(self, row: int) -> EpisodeResult:
         """Return the outcome of the episode that has just ended for the team whose first row this is."""
-        task_metrics = self._objective.by_step(row, self._chose_stop()[row], self._history.path_m(row))
+        task_metrics = checked_metrics(self._objective, row, self._chose_stop()[row], self._history.path_m(row))
         return self._history.result(row, self._backend.truth.layouts[row], task_metrics)
 
     def _restart(
@@ -177,7 +189,7 @@ class Task:
         waiting_leaders = self._backend.truth.leaders(rows)
         for _ in range(_MAX_SKIPS_IN_A_ROW):
             episodes = self._next_episodes(waiting_leaders)
-            self._backend.begin(episodes, self._objective.place)
+            self._backend.begin(episodes, partial(checked_start, self._objective))
             waiting_leaders = [row for row in waiting_leaders if row in episodes and self._is_unreachable(row)]
             placed_rows += [row for row in episodes if row - row % self._team_size not in waiting_leaders]
             if not waiting_leaders:

@@ -16,6 +16,7 @@ from exploration.envs.datasets.episode_files import ListedEpisode, write_episode
 from exploration.envs.datasets.habitat_files import file_for_habitat
 from exploration.envs.datasets.layouts import LayoutCache
 from exploration.envs.datasets.scenes import SceneSource
+from exploration.envs.objective_checks import checked_start
 from exploration.envs.records import Start
 from exploration.sim.scene import Scene
 from mapper.errors import InputError
@@ -52,7 +53,7 @@ def export_episodes(config: CfgNode, path: Path, overwrite: bool = False) -> int
     episodes_by_scene = defaultdict(list)
     for index, episode in enumerate(episodes):
         layout = layouts.load(_ROW, episode)
-        start = objective.place(_ROW, episode, layout)
+        start = checked_start(objective, _ROW, episode, layout)
         listed = episode.listed or _as_listed_episode(str(index), start, layout.scene)
         episodes_by_scene[relative_paths[episode.scene]].append(listed)
     write_episode_file(path, episodes_by_scene, config.POINTNAV.SUCCESS_M)

@@ -5,12 +5,12 @@ from __future__ import annotations
 import importlib
 import sys
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from types import ModuleType
 
 from exploration.runtime.user_files import UserFiles
-from mapper.errors import InputError
+from mapper.errors import InputError, did_you_mean
 
 #: The files that importing each module ran or read. They are kept, because Python runs a module only once.
 _files_by_module: dict[ModuleType, set[str]] = defaultdict(set)
@@ -50,3 +50,11 @@ def _package_sources(module: ModuleType, new_names: Iterable[str]) -> list[str]:
     siblings = [sys.modules[name] for name in new_names if name.partition(".")[0] == package]
     sources = [getattr(member, "__file__", None) for member in (module, *siblings)]
     return [source for source in sources if source]
+
+
+def unregistered_name_error(key: str, name: str, registered: Collection[str]) -> InputError:
+    """Return the error for a config key whose value, `name`, is not among the names in its registry."""
+    return InputError(
+        f"{key} must be {' or '.join(registered)}, not {name!r}.{did_you_mean(name, registered)} "
+        "If a module of yours registers that name, add --import MODULE to the command."
+    )

@@ -14,7 +14,7 @@ import numpy as np
 
 from exploration.envs.datasets.episodes import TrainingEpisodes
 from exploration.envs.datasets.scenes import SceneSource
-from mapper.errors import InputError, did_you_mean
+from exploration.runtime.user_modules import unregistered_name_error
 
 # `building_size` starts with this share of the scenes, and has all of them once this share of the run is done.
 _FIRST_SCENE_SHARE = 0.1
@@ -75,7 +75,5 @@ CURRICULA: dict[str, Curriculum] = {
 def find_curriculum(name: str) -> Curriculum:
     """Return the curriculum that TRAIN.CURRICULUM names, or raise an InputError."""
     if name not in CURRICULA:
-        raise InputError(
-            f"TRAIN.CURRICULUM must be {' or '.join(CURRICULA)}, not {name!r}.{did_you_mean(name, CURRICULA)}"
-        )
+        raise unregistered_name_error("TRAIN.CURRICULUM", name, CURRICULA)
     return CURRICULA[name]

@@ -171,7 +171,7 @@ def test_a_task_and_a_backend_need_not_inherit_or_declare_anything():
 @pytest.mark.parametrize(
     ("keys", "message"),
     [
-        (["ENV.TASK", "leave", "ENV.NUM_AGENTS", 2], "another task for teams, not leave"),
+        (["ENV.TASK", "leave", "ENV.NUM_AGENTS", 2], r"another task for teams, not leave.*TaskNeeds\(teams=True\)"),
         (["ENV.TASK", "own_objectnav", "ENV.RANGE_SENSOR", "lidar"], "own_objectnav needs ENV.RANGE_SENSOR camera"),
         (["ENV.BACKEND", "limited", "ENV.NUM_AGENTS", 2], "another backend for teams, not limited"),
         (["ENV.BACKEND", "limited", "ENV.RANGE_SENSOR", "lidar"], "limited has no lidar"),
