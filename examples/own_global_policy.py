@@ -26,7 +26,8 @@ class Spiral:
             rows: The batch rows of the robots that need a new goal.
 
         Returns:
-            A point (x, y) for each of `rows`, in metres, in the frame of the pose in which that robot began.
+            A point (x, y) for each of `rows`, in metres, in the episode frame. Its origin is the pose in which the
+            robot began or, in a team, the pose in which the team's first robot began.
         """
         steps = situation.steps[rows]
         radius_m = FIRST_RADIUS_M + steps / STEPS_PER_METRE

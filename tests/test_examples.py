@@ -107,3 +107,12 @@ def test_the_global_policy_that_the_manual_prints_explores(example, tmp_path):
     (tmp_path / "my_policy.py").write_text(source, encoding="utf-8")
     [episode], _ = evaluate(tmp_path / "out", *BRIEF, "--import", "my_policy.py", "GLOBAL.POLICY", "furthest")
     assert float(episode["path_m"]) > 3
+
+
+def test_the_point_goal_task_that_the_manual_prints_is_solved(example, tmp_path):
+    page = (ROOT / "docs/extending.md").read_text(encoding="utf-8")
+    source = page.partition("```python\n# my_task.py\n")[2].partition("```")[0]
+    (tmp_path / "my_task.py").write_text(source, encoding="utf-8")
+    [episode], _ = evaluate(tmp_path / "out", *BRIEF, "--steps", 300, "--import", "my_task.py", "ENV.TASK", "deliver")
+    assert float(episode["path_m"]) > 1
+    assert float(episode["return"]) == 1
