@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from exploration.config.habitat.reading import SettingsReader
 from exploration.config.habitat.table import SIMULATOR, TASK
+from exploration.config.values import parse_scalar
 
 #: This project's name for each of Habitat's image sensors that a policy can read.
 IMAGE_SENSORS = {"RGB_SENSOR": "rgb", "DEPTH_SENSOR": "depth"}
@@ -39,7 +41,20 @@ def _keys_of_sensor(settings: SettingsReader, image: str) -> dict[str, Any]:
         "CAMERA.HEIGHT": settings.get(section + "HEIGHT", 1),
         "CAMERA.HFOV_DEG": settings.get(section + "HFOV", 90.0),
         "CAMERA.MOUNT_HEIGHT_M": str(up),
+        "CAMERA.PITCH_DOWN_DEG": _pitch_down_deg(settings, section + "ORIENTATION"),
     }
+
+
+def _pitch_down_deg(settings: SettingsReader, name: str) -> float:
+    """Return the tilt of a sensor whose orientation, in radians upwards, to the left and around, is this setting."""
+    try:
+        pitch_up, yaw, roll = (parse_scalar(float, angle) for angle in settings.get(name, [0, 0, 0]))
+    except ValueError:
+        settings.unsupported.append(f"{name} other than three angles")
+        return 0.0
+    if yaw or roll:
+        settings.unsupported.append(f"{name} other than a tilt up or down")
+    return -math.degrees(pitch_up) if pitch_up else 0.0
 
 
 def _is_zero(written: object) -> bool:

@@ -109,7 +109,7 @@ def test_an_evaluation_takes_the_settings_that_it_can_and_warns_of_those_that_th
             "IMAGEGOAL_SENSOR; .*se_resneXt50",
         ),
         (["TASK_CONFIG.TASK.POSSIBLE_ACTIONS", "[STOP, LOOK_UP]"], "POSSIBLE_ACTIONS without MOVE_FORWARD"),
-        (["TASK_CONFIG.SIMULATOR.DEPTH_SENSOR.ORIENTATION", "[-0.3, 0, 0]"], "ORIENTATION -0.3"),
+        (["TASK_CONFIG.SIMULATOR.DEPTH_SENSOR.ORIENTATION", "[0, 0.3, 0]"], "ORIENTATION other than a tilt"),
         (["TASK_CONFIG.SIMULATOR.RGB_SENSOR.WIDTH", "64"], "different sizes"),
         (["TASK_CONFIG.TASK.POSSIBLE_ACTIONS", "[STOP, MOVE_FORWARD, TURN_LEFT]"], "without TURN_RIGHT"),
         (["TASK_CONFIG.TASK.SENSORS", "[GPS_SENSOR]"], "SENSORS without a goal"),
@@ -222,6 +222,11 @@ def test_occants_own_config_trains_and_evaluates_on_our_buildings_with_only_its_
         few = ["--scenes", "generated:val:1", "--steps", "5", "ENV.BACKEND", "embedded"]
         assert main(["eval", str(OCCANT / f"ppo_{name}.yaml"), "--out", name, *few]) == 0
     assert "spl" in (tmp_path / name / "summary.json").read_text()
+
+
+def test_a_sensor_that_habitat_turns_towards_the_floor_is_a_tilted_camera(experiment):
+    overrides = [f"TASK_CONFIG.SIMULATOR.{image}_SENSOR.ORIENTATION=[-0.5236, 0, 0]" for image in ("RGB", "DEPTH")]
+    assert pytest.approx(30, abs=0.01) == load_config(experiment, overrides).CAMERA.PITCH_DOWN_DEG
 
 
 def test_an_objectnav_config_keeps_habitats_defaults_for_what_it_does_not_say_of_the_robot(experiment, tmp_path):
