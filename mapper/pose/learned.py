@@ -30,6 +30,9 @@ PAIR_SHAPE = (SCAN_POINTS, 8)
 _OFFSET_SCALE = 10
 _NORMAL_MISMATCH_SCALE = 3
 _TYPICAL_VARIANCE_M2 = 1e-3
+# The variance that the network reads also allows for walls that are not flat, and for the error of a single pixel.
+_WALL_SIGMA_M = 0.02
+_PIXEL_SIGMA_AT_1_M = 0.001
 # The network measures in units of a typical step's error.
 _TYPICAL_ERROR_M = 0.02
 _TYPICAL_ERROR_RAD = 0.01
@@ -147,6 +150,7 @@ def _pair_points(rows: np.ndarray, before: np.ndarray, after: np.ndarray, moves:
             new_normal_y = sin * new_scan[point, NORMAL_X] + cos * new_scan[point, NORMAL_Y]
             normal_mismatch = max(1 - new_normal_x * normal_x - new_normal_y * normal_y, 0)
             variance = new_scan[point, VARIANCE] + old_scan[nearest, VARIANCE]
+            variance += 2 * (_WALL_SIGMA_M**2 + (_PIXEL_SIGMA_AT_1_M * new_scan[point, X] ** 2) ** 2)
 
             features[point, _RESIDUAL] = dx * normal_x + dy * normal_y
             features[point, _JACOBIAN_X] = normal_x

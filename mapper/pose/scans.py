@@ -6,32 +6,43 @@ as the sensor does.
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
+from mapper.errors import InputError
 from mapper.kernels import kernel, parallel_for
 from mapper.sensors.camera import Camera
 from mapper.sensors.lidar import Lidar
 
+#: The number of points in a camera's scan, and the most in a lidar's.
 SCAN_POINTS = 128
+MAX_LIDAR_POINTS = 400
 #: The fields of a point: its position in metres, the unit normal of its surface, which faces the robot, and the
-#: variance of its position in m². A point whose VARIANCE is 0 is missing.
+#: variance in m² of its position along that normal. A point whose VARIANCE is 0 is missing.
 X, Y, NORMAL_X, NORMAL_Y, VARIANCE = range(5)
 NUM_FIELDS = 5
 
-# A camera's scan is the median of this many image rows near the horizon. In a taller image than the reference, they
-# are spread out to cover the same angle.
-_HORIZON_ROWS = 9
+# A camera's point is located by the median of a few image rows near the horizon, and refined by the mean of those of
+# many more rows that agree with it. In a taller image than the reference, the rows are spread out over the same angle.
+_MEDIAN_ROWS = 9
+_MEAN_ROWS = 33
 _REFERENCE_IMAGE_HEIGHT = 128
+# A pixel agrees with the median within this distance, and this much more for each m² of the depth's square.
+_AGREEMENT_M = 0.005
+_AGREEMENT_AT_1_M = 0.005
 # Lower points may be floor.
 _MIN_WALL_HEIGHT_M = 0.15
 
-# Walls are not perfectly flat.
-_SURFACE_SIGMA_M = 0.02
-# A depth camera's error, which grows with the square of the depth.
-_DEPTH_SIGMA_AT_1_M = 0.001
-# A normal is fitted to the points within a radius that grows with the depth.
+# A point's variance is how far its neighbours scatter about their line, plus the errors that they share and that no fit
+# reveals. These are the least of those: for any sensor, for a lidar's range and bearing, and for a camera's depth,
+# whose error grows with its square.
+_SURFACE_SIGMA_M = 0.0015
+_LIDAR_RANGE_SIGMA_M = 0.01
+_LIDAR_BEARING_SIGMA = 0.001
+_DEPTH_SIGMA_AT_1_M = 0.0004
+# A normal is fitted to the points within a radius that grows with the range.
 _NEIGHBOUR_RADIUS_M = 0.15
 _NEIGHBOUR_RADIUS_PER_M = 0.06
 _MAX_NEIGHBOURS_PER_SIDE = 12
@@ -49,14 +60,15 @@ class ScanExtractor(Protocol):
             rows: The rows of the batch to work on. In the others, every point is missing.
 
         Returns:
-            Scans, float32 [batch, SCAN_POINTS, field].
+            Scans, float32 [batch, point, field].
         """
 
 
 class _ScanGeometry(NamedTuple):
     """The pixels that a camera's scan is taken from, and the camera's slopes, as `Camera` defines them."""
 
-    image_rows: np.ndarray
+    median_rows: np.ndarray
+    mean_rows: np.ndarray
     image_columns: np.ndarray
     ahead_slopes: np.ndarray
     up_slopes: np.ndarray
@@ -81,10 +93,10 @@ class CameraScanner:
         ahead_slopes, up_slopes = camera.row_slopes()
         row_spacing = max(camera.height // _REFERENCE_IMAGE_HEIGHT, 1)
         rows_by_tilt = np.argsort(np.abs(up_slopes), kind="stable")
-        horizon_rows = np.sort(rows_by_tilt[: _HORIZON_ROWS * row_spacing])
         self._geometry = _ScanGeometry(
-            image_rows=horizon_rows[::row_spacing].copy(),
-            image_columns=_scan_columns(camera.width),
+            median_rows=np.sort(rows_by_tilt[: _MEDIAN_ROWS * row_spacing])[::row_spacing].copy(),
+            mean_rows=np.sort(rows_by_tilt[: _MEAN_ROWS * row_spacing])[::row_spacing].copy(),
+            image_columns=evenly_spaced(camera.width, SCAN_POINTS),
             ahead_slopes=ahead_slopes,
             up_slopes=up_slopes,
             left_slopes=camera.column_slopes(),
@@ -107,7 +119,7 @@ class LidarScanner:
     """
 
     def __init__(self, lidar: Lidar) -> None:
-        self._beams = _scan_columns(lidar.width)
+        self._beams = evenly_spaced(lidar.width, MAX_LIDAR_POINTS)
         self._directions = lidar.directions()[self._beams]
         self._max_range_m = np.float32(lidar.max_depth_m)
 
@@ -115,31 +127,65 @@ class LidarScanner:
         """Return the scans [batch, point, field] of ranges [batch, beam, 1]."""
         ranges_m = depth_columns[:, self._beams]
         is_hit = (ranges_m > 0) & (ranges_m < self._max_range_m)
-        scans = empty_scans(len(depth_columns))
-        scans[:, : len(self._beams), X : Y + 1] = np.where(is_hit, ranges_m, 0) * self._directions
+        scans = np.zeros((len(depth_columns), len(self._beams), NUM_FIELDS), np.float32)
+        scans[..., X : Y + 1] = np.where(is_hit, ranges_m, 0) * self._directions
         for row in rows:
-            _fit_normals(scans[row], is_panoramic=True)
+            _fit_normals(scans[row], is_depth_camera=False)
         return scans
 
 
-def _scan_columns(width: int) -> np.ndarray:
-    """Return up to SCAN_POINTS evenly spaced indices of a sensor's columns or beams."""
-    return np.unique(np.linspace(0, width - 1, SCAN_POINTS).round().astype(np.int64))
+def scan_from_points(
+    points_m: np.ndarray, sensor_xy: Sequence[float] = (0.0, 0.0), is_depth_camera: bool = False
+) -> np.ndarray:
+    """Return the scan of the points that any range sensor has hit.
+
+    Args:
+        points_m: The points [n, (x, y)] in the robot's frame, in the order of their bearings, from either side. Beams
+            without an echo are left out, or are NaN.
+        sensor_xy: Where the sensor is, in the robot's frame.
+        is_depth_camera: Whether the error of a point grows with the square of its range. A lidar's does not.
+
+    Returns:
+        A scan [point, field] of up to MAX_LIDAR_POINTS points.
+
+    Raises:
+        InputError: If the points have another shape.
+    """
+    points_m = np.asarray(points_m, np.float64)
+    if points_m.ndim != 2 or points_m.shape[1] != 2:
+        raise InputError(f"The points of a scan must have the shape [n, 2], not {list(points_m.shape)}.")
+    points_m = points_m[np.isfinite(points_m).all(axis=1)]
+    points_m = points_m[evenly_spaced(len(points_m), MAX_LIDAR_POINTS)]
+    scan = np.zeros((len(points_m), NUM_FIELDS), np.float32)
+    scan[:, X : Y + 1] = points_m - sensor_xy
+    _fit_normals(scan, is_depth_camera)
+    scan[:, X : Y + 1] = points_m
+    return scan
+
+
+def evenly_spaced(count: int, max_count: int) -> np.ndarray:
+    """Return up to `max_count` evenly spaced indices below `count`, from the first to the last."""
+    if count <= max_count:
+        return np.arange(count)
+    return np.linspace(0, count - 1, max_count).round().astype(np.int64)
 
 
 @kernel
 def _scan_images(rows: np.ndarray, depth_columns: np.ndarray, geometry: _ScanGeometry, scans: np.ndarray) -> None:
-    """Take each point from the median of a column's pixels near the horizon, which holes and edges do not disturb."""
-    image_rows, image_columns, ahead_slopes, up_slopes, left_slopes, mount_height_m, max_depth_m = geometry
+    """Take each point from a column's pixels near the horizon.
+
+    Holes and edges do not disturb their median. But the median keeps the steps in which a camera rounds its depth, and
+    such a staircase turns with the camera. The mean of many pixels smooths it out.
+    """
+    median_rows, mean_rows, image_columns, ahead_slopes, up_slopes, left_slopes, mount_height_m, max_depth_m = geometry
     min_height_m = min(_MIN_WALL_HEIGHT_M, mount_height_m / 2)
-    min_readings = len(image_rows) // 3 + 1
-    middle_row = image_rows[len(image_rows) // 2]
-    sorted_ahead_m = np.empty(len(image_rows))
+    min_readings = len(median_rows) // 3 + 1
+    sorted_ahead_m = np.empty(len(median_rows))
     for row in rows:
         scan = scans[row]
         for point, column in enumerate(image_columns):
             num_readings = 0
-            for pixel in image_rows:
+            for pixel in median_rows:
                 depth_m = depth_columns[row, column, pixel]
                 if 0 < depth_m < max_depth_m and mount_height_m + depth_m * up_slopes[pixel] > min_height_m:
                     # One step of an insertion sort.
@@ -150,34 +196,48 @@ def _scan_images(rows: np.ndarray, depth_columns: np.ndarray, geometry: _ScanGeo
                         index -= 1
                     sorted_ahead_m[index] = ahead_m
                     num_readings += 1
-            if num_readings >= min_readings:
-                median_ahead_m = sorted_ahead_m[num_readings // 2]
-                scan[point, X] = median_ahead_m
-                scan[point, Y] = median_ahead_m * left_slopes[column] / ahead_slopes[middle_row]
-        _fit_normals(scan, is_panoramic=False)
+            if num_readings < min_readings:
+                continue
+
+            median_m = sorted_ahead_m[num_readings // 2]
+            agreement_m = _AGREEMENT_M + _AGREEMENT_AT_1_M * median_m * median_m
+            num_agreeing = 0
+            sum_ahead_m = sum_depth_m = 0.0
+            for pixel in mean_rows:
+                depth_m = depth_columns[row, column, pixel]
+                ahead_m = depth_m * ahead_slopes[pixel]
+                is_wall = 0 < depth_m < max_depth_m and mount_height_m + depth_m * up_slopes[pixel] > min_height_m
+                if is_wall and abs(ahead_m - median_m) < agreement_m:
+                    num_agreeing += 1
+                    sum_ahead_m += ahead_m
+                    sum_depth_m += depth_m
+            if num_agreeing:
+                scan[point, X] = sum_ahead_m / num_agreeing
+                scan[point, Y] = sum_depth_m / num_agreeing * left_slopes[column]
+        _fit_normals(scan, is_depth_camera=True)
 
 
 @kernel
-def _fit_normals(scan: np.ndarray, is_panoramic: bool) -> None:
+def _fit_normals(scan: np.ndarray, is_depth_camera: bool) -> None:
     """Fit a line through each point's neighbours, and set the normal and the variance of the points that have one.
 
-    A panoramic scan also has points behind the robot, and its depths are ranges instead of distances ahead.
+    The points are relative to the sensor, and one at (0, 0) is missing.
     """
     for point in range(len(scan)):
         x, y = scan[point, X], scan[point, Y]
-        depth_m = np.hypot(x, y) if is_panoramic else x
-        if depth_m <= 0:
+        range_m = np.sqrt(x * x + y * y)
+        if not range_m > 0:
             continue
 
         # Sum the moments of the neighbours' offsets, on each side up to the first gap.
-        radius_squared = (_NEIGHBOUR_RADIUS_M + _NEIGHBOUR_RADIUS_PER_M * depth_m) ** 2
+        radius_squared = (_NEIGHBOUR_RADIUS_M + _NEIGHBOUR_RADIUS_PER_M * range_m) ** 2
         count = 1
         sum_x = sum_y = 0.0
         sum_xx = sum_xy = sum_yy = 0.0
         for side in (-1, 1):
             end = min(max(point + side * (_MAX_NEIGHBOURS_PER_SIDE + 1), -1), len(scan))
             for neighbour in range(point + side, end, side):
-                if scan[neighbour, X] == 0 or (scan[neighbour, X] < 0 and not is_panoramic):
+                if scan[neighbour, X] == 0 and scan[neighbour, Y] == 0:
                     continue
                 dx, dy = scan[neighbour, X] - x, scan[neighbour, Y] - y
                 if dx * dx + dy * dy > radius_squared:
@@ -208,5 +268,10 @@ def _fit_normals(scan: np.ndarray, is_panoramic: bool) -> None:
         if signed_length:
             scan[point, NORMAL_X] = normal_x / signed_length
             scan[point, NORMAL_Y] = normal_y / signed_length
-            depth_sigma_m = _DEPTH_SIGMA_AT_1_M * depth_m * depth_m
-            scan[point, VARIANCE] = _SURFACE_SIGMA_M**2 + depth_sigma_m**2 + max(residual, 0) / count
+            # An error of the range moves the point along its ray, of which only a part is across the wall.
+            incidence_cosine = abs(normal_x * x + normal_y * y) / (length * range_m)
+            if is_depth_camera:
+                sensor_variance = (_DEPTH_SIGMA_AT_1_M * range_m * range_m * incidence_cosine) ** 2
+            else:
+                sensor_variance = (_LIDAR_RANGE_SIGMA_M * incidence_cosine) ** 2 + (_LIDAR_BEARING_SIGMA * range_m) ** 2
+            scan[point, VARIANCE] = _SURFACE_SIGMA_M**2 + sensor_variance + max(residual, 0) / count

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -10,8 +10,8 @@ import torch
 from mapper.devices import to_device
 from mapper.frames import compose, relative
 from mapper.pose.learned import PoseEstimator, pair_points
-from mapper.pose.matching import ScanMatcher
 from mapper.pose.scans import ScanExtractor, empty_scans
+from mapper.pose.slam import GraphSlam
 
 
 class TrackState:
@@ -22,14 +22,20 @@ class TrackState:
 
     Attributes:
         odometry: The last odometry readings [batch, 3].
+        dead_reckoning: The poses [batch, 3] that the moves add up to, after the learned estimator's corrections.
         scans: The last scans [batch, point, field], which the learned estimator compares with the next.
-        matcher: The scan matcher's maps and filters.
+        slams: The scan matching of each robot that has begun it, by row.
     """
 
     def __init__(self, rows: int) -> None:
         self.odometry = np.zeros((rows, 3))
+        self.dead_reckoning = np.zeros((rows, 3))
         self.scans = empty_scans(rows)
-        self.matcher = ScanMatcher(rows)
+        self.slams: dict[int, GraphSlam] = {}
+
+    def past_poses(self, row: int, frames: np.ndarray) -> np.ndarray:
+        """Return the present estimates [n, 3] of a robot's poses at some frames of its episode, which count from 0."""
+        return self.slams[row].poses(frames)
 
 
 @dataclass(frozen=True)
@@ -38,11 +44,16 @@ class PoseUpdate:
 
     Attributes:
         poses: The estimated poses [batch, 3] in the episode frame.
+        previous_poses: The poses [batch, 3] at the frame before, as they are estimated after this one. Closing a loop
+            moves both, so the difference between them is the robot's own motion.
+        moved_rows: The rows whose earlier poses have moved so far that their maps should be redrawn.
         odometry_moves: The last move [batch, 3] according to the odometry alone, relative to the pose before it.
         view_pairs: The learned estimator's input [batch, point, feature], or None without an estimator.
     """
 
     poses: np.ndarray
+    previous_poses: np.ndarray
+    moved_rows: np.ndarray
     odometry_moves: np.ndarray
     view_pairs: np.ndarray | None
 
@@ -55,11 +66,13 @@ class PoseTracker:
         scanner: Extracts planar scans from the range readings. Without one, the odometry is believed.
         estimator: The learned estimator, if there is one.
         match_scans: Whether scan matching is used.
+        close_loops: Whether scan matching also corrects earlier poses. The map must then be able to follow them.
     """
 
     scanner: ScanExtractor | None = None
     estimator: PoseEstimator | None = None
     match_scans: bool = False
+    close_loops: bool = False
 
     def update(
         self,
@@ -83,29 +96,46 @@ class PoseTracker:
         Returns:
             The new estimates, and what went into them.
         """
-        poses = poses.copy()
         new_rows = rows[~started[rows]]
-        poses[new_rows] = odometry[new_rows]
+        previous_poses = poses.copy()
+        previous_poses[new_rows] = odometry[new_rows]
         state.odometry[new_rows] = odometry[new_rows]
         odometry_moves = relative(state.odometry, odometry)
         state.odometry[rows] = odometry[rows]
+        update = PoseUpdate(
+            poses=previous_poses.copy(),
+            previous_poses=previous_poses,
+            moved_rows=rows[:0],
+            odometry_moves=odometry_moves,
+            view_pairs=None,
+        )
         if self.scanner is None:
-            poses[rows] = odometry[rows]
-            return PoseUpdate(poses=poses, odometry_moves=odometry_moves, view_pairs=None)
+            update.poses[rows] = odometry[rows]
+            return update
 
         scans = self.scanner(depth_columns, rows)
         moves = odometry_moves.copy()
-        view_pairs = None
         if self.estimator is not None:
             view_pairs = pair_points(state.scans, scans, moves, rows[started[rows]])
             with torch.inference_mode():
                 corrections = self.estimator(to_device(view_pairs[rows], self.estimator.error_scale.device))
                 moves[rows] += corrections.cpu().numpy()
             state.scans[rows] = scans[rows]
+            update = replace(update, view_pairs=view_pairs)
 
-        if self.match_scans:
-            state.matcher.begin(new_rows, poses)
-            poses[rows] = state.matcher.track(poses, moves, scans, rows)[rows]
-        else:
-            poses[rows] = compose(poses[rows], moves[rows])
-        return PoseUpdate(poses=poses, odometry_moves=odometry_moves, view_pairs=view_pairs)
+        state.dead_reckoning[new_rows] = odometry[new_rows]
+        state.dead_reckoning[rows] = compose(state.dead_reckoning[rows], moves[rows])
+        if not self.match_scans:
+            update.poses[rows] = state.dead_reckoning[rows]
+            return update
+
+        moved_rows = []
+        for row in rows.tolist():
+            if not started[row]:
+                state.slams[row] = GraphSlam(self.close_loops)
+            matched = state.slams[row].add(scans[row], state.dead_reckoning[row])
+            update.poses[row] = matched.pose
+            update.previous_poses[row] = matched.previous_pose
+            if matched.has_moved_past:
+                moved_rows.append(row)
+        return replace(update, moved_rows=np.array(moved_rows, np.int64))

@@ -12,8 +12,8 @@ from exploration.sim.noise import Noise, NoiseModel, NoiseStreams
 from exploration.training.run import train
 from mapper.errors import InputError
 from mapper.frames import compose, relative
-from mapper.pose.linear_algebra import symmetric_eigen
 from mapper.pose.scans import NORMAL_X, VARIANCE, CameraScanner
+from mapper.pose.slam.linear_algebra import symmetric_eigen
 from mapper.pose.tracking import PoseTracker, TrackState
 from mapper.robot import Robot
 from mapper.sensors.camera import Camera
@@ -64,7 +64,7 @@ def test_in_a_room_the_pose_is_corrected_and_the_odometrys_bias_is_learned():
     moves = ([(0.25, 0, 0)] * 8 + [(0, 0, np.pi / 18)] * 9) * 4
     error, state = tracked(build(7, 7), (2.5, 2.5, 0.3), moves, np.sign(moves) * [0.04, 0, -0.02])
     assert (np.abs(error) < [0.02, 0.02, 0.003]).all()
-    assert np.allclose(state.matcher.biases, [[0.04, -0.02]], atol=0.004)
+    assert np.allclose(state.slams[0].front_end.belief.biases[:2], [0.04, -0.02], atol=0.004)
 
 
 @pytest.mark.parametrize("depth_noise", [0, 1])
@@ -85,7 +85,7 @@ def test_a_flat_wall_fixes_the_distance_and_leaves_the_position_along_it_to_the_
 def test_the_jitter_of_a_standing_robot_is_not_taken_for_a_move_with_a_bias():
     moves = [(0.25, 0, 0)] * 24 + [(0, 0, np.pi / 18)] * 18 + [(0, 0, 0)] * 40
     error, state = tracked(build(60, 3), (52, 1.5, 0), moves, np.sign(moves) * [-0.025, 0, -0.01] + [1e-4, 0, 1e-5])
-    assert state.matcher.biases[0, 0] < -0.015
+    assert state.slams[0].front_end.belief.biases[0] < -0.015
     assert np.hypot(*error[:2]) < 0.1
 
 

@@ -1,6 +1,6 @@
 """Linear algebra on tiny matrices, for use inside kernels.
 
-numba's own linear algebra needs SciPy, and these few functions spare users that dependency.
+At this size, numba's own calls to LAPACK would take longer than the arithmetic, and much longer to compile.
 """
 
 from __future__ import annotations
@@ -14,29 +14,15 @@ _JACOBI_ROTATIONS = 12
 
 
 @kernel
-def matrix_product(left: np.ndarray, right: np.ndarray) -> np.ndarray:
-    """Return the product of two square matrices."""
-    product = np.zeros_like(left)
-    for i in range(len(left)):
-        for k in range(len(left)):
-            for j in range(len(left)):
-                product[i, j] += left[i, k] * right[k, j]
-    return product
+def dot(first: np.ndarray, second: np.ndarray) -> float:
+    """Return the dot product of two vectors of three numbers."""
+    return first[0] * second[0] + first[1] * second[1] + first[2] * second[2]
 
 
 @kernel
-def padded_dot(short: np.ndarray, long: np.ndarray) -> float:
-    """Return the dot product of two vectors, as if `short` were padded with zeros to the length of `long`."""
-    total = 0.0
-    for i in range(len(short)):
-        total += short[i] * long[i]
-    return total
-
-
-@kernel
-def matrix_times_vector(matrix: np.ndarray, vector: np.ndarray) -> np.ndarray:
-    """Return `matrix @ vector`, as if the vector were padded with zeros to the matrix's width."""
-    return np.array([padded_dot(vector, matrix_row) for matrix_row in matrix])
+def bilinear(left: np.ndarray, matrix: np.ndarray, right: np.ndarray) -> float:
+    """Return `left @ matrix @ right` in three dimensions."""
+    return left[0] * dot(matrix[0], right) + left[1] * dot(matrix[1], right) + left[2] * dot(matrix[2], right)
 
 
 @kernel
