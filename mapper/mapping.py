@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import reduce
-from typing import NamedTuple
+from functools import cached_property, reduce
+from typing import Callable, NamedTuple
 
 import numpy as np
 import torch
@@ -15,15 +15,19 @@ from mapper.completion import Completer
 from mapper.completion.sweeping import sweep
 from mapper.devices import to_device
 from mapper.errors import InputError
-from mapper.frames import EXPLORED_CHANNEL, OCCUPIED_CHANNEL, compose, join_windows
-from mapper.grid.contact import ContactState, mark_contact
+from mapper.frames import EXPLORED_CHANNEL, OCCUPIED_CHANNEL, compose, join_windows, window_around
+from mapper.grid.contact import ContactState, mark_contact, redraw_contact
+from mapper.grid.evidence import Evidence
 from mapper.grid.fusion import Fusion
-from mapper.grid.grids import ANTICIPATED, OBSERVED, Grids
+from mapper.grid.grids import ANTICIPATED, LAYERS, OBSERVED, Grids
+from mapper.grid.keyframes import Bump, Keyframes
 from mapper.grid.occupancy import FREE, OCCUPIED
 from mapper.grid.registration import register
 from mapper.grid.semantics import SemanticMapper
 from mapper.pose.tracking import PoseTracker, PoseUpdate, TrackState
 from mapper.sensors.interface import RangeProjector, SensorGroup
+from mapper.sensors.rays import Rays, RayTracer
+from mapper.teams import team_of
 
 Observation = Mapping[str, np.ndarray]
 
@@ -40,6 +44,9 @@ class MapState:
         track: The pose tracker's state.
         contact: The counts of failed forward steps.
         swept: The window [batch, 4] around the egocentric maps since each map was last completed.
+        evidence: The counts of hits behind `grids`, if readings go in as rays.
+        rays: The last frame's rays, by the name of each sensor's reading.
+        keyframes: What each robot has kept for redrawing its map. The list is empty if the mapper keeps nothing.
     """
 
     grids: Grids
@@ -49,6 +56,9 @@ class MapState:
     track: TrackState
     contact: ContactState
     swept: np.ndarray
+    evidence: Evidence
+    rays: dict[str, Rays]
+    keyframes: list[Keyframes]
 
     @property
     def started(self) -> np.ndarray:
@@ -62,6 +72,10 @@ class MapState:
         self.frames[rows] = 0
         self.contact.failed_pushes[rows] = 0
         self.swept[rows] = 0
+        self.evidence.clear(rows)
+        if self.keyframes:
+            for row in rows:
+                self.keyframes[row] = Keyframes()
 
     def enable_predictions(self) -> None:
         """Tell the kernels that read the grids that the predicted layers are in use."""
@@ -76,25 +90,50 @@ class MapState:
         self.frames[rows] += 1
 
 
+@dataclass
+class ProjectedFrame:
+    """One frame's depth as the kernels read it, and its rows by the sensor's height.
+
+    Attributes:
+        depth_columns: The readings [batch, column, row].
+        groups: The rows, each with the projector that suits its sensor's height.
+    """
+
+    depth_columns: np.ndarray
+    groups: list[SensorGroup]
+
+    @cached_property
+    def projection(self) -> np.ndarray:
+        """The frame's egocentric maps. They are made only when they are asked for, since rays do without them."""
+        # Each group's maps are zero in the rows of the other groups, so they can be added up.
+        maps = (group.projector.project_columns(self.depth_columns, group.rows) for group in self.groups)
+        return reduce(np.add, maps)
+
+
 @dataclass(frozen=True)
 class MapUpdate:
     """What the mapper made of one frame. Its egocentric maps are float32 [batch, (occupied, explored), cells, cells].
 
     Attributes:
-        projection: The projection of the range readings.
-        visible: The anticipator's estimate of that projection, if it made one.
+        frame: The range readings.
+        visible: The anticipator's estimate of their projection, if it made one.
         anticipation: The anticipator's prediction of the whole egocentric map, if it made one.
         pose: The estimated poses, and what went into them.
         windows: The windows [batch, 4] in which cells of the grids may have changed.
         anticipated_rows: The rows that the anticipator was run on. Its two maps are zero in the others.
     """
 
-    projection: np.ndarray
+    frame: ProjectedFrame
     visible: np.ndarray | None
     anticipation: np.ndarray | None
     pose: PoseUpdate
     windows: np.ndarray
     anticipated_rows: np.ndarray
+
+    @property
+    def projection(self) -> np.ndarray:
+        """The projection of the range readings."""
+        return self.frame.projection
 
     @property
     def best(self) -> np.ndarray:
@@ -104,14 +143,6 @@ class MapUpdate:
         if self.visible is not None:
             return self.visible
         return self.projection
-
-
-class _ProjectedFrame(NamedTuple):
-    """One frame's depth as the kernels read it, its rows by the sensor's height, and its egocentric maps."""
-
-    depth_columns: np.ndarray
-    groups: list[SensorGroup]
-    projection: np.ndarray
 
 
 class _Prediction(NamedTuple):
@@ -145,6 +176,10 @@ class Mapper:
         team_size: The number of consecutive rows that make up a team.
         shared_map: Whether a team's robots write to one grid. Otherwise each keeps its own, and they are merged.
         completer: Predicts from the map so far, in place of an anticipator.
+        tracers: Turn readings into rays, by the names of those readings in an observation. With any, the observed map
+            comes from their rays, and not from the projector's egocentric maps and `fusion`.
+        obstacle_band_m: The heights above the floor between which those tracers take points for obstacles.
+        keeps_keyframes: Whether to keep some of the rays, so that `redraw` can follow a correction of the poses.
     """
 
     projector: RangeProjector
@@ -162,6 +197,17 @@ class Mapper:
     team_size: int = 1
     shared_map: bool = True
     completer: Completer | None = None
+    tracers: Mapping[str, RayTracer] = field(default_factory=dict)
+    obstacle_band_m: tuple[float, float] = (0.2, 1.5)
+    keeps_keyframes: bool = False
+
+    @property
+    def range_m(self) -> float:
+        """How far ahead of the robot its readings are mapped."""
+        if self.tracers:
+            return max(tracer.range_m for tracer in self.tracers.values())
+        projector = self.projector
+        return min(projector.cells * projector.cell_m - projector.behind_m, projector.sensor.max_depth_m)
 
     @property
     def sensors(self) -> frozenset[str]:
@@ -172,7 +218,7 @@ class Mapper:
             names |= {"depth"}
         if self.classes is not None:
             names |= self.classes.sensors
-        return names
+        return names.union(self.tracers)
 
     @property
     def networks(self) -> dict[str, torch.nn.Module]:
@@ -185,14 +231,23 @@ class Mapper:
         """Return empty maps for a batch of `rows` robots."""
         team_grids = self._new_grids(rows, sharing=self.team_size)
         has_separate_grids = self.team_size > 1 and not self.shared_map
+        grids = self._new_grids(rows, sharing=1) if has_separate_grids else team_grids
         return MapState(
-            grids=self._new_grids(rows, sharing=1) if has_separate_grids else team_grids,
+            grids=grids,
             merged=team_grids,
             poses=np.zeros((rows, 3)),
             frames=np.zeros(rows, np.int64),
             track=TrackState(rows),
-            contact=ContactState(self.robot_radius_m, self.pushes_per_bump, failed_pushes=np.zeros(rows, np.int64)),
+            contact=ContactState(
+                self.robot_radius_m,
+                self.pushes_per_bump,
+                failed_pushes=np.zeros(rows, np.int64),
+                bump_bearings=np.full(rows, np.nan),
+            ),
             swept=np.zeros((rows, 4), np.int64),
+            evidence=Evidence(grids, self.obstacle_band_m),
+            rays={name: tracer.new_rays(rows) for name, tracer in self.tracers.items()},
+            keyframes=[Keyframes() for _ in range(rows)] if self.keeps_keyframes and self.tracers else [],
         )
 
     def update(self, state: MapState, observation: Observation, pushed_m: np.ndarray, rows: np.ndarray) -> MapUpdate:
@@ -215,7 +270,10 @@ class Mapper:
         map_poses = self._ego_map_poses(pose.poses)
 
         windows = _register_contact(state, pose.poses, pushed_m, rows)
-        windows = join_windows(windows, self._register_observed(state.grids, frame, prediction, map_poses))
+        if self.tracers:
+            windows = join_windows(windows, self._add_rays(state, observation, pose.poses, rows))
+        else:
+            windows = join_windows(windows, self._register_observed(state.grids, frame, prediction, map_poses))
         if self.classes is not None:
             labelled = _register_classes(self.classes, state.grids, observation, frame, pose.poses, rows)
             windows = join_windows(windows, labelled)
@@ -229,13 +287,42 @@ class Mapper:
 
         state.finish_frame(pose.poses, windows, rows)
         return MapUpdate(
-            projection=frame.projection,
+            frame=frame,
             visible=prediction.visible,
             anticipation=prediction.anticipated,
             pose=pose,
             windows=windows,
             anticipated_rows=prediction.rows,
         )
+
+    def redraw(self, state: MapState, row: int, poses_of_frames: Callable[[int, np.ndarray], np.ndarray]) -> np.ndarray:
+        """Draw a robot's map again from its keyframes, trail and bumps, after its past poses have been corrected.
+
+        A grid that a team shares is drawn from all of its robots. Predictions are dropped, and object classes stay.
+
+        Args:
+            state: The maps, which are changed in place. Without keyframes, nothing is.
+            row: The robot's row.
+            poses_of_frames: Given a row and the numbers [n] of frames in its episode, returns their poses [n, 3].
+
+        Returns:
+            The window [4] in which cells may have changed.
+        """
+        grids = state.grids
+        if not state.keyframes or not state.started[row]:
+            return window_around(state.poses[row, None], grids.cell_m)
+        team = np.arange(len(state.frames))[team_of(row, grids.sharing)]
+        grids.part(row, grids.written[row])[:LAYERS] = 0
+        state.evidence.clear(team)
+
+        poses = {member: poses_of_frames(member, np.arange(state.frames[member])) for member in team.tolist()}
+        kept = [(keyframe, member) for member in poses for keyframe in state.keyframes[member].kept]
+        for keyframe, member in sorted(kept, key=lambda entry: entry[0].frame):
+            for rays in keyframe.readings:
+                state.evidence.add_one(rays, poses[member][keyframe.frame], member)
+        for member, member_poses in poses.items():
+            redraw_contact(grids, member, member_poses, state.keyframes[member].bumps, self.robot_radius_m)
+        return grids.written[row].copy()
 
     def classify(self, ego_maps: np.ndarray) -> np.ndarray:
         """Return egocentric maps [batch, (occupied, explored), cells, cells] as UNKNOWN, FREE or OCCUPIED per cell."""
@@ -256,19 +343,27 @@ class Mapper:
             has_predictions=False,
         )
 
-    def _project(self, observation: Observation, rows: np.ndarray) -> _ProjectedFrame:
-        """Project the range readings into egocentric maps."""
+    def _project(self, observation: Observation, rows: np.ndarray) -> ProjectedFrame:
+        """Prepare the range readings for being projected into egocentric maps."""
         depth_columns = self.projector.columns_of(observation["depth"])
         if "camera_height_m" in observation and len(rows):
             groups = self.projector.group_by_height(rows, observation["camera_height_m"])
         else:
             groups = [SensorGroup(rows=rows, projector=self.projector)]
-        # Each group's maps are zero in the rows of the other groups, so they can be added up.
-        projection = reduce(np.add, (group.projector.project_columns(depth_columns, group.rows) for group in groups))
-        return _ProjectedFrame(depth_columns=depth_columns, groups=groups, projection=projection)
+        return ProjectedFrame(depth_columns=depth_columns, groups=groups)
+
+    def _add_rays(self, state: MapState, observation: Observation, poses: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Add each sensor's reading to the grids as rays, and return the windows in which cells have changed."""
+        windows = []
+        for name, tracer in self.tracers.items():
+            tracer.trace(observation[name], rows, state.rays[name], observation.get("camera_height_m"))
+            windows.append(state.evidence.add(state.rays[name], poses, rows))
+        if state.keyframes:
+            _keep_for_redrawing(state, poses, rows)
+        return reduce(join_windows, windows)
 
     def _anticipate(
-        self, state: MapState, observation: Observation, frame: _ProjectedFrame, rows: np.ndarray
+        self, state: MapState, observation: Observation, frame: ProjectedFrame, rows: np.ndarray
     ) -> _Prediction:
         """Run the anticipator, if there is one, on the rows for which a prediction is due."""
         if self.anticipator is None:
@@ -297,7 +392,7 @@ class Mapper:
         return compose(poses, np.array([-self.projector.behind_m, 0, 0]))
 
     def _register_observed(
-        self, grids: Grids, frame: _ProjectedFrame, prediction: _Prediction, map_poses: np.ndarray
+        self, grids: Grids, frame: ProjectedFrame, prediction: _Prediction, map_poses: np.ndarray
     ) -> np.ndarray:
         """Register the projection, or the anticipator's estimate of it, and return the windows that may have changed.
 
@@ -354,11 +449,21 @@ def _register_contact(state: MapState, poses: np.ndarray, pushed_m: np.ndarray, 
     return mark_contact(state.grids, state.contact, previous_poses, poses, np.where(started, pushed_m, 0), rows)
 
 
+def _keep_for_redrawing(state: MapState, poses: np.ndarray, rows: np.ndarray) -> None:
+    """Offer this frame's rays as keyframes, and note its bumps."""
+    readings = list(state.rays.values())
+    for row, frame, pose in zip(rows.tolist(), state.frames[rows].tolist(), poses[rows].tolist()):
+        state.keyframes[row].offer(frame, pose, readings, row)
+    bearings = state.contact.bump_bearings
+    for row in rows[np.isfinite(bearings[rows])]:
+        state.keyframes[row].bumps.append(Bump(frame=int(state.frames[row]), bearing=float(bearings[row])))
+
+
 def _register_classes(
     classes: SemanticMapper,
     grids: Grids,
     observation: Observation,
-    frame: _ProjectedFrame,
+    frame: ProjectedFrame,
     poses: np.ndarray,
     rows: np.ndarray,
 ) -> np.ndarray:

@@ -51,8 +51,11 @@ from mapper.pose.scans import CameraScanner, LidarScanner
 from mapper.pose.tracking import PoseTracker
 from mapper.robot import Robot
 from mapper.sensors.camera import Camera
+from mapper.sensors.camera_rays import CameraTracer
 from mapper.sensors.lidar import Lidar, LidarProjector
+from mapper.sensors.lidar_rays import LidarTracer
 from mapper.sensors.projection import CameraProjector
+from mapper.sensors.rays import RayTracer
 from policies.goals import GlobalPolicy
 from policies.goals.approach import Approach
 from policies.goals.given import GivenGoal
@@ -247,6 +250,7 @@ def build_mapper(config: CfgNode, setup: RobotSetup, allow_semantic_map: bool = 
         class_mapper = SemanticMapper(projector, tuple(config.SEMANTIC.CLASSES), config.SEMANTIC.SIGHTINGS, segmenter)
     with _seeded(config.SEED):
         predictor = ANTICIPATORS[section.ANTICIPATOR](config)
+    tracker = _build_pose_tracker(config, setup)
     return Mapper(
         projector=projector,
         anticipator=None if isinstance(predictor, Completer) else predictor,
@@ -255,7 +259,7 @@ def build_mapper(config: CfgNode, setup: RobotSetup, allow_semantic_map: bool = 
         anticipation_fusion=Fusion(section.ANTICIPATION_FUSION, section.MOMENTUM, section.MAX_ENTROPY),
         threshold=section.THRESHOLD,
         robot_radius_m=setup.robot.radius_m,
-        tracker=_build_pose_tracker(config, setup),
+        tracker=tracker,
         pushes_per_bump=2 if setup.wheels_slip else 1,  # one short step may be a slip, and not an obstacle
         anticipate_every=section.ANTICIPATE_EVERY,
         always_use_depth=section.ALWAYS_USE_DEPTH,
@@ -263,7 +267,15 @@ def build_mapper(config: CfgNode, setup: RobotSetup, allow_semantic_map: bool = 
         classes=class_mapper,
         team_size=config.ENV.NUM_AGENTS,
         shared_map=config.TEAM.SHARED_MAP,
+        tracers=_build_tracers(config, setup) if maps_by_rays(config) else {},
+        obstacle_band_m=section.OBSTACLE_BAND_M,
+        keeps_keyframes=tracker.match_scans,
     )
+
+
+def maps_by_rays(config: CfgNode) -> bool:
+    """Return whether readings go into the map as rays. An anticipator of one frame needs the egocentric window."""
+    return config.MAPPER.METHOD == "rays" and config.MAPPER.ANTICIPATOR in ("none", "completion")
 
 
 def build_traffic(config: CfgNode, setup: RobotSetup) -> TrafficRules:
@@ -290,6 +302,19 @@ def _build_projector(config: CfgNode, sensor: Camera | Lidar) -> CameraProjector
     if isinstance(sensor, Lidar):
         return LidarProjector(sensor, ego_cells(config), section.CELL_SIZE_M)
     return CameraProjector(sensor, ego_cells(config), section.CELL_SIZE_M, section.OBSTACLE_BAND_M)
+
+
+def _build_tracers(config: CfgNode, setup: RobotSetup) -> dict[str, RayTracer]:
+    """Return the tracer of each range sensor, by the name of its reading in an observation."""
+    return {"depth": _build_tracer(config, setup.sensor)}
+
+
+def _build_tracer(config: CfgNode, sensor: Camera | Lidar) -> RayTracer:
+    section = config.MAPPER
+    range_m = section.RANGE_M or math.inf
+    if isinstance(sensor, Lidar):
+        return LidarTracer(sensor.bearings(), sensor.max_depth_m, section.CELL_SIZE_M, range_m)
+    return CameraTracer.for_camera(sensor, section.CELL_SIZE_M, section.OBSTACLE_BAND_M, range_m)
 
 
 def _build_pose_tracker(config: CfgNode, setup: RobotSetup) -> PoseTracker:

@@ -10,9 +10,25 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mapper.frames import LOW_CORNER, X0, X1, Y0, Y1, YAW, X, Y, cell_of, from_frame, into_frame, window_around
+from mapper.frames import (
+    HIGH_CORNER,
+    LOW_CORNER,
+    X0,
+    X1,
+    Y0,
+    Y1,
+    YAW,
+    X,
+    Y,
+    cell_of,
+    from_frame,
+    into_frame,
+    window_around,
+)
 from mapper.grid.grids import BUMPED, CERTAIN, VISITED, Grids
-from mapper.kernels import kernel
+from mapper.grid.keyframes import Bump
+from mapper.kernels import Ragged, kernel
+from mapper.teams import team_of
 
 # A push that moves the robot by less than this share of its length has hit something.
 _MIN_MOVED_SHARE = 0.4
@@ -36,11 +52,13 @@ class ContactState:
         radius_m: The robots' radius.
         pushes_per_bump: How many pushes must fail in a row before a bump is marked.
         failed_pushes: How many pushes [batch] of each robot have failed since its last successful one.
+        bump_bearings: The angle [batch] to each robot's left at which its last move marked a bump, or else NaN.
     """
 
     radius_m: float
     pushes_per_bump: int
     failed_pushes: np.ndarray
+    bump_bearings: np.ndarray
 
 
 def push_failed(moved_m: np.ndarray, pushed_m: np.ndarray | float) -> np.ndarray:
@@ -74,12 +92,45 @@ def mark_contact(
     pushed_rows = rows[pushed_m[rows] > 0]
     has_failed = push_failed(moved_m, pushed_m)[pushed_rows]
     state.failed_pushes[pushed_rows] = np.where(has_failed, state.failed_pushes[pushed_rows] + 1, 0)
+    state.bump_bearings[rows] = np.nan
     for row in pushed_rows[state.failed_pushes[pushed_rows] >= state.pushes_per_bump]:
         # A disc is pushed back along the contact's normal, so the obstacle lies where the missing motion points.
         bearing = np.arctan2(-moves_m[row, Y], pushed_m[row] - moves_m[row, X])
         facing_obstacle = np.array([after[row, X], after[row, Y], before[row, YAW] + bearing])
         _mark_bump(grids, row, facing_obstacle, state.radius_m)
+        state.bump_bearings[row] = facing_obstacle[YAW] - after[row, YAW]
     return windows
+
+
+def redraw_contact(grids: Grids, row: int, poses: np.ndarray, bumps: Sequence[Bump], radius_m: float) -> None:
+    """Mark a robot's whole trail and its bumps again.
+
+    Args:
+        grids: The grids to write to.
+        row: The robot's row.
+        poses: Its poses [frame, 3] at all the frames so far.
+        bumps: Its bumps, in the order of time, since a later trail erases a bump.
+        radius_m: Its radius.
+    """
+    ends_m = poses[:, :2]
+    starts_m = np.vstack([ends_m[:1], ends_m[:-1]])
+    has_jumped = np.linalg.norm(ends_m - starts_m, axis=1) > _MAX_TRAIL_M
+    trails_m = np.stack([np.where(has_jumped[:, None], ends_m, starts_m), ends_m], axis=1)
+    windows = _trail_windows(trails_m, radius_m, grids.cell_m)
+    whole_trail = np.concatenate([windows[:, LOW_CORNER].min(axis=0), windows[:, HIGH_CORNER].max(axis=0)])
+    all_rows = np.arange(len(grids.extents))
+    grids.make_room(all_rows[team_of(row, grids.sharing)], np.tile(whole_trail, (len(all_rows), 1)))
+
+    # The kernel takes each frame for a robot of its own, and all of them share the grid.
+    grid_of_frame = Ragged(len(poses), grids.layers[row]).packed
+    extents = np.tile(grids.extents[row], (len(poses), 1))
+    arguments = (grid_of_frame, extents, windows, trails_m / grids.cell_m, _trail_radius_cells(radius_m, grids.cell_m))
+    next_frame = 0
+    for bump in bumps:
+        _draw_trails(np.arange(next_frame, bump.frame + 1), *arguments)
+        _mark_bump(grids, row, poses[bump.frame] + [0, 0, bump.bearing], radius_m)
+        next_frame = bump.frame + 1
+    _draw_trails(np.arange(next_frame, len(poses)), *arguments)
 
 
 def _mark_bump(grids: Grids, row: int, pose: np.ndarray, radius_m: float) -> None:
@@ -92,12 +143,20 @@ def _mark_bump(grids: Grids, row: int, pose: np.ndarray, radius_m: float) -> Non
 
 def _mark_trails(grids: Grids, trails_m: np.ndarray, radius_m: float, rows: np.ndarray) -> np.ndarray:
     """Mark the cells that the robots covered along segments [batch, (start, end), (x, y)], and return the windows."""
-    reach_m = radius_m + _MARGIN_CELLS * grids.cell_m
-    windows = window_around(np.concatenate([trails_m - reach_m, trails_m + reach_m], axis=1), grids.cell_m)
+    windows = _trail_windows(trails_m, radius_m, grids.cell_m)
     grids.make_room(rows, windows)
-    radius_cells = max(radius_m / grids.cell_m - 0.5, _MIN_TRAIL_RADIUS_CELLS)
+    radius_cells = _trail_radius_cells(radius_m, grids.cell_m)
     _draw_trails(rows, grids.layers.packed, grids.extents, windows, trails_m / grids.cell_m, radius_cells)
     return windows
+
+
+def _trail_windows(trails_m: np.ndarray, radius_m: float, cell_m: float) -> np.ndarray:
+    reach_m = radius_m + _MARGIN_CELLS * cell_m
+    return window_around(np.concatenate([trails_m - reach_m, trails_m + reach_m], axis=1), cell_m)
+
+
+def _trail_radius_cells(radius_m: float, cell_m: float) -> float:
+    return max(radius_m / cell_m - 0.5, _MIN_TRAIL_RADIUS_CELLS)
 
 
 @kernel

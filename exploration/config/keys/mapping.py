@@ -12,6 +12,19 @@ _HEIGHT_BAND = Rule(
 
 MAPPER: Section = {
     "CELL_SIZE_M": Key(0.05, "The side length of a map cell, in metres.", between(0.02, 0.2)),
+    "METHOD": Key(
+        "window",
+        "How readings go into the map. `rays` takes the sensor's whole range, and weighs hits against the rays that "
+        "pass through them. `window` projects each frame into the egocentric map and fuses that by `MAPPER.FUSION`, as "
+        "the papers do. An anticipator that reads one frame always works with `window`.",
+        one_of("window", "rays"),
+    ),
+    "RANGE_M": Key(
+        0.0,
+        "How far from the sensor, in metres, `MAPPER.METHOD rays` maps its readings. 0 stands for the sensor's own "
+        "range.",
+        Rule("0, or 1 or more", lambda range_m: range_m == 0 or range_m >= 1),
+    ),
     "EGO_SIZE_M": Key(
         3.25,
         "The side length, in metres, of the egocentric map: the square in front of the robot into which each frame is "
