@@ -11,6 +11,7 @@ from exploration.envs.capabilities import TaskNeeds
 from exploration.envs.datasets.episode_files import ListedEpisode
 from exploration.envs.datasets.episodes import Episode
 from exploration.envs.records import Start, Truth
+from exploration.envs.team_starts import teammate_start
 from exploration.sim.layout import Layout
 from mapper.frames import relative
 
@@ -54,20 +55,25 @@ class Objective:
     Attributes:
         needs: What the task needs from the agent and the simulator.
         default_steps: The step budget of an evaluation's episodes, unless EVAL.EPISODE_STEPS sets another.
+        team: The rules for teams. Until `form_teams` is called, each robot is alone.
     """
 
     needs = TaskNeeds()
     default_steps = 500
+    team = TeamRules()
 
     def form_teams(self, rules: TeamRules) -> None:
-        """Take note of the teams. This is called once, before any episode, if `needs.teams` is true.
+        """Keep the rules in `team`. This is called once, before any episode, if `needs.teams` is true.
 
         Args:
             rules: The teams' size, which may be 1, and the config's TEAM section.
         """
+        self.team = rules
 
     def place(self, row: int, episode: Episode, layout: Layout) -> Start:
         """Choose where a robot starts: by default, where the episode's file says, or else at a random free pose.
+
+        A team's rows come in their order. By default, each further robot starts clear of those before it.
 
         Args:
             row: The robot's row of the batch.
@@ -77,9 +83,13 @@ class Objective:
         Returns:
             The start and, if there is one, the goal, in the frame of the layout's grid.
         """
-        if episode.listed:
-            return Start(listed_pose(episode.listed, layout))
-        return Start(layout.random_pose(episode.rng("start")))
+        if row % self.team.size == 0:
+            pose = listed_pose(episode.listed, layout) if episode.listed else layout.random_pose(episode.rng("start"))
+            self._team_starts = [pose]
+        else:
+            pose = teammate_start(episode, layout, self._team_starts, self.team.start_together, self.team.size)
+            self._team_starts.append(pose)
+        return Start(pose)
 
     def begin(self, truth: Truth, rows: np.ndarray) -> None:
         """Reset whatever the task keeps for the rows whose episodes start.

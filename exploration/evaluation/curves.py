@@ -69,7 +69,7 @@ class Curve:
 Curves = dict[CurveKey, Curve]
 
 
-def sample_episodes(folders: Sequence[Path], budget: int) -> dict[CurveKey, CurveSamples]:
+def resample_curves(folders: Sequence[Path], budget: int) -> dict[CurveKey, CurveSamples]:
     """Read the episodes' steps.csv, and sample each curve that all of them have at the same points.
 
     Args:
@@ -102,7 +102,7 @@ def mean_curves(folders: Sequence[Path], scenes: Sequence[str], budget: int) -> 
         budget: the most steps that an episode could take.
     """
     curves = {}
-    for key, samples in sample_episodes(folders, budget).items():
+    for key, samples in resample_curves(folders, budget).items():
         interval = clip_to_metric_range(bootstrap_interval(samples.values, scenes), key.metric, budget)
         curves[key] = Curve(x=samples.x, mean=samples.values.mean(axis=0), interval=interval)
     return curves

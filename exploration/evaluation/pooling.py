@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from exploration.builders.environments import path_per_step_m
-from exploration.evaluation.curves import Curve, Curves, sample_episodes
+from exploration.evaluation.curves import Curve, Curves, resample_curves
 from exploration.evaluation.files import Evaluation
 from exploration.metrics.statistics import (
     bootstrap_interval,
@@ -122,7 +122,7 @@ class AgentResults:
         """Return the mean curves, with the same kind of interval as `estimate`."""
         folders = [training[key].folder for training in self.trainings for key in self.keys]
         curves = {}
-        for key, samples in sample_episodes(folders, self.budget).items():
+        for key, samples in resample_curves(folders, self.budget).items():
             if key.metric not in self.left_out:
                 values = samples.values.reshape(len(self.trainings), len(self.keys), len(samples.x))
                 mean, interval = self._mean_and_interval(key.metric, values)

@@ -23,7 +23,7 @@ from exploration.config import with_overrides
 from exploration.envs.datasets.episodes import Episode
 from exploration.evaluation.running import run_from
 from exploration.evaluation.writer import EpisodeWriter
-from exploration.runtime.machine import thread_share
+from exploration.runtime.machine import threads_per_process
 from exploration.runtime.memory import EVALUATION_ADVICE, explaining_memory_errors
 from exploration.runtime.progress import Progress
 from exploration.runtime.user_modules import files_of
@@ -78,7 +78,7 @@ def run_in_processes(job: Job, num_workers: int) -> float:
         The speed in steps per second, from the start of the first episode to the end of the last.
     """
     config = job.agent.config
-    worker_config = with_overrides(config, ["THREADS", config.THREADS or thread_share(num_workers)])
+    worker_config = with_overrides(config, ["THREADS", config.THREADS or threads_per_process(num_workers)])
     # The job is pickled here, since torch would otherwise pass each tensor through a file in shared memory.
     pickled_job = pickle.dumps(replace(job, agent=replace(job.agent, config=worker_config)))
     episodes_per_worker = math.ceil(len(job.folders) / num_workers)

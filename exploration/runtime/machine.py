@@ -44,7 +44,7 @@ def allowed_threads() -> int:
     return core_count()
 
 
-def thread_share(processes: int) -> int:
+def threads_per_process(processes: int) -> int:
     """Return the default of THREADS for each of `processes` that share this process's cores."""
     share = max(core_count() // processes, 1)
     return min(share, allowed_threads(), _MAX_AUTOMATIC_THREADS)
@@ -57,7 +57,7 @@ def limit_threads(threads: int, processes: int = 1) -> None:
         threads: The number of threads, or 0 for a fair share of the cores.
         processes: How many processes share this process's cores, itself included.
     """
-    threads = threads or thread_share(processes)
+    threads = threads or threads_per_process(processes)
     set_kernel_threads(threads)
     torch.set_num_threads(threads)
     cv2.setNumThreads(1)

@@ -16,7 +16,7 @@ from exploration.evaluation.curves import mean_curves
 from exploration.evaluation.files import EPISODE_PICTURES, PICTURES, Evaluation, read_by_step, read_evaluation
 from exploration.evaluation.recording import has_recording, read_episode_recording
 from exploration.runtime.log_entries import read_entries
-from exploration.runtime.machine import thread_share
+from exploration.runtime.machine import threads_per_process
 from exploration.runtime.outputs import Output
 from exploration.runtime.progress import Progress
 from exploration.viz.canvas import Canvas
@@ -152,7 +152,7 @@ def _draw_episodes(
         )
 
     packed_episodes = {}
-    threads = ThreadPoolExecutor(thread_share(1))
+    threads = ThreadPoolExecutor(threads_per_process(1))
     with closing(Progress("drawing", len(indices), "episode")) as progress:
         try:
             for index, packed in zip(indices, threads.map(draw, indices)):

@@ -13,7 +13,7 @@ from mapper.grid.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
 from mapper.kernels import kernel
 
 #: A tile's class, beside UNKNOWN, FREE and OCCUPIED, for a cell that was inside an egocentric map but not observed.
-HIDDEN = 3
+UNOBSERVED = 3
 
 _WHITE = np.uint8(255)
 # The weights of the Scharr gradient filter, which favours no direction.
@@ -31,7 +31,7 @@ def tile_around(grids: Grids, row: int, centre_m: np.ndarray, cells: int) -> Occ
         cells: The tile's side.
 
     Returns:
-        A map of UNKNOWN, FREE, OCCUPIED and HIDDEN, whose origin is turned to the direction of the walls.
+        A map of UNKNOWN, FREE, OCCUPIED and UNOBSERVED, whose origin is turned to the direction of the walls.
     """
     # This window holds the tile however it is turned.
     centre = cell_of(centre_m, grids.cell_m)
@@ -94,7 +94,7 @@ def _observed_classes(grid: np.ndarray, grid_corner: np.ndarray, window: np.ndar
         for x in range(np.uint64(width)):
             grid_x = first_x + x
             if_observed = OCCUPIED if grid[OBSERVED, grid_y, grid_x] >= level else FREE
-            if_unobserved = HIDDEN if grid[ANTICIPATED_EXPLORED, grid_y, grid_x] > 0 else UNKNOWN
+            if_unobserved = UNOBSERVED if grid[ANTICIPATED_EXPLORED, grid_y, grid_x] > 0 else UNKNOWN
             by_sight = if_observed if grid[OBSERVED_EXPLORED, grid_y, grid_x] >= level else if_unobserved
             with_trail = FREE if grid[VISITED, grid_y, grid_x] >= level else by_sight
             classes[y, x] = OCCUPIED if grid[BUMPED, grid_y, grid_x] >= level else with_trail

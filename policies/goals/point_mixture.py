@@ -55,7 +55,7 @@ class PointMixture(Distribution):
         return log_densities, entropies
 
     def bounded(self, actions: np.ndarray) -> np.ndarray:
-        """Return the points, clipped to the unit square."""
+        """Return the points [sample, (x, y)], clipped to the unit square, which stands for the box round the map."""
         return actions.clip(0, 1)
 
     def _parameters_of(self, outputs: Tensor) -> tuple[Tensor, Tensor, Tensor]:

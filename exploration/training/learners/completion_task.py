@@ -10,7 +10,7 @@ from torch import Tensor
 from exploration.rollout.loop import Transition
 from mapper.completion import Completer
 from mapper.completion.network import SOLID
-from mapper.completion.tiles import HIDDEN, tile_around
+from mapper.completion.tiles import UNOBSERVED, tile_around
 from mapper.frames import compose
 from mapper.grid.grids import VISITED, Grids
 from mapper.grid.occupancy import UNKNOWN, OccupancyMap
@@ -89,4 +89,4 @@ class CompletionTask:
         floor = layout.floor.square_at(corner_in_scene, tile_cells, cell_m).cells
         is_solid = (true_classes == UNKNOWN) & (floor == UNKNOWN)
         labels = np.where(is_solid, np.uint8(SOLID), true_classes)
-        return np.where(tile.cells == HIDDEN, labels, np.uint8(UNKNOWN))
+        return np.where(tile.cells == UNOBSERVED, labels, np.uint8(UNKNOWN))

@@ -81,7 +81,7 @@ def search_viewpoints(
 
         needed_limit = max_path_cost(params.distant_gain_m2, max_utility, params)
         if max_utility > 0 and needed_limit > max(limit, _WIDE_SEARCH_COST):
-            needed_limit = _furthest_rival_cost(
+            needed_limit = _max_competitive_cost(
                 layers, memory, searcher.cell, stride, max_utility, needed_limit, params
             )
         if needed_limit < limit + COST_PER_CELL:
@@ -128,7 +128,7 @@ def _mark_unreachable(unreachable: np.ndarray, seen: np.ndarray, reached_cells: 
 
 
 @kernel
-def _furthest_rival_cost(
+def _max_competitive_cost(
     layers: np.ndarray,
     memory: SearchMemory,
     start: int,

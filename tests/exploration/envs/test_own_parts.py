@@ -24,6 +24,7 @@ from exploration.envs.capabilities import BackendOffers, GoalKind, TaskNeeds
 from exploration.envs.datasets.episodes import EpisodeQueue
 from exploration.envs.embedded import EmbeddedBackend
 from exploration.envs.explore import Explore
+from exploration.envs.objectives import Objective
 from exploration.envs.records import Start
 from exploration.envs.tasks.objectnav import ObjectNav
 from exploration.envs.tasks.pointnav import PointNav
@@ -106,6 +107,21 @@ def test_the_examples_task_and_backend_place_a_team_as_the_shipped_ones_do():
         with environments(config) as envs:
             poses.append(envs.reset().truth.poses)
     assert len(np.unique(poses[0], axis=0)) == 3
+    assert (poses[0] == poses[1]).all()
+
+
+@pytest.mark.parametrize("start", ["apart", "together"])
+def test_a_new_task_for_teams_starts_its_robots_where_exploration_does(start):
+    class Gather(Objective):
+        needs = TaskNeeds(teams=True)
+
+    TASKS["own"] = lambda config: Gather()
+    poses = []
+    for task in ("explore", "own"):
+        config = load_config("frontier", [*ONE_BUILDING, "ENV.NUM_AGENTS", 3, "TEAM.START", start, "ENV.TASK", task])
+        with environments(config) as envs:
+            poses.append(envs.reset().truth.poses)
+    assert len(np.unique(poses[1], axis=0)) == 3
     assert (poses[0] == poses[1]).all()
 
 

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from exploration.config import load_config
-from exploration.runtime.machine import limit_threads, thread_share
+from exploration.runtime.machine import limit_threads, threads_per_process
 from exploration.training.run import open_run
 from tests.support.worlds import TINY
 
@@ -40,7 +40,7 @@ def machine(monkeypatch):
 )
 def test_a_share_is_capped_by_openmps_variable_the_affinity_and_the_quota(machine, limits, processes, threads):
     machine(**limits)
-    assert thread_share(processes) == threads
+    assert threads_per_process(processes) == threads
 
 
 def test_training_keeps_to_one_thread_if_openmp_is_told_to(machine, tmp_path):

@@ -19,7 +19,7 @@ from exploration.training.algorithms.replay_buffer import ReplayBuffer
 from exploration.training.run import open_run
 from mapper.completion.network import SOLID, CompletionNetwork
 from mapper.completion.sweeping import sweep
-from mapper.completion.tiles import HIDDEN, wall_direction
+from mapper.completion.tiles import UNOBSERVED, wall_direction
 from mapper.frames import into_frame
 from mapper.grid.grids import ANTICIPATED_EXPLORED, SWEPT, Grids
 from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_FREE, PREDICTED_OCCUPIED, UNKNOWN
@@ -174,7 +174,7 @@ def test_labels_cover_the_hidden_cells_and_fit_what_was_seen(tmp_path):
     ):
         trainer.collector.collect()
     tiles, labels = (np.concatenate([call.args[0][name] for call in add.call_args_list]) for name in ("tile", "hidden"))
-    assert np.array_equal(labels > UNKNOWN, tiles == HIDDEN)
+    assert np.array_equal(labels > UNKNOWN, tiles == UNOBSERVED)
 
     def label_shares_beside(cell_class):
         kernel = np.ones((3, 3))
