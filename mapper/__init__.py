@@ -7,7 +7,7 @@ Start with `mapper.mapping`, whose `Mapper.update` calls the other parts in orde
 - `grid` holds the growing, layered map, and registers egocentric maps into it.
 - `anticipation` and `completion` predict the cells that have not been observed.
 
-Beside these, `recordings` maps a recorded depth camera that moves freely, and `io` reads and writes files.
+Beside these, `recordings` maps recorded depth images and laser scans, and `io` reads and writes files.
 """
 
 from __future__ import annotations
@@ -16,6 +16,7 @@ import importlib
 from typing import Any
 
 _MODULE_OF_NAME = {
+    "BagTopics": "mapper.recordings.bags.log",
     "Camera": "mapper.sensors.camera",
     "Floor": "mapper.recordings.floor",
     "Intrinsics": "mapper.sensors.intrinsics",

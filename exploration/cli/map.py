@@ -1,11 +1,11 @@
-"""Make a ROS map from recorded depth images and camera poses."""
+"""Make a ROS map from a ROS bag, a CARMEN log, or a folder of depth images and poses."""
 
 from __future__ import annotations
 
 import json
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Callable
 
 from exploration.runtime.locks import locked
 from exploration.runtime.outputs import Output
@@ -17,13 +17,20 @@ if TYPE_CHECKING:
 _POSITIVE_AXES = {"x": (1.0, 0.0, 0.0), "y": (0.0, 1.0, 0.0), "z": (0.0, 0.0, 1.0)}
 _NEGATIVE_AXES = {f"-{name}": (-x, -y, -z) for name, (x, y, z) in _POSITIVE_AXES.items()}
 _UP_AXES = {**_POSITIVE_AXES, **_NEGATIVE_AXES}
-_FILES = ("map.yaml", "map.pgm", "map.png", "floor.json")
+_FILES = ("map.yaml", "map.pgm", "map.png", "floor.json", "trajectory.txt")
 
 
 def add_arguments(parser: ArgumentParser) -> None:
     """Declare the arguments of `explore map`."""
-    parser.add_argument("recording", type=Path, metavar="RECORDING", help="A folder of depth images and camera poses.")
-    parser.add_argument("--out", required=True, type=Path, metavar="DIR", help="The folder for map.yaml and map.png.")
+    parser.add_argument(
+        "recording",
+        type=Path,
+        metavar="RECORDING",
+        help="A ROS 1 bag, a ROS 2 bag's folder, a CARMEN log, or a folder of depth images and camera poses.",
+    )
+    parser.add_argument(
+        "--out", required=True, type=Path, metavar="DIR", help="The folder for map.yaml, map.png and trajectory.txt."
+    )
     parser.add_argument(
         "--intrinsics",
         nargs=4,
@@ -52,7 +59,21 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="Which way the poses transform points. The default is camera-to-world.",
     )
     parser.add_argument(
-        "--trust-poses", action="store_true", help="Do not check that the frames agree with each other."
+        "--trust-poses",
+        action="store_true",
+        help="Map with the poses as they are: do not check a folder's, and do not correct odometry.",
+    )
+    parser.add_argument(
+        "--correct-poses",
+        action="store_true",
+        help="Correct the poses by SLAM even if they are given as accurate, as a folder's are.",
+    )
+    parser.add_argument(
+        "--mounting",
+        nargs=6,
+        type=float,
+        metavar=("X", "Y", "Z", "ROLL", "PITCH", "YAW"),
+        help="Where the sensor is on the robot, in metres and degrees, in place of what the bag or the log says.",
     )
     parser.add_argument(
         "--up", choices=_UP_AXES, help="The axis of the poses that points up. Write a negative one as --up=-y."
@@ -66,19 +87,43 @@ def add_arguments(parser: ArgumentParser) -> None:
         type=float,
         default=6.0,
         metavar="M",
-        help="Ignore readings that are further away than this many metres. The default is 6.",
+        help="Ignore a camera's readings that are further away than this many metres. The default is 6.",
+    )
+    parser.add_argument(
+        "--max-range",
+        type=float,
+        default=30.0,
+        metavar="M",
+        help="Map a lidar's beams up to this many metres. The default is 30.",
     )
     parser.add_argument(
         "--overwrite", action="store_true", help="Replace another map in DIR, and files that you have edited."
     )
+    _add_bag_arguments(parser)
+
+
+def _add_bag_arguments(parser: ArgumentParser) -> None:
+    group = parser.add_argument_group("what to read from a bag, where there is a choice")
+    group.add_argument(
+        "--scan-topic",
+        action="append",
+        metavar="TOPIC",
+        help="The topic of the laser scans, or `none`. Repeat it for several lidars. The first corrects the poses.",
+    )
+    group.add_argument("--depth-topic", metavar="TOPIC", help="The topic of the depth images, or `none`.")
+    group.add_argument("--camera-info-topic", metavar="TOPIC", help="The topic of their calibration.")
+    group.add_argument("--odom-topic", metavar="TOPIC", help="An Odometry topic to take the poses from, instead of tf.")
+    group.add_argument(
+        "--world-frame", metavar="FRAME", help="The frame of tf to take the poses in. The default is the odometry's."
+    )
 
 
 def run(arguments: Namespace) -> None:
-    """Map the recording, and write the map, its picture and a description of its floor."""
+    """Map the recording, and write the map, its picture, the trajectory and a description of its floor."""
     out = arguments.out
     recording = arguments.recording.resolve()
-    if not recording.is_dir():  # This is checked before the lock creates the output folder.
-        raise InputError(f"{arguments.recording}: no such folder.")
+    if not recording.exists():  # This is checked before the lock creates the output folder.
+        raise InputError(f"{arguments.recording}: no such file or folder.")
     output = Output("map", arguments.overwrite)
     with locked(out):
         output.check(out / name for name in _FILES)
@@ -99,20 +144,17 @@ def _holds_another_map(out: Path, recording: Path) -> bool:
 
 
 def _map_with_progress(arguments: Namespace) -> MappedRecording:
-    from exploration.runtime.progress import Progress
+    from mapper.recordings.bags.log import BagTopics
     from mapper.recordings.pipeline import map_recording
     from mapper.sensors.intrinsics import Intrinsics
 
-    progress: Progress | None = None
-
-    def show_progress(frames_done: int, total_frames: int) -> None:
-        nonlocal progress
-        if progress is None:  # The total is not known until the first frame.
-            progress = Progress("mapping", total_frames, "frame")
-        progress.reach(frames_done)
-        if frames_done == total_frames:
-            progress.close()
-
+    topics = BagTopics(
+        scan=arguments.scan_topic,
+        depth=arguments.depth_topic,
+        camera_info=arguments.camera_info_topic,
+        odom=arguments.odom_topic,
+        world_frame=arguments.world_frame,
+    )
     intrinsics = None
     if arguments.intrinsics:
         fx, fy, cx, cy = arguments.intrinsics
@@ -125,12 +167,34 @@ def _map_with_progress(arguments: Namespace) -> MappedRecording:
         floor_m=arguments.floor,
         cell_m=arguments.resolution,
         max_depth_m=arguments.max_depth,
-        on_frame=show_progress,
+        on_frame=_progress_display("mapping"),
         camera_axes=arguments.camera_axes,
         quaternion_order=arguments.quaternion_order,
         pose_direction=arguments.pose_direction,
         trust_poses=arguments.trust_poses,
+        correct_poses=arguments.correct_poses,
+        topics=topics,
+        mounting=arguments.mounting,
+        max_range_m=arguments.max_range,
+        on_correction=_progress_display("correcting poses"),
     )
+
+
+def _progress_display(title: str) -> Callable[[int, int], None]:
+    """Return a callback that shows the progress of one pass over the recording."""
+    from exploration.runtime.progress import Progress
+
+    progress: Progress | None = None
+
+    def show_progress(frames_done: int, total_frames: int) -> None:
+        nonlocal progress
+        if progress is None:  # The total is not known until the first frame.
+            progress = Progress(title, total_frames, "frame")
+        progress.reach(frames_done)
+        if frames_done == total_frames:
+            progress.close()
+
+    return show_progress
 
 
 def _write_files(result: MappedRecording, recording: Path, folder: Path) -> None:
@@ -142,6 +206,7 @@ def _write_files(result: MappedRecording, recording: Path, folder: Path) -> None
         "world_to_map": result.floor.world_to_map().tolist(),
     }
     result.map.save(folder / "map.yaml")
+    result.trajectory.save(folder / "trajectory.txt")
     (folder / "floor.json").write_text(json.dumps(floor_facts) + "\n", encoding="ascii")
     save_map_picture(result.map, result.path, recording.name, folder / "map.png")
 
@@ -150,6 +215,9 @@ def _print_summary(result: MappedRecording, out: Path) -> None:
     from mapper.grid.occupancy import FREE
 
     free_m2 = (result.map.cells == FREE).sum() * result.map.cell_m**2
+    if result.has_lidar:
+        print(f"{out / 'map.yaml'}: {free_m2:,.1f} m² free, from {len(result.path):,} scans.")
+        return
     _, _, heights_m = result.path.T
     up = [round(component, 2) for component in result.floor.up]
     print(

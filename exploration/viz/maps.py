@@ -40,6 +40,8 @@ _MIN_FIGURE_WIDTH_INCHES = 6  # The legend needs this much.
 _LEGEND_HEIGHT_INCHES = 1.1
 #: A map with at least this many cells along a side is smoothed. A smaller one goes into a PDF cell by cell.
 _SMOOTH_FROM_CELLS = 1200
+#: A longer path is drawn as a line alone, since its dots would hide the map.
+_MAX_MARKED_POSITIONS = 200
 
 
 def episode_figure(recording: Recording) -> Figure:
@@ -84,18 +86,19 @@ def save_scene_picture(layout: Layout, title: str, path: Path) -> None:
     figure.savefig(path, format="png")
 
 
-def save_map_picture(occupancy_map: OccupancyMap, camera_path_m: np.ndarray, title: str, path: Path) -> None:
-    """Write an image of a map and of the camera's path. Its axes count from the map's corner.
+def save_map_picture(occupancy_map: OccupancyMap, path_m: np.ndarray, title: str, path: Path) -> None:
+    """Write an image of a map and of the path along which it was recorded. Its axes count from the map's corner.
 
     Args:
         occupancy_map: the map.
-        camera_path_m: the camera's positions [frame, (x, y, ...)], in the map's frame.
+        path_m: the positions [frame, (x, y, ...)], in the map's frame.
         title: the text above the map.
         path: the image file.
     """
     figure, axes = _map_figure(occupancy_map.cells.shape, longer_side_inches=11)
-    x, y = into_frame(occupancy_map.origin, camera_path_m).T
-    legend_marks = axes.plot(x, y, ".-", color=OVERLAY_COLOURS["true path"], linewidth=1, label="camera")
+    x, y = into_frame(occupancy_map.origin, path_m).T
+    style = ".-" if len(x) <= _MAX_MARKED_POSITIONS else "-"
+    legend_marks = axes.plot(x, y, style, color=OVERLAY_COLOURS["true path"], linewidth=0.8, label="path")
     _draw_cells_and_legend(axes, occupancy_map.cells, occupancy_map.cell_m, list(CELL_COLOURS.items()), legend_marks)
     axes.set_title(title, parse_math=False)
     figure.savefig(path)

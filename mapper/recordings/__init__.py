@@ -1,5 +1,11 @@
-"""Maps from a depth camera that moves freely in three dimensions, given its images and its poses.
+"""Maps from recordings: folders of depth images, ROS bags and CARMEN logs.
 
-`builder` makes the map. `layouts` reads a recording's folder, `agreement` checks its poses against its images, and
-`floor` finds which way is up.
+Start with `pipeline`, whose `map_recording` calls the other parts in order:
+
+- `opening` hands a path to its reader: `layouts` for a folder, `bags` or `carmen`. Each gives a stream of the readings
+  that `logs` defines.
+- `agreement` checks a folder's poses against its images.
+- `log_floor` and `floor` find which way is up.
+- `correction` runs graph SLAM over poses that come from odometry.
+- `drawing` feeds the readings to `builder`, which makes the map.
 """

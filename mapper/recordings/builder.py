@@ -24,7 +24,7 @@ logger = logging.getLogger(__name__)
 
 _MIN_CELL_M = 0.005
 _MAX_CELL_M = 1
-_MAX_RANGE_M = 100
+MAX_RANGE_M = 100
 # A camera that is higher above the floor than this, or below it, is on another storey.
 STOREY_M = 2.5
 # An image is subsampled to no fewer columns than the first for the map, and than the second for finding the floor.
@@ -63,9 +63,9 @@ class MapBuilder:
         obstacle_band_m: tuple[float, float] = (0.2, 1.5),
         max_depth_m: float = 6.0,
     ) -> None:
-        if not (_MIN_CELL_M <= cell_m <= _MAX_CELL_M and 0 < max_depth_m <= _MAX_RANGE_M):
+        if not (_MIN_CELL_M <= cell_m <= _MAX_CELL_M and 0 < max_depth_m <= MAX_RANGE_M):
             raise InputError(
-                f"Cells must be {_MIN_CELL_M} to {_MAX_CELL_M} m and depths up to {_MAX_RANGE_M} m, not {cell_m} and "
+                f"Cells must be {_MIN_CELL_M} to {_MAX_CELL_M} m and depths up to {MAX_RANGE_M} m, not {cell_m} and "
                 f"{max_depth_m}."
             )
         lowest_obstacle_m, highest_obstacle_m = obstacle_band_m
@@ -157,8 +157,8 @@ class MapBuilder:
             raise InputError("A scan's bearings must be finite, and in radians.")
         if pose.shape != (3,) or not np.isfinite(pose).all():
             raise InputError(f"A scan's pose must be three finite numbers (x, y, yaw), not {pose.tolist()}.")
-        if not 0 < max_range_m <= _MAX_RANGE_M:
-            raise InputError(f"A scan is mapped up to {_MAX_RANGE_M} m at most, not {max_range_m}.")
+        if not 0 < max_range_m <= MAX_RANGE_M:
+            raise InputError(f"A scan is mapped up to {MAX_RANGE_M} m at most, not {max_range_m}.")
 
         lidar_key = (bearings.tobytes(), max_range_m)
         if lidar_key != self._lidar_key:

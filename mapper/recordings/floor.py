@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from mapper.errors import InputError
-from mapper.recordings.frames import Recording
+from mapper.sensors.intrinsics import Intrinsics
 
-_NUM_FRAMES = 24
+#: The floor is looked for in this many frames.
+NUM_FRAMES = 24
 _NUM_POINTS = 20_000
 _NUM_CANDIDATES = 1500
 _REFINEMENT_ROUNDS = 5
@@ -62,6 +63,21 @@ class Floor:
         return transform
 
 
+class DepthFrames(Protocol):
+    """Depth images of one camera, each with its pose."""
+
+    @property
+    def intrinsics(self) -> Intrinsics:
+        """The camera's calibration."""
+
+    @property
+    def poses(self) -> np.ndarray:
+        """The poses [frame, 4, 4] from the camera's optical axes to the world."""
+
+    def depth_m(self, index: int) -> np.ndarray:
+        """Return a frame's depth [height, width] in metres."""
+
+
 class _Plane(NamedTuple):
     """The points p with p · normal = level_m."""
 
@@ -73,7 +89,7 @@ class _Plane(NamedTuple):
         return points @ self.normal - self.level_m
 
 
-def find_floor(recording: Recording, max_depth_m: float, up: tuple[float, ...] | None = None) -> Floor:
+def find_floor(recording: DepthFrames, max_depth_m: float, up: tuple[float, ...] | None = None) -> Floor:
     """Return the plane under the camera that has the most points on it and the fewest below it.
 
     Args:
@@ -86,7 +102,7 @@ def find_floor(recording: Recording, max_depth_m: float, up: tuple[float, ...] |
         InputError: If the frames show no such plane.
     """
     rng = np.random.default_rng(0)
-    frames = np.unique(np.linspace(0, len(recording.poses) - 1, _NUM_FRAMES).astype(int))
+    frames = np.unique(np.linspace(0, len(recording.poses) - 1, NUM_FRAMES).astype(int))
     clouds = _point_clouds(recording, frames, max_depth_m)
     points = rng.choice(np.vstack(clouds), _NUM_POINTS)
 
@@ -101,7 +117,7 @@ def find_floor(recording: Recording, max_depth_m: float, up: tuple[float, ...] |
     return Floor(up=tuple(plane.normal.tolist()), level_m=float(plane.level_m))
 
 
-def _point_clouds(recording: Recording, frames: np.ndarray, max_depth_m: float) -> list[np.ndarray]:
+def _point_clouds(recording: DepthFrames, frames: np.ndarray, max_depth_m: float) -> list[np.ndarray]:
     """Return the world points [n, 3] of each frame that has any, in the order of its pixels."""
     clouds = []
     for frame in frames:
@@ -127,7 +143,7 @@ def _sample_planes(
     return first, normals
 
 
-def _orient_by_camera(normals: np.ndarray, recording: Recording, frames: np.ndarray) -> np.ndarray:
+def _orient_by_camera(normals: np.ndarray, recording: DepthFrames, frames: np.ndarray) -> np.ndarray:
     """Turn the normals towards the top of the images, and set those to zero that would tilt the camera too much."""
     camera_rights = recording.poses[frames, :3, 0]
     camera_ups = -np.sign(recording.intrinsics.fy) * recording.poses[frames, :3, 1]

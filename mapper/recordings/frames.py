@@ -23,6 +23,7 @@ class Recording:
 
     Attributes:
         files: The 16-bit depth images, in order.
+        times_s: Their timestamps or, if they have none, their places among all the folder's images.
         written_poses: The poses, as their files have them.
         convention: What those numbers mean.
         intrinsics: The depth camera's calibration.
@@ -30,6 +31,7 @@ class Recording:
     """
 
     files: list[Path]
+    times_s: np.ndarray
     written_poses: WrittenPoses
     convention: PoseConvention
     intrinsics: Intrinsics

@@ -42,6 +42,11 @@ class _Calibration(NamedTuple):
     units_per_m: float | None = None
 
 
+def has_depth_images(folder: Path) -> bool:
+    """Return whether a folder has depth images in any of the layouts."""
+    return (folder / "depth.txt").is_file() or (folder / "depth").is_dir() or any(folder.glob("*.depth.png"))
+
+
 def read_recording(
     folder: Path,
     intrinsics: Intrinsics | None = None,
@@ -62,7 +67,11 @@ def read_recording(
     if not folder.is_dir():
         raise InputError(f"{folder}: no such folder.")
     is_tum = (folder / "depth.txt").is_file()
-    files, poses = _timestamped_frames(folder) if is_tum else _numbered_frames(folder)
+    if is_tum:
+        files, times_s, poses = _timestamped_frames(folder)
+    else:
+        files, poses = _numbered_frames(folder)
+        times_s = np.arange(len(files), dtype=float)
 
     try:
         calibration = _read_calibration(folder)
@@ -83,6 +92,7 @@ def read_recording(
     has_pose = _frames_with_a_pose(folder, poses)
     return Recording(
         files=[file for file, is_kept in zip(files, has_pose) if is_kept],
+        times_s=times_s[has_pose],
         written_poses=poses.of_frames(has_pose),
         convention=_with_quaternion_order(folder, convention or PoseConvention(), poses),
         intrinsics=intrinsics,
@@ -117,8 +127,8 @@ def _with_quaternion_order(folder: Path, convention: PoseConvention, poses: Writ
     return convention
 
 
-def _timestamped_frames(folder: Path) -> tuple[list[Path], WrittenPoses]:
-    """Return the images in depth.txt, each with the pose in groundtruth.txt that is nearest in time."""
+def _timestamped_frames(folder: Path) -> tuple[list[Path], np.ndarray, WrittenPoses]:
+    """Return the images in depth.txt, their timestamps, and for each the nearest pose in groundtruth.txt."""
     image_times_s = []
     files = []
     for line in read_number_file(folder / "depth.txt").lines:
@@ -137,7 +147,7 @@ def _timestamped_frames(folder: Path) -> tuple[list[Path], WrittenPoses]:
     nearest = np.searchsorted(midpoints_s, image_times_s)
     image_poses = poses[nearest]
     image_poses[np.abs(pose_times_s[nearest] - image_times_s) > _MAX_POSE_GAP_S] = np.nan
-    return files, WrittenPoses(image_poses, pose_list.quaternion_order)
+    return files, np.array(image_times_s), WrittenPoses(image_poses, pose_list.quaternion_order)
 
 
 def _numbered_frames(folder: Path) -> tuple[list[Path], WrittenPoses]:

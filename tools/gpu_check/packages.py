@@ -22,6 +22,7 @@ MODULES = {
     "pillow": "PIL",
     "psutil": "psutil",
     "pyyaml": "yaml",
+    "rosbags": "rosbags",
     "tabulate": "tabulate",
     "tensorboard": "tensorboard",
     "torch": "torch",

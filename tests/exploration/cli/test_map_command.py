@@ -29,7 +29,7 @@ def test_an_edited_map_is_replaced_only_with_overwrite(recording, tmp_path, caps
     assert read_ros_map(tmp_path / "map.yaml").resolution_m == 0.1
 
 
-@pytest.mark.parametrize("name", ["floor.json", "map.yaml", "map.pgm", "map.png"])
+@pytest.mark.parametrize("name", ["floor.json", "map.yaml", "map.pgm", "map.png", "trajectory.txt"])
 def test_a_users_file_of_the_same_name_is_kept(recording, tmp_path, capsys, name):
     (tmp_path / name).write_text("mine")
     assert explore_map(recording, tmp_path) == 2
