@@ -88,6 +88,16 @@ def inline_kernel(function: Function) -> Function:
     return cast(Function, numba.njit(inline="always", error_model="numpy")(function))
 
 
+def inner_kernel(function: Function) -> Function:
+    """Decorate a function that only kernels call, and that neither makes nor returns an array.
+
+    It does not count references to its arrays, which in a loop with many branches can take longer than the work itself.
+    It also compiles in a fraction of the time, since it has no interface to Python. So never call it from there.
+    """
+    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
+    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+
+
 @intrinsic
 def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
     """Emit the processor's prefetch instruction for the element at a flat `index` of an array."""

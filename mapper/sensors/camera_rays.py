@@ -12,8 +12,8 @@ from mapper.kernels import kernel, parallel_for
 from mapper.sensors.camera import Camera
 from mapper.sensors.columns import JoinParams, join_columns, new_columns
 from mapper.sensors.fans import Fan, mounted_fan
-from mapper.sensors.ground import WalkParams, walk_columns
-from mapper.sensors.rays import Rays, empty_rays
+from mapper.sensors.ground import WalkParams, new_workspace, walk_columns
+from mapper.sensors.rays import MAX_WEDGE_RAD, Rays, empty_rays
 
 # Stereo and time-of-flight cameras give false readings in patches of up to this many pixels a side.
 _SPECK_PIXELS = 2
@@ -53,8 +53,8 @@ class CameraTracer:
             highest_obstacle_m=float(highest_obstacle_m),
             cell_m=float(cell_m),
         )
-        has_wedge = np.ones(len(fan.directions), bool)
-        has_wedge[-1] = fan.is_full_circle
+        has_wedge = (fan.directions * np.roll(fan.directions, -1, axis=0)).sum(axis=1) >= math.cos(MAX_WEDGE_RAD)
+        has_wedge[-1] &= fan.is_full_circle
         self._join_params = JoinParams(
             has_wedge=has_wedge, speck_rays=_SPECK_PIXELS, cell_m=float(cell_m), range_m=float(range_m)
         )
@@ -86,13 +86,14 @@ class CameraTracer:
         # This copies nothing for the embedded simulator, which renders by columns.
         depth_columns = np.ascontiguousarray(rearrange(readings_m, "batch row column -> batch column row"), np.float32)
         heights_m = np.full(len(readings_m), self._height_m) if heights_m is None else np.array(heights_m, float)
-        parallel_for(_trace, rows, depth_columns, heights_m, self._fan, self._walk_params, self._join_params, rays)
+        depths_m = depth_columns.reshape(len(depth_columns), -1)
+        parallel_for(_trace, rows, depths_m, heights_m, self._fan, self._walk_params, self._join_params, rays)
 
 
 @kernel
 def _trace(
     rows: np.ndarray,
-    depth_columns: np.ndarray,
+    depths_m: np.ndarray,
     heights_m: np.ndarray,
     fan: Fan,
     walk_params: WalkParams,
@@ -100,10 +101,11 @@ def _trace(
     rays: Rays,
 ) -> None:
     columns = new_columns(len(fan.directions))
+    workspace = new_workspace(fan.up_slopes.shape[1])
     for row in rows:
         reading = rays.readings[row]
         reading.height_m = heights_m[row]
         reading.num_blockers = walk_columns(
-            depth_columns[row], heights_m[row], fan, walk_params, columns, rays.views[row], rays.blockers[row]
+            depths_m[row], heights_m[row], fan, walk_params, workspace, columns, rays.views[row], rays.blockers[row]
         )
         join_columns(columns, join_params, rays, row)

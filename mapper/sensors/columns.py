@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mapper.frames import X, Y
-from mapper.kernels import inline_kernel, kernel
+from mapper.kernels import inner_kernel, kernel
 from mapper.sensors.rays import CROSSED, DOUBTFUL_DROP, DROP, FLOOR, MAX_PER_COLUMN, SHADOW, Rays
 
 #: A stretch of a column that is FLOOR or a DROP.
@@ -30,6 +30,9 @@ _MAX_JOIN_SLOPE = 5.0
 _MAX_JOIN_M = 0.45
 # A wall at a still flatter angle is not joined, but its hits show which way it faces if they differ by this share.
 _MAX_GRAZING_SHARE = 0.35
+# Hits are merged while each bends the whole by less than this, up to this length.
+_STRAIGHT_CELLS = 0.02
+_MAX_HIT_M = 1.0
 # Surfaces in neighbouring columns are at the same heights if less than this lies between them.
 _SAME_HEIGHT_M = 0.1
 # A neighbouring ray has passed a thing if it ends this much further away.
@@ -85,7 +88,7 @@ def new_columns(num_columns: int) -> Columns:
     )
 
 
-@kernel
+@inner_kernel
 def join_columns(columns: Columns, params: JoinParams, rays: Rays, row: int) -> None:
     """Fill in the spans and hits of one row of `rays`, whose height must be there already."""
     reading = rays.readings[row]
@@ -95,7 +98,7 @@ def join_columns(columns: Columns, params: JoinParams, rays: Rays, row: int) -> 
     reading.num_hits = _join_surfaces(columns, params, rays, rays.hits[row])
 
 
-@kernel
+@inner_kernel
 def _join_stretches(
     columns: Columns, params: JoinParams, spacing_rad: float, floor_range_m: float, spans: np.ndarray
 ) -> int:
@@ -145,7 +148,7 @@ def _join_stretches(
     return count
 
 
-@inline_kernel
+@inner_kernel
 def _add_span(spans: np.ndarray, count: int, column: int, kind: int, near_m: float, far_m: float) -> int:
     """Append a span unless it is empty, and return the new number of spans."""
     span = spans[count]
@@ -157,7 +160,7 @@ def _add_span(spans: np.ndarray, count: int, column: int, kind: int, near_m: flo
     return count + (far_m > near_m)
 
 
-@inline_kernel
+@inner_kernel
 def _are_joined(range_m: float, other_range_m: float, spacing_rad: float) -> bool:
     """Return whether neighbouring columns that end at these ranges end on one surface."""
     gap_m = min(range_m, other_range_m) * spacing_rad
@@ -165,7 +168,7 @@ def _are_joined(range_m: float, other_range_m: float, spacing_rad: float) -> boo
     return (step_m <= _MAX_JOIN_SLOPE * gap_m) & (step_m * step_m + gap_m * gap_m <= _MAX_JOIN_M**2)
 
 
-@kernel
+@inner_kernel
 def _join_surfaces(columns: Columns, params: JoinParams, rays: Rays, hits: np.ndarray) -> int:
     """Turn each surface within range into a hit, and return their number."""
     summaries, _, surfaces = columns
@@ -190,7 +193,6 @@ def _join_surfaces(columns: Columns, params: JoinParams, rays: Rays, hits: np.nd
             is_small = not is_top and height_m < speck_columns * gap_m
 
             hit = hits[count]
-            count += 1
             hit.bottom_m = surface.bottom_m
             hit.top_m = surface.top_m
             hit.is_thin = is_narrow or is_top or (height_m <= gap_m and not is_planar)
@@ -220,15 +222,34 @@ def _join_surfaces(columns: Columns, params: JoinParams, rays: Rays, hits: np.nd
             hit.start_y_m = start_y + inward_y * cell_m / 2
             hit.end_x_m = end_x if is_top else end_x + inward_x * cell_m / 2
             hit.end_y_m = end_y if is_top else end_y + inward_y * cell_m / 2
+            if count and _continues(hits[count - 1], hit, cell_m):
+                hits[count - 1].end_x_m, hits[count - 1].end_y_m = hit.end_x_m, hit.end_y_m
+            else:
+                count += 1
     return count
 
 
-@kernel
+@inner_kernel
+def _continues(first: Any, second: Any, cell_m: float) -> bool:
+    """Return whether the second hit goes straight on from the first, so that one hit will do for both."""
+    tolerance_m = _STRAIGHT_CELLS * cell_m
+    gap_m = abs(second.start_x_m - first.end_x_m) + abs(second.start_y_m - first.end_y_m)
+    rise_m = abs(second.top_m - first.top_m) + abs(second.bottom_m - first.bottom_m)
+    # Moving the first one's end turns it. This is twice the area that it sweeps.
+    whole_x, whole_y = second.end_x_m - first.start_x_m, second.end_y_m - first.start_y_m
+    swept_m2 = (first.end_x_m - first.start_x_m) * whole_y - (first.end_y_m - first.start_y_m) * whole_x
+    length_m2 = whole_x * whole_x + whole_y * whole_y
+    is_straight = (swept_m2 * swept_m2 <= tolerance_m * tolerance_m * length_m2) & (length_m2 <= _MAX_HIT_M**2)
+    is_solid = not (first.is_thin | first.is_speck | second.is_thin | second.is_speck)
+    return is_solid & is_straight & (gap_m <= tolerance_m) & (rise_m <= _SAME_HEIGHT_M / 2)
+
+
+@inner_kernel
 def _share_heights(surface: Any, other: Any) -> bool:
     return max(surface.bottom_m, other.bottom_m) <= min(surface.top_m, other.top_m) + _SAME_HEIGHT_M
 
 
-@inline_kernel
+@inner_kernel
 def _nearest_to(summaries: np.ndarray, surfaces: np.ndarray, column: int, surface: Any) -> float:
     """Return the range of the column's surface that is nearest to `surface` and at its heights, or infinity."""
     nearest_m = np.inf
@@ -239,7 +260,7 @@ def _nearest_to(summaries: np.ndarray, surfaces: np.ndarray, column: int, surfac
     return nearest_m
 
 
-@inline_kernel
+@inner_kernel
 def _is_passed(
     summaries: np.ndarray, surfaces: np.ndarray, has_wedge: np.ndarray, column: int, surface: Any, offset: float
 ) -> bool:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mapper.kernels import inline_kernel, kernel
+from mapper.kernels import inner_kernel, kernel
 from mapper.sensors.columns import MAX_STRETCHES, Columns
 from mapper.sensors.fans import Fan
 from mapper.sensors.rays import DROP, FLOOR, MAX_PER_COLUMN
@@ -81,6 +81,31 @@ class WalkParams(NamedTuple):
     cell_m: float
 
 
+class Workspace(NamedTuple):
+    """The arrays that the walk works in, so that it allocates none.
+
+    Attributes:
+        ranges_m: The range [ray] at which each ray of a column ends.
+        heights_m: The height [ray] at which it ends.
+        ray_indices: 0, 1, 2 and so on. In a vectorised loop, loading these is quicker than counting.
+        walks: One record of how far the walk has come.
+    """
+
+    ranges_m: np.ndarray
+    heights_m: np.ndarray
+    ray_indices: np.ndarray
+    walks: np.ndarray
+
+
+@kernel
+def new_workspace(max_rays: int) -> Workspace:
+    """Return room for walking along columns of up to `max_rays` rays."""
+    ray_indices = np.empty(max_rays, np.int32)
+    for ray in range(max_rays):
+        ray_indices[ray] = ray
+    return Workspace(np.empty(max_rays, np.float32), np.empty(max_rays, np.float32), ray_indices, np.empty(1, _WALK))
+
+
 class _Run(NamedTuple):
     """Neighbouring rays that end at one range, with the heights and slopes of the lowest and the highest of them."""
 
@@ -101,12 +126,13 @@ class _Kind(NamedTuple):
     rays_below: int
 
 
-@kernel
+@inner_kernel
 def walk_columns(
-    depth_columns: np.ndarray,
+    depths_m: np.ndarray,
     camera_m: float,
     fan: Fan,
     params: WalkParams,
+    workspace: Workspace,
     columns: Columns,
     views: np.ndarray,
     blockers: np.ndarray,
@@ -114,10 +140,11 @@ def walk_columns(
     """Find what each column of one image shows.
 
     Args:
-        depth_columns: Depth in metres, float32 [image column, image row].
+        depths_m: Depth in metres, float32, flattened from [image column, image row].
         camera_m: The camera's height above the floor.
         fan: The camera's columns.
         params: The camera's range, and the heights of obstacles.
+        workspace: Arrays to work in.
         columns: Receives each column's stretches and surfaces.
         views: Receives a VIEW for each column.
         blockers: Receives their BLOCKER records.
@@ -127,12 +154,7 @@ def walk_columns(
     """
     summaries, stretches, surfaces = columns
     _, spacing_rad, _, is_level, num_rays, pixels, out_slopes, up_slopes = fan
-    depths_m = depth_columns.ravel()
-    ranges_m = np.empty(up_slopes.shape[1], np.float32)
-    heights_m = np.empty(up_slopes.shape[1], np.float32)
-    # In a vectorised loop, loading these is quicker than counting.
-    ray_indices = np.arange(up_slopes.shape[1]).astype(np.int32)
-    walks = np.empty(1, _WALK)
+    ranges_m, heights_m, ray_indices, walks = workspace
     num_blockers = 0
 
     for column in range(len(summaries)):
@@ -144,7 +166,7 @@ def walk_columns(
             view.low_slope, view.high_slope = np.inf, -np.inf
             continue
         if is_level:
-            _level_points(depth_columns, column, out_slopes, up_slopes, camera_m, params, ranges_m, heights_m)
+            _level_points(depths_m, column, out_slopes, up_slopes, camera_m, params, ranges_m, heights_m)
             view.high_slope = up_slopes[0, 0] / out_slopes[column, 0]
             view.low_slope = up_slopes[0, count - 1] / out_slopes[column, 0]
         else:
@@ -187,9 +209,9 @@ def walk_columns(
     return num_blockers
 
 
-@inline_kernel
+@inner_kernel
 def _level_points(
-    depth_columns: np.ndarray,
+    depths_m: np.ndarray,
     column: int,
     out_slopes: np.ndarray,
     up_slopes: np.ndarray,
@@ -201,15 +223,16 @@ def _level_points(
     """Fill in where each ray of a level camera's column ends. Without a reading, its range is 0."""
     out_slope = out_slopes[column, 0]
     max_depth_m, origin_m = np.float32(params.max_depth_m), np.float32(camera_m)
+    first_pixel = np.uint64(column * len(ranges_m))
     for ray in range(np.uint64(len(ranges_m))):
-        depth_m = depth_columns[column, ray]
+        depth_m = depths_m[first_pixel + ray]
         height_m = origin_m + depth_m * up_slopes[0, ray]
         has_reading = (depth_m > _ZERO) & (depth_m < max_depth_m)
         ranges_m[ray] = depth_m * out_slope if has_reading else _ZERO
         heights_m[ray] = height_m if has_reading else _NO_HEIGHT
 
 
-@inline_kernel
+@inner_kernel
 def _tilted_points(
     depths_m: np.ndarray,
     column: int,
@@ -222,7 +245,7 @@ def _tilted_points(
     ranges_m: np.ndarray,
     heights_m: np.ndarray,
 ) -> None:
-    """Do the same for any other camera, whose image `depths_m` is flattened."""
+    """Do the same for any other camera."""
     max_depth_m, origin_m = np.float32(params.max_depth_m), np.float32(camera_m)
     for ray in range(np.uint64(count)):
         depth_m = depths_m[pixels[column, ray]]
@@ -233,7 +256,7 @@ def _tilted_points(
         heights_m[ray] = height_m if has_reading else _NO_HEIGHT
 
 
-@inline_kernel
+@inner_kernel
 def _find_relevant_rays(
     heights_m: np.ndarray, count: int, ray_indices: np.ndarray, params: WalkParams
 ) -> tuple[int, int]:
@@ -253,7 +276,7 @@ def _find_relevant_rays(
     return max(int(top_ray) - 1, 0), int(floor_ray)
 
 
-@kernel
+@inner_kernel
 def _begin_walk(walk: Any, summary: Any, first_stretch: Any) -> None:
     """Start at the robot, with a free stretch: the ground that is too near to be in view is taken to be free."""
     walk.floor_m = walk.floor_range_m = walk.range_m = walk.height_m = 0
@@ -269,7 +292,7 @@ def _begin_walk(walk: Any, summary: Any, first_stretch: Any) -> None:
     first_stretch.near_m = first_stretch.far_m = 0
 
 
-@inline_kernel
+@inner_kernel
 def _run_from(
     ranges_m: np.ndarray, heights_m: np.ndarray, first_ray: int, top_ray: int, camera_m: float, spacing_rad: float
 ) -> _Run:
@@ -293,7 +316,7 @@ def _run_from(
     return _Run(total_m / num_readings, bottom_m, top_m, low_slope, high_slope, first_ray - last_ray + 1)
 
 
-@kernel
+@inner_kernel
 def _classify(walk: Any, run: _Run, camera_m: float, spacing_rad: float, params: WalkParams) -> _Kind:
     """Return what a run shows. The far wall of a stairwell is both below the floor and an obstacle."""
     gap_m = run.range_m * spacing_rad
@@ -306,19 +329,19 @@ def _classify(walk: Any, run: _Run, camera_m: float, spacing_rad: float, params:
     return _Kind(not (rays_below > 0 or is_obstacle or is_too_high), is_obstacle, is_too_high, rays_below)
 
 
-@kernel
+@inner_kernel
 def _landing_m(walk: Any, run: _Run, camera_m: float) -> float:
     """Return where the run's lowest ray came down to the floor's level, or else the run's own range."""
     return run.range_m * min((camera_m - walk.floor_m) / max(camera_m - run.bottom_m, 1e-6), 1)
 
 
-@kernel
+@inner_kernel
 def _unseen_m(walk: Any, run: _Run, camera_m: float) -> float:
     """Return the length of floor that lies between its last sighting and this run."""
     return max(_landing_m(walk, run, camera_m) - walk.floor_range_m, 0)
 
 
-@kernel
+@inner_kernel
 def _is_hole_harmless(walk: Any, run: _Run, kind: _Kind) -> bool:
     """Return whether the rays without a reading, between the last run and this one, cannot have met an obstacle."""
     hole_m = run.range_m - walk.range_m
@@ -327,7 +350,7 @@ def _is_hole_harmless(walk: Any, run: _Run, kind: _Kind) -> bool:
     return hole_m <= (_MAX_STRAY_HOLE_M if walk.missing_rays <= _STRAY_RAYS else _MAX_HOLE_M)
 
 
-@kernel
+@inner_kernel
 def _follow_ground(walk: Any, run: _Run, kind: _Kind, summary: Any, stretches: np.ndarray, camera_m: float) -> None:
     """Begin, lengthen or end the column's stretches of floor and of drop."""
     if kind.rays_below:
@@ -357,7 +380,7 @@ def _follow_ground(walk: Any, run: _Run, kind: _Kind, summary: Any, stretches: n
     walk.is_on_floor &= kind.is_floor
 
 
-@kernel
+@inner_kernel
 def _end_drop(walk: Any, summary: Any, stretches: np.ndarray, next_range_m: float) -> None:
     """Close the drop that the walk is in, if it is in one, before whatever stands at `next_range_m`."""
     if walk.drop_rays >= _MIN_DROP_RAYS:
@@ -368,7 +391,7 @@ def _end_drop(walk: Any, summary: Any, stretches: np.ndarray, next_range_m: floa
     walk.drop_rays = 0
 
 
-@kernel
+@inner_kernel
 def _add_stretch(summary: Any, stretches: np.ndarray, kind: int, near_m: float, far_m: float) -> bool:
     """Append a stretch to a column's, and return whether there was room for it."""
     has_room = summary.num_stretches < MAX_STRETCHES
@@ -381,7 +404,7 @@ def _add_stretch(summary: Any, stretches: np.ndarray, kind: int, near_m: float, 
     return has_room
 
 
-@kernel
+@inner_kernel
 def _add_surface(walk: Any, run: _Run, summary: Any, surfaces: np.ndarray, params: WalkParams) -> None:
     """Append an obstacle's run to a column's surfaces, or lengthen the level top that it belongs to."""
     is_level = abs(run.top_m - walk.height_m) < _MAX_TOP_RISE_M and abs(run.range_m - walk.range_m) < _MAX_TOP_GAP_M
@@ -401,7 +424,7 @@ def _add_surface(walk: Any, run: _Run, summary: Any, surfaces: np.ndarray, param
         summary.num_surfaces += 1
 
 
-@kernel
+@inner_kernel
 def _blocked_from_m(run: _Run, spacing_rad: float, params: WalkParams) -> float:
     """Return the range from which a run's rays no longer show that space is empty."""
     range_m = run.range_m - params.cell_m - _NOISE_PER_M2 * run.range_m**2
@@ -411,7 +434,7 @@ def _blocked_from_m(run: _Run, spacing_rad: float, params: WalkParams) -> float:
     return range_m
 
 
-@kernel
+@inner_kernel
 def _add_blocker(view: Any, blockers: np.ndarray, low_slope: float, high_slope: float, range_m: float) -> None:
     """Append a blocker to a column's. Its last one takes in those that are at its range, or that find no room."""
     count = view.end_blocker - view.first_blocker
@@ -428,7 +451,7 @@ def _add_blocker(view: Any, blockers: np.ndarray, low_slope: float, high_slope: 
         view.end_blocker += 1
 
 
-@kernel
+@inner_kernel
 def _step_past(walk: Any, run: _Run, kind: _Kind, summary: Any) -> None:
     """Make a run the last one."""
     if kind.is_obstacle or not kind.rays_below:

@@ -9,11 +9,10 @@ import numpy as np
 from mapper.errors import InputError
 from mapper.kernels import kernel, parallel_for
 from mapper.sensors.columns import JoinParams, join_columns, new_columns
-from mapper.sensors.rays import FLOOR, Rays, empty_rays
+from mapper.sensors.rays import FLOOR, MAX_WEDGE_RAD, Rays, empty_rays
 
-# Beams that are further apart than this many usual gaps, or than this angle, say nothing of the ground between them.
+# Beams that are further apart than this many usual gaps say nothing of the ground between them.
 _MAX_GAPS_PER_WEDGE = 2.5
-_MAX_WEDGE_RAD = math.radians(46)
 # The spacing of beams that all have one bearing.
 _DEFAULT_SPACING_RAD = math.radians(1)
 
@@ -48,7 +47,7 @@ class LidarTracer:
         sorted_angles = angles[self._beam_of_column]
         self._directions = np.column_stack([np.cos(sorted_angles), np.sin(sorted_angles)])
         self._join_params = JoinParams(
-            has_wedge=gaps <= min(_MAX_GAPS_PER_WEDGE * self._spacing_rad, _MAX_WEDGE_RAD),
+            has_wedge=gaps <= min(_MAX_GAPS_PER_WEDGE * self._spacing_rad, MAX_WEDGE_RAD),
             speck_rays=1,
             cell_m=float(cell_m),
             range_m=self.range_m,

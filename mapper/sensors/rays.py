@@ -12,6 +12,7 @@ it rises for each metre of range.
 
 from __future__ import annotations
 
+import math
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -57,6 +58,8 @@ VIEW = np.dtype([("low_slope", "f4"), ("high_slope", "f4"), ("first_blocker", "i
 READING = np.dtype([("num_spans", "i8"), ("num_hits", "i8"), ("num_blockers", "i8"), ("height_m", "f8")], align=True)
 #: The most hits and blockers that one column may give. There is room for as many spans, on average.
 MAX_PER_COLUMN = 16
+#: Columns that are further apart than this have no wedge between them.
+MAX_WEDGE_RAD = math.radians(46)
 
 
 class Rays(NamedTuple):

@@ -1,0 +1,188 @@
+"""The counts that weigh the hits in a cell against the rays that pass through it.
+
+A cell has four *slots*: one for a lidar's scan plane, and one for each third of the heights at which a camera's points
+are obstacles. A frame with a hit raises a slot's count, and a frame whose rays pass through the height of the latest
+hit lowers it. A slot also holds the size of what was hit. Rays that are further apart than that prove nothing, since
+they could slip past a chair's leg.
+
+Few cells are ever hit, so slots are kept in small square *tiles*, which are handed out from a pool as they are needed.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mapper.kernels import inner_kernel
+
+_SCAN_SLOT, _FIRST_CAMERA_SLOT = range(2)
+NUM_CAMERA_SLOTS = 3
+NUM_SLOTS = _FIRST_CAMERA_SLOT + NUM_CAMERA_SLOTS
+#: The side of a tile, which divides every grid's extent.
+TILE_CELLS = 4
+SLOTS_PER_TILE = TILE_CELLS**2 * NUM_SLOTS
+
+#: A cell is occupied while any of its counts is at least this.
+OCCUPIED_COUNT = 2
+# What one frame adds to a count. A frame whose rays pass through takes 1 away.
+_HIT_WEIGHT = 2
+_SPECK_WEIGHT = 1
+
+# A slot is a uint16. From the lowest bit up it holds the count, a bit for being hit in the frame that is being added,
+# an index into `_SIZES_M`, and the hit's height in 255ths of the slot's own range of heights.
+_MAX_COUNT = 7
+_IS_HIT = 8
+_SIZE_SHIFT = 4
+_MAX_SIZE = 15
+_HEIGHT_SHIFT = 8
+_MAX_HEIGHT = 255
+_SIZES_M = (0.02 * 2 ** (np.arange(_MAX_SIZE + 1) / 3)).astype(np.float32)
+
+# A hit that reaches no further than this into a slot is left out of it. It may have been cut off by the image's edge,
+# and then the same view could never clear it.
+_SLIVER_M = 0.06
+# A cell has been passed only if all the rays within this distance of its centre went on, so that rays which graze a
+# wall do not wear it away.
+_PASSING_CELLS = 0.75
+
+
+class Scale(NamedTuple):
+    """What cells and slots measure.
+
+    Attributes:
+        cell_m: The side of a cell.
+        lowest_m: The height above the floor at which the first camera slot begins.
+        slot_m: The range of heights that each camera slot spans.
+    """
+
+    cell_m: float
+    lowest_m: float
+    slot_m: float
+
+
+class Sensor(NamedTuple):
+    """The fields of `Rays` that describe a sensor, and its height above the floor."""
+
+    is_planar: bool
+    spacing_rad: float
+    height_m: float
+
+
+class Mark(NamedTuple):
+    """A hit as it goes into slots. `heights` has a byte for each slot, with the first slot's lowest."""
+
+    first_slot: int
+    end_slot: int
+    heights: int
+    size: int
+    weight: int
+    is_thin: bool
+
+
+@inner_kernel
+def first_slot_of(tiles: np.ndarray, x: int, y: int) -> int:
+    """Return the index in the pool of a cell's first slot. `tiles` [y, x] numbers the tiles, with 0 for none."""
+    column, row, side = np.uint64(x), np.uint64(y), np.uint64(TILE_CELLS)
+    cell_in_tile = np.int64(row % side * side + column % side)
+    return tiles[row // side, column // side] * SLOTS_PER_TILE + cell_in_tile * NUM_SLOTS
+
+
+@inner_kernel
+def mark_of(hit: Any, is_planar: bool, scale: Scale) -> Mark:
+    """Return what a HIT puts into the slots of each cell that it crosses."""
+    size = 0
+    for smaller in range(_MAX_SIZE):
+        size += _SIZES_M[smaller] < hit.size_m
+    weight = _SPECK_WEIGHT if hit.is_speck else _HIT_WEIGHT
+    if is_planar:
+        return Mark(np.int64(_SCAN_SLOT), np.int64(_SCAN_SLOT + 1), np.int64(0), size, weight, hit.is_thin)
+
+    # The hit's ends, counted in slots.
+    bottom = _FIRST_CAMERA_SLOT + (hit.bottom_m - scale.lowest_m) / scale.slot_m
+    top = _FIRST_CAMERA_SLOT + (hit.top_m - scale.lowest_m) / scale.slot_m
+    sliver = min(_SLIVER_M / scale.slot_m, (top - bottom) / 2)
+    first_slot = min(max(int(bottom + sliver), _FIRST_CAMERA_SLOT), NUM_SLOTS - 1)
+    last_slot = min(max(int(top - sliver), first_slot), NUM_SLOTS - 1)
+    heights = 0
+    for slot in range(_FIRST_CAMERA_SLOT, NUM_SLOTS):
+        middle = (min(max(bottom - slot, 0), 1) + min(max(top - slot, 0), 1)) / 2
+        heights |= int(middle * _MAX_HEIGHT + 0.5) << (slot * _HEIGHT_SHIFT)
+    return Mark(first_slot, last_slot + 1, heights, size, weight, hit.is_thin)
+
+
+@inner_kernel
+def count_hit(pool: np.ndarray, first_index: int, mark: Mark) -> None:
+    """Raise a cell's counts, unless this frame has done so already.
+
+    Of one frame's hits, the largest is kept. The size of a thin one is an upper bound, so the least such is kept.
+    """
+    for slot in range(mark.first_slot, mark.end_slot):
+        index = np.uint64(first_index + slot)
+        value = np.int64(pool[index])
+        count = value & _MAX_COUNT
+        size = mark.size
+        old_size = value >> _SIZE_SHIFT & _MAX_SIZE
+        if not value & _IS_HIT:
+            size = min(size, old_size) if mark.is_thin and count else size
+            count = min(count + mark.weight, _MAX_COUNT)
+        elif mark.is_thin or size <= old_size:
+            continue
+        height = mark.heights >> (slot * _HEIGHT_SHIFT) & _MAX_HEIGHT
+        pool[index] = height << _HEIGHT_SHIFT | size << _SIZE_SHIFT | _IS_HIT | count
+
+
+@inner_kernel
+def count_passing(
+    pool: np.ndarray,
+    first_index: int,
+    views: np.ndarray,
+    blockers: np.ndarray,
+    column: int,
+    range_m: float,
+    sensor: Sensor,
+    scale: Scale,
+) -> None:
+    """Lower each of a cell's counts whose latest hit the rays have passed through.
+
+    Args:
+        pool: The slots.
+        first_index: The index of the cell's first slot.
+        views: The reading's VIEW records.
+        blockers: Its BLOCKER records.
+        column: The cell lies between this column and the next.
+        range_m: The cell's distance from the sensor.
+        sensor: The sensor. It counts only against its own kind of slot.
+        scale: What cells and slots measure.
+    """
+    gap_m = range_m * sensor.spacing_rad
+    first_slot, end_slot = (_SCAN_SLOT, _SCAN_SLOT + 1) if sensor.is_planar else (_FIRST_CAMERA_SLOT, NUM_SLOTS)
+    for slot in range(first_slot, end_slot):
+        index = np.uint64(first_index + slot)
+        value = np.int64(pool[index])
+        if not value & _MAX_COUNT or gap_m > _SIZES_M[value >> _SIZE_SHIFT & _MAX_SIZE]:
+            continue
+        height_m = scale.lowest_m + (slot - _FIRST_CAMERA_SLOT + (value >> _HEIGHT_SHIFT) / _MAX_HEIGHT) * scale.slot_m
+        slope = 0.0 if sensor.is_planar else (height_m - sensor.height_m) / range_m
+        num_beside = int(_PASSING_CELLS * scale.cell_m / max(gap_m, scale.cell_m * sensor.spacing_rad))
+        is_passed = True
+        for beside in range(max(column - num_beside, 0), min(column + num_beside + 2, len(views))):
+            view = views[beside]
+            is_passed = view.low_slope <= slope <= view.high_slope
+            for blocker_index in range(view.first_blocker, view.end_blocker):
+                blocker = blockers[blocker_index]
+                is_passed &= not (blocker.range_m <= range_m and blocker.low_slope <= slope <= blocker.high_slope)
+            if not is_passed:
+                break
+        pool[index] = value - is_passed
+
+
+@inner_kernel
+def settle(pool: np.ndarray, first_index: int) -> int:
+    """Take the frame's marks off a cell's slots, and return its highest count."""
+    highest = 0
+    for slot in range(NUM_SLOTS):
+        index = np.uint64(first_index + slot)
+        pool[index] &= ~_IS_HIT
+        highest = max(highest, pool[index] & _MAX_COUNT)
+    return highest
