@@ -42,6 +42,8 @@ _LEGEND_HEIGHT_INCHES = 1.1
 _SMOOTH_FROM_CELLS = 1200
 #: A longer path is drawn as a line alone, since its dots would hide the map.
 _MAX_MARKED_POSITIONS = 200
+#: Matplotlib takes some 80 bytes for each cell that it draws, so a recording's map is coarsened to this many.
+_MAX_DRAWN_CELLS = 2_500_000
 
 
 def episode_figure(recording: Recording) -> Figure:
@@ -95,6 +97,7 @@ def save_map_picture(occupancy_map: OccupancyMap, path_m: np.ndarray, title: str
         title: the text above the map.
         path: the image file.
     """
+    occupancy_map = _coarsened(occupancy_map)
     figure, axes = _map_figure(occupancy_map.cells.shape, longer_side_inches=11)
     x, y = into_frame(occupancy_map.origin, path_m).T
     style = ".-" if len(x) <= _MAX_MARKED_POSITIONS else "-"
@@ -102,6 +105,15 @@ def save_map_picture(occupancy_map: OccupancyMap, path_m: np.ndarray, title: str
     _draw_cells_and_legend(axes, occupancy_map.cells, occupancy_map.cell_m, list(CELL_COLOURS.items()), legend_marks)
     axes.set_title(title, parse_math=False)
     figure.savefig(path)
+
+
+def _coarsened(occupancy_map: OccupancyMap) -> OccupancyMap:
+    """Return a map of at most about _MAX_DRAWN_CELLS. A block with an occupied cell is occupied, so walls stay."""
+    factor = int(np.ceil(np.sqrt(occupancy_map.cells.size / _MAX_DRAWN_CELLS)))
+    cells = occupancy_map.cells
+    for axis in (0, 1):
+        cells = np.maximum.reduceat(cells, np.arange(0, cells.shape[axis], factor), axis=axis)
+    return OccupancyMap(cells, occupancy_map.cell_m * factor, occupancy_map.origin)
 
 
 def _map_figure(shape: tuple[int, ...], longer_side_inches: float) -> tuple[Figure, Axes]:

@@ -20,6 +20,9 @@ from mapper.recordings.transforms import Z, planar_pose, transform_of
 
 logger = logging.getLogger(__name__)
 
+# Scan matching is no more accurate than this, so poses that it would move by less are better left as they are.
+_NEGLIGIBLE_ERROR = np.array([0.01, 0.01, np.radians(0.2)])
+
 
 class Corrections:
     """The corrections [reading, (x, y, yaw)] of the first sensor's readings, which were taken at `times_s`."""
@@ -41,7 +44,7 @@ class Corrections:
 
 def correct_odometry(
     log: Log, world_to_map: np.ndarray, max_depth_m: float, on_reading: Callable[[int], None]
-) -> Corrections:
+) -> Corrections | None:
     """Run graph SLAM over a log, and return what it makes of each pose in the end.
 
     Args:
@@ -50,6 +53,9 @@ def correct_odometry(
             The corrections are in that frame, and leave the first pose as it is.
         max_depth_m: A camera's readings from further away are not used.
         on_reading: Called after each reading, with the number done.
+
+    Returns:
+        The corrections, or None if the readings confirm every pose, as they do a simulator's exact odometry.
     """
     slam = GraphSlam()
     times_s = array("d")
@@ -63,8 +69,13 @@ def correct_odometry(
         odometry.extend(pose)
         on_reading(len(times_s))
 
-    inverse_odometry = relative(np.reshape(odometry, (-1, 3)), np.zeros(3))
-    return Corrections(np.array(times_s), compose(slam.finish(), inverse_odometry))
+    given_poses = np.reshape(odometry, (-1, 3))
+    final_poses = slam.finish()
+    if (np.abs(relative(given_poses, final_poses)) < _NEGLIGIBLE_ERROR).all():
+        logger.info("%s: its readings confirm its poses, which are left as they are.", log.path)
+        return None
+    inverse_given_poses = relative(given_poses, np.zeros(3))
+    return Corrections(np.array(times_s), compose(final_poses, inverse_given_poses))
 
 
 def _planar_scan(reading: Reading, sensor_to_footprint: np.ndarray, max_depth_m: float) -> np.ndarray:

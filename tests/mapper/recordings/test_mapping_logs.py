@@ -9,9 +9,10 @@ from scipy.spatial.transform import Rotation
 
 import mapper
 from exploration.cli import main
+from exploration.viz import maps
 from mapper.errors import InputError
 from mapper.frames import relative
-from mapper.grid.occupancy import FREE, UNKNOWN
+from mapper.grid.occupancy import FREE, OCCUPIED, UNKNOWN
 from mapper.io.ros_map import read_ros_map
 from mapper.recordings.layouts import read_recording
 from mapper.recordings.planar_points import points_of_depth
@@ -73,6 +74,11 @@ def test_trusted_odometry_is_left_as_it_is(carmen_log):
     poses = mapper.map_recording(carmen_log, trust_poses=True).trajectory.poses
     assert np.less(largest_errors(poses, drifted(POSES)), 1e-3).all()
     assert largest_errors(poses, POSES)[0] > 0.4
+
+
+def test_odometry_that_the_scans_confirm_is_left_as_it_is(tmp_path):
+    (tmp_path / "run.clf").write_text("".join(carmen_lines(poses=POSES[:20])))
+    assert np.allclose(mapper.map_recording(tmp_path / "run.clf").trajectory.poses, POSES[:20], rtol=0, atol=1e-6)
 
 
 def test_beams_are_mapped_up_to_the_range_that_is_asked_for(carmen_log):
@@ -221,3 +227,12 @@ def test_a_relations_error_is_measured_in_the_frame_of_its_first_pose():
     )
     errors_m, errors_deg = relation_errors(trajectory, np.array([[1, 2, 2, 0, 0, 0, 0, 0], [1, 1.5, 9, 9, 0, 0, 0, 0]]))
     assert (*errors_m, *errors_deg) == pytest.approx((0.5, 2))
+
+
+def test_the_picture_of_a_large_map_is_coarser_but_keeps_a_wall_of_one_cell(monkeypatch):
+    monkeypatch.setattr(maps, "_MAX_DRAWN_CELLS", 100)
+    cells = np.full((29, 30), FREE, np.uint8)
+    cells[:, 13] = OCCUPIED
+    coarse = maps._coarsened(mapper.OccupancyMap(cells, 0.1))
+    assert coarse.cells.shape == (10, 10)
+    assert [class_at(coarse, x, 2.85) for x in (1.05, 1.35, 1.65)] == [FREE, OCCUPIED, FREE]
