@@ -1,5 +1,7 @@
-# The classical explorer, which needs no trained weights. It drives to the viewpoint that reveals the most unknown area
-# per step.
+# The classical explorer, which needs no trained weights. It maps the sensor's whole range, and drives to the viewpoint
+# that covers the most new area per step.
+MAPPER:
+  METHOD: rays
 GLOBAL:
   POLICY: frontier
 LOCAL:

@@ -4,6 +4,7 @@ _BASE_: frontier.yaml
 ENV:
   NUM_ENVS: 16
 MAPPER:
+  METHOD: window
   ANTICIPATOR: depth
   ALWAYS_USE_DEPTH: true
   REPLAY_EVERY: 2

@@ -6,6 +6,7 @@ ENV:
   SCENES: [generated:train_homes]
   FURNISH: true
 MAPPER:
+  # Objects are recognised this far ahead.
   EGO_SIZE_M: 5
 # SPL counts only the length of the path, so turning is made cheap.
 GLOBAL:

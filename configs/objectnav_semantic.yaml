@@ -1,6 +1,8 @@
 # An ObjectNav agent after SemExp (Chaplot et al., 2020). A learned global policy reads the semantic map and chooses
 # where to search, until the target is on that map.
 _BASE_: objectnav_frontier.yaml
+MAPPER:
+  METHOD: window
 GLOBAL:
   POLICY: semantic
   GOAL_STEPS: 6

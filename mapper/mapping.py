@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, reduce
+from itertools import compress
 from typing import Callable, NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from mapper.completion.sweeping import sweep
 from mapper.devices import to_device
 from mapper.errors import InputError
 from mapper.frames import EXPLORED_CHANNEL, OCCUPIED_CHANNEL, compose, join_windows, window_around
-from mapper.grid.contact import ContactState, mark_contact, redraw_contact
+from mapper.grid.contact import ContactState, erase_bumps, mark_contact, redraw_contact
 from mapper.grid.evidence import Evidence
 from mapper.grid.fusion import Fusion
 from mapper.grid.grids import ANTICIPATED, LAYERS, OBSERVED, Grids
@@ -323,6 +324,17 @@ class Mapper:
         for member, member_poses in poses.items():
             redraw_contact(grids, member, member_poses, state.keyframes[member].bumps, self.robot_radius_m)
         return grids.written[row].copy()
+
+    def take_back_bumps(self, state: MapState, rows: np.ndarray) -> None:
+        """Erase the bumps that the robots of `rows` are touching, because nothing had stopped them after all."""
+        erase_bumps(state.grids, state.poses, self.robot_radius_m, rows)
+        if not state.keyframes:
+            return
+        for row in rows.tolist():
+            bumps = state.keyframes[row].bumps
+            places = state.track.past_poses(row, np.array([bump.frame for bump in bumps], np.int64))[:, :2]
+            is_here = np.linalg.norm(places - state.poses[row, :2], axis=1) < self.robot_radius_m
+            bumps[:] = compress(bumps, ~is_here)
 
     def classify(self, ego_maps: np.ndarray) -> np.ndarray:
         """Return egocentric maps [batch, (occupied, explored), cells, cells] as UNKNOWN, FREE or OCCUPIED per cell."""

@@ -8,7 +8,8 @@ leads to the waypoint.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,15 +25,21 @@ from mapper.frames import window_corners
 from mapper.mapping import Mapper, MapState, MapUpdate
 from mapper.robot import STOP
 from mapper.sensors.readings import blind_share, reading_shares
+from mapper.teams import team_of
 from policies.goals import GlobalPolicy, GlobalSituation, Goals
+from policies.goals.coverage import CoverageEstimator
 from policies.goals.retreat import retreat_goals
+from policies.goals.second_look import SecondLook
 from policies.goals.state import GlobalPolicyStates
 from policies.local import LocalPolicy, LocalSituation
 from policies.networks.actor_critic import PolicyOutput
 from policies.planning.costmap import Costmap
+from policies.planning.layers import MISSES
 from policies.planning.planner import Planner, Plans, Waypoints
 from policies.planning.recovery import Recovery, RecoverySituation, RecoveryState
 from policies.planning.traffic import DeadlockState
+
+_GIVEN_UP_RADIUS_M = 0.5
 
 
 class GoalSchedule:
@@ -66,7 +73,7 @@ class AgentState:
 
     Attributes:
         maps: The maps and the estimated poses.
-        costmap: The maps as the planner sees them.
+        costmap: The maps as the planner sees them, and what has been covered.
         task: What the task has told each robot to go to.
         source_states: The state of each of the agent's goal sources.
         global_states: What the global policy remembers.
@@ -78,6 +85,8 @@ class AgentState:
         rngs: Each robot's random generator.
         steps: How many actions each robot has taken in its episode.
         last_actions: Each robot's latest action, or STOP before its first.
+        reading_shares: The share of each range sensor's pixels that had a reading in the latest frame.
+        follows_actions: False while another controller drives the robots along their paths.
     """
 
     maps: MapState
@@ -93,6 +102,8 @@ class AgentState:
     rngs: RandomStreams
     steps: np.ndarray
     last_actions: np.ndarray
+    reading_shares: np.ndarray
+    follows_actions: bool = True
 
     @property
     def poses(self) -> np.ndarray:
@@ -122,6 +133,8 @@ class Agent:
         traffic: Gets a robot past its teammates.
         goal_sources: These are asked for a goal, in order, before the global policy is.
         recovery: Overrules the actions of a robot that is stuck. None turns that off.
+        coverage: Estimates what has been covered. With None, that is all that has been mapped.
+        second_look: Sends a robot to look again at blocked doors before it stops. None turns that off.
         sample_actions: Whether networks sample their actions. Otherwise they take the most likely ones.
     """
 
@@ -132,6 +145,8 @@ class Agent:
     traffic: TrafficRules
     goal_sources: Sequence[GoalSource] = ()
     recovery: Recovery | None = None
+    coverage: CoverageEstimator | None = None
+    second_look: SecondLook | None = None
     sample_actions: bool = True
 
     @property
@@ -159,9 +174,10 @@ class Agent:
         maps = self.mapper.new_state(num_robots)
         local_network = self.local_policy.network
         memory_size = 0 if local_network is None else local_network.memory_size
+        covers_all_mapped = self.coverage is None or self.coverage.covers_all_mapped
         return AgentState(
             maps=maps,
-            costmap=self.planner.new_costmap(num_robots, maps.grids.cell_m),
+            costmap=self.planner.new_costmap(num_robots, maps.grids.cell_m, covers_all_mapped),
             task=TaskState(num_robots),
             source_states=[source.new_state(num_robots) for source in self.goal_sources],
             global_states=GlobalPolicyStates(num_robots, maps.grids.sharing),
@@ -173,6 +189,7 @@ class Agent:
             rngs=RandomStreams(num_robots),
             steps=np.zeros(num_robots, np.int64),
             last_actions=np.full(num_robots, STOP),
+            reading_shares=np.ones(num_robots),
         )
 
     def reset(self, state: AgentState, rows: np.ndarray, rngs: Sequence[np.random.Generator]) -> None:
@@ -192,12 +209,22 @@ class Agent:
         state.rngs.reset(rows, rngs)
         state.steps[rows] = 0
         state.last_actions[rows] = STOP
+        state.follows_actions = True
 
     def perceive(self, state: AgentState, observation: Observation, rows: np.ndarray) -> MapUpdate:
         """Add an observation to the maps of `rows`, and show the change to the costmap and the goal sources."""
         pushed_m = self.traffic.pushed_m(state.poses, state.last_actions)
         map_update = self.mapper.update(state.maps, observation, pushed_m, rows)
+        redrawn_rows = map_update.pose.moved_rows.tolist() if state.maps.keyframes else []
+        for row in redrawn_rows:
+            state.costmap.forget_past_floor(row)
         state.costmap.update(state.maps.grids, map_update.windows, rows)
+        for row in redrawn_rows:
+            self._follow_redrawn_map(state, row)
+        if "depth" in self.mapper.sensors:
+            state.reading_shares = reading_shares(observation["depth"], self.mapper.projector.sensor)
+        if self.coverage:
+            self.coverage.update(state.costmap, state.poses, self._is_blind(state), rows)
         state.task.update(observation, state.poses, rows)
         for source, source_state in zip(self.goal_sources, state.source_states):
             interrupted = source.update(source_state, state.task, state.maps.grids, map_update, rows)
@@ -225,7 +252,7 @@ class Agent:
 
         if self.recovery and state.recovery:
             with watch("planner"):
-                situation = self._recovery_situation(state, observation, waypoints, due_rows)
+                situation = self._recovery_situation(state, waypoints, due_rows)
                 actions = self.recovery.revise(state.recovery, situation, actions, rows)
 
         first = state.steps == 0
@@ -240,6 +267,24 @@ class Agent:
             waypoints=waypoints,
             plans=state.plans,
         )
+
+    def set_driver(self, state: AgentState, rows: np.ndarray, follows_actions: bool) -> None:
+        """Say whether the robots carry out the agent's actions, or another controller drives them along their paths.
+
+        Call this before `perceive`. When another controller takes over, the bumps at the robots' rims are erased, since
+        they may have come from its pauses.
+        """
+        if follows_actions == state.follows_actions:
+            return
+        state.follows_actions = follows_actions
+        state.schedule.expire(rows)
+        if not follows_actions:
+            self.mapper.take_back_bumps(state.maps, rows)
+
+    def give_up_goal(self, state: AgentState, row: int) -> None:
+        """Close the place around a robot's goal in the costmap, and have another goal chosen."""
+        state.costmap.close(row, state.plans.goals[row], _GIVEN_UP_RADIUS_M)
+        state.schedule.expire(np.array([row]))
 
     def global_situation(self, state: AgentState, observation: Observation) -> GlobalSituation:
         """Return what the global policy and the goal sources may use."""
@@ -258,6 +303,7 @@ class Agent:
             grids=grids,
             targets=state.task.targets,
             team_size=self.traffic.team_size,
+            follows_actions=state.follows_actions,
         )
 
     def local_situation(self, state: AgentState, observation: Observation, waypoints: Waypoints) -> LocalSituation:
@@ -269,6 +315,16 @@ class Agent:
             memory=state.memory,
             rngs=state.rngs if self.sample_actions else None,
         )
+
+    def _follow_redrawn_map(self, state: AgentState, row: int) -> None:
+        """Work out again what has been covered, and where to go, for all robots on a map that has been redrawn."""
+        maps = state.maps
+        members = np.arange(len(state.steps))[team_of(row, maps.grids.sharing)]
+        if self.coverage:
+            poses = [maps.track.past_poses(member, np.arange(maps.frames[member])) for member in members.tolist()]
+            self.coverage.redraw(state.costmap, row, np.concatenate(poses))
+        state.global_states.forget_views(row)
+        state.schedule.expire(members)
 
     def _choose_goals(self, state: AgentState, observation: Observation, rows: np.ndarray) -> _NewGoals:
         """Ask each goal source for the goals of `rows`, and the global policy for those that remain."""
@@ -284,7 +340,15 @@ class Agent:
             if len(rows) == 0:
                 return _NewGoals(chosen, by_global_policy=None)
         policy_goals = checked_goals(self.global_policy, situation, rows)
-        return _NewGoals([policy_goals, *chosen], by_global_policy=policy_goals)
+        return _NewGoals([*self._with_second_looks(situation, policy_goals), *chosen], by_global_policy=policy_goals)
+
+    def _with_second_looks(self, situation: GlobalSituation, policy_goals: Goals) -> list[Goals]:
+        """Return the global policy's goals, followed by those that overrule it where it would stop too soon."""
+        looks = self.second_look.choose(situation, policy_goals) if self.second_look else []
+        if not looks:
+            return [policy_goals]
+        is_looking = np.isin(policy_goals.rows, [look.rows for look in looks])
+        return [replace(policy_goals, nothing_left=policy_goals.nothing_left & ~is_looking), *looks]
 
     def _set_goals(self, state: AgentState, goals: Goals) -> None:
         self.planner.set_goals(state.plans, state.costmap, state.poses, goals)
@@ -319,22 +383,28 @@ class Agent:
             actions[finished_rows] = STOP
         actions[self.planner.should_stop(state.plans, state.poses)] = STOP
 
+    def _is_blind(self, state: AgentState) -> np.ndarray:
+        """Return whether each robot's range sensor gave next to no readings in the latest frame."""
+        return state.reading_shares <= blind_share(self.mapper.projector.sensor)
+
+    def _forget_views(self, state: AgentState, row: int) -> None:
+        """Have a robot look again for all that it has given up on seeing."""
+        state.global_states.forget_views(row)
+        state.costmap.layers[row][MISSES] = 0
+
     def _recovery_situation(
-        self, state: AgentState, observation: Observation, waypoints: Waypoints, renewed_rows: np.ndarray
+        self, state: AgentState, waypoints: Waypoints, renewed_rows: np.ndarray
     ) -> RecoverySituation:
-        sensor = self.mapper.projector.sensor
-        reads_depth = "depth" in self.mapper.sensors
-        shares = reading_shares(observation["depth"], sensor) if reads_depth else np.ones(len(state.steps))
         return RecoverySituation(
             costmap=state.costmap,
             plans=state.plans,
             waypoints=waypoints,
             poses=state.poses,
             last_actions=state.last_actions,
-            reading_shares=shares,
-            blind=shares <= blind_share(sensor),
+            reading_shares=state.reading_shares,
+            blind=self._is_blind(state),
             renewed=renewed_rows,
             in_traffic=self.traffic.held_up(state.deadlocks, state.poses),
             rngs=state.rngs,
-            forget_views=state.global_states.forget_views,
+            forget_views=partial(self._forget_views, state),
         )

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
 from exploration.agents.acting import Actor, Decision
+from exploration.agents.driver import DriverMonitor
+from exploration.agents.hierarchical import Agent, AgentState
 from exploration.agents.observations import ObservationChecker
 from exploration.runtime.stopwatch import Stopwatch
 from mapper.errors import InputError
-from mapper.frames import from_frame
+from mapper.frames import from_frame, wrap
 from mapper.grid.occupancy import FREE, OccupancyMap
-from mapper.robot import LEFT, RIGHT, STOP
+from mapper.robot import FORWARD, LEFT, RIGHT, STOP
 from mapper.sensors.lidar import Lidar
 from mapper.sensors.mounting import MountingCheck
 from mapper.sensors.projection import CameraProjector
@@ -64,9 +67,14 @@ class SingleAgent:
         self._mounting_check = self._new_mounting_check()
         self._last_decision: Decision | None = None
         self._task_goal: np.ndarray | None = None
+        self._driver = DriverMonitor(self._agent.planner.robot) if isinstance(self._agent, Agent) else None
+        self._uncounted_steps = 0.0
 
     def act(self, observation: Mapping[str, Any]) -> int:
-        """Add an observation to the map, and choose the next action. Carry it out before the next call.
+        """Add an observation to the map, and choose the next action.
+
+        Either carry the action out before the next call, or ignore it and drive along `path` with a controller of your
+        own, calling this as often as you like. The agent tells the two apart by how the robot moves.
 
         Args:
             observation: The robot's readings, by name. "depth" is [height, width] in metres, or a lidar's ranges.
@@ -88,6 +96,7 @@ class SingleAgent:
         batch = {name: array[None] for name, array in arrays.items()}
         self._blind_steps = self._blind_steps + 1 if self._is_blind(batch["depth"]) else 0
 
+        self._notice_driver(arrays["odometry"])
         self._agent.perceive(self._state, batch, self._rows)
         if is_first and "goal" in arrays:
             self._task_goal = from_frame(self.pose, arrays["goal"])
@@ -98,12 +107,31 @@ class SingleAgent:
 
         self._last_decision = self._agent.decide(self._state, batch, self._rows, self._watch)
         action = int(self._last_decision.actions[0])
-        if self._mounting_check and not is_frame_blank:
-            self._mounting_check.add(arrays["depth"], arrays["odometry"], stopping=action == STOP)
+        if action == FORWARD and self._driver and self._driver.stood_still and not self._driver.follows_actions:
+            action = self._turn_on_the_spot()  # if the robot obeys after all, and is up against glass, this shows it
         is_exploring = self._checker.goal is None and self._checker.target is None
-        if action == STOP and is_exploring:
-            self._check_that_floor_was_found()
+        found_no_floor = action == STOP and is_exploring and self._mapped_floor_m2() < _MIN_EXPLORED_M2
+        if self._mounting_check and not is_frame_blank:
+            is_stopping = action == STOP and not found_no_floor
+            self._mounting_check.add(arrays["depth"], arrays["odometry"], is_stopping)
+        if found_no_floor:
+            if self._mounting_check:
+                if not self._mounting_check.is_settled:
+                    return self._turn_on_the_spot()  # once the robot has looked round, the check may name the cause
+                self._mounting_check.blame_if_possible()
+            raise self._no_floor_error()
         return action
+
+    def give_up_goal(self) -> None:
+        """Tell an explorer that your controller cannot reach `goal`. The next `act` chooses one elsewhere.
+
+        The robot does not plan to or through that place again in this episode. The map is not changed.
+        """
+        plans = self._current_plans()
+        if plans is None or plans.stop_within_m[0] > 0 or not isinstance(self._agent, Agent):
+            raise InputError("Only a goal that the agent has chosen to explore can be given up, and it has none.")
+        assert isinstance(self._state, AgentState)
+        self._agent.give_up_goal(self._state, row=0)
 
     @property
     def map(self) -> OccupancyMap:
@@ -135,6 +163,14 @@ class SingleAgent:
         return None if self._task_goal is None else self._task_goal.copy()
 
     @property
+    def goal_yaw(self) -> float | None:
+        """The heading on the map, in radians, to which the robot should turn at `goal`, or None if any will do."""
+        plans = self._current_plans()
+        if plans is None or math.isnan(plans.look_yaws[0]):
+            return None
+        return float(wrap(plans.look_yaws)[0])
+
+    @property
     def path(self) -> np.ndarray | None:
         """The corners [n, (x, y)] of the way that is left to the goal, or None if the agent has no plan.
 
@@ -156,6 +192,23 @@ class SingleAgent:
             return None
         return decision.plans
 
+    def _notice_driver(self, odometry: np.ndarray) -> None:
+        """Keep a move that was not the agent's last action from counting as a bump, or as a sign of being stuck."""
+        driver = self._driver
+        if driver is None or not np.isfinite(odometry).all():  # the mapper refuses such odometry
+            return
+        state = self._state
+        assert isinstance(self._agent, Agent)
+        assert isinstance(state, AgentState)
+        driver.update(int(state.last_actions[0]), odometry)
+        self._agent.set_driver(state, self._rows, driver.follows_actions)
+        if not driver.carried_out:
+            state.last_actions[0] = STOP
+        if not driver.follows_actions:
+            # A goal stands for a number of steps. Those are counted by the motion, and not by the calls.
+            whole_steps, self._uncounted_steps = divmod(self._uncounted_steps + driver.steps, 1)
+            state.steps[0] = max(state.steps[0] - 1 + int(whole_steps), 1)
+
     def _new_mounting_check(self) -> MountingCheck | None:
         """Return a check of the camera's height and tilt, if the agent reads a depth camera."""
         projector = self._mapper.projector
@@ -174,13 +227,14 @@ class SingleAgent:
         self._state.last_actions[0] = turn
         return turn
 
-    def _check_that_floor_was_found(self) -> None:
-        """Raise an error if the agent has finished before seeing any room, since its sensor must have misled it."""
+    def _mapped_floor_m2(self) -> float:
         occupancy_map = self.map
-        floor_m2 = np.count_nonzero(occupancy_map.cells == FREE) * occupancy_map.cell_m**2
-        if floor_m2 < _MIN_EXPLORED_M2:
-            raise InputError(
-                f"The agent finds nothing to explore, but has mapped only {floor_m2:.1f} m² of floor. Unless the robot "
-                f"is shut in, check that depth is in metres and not scaled from 0 to 1, that the sensor is as declared "
-                f"({self._sensor}), and that it sees the floor within MAPPER.EGO_SIZE_M."
-            )
+        return np.count_nonzero(occupancy_map.cells == FREE) * occupancy_map.cell_m**2
+
+    def _no_floor_error(self) -> InputError:
+        """Return the error for an agent that has finished before seeing any room. Its sensor must have misled it."""
+        return InputError(
+            f"The agent finds nothing to explore, but has mapped only {self._mapped_floor_m2():.1f} m² of floor. "
+            "Unless the robot is shut in, check that depth is in metres and not scaled from 0 to 1, that the sensor "
+            f"is as declared ({self._sensor}), and that it sees the floor within {self._mapper.range_m:g} m."
+        )

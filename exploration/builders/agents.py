@@ -24,6 +24,7 @@ from exploration.agents.joint import JointAgent
 from exploration.agents.policy_checks import check_policy_attributes
 from exploration.agents.traffic import NoTraffic, TrafficRules
 from exploration.builders import anticipators, global_policies
+from exploration.builders.coverage import build_coverage_estimator
 from exploration.builders.environments import (
     BACKENDS,
     TASKS,
@@ -32,6 +33,7 @@ from exploration.builders.environments import (
     build_range_sensor,
     build_robot,
     ego_cells,
+    maps_by_rays,
 )
 from exploration.builders.flat import build_array_network, build_joint_network, build_robot_network
 from exploration.builders.transfer import check_same_view, with_range_sensor
@@ -59,6 +61,7 @@ from mapper.sensors.rays import RayTracer
 from policies.goals import GlobalPolicy
 from policies.goals.approach import Approach
 from policies.goals.given import GivenGoal
+from policies.goals.second_look import SecondLook
 from policies.local import Follower, LearnedLocalPolicy, LocalNetwork, LocalPolicy
 from policies.networks.encoders import ENCODERS, TIMM_PREFIX
 from policies.planning.planner import Planner
@@ -111,6 +114,7 @@ def build_hierarchical_agent(config: CfgNode, setup: RobotSetup) -> Agent:
         waypoint_m=config.PLANNER.WAYPOINT_M,
         course_slack=_SLIPPING_COURSE_SLACK_RAD if setup.wheels_slip else 0.0,
     )
+    coverage = None if needs.has_point_goal else build_coverage_estimator(config, setup.sensor)
     return Agent(
         mapper=mapper,
         global_policy=global_policy,
@@ -119,6 +123,8 @@ def build_hierarchical_agent(config: CfgNode, setup: RobotSetup) -> Agent:
         traffic=build_traffic(config, setup),
         goal_sources=goal_sources,
         recovery=Recovery(planner) if config.PLANNER.RECOVERY else None,
+        coverage=coverage,
+        second_look=SecondLook(setup.robot) if coverage and config.PLANNER.RECOVERY else None,
     )
 
 
@@ -273,15 +279,14 @@ def build_mapper(config: CfgNode, setup: RobotSetup, allow_semantic_map: bool = 
     )
 
 
-def maps_by_rays(config: CfgNode) -> bool:
-    """Return whether readings go into the map as rays. An anticipator of one frame needs the egocentric window."""
-    return config.MAPPER.METHOD == "rays" and config.MAPPER.ANTICIPATOR in ("none", "completion")
-
-
 def build_traffic(config: CfgNode, setup: RobotSetup) -> TrafficRules:
     """Return the rules by which the config's robots get past each other."""
     team_size = config.ENV.NUM_AGENTS
-    return Traffic(setup.robot, team_size) if team_size > 1 else NoTraffic(setup.robot)
+    if team_size == 1:
+        return NoTraffic(setup.robot)
+    # Rays draw thinner walls than the window does, which leaves a lane beside a teammate that no robot fits through.
+    keep_off_m = 2 * setup.robot.radius_m if maps_by_rays(config) else 0.0
+    return Traffic(setup.robot, team_size, keep_off_m)
 
 
 def pick_device(name: str) -> torch.device:

@@ -87,6 +87,11 @@ def ego_cells(config: CfgNode) -> int:
     return round(config.MAPPER.EGO_SIZE_M / config.MAPPER.CELL_SIZE_M)
 
 
+def maps_by_rays(config: CfgNode) -> bool:
+    """Return whether readings go into the map as rays. An anticipator of one frame needs the egocentric window."""
+    return config.MAPPER.METHOD == "rays" and config.MAPPER.ANTICIPATOR in ("none", "completion")
+
+
 def build_view(config: CfgNode) -> View:
     """Return the region around the robot that the coverage metrics count as seen."""
     section = config.METRICS
@@ -327,6 +332,8 @@ def build_environments(
 
 def _warn_if_map_outruns_coverage(config: CfgNode) -> None:
     """Warn if the agent maps more than counts as seen, since it does not go back to what it has mapped."""
+    if maps_by_rays(config):  # such an agent keeps track of what it has covered
+        return
     if config.MAPPER.EGO_SIZE_M > config.METRICS.AHEAD_M:
         logger.warning("MAPPER.EGO_SIZE_M reaches past METRICS.AHEAD_M: the agent may finish before coverage does.")
     if config.ENV.RANGE_SENSOR == "lidar" and config.METRICS.FOV_DEG < config.LIDAR.FOV_DEG:

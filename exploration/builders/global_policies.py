@@ -7,9 +7,9 @@ from typing import Any
 
 from yacs.config import CfgNode
 
+from exploration.builders.coverage import viewpoint_sector
 from exploration.builders.environments import build_range_sensor, build_robot
 from exploration.builders.flat import num_encoded_teammates
-from mapper.sensors.camera import Camera
 from policies.goals.frontier import FrontierGoals
 from policies.goals.learned import GlobalNetwork, LearnedGoals
 from policies.goals.oracle import CERTAIN_PREDICTIONS_M, OracleGoals
@@ -20,9 +20,6 @@ from policies.goals.viewpoints.features import ViewpointFeatures
 from policies.goals.viewpoints.finder import ViewpointFinder, ViewpointSettings
 from policies.goals.viewpoints.team_features import TeamFeatureEncoder
 
-_VIEW_MARGIN_RAD = 0.1  # viewpoint scoring does not count on this much at each edge of the field of view
-# A camera's egocentric map is half as wide on each side as it is deep, so only this angle has the map's full range.
-_FULL_RANGE_HALF_ANGLE_RAD = math.atan(0.5)
 _MAX_FEATURE_VIEW_DEG = 160
 _NETWORK_FIRST_SEARCH_M = 6.0  # wider than usual, since a network is also told of frontiers beyond the best viewpoints
 # A network chooses among the viewpoints that have at least this share of the best one's utility.
@@ -37,17 +34,14 @@ def build_viewpoint_finder(config: CfgNode, **settings: Any) -> ViewpointFinder:
         config: The agent's config.
         **settings: Fields of `ViewpointSettings` that the config does not set.
     """
-    sensor = build_range_sensor(config)
-    half_angle_rad = math.radians(sensor.hfov_deg) / 2 - _VIEW_MARGIN_RAD
-    if isinstance(sensor, Camera):
-        half_angle_rad = min(_FULL_RANGE_HALF_ANGLE_RAD, half_angle_rad)
+    view = viewpoint_sector(config)
     all_settings = ViewpointSettings(
         overhead_steps=config.GLOBAL.OVERHEAD_STEPS,
         turn_weight=config.GLOBAL.TURN_WEIGHT,
         assign=config.TEAM.ASSIGN,
         **settings,
     )
-    return ViewpointFinder(build_robot(config), _view_range_m(config), half_angle_rad, all_settings)
+    return ViewpointFinder(build_robot(config), view.range_m, view.half_angle_rad, all_settings)
 
 
 def build_frontier_policy(config: CfgNode) -> FrontierGoals:
@@ -102,9 +96,4 @@ def _build_finder_for_network(config: CfgNode, min_utility_ratio: float) -> View
 
 def _build_viewpoint_features(config: CfgNode, finder: ViewpointFinder) -> ViewpointFeatures:
     view_deg = min(build_range_sensor(config).hfov_deg, _MAX_FEATURE_VIEW_DEG)
-    return ViewpointFeatures(finder, _view_range_m(config), math.radians(view_deg) / 2)
-
-
-def _view_range_m(config: CfgNode) -> float:
-    """Return how far a viewpoint sees, which both the sensor and the egocentric map limit."""
-    return min(config.MAPPER.EGO_SIZE_M, build_range_sensor(config).max_depth_m)
+    return ViewpointFeatures(finder, viewpoint_sector(config).range_m, math.radians(view_deg) / 2)

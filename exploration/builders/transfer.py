@@ -6,12 +6,14 @@ import logging
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from yacs.config import CfgNode
 
 from exploration.agents.acting import Actor
 from exploration.agents.flat import FlatAgent
 from exploration.agents.hierarchical import Agent
-from exploration.builders.environments import build_robot
+from exploration.builders.environments import build_robot, maps_by_rays
+from exploration.config.keys import KEYS
 from exploration.config.loader import config_differences, value_of, with_overrides
 from mapper.errors import InputError
 from mapper.sensors.camera import Camera
@@ -46,12 +48,18 @@ WORKING_RANGES: dict[str, dict[str, WorkingRange]] = {
 }
 _IMAGE_SIZE_KEYS = ("CAMERA.WIDTH", "CAMERA.HEIGHT")  # these may change, since images are scaled for the networks
 _MAX_LIDAR_RANGE_M = 100  # the most that LIDAR.RANGE_M accepts
+_CAMERA_FOV_LIMITS_DEG = (20, 160)  # what CAMERA.HFOV_DEG accepts
+_CAMERA_RANGE_LIMITS_M = (2, 100)  # what CAMERA.MAX_DEPTH_M accepts
 
 
 def with_range_sensor(config: CfgNode, sensor: Camera | Lidar) -> CfgNode:
     """Return the config for a robot that has this kind of sensor. A lidar also replaces the LIDAR section's."""
     if isinstance(sensor, Camera):
-        return with_overrides(config, ["ENV.RANGE_SENSOR", "camera"])
+        overrides = ["ENV.RANGE_SENSOR=camera"]
+        if maps_by_rays(config):  # viewpoints are then scored with the camera's whole view
+            overrides.append(f"CAMERA.HFOV_DEG={np.clip(sensor.hfov_deg, *_CAMERA_FOV_LIMITS_DEG)}")
+            overrides.append(f"CAMERA.MAX_DEPTH_M={np.clip(sensor.max_depth_m, *_CAMERA_RANGE_LIMITS_M)}")
+        return with_overrides(config, overrides)
     if not isinstance(sensor, Lidar):
         raise InputError("camera must be a mapper.Camera or Lidar; `Camera.from_intrinsics` reads a calibration.")
     overrides = [
@@ -60,6 +68,12 @@ def with_range_sensor(config: CfgNode, sensor: Camera | Lidar) -> CfgNode:
         f"LIDAR.FOV_DEG={sensor.hfov_deg}",
         f"LIDAR.RANGE_M={min(sensor.max_depth_m, _MAX_LIDAR_RANGE_M)}",
     ]
+    has_default_window = all(
+        value_of(config, key) == KEYS[key].default for key in ("METRICS.FOV_DEG", "METRICS.SIDE_M")
+    )
+    if config.ENV.RANGE_SENSOR == "camera" and has_default_window:
+        # That window is a camera's. It would have the robot turn to face what its lidar has already seen.
+        overrides += ["METRICS.FOV_DEG=360", f"METRICS.SIDE_M={config.METRICS.AHEAD_M}"]
     return with_overrides(config, overrides)
 
 

@@ -133,6 +133,13 @@ def redraw_contact(grids: Grids, row: int, poses: np.ndarray, bumps: Sequence[Bu
     _draw_trails(np.arange(next_frame, len(poses)), *arguments)
 
 
+def erase_bumps(grids: Grids, poses: np.ndarray, radius_m: float, rows: np.ndarray) -> None:
+    """Erase the bumps that robots at `poses` [batch, 3] touch. The window of their next move holds those cells."""
+    windows = _trail_windows(poses[:, None, :2], radius_m, grids.cell_m)
+    for row in rows:
+        grids.part(row, windows[row])[BUMPED] = 0
+
+
 def _mark_bump(grids: Grids, row: int, pose: np.ndarray, radius_m: float) -> None:
     """Mark the cells just in front of a robot at `pose`."""
     ahead_m = radius_m + _BUMP_DEPTH_CELLS * grids.cell_m

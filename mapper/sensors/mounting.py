@@ -93,6 +93,11 @@ class MountingCheck:
         #: The heading at each frame, counted from the first and not wrapped.
         self._yaws: list[float] = []
 
+    @property
+    def is_settled(self) -> bool:
+        """Whether the camera has been found to be as declared, or the robot has looked round without a verdict."""
+        return self._settled
+
     def add(self, depth_m: np.ndarray, pose: np.ndarray, stopping: bool) -> None:
         """Check one more frame. Once the question is settled either way, this does nothing.
 
@@ -118,8 +123,13 @@ class MountingCheck:
         required_turn_rad = math.pi if stopping else 2 * math.pi
         travelled_m = math.dist(pose[:2], self._first_position)
         if turned_rad >= required_turn_rad or travelled_m >= _LOOKED_ROUND_M:
-            self._refuse_if_contradicted()
+            self._refuse_if_contradicted(_MIN_FLOOR_FRAME_SHARE)
             self._settled = True
+
+    def blame_if_possible(self) -> None:
+        """Raise an InputError if even a few frames contradict the camera. Call it if no floor has been mapped."""
+        if self._frames:
+            self._refuse_if_contradicted(min_frame_share=0.0)
 
     def _record_pose(self, pose: np.ndarray) -> None:
         x, y, yaw = pose
@@ -141,7 +151,7 @@ class MountingCheck:
         """Return whether a plane lies well below where the floor is declared to be."""
         return plane.height_m > self._camera.mount_height_m + _HIGHER_TOLERANCE_M
 
-    def _refuse_if_contradicted(self) -> None:
+    def _refuse_if_contradicted(self, min_frame_share: float) -> None:
         """Raise an error if the depth is normalised or the floor would be mapped as an obstacle. Warn if it is low."""
         camera = self._camera
         depths_m = np.array([points.ahead_m for points in self._frames])
@@ -150,7 +160,7 @@ class MountingCheck:
                 "The robot has looked round, and no depth was above 1. Depth must be in metres, not scaled from 0 to 1 "
                 "as habitat-lab gives it unless its depth sensor has normalize_depth set to false."
             )
-        floor = self._find_floor()
+        floor = self._find_floor(min_frame_share)
         if floor is None:
             return
         pitch_down_deg = round(floor.pitch_down_deg)
@@ -164,9 +174,9 @@ class MountingCheck:
             raise InputError(message)
         logger.warning("%s If the robot stands on a platform, nothing is wrong.", message)
 
-    def _find_floor(self) -> Mounting | None:
-        """Return the plane that most frames show and that has next to nothing below it, if there is one."""
-        min_frames = max(_MIN_FLOOR_FRAMES, math.ceil(_MIN_FLOOR_FRAME_SHARE * len(self._frames)))
+    def _find_floor(self, min_frame_share: float) -> Mounting | None:
+        """Return the plane that this share of the frames show and that has next to nothing below it, if there is one."""
+        min_frames = max(_MIN_FLOOR_FRAMES, math.ceil(min_frame_share * len(self._frames)))
         ahead_m = np.array([points.ahead_m for points in self._frames])
         up_m = np.array([points.up_m for points in self._frames])
         plane_pitches_deg = np.array([plane.pitch_down_deg for plane in self._planes])

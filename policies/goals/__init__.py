@@ -26,7 +26,7 @@ class GlobalSituation:
     A policy may draw from `rngs` and write to its records in `states`. It must change nothing else.
 
     Attributes:
-        costmap: The map as the planner sees it.
+        costmap: The map as the planner sees it, with the layer of what has been covered.
         poses: The estimated poses [robot, (x, y, yaw)].
         mapped_m: The corners [robot, 4, (x, y)] of the box around all that is mapped, anticlockwise from the lowest.
         rngs: Each robot's random stream.
@@ -39,6 +39,7 @@ class GlobalSituation:
         grids: The maps that the costmap is made from, with their class channels.
         targets: The label of the class that each robot looks for.
         team_size: How many consecutive rows form a team.
+        follows_actions: False while another controller drives the robot along its paths, in place of the local policy.
     """
 
     costmap: Costmap
@@ -54,6 +55,7 @@ class GlobalSituation:
     grids: Grids | None = None
     targets: np.ndarray | None = None
     team_size: int = 1
+    follows_actions: bool = True
 
     @property
     def destinations(self) -> np.ndarray:

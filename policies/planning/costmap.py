@@ -12,8 +12,9 @@ from mapper.grid.grids import CHUNK_CELLS, Grids, padded_to_extent
 from mapper.grid.occupancy import OCCUPIED, UNKNOWN
 from mapper.kernels import Ragged, kernel, parallel_for
 from mapper.teams import team_of
-from policies.planning.costmap_update import inflation_rings, update_costmaps
+from policies.planning.costmap_update import ever_free, forget_ever_free, inflation_rings, update_costmaps
 from policies.planning.layers import (
+    COVERED,
     NUM_LAYERS,
     PENALTY,
     PREDICTED,
@@ -66,6 +67,8 @@ class Costmap:
         map_cell_m: The side of a cell of the mapper's grids.
         radius_m: The robot's radius, by which obstacles are inflated.
         clearance_m: Cells that leave less than this gap between the robot and an obstacle cost a little more.
+        covers_all_mapped: Whether floor counts as covered as soon as it is mapped. Otherwise the layer `COVERED` starts
+            empty, for a `CoverageEstimator` to fill.
 
     Attributes:
         cell_m: The side of a costmap cell. It is a whole number of map cells, and about 0.1 m.
@@ -73,7 +76,9 @@ class Costmap:
         extents: The window that each costmap covers, [robot, (x0, y0, x1, y1)], in costmap cells.
     """
 
-    def __init__(self, num_robots: int, map_cell_m: float, radius_m: float, clearance_m: float) -> None:
+    def __init__(
+        self, num_robots: int, map_cell_m: float, radius_m: float, clearance_m: float, covers_all_mapped: bool = True
+    ) -> None:
         # Grids grow by whole chunks, which must hold a whole number of costmap cells.
         max_stride = max(round(_NOMINAL_CELL_M / map_cell_m), 1)
         self._stride = max(stride for stride in range(1, max_stride + 1) if CHUNK_CELLS % stride == 0)
@@ -86,6 +91,7 @@ class Costmap:
         self._summaries = Ragged(num_robots, np.zeros((0, 0), np.uint8))
         self._rings = inflation_rings(map_cell_m, self._stride, radius_m, clearance_m)
         self._scratch = SearchScratch.allocate(0)
+        self._covers_all_mapped = covers_all_mapped
 
     def clear(self, rows: np.ndarray) -> None:
         """Empty the costmaps of `rows`, for a new episode."""
@@ -149,6 +155,14 @@ class Costmap:
         y, x = self._array_indices(row, points_m)
         return self.layers[row][:, y, x]
 
+    def ever_free(self, row: int) -> np.ndarray:
+        """Return a mask [y, x] of the cells of a robot's map, not its costmap, that have been free at any time."""
+        return ever_free(self._summaries[row])
+
+    def forget_past_floor(self, row: int) -> None:
+        """Empty `ever_free` for a map that has been redrawn. The next `update` must then cover all of that map."""
+        forget_ever_free(self._summaries[row])
+
     def close(self, row: int, centre_m: np.ndarray, radius_m: float) -> np.ndarray:
         """Make a disc impassable, except where the robot has driven.
 
@@ -199,6 +213,8 @@ class Costmap:
         first_row = team.start
         old_extent = self.extents[first_row]
         self.layers.share(team, padded_to_extent(self.layers[first_row], old_extent, new_extent))
+        if self._covers_all_mapped:
+            self.layers[first_row][COVERED] = 1
         self._ring_counts.share(team, padded_to_extent(self._ring_counts[first_row], old_extent, new_extent))
         summaries = padded_to_extent(self._summaries[first_row], old_extent * self._stride, new_extent * self._stride)
         self._summaries.share(team, summaries)

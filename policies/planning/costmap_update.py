@@ -23,6 +23,17 @@ _EXPLORED = 2
 _VISITED = 4
 _PREDICTED = 8
 _PREDICTED_OBSTACLE = 16
+_EVER_FREE = 32  # unlike the others, an update never takes this bit back
+
+
+def ever_free(summaries: np.ndarray) -> np.ndarray:
+    """Return a mask [y, x] of the map cells that have been free at any time, given their summaries [y, x]."""
+    return (summaries & _EVER_FREE) > 0
+
+
+def forget_ever_free(summaries: np.ndarray) -> None:
+    """Change the summaries [y, x] in place, so that no cell has ever been free."""
+    summaries &= ~np.uint8(_EVER_FREE)
 
 
 def inflation_rings(map_cell_m: float, stride: int, radius_m: float, clearance_m: float) -> np.ndarray:
@@ -111,7 +122,8 @@ def update_costmaps(
                 obstacle = (seen & (grid[OBSERVED, y, x] >= wall_level) & ~visited) | bumped
                 predicted = (grid[prediction_layer + 1, y, x] >= full_level) & ~seen
                 predicted_obstacle = predicted & (grid[prediction_layer, y, x] >= full_level)
-                new_summaries[i] = _summary(obstacle, seen | visited, visited, predicted, predicted_obstacle)
+                bits = _summary(obstacle, seen | visited, visited, predicted, predicted_obstacle)
+                new_summaries[i] = bits | (summary[y, x] & _EVER_FREE)
                 any_changed |= new_summaries[i] != summary[y, x]
             if not any_changed:
                 continue
@@ -130,6 +142,7 @@ def _summary(obstacle: bool, explored: bool, visited: bool, predicted: bool, pre
         + (_VISITED if visited else 0)
         + (_PREDICTED if predicted else 0)
         + (_PREDICTED_OBSTACLE if predicted_obstacle else 0)
+        + (_EVER_FREE if explored & ~obstacle else 0)
     )
 
 

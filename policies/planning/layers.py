@@ -10,7 +10,14 @@ PREDICTED = 1
 TRAIL = 2
 #: The layer of what a cell costs on top of `OPEN_COST`.
 PENALTY = 3
-NUM_LAYERS = 4
+#: The layer that is 1 where mapped floor counts as covered. Unknown cells never count, whatever this layer holds.
+COVERED = 4
+#: The layer that counts how often an unknown cell was in plain view and gave no reading, up to `MAX_MISSES`.
+MISSES = 5
+NUM_LAYERS = 6
+
+#: After this many misses, an unknown cell is taken to hide what lies behind it, as a black wall does.
+MAX_MISSES = 3
 
 #: The cost of a cell of open floor.
 OPEN_COST = 2

@@ -150,9 +150,9 @@ class Planner:
     search_limit_m: float = np.inf
     course_slack: float = 0.0
 
-    def new_costmap(self, num_robots: int, map_cell_m: float) -> Costmap:
-        """Return a batch of empty costmaps for this robot, over grids whose cells have the side `map_cell_m`."""
-        return Costmap(num_robots, map_cell_m, self.robot.radius_m, self.clearance_m)
+    def new_costmap(self, num_robots: int, map_cell_m: float, covers_all_mapped: bool = True) -> Costmap:
+        """Return a batch of empty costmaps for this robot. `Costmap` describes the arguments."""
+        return Costmap(num_robots, map_cell_m, self.robot.radius_m, self.clearance_m, covers_all_mapped)
 
     def set_goals(self, plans: Plans, costmap: Costmap, poses: np.ndarray, goals: PlannerGoals) -> None:
         """Store new goals in `plans`, with a path to each. A path is searched for unless it comes with the goal."""

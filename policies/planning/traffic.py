@@ -5,6 +5,7 @@ Points and poses are in metres and radians in the episode frame, which a team sh
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -77,10 +78,12 @@ class Traffic:
     Attributes:
         robot: The size, step and turn of every robot.
         team_size: How many consecutive rows form a team.
+        keep_off_m: A retreat never leads through the teammate, and also keeps this far from its centre.
     """
 
     robot: Robot
     team_size: int = 1
+    keep_off_m: float = 0.0
 
     def pushed_m(self, poses: np.ndarray, actions: np.ndarray) -> np.ndarray:
         """Return how far each robot's action told it to drive, for the mapper to compare with how far it got.
@@ -174,7 +177,7 @@ class Traffic:
         self, costmap: Costmap, row: int, pose: np.ndarray, mate_pose: np.ndarray, mate_path: np.ndarray
     ) -> Retreat | None:
         """Return a retreat to the nearest place that is clear of the teammate's path, or None if there is none."""
-        with _temporarily_blocked(costmap, row, mate_pose, self.robot.radius_m):
+        with _temporarily_blocked(costmap, row, mate_pose, self.robot.radius_m, self.keep_off_m):
             tree = search(costmap, row, costmap.index_of(row, pose), limit_m=_MAX_RETREAT_M)
         # A robot counts as having arrived a step short of its goal.
         min_distance_m = self._separation_m + self.robot.forward_m
@@ -192,15 +195,23 @@ class Traffic:
 
 
 @contextmanager
-def _temporarily_blocked(costmap: Costmap, row: int, centre: np.ndarray, radius_m: float) -> Iterator[None]:
-    """Block a square of the costmap around `centre` for the duration of a `with` statement."""
+def _temporarily_blocked(
+    costmap: Costmap, row: int, centre: np.ndarray, half_side_m: float, radius_m: float
+) -> Iterator[None]:
+    """Block a square and a disc of the costmap around `centre` for the duration of a `with` statement."""
     penalty = costmap.layers[row][PENALTY]
-    reach = round(radius_m / costmap.cell_m)
-    y, x = divmod(costmap.index_of(row, centre), penalty.shape[1])
-    square = penalty[max(y - reach, 0) : y + reach + 1, max(x - reach, 0) : x + reach + 1]
-    original = square.copy()
-    square[:] = BLOCKED
+    height, width = penalty.shape
+    square_reach = round(half_side_m / costmap.cell_m)
+    reach = max(square_reach, math.ceil(radius_m / costmap.cell_m))
+    centre_y, centre_x = divmod(costmap.index_of(row, centre), width)
+    dy, dx = np.mgrid[-reach : reach + 1, -reach : reach + 1].reshape(2, -1)
+    cells = (centre_y + dy).clip(0, height - 1) * width + (centre_x + dx).clip(0, width - 1)
+    in_square = np.maximum(np.abs(dy), np.abs(dx)) <= square_reach
+    in_disc = distances_between(costmap.centres_of(row, cells), centre) < radius_m
+    cells = cells[in_square | in_disc]
+    original = penalty.flat[cells]
+    penalty.flat[cells] = BLOCKED
     try:
         yield
     finally:
-        square[:] = original
+        penalty.flat[cells] = original

@@ -81,11 +81,15 @@ class Trip:
 
 
 def drive(agent, boxes, start, steps, camera=None, sense=None, **observed):
-    """Run an episode on wheels that stall at what they hit. `sense(depth, step)` may alter what the agent is given."""
+    """Run an episode on wheels that stall at what they hit.
+
+    `boxes` may be a function of the step. `sense(depth, step)` may alter what the agent is given.
+    """
     agent.reset()
     trip = Trip(start)
     for step in range(steps):
-        depth = depth_of(boxes, trip.pose, camera or Camera(64, 64))
+        present = boxes(step) if callable(boxes) else boxes
+        depth = depth_of(present, trip.pose, camera or Camera(64, 64))
         action = agent.act({"depth": sense(depth, step) if sense else depth, "odometry": trip.pose, **observed})
         if action == STOP:
             trip.stopped = True
@@ -97,7 +101,7 @@ def drive(agent, boxes, start, steps, camera=None, sense=None, **observed):
             continue
         for length_m in np.linspace(0, _STEP_M, 26):
             ahead = (x + length_m * math.cos(yaw), y + length_m * math.sin(yaw))
-            if any(box.distance_m(*ahead) < _RADIUS_M for box in boxes):
+            if any(box.distance_m(*ahead) < _RADIUS_M for box in present):
                 trip.collisions += 1
                 break
             trip.pose = (*ahead, yaw)

@@ -34,6 +34,8 @@ STEPS_BETWEEN_WARPS = 50
 MAX_WARP_ATTEMPTS = 10
 #: This is a multiple of every learner's update period.
 TRAINING_ROUNDS = 40
+#: The overrides of the workload with the most cells to map at each step.
+LONG_LIDAR = ["LIDAR.RANGE_M", 20, "MAPPER.CELL_SIZE_M", 0.05]
 
 
 class WarpTimer:
@@ -172,9 +174,11 @@ def benchmark(scenes: list[str], agent: str, episodes: int, repeats: int, noise:
     """Print a column of figures for each workload."""
     overrides: list[object] = ["THREADS", 1, "DEVICE", "cpu", "ENV.SCENES", scenes, "EVAL.EPISODES", episodes]
     warm_up = ["ENV.SCENES", "generated:val:1", "EVAL.EPISODE_STEPS", 20, "ENV.NOISE", noise or "none"]
-    measure(evaluation_workload(agent, [*overrides, *warm_up]))  # This compiles the kernels.
+    for name in (agent, "frontier", "frontier_lidar"):
+        measure(evaluation_workload(name, [*overrides, *warm_up]))  # This compiles the kernels.
     workloads = {
         "frontier": evaluation_workload("frontier", overrides),
+        "20 m lidar": evaluation_workload("frontier_lidar", [*overrides, *LONG_LIDAR]),
         agent: evaluation_workload(agent, overrides),
         "training": training_workload(overrides),
     }

@@ -83,7 +83,7 @@ class ViewpointFinder:
 
     Args:
         robot: The robot's step and turn.
-        view_range_m: How far the robot maps what it sees.
+        view_range_m: How far the robot covers what it sees.
         view_half_angle: Half of the field of view within which it has that range, in radians.
         settings: How viewpoints are searched for and scored.
     """
@@ -153,6 +153,8 @@ class ViewpointFinder:
 
         # The planner stops turning one turn short.
         look_yaws = chosen["arrival_yaw"] + chosen["sweep_rad"] + np.sign(chosen["sweep_rad"]) * self.robot.turn_rad
+        if not situation.follows_actions:
+            look_yaws[chosen["sweep_rad"] == 0] = np.nan
         return Goals(
             rows=rows,
             points=points_of(chosen, costmap.extents[rows], costmap.cell_m, situation.poses[rows]),
@@ -188,9 +190,14 @@ class ViewpointFinder:
         searcher = Searcher(cell=costmap.index_of(row, pose), yaw=float(pose[2]), claimed=claimed)
         memory = situation.states.get(ViewpointState).search_memory(costmap, row)
         rays, params = self._rays_and_params(costmap.cell_m)
-        nodes, complete = search_viewpoints(
-            groups, costmap.layers[row], memory, costmap.scratch(row), searcher, rays, params
-        )
+        # A controller that follows paths may never turn just to look, so it is asked to only if nothing else is left.
+        attempts = [params] if situation.follows_actions else [params._replace(max_sweep_rays=0.0), params]
+        for attempt in attempts:
+            nodes, complete = search_viewpoints(
+                groups, costmap.layers[row], memory, costmap.scratch(row), searcher, rays, attempt
+            )
+            if attempt is params or groups["utility"].any():
+                break
         return SearchTree(
             cells=nodes[NODE_CELL],
             costs=nodes[NODE_COST],

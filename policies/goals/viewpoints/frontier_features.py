@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from mapper.grid.occupancy import UNKNOWN
+from mapper.grid.occupancy import FREE, UNKNOWN
 from mapper.kernels import kernel
 from policies.goals.viewpoints import columns
-from policies.planning.layers import SEEN
+from policies.planning.layers import COVERED, SEEN
 from policies.planning.lines import in_sight
 from policies.planning.search import COST_PER_CELL, SearchTree
 
@@ -45,7 +45,7 @@ def fill_frontier_features(
     seen = layers[SEEN]
     width = layers.shape[2]
     metres_per_cost = cell_m / COST_PER_CELL
-    cluster_nodes, lengths_m = _frontier_clusters(seen, unobservable, cells, cell_m)
+    cluster_nodes, lengths_m = _frontier_clusters(layers, unobservable, cells, cell_m)
     # For each node, this is the latest viewpoint whose path leads through it.
     on_path_to = np.full(len(cells), -1, np.int8)
     for index, node in enumerate(nodes):
@@ -87,11 +87,12 @@ def fill_frontier_features(
 
 @kernel
 def _frontier_clusters(
-    seen: np.ndarray, unobservable: np.ndarray, cells: np.ndarray, cell_m: float
+    layers: np.ndarray, unobservable: np.ndarray, cells: np.ndarray, cell_m: float
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Gather a tree's cells beside the unknown into blocks. Return each block's nearest node, and its length in m."""
-    height, width = seen.shape
-    flat_seen = seen.ravel()
+    """Gather a tree's cells at the edge of what is covered into blocks. Return their nearest nodes and lengths."""
+    _, height, width = layers.shape
+    flat_seen = layers[SEEN].ravel()
+    flat_covered = layers[COVERED].ravel()
     flat_unobservable = unobservable.ravel()
     block_cells = round(_BLOCK_M / cell_m)
     reach_blocks = int(_REACH_M / _BLOCK_M)
@@ -102,8 +103,9 @@ def _frontier_clusters(
         is_frontier = False
         for neighbour in (cell - 1, cell + 1, cell - width, cell + width):
             clipped = min(np.uint64(neighbour), np.uint64(height * width - 1))
-            is_frontier |= (flat_seen[clipped] == UNKNOWN) & ~flat_unobservable[clipped]
-        if not is_frontier:
+            is_uncovered_floor = (flat_seen[clipped] == FREE) & (flat_covered[clipped] == 0)
+            is_frontier |= ((flat_seen[clipped] == UNKNOWN) | is_uncovered_floor) & ~flat_unobservable[clipped]
+        if not (is_frontier and flat_covered[cell]):
             continue
         block_y = (cell // width - cells[0] // width) // block_cells + reach_blocks
         block_x = (cell % width - cells[0] % width) // block_cells + reach_blocks

@@ -1,4 +1,4 @@
-"""The information gain of a viewpoint, which is the unknown area that its rays are expected to reach."""
+"""The information gain of a viewpoint, which is the area not yet covered that its rays are expected to reach."""
 
 from __future__ import annotations
 
@@ -7,7 +7,7 @@ import numpy as np
 from mapper.grid.occupancy import OCCUPIED, UNKNOWN
 from mapper.kernels import inline_kernel, kernel
 from policies.goals.viewpoints.rays import Rays
-from policies.planning.layers import PREDICTED, SEEN
+from policies.planning.layers import COVERED, MAX_MISSES, MISSES, PREDICTED, SEEN
 
 NUM_RAYS = 36
 #: The angle between two rays.
@@ -19,7 +19,7 @@ _ALL_BITS = -1
 def measure_ray_gains(
     layers: np.ndarray, unobservable: np.ndarray, rays: Rays, y: int, x: int, exhausted: int, gains_m2: np.ndarray
 ) -> int:
-    """Work out the unknown area along each ray from a cell, weighted by the probability that the ray gets there.
+    """Work out the area not yet covered along each ray from a cell, weighted by the probability of getting there.
 
     Args:
         layers: The robot's costmap, [layer, y, x]. All that lies beyond it is unknown.
@@ -49,8 +49,12 @@ def measure_ray_gains(
             elif layers[SEEN, ray_y, ray_x] == OCCUPIED:
                 break
             elif layers[SEEN, ray_y, ray_x] == UNKNOWN:
+                if layers[MISSES, ray_y, ray_x] == MAX_MISSES:
+                    break
                 gain_m2 += 0.0 if unobservable[ray_y, ray_x] else visibility * area_m2[ray, step]
                 visibility *= transmittance[layers[PREDICTED, ray_y, ray_x]]
+            elif not (layers[COVERED, ray_y, ray_x] | unobservable[ray_y, ray_x]):
+                gain_m2 += visibility * area_m2[ray, step]
         gains_m2[ray] = gain_m2
         if gain_m2 > 0:
             still_exhausted &= ~bit

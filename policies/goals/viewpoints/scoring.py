@@ -4,7 +4,8 @@ Rays from a viewpoint give the unknown area in every direction. Its utility is t
 starting from the heading of arrival, can make of that.
 
 The unknown only shrinks, so the gain that a viewpoint last offered is an upper bound, and most viewpoints are passed
-over without casting a ray. Where noise erases a wall, that bound may be too low.
+over without casting a ray. The bound may be too low where a wall is erased, or where the unknown turns out to
+be open floor that has yet to be covered.
 """
 
 from __future__ import annotations

@@ -16,7 +16,7 @@ from policies.goals.viewpoints import columns
 from policies.goals.viewpoints.candidates import END, FIRST_BEND, NUM_CORNERS, START
 from policies.goals.viewpoints.rays import Rays, cast_rays
 from policies.goals.viewpoints.utility import TO_THE_LEFT, TO_THE_RIGHT
-from policies.planning.layers import PREDICTED, SEEN
+from policies.planning.layers import COVERED, PREDICTED, SEEN
 from policies.planning.lines import shortest_turn
 
 _NUM_RAYS = 108  # no patch falls between two of them
@@ -262,12 +262,13 @@ def _reveal(trip_map: _TripMap, y: int, x: int, ray: int, length: int) -> float:
         seen = layers[SEEN, at_y, at_x] if on_map else UNKNOWN
         if seen == OCCUPIED:
             break
+        is_uncovered = seen == UNKNOWN or not layers[COVERED, at_y, at_x]
+        if is_uncovered and not (on_map and unobservable[at_y, at_x]):
+            patch_y, patch_x = _patch_of(ray_y - bottom), _patch_of(ray_x - left)
+            before = patches[patch_y, patch_x]
+            total_rise += max(visibility - before, 0.0)
+            patches[patch_y, patch_x] = max(visibility, before)
         if seen == UNKNOWN:
-            if not (on_map and unobservable[at_y, at_x]):
-                patch_y, patch_x = _patch_of(ray_y - bottom), _patch_of(ray_x - left)
-                before = patches[patch_y, patch_x]
-                total_rise += max(visibility - before, 0.0)
-                patches[patch_y, patch_x] = max(visibility, before)
             visibility *= transmittance[layers[PREDICTED, at_y, at_x] if on_map else UNKNOWN]
     return total_rise
 
@@ -276,7 +277,7 @@ def _reveal(trip_map: _TripMap, y: int, x: int, ray: int, length: int) -> float:
 def _unseen_along(
     trip_map: _TripMap, y: int, x: int, ray: int, length: int, area_m2: np.ndarray, radii_m: np.ndarray
 ) -> tuple[float, float]:
-    """Return the unknown area along a ray that the trip has not seen, and the distance to a wall or the ray's end."""
+    """Return the uncovered area along a ray that the trip has not seen, and the distance to a wall or the ray's end."""
     layers, unobservable, dy, dx, transmittance, patches, bottom, left = trip_map
     height, width = np.uint64(unobservable.shape[0]), np.uint64(unobservable.shape[1])
     unseen_m2 = 0.0
@@ -288,10 +289,11 @@ def _unseen_along(
         seen = layers[SEEN, at_y, at_x] if on_map else UNKNOWN
         if seen == OCCUPIED:
             return unseen_m2, radii_m[ray, step]
-        if seen == UNKNOWN:
+        if seen == UNKNOWN or not layers[COVERED, at_y, at_x]:
             patch_y, patch_x = _patch_of(ray_y - bottom), _patch_of(ray_x - left)
             seen_on_trip = max(patch_y, patch_x) < np.uint64(len(patches)) and patches[patch_y, patch_x] > 0
             if not (seen_on_trip or (on_map and unobservable[at_y, at_x])):
                 unseen_m2 += visibility * area_m2[ray, step]
+        if seen == UNKNOWN:
             visibility *= transmittance[layers[PREDICTED, at_y, at_x] if on_map else UNKNOWN]
     return unseen_m2, radii_m[ray, length - 1]

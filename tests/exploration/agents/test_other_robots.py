@@ -131,7 +131,7 @@ def test_a_camera_that_sees_only_a_strip_of_floor_explores_a_hall():
 def test_a_camera_that_sees_no_floor_within_the_map_does_not_call_a_hall_explored():
     camera = Camera(64, 48, hfov_deg=60, mount_height_m=1.5, max_depth_m=3.5)
     ceiling = depth_of([], START, replace(camera, mount_height_m=1.1))[::-1]
-    with pytest.raises(InputError, match=r"sees the floor within MAPPER\.EGO_SIZE_M"):
+    with pytest.raises(InputError, match=r"sees the floor within 3\.5 m"):
         drive(load_agent("frontier", camera), [], START, 100, camera, sense=lambda depth, step: ceiling)
 
 
