@@ -23,6 +23,7 @@ MODULES = {
     "psutil": "psutil",
     "pyyaml": "yaml",
     "rosbags": "rosbags",
+    "scipy": "scipy",
     "tabulate": "tabulate",
     "tensorboard": "tensorboard",
     "torch": "torch",
