@@ -270,7 +270,10 @@ class Mapper:
         pose = self.tracker.update(state.track, state.poses, state.started, frame.depth_columns, odometry, rows)
         map_poses = self._ego_map_poses(pose.poses)
 
-        windows = _register_contact(state, pose.poses, pushed_m, rows)
+        redrawn = {row: self.redraw(state, row, state.track.past_poses) for row in pose.moved_rows.tolist()}
+        windows = _register_contact(state, pose, pushed_m, rows)
+        for row, window in redrawn.items():
+            windows[row] = join_windows(windows[row], window)
         if self.tracers:
             windows = join_windows(windows, self._add_rays(state, observation, pose.poses, rows))
         else:
@@ -454,11 +457,10 @@ def _batch_probabilities(logits: torch.Tensor | None, rows: np.ndarray, shape: t
     return probabilities
 
 
-def _register_contact(state: MapState, poses: np.ndarray, pushed_m: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Mark the trails and bumps of the moves to `poses`, and return the windows. No move precedes a first frame."""
-    started = state.started
-    previous_poses = np.where(started[:, None], state.poses, poses)
-    return mark_contact(state.grids, state.contact, previous_poses, poses, np.where(started, pushed_m, 0), rows)
+def _register_contact(state: MapState, pose: PoseUpdate, pushed_m: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Mark the trails and bumps of the last moves, and return the windows. No move precedes a first frame."""
+    pushed_m = np.where(state.started, pushed_m, 0)
+    return mark_contact(state.grids, state.contact, pose.previous_poses, pose.poses, pushed_m, rows)
 
 
 def _keep_for_redrawing(state: MapState, poses: np.ndarray, rows: np.ndarray) -> None:

@@ -220,7 +220,7 @@ class Agent:
             state.costmap.forget_past_floor(row)
         state.costmap.update(state.maps.grids, map_update.windows, rows)
         for row in redrawn_rows:
-            self._follow_redrawn_map(state, row)
+            self._follow_redrawn_map(state, row, map_update.pose.previous_poses)
         if "depth" in self.mapper.sensors:
             state.reading_shares = reading_shares(observation["depth"], self.mapper.projector.sensor)
         if self.coverage:
@@ -316,7 +316,7 @@ class Agent:
             rngs=state.rngs if self.sample_actions else None,
         )
 
-    def _follow_redrawn_map(self, state: AgentState, row: int) -> None:
+    def _follow_redrawn_map(self, state: AgentState, row: int, previous_poses: np.ndarray) -> None:
         """Work out again what has been covered, and where to go, for all robots on a map that has been redrawn."""
         maps = state.maps
         members = np.arange(len(state.steps))[team_of(row, maps.grids.sharing)]
@@ -325,6 +325,9 @@ class Agent:
             self.coverage.redraw(state.costmap, row, np.concatenate(poses))
         state.global_states.forget_views(row)
         state.schedule.expire(members)
+        if state.recovery:
+            for member in members.tolist():
+                state.recovery.forget_places(state.costmap, member, previous_poses[member, :2])
 
     def _choose_goals(self, state: AgentState, observation: Observation, rows: np.ndarray) -> _NewGoals:
         """Ask each goal source for the goals of `rows`, and the global policy for those that remain."""

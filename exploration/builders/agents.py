@@ -256,7 +256,8 @@ def build_mapper(config: CfgNode, setup: RobotSetup, allow_semantic_map: bool = 
         class_mapper = SemanticMapper(projector, tuple(config.SEMANTIC.CLASSES), config.SEMANTIC.SIGHTINGS, segmenter)
     with _seeded(config.SEED):
         predictor = ANTICIPATORS[section.ANTICIPATOR](config)
-    tracker = _build_pose_tracker(config, setup)
+    # Only rays can be drawn again after a loop closure. Object classes would stay behind.
+    tracker = _build_pose_tracker(config, setup, can_redraw=maps_by_rays(config) and class_mapper is None)
     return Mapper(
         projector=projector,
         anticipator=None if isinstance(predictor, Completer) else predictor,
@@ -275,7 +276,7 @@ def build_mapper(config: CfgNode, setup: RobotSetup, allow_semantic_map: bool = 
         shared_map=config.TEAM.SHARED_MAP,
         tracers=_build_tracers(config, setup) if maps_by_rays(config) else {},
         obstacle_band_m=section.OBSTACLE_BAND_M,
-        keeps_keyframes=tracker.match_scans,
+        keeps_keyframes=tracker.close_loops,
     )
 
 
@@ -322,7 +323,7 @@ def _build_tracer(config: CfgNode, sensor: Camera | Lidar) -> RayTracer:
     return CameraTracer.for_camera(sensor, section.CELL_SIZE_M, section.OBSTACLE_BAND_M, range_m)
 
 
-def _build_pose_tracker(config: CfgNode, setup: RobotSetup) -> PoseTracker:
+def _build_pose_tracker(config: CfgNode, setup: RobotSetup, can_redraw: bool) -> PoseTracker:
     """Return a tracker that corrects the odometry as MAPPER.POSE says, or trusts it if it has no errors."""
     method = config.MAPPER.POSE
     if method == "odometry" or not setup.odometry_drifts:
@@ -330,7 +331,8 @@ def _build_pose_tracker(config: CfgNode, setup: RobotSetup) -> PoseTracker:
     with _seeded(config.SEED):
         estimator = PoseEstimator() if "learned" in method else None
     scanner = LidarScanner(setup.sensor) if isinstance(setup.sensor, Lidar) else CameraScanner(setup.sensor)
-    return PoseTracker(scanner, estimator, match_scans="scan" in method)
+    match_scans = "scan" in method
+    return PoseTracker(scanner, estimator, match_scans, close_loops=match_scans and can_redraw)
 
 
 @contextmanager

@@ -38,13 +38,17 @@ _MIN_WALL_HEIGHT_M = 0.15
 # A point's variance is how far its neighbours scatter about their line, plus the errors that they share and that no fit
 # reveals. These are the least of those: for any sensor, for a lidar's range and bearing, and for a camera's depth,
 # whose error grows with its square.
-_SURFACE_SIGMA_M = 0.0015
+_SURFACE_SIGMA_M = 0.001
 _LIDAR_RANGE_SIGMA_M = 0.01
 _LIDAR_BEARING_SIGMA = 0.001
-_DEPTH_SIGMA_AT_1_M = 0.0004
+_DEPTH_SIGMA_AT_1_M = 0.0003
+# Moving a point onto that line leaves this share of the scatter.
+_SCATTER_SHARE = 0.5
 # A normal is fitted to the points within a radius that grows with the range.
-_NEIGHBOUR_RADIUS_M = 0.15
+_NEIGHBOUR_RADIUS_M = 0.04
 _NEIGHBOUR_RADIUS_PER_M = 0.06
+# The very next point may be further off. Rays only graze the far walls of a corridor, which keep the heading straight.
+_NEXT_POINT_RADIUS_PER_M = 0.2
 _MAX_NEIGHBOURS_PER_SIDE = 12
 _MIN_POINTS_PER_LINE = 3
 
@@ -159,7 +163,7 @@ def scan_from_points(
     scan = np.zeros((len(points_m), NUM_FIELDS), np.float32)
     scan[:, X : Y + 1] = points_m - sensor_xy
     _fit_normals(scan, is_depth_camera)
-    scan[:, X : Y + 1] = points_m
+    scan[:, X : Y + 1] += sensor_xy
     return scan
 
 
@@ -219,10 +223,11 @@ def _scan_images(rows: np.ndarray, depth_columns: np.ndarray, geometry: _ScanGeo
 
 @kernel
 def _fit_normals(scan: np.ndarray, is_depth_camera: bool) -> None:
-    """Fit a line through each point's neighbours, and set the normal and the variance of the points that have one.
+    """Fit a line through each point's neighbours, move the point onto it, and set its normal and its variance.
 
-    The points are relative to the sensor, and one at (0, 0) is missing.
+    The points are relative to the sensor, and one at (0, 0) is missing. So is one with too few neighbours, afterwards.
     """
+    measured = scan.copy()
     for point in range(len(scan)):
         x, y = scan[point, X], scan[point, Y]
         range_m = np.sqrt(x * x + y * y)
@@ -230,17 +235,17 @@ def _fit_normals(scan: np.ndarray, is_depth_camera: bool) -> None:
             continue
 
         # Sum the moments of the neighbours' offsets, on each side up to the first gap.
-        radius_squared = (_NEIGHBOUR_RADIUS_M + _NEIGHBOUR_RADIUS_PER_M * range_m) ** 2
         count = 1
         sum_x = sum_y = 0.0
         sum_xx = sum_xy = sum_yy = 0.0
         for side in (-1, 1):
             end = min(max(point + side * (_MAX_NEIGHBOURS_PER_SIDE + 1), -1), len(scan))
             for neighbour in range(point + side, end, side):
-                if scan[neighbour, X] == 0 and scan[neighbour, Y] == 0:
+                if measured[neighbour, X] == 0 and measured[neighbour, Y] == 0:
                     continue
-                dx, dy = scan[neighbour, X] - x, scan[neighbour, Y] - y
-                if dx * dx + dy * dy > radius_squared:
+                dx, dy = measured[neighbour, X] - x, measured[neighbour, Y] - y
+                radius_per_m = _NEXT_POINT_RADIUS_PER_M if neighbour == point + side else _NEIGHBOUR_RADIUS_PER_M
+                if dx * dx + dy * dy > (_NEIGHBOUR_RADIUS_M + radius_per_m * range_m) ** 2:
                     break
                 count += 1
                 sum_x += dx
@@ -268,10 +273,15 @@ def _fit_normals(scan: np.ndarray, is_depth_camera: bool) -> None:
         if signed_length:
             scan[point, NORMAL_X] = normal_x / signed_length
             scan[point, NORMAL_Y] = normal_y / signed_length
+            offset_m = (sum_x * scan[point, NORMAL_X] + sum_y * scan[point, NORMAL_Y]) / count
+            scan[point, X] += offset_m * scan[point, NORMAL_X]
+            scan[point, Y] += offset_m * scan[point, NORMAL_Y]
+
             # An error of the range moves the point along its ray, of which only a part is across the wall.
             incidence_cosine = abs(normal_x * x + normal_y * y) / (length * range_m)
             if is_depth_camera:
                 sensor_variance = (_DEPTH_SIGMA_AT_1_M * range_m * range_m * incidence_cosine) ** 2
             else:
                 sensor_variance = (_LIDAR_RANGE_SIGMA_M * incidence_cosine) ** 2 + (_LIDAR_BEARING_SIGMA * range_m) ** 2
-            scan[point, VARIANCE] = _SURFACE_SIGMA_M**2 + sensor_variance + max(residual, 0) / count
+            scatter_variance = max(residual, 0) / (count - 2)  # Any two points lie on a line.
+            scan[point, VARIANCE] = _SURFACE_SIGMA_M**2 + sensor_variance + _SCATTER_SHARE * scatter_variance

@@ -110,6 +110,21 @@ class RecoveryState:
         for row in rows:
             self.histories[row] = RecoveryHistory()
 
+    def forget_places(self, costmap: Costmap, row: int, place: np.ndarray) -> None:
+        """Reopen and forget all places that one robot remembers, since a loop closure has moved its map.
+
+        Args:
+            costmap: The agent's costmap.
+            row: The robot's batch row.
+            place: Where on the new map the robot was before its last action, (x, y).
+        """
+        history = self.histories[row]
+        for cells in history.closed:
+            costmap.reopen(row, cells)
+        self.reset(np.array([row]))
+        self.histories[row].floor_at_last_retry_m2 = history.floor_at_last_retry_m2
+        self.last_places[row] = place
+
     def clear_symptoms(self, rows: np.ndarray | int) -> None:
         """Count reversals and failed pushes anew."""
         self.reversals[rows] = 0

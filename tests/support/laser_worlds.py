@@ -39,15 +39,20 @@ def drive(waypoints, step_m=0.3, turn=0.25):
     return np.array(poses)
 
 
-def scan_at(walls, pose, rng, range_m=8.0, fov_deg=180, beams=120):
-    """The scan of a lidar with 1 cm of noise."""
-    bearings = np.radians(np.linspace(-fov_deg / 2, fov_deg / 2, beams, endpoint=False))
+def ranges_at(walls, pose, bearings):
+    """The exact ranges along some bearings, which are infinite without a wall."""
     dx, dy = np.cos(pose[2] + bearings)[:, None], np.sin(pose[2] + bearings)[:, None]
     (start_x, start_y), (wall_x, wall_y) = (walls[:, 0] - pose[:2]).T, (walls[:, 1] - walls[:, 0]).T
     with np.errstate(divide="ignore", invalid="ignore"):
         ranges = (start_x * wall_y - start_y * wall_x) / (dx * wall_y - dy * wall_x)
         along = (start_x * dy - start_y * dx) / (dx * wall_y - dy * wall_x)
-    ranges = np.where((ranges > 0) & (along >= 0) & (along <= 1), ranges, np.inf).min(axis=1)
+    return np.where((ranges > 0) & (along >= 0) & (along <= 1), ranges, np.inf).min(axis=1)
+
+
+def scan_at(walls, pose, rng, range_m=8.0, fov_deg=180, beams=120):
+    """The scan of a lidar with 1 cm of noise."""
+    bearings = np.radians(np.linspace(-fov_deg / 2, fov_deg / 2, beams, endpoint=False))
+    ranges = ranges_at(walls, pose, bearings)
     ranges = np.where(ranges < range_m, ranges + rng.normal(0, 0.01, beams), np.nan)
     return scan_from_points(ranges[:, None] * np.column_stack([np.cos(bearings), np.sin(bearings)]))
 

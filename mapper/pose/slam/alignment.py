@@ -16,14 +16,9 @@ from mapper.pose.slam.surfels import LEVER_ARM_M, SurfelMap, compare_scan
 
 #: Multiplying a small change of pose by these gives all three of its components in metres.
 AXIS_SCALES = np.array([1.0, 1.0, LEVER_ARM_M])
-#: A guess counts as wrong, and loses its weight, from this squared Mahalanobis distance on. Wheels do slip.
-OUTLIER_CHI_SQUARED = 12.0
-
 # The first iterations search further, and allow each point this much more error, to pull the pose in.
 _COARSE_SLACKS_M = (0.08, 0.03, 0.01)
 _COARSE_RADIUS_CELLS = 2
-# They also trust the guess this much less, since their points count for less.
-_COARSE_PRIOR_WEIGHT = 0.01
 _FINE_RADIUS_CELLS = 1
 _MAX_ITERATIONS = 12
 _CONVERGED_STEP_M = 0.0005
@@ -87,10 +82,6 @@ def _align(
         comparison = compare_scan(index, surfels, scan, pose, radius_cells, max(slack_m, coarse_slack_m))
         strengths, directions = _observable_directions(comparison.information, comparison.cross_information)
 
-        prior_weight = OUTLIER_CHI_SQUARED / max(bilinear(shift, scaled_prior, shift), OUTLIER_CHI_SQUARED)
-        if is_coarse:
-            prior_weight = _COARSE_PRIOR_WEIGHT
-
         # Minimise along each observable direction in turn (Gauss-Seidel), starting afresh from the guess. Only the
         # prior couples the directions.
         new_shift = np.zeros(3)
@@ -99,10 +90,9 @@ def _align(
                 if not strengths[k]:
                     continue
                 direction = directions[k]
-                pull = dot(direction, comparison.gradient)
-                pull -= prior_weight * bilinear(direction, scaled_prior, new_shift)
+                pull = dot(direction, comparison.gradient) - bilinear(direction, scaled_prior, new_shift)
                 pull += strengths[k] * (dot(direction, shift) - dot(direction, new_shift))
-                length = pull / (strengths[k] + prior_weight * bilinear(direction, scaled_prior, direction))
+                length = pull / (strengths[k] + bilinear(direction, scaled_prior, direction))
                 for i in range(3):
                     new_shift[i] += length * direction[i]
 

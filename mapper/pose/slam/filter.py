@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mapper.frames import YAW, X, Y
-from mapper.pose.slam.alignment import OUTLIER_CHI_SQUARED, Alignment
+from mapper.pose.slam.alignment import Alignment
 
 # The biases. The first two are also the kinds of motion, which index the pairs of constants below.
 _TRANSLATION, _ROTATION, _VEER = range(3)
@@ -24,7 +24,7 @@ _IDENTITY = np.eye(6)
 
 # The white noise that the odometry is first assumed to have in one step, and the least, in metres and radians.
 _STEP_SIGMAS = (0.012, 0.006)
-_MIN_SIGMAS = (0.004, 0.002)
+_MIN_SIGMAS = (0.008, 0.005)
 # The noise is estimated from the corrections of about this many steps.
 _NOISE_MEMORY_STEPS = 30
 # How large the biases may be before anything is known about them, in metres, radians and radians per metre.
@@ -35,6 +35,8 @@ _BIAS_DRIFT_SHARE = 0.005
 _TRUSTED_MOVE_SIGMAS = 4
 # The map drifts along with the robot, so the pose is never far off relative to the walls nearby.
 _MAX_POSE_SIGMA = 0.05
+# From this squared Mahalanobis distance on, the wheels have slipped, and the error says little about their bias.
+_OUTLIER_CHI_SQUARED = 12.0
 # If the cosine between a move and an unobservable direction is larger, the scan says nothing about the move's length.
 _MAX_UNOBSERVABLE_COSINE = 0.7
 
@@ -113,7 +115,7 @@ def correct(prediction: Prediction, alignment: Alignment) -> Belief:
     predicted, prior_information, direction = prediction
     covariance = predicted.covariance.copy()
     innovation = alignment.pose - predicted.pose
-    if innovation @ prior_information @ innovation > OUTLIER_CHI_SQUARED:
+    if innovation @ prior_information @ innovation > _OUTLIER_CHI_SQUARED:
         covariance[_POSE, _POSE] += np.diag(innovation**2)
     information = alignment.information
     # This is the gain in information form, which allows a measurement that says nothing in some directions.

@@ -9,7 +9,7 @@ import numpy as np
 
 from mapper.frames import YAW, X, Y, relative
 from mapper.pose.slam.alignment import AXIS_SCALES, Alignment, align
-from mapper.pose.slam.filter import Belief, correct, first_belief, predict
+from mapper.pose.slam.filter import Belief, Prediction, correct, first_belief, predict
 from mapper.pose.slam.odometry_faults import (
     JumpDetector,
     TrustedFrame,
@@ -24,6 +24,9 @@ from mapper.pose.slam.surfels import SurfelMap
 # frame rate nor a long stop changes the result.
 _KEYFRAME_M = 0.1
 _KEYFRAME_TURN = 0.05
+# A pose for which the odometry has only this weight is preferred if this share of the points more fit at it.
+_SLIP_PRIOR_WEIGHT = 0.01
+_SLIP_FIT_GAIN = 0.08
 # While the odometry and the scans disagree, this many scans are kept out of the map. Then the world must have changed.
 _MAX_DOUBTED_SCANS = 3
 # When one of the two is overruled, this share of the motion in question is the standard deviation of the result.
@@ -76,7 +79,7 @@ class FrontEnd:
 
         move = relative(self._belief_odometry, odometry)
         prediction = predict(self.belief, move)
-        alignment = align(self.walls, scan, prediction.belief.pose, prediction.information)
+        alignment = self._align(scan, prediction)
         belief = correct(prediction, alignment)
         if not self._has_jumped and not is_contradicted(last, scan, alignment):
             is_keyframe = _is_far(move) or _is_far(belief.pose - self.belief.pose) or self._num_doubted > 0
@@ -99,6 +102,14 @@ class FrontEnd:
         self._num_doubted += 1
         self.belief, self._belief_odometry = prediction.belief, odometry
         return TrackedScan(self.belief.pose, is_keyframe=False, unobservable=np.eye(3), doubt=_NO_DOUBT)
+
+    def _align(self, scan: np.ndarray, prediction: Prediction) -> Alignment:
+        """Align a scan near its predicted pose, or further off if more of its points then fit, as after a slip."""
+        firm = align(self.walls, scan, prediction.belief.pose, prediction.information)
+        if firm.fit_share > 1 - _SLIP_FIT_GAIN:
+            return firm
+        loose = align(self.walls, scan, firm.pose, _SLIP_PRIOR_WEIGHT * prediction.information)
+        return loose if loose.fit_share > firm.fit_share + _SLIP_FIT_GAIN else firm
 
     def _trust(
         self,

@@ -3,7 +3,7 @@
 A false closure would fold the map, so a match must pass four guards:
 
 1. It lies within the drift that the pose graph allows.
-2. It fixes all three directions, and puts hardly any wall where the older submaps saw free space.
+2. It fixes all three directions, and neither the new submap nor the old one has seen through the other's walls.
 3. No other pose within that drift fits nearly as well.
 4. A later submap finds a match of its own that reveals the same drift.
 """
@@ -40,10 +40,10 @@ _PEAKS_PER_PLACE = 5
 _MAX_SEARCH_TURN = 0.8
 
 # A match must put this share and this length of the new submap's walls on old ones.
-_MIN_FIT_SHARE = 0.35
+_MIN_FIT_SHARE = 0.55
 _MIN_FITTING_WALL_M = 4.0
 # For each point that fits, this many may lie in free space, as people and doors that have moved do.
-_MAX_CONFLICT_RATIO = 0.2
+_MAX_CONFLICT_RATIO = 0.15
 # In a match's score, a point in free space cancels this many that fit.
 _CONFLICT_PENALTY = 2.0
 # A rival with a larger share of the best score makes a match ambiguous.
@@ -122,12 +122,20 @@ class LoopCloser:
         """Return whether a match passes the first two guards."""
         fit_share = match.alignment.fit_share
         return (
-            is_within_drift(match.alignment.pose, match.neighbour, margin=np.diag((_SAME_POSE_M / AXIS_SCALES) ** 2))
+            is_within_drift(match.alignment.pose, match.neighbour, margin_m=_SAME_POSE_M)
             and not match.alignment.unobservable.any()
             and fit_share >= _MIN_FIT_SHARE
             and fit_share * len(self._submaps[-1].surfels) * SURFEL_M >= _MIN_FITTING_WALL_M
             and match.conflict_share <= _MAX_CONFLICT_RATIO * fit_share
+            and self._share_seen_through(match) <= _MAX_CONFLICT_RATIO * fit_share
         )
+
+    def _share_seen_through(self, match: _Match) -> float:
+        """Return how many old surfels lie in the newest submap's free space, as a share of the number of its own."""
+        new, old = self._submaps[-1], self._submaps[match.neighbour.node]
+        old_pose = relative(match.alignment.pose, np.zeros(3))
+        grid = ScoreGrid(new.surfels, new.rays, old.surfels, SearchWindow(old_pose, reach_m=0.0, turn=0.0))
+        return grid.conflict_share(old_pose) * len(old.surfels) / len(new.surfels)
 
     def _confirm(self, edge: Edge) -> list[Edge]:
         """Return the edge together with a recent one that agrees with it. Without one, keep it and return none."""

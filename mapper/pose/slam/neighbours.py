@@ -12,7 +12,7 @@ from mapper.pose.scans import evenly_spaced
 from mapper.pose.slam.alignment import Alignment, align
 from mapper.pose.slam.pose_graph import Edge, PoseGraph, rotation_matrices
 from mapper.pose.slam.submaps import Submap
-from mapper.pose.slam.surfels import SurfelMap
+from mapper.pose.slam.surfels import LEVER_ARM_M, SurfelMap
 
 #: The newest submaps, which the front end always matches scans to. They are nobody's neighbours yet.
 RECENT_SUBMAPS = 3
@@ -31,6 +31,7 @@ _MAX_NEIGHBOURS = 12
 _MAX_ALIGNED = 4
 _MAX_POINTS = 400
 
+_MIN_DRIFT_ROUNDNESS = 0.3
 _MIN_FIT_SHARE = 0.25
 # However many points fit, an edge is no more certain than this, since a bend moves them together.
 _EDGE_COVARIANCE = np.diag(np.square([0.015, 0.015, 0.003]))
@@ -92,7 +93,7 @@ def align_neighbours(neighbours: Sequence[Neighbour], submaps: Sequence[Submap],
         scratch.clear()
         scratch.insert(submaps[neighbour.node].surfels, np.zeros(3))
         alignment = align(scratch, scan, neighbour.guess, slack_m=BEND_M)
-        is_plausible = is_within_drift(alignment.pose, neighbour, margin=_EDGE_COVARIANCE * DRIFT_SIGMAS**2)
+        is_plausible = is_within_drift(alignment.pose, neighbour, margin_m=DRIFT_SIGMAS * BEND_M)
         if alignment.fit_share >= _MIN_FIT_SHARE and is_plausible:
             ignored = np.zeros((3, 3))
             ignored[:YAW, :YAW] = MAX_DRIFT_M**2 * (directions * is_uncertain) @ directions.T
@@ -105,10 +106,14 @@ def sample_walls(submap: Submap) -> np.ndarray:
     return submap.surfels[evenly_spaced(len(submap.surfels), _MAX_POINTS)]
 
 
-def is_within_drift(pose: np.ndarray, neighbour: Neighbour, margin: np.ndarray) -> bool:
-    """Return whether drift can explain that the newest submap is at `pose`. `margin` [3, 3] widens the ellipsoid."""
+def is_within_drift(pose: np.ndarray, neighbour: Neighbour, margin_m: float) -> bool:
+    """Return whether drift, and an error of `margin_m`, can explain that the newest submap is at `pose`."""
     shift = pose - neighbour.guess
-    return bool(shift @ np.linalg.solve(DRIFT_SIGMAS**2 * neighbour.drift + margin, shift) < 1)
+    # The covariance can be a thin ellipse, but real drift does not follow its model that closely.
+    sideways_m = _MIN_DRIFT_ROUNDNESS * neighbour.sigma_m
+    limits = DRIFT_SIGMAS**2 * (neighbour.drift[:YAW, :YAW] + sideways_m**2 * np.eye(2)) + margin_m**2 * np.eye(2)
+    max_turn = DRIFT_SIGMAS * np.sqrt(neighbour.drift[YAW, YAW]) + margin_m / LEVER_ARM_M
+    return bool(shift[:YAW] @ np.linalg.solve(limits, shift[:YAW]) < 1 and abs(shift[YAW]) < max_turn)
 
 
 def edge_from(alignment: Alignment, first: int, second: int, covariance: np.ndarray | float = 0.0) -> Edge:

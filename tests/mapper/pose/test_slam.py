@@ -72,12 +72,12 @@ def test_no_loop_is_closed_on_the_wrong_one_of_a_row_of_identical_doors():
 
 
 def test_a_corridor_is_not_taken_for_its_twin_next_door():
-    corridor = np.concatenate([box(1.2, 1.2, 30, 2.8), box(-1.2, -2.8, 26, -1.2), *CUPBOARDS[:3]])
-    walls = np.concatenate([box(-1.2, -1.3, 32.4, 9.3), corridor, corridor + np.array([0, 8])])
-    walls = np.concatenate([walls, box(1.2, 2.8, 30, 5.2)])
-    true_poses = drive([(0, 0), (31.2, 0), (31.2, 8), (0, 8), (14, 8)])
+    corridor = np.concatenate([box(-1.2, -1.2, 18, 1.2), *CUPBOARDS[:3]])
+    # The robot passes through the wall between them, as if by a door that its lidar does not show.
+    walls = np.concatenate([corridor, corridor + np.array([0, 3])])
+    true_poses = drive([(0, 0), (16, 0), (16, 3), (0, 3), (16, 3)])
     slam, _ = run(walls, true_poses, odometry_of(true_poses, np.random.default_rng(0)), range_m=5)
-    assert errors_m(slam.finish(), true_poses).max() < 1
+    assert errors_m(slam.finish(), true_poses).max() < 0.5
 
 
 @pytest.mark.parametrize(("step_m", "turn"), [(0.03, 0.03), (0.3, 0.25), (1.0, 0.6)])
