@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def load_agent(
-    name: str | Path, camera: Camera | Lidar | None = None, overrides: Sequence[object] = ()
+    name: str | Path, camera: Camera | Lidar | None = None, overrides: Sequence[object] = (), lidar: Lidar | None = None
 ) -> SingleAgent | Any:
     """Load an agent that drives one robot.
 
@@ -24,6 +24,7 @@ def load_agent(
         name: A run folder, a checkpoint, or a config that either has shipped weights or needs none, such as "frontier".
         camera: The robot's depth camera or lidar, in place of the one that the config describes.
         overrides: Config keys and their values in turn, as on the command line: `["ROBOT.RADIUS_M", 0.17]`.
+        lidar: A lidar that the robot has beside its depth camera. Each observation then needs its ranges, as "scan".
 
     Returns:
         A `SingleAgent`, with `reset()`, `act(observation)`, `map`, `pose`, `goal` and `path`. A policy that was trained
@@ -35,4 +36,4 @@ def load_agent(
     # Imported here so that the command line, which imports this package, starts without torch.
     from exploration.builders.loaded import build_single_agent
 
-    return build_single_agent(str(name), camera, overrides)
+    return build_single_agent(str(name), camera, overrides, lidar)

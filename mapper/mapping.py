@@ -267,7 +267,8 @@ class Mapper:
         odometry = _checked_odometry(observation, rows)
         frame = self._project(observation, rows)
         prediction = self._anticipate(state, observation, frame, rows)
-        pose = self.tracker.update(state.track, state.poses, state.started, frame.depth_columns, odometry, rows)
+        tracked_columns = self._tracked_columns(observation, frame)
+        pose = self.tracker.update(state.track, state.poses, state.started, tracked_columns, odometry, rows)
         map_poses = self._ego_map_poses(pose.poses)
 
         redrawn = {row: self.redraw(state, row, state.track.past_poses) for row in pose.moved_rows.tolist()}
@@ -366,6 +367,13 @@ class Mapper:
         else:
             groups = [SensorGroup(rows=rows, projector=self.projector)]
         return ProjectedFrame(depth_columns=depth_columns, groups=groups)
+
+    def _tracked_columns(self, observation: Observation, frame: ProjectedFrame) -> np.ndarray:
+        """Return the readings [batch, column, row] that the pose tracker works on."""
+        if self.tracker.reading == "depth":
+            return frame.depth_columns
+        ranges_m = observation[self.tracker.reading]
+        return np.asarray(ranges_m, np.float32).reshape(len(ranges_m), -1, 1)
 
     def _add_rays(self, state: MapState, observation: Observation, poses: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Add each sensor's reading to the grids as rays, and return the windows in which cells have changed."""

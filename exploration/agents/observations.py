@@ -9,6 +9,8 @@ import numpy as np
 
 from mapper.errors import InputError, did_you_mean
 from mapper.mapping import Mapper
+from mapper.sensors.camera import has_readings
+from mapper.sensors.lidar import Lidar
 
 
 class _ArrayFormat(NamedTuple):
@@ -41,13 +43,16 @@ class ObservationChecker:
         mapper: The agent's mapper, which determines the images' size.
         sensors: The names of the readings that the agent needs.
         class_names: The object classes that a "target" may name.
+        second_lidar: The lidar whose ranges are the "scan", if `sensors` has that.
 
     Attributes:
         goal: The episode's "goal" (x, y) relative to the start, or None.
         target: The label of the episode's "target", or None.
     """
 
-    def __init__(self, mapper: Mapper, sensors: frozenset[str], class_names: Sequence[str]) -> None:
+    def __init__(
+        self, mapper: Mapper, sensors: frozenset[str], class_names: Sequence[str], second_lidar: Lidar | None = None
+    ) -> None:
         projector = mapper.projector
         self._image_shape = (projector.sensor.height, projector.sensor.width)
         self._formats = {
@@ -58,6 +63,9 @@ class ObservationChecker:
             "semantic": _ArrayFormat(self._image_shape, "iub", "whole numbers"),
             "true_layout": _ArrayFormat((projector.cells, projector.cells), "u", "uint8"),
         }
+        self._second_lidar = second_lidar
+        if second_lidar:
+            self._formats["scan"] = _ArrayFormat((1, second_lidar.width), "f", "floats in metres")
         self._sensors = sensors
         self._other_images = sorted((sensors & self._formats.keys()) - {"depth"})
         self._class_mapper = mapper.classes
@@ -81,6 +89,8 @@ class ObservationChecker:
         if "depth" not in self._sensors:  # the mapper expects a depth image even where it makes no use of one
             observation = {"depth": np.zeros(self._image_shape, np.float32), **observation}
         arrays = {name: self._checked_array(observation, name) for name in ["depth", "odometry", *self._other_images]}
+        if self._second_lidar and "scan" in arrays:
+            has_readings(arrays["scan"], self._second_lidar.max_depth_m)  # This refuses millimetres.
         if observation.get("goal") is not None:
             arrays["goal"] = self._checked_goal(observation, is_first)
         if self._class_mapper and "semantic" in arrays:

@@ -39,9 +39,12 @@ class SingleAgent:
         agent: The agent to run, as a batch of one robot.
         seed: Seeds the agent's random choices, in the same way for every episode.
         class_names: The object classes that a "target" may name.
+        second_lidar: The lidar beside the camera, if the agent reads one.
     """
 
-    def __init__(self, agent: Actor, seed: int = 0, class_names: Sequence[str] = ()) -> None:
+    def __init__(
+        self, agent: Actor, seed: int = 0, class_names: Sequence[str] = (), second_lidar: Lidar | None = None
+    ) -> None:
         if agent.mapper is None:
             raise InputError(
                 "load_agent is for agents that keep a map. "
@@ -51,7 +54,7 @@ class SingleAgent:
         self._mapper = agent.mapper
         self._sensor = agent.mapper.projector.sensor
         self._reads_depth = "depth" in agent.sensors
-        self._checker = ObservationChecker(agent.mapper, agent.sensors, class_names)
+        self._checker = ObservationChecker(agent.mapper, agent.sensors, class_names, second_lidar)
         self._seed = seed
         self._rows = np.arange(1)
         self._watch = Stopwatch()
@@ -78,6 +81,7 @@ class SingleAgent:
 
         Args:
             observation: The robot's readings, by name. "depth" is [height, width] in metres, or a lidar's ranges.
+                A lidar that is carried beside a camera gives its ranges as "scan".
                 "odometry" is (x, y, yaw), with x forward, y to the left, and yaw in radians counter-clockwise. Some
                 agents also need "rgb" or "semantic" images. To navigate, give a "goal" (x, y) relative to the start,
                 or the name of a "target" class, with the episode's first observation.

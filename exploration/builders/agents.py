@@ -32,6 +32,7 @@ from exploration.builders.environments import (
     build_noise,
     build_range_sensor,
     build_robot,
+    build_second_lidar,
     ego_cells,
     maps_by_rays,
 )
@@ -247,6 +248,11 @@ def build_mapper(config: CfgNode, setup: RobotSetup, allow_semantic_map: bool = 
     """
     if not backend_offers(config).has_scenes:
         raise InputError(f"ENV.BACKEND {config.ENV.BACKEND} needs MODE flat: it has no robot whose readings to map.")
+    if build_second_lidar(config) and not maps_by_rays(config):
+        raise InputError(
+            "ENV.RANGE_SENSOR camera_and_lidar needs MAPPER.METHOD rays, with MAPPER.ANTICIPATOR none or completion. "
+            "The egocentric window takes only one sensor."
+        )
     section = config.MAPPER
     projector = _build_projector(config, setup.sensor)
     class_mapper = None
@@ -312,7 +318,8 @@ def _build_projector(config: CfgNode, sensor: Camera | Lidar) -> CameraProjector
 
 def _build_tracers(config: CfgNode, setup: RobotSetup) -> dict[str, RayTracer]:
     """Return the tracer of each range sensor, by the name of its reading in an observation."""
-    return {"depth": _build_tracer(config, setup.sensor)}
+    sensors = {"depth": setup.sensor, "scan": build_second_lidar(config)}
+    return {name: _build_tracer(config, sensor) for name, sensor in sensors.items() if sensor is not None}
 
 
 def _build_tracer(config: CfgNode, sensor: Camera | Lidar) -> RayTracer:
@@ -328,6 +335,9 @@ def _build_pose_tracker(config: CfgNode, setup: RobotSetup, can_redraw: bool) ->
     method = config.MAPPER.POSE
     if method == "odometry" or not setup.odometry_drifts:
         return PoseTracker()
+    second_lidar = build_second_lidar(config)
+    if second_lidar and method == "scan":  # It sees more than the camera does. The learned estimator needs the camera.
+        return PoseTracker(LidarScanner(second_lidar), match_scans=True, reading="scan")
     with _seeded(config.SEED):
         estimator = PoseEstimator() if "learned" in method else None
     scanner = LidarScanner(setup.sensor) if isinstance(setup.sensor, Lidar) else CameraScanner(setup.sensor)

@@ -55,19 +55,14 @@ _CAMERA_RANGE_LIMITS_M = (2, 100)  # what CAMERA.MAX_DEPTH_M accepts
 def with_range_sensor(config: CfgNode, sensor: Camera | Lidar) -> CfgNode:
     """Return the config for a robot that has this kind of sensor. A lidar also replaces the LIDAR section's."""
     if isinstance(sensor, Camera):
-        overrides = ["ENV.RANGE_SENSOR=camera"]
+        overrides = ["ENV.RANGE_SENSOR=camera"] if config.ENV.RANGE_SENSOR == "lidar" else []
         if maps_by_rays(config):  # viewpoints are then scored with the camera's whole view
             overrides.append(f"CAMERA.HFOV_DEG={np.clip(sensor.hfov_deg, *_CAMERA_FOV_LIMITS_DEG)}")
             overrides.append(f"CAMERA.MAX_DEPTH_M={np.clip(sensor.max_depth_m, *_CAMERA_RANGE_LIMITS_M)}")
         return with_overrides(config, overrides)
     if not isinstance(sensor, Lidar):
         raise InputError("camera must be a mapper.Camera or Lidar; `Camera.from_intrinsics` reads a calibration.")
-    overrides = [
-        "ENV.RANGE_SENSOR=lidar",
-        f"LIDAR.BEAMS={sensor.width}",
-        f"LIDAR.FOV_DEG={sensor.hfov_deg}",
-        f"LIDAR.RANGE_M={min(sensor.max_depth_m, _MAX_LIDAR_RANGE_M)}",
-    ]
+    overrides = ["ENV.RANGE_SENSOR=lidar", *lidar_overrides(sensor)]
     has_default_window = all(
         value_of(config, key) == KEYS[key].default for key in ("METRICS.FOV_DEG", "METRICS.SIDE_M")
     )
@@ -75,6 +70,15 @@ def with_range_sensor(config: CfgNode, sensor: Camera | Lidar) -> CfgNode:
         # That window is a camera's. It would have the robot turn to face what its lidar has already seen.
         overrides += ["METRICS.FOV_DEG=360", f"METRICS.SIDE_M={config.METRICS.AHEAD_M}"]
     return with_overrides(config, overrides)
+
+
+def lidar_overrides(lidar: Lidar) -> list[str]:
+    """Return the overrides under which the LIDAR section describes this lidar's scans."""
+    return [
+        f"LIDAR.BEAMS={lidar.width}",
+        f"LIDAR.FOV_DEG={lidar.hfov_deg}",
+        f"LIDAR.RANGE_M={min(lidar.max_depth_m, _MAX_LIDAR_RANGE_M)}",
+    ]
 
 
 def check_same_view(agent: Actor, sensor: Camera | Lidar, trained_with: Camera | Lidar) -> None:

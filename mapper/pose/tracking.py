@@ -67,12 +67,14 @@ class PoseTracker:
         estimator: The learned estimator, if there is one.
         match_scans: Whether scan matching is used.
         close_loops: Whether scan matching also corrects earlier poses. The map must then be able to follow them.
+        reading: The entry of an observation that `scanner` reads: "depth", or the "scan" of a lidar beside a camera.
     """
 
     scanner: ScanExtractor | None = None
     estimator: PoseEstimator | None = None
     match_scans: bool = False
     close_loops: bool = False
+    reading: str = "depth"
 
     def update(
         self,

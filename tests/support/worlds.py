@@ -8,12 +8,13 @@ import numpy as np
 import pytest
 
 from exploration.builders.agents import build_agent
-from exploration.builders.environments import build_environments
+from exploration.builders.environments import BACKENDS, build_environments
 from exploration.builders.episodes import plan_episodes
 from exploration.builders.stored import open_agent
 from exploration.config import load_config
 from exploration.config.overrides import as_overrides
 from exploration.envs.datasets.episodes import Episode, EpisodeQueue
+from exploration.envs.records import Start
 from exploration.evaluation.running import run_episodes
 from exploration.metrics.maps import agent_map, episode_metrics
 from exploration.metrics.scorer import Scorer
@@ -137,6 +138,15 @@ class Fixed:
         if self.start is not None:
             object.__setattr__(layout, "random_pose", lambda rng: np.array(self.start, float))
         return layout
+
+
+def begun(scene, start, *overrides, images=(), number=0):
+    """Return the embedded backend with one robot, or one team, whose robots stand a metre apart along y."""
+    config = load_config("frontier", ["ENV.NUM_ENVS", 1, *overrides])
+    backend = BACKENDS["embedded"](config, frozenset(images))
+    episodes = dict.fromkeys(range(config.ENV.NUM_AGENTS), Episode(Fixed(scene), number, 0))
+    backend.begin(episodes, lambda row, *_: Start(np.add(start, [0, row, 0])))
+    return backend
 
 
 @dataclass

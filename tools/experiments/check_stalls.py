@@ -24,6 +24,7 @@ _SHORT_LIDAR = (
     "LIDAR.BEAMS=720 LIDAR.RANGE_M=2.5 MAPPER.EGO_SIZE_M=2.5"
 )
 _LOW_AND_WIDE = "ROBOT.RADIUS_M=0.18 CAMERA.MOUNT_HEIGHT_M=0.88 CAMERA.HFOV_DEG=79 CAMERA.MIN_DEPTH_M=0.5"
+_VACUUM_CLEANER = "ROBOT.HEIGHT_M=0.1 ROBOT.RADIUS_M=0.17"
 #: The overrides of each robot.
 ROBOTS = {
     "the standard robot": "",
@@ -36,6 +37,13 @@ ROBOTS = {
     "lidar": _LIDAR,
     "2.5 m lidar, no sliding": f"{_SHORT_LIDAR} ROBOT.SLIDING=false",
     "lidar, `rough` noise, 30° turns": f"{_LIDAR} ENV.NOISE=rough ROBOT.TURN_DEG=30",
+    "camera at 0.6 m, tilted 20° down": "CAMERA.MOUNT_HEIGHT_M=0.6 CAMERA.PITCH_DOWN_DEG=20",
+    "vacuum cleaner with a camera": _VACUUM_CLEANER,
+    "vacuum cleaner with a lidar": f"{_VACUUM_CLEANER} {_LIDAR}",
+    "camera and lidar": "ENV.RANGE_SENSOR=camera_and_lidar MAPPER.METHOD=rays",
+    "among 5 people": "ENV.PEOPLE=5",
+    "a fifth of all surfaces dark": "ENV.DARK_SHARE=0.2",
+    "a fifth of the walls glass": "ENV.GLASS_SHARE=0.2",
 }
 #: A robot that stops with less coverage than this has given up early.
 _DONE_COVERAGE = 0.9

@@ -5,17 +5,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from exploration.builders.environments import BACKENDS, build_environments
+from exploration.builders.environments import build_environments
 from exploration.config import load_config
 from exploration.envs.datasets.episodes import Episode, EpisodeQueue
-from exploration.envs.records import Start
 from exploration.sim.generation.finishes import with_dark_surfaces, with_glass
 from exploration.sim.scene import WALL_CM, Thing
 from mapper.errors import InputError
 from mapper.frames import cell_of, range_and_bearing
 from mapper.robot import FORWARD, LEFT, STOP
 from mapper.sensors.lidar import Lidar
-from tests.support.worlds import ONE, Fixed, build, cells_in
+from tests.support.worlds import ONE, Fixed, begun, build, cells_in
 
 BOTH_SENSORS = ["ENV.RANGE_SENSOR", "camera_and_lidar"]
 LABELS = ["SEMANTIC.CLASSES", "[person]"]
@@ -27,15 +26,6 @@ MIDDLE_BEAM = 180
 
 def two_rooms():
     return build(10, 6, blocks=[(*PARTITION, 9)])
-
-
-def begun(scene, start, *overrides, images=(), number=0):
-    """Return the embedded backend with one robot, or one team, whose robots stand a metre apart along y."""
-    config = load_config("frontier", ["ENV.NUM_ENVS", 1, *overrides])
-    backend = BACKENDS["embedded"](config, frozenset(images))
-    episodes = dict.fromkeys(range(config.ENV.NUM_AGENTS), Episode(Fixed(scene), number, 0))
-    backend.begin(episodes, lambda row, *_: Start(np.add(start, [0, row, 0])))
-    return backend
 
 
 def observe(backend):
