@@ -2,12 +2,14 @@
 
 The agent learns of glass from forward steps that fail, and notices that it is stuck from actions that lead nowhere.
 Both would mislead it about a robot that follows `agent.path` at a pace of its own. So each move is set against the
-action before it. Turns settle the matter, because nothing stops a disc from turning.
+action before it. A real robot's turn is often off by half, so no single move settles the matter. Doubt adds up with the
+moves that do not fit, and falls with those that do.
 """
 
 from __future__ import annotations
 
 import math
+from enum import IntEnum
 
 import numpy as np
 
@@ -15,13 +17,24 @@ from mapper.frames import relative
 from mapper.grid.contact import push_failed
 from mapper.robot import FORWARD, LEFT, STOP, Robot
 
-# An action counts as carried out if the robot makes between these shares of it. Wheels that slip stay well within them.
-_MIN_SHARE = 0.4
-_MAX_SHARE = 1.8
+_DOUBT_TO_HAND_OVER = 6
+# Slipping wheels stay within these errors, which are three deviations of a LoCoBot's.
+_MAX_SLIP_M = 0.2
+_MAX_STEP_ERROR_M = 0.4
+_MAX_TURN_ERROR_RAD = 0.65
+_FEEBLE_TURN_SHARE = 0.25
 _STILL_SHARE = 0.05  # of a step and of a turn; a smaller move is noise
-_SURPRISES_TO_HAND_OVER = 2
-_TURNS_TO_TAKE_OVER = 3
+_CREEP_TOLERANCE = 0.3  # short steps are alike if they differ by less than this share of their length
 _STILL_STEPS = 0.1  # a call without any motion counts as this many steps, so that no goal stands for ever
+
+
+class _Fit(IntEnum):
+    """How well a move fits the action before it. The value is what that adds to the doubt."""
+
+    GOOD = -2
+    UNCLEAR = 0
+    POOR = 1
+    IMPOSSIBLE = 3
 
 
 class DriverMonitor:
@@ -43,42 +56,58 @@ class DriverMonitor:
         self.carried_out = True
         self.stood_still = False
         self.steps = 0.0
-        self._odometry: np.ndarray | None = None
-        self._surprises = 0
-        self._turns_made = 0
-        self._was_stopped_short = False
+        self._doubt = 0
+        self._last_odometry: np.ndarray | None = None
+        self._last_action = STOP
+        self._last_step_m = np.zeros(2)
 
     def update(self, action: int, odometry: np.ndarray) -> None:
         """Judge the move to a new `odometry` (x, y, yaw), before which the agent had asked for `action`."""
-        last_odometry = odometry if self._odometry is None else self._odometry
-        self._odometry = odometry.copy()
-        ahead_m, left_m, turn_rad = relative(last_odometry, odometry).tolist()
-        ahead = ahead_m / self._robot.forward_m
-        driven = math.hypot(ahead_m, left_m) / self._robot.forward_m
-        turned_left = math.remainder(turn_rad, 2 * math.pi) / self._robot.turn_rad
-        self.stood_still = max(driven, abs(turned_left)) < _STILL_SHARE
-        self.steps = _STILL_STEPS if self.stood_still else driven + abs(turned_left)
+        move = relative(odometry if self._last_odometry is None else self._last_odometry, odometry)
+        self._last_odometry = odometry.copy()
+        step_m = move[:2]
+        turn_rad = math.remainder(move[2], 2 * math.pi)
+        num_steps = math.hypot(*step_m) / self._robot.forward_m
+        num_turns = abs(turn_rad) / self._robot.turn_rad
+        self.stood_still = max(num_steps, num_turns) < _STILL_SHARE
+        self.steps = _STILL_STEPS if self.stood_still else num_steps + num_turns
         if action == STOP:
             return
 
-        is_short = action == FORWARD and bool(push_failed(np.array(driven), 1.0))
         if action == FORWARD:
-            # What has stopped a robot once may deflect it to the side, but does not let it creep straight on.
-            creeps = is_short and self._was_stopped_short and ahead > max(_STILL_SHARE, driven / 2)
-            fits = driven < _MAX_SHARE and abs(turned_left) < 1 and not creeps
+            fit = self._fit_of_step(step_m, turn_rad)
+            self._last_step_m = step_m
         else:
-            turned = turned_left if action == LEFT else -turned_left
-            fits = _MIN_SHARE < turned < _MAX_SHARE and driven < _MIN_SHARE
-        self._was_stopped_short = is_short
+            fit = self._fit_of_turn(step_m, turn_rad if action == LEFT else -turn_rad)
+        # Another controller may well do the same as the agent for a while. It does not switch at the same moments.
+        if fit == _Fit.GOOD and not self.follows_actions and action == self._last_action:
+            fit = _Fit.UNCLEAR
+        self._last_action = action
 
-        if not fits:
-            self._surprises += 1
-            self._turns_made = 0
-        elif action != FORWARD:
-            self._surprises = 0
-            self._turns_made += 1
-        if self._surprises >= _SURPRISES_TO_HAND_OVER:
-            self.follows_actions = False
-        elif self._turns_made >= _TURNS_TO_TAKE_OVER:
-            self.follows_actions = True
-        self.carried_out = fits and self.follows_actions
+        self._doubt = min(max(self._doubt + fit, 0), _DOUBT_TO_HAND_OVER)
+        if self._doubt in (0, _DOUBT_TO_HAND_OVER):
+            self.follows_actions = self._doubt == 0
+        self.carried_out = self.follows_actions and fit != _Fit.IMPOSSIBLE
+
+    def _fit_of_step(self, step_m: np.ndarray, turn_rad: float) -> _Fit:
+        """Judge a move (ahead, left) and a turn that followed the action `FORWARD`."""
+        forward_m = self._robot.forward_m
+        ahead_m, left_m = step_m
+        length_m = math.hypot(ahead_m, left_m)
+        if length_m > forward_m + _MAX_STEP_ERROR_M or abs(turn_rad) > _MAX_TURN_ERROR_RAD:
+            return _Fit.IMPOSSIBLE
+        if not push_failed(np.array(length_m), forward_m):
+            return _Fit.UNCLEAR
+        # What stops a robot may deflect it to the side, but does not let it creep straight on at an even pace.
+        tolerance_m = _CREEP_TOLERANCE * ahead_m
+        is_like_last = math.dist(step_m, self._last_step_m) < tolerance_m
+        creeps = ahead_m > _STILL_SHARE * forward_m and abs(left_m) < tolerance_m and is_like_last
+        return _Fit.IMPOSSIBLE if creeps else _Fit.UNCLEAR
+
+    def _fit_of_turn(self, step_m: np.ndarray, turn_rad: float) -> _Fit:
+        """Judge a move (ahead, left) and a turn, which is positive in the direction that was asked for."""
+        share = turn_rad / self._robot.turn_rad
+        is_too_far = math.hypot(*step_m) > _MAX_SLIP_M or turn_rad > self._robot.turn_rad + _MAX_TURN_ERROR_RAD
+        if self.stood_still or is_too_far or share < -_FEEBLE_TURN_SHARE:  # nothing stops a disc from turning
+            return _Fit.IMPOSSIBLE
+        return _Fit.POOR if share < _FEEBLE_TURN_SHARE else _Fit.GOOD

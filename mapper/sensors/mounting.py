@@ -175,7 +175,7 @@ class MountingCheck:
         logger.warning("%s If the robot stands on a platform, nothing is wrong.", message)
 
     def _find_floor(self, min_frame_share: float) -> Mounting | None:
-        """Return the plane that this share of the frames show and that has next to nothing below it, if there is one."""
+        """Return the plane that this share of the frames show and that has next to nothing below it, or None."""
         min_frames = max(_MIN_FLOOR_FRAMES, math.ceil(min_frame_share * len(self._frames)))
         ahead_m = np.array([points.ahead_m for points in self._frames])
         up_m = np.array([points.up_m for points in self._frames])

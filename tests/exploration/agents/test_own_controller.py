@@ -7,7 +7,9 @@ import pytest
 
 from exploration import load_agent
 from exploration.agents.driver import DriverMonitor
+from exploration.sim.noise.actuation import CONTROLLERS, sample_slip
 from mapper.errors import InputError
+from mapper.frames import compose
 from mapper.grid.occupancy import OCCUPIED
 from mapper.robot import FORWARD, LEFT, STOP, Robot
 from mapper.sensors.camera import Camera
@@ -82,7 +84,7 @@ def test_a_robot_that_obeys_after_a_wait_still_learns_of_glass():
             return action
 
     agent = explorer()
-    trip = drive(Waiting(), [*TWO_ROOMS, Box(3, 1.5, 3.1, 2.5, surface="glass")], (2.85, 2, 0), 400)
+    trip = drive(Waiting(), [*TWO_ROOMS, Box(3, 1.5, 3.1, 2.5, surface="glass")], (2.85, 2, 0), 600)
     assert trip.stopped
     assert trip.collisions < 40
 
@@ -100,14 +102,17 @@ def test_a_goal_that_is_given_up_is_replaced_by_one_elsewhere():
     assert math.dist(agent.goal, first_goal) > 0.4
 
 
-def test_slipping_wheels_and_bumps_are_not_taken_for_another_controller():
+@pytest.mark.parametrize("controller", CONTROLLERS)
+def test_slipping_wheels_and_bumps_are_not_taken_for_another_controller(controller):
     rng = np.random.default_rng(0)
     robot = Robot()
     monitor = DriverMonitor(robot)
     pose = np.zeros((1, 3))
     monitor.update(STOP, pose[0])
-    for action in rng.choice([FORWARD, LEFT], 300):
-        if action == LEFT or rng.random() < 0.8:
-            pose = robot.poses_after(pose, np.array([action])) + rng.normal(0, [0.02, 0.02, 0.03])
+    for action in rng.choice([FORWARD, LEFT], 1000):
+        is_blocked = action == FORWARD and rng.random() < 0.2
+        if not is_blocked:
+            slip = sample_slip(action, robot, CONTROLLERS[controller], rng)
+            pose = compose(pose, robot.poses_after(np.zeros((1, 3)), np.array([action])) + slip)
         monitor.update(action, pose[0])
         assert monitor.follows_actions
