@@ -19,6 +19,7 @@ from mapper.grid.slots import (
     OCCUPIED_COUNT,
     SLOTS_PER_TILE,
     TILE_CELLS,
+    Position,
     Scale,
     Sensor,
     count_hit,
@@ -26,6 +27,7 @@ from mapper.grid.slots import (
     first_slot_of,
     mark_of,
     settle,
+    size_of,
 )
 from mapper.grid.wedges import (
     Placement,
@@ -38,7 +40,7 @@ from mapper.grid.wedges import (
     wedge_between,
 )
 from mapper.kernels import Ragged, inner_kernel, kernel, parallel_for
-from mapper.sensors.rays import CROSSED, DOUBTFUL_DROP, DROP, FLOOR, Rays
+from mapper.sensors.rays import BLIND, CROSSED, DARK, DOUBTFUL_DROP, DROP, FLOOR, Rays
 from mapper.teams import rows_of, team_of, team_sums
 
 # The bits of a cell's status.
@@ -47,7 +49,8 @@ _FLOOR_SEEN = 2
 _IS_DROP = 4
 _HAS_COUNTS = 8
 _IS_OBSTACLE = 16
-_IS_HIT = 32  # in the frame that is being added
+_WAS_DARK = 32
+_IS_HIT = 64  # in the frame that is being added
 
 _HIT_SAMPLES_PER_CELL = 2
 _MARGIN_CELLS = 3
@@ -278,6 +281,8 @@ def _count_hits(
             start_y = placement.y + sin * hit.start_x_m + cos * hit.start_y_m
             ahead_m, left_m = (hit.end_x_m - hit.start_x_m) / num_steps, (hit.end_y_m - hit.start_y_m) / num_steps
             step_x, step_y = cos * ahead_m - sin * left_m, sin * ahead_m + cos * left_m
+            # A long, thin hit is a level top. It leads away from the sensor to where rays are further apart.
+            growth_m = (abs(ahead_m) + abs(left_m)) * rays.spacing_rad if hit.is_thin else 0.0
             last_cell = -1
             for step in range(num_steps + 1):
                 x, y = int(start_x + step * step_x), int(start_y + step * step_y)
@@ -292,7 +297,7 @@ def _count_hits(
                 if first_slot_of(tiles, x, y) < SLOTS_PER_TILE:
                     last_tile += 1
                     tiles[y // TILE_CELLS, x // TILE_CELLS] = last_tile
-                count_hit(pool, first_slot_of(tiles, x, y), mark)
+                count_hit(pool, first_slot_of(tiles, x, y), mark, size_of(hit.size_m + step * growth_m))
     return num_hit, last_tile
 
 
@@ -328,7 +333,8 @@ def _sweep_spans(rays: Rays, reading: int, placement: Placement, scale: Scale, c
                     continue
                 if state & _HAS_COUNTS:
                     first_slot = first_slot_of(cells.tiles, x, y)
-                    count_passing(cells.pool, first_slot, views, blockers, column, range_m, sensor, scale)
+                    position = Position(column, share, range_m, wedge.sin_width)
+                    count_passing(cells.pool, first_slot, views, blockers, position, sensor, scale)
                     state = _with_counts(state, settle(cells.pool, first_slot))
                 _store(cells, x, y, _with_ground(state, kind))
             step = skip_steps(wedge, step + 1, end_step, status, relevant_bits, settled)
@@ -344,8 +350,10 @@ def _settle_hit(cells: _Cells, x: int, y: int) -> None:
 @inner_kernel
 def _with_ground(state: int, kind: int) -> int:
     """Return a cell's status after a span of this kind."""
-    if kind == CROSSED:
+    if kind == CROSSED or (kind == BLIND and not state & _WAS_DARK):
         return state | _EXPLORED
+    if kind == DARK:
+        return state | _WAS_DARK
     if kind == FLOOR:
         return state & ~_IS_DROP | _EXPLORED | _FLOOR_SEEN
     if kind == DROP or (kind == DOUBTFUL_DROP and not state & _FLOOR_SEEN):

@@ -10,6 +10,7 @@ Few cells are ever hit, so slots are kept in small square *tiles*, which are han
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,13 +70,28 @@ class Sensor(NamedTuple):
     height_m: float
 
 
+class Position(NamedTuple):
+    """Where a cell is among a reading's rays.
+
+    Attributes:
+        column: It lies between this column and the next.
+        share: How far it is from the one to the other, from 0 to 1.
+        range_m: Its distance from the sensor.
+        sin_width: The sine of the angle between the two columns.
+    """
+
+    column: int
+    share: float
+    range_m: float
+    sin_width: float
+
+
 class Mark(NamedTuple):
     """A hit as it goes into slots. `heights` has a byte for each slot, with the first slot's lowest."""
 
     first_slot: int
     end_slot: int
     heights: int
-    size: int
     weight: int
     is_thin: bool
 
@@ -89,14 +105,20 @@ def first_slot_of(tiles: np.ndarray, x: int, y: int) -> int:
 
 
 @inner_kernel
-def mark_of(hit: Any, is_planar: bool, scale: Scale) -> Mark:
-    """Return what a HIT puts into the slots of each cell that it crosses."""
+def size_of(size_m: float) -> int:
+    """Return a size as slots hold it: the index of the first of `_SIZES_M` that is as large, or else of the last."""
     size = 0
     for smaller in range(_MAX_SIZE):
-        size += _SIZES_M[smaller] < hit.size_m
+        size += _SIZES_M[smaller] < np.float32(size_m)
+    return size
+
+
+@inner_kernel
+def mark_of(hit: Any, is_planar: bool, scale: Scale) -> Mark:
+    """Return what a HIT puts into the slots of each cell that it crosses."""
     weight = _SPECK_WEIGHT if hit.is_speck else _HIT_WEIGHT
     if is_planar:
-        return Mark(np.int64(_SCAN_SLOT), np.int64(_SCAN_SLOT + 1), np.int64(0), size, weight, hit.is_thin)
+        return Mark(np.int64(_SCAN_SLOT), np.int64(_SCAN_SLOT + 1), np.int64(0), weight, hit.is_thin)
 
     # The hit's ends, counted in slots.
     bottom = _FIRST_CAMERA_SLOT + (hit.bottom_m - scale.lowest_m) / scale.slot_m
@@ -108,11 +130,11 @@ def mark_of(hit: Any, is_planar: bool, scale: Scale) -> Mark:
     for slot in range(_FIRST_CAMERA_SLOT, NUM_SLOTS):
         middle = (min(max(bottom - slot, 0), 1) + min(max(top - slot, 0), 1)) / 2
         heights |= int(middle * _MAX_HEIGHT + 0.5) << (slot * _HEIGHT_SHIFT)
-    return Mark(first_slot, last_slot + 1, heights, size, weight, hit.is_thin)
+    return Mark(first_slot, last_slot + 1, heights, weight, hit.is_thin)
 
 
 @inner_kernel
-def count_hit(pool: np.ndarray, first_index: int, mark: Mark) -> None:
+def count_hit(pool: np.ndarray, first_index: int, mark: Mark, hit_size: int) -> None:
     """Raise a cell's counts, unless this frame has done so already.
 
     Of one frame's hits, the largest is kept. The size of a thin one is an upper bound, so the least such is kept.
@@ -121,7 +143,7 @@ def count_hit(pool: np.ndarray, first_index: int, mark: Mark) -> None:
         index = np.uint64(first_index + slot)
         value = np.int64(pool[index])
         count = value & _MAX_COUNT
-        size = mark.size
+        size = hit_size
         old_size = value >> _SIZE_SHIFT & _MAX_SIZE
         if not value & _IS_HIT:
             size = min(size, old_size) if mark.is_thin and count else size
@@ -138,8 +160,7 @@ def count_passing(
     first_index: int,
     views: np.ndarray,
     blockers: np.ndarray,
-    column: int,
-    range_m: float,
+    position: Position,
     sensor: Sensor,
     scale: Scale,
 ) -> None:
@@ -150,11 +171,11 @@ def count_passing(
         first_index: The index of the cell's first slot.
         views: The reading's VIEW records.
         blockers: Its BLOCKER records.
-        column: The cell lies between this column and the next.
-        range_m: The cell's distance from the sensor.
+        position: Where the cell is among the rays.
         sensor: The sensor. It counts only against its own kind of slot.
         scale: What cells and slots measure.
     """
+    column, share, range_m, sin_width = position
     gap_m = range_m * sensor.spacing_rad
     first_slot, end_slot = (_SCAN_SLOT, _SCAN_SLOT + 1) if sensor.is_planar else (_FIRST_CAMERA_SLOT, NUM_SLOTS)
     for slot in range(first_slot, end_slot):
@@ -164,9 +185,11 @@ def count_passing(
             continue
         height_m = scale.lowest_m + (slot - _FIRST_CAMERA_SLOT + (value >> _HEIGHT_SHIFT) / _MAX_HEIGHT) * scale.slot_m
         slope = 0.0 if sensor.is_planar else (height_m - sensor.height_m) / range_m
-        num_beside = int(_PASSING_CELLS * scale.cell_m / max(gap_m, scale.cell_m * sensor.spacing_rad))
+        columns_beside = min(_PASSING_CELLS * scale.cell_m / (range_m * sin_width), len(views))
+        first_column = max(math.floor(column + share - columns_beside), 0)
+        last_column = min(math.ceil(column + share + columns_beside), len(views) - 1)
         is_passed = True
-        for beside in range(max(column - num_beside, 0), min(column + num_beside + 2, len(views))):
+        for beside in range(first_column, last_column + 1):
             view = views[beside]
             is_passed = view.low_slope <= slope <= view.high_slope
             for blocker_index in range(view.first_blocker, view.end_blocker):

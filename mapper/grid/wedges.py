@@ -48,6 +48,7 @@ class Wedge(NamedTuple):
         second_slope: The same for the second ray.
         min_along: The least distance along the axis for each unit of range.
         max_along: The greatest such distance.
+        sin_width: The sine of the angle between the rays.
         low_edge: Where the wedge begins at step 0, in fixed point and such that rounding down gives its first cell.
         low_slope: What a step adds to that.
         high_edge: The same for its last cell.
@@ -65,6 +66,7 @@ class Wedge(NamedTuple):
     second_slope: float
     min_along: float
     max_along: float
+    sin_width: float
     low_edge: int
     low_slope: int
     high_edge: int
@@ -104,10 +106,12 @@ def wedge_between(directions: np.ndarray, column: int, placement: Placement) -> 
     first_slope, second_slope = first_across / first_along, second_across / second_along
     low_slope, high_slope = min(first_slope, second_slope), max(first_slope, second_slope)
     holds_axis = low_slope <= 0 <= high_slope
+    max_along = 1.0 if holds_axis else max(first_along, second_along)
+    sign = 1 if is_forward else -1
     return Wedge(
         is_along_x=is_along_x,
         first_line=first_line,
-        sign=1 if is_forward else -1,
+        sign=sign,
         along_stride=along_stride,
         across_stride=across_stride,
         first_along=to_first_line,
@@ -115,7 +119,8 @@ def wedge_between(directions: np.ndarray, column: int, placement: Placement) -> 
         first_slope=first_slope,
         second_slope=second_slope,
         min_along=min(first_along, second_along),
-        max_along=1.0 if holds_axis else max(first_along, second_along),
+        max_along=max_along,
+        sin_width=(high_slope - low_slope) * first_along * second_along,
         low_edge=int((across_origin + to_first_line * low_slope + 1 - _ROUNDING_CELLS) * _ONE),
         low_slope=int(low_slope * _ONE),
         high_edge=int((across_origin + to_first_line * high_slope + _ROUNDING_CELLS) * _ONE),

@@ -14,15 +14,15 @@ import numpy as np
 
 from mapper.frames import X, Y
 from mapper.kernels import inner_kernel, kernel
-from mapper.sensors.rays import CROSSED, DOUBTFUL_DROP, DROP, FLOOR, MAX_PER_COLUMN, SHADOW, Rays
+from mapper.sensors.rays import BLIND, CROSSED, DARK, DOUBTFUL_DROP, DROP, FLOOR, MAX_PER_COLUMN, SHADOW, Rays
 
-#: A stretch of a column that is FLOOR or a DROP.
+#: A stretch of a column that is FLOOR, a DROP or DARK.
 STRETCH = np.dtype([("near_m", "f4"), ("far_m", "f4"), ("kind", "u1")], align=True)
 #: An obstacle in a column: an upright face, whose two ranges are equal, or a level top.
 SURFACE = np.dtype([("near_m", "f4"), ("far_m", "f4"), ("bottom_m", "f4"), ("top_m", "f4")], align=True)
 #: A column's number of stretches and surfaces, the range from which its ground is in view, and its furthest range.
 SUMMARY = np.dtype([("num_stretches", "i4"), ("num_surfaces", "i4"), ("blind_m", "f4"), ("reach_m", "f4")], align=True)
-MAX_STRETCHES = 8
+MAX_STRETCHES = 12
 
 # Two hits lie on one surface if their ranges differ by no more than this many times the gap between their rays. That
 # holds for a wall which the rays meet at 11° or more. The limit in metres is less than any door is wide.
@@ -132,8 +132,10 @@ def _join_stretches(
                 count = _add_span(spans, count, column, DOUBTFUL_DROP, near_m, seen_m)
                 count = _add_span(spans, count, column, DROP, seen_m, sure_m)
                 count = _add_span(spans, count, column, DOUBTFUL_DROP, sure_m, end_m)
+            elif stretch.kind == DARK:
+                count = _add_span(spans, count, column, DARK, near_m, end_m)
             else:
-                count = _add_span(spans, count, column, CROSSED, near_m, seen_m)
+                count = _add_span(spans, count, column, BLIND, near_m, seen_m)
                 sure_m = min(max(floor_range_m, seen_m), end_m)
                 count = _add_span(spans, count, column, FLOOR, seen_m, sure_m)
                 count = _add_span(spans, count, column, CROSSED, sure_m, end_m)

@@ -14,7 +14,7 @@ import numpy as np
 from mapper.kernels import inner_kernel, kernel
 from mapper.sensors.columns import MAX_STRETCHES, Columns
 from mapper.sensors.fans import Fan
-from mapper.sensors.rays import DROP, FLOOR, MAX_PER_COLUMN
+from mapper.sensors.rays import DARK, DROP, FLOOR, MAX_PER_COLUMN
 
 # A depth camera's error in range: a constant, and a part that grows with the square of the range.
 _NOISE_M = 0.02
@@ -193,6 +193,8 @@ def walk_columns(
             kind = _classify(walk, run, camera_m, spacing_rad, params)
             if walk.missing_rays and not _is_hole_harmless(walk, run, kind):
                 _add_blocker(view, blockers, walk.slope, run.low_slope, walk.range_m - params.cell_m)
+                if not walk.drop_rays:
+                    _add_stretch(summary, stretches[column], DARK, walk.range_m, run.range_m)
                 walk.is_on_floor = walk.was_obstacle = False
             _follow_ground(walk, run, kind, summary, stretches[column], camera_m)
             if kind.is_obstacle:
@@ -368,13 +370,15 @@ def _follow_ground(walk: Any, run: _Run, kind: _Kind, summary: Any, stretches: n
     if kind.is_floor:
         max_change_m = _MAX_FLOOR_SLOPE * _unseen_m(walk, run, camera_m)
         change_m = run.bottom_m - walk.floor_m
-        if abs(change_m) <= max_change_m + _NOISE_M:  # Otherwise it is a low thing on the floor.
+        is_low_thing = abs(change_m) > max_change_m + _NOISE_M or run.top_m - run.bottom_m > _NOISE_M
+        if not is_low_thing:
             walk.floor_m += min(max(change_m, -max_change_m), max_change_m)
         walk.floor_range_m = run.range_m
         summary.blind_m = min(summary.blind_m, run.range_m)
         if not walk.is_on_floor:
             walk.is_on_floor = _add_stretch(summary, stretches, FLOOR, run.range_m, run.range_m)
-    if walk.is_on_floor and not kind.is_too_high:
+    # The floor goes on to the foot of an upright face. A lone ray may have come down anywhere on a top.
+    if walk.is_on_floor and (kind.is_floor or (kind.is_obstacle and run.num_rays > 1)):
         stretch = stretches[summary.num_stretches - 1]
         stretch.far_m = max(stretch.far_m, run.range_m)
     walk.is_on_floor &= kind.is_floor

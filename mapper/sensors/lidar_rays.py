@@ -95,10 +95,10 @@ def _trace(
             summary = summaries[column]
             summary.num_stretches = has_reading
             summary.num_surfaces = has_reading and range_m < max_range_m
-            summary.blind_m = np.inf  # A lidar never sees the floor.
+            summary.blind_m = 0
             summary.reach_m = range_m
             stretch = stretches[column, 0]
-            stretch.kind = FLOOR
+            stretch.kind = FLOOR  # It becomes CROSSED, since rays at a height of 0 never come down on it.
             stretch.near_m = 0
             stretch.far_m = range_m
             surface = surfaces[column, 0]

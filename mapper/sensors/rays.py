@@ -3,7 +3,7 @@
 Seen from above, a reading is a fan of *columns*, which are upright planes through the sensor. A lidar has one ray in
 each, and a depth camera many. Between two neighbouring columns lies a *wedge*.
 
-    sensor >  crossed | floor floor floor | hit: table top | shadow | floor floor | hit: wall
+    sensor >  blind | floor floor floor | hit: table top | shadow | floor floor | crossed | hit: wall
 
 *Spans* say what the ground in a wedge is, and *hits* where obstacles are. To tell whether rays went through a certain
 point, each column also lists its *blockers*: the rays that ended early, and where. A ray's *slope* is the metres that
@@ -19,7 +19,7 @@ import numpy as np
 
 #: The rays passed over the ground without showing it.
 SHADOW = 0
-#: The ground is taken to be free though its floor was not seen, as under a lidar's beam or just in front of a camera.
+#: Rays crossed the ground low down, but showed little or none of its floor.
 CROSSED = 1
 #: The floor was seen.
 FLOOR = 2
@@ -27,6 +27,10 @@ FLOOR = 2
 DROP = 3
 #: The same, where it is not certain enough to overrule floor that has been seen.
 DOUBTFUL_DROP = 4
+#: The rays that should have shown the ground gave no reading, so something dark may stand there.
+DARK = 5
+#: The ground is too near a camera to be in view. It is taken to be free, unless it was DARK from further away.
+BLIND = 6
 
 #: A stretch of the wedge between `column` and the next one. Its far end runs straight from one column to the other.
 SPAN = np.dtype(
@@ -35,7 +39,7 @@ SPAN = np.dtype(
 )
 #: A piece of an obstacle: a line segment in the sensor's frame, from one height above the floor to another. Rays that
 #: are more than `size_m` apart could slip past it. If it `is_thin`, it is too small for this reading to measure, and
-#: `size_m` is only an upper bound. If it `is_speck`, it is so small that it may be a false reading.
+#: `size_m` is only an upper bound, at its start. If it `is_speck`, it is so small that it may be a false reading.
 HIT = np.dtype(
     [
         ("start_x_m", "f4"),
