@@ -337,7 +337,7 @@ def _build_pose_tracker(config: CfgNode, setup: RobotSetup, can_redraw: bool) ->
         return PoseTracker()
     second_lidar = build_second_lidar(config)
     if second_lidar and method == "scan":  # It sees more than the camera does. The learned estimator needs the camera.
-        return PoseTracker(LidarScanner(second_lidar), match_scans=True, reading="scan")
+        return PoseTracker(LidarScanner(second_lidar), match_scans=True, close_loops=can_redraw, reading="scan")
     with _seeded(config.SEED):
         estimator = PoseEstimator() if "learned" in method else None
     scanner = LidarScanner(setup.sensor) if isinstance(setup.sensor, Lidar) else CameraScanner(setup.sensor)

@@ -24,7 +24,7 @@ def with_dark_surfaces(scene: Scene, share: float, rng: Generator) -> Scene:
     is_furniture = (scene.height_cm > 0) & ~is_wall
     dark_walls = is_wall & _random_patches(is_wall.shape, share, rng)
     num_pieces, pieces = cv2.connectedComponents(is_furniture.view(np.uint8))
-    dark_furniture = is_furniture & (rng.random(num_pieces).take(pieces) < share)
+    dark_furniture = is_furniture & np.take(rng.random(num_pieces) < share, pieces)
     return replace(scene, dark=dark_walls | dark_furniture)
 
 
