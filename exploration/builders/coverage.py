@@ -6,7 +6,7 @@ import math
 
 from yacs.config import CfgNode
 
-from exploration.builders.environments import build_range_sensor, maps_by_rays
+from exploration.builders.environments import build_range_sensor, build_second_lidar, maps_by_rays
 from exploration.config.tasks import task_needs
 from mapper.sensors.camera import Camera
 from mapper.sensors.lidar import Lidar
@@ -15,7 +15,7 @@ from policies.goals.coverage import CoverageEstimator, CoverageWindow, Sector
 _VIEW_MARGIN_RAD = 0.1  # the agent does not count on this much at each edge of the sensor's field of view
 # A camera's egocentric map is half as wide on each side as it is deep, so only this angle has the map's full range.
 _FULL_RANGE_HALF_ANGLE_RAD = math.atan(0.5)
-_MAX_VIEWPOINT_RANGE_M = 20.0  # further off, a viewpoint's few rays say little
+_MAX_VIEWPOINT_RANGE_M = 8.0  # longer rays make the search slower, and the goals no better
 # A missing reading says that a surface is dark only this near, and only well within the sensor's reach.
 _MAX_MISS_RANGE_M = 3.0
 _MISS_RANGE_SHARE = 0.8
@@ -42,7 +42,7 @@ def build_coverage_estimator(config: CfgNode, sensor: Camera | Lidar) -> Coverag
 
 def viewpoint_sector(config: CfgNode) -> Sector:
     """Return the sector that a robot covers from a viewpoint, which the sensor, the mapper and the task all limit."""
-    sensor = build_range_sensor(config)
+    sensor = build_second_lidar(config) or build_range_sensor(config)
     half_angle_rad = _half_angle_rad(sensor)
     if not maps_by_rays(config):
         if isinstance(sensor, Camera):

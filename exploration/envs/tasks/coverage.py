@@ -13,7 +13,7 @@ from exploration.sim.scene import CELL_M, WALL_CM
 from exploration.sim.sensors.rays import skippable_depths
 from mapper.grid.occupancy import FREE
 from mapper.kernels import Ragged, inline_kernel, kernel, parallel_for
-from mapper.teams import team_of
+from mapper.teams import team_of, team_sums
 
 # The first index of `Coverage.counts`.
 OWN_SEEN = 0  # cells of any kind that the robot has seen
@@ -74,6 +74,7 @@ class Coverage:
         self._flags = Ragged(rows, np.zeros((0, 0), np.uint8))
         self._team_flags = Ragged(rows, np.zeros((0, 0), np.uint8))
         self.counts = np.zeros((_NUM_COUNTS, rows), np.int64)
+        self._last_places = np.full((rows, 2), np.nan)
 
         num_directions = 4 if view.fov_deg > _MAX_SINGLE_FOV_DEG else 1
         # A full circle begins straight ahead. Any other view is centred on the heading.
@@ -100,6 +101,7 @@ class Coverage:
         is_explorable = layout.map.cells == FREE
         self._flags[row] = blocks_sight * np.uint8(_BLOCKS_SIGHT) | is_explorable * np.uint8(_EXPLORABLE)
         self.counts[:, row] = 0
+        self._last_places[row] = np.nan
         if row % self._team_size == 0:
             # A robot that is alone is its own team, and needs no second grid.
             team_flags = self._flags[row].copy() if self._team_size > 1 else self._flags[row]
@@ -107,6 +109,10 @@ class Coverage:
 
     def look(self, poses: np.ndarray, rows: np.ndarray) -> None:
         """Mark and count what these rows see, given the true poses [batch, 3] in the grid frame."""
+        if self._view.is_round and self._view.fov_deg == 360:  # A turn on the spot shows nothing new.
+            has_moved = (poses[:, :2] != self._last_places).any(axis=1)
+            self._last_places[rows] = poses[rows, :2]
+            rows = rows[team_sums(has_moved, self._team_size)[rows] > 0]
         for turned_poses in poses + self._turns[:, None]:
             # A ray has nothing to mark for as long as it crosses floor that was seen before, so it skips that part.
             start_depths = skippable_depths(
