@@ -30,6 +30,8 @@ RESERVED_METRIC_NAMES = frozenset(
         "steps",
         "steps_to_90",
         "steps_to_99",
+        "path_to_90_m",
+        "path_to_99_m",
         # Measured by `Scorer`.
         "iou",
         "iou_free",

@@ -82,6 +82,8 @@ _PLACE_FACTS = {
     "start": _SCENE_KEYS + _PLACEMENT_KEYS,
     "goal": _SCENE_KEYS + _PLACEMENT_KEYS,
 }
+#: The keys that say how far an agent maps. They may differ, but the map's metrics depend on them heavily.
+_MAP_RANGE_KEYS = ("MAPPER.METHOD", "MAPPER.RANGE_M", "MAPPER.EGO_SIZE_M")
 _PLACE_TOLERANCE = 1e-3
 _MAX_EPISODES_NAMED = 3
 
@@ -149,8 +151,9 @@ def _check_conditions(first: Evaluation, other: Evaluation, allowed: Collection[
         raise InputError(f"{both} differ in task or sensors: {listed}. If that is the point, add --allow {refused[0]}.")
     if first.summary["steps"] != other.summary["steps"]:
         raise InputError(f"{both} differ in --steps: {first.summary['steps']} and {other.summary['steps']}.")
-    if "MAPPER.EGO_SIZE_M" in phrases:
-        logger.warning("%s map to different ranges: %s.", both, phrases["MAPPER.EGO_SIZE_M"])
+    ranges = [phrases[key] for key in _MAP_RANGE_KEYS if key in phrases]
+    if ranges:
+        logger.warning("%s map to different ranges: %s.", both, "; ".join(ranges))
 
 
 def _check_same_agent(first: Evaluation, other: Evaluation, allowed: Collection[str]) -> None:

@@ -165,26 +165,27 @@ def blocked_gaps(costmap: Costmap, row: int, reachable_cells: np.ndarray, radius
         For each separate piece of such floor, a point (x, y) in the opening, in metres in the episode frame.
     """
     layers = costmap.layers[row]
-    floor = costmap.ever_free(row).view(np.uint8)
+    floor = costmap.ever_free(row)
     stride = len(floor) // layers.shape[1]
     map_cell_m = costmap.cell_m / stride
 
     def on_map_cells(mask: np.ndarray) -> np.ndarray:
         return mask.repeat(stride, axis=0).repeat(stride, axis=1)
 
-    reachable = np.zeros(layers.shape[1:], np.uint8)
-    reachable.flat[reachable_cells] = 1
-    is_deep = cv2.distanceTransform(1 - reachable, cv2.DIST_L2, cv2.DIST_MASK_5) * costmap.cell_m >= _MIN_DEPTH_M
+    reachable = np.zeros(layers.shape[1:], bool)
+    reachable.flat[reachable_cells] = True
+    cells_to_reachable = cv2.distanceTransform((~reachable).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_5)
+    is_deep = cells_to_reachable * costmap.cell_m >= _MIN_DEPTH_M
     is_new = (layers[SEEN] == UNKNOWN) | ((layers[SEEN] == FREE) & (layers[COVERED] == 0))
-    is_promising = is_deep & (cv2.dilate(is_new.view(np.uint8), _FOUR_NEIGHBOURS) > 0)
+    is_promising = is_deep & _grown(is_new)
 
     # Growing over floor alone, cell by cell, enters a gap and never crosses a wall.
     near_side = on_map_cells(reachable) & floor
     for _ in range(math.ceil((radius_m + _WALL_MARGIN_M) / map_cell_m)):
-        near_side = cv2.dilate(near_side, _FOUR_NEIGHBOURS) & floor
-    far_side = floor - near_side
-    _, pieces = cv2.connectedComponents(far_side, connectivity=8)
-    y, x = np.nonzero(cv2.dilate(near_side, _FOUR_NEIGHBOURS) & far_side)
+        near_side = _grown(near_side) & floor
+    far_side = floor & ~near_side
+    _, pieces = cv2.connectedComponents(far_side.view(np.uint8), connectivity=8)
+    y, x = np.nonzero(_grown(near_side) & far_side)
     entrances_m = (np.column_stack([x, y]) + 0.5) * map_cell_m + costmap.extents[row, :2] * costmap.cell_m
 
     gaps = []
@@ -192,6 +193,11 @@ def blocked_gaps(costmap: Costmap, row: int, reachable_cells: np.ndarray, radius
         entrance_m = entrances_m[pieces[y, x] == piece]
         gaps.append(entrance_m[distances_between(entrance_m, entrance_m.mean(axis=0)).argmin()])
     return gaps
+
+
+def _grown(mask: np.ndarray) -> np.ndarray:
+    """Return a mask [y, x] with the four neighbours of each of its cells added."""
+    return cv2.dilate(mask.view(np.uint8), _FOUR_NEIGHBOURS) > 0
 
 
 def _node_with_view(seen: np.ndarray, tree: SearchTree, distances_m: np.ndarray, node_at_door: int) -> int:

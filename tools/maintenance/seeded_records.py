@@ -39,6 +39,7 @@ _SHORT_TRAINING = (
 #: The agent, the scenes and the overrides of each evaluation.
 EVALUATIONS = {
     "frontier": f"frontier {_BUILDINGS}",
+    "frontier-window": f"frontier {_BUILDINGS} MAPPER.METHOD=window",
     "frontier-rough": f"frontier {_BUILDINGS} --seed 1 ENV.NOISE=rough ROBOT.SLIDING=false ROBOT.TURN_DEG=45",
     "lidar": f"frontier_lidar {_BUILDINGS} --seed 0 ENV.NOISE=rough",
     "random": f"random {_BUILDINGS}",

@@ -25,7 +25,8 @@ BENCHMARK_ROBOT = (0.18, 0.88, 30, False)
 
 
 def test_completion_gets_the_settings_that_its_shipped_weights_were_trained_with():
-    assert load_config("frontier", ["MAPPER.ANTICIPATOR", "completion"]).MAPPER == load_config("occant_depth").MAPPER
+    completing = load_config("frontier", ["MAPPER.METHOD", "window", "MAPPER.ANTICIPATOR", "completion"])
+    assert completing.MAPPER == load_config("occant_depth").MAPPER
 
 
 def test_a_key_that_is_given_wins_over_a_dependent_default(tmp_path):

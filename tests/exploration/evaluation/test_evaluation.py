@@ -48,7 +48,7 @@ def test_trajectory_and_map_are_written_in_the_scenes_frame(tmp_path, origin):
 
 
 def test_predictions_change_the_score_of_a_map_and_not_the_saved_map(tmp_path):
-    words = ["--scenes", "generated:val:1", "--episodes", 1, "--steps", 1, "MAPPER.ANTICIPATOR"]
+    words = ["--scenes", "generated:val:1", "--episodes", 1, "--steps", 1, "MAPPER.METHOD=window", "MAPPER.ANTICIPATOR"]
     (plain,), _ = evaluate(tmp_path / "plain", *words, "none")
     (predicting,), _ = evaluate(tmp_path / "predicting", *words, "dilated")
     assert float(predicting["map_accuracy_m2"]) > float(plain["map_accuracy_m2"]) + 0.5

@@ -28,6 +28,7 @@ from tests.support.worlds import ONE, TINY, Fixed, build, run, run_each
 
 TWO_ROOMS = build(7, 5, [(0.5, 0.5, 3, 4.5), (3.2, 0.5, 6.5, 4.5), (3, 4, 3.2, 4.5)])
 COMPLETING = ("MAPPER.ANTICIPATOR", "completion", "MAPPER.ANTICIPATE_EVERY", 3, "MAPPER.WIDTH", 3)
+IN_WINDOW = ("MAPPER.METHOD", "window")
 
 
 class Scripted(torch.nn.Module):
@@ -94,7 +95,7 @@ def test_the_swept_cells_are_those_whose_centres_lie_in_the_egocentric_window(x,
     ],
 )
 def test_a_prediction_fills_the_window_if_its_expected_score_is_positive(free, occupied, caution, prediction):
-    keys = [*COMPLETING, "MAPPER.CAUTION", caution]
+    keys = [*COMPLETING, *IN_WINDOW, "MAPPER.CAUTION", caution]
     cells = run(TWO_ROOMS, (2.3, 2.2, 0.05), 1, keys, change_agent=everywhere(free, occupied))["map"].cells
     assert set(cells[cells > OCCUPIED].tolist()) == {prediction} - {None}
     assert prediction is None or (cells > UNKNOWN).sum() == pytest.approx(65**2, rel=0.04)
@@ -114,7 +115,9 @@ def test_predictions_land_where_the_network_put_them_in_its_tile(yaw):
 
 @pytest.mark.parametrize(("sensor", "window_m"), [("camera", 3.25), ("lidar", 6.5)])
 def test_a_long_drive_is_completed_before_it_is_due(sensor, window_m):
-    config = load_config("frontier", [*COMPLETING, "MAPPER.ANTICIPATE_EVERY", 1000, "ENV.RANGE_SENSOR", sensor])
+    config = load_config(
+        "frontier", [*COMPLETING, *IN_WINDOW, "MAPPER.ANTICIPATE_EVERY", 1000, "ENV.RANGE_SENSOR", sensor]
+    )
     mapper = everywhere(0.9, 0.05)(build_agent(config)).mapper
     state = mapper.new_state()
     camera = mapper.projector.sensor
@@ -193,8 +196,8 @@ def test_labels_cover_the_hidden_cells_and_fit_what_was_seen(tmp_path):
 def test_the_shipped_network_adds_much_to_the_map_and_little_to_its_error():
     shipped = open_agent("occant_depth", ["DEVICE", "cpu"])[1].mapper
     scenes = [Fixed(generate("val", number)) for number in range(3)]
-    plain = list(run_each(scenes, 100))
-    completed = list(run_each(scenes, 100, change_agent=lambda agent: replace(agent, mapper=shipped)))
+    plain = list(run_each(scenes, 100, IN_WINDOW))
+    completed = list(run_each(scenes, 100, IN_WINDOW, change_agent=lambda agent: replace(agent, mapper=shipped)))
 
     def total(results, metric):
         return sum(result[metric] for result in results)
