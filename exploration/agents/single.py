@@ -219,7 +219,12 @@ class SingleAgent:
         if not (isinstance(projector, CameraProjector) and self._reads_depth):
             return None
         lowest_obstacle_m, _ = projector.obstacle_band_m
-        return MountingCheck(projector.sensor, projector.cells * projector.cell_m, lowest_obstacle_m)
+        return MountingCheck(
+            projector.sensor,
+            projector.cells * projector.cell_m,
+            lowest_obstacle_m,
+            maps_drops=bool(self._mapper.tracers),
+        )
 
     def _is_blind(self, depth_m: np.ndarray) -> bool:
         """Return whether a frame [1, height, width] has too few readings to tell what is left to see."""

@@ -27,7 +27,6 @@ from mapper.grid.slots import (
     first_slot_of,
     mark_of,
     settle,
-    size_of,
 )
 from mapper.grid.wedges import (
     Placement,
@@ -269,13 +268,14 @@ def _count_hits(
     """Raise the counts under a reading's hits, and list their `hit_cells`. Return how many, and the new last tile."""
     _, status, tiles, pool, _ = cells
     cos, sin = placement.cos / scale.cell_m, placement.sin / scale.cell_m
+    sensor = Sensor(rays.is_planar, rays.spacing_rad, rays.readings[reading].height_m)
     num_hit = 0
     for takes_specks in (False, True):  # Specks come last, so that one cannot take the place of a full hit.
         for index in range(rays.readings[reading].num_hits):
             hit = rays.hits[reading, index]
             if hit.is_speck != takes_specks:
                 continue
-            mark = mark_of(hit, rays.is_planar, scale)
+            mark = mark_of(hit, sensor, scale)
             num_steps = _num_steps(hit, scale.cell_m)
             start_x = placement.x + cos * hit.start_x_m - sin * hit.start_y_m
             start_y = placement.y + sin * hit.start_x_m + cos * hit.start_y_m
@@ -297,7 +297,7 @@ def _count_hits(
                 if first_slot_of(tiles, x, y) < SLOTS_PER_TILE:
                     last_tile += 1
                     tiles[y // TILE_CELLS, x // TILE_CELLS] = last_tile
-                count_hit(pool, first_slot_of(tiles, x, y), mark, size_of(hit.size_m + step * growth_m))
+                count_hit(pool, first_slot_of(tiles, x, y), mark, hit.size_m + step * growth_m)
     return num_hit, last_tile
 
 

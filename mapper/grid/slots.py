@@ -3,7 +3,8 @@
 A cell has four *slots*: one for a lidar's scan plane, and one for each third of the heights at which a camera's points
 are obstacles. A frame with a hit raises a slot's count, and a frame whose rays pass through the height of the latest
 hit lowers it. A slot also holds the size of what was hit. Rays that are further apart than that prove nothing, since
-they could slip past a chair's leg.
+they could slip past a chair's leg. Once a count is full, the size is at most the rays' spacing at twice the range of
+the nearest hit. Otherwise a small error in the heading would let far rays wipe out a wall that was mapped close by.
 
 Few cells are ever hit, so slots are kept in small square *tiles*, which are handed out from a pool as they are needed.
 """
@@ -43,6 +44,9 @@ _SIZES_M = (0.02 * 2 ** (np.arange(_MAX_SIZE + 1) / 3)).astype(np.float32)
 # A hit that reaches no further than this into a slot is left out of it. It may have been cut off by the image's edge,
 # and then the same view could never clear it.
 _SLIVER_M = 0.06
+# A thing with a full count is cleared from this many times as far as it was seen, or from anywhere that is near.
+_CLEARING_RANGE_FACTOR = 2
+_NEAR_M = 4.0
 # A cell has been passed only if all the rays within this distance of its centre went on, so that rays which graze a
 # wall do not wear it away.
 _PASSING_CELLS = 0.75
@@ -87,13 +91,25 @@ class Position(NamedTuple):
 
 
 class Mark(NamedTuple):
-    """A hit as it goes into slots. `heights` has a byte for each slot, with the first slot's lowest."""
+    """A hit as it goes into slots.
+
+    Attributes:
+        first_slot: The first slot that it is in.
+        end_slot: The slot after its last.
+        heights: Its height in each slot, as a byte for each, with the first slot's lowest.
+        weight: What it adds to a count.
+        is_thin: Whether its size is only an upper bound.
+        max_size: The largest size that it may leave beside a full count.
+        near_size: A size up to which earlier hits give way to this one's.
+    """
 
     first_slot: int
     end_slot: int
     heights: int
     weight: int
     is_thin: bool
+    max_size: int
+    near_size: int
 
 
 @inner_kernel
@@ -114,11 +130,14 @@ def size_of(size_m: float) -> int:
 
 
 @inner_kernel
-def mark_of(hit: Any, is_planar: bool, scale: Scale) -> Mark:
+def mark_of(hit: Any, sensor: Sensor, scale: Scale) -> Mark:
     """Return what a HIT puts into the slots of each cell that it crosses."""
     weight = _SPECK_WEIGHT if hit.is_speck else _HIT_WEIGHT
-    if is_planar:
-        return Mark(np.int64(_SCAN_SLOT), np.int64(_SCAN_SLOT + 1), np.int64(0), weight, hit.is_thin)
+    range_m = math.sqrt(hit.start_x_m**2 + hit.start_y_m**2)
+    max_size = size_of(max(_CLEARING_RANGE_FACTOR * range_m, _NEAR_M) * sensor.spacing_rad)
+    near_size = 0 if hit.is_thin else size_of(_NEAR_M * sensor.spacing_rad)
+    if sensor.is_planar:
+        return Mark(np.int64(_SCAN_SLOT), _SCAN_SLOT + 1, np.int64(0), weight, hit.is_thin, max_size, near_size)
 
     # The hit's ends, counted in slots.
     bottom = _FIRST_CAMERA_SLOT + (hit.bottom_m - scale.lowest_m) / scale.slot_m
@@ -130,25 +149,27 @@ def mark_of(hit: Any, is_planar: bool, scale: Scale) -> Mark:
     for slot in range(_FIRST_CAMERA_SLOT, NUM_SLOTS):
         middle = (min(max(bottom - slot, 0), 1) + min(max(top - slot, 0), 1)) / 2
         heights |= int(middle * _MAX_HEIGHT + 0.5) << (slot * _HEIGHT_SHIFT)
-    return Mark(first_slot, last_slot + 1, heights, weight, hit.is_thin)
+    return Mark(first_slot, last_slot + 1, heights, weight, hit.is_thin, max_size, near_size)
 
 
 @inner_kernel
-def count_hit(pool: np.ndarray, first_index: int, mark: Mark, hit_size: int) -> None:
+def count_hit(pool: np.ndarray, first_index: int, mark: Mark, size_m: float) -> None:
     """Raise a cell's counts, unless this frame has done so already.
 
-    Of one frame's hits, the largest is kept. The size of a thin one is an upper bound, so the least such is kept.
+    Of one frame's hits, the largest is kept. Over the frames, the nearest look decides the size.
     """
+    own_size = size_of(size_m)
     for slot in range(mark.first_slot, mark.end_slot):
         index = np.uint64(first_index + slot)
         value = np.int64(pool[index])
         count = value & _MAX_COUNT
-        size = hit_size
         old_size = value >> _SIZE_SHIFT & _MAX_SIZE
+        size = min(own_size, max(old_size, mark.near_size)) if count else own_size
         if not value & _IS_HIT:
-            size = min(size, old_size) if mark.is_thin and count else size
             count = min(count + mark.weight, _MAX_COUNT)
-        elif mark.is_thin or size <= old_size:
+        if count == _MAX_COUNT:
+            size = min(size, mark.max_size)
+        if value & _IS_HIT and (mark.is_thin or size <= old_size):
             continue
         height = mark.heights >> (slot * _HEIGHT_SHIFT) & _MAX_HEIGHT
         pool[index] = height << _HEIGHT_SHIFT | size << _SIZE_SHIFT | _IS_HIT | count

@@ -19,10 +19,18 @@ _REFINEMENT_ROUNDS = 5
 # A point is on a plane if it is nearer to it than this.
 _INLIER_DISTANCE_M = 0.04
 _MIN_INLIER_SHARE = 0.02
-# Nothing lies under a floor, which is how it differs from a table. Each point this far below costs several inliers.
+# No level surface lies under a floor, which is how it differs from a table. Each point of one that is between these two
+# depths below costs several inliers. Other points cost little, since a shiny floor mirrors the walls and the ceiling.
 _BELOW_FLOOR_M = 0.25
-_BELOW_FLOOR_PENALTY = 10
-_MIN_CAMERA_HEIGHT_M = 0.1
+_HIGHEST_TABLE_M = 1.5
+_LEVEL_BELOW_PENALTY = 10
+_OTHER_BELOW_PENALTY = 0.2
+# A surface is level if the cosine between its normal and the vertical is above this. Normals span this many pixels.
+_MIN_LEVEL_COSINE = 0.95
+_NORMAL_SPAN_PIXELS = 6
+# A plane that is further below the camera is another storey's floor, or the ceiling's mirror image.
+_MAX_CAMERA_HEIGHT_M = 3.0
+_MIN_CAMERA_HEIGHT_M = 0.05
 # How far the camera is usually tilted, at most.
 _MAX_PITCH_DEG = 70
 _MAX_ROLL_DEG = 25
@@ -90,7 +98,7 @@ class _Plane(NamedTuple):
 
 
 def find_floor(recording: DepthFrames, max_depth_m: float, up: tuple[float, ...] | None = None) -> Floor:
-    """Return the plane under the camera that has the most points on it and the fewest below it.
+    """Return the plane under the camera that has the most points on it and no level surface below it.
 
     Args:
         recording: The depth frames and their poses. Only a few frames are read.
@@ -103,8 +111,10 @@ def find_floor(recording: DepthFrames, max_depth_m: float, up: tuple[float, ...]
     """
     rng = np.random.default_rng(0)
     frames = np.unique(np.linspace(0, len(recording.poses) - 1, NUM_FRAMES).astype(int))
-    clouds = _point_clouds(recording, frames, max_depth_m)
-    points = rng.choice(np.vstack(clouds), _NUM_POINTS)
+    clouds, cloud_normals = _point_clouds(recording, frames, max_depth_m)
+    chosen = rng.choice(sum(map(len, clouds)), _NUM_POINTS)
+    points = np.vstack(clouds)[chosen]
+    point_normals = np.vstack(cloud_normals)[chosen]
 
     anchors, normals = _sample_planes(clouds, up, rng)
     if up is None:
@@ -112,22 +122,35 @@ def find_floor(recording: DepthFrames, max_depth_m: float, up: tuple[float, ...]
     levels_m = (normals * anchors).sum(axis=1)
     candidates = [_Plane(normal=normal, level_m=level_m) for normal, level_m in zip(normals, levels_m)]
 
-    plane = _best_plane(candidates, points, camera_positions=recording.poses[:, :3, 3])
+    plane = _best_plane(candidates, points, point_normals, camera_positions=recording.poses[:, :3, 3])
     plane = _refine(plane, points, fit_normal=up is None)
     return Floor(up=tuple(plane.normal.tolist()), level_m=float(plane.level_m))
 
 
-def _point_clouds(recording: DepthFrames, frames: np.ndarray, max_depth_m: float) -> list[np.ndarray]:
-    """Return the world points [n, 3] of each frame that has any, in the order of its pixels."""
+def _point_clouds(
+    recording: DepthFrames, frames: np.ndarray, max_depth_m: float
+) -> tuple[list[np.ndarray], list[np.ndarray]]:
+    """Return the world points [n, 3] of each frame that has any, in the order of its pixels, and their normals."""
     clouds = []
+    normals = []
     for frame in frames:
         points = recording.intrinsics.points(recording.depth_m(frame), recording.poses[frame], max_depth_m)
         has_reading = np.isfinite(points[..., 0])
         if has_reading.any():
             clouds.append(points[has_reading])
+            normals.append(_normals(points)[has_reading])
     if not clouds:
         raise InputError(f"The depth images have no reading nearer than {max_depth_m:g} m. Is their unit right?")
-    return clouds
+    return clouds, normals
+
+
+def _normals(points: np.ndarray) -> np.ndarray:
+    """Return the unit normals at an image's points [row, column, 3]. They are NaN beside a hole or the image's edge."""
+    span = _NORMAL_SPAN_PIXELS
+    normals = np.full(points.shape, np.nan)
+    corners = points[:-span, :-span]
+    normals[:-span, :-span] = np.cross(points[span:, :-span] - corners, points[:-span, span:] - corners)
+    return normals / (np.linalg.norm(normals, axis=-1, keepdims=True) + 1e-12)
 
 
 def _sample_planes(
@@ -154,18 +177,24 @@ def _orient_by_camera(normals: np.ndarray, recording: DepthFrames, frames: np.nd
     return normals
 
 
-def _best_plane(candidates: list[_Plane], points: np.ndarray, camera_positions: np.ndarray) -> _Plane:
+def _best_plane(
+    candidates: list[_Plane], points: np.ndarray, normals: np.ndarray, camera_positions: np.ndarray
+) -> _Plane:
     """Return the candidate below the camera with the best score. One whose normal is zero is never below it."""
     best = None
     best_score = _MIN_INLIER_SHARE * len(points)
     for plane in candidates:
-        is_below_camera = np.median(camera_positions @ plane.normal) > plane.level_m + _MIN_CAMERA_HEIGHT_M
-        if not is_below_camera:
+        camera_height_m = np.median(plane.heights_m(camera_positions))
+        if not _MIN_CAMERA_HEIGHT_M < camera_height_m < _MAX_CAMERA_HEIGHT_M:
             continue
         heights_m = plane.heights_m(points)
         num_inliers = (np.abs(heights_m) < _INLIER_DISTANCE_M).sum()
-        num_below = (heights_m < -_BELOW_FLOOR_M).sum()
-        score = num_inliers - _BELOW_FLOOR_PENALTY * num_below
+        if num_inliers <= best_score:
+            continue
+        is_below = heights_m < -_BELOW_FLOOR_M
+        is_level = np.abs(normals @ plane.normal) > _MIN_LEVEL_COSINE
+        num_level_below = (is_below & is_level & (heights_m > -_HIGHEST_TABLE_M)).sum()
+        score = num_inliers - _LEVEL_BELOW_PENALTY * num_level_below - _OTHER_BELOW_PENALTY * is_below.sum()
         if score > best_score:
             best = plane
             best_score = score

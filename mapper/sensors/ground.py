@@ -23,8 +23,9 @@ _NOISE_PER_M2 = 0.004
 # The floor may rise or fall by this much a metre where it is seen, and fall by the second figure where it is not.
 _MAX_FLOOR_SLOPE = 0.1
 _MAX_UNSEEN_SLOPE = 0.035
-# A drop is deeper than this, or than the lowest obstacle is high. Fewer rays below the floor are false readings.
-_DROP_DEPTH_M = 0.08
+#: A drop is deeper than this, or than the lowest obstacle is high, or than half the camera's height.
+DROP_DEPTH_M = 0.08
+# Fewer rays below the floor are false readings.
 _MIN_DROP_RAYS = 3
 # If a drop is the first thing in view, its edge may be anywhere from here on.
 _NEAREST_EDGE_M = 0.25
@@ -322,7 +323,7 @@ def _run_from(
 def _classify(walk: Any, run: _Run, camera_m: float, spacing_rad: float, params: WalkParams) -> _Kind:
     """Return what a run shows. The far wall of a stairwell is both below the floor and an obstacle."""
     gap_m = run.range_m * spacing_rad
-    drop_depth_m = min(_DROP_DEPTH_M, params.lowest_obstacle_m, camera_m / 2)
+    drop_depth_m = min(DROP_DEPTH_M, params.lowest_obstacle_m, camera_m / 2)
     drop_depth_m += _MAX_UNSEEN_SLOPE * _unseen_m(walk, run, camera_m) + gap_m / 2
     below_m = walk.floor_m - drop_depth_m - run.bottom_m
     rays_below = min(run.num_rays, 1 + int(below_m / gap_m)) if below_m > 0 else 0

@@ -15,6 +15,7 @@ import numpy as np
 from mapper.errors import InputError
 from mapper.frames import wrap
 from mapper.sensors.camera import Camera
+from mapper.sensors.ground import DROP_DEPTH_M
 
 logger = logging.getLogger(__name__)
 
@@ -79,12 +80,14 @@ class MountingCheck:
         camera: The camera as it is declared.
         reach_m: How far ahead readings are mapped.
         lowest_obstacle_m: The height from which a point is mapped as an obstacle.
+        maps_drops: Whether ground below the floor is mapped as a drop, so that the floor must not appear there either.
     """
 
-    def __init__(self, camera: Camera, reach_m: float, lowest_obstacle_m: float) -> None:
+    def __init__(self, camera: Camera, reach_m: float, lowest_obstacle_m: float, maps_drops: bool = False) -> None:
         self._camera = camera
         self._reach_m = min(reach_m, camera.max_depth_m)
         self._highest_floor_m = _OBSTACLE_MARGIN * lowest_obstacle_m
+        self._higher_tolerance_m = min(DROP_DEPTH_M, lowest_obstacle_m) if maps_drops else _HIGHER_TOLERANCE_M
         self._settled = False
         self._frames: list[SampledPoints] = []
         self._planes: list[Mounting] = []
@@ -129,7 +132,7 @@ class MountingCheck:
     def blame_if_possible(self) -> None:
         """Raise an InputError if even a few frames contradict the camera. Call it if no floor has been mapped."""
         if self._frames:
-            self._refuse_if_contradicted(min_frame_share=0.0)
+            self._refuse_if_contradicted(min_frame_share=0.0, is_walled_in=True)
 
     def _record_pose(self, pose: np.ndarray) -> None:
         x, y, yaw = pose
@@ -149,9 +152,9 @@ class MountingCheck:
 
     def _is_far_below(self, plane: Mounting) -> bool:
         """Return whether a plane lies well below where the floor is declared to be."""
-        return plane.height_m > self._camera.mount_height_m + _HIGHER_TOLERANCE_M
+        return plane.height_m > self._camera.mount_height_m + self._higher_tolerance_m
 
-    def _refuse_if_contradicted(self, min_frame_share: float) -> None:
+    def _refuse_if_contradicted(self, min_frame_share: float, is_walled_in: bool = False) -> None:
         """Raise an error if the depth is normalised or the floor would be mapped as an obstacle. Warn if it is low."""
         camera = self._camera
         depths_m = np.array([points.ahead_m for points in self._frames])
@@ -170,7 +173,7 @@ class MountingCheck:
             "If the depth is in metres, give load_agent a "
             f"Camera(..., mount_height_m={floor.height_m:.2f}, pitch_down_deg={pitch_down_deg})."
         )
-        if not self._is_mapped_as_floor(floor):
+        if not self._is_mapped_as_floor(floor) or (is_walled_in and self._is_far_below(floor)):
             raise InputError(message)
         logger.warning("%s If the robot stands on a platform, nothing is wrong.", message)
 

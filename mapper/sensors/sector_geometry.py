@@ -8,12 +8,14 @@ import numpy as np
 
 from mapper.frames import X, Y, ego_cell_centres
 from mapper.sensors.camera import Camera
+from mapper.sensors.ground import DROP_DEPTH_M
 
 #: The sector of a cell or pixel that is outside the camera's view.
 NO_SECTOR = -1
 #: The rows of `SectorGeometry.depth_limits_m`. Beyond the first depth, a pixel certainly shows floor. Short of the
-#: second, it certainly does not. Beyond the third, it is certainly too high to be an obstacle.
-FLOOR_BEYOND, NOT_FLOOR_WITHIN, TOO_HIGH_BEYOND = range(3)
+#: second, it certainly does not. Beyond the third, it is certainly too high to be an obstacle. Beyond the fourth, it
+#: may show a drop.
+FLOOR_BEYOND, NOT_FLOOR_WITHIN, TOO_HIGH_BEYOND, MAYBE_DROP_BEYOND = range(4)
 #: The columns of `SectorGeometry.view_spans`.
 FIRST_COLUMN, END_COLUMN = range(2)
 
@@ -91,17 +93,19 @@ def _depth_limits_m(camera: Camera, lowest_obstacle_m: float, highest_obstacle_m
 
     They hold only for a level camera within the band of obstacles. Any other camera gets limits that no pixel meets.
     """
-    limits_m = np.empty((3, camera.height), np.float32)
+    limits_m = np.empty((4, camera.height), np.float32)
     if camera.pitch_down_deg or not lowest_obstacle_m < camera.mount_height_m < highest_obstacle_m:
         limits_m[FLOOR_BEYOND] = np.inf
         limits_m[NOT_FLOOR_WITHIN] = 0
         limits_m[TOO_HIGH_BEYOND] = np.inf
+        limits_m[MAYBE_DROP_BEYOND] = 0
         return limits_m
 
     _, up_slopes = camera.row_slopes()
     # A row that never leaves the band gets an infinite depth. `abs` undoes a division by minus zero.
     with np.errstate(divide="ignore"):
         floor_depths_m = np.abs((camera.mount_height_m - lowest_obstacle_m) / np.maximum(-up_slopes, 0))
+        limits_m[MAYBE_DROP_BEYOND] = np.abs((camera.mount_height_m + DROP_DEPTH_M) / np.maximum(-up_slopes, 0))
         too_high_depths_m = np.abs((highest_obstacle_m - camera.mount_height_m) / np.maximum(up_slopes, 0))
     limits_m[FLOOR_BEYOND] = floor_depths_m * _JUST_ABOVE
     limits_m[NOT_FLOOR_WITHIN] = floor_depths_m * _JUST_BELOW

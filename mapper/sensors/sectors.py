@@ -2,7 +2,7 @@
 
 The view is cut into narrow sectors. Each sector is free up to its nearest obstacle, which includes the floor that is
 too near to be in the image. Beyond that obstacle, only the floor and the tops of furniture that are really seen are
-marked.
+marked. Where the floor falls away, as at the top of a staircase, its edge is an obstacle.
 
     robot >  free  free  free | table top | shadow: unknown | floor that is seen | wall
 """
@@ -13,10 +13,12 @@ import numpy as np
 
 from mapper.frames import EXPLORED_CHANNEL, OCCUPIED_CHANNEL
 from mapper.kernels import inline_kernel, kernel
+from mapper.sensors.ground import DROP_DEPTH_M
 from mapper.sensors.sector_geometry import (
     END_COLUMN,
     FIRST_COLUMN,
     FLOOR_BEYOND,
+    MAYBE_DROP_BEYOND,
     NO_SECTOR,
     NOT_FLOOR_WITHIN,
     TOO_HIGH_BEYOND,
@@ -30,6 +32,10 @@ _MAX_TOP_RISE_M = 0.02
 _MAX_TOP_GAP_M = 0.3
 # A hole without readings that is taller than this share of the image may hide an obstacle.
 _MAX_HOLE_SHARE = 0.1
+# A drop must be deeper by this much for each metre of depth, since a noisy pixel may show its neighbour's point.
+_DROP_PER_M = 0.035
+# The first floor in a column may be this far below its declared level.
+_MAX_HEIGHT_ERROR_M = 0.3
 # These are float32, since plain numbers would turn the kernel's arithmetic into double precision.
 _ZERO = np.float32(0)
 _ONE = np.float32(1)
@@ -112,6 +118,8 @@ def _trace_columns(
             depth_columns, column, pixel_indices, depth_limits_m, max_depth_m
         )
         pixel = height
+        floor_m = -_MAX_HEIGHT_ERROR_M
+        edge_m = 0.0  # where the floor was last seen at its declared level
         floor_sector = num_sectors / 2 - sectors_left * inverse_ahead_slopes[0]
         if floor_top_pixel < height - 1 and 0 <= floor_sector < num_sectors:
             floor_index = np.uint64(floor_sector)
@@ -145,9 +153,20 @@ def _trace_columns(
             sector_position = num_sectors / 2 - sectors_left * inverse_ahead_slopes[index]
             sector = int(sector_position) if 0 <= sector_position < num_sectors else NO_SECTOR
 
+            drop_m = DROP_DEPTH_M + _DROP_PER_M * depth_m
+            if up_m < floor_m - drop_m:
+                last_kind = _NOTHING
+                if sector >= 0 and edge_m < obstacle_range_m[sector]:
+                    obstacle_range_m[sector] = edge_m
+                    if edge_m > 0:
+                        _mark_obstacle(occupied, edge_m * cells_per_m, left_slope * inverse_ahead_slopes[index])
+                continue
+
             # `continues_surface` says whether the ground between this pixel and the one below it should be filled in.
             if up_m < geometry.lowest_obstacle_m:
                 kind = _FLOOR
+                floor_m = min(up_m, 0.0)
+                edge_m = ahead_m if up_m > -drop_m else edge_m
                 continues_surface = sector >= 0 and ahead_m > obstacle_range_m[np.uint64(sector)]
                 if sector >= 0:
                     free_range_m[np.uint64(sector)] = max(free_range_m[np.uint64(sector)], ahead_m)
@@ -158,12 +177,7 @@ def _trace_columns(
                 )
                 if sector >= 0:
                     obstacle_range_m[sector] = min(obstacle_range_m[sector], ahead_m)
-                # The surface is the near edge of what stands there, so its cell lies half a cell further on.
-                left_per_ahead = left_slope * inverse_ahead_slopes[index]
-                ahead_cells = ahead_m * cells_per_m + 0.5 / np.sqrt(1 + left_per_ahead * left_per_ahead)
-                right_cells = cells / 2 - ahead_cells * left_per_ahead
-                if ahead_cells < cells and 0 <= right_cells < cells:
-                    occupied[cells - 1 - int(ahead_cells), int(right_cells)] = 1
+                _mark_obstacle(occupied, ahead_m * cells_per_m, left_slope * inverse_ahead_slopes[index])
                 # To a level camera, the pixels further up the same wall have the same depth, and add nothing.
                 while is_camera_level and pixel > top_pixel and column_depths_m[np.uint64(pixel - 1)] == depth_m:
                     pixel -= 1
@@ -183,6 +197,17 @@ def _trace_columns(
     for sector in range(num_sectors):
         if obstacle_range_m[sector] < np.inf:
             free_range_m[sector] = obstacle_range_m[sector]
+
+
+@inline_kernel
+def _mark_obstacle(occupied: np.ndarray, surface_cells: float, left_per_ahead: float) -> None:
+    """Mark the cell of a surface that is `surface_cells` ahead, if it is on the map."""
+    cells = len(occupied)
+    # The surface is the near edge of what stands there, so its cell lies half a cell further on.
+    ahead_cells = surface_cells + 0.5 / np.sqrt(1 + left_per_ahead * left_per_ahead)
+    right_cells = cells / 2 - ahead_cells * left_per_ahead
+    if ahead_cells < cells and 0 <= right_cells < cells:
+        occupied[cells - 1 - int(ahead_cells), int(right_cells)] = 1
 
 
 @inline_kernel
@@ -208,7 +233,9 @@ def _find_relevant_pixels(
         depth_below_m = depth_columns[column, below]
         has_reading = (depth_m > 0) & (depth_m < max_depth_m)
 
-        is_floor = depth_m > depth_limits_m[FLOOR_BEYOND, pixel]
+        is_floor = (depth_m > depth_limits_m[FLOOR_BEYOND, pixel]) & (
+            depth_m < depth_limits_m[MAYBE_DROP_BEYOND, pixel]
+        )
         is_floor_below = depth_below_m > depth_limits_m[FLOOR_BEYOND, below]
         is_plain_floor = has_reading & is_floor & (depth_m >= depth_below_m) & is_floor_below
 

@@ -31,13 +31,13 @@ def ground(x=(-50, 50), y=(-50, 50), level_m=0.0):
 
 def first_hits(boxes, origin, directions):
     """Return the multiple of each direction [..., 3] at which its ray from `origin` enters a box, or infinity."""
-    nearest = np.full(directions.shape[:-1], np.inf)
-    inverse = 1 / np.moveaxis(directions + 1e-12, -1, 0)
-    for low, high in boxes:
-        first, second = (low - origin) * inverse.T, (high - origin) * inverse.T
-        enters, leaves = np.minimum(first, second).T.max(axis=0), np.maximum(first, second).T.min(axis=0)
-        nearest = np.where((enters > 0) & (enters <= leaves), np.minimum(nearest, enters), nearest)
-    return nearest
+    inverse = np.ascontiguousarray(1 / (directions.reshape(-1, 3).T + 1e-12), np.float32)
+    nearest = np.full(inverse.shape[1], np.inf, np.float32)
+    for corners in boxes:
+        first, second = (corners - origin).astype(np.float32)[..., None] * inverse
+        enters, leaves = np.minimum(first, second).max(axis=0), np.maximum(first, second).min(axis=0)
+        np.minimum(nearest, enters, out=nearest, where=(enters > 0) & (enters <= leaves))
+    return nearest.reshape(directions.shape[:-1])
 
 
 def optical_pose(pose, camera, roll_deg=0.0):

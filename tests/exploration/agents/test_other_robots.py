@@ -85,7 +85,7 @@ def test_a_camera_that_fails_for_a_while_loses_nothing_of_the_map():
 
 
 @pytest.mark.parametrize(
-    ("height_m", "pitch_deg"), [(1.25, 10), (1.25, 30), (1.25, -8), (0.6, 0), (0.9, 20), (1.15, 2)]
+    ("height_m", "pitch_deg"), [(1.25, 10), (1.25, 30), (1.25, -8), (0.6, 0), (0.9, 20), (1.15, 2), (1.45, 0)]
 )
 def test_an_undeclared_tilt_or_height_is_refused_with_the_one_that_fits(height_m, pitch_deg):
     mounted = Camera(64, 64, mount_height_m=height_m, pitch_down_deg=pitch_deg)

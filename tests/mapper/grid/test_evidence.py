@@ -230,6 +230,15 @@ def test_a_drop_is_never_free_and_its_edge_is_closed(camera, floors):
     assert all_are(FREE, robot, (0.5, 2.85), (-0.2, 0.2))
 
 
+@pytest.mark.parametrize("floors", [STAIRS, HOLE], ids=["stairs", "hole"])
+@pytest.mark.parametrize("x", [0, 1, 1.6, 1.9, 2.2])
+def test_the_egocentric_window_calls_no_drop_free(floors, x):
+    robot = Robot(Camera())
+    robot.mapper.tracers = {}
+    robot.look(floors + walls((-2, 8), (-3, 3), z=(-5, 2.5)), (x, 0, 0))
+    assert not any_is(FREE, robot, (3.05, 3.9), (-0.3, 0.3))
+
+
 def test_an_edge_that_is_too_near_to_be_in_view_is_closed_too():
     robot = Robot(Camera())
     robot.look(STAIRS, (2.5, 0, 0))
@@ -238,7 +247,7 @@ def test_an_edge_that_is_too_near_to_be_in_view_is_closed_too():
     assert all_are(FREE, robot, (2.75, 2.9), (-0.3, 0.3))
 
 
-@pytest.mark.parametrize("error_deg", [-2, 2])
+@pytest.mark.parametrize("error_deg", [-4, 2])
 def test_a_small_error_in_the_tilt_makes_neither_walls_nor_drops(error_deg):
     robot = Robot(Camera())
     robot.true_camera = replace(robot.camera, pitch_down_deg=error_deg)
@@ -256,6 +265,15 @@ def test_grazing_rays_do_not_wear_a_wall_away(sensor):
         pose = np.array([rng.uniform(0, 2), 0.15, 0])
         robot.look(world, pose, odometry=pose + rng.normal(0, [0.01, 0.01, 0.002]))
     assert (classes_in(robot.map, (2.5, 5.5), (0.25, 0.4)) == OCCUPIED).any(axis=0).all()
+
+
+def test_far_scans_with_a_wrong_heading_do_not_wipe_out_a_wall_that_was_mapped_close_by():
+    corridor = walls((-1, 20), (-1, 1))
+    robot = Robot(lidar=Lidar(max_depth_m=30))
+    for x in (12, 13, 14):
+        robot.look(corridor, (x, 0, 0), times=4)
+    robot.look(corridor, odometry=(0, 0, 0.06), times=20)
+    assert all_are(OCCUPIED, robot, (11, 15), (1, 1.05))
 
 
 @both_sensors
