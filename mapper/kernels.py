@@ -31,6 +31,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 #: How many lines ahead of the one that it works on a kernel calls `prefetch_line`.
 PREFETCH_LINES_AHEAD = 6
 
+#: Widens a small integer in a kernel to a signed one. `int` would leave it unsigned, and mixed signs give floats.
+as_signed = cast(Callable[[Any], int], np.int64)
+
 _PROJECT_PACKAGES = ("exploration", "mapper", "policies")
 _MIN_ROWS_PER_THREAD = 4  # With fewer, waking a thread costs more than it saves.
 _CACHE_LINE_BYTES = 64

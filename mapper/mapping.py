@@ -120,7 +120,7 @@ class MapUpdate:
         visible: The anticipator's estimate of their projection, if it made one.
         anticipation: The anticipator's prediction of the whole egocentric map, if it made one.
         pose: The estimated poses, and what went into them.
-        windows: The windows [batch, 4] in which cells of the grids may have changed.
+        windows: The windows [batch, 4] in which cells of the grids may have changed. They need not hold the view.
         anticipated_rows: The rows that the anticipator was run on. Its two maps are zero in the others.
     """
 

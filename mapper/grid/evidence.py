@@ -27,6 +27,7 @@ from mapper.grid.slots import (
     first_slot_of,
     mark_of,
     settle,
+    size_of,
 )
 from mapper.grid.wedges import (
     Placement,
@@ -38,7 +39,7 @@ from mapper.grid.wedges import (
     steps_between,
     wedge_between,
 )
-from mapper.kernels import Ragged, inner_kernel, kernel, parallel_for
+from mapper.kernels import Ragged, as_signed, inner_kernel, kernel, parallel_for
 from mapper.sensors.rays import BLIND, CROSSED, DARK, DOUBTFUL_DROP, DROP, FLOOR, Rays
 from mapper.teams import rows_of, team_of, team_sums
 
@@ -283,6 +284,7 @@ def _count_hits(
             step_x, step_y = cos * ahead_m - sin * left_m, sin * ahead_m + cos * left_m
             # A long, thin hit is a level top. It leads away from the sensor to where rays are further apart.
             growth_m = (abs(ahead_m) + abs(left_m)) * rays.spacing_rad if hit.is_thin else 0.0
+            size = size_of(hit.size_m)
             last_cell = -1
             for step in range(num_steps + 1):
                 x, y = int(start_x + step * step_x), int(start_y + step * step_y)
@@ -297,7 +299,9 @@ def _count_hits(
                 if first_slot_of(tiles, x, y) < SLOTS_PER_TILE:
                     last_tile += 1
                     tiles[y // TILE_CELLS, x // TILE_CELLS] = last_tile
-                count_hit(pool, first_slot_of(tiles, x, y), mark, hit.size_m + step * growth_m)
+                count_hit(
+                    pool, first_slot_of(tiles, x, y), mark, size_of(hit.size_m + step * growth_m) if growth_m else size
+                )
     return num_hit, last_tile
 
 
@@ -308,15 +312,15 @@ def _sweep_spans(rays: Rays, reading: int, placement: Placement, scale: Scale, c
     sensor = Sensor(rays.is_planar, rays.spacing_rad, rays.readings[reading].height_m)
     status = cells.status
     cells_per_m = 1 / scale.cell_m
-    column = np.int64(0)
+    column = as_signed(0)
     wedge = wedge_between(directions, column, placement)
     for index in range(rays.readings[reading].num_spans):
         span = rays.spans[reading, index]
         if span.column != column:
-            column = np.int64(span.column)
+            column = as_signed(span.column)
             wedge = wedge_between(directions, column, placement)
-        kind = np.int64(span.kind)
-        settled = _with_ground(np.int64(0), kind)  # A cell that has these bits, and no counts, would not change.
+        kind = as_signed(span.kind)
+        settled = _with_ground(as_signed(0), kind)  # A cell that has these bits, and no counts, would not change.
         relevant_bits = settled | _HAS_COUNTS
         step, end_step = steps_between(wedge, span.near_m * cells_per_m, max(span.far_m, span.next_far_m) * cells_per_m)
         step = skip_steps(wedge, step, end_step, status, relevant_bits, settled)
@@ -324,7 +328,7 @@ def _sweep_spans(rays: Rays, reading: int, placement: Placement, scale: Scale, c
             first_across, end_across = cells_across(wedge, step)
             for across in range(first_across, end_across):
                 cell = cell_at(wedge, step, across)
-                state = np.int64(status[np.uint64(cell)])
+                state = as_signed(status[np.uint64(cell)])
                 if state & relevant_bits == settled or state & _IS_HIT:
                     continue
                 x, y, range_cells, share = position_in(wedge, step, across)

@@ -16,7 +16,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mapper.kernels import inner_kernel
+from mapper.kernels import as_signed, inner_kernel
 
 _SCAN_SLOT, _FIRST_CAMERA_SLOT = range(2)
 NUM_CAMERA_SLOTS = 3
@@ -116,7 +116,7 @@ class Mark(NamedTuple):
 def first_slot_of(tiles: np.ndarray, x: int, y: int) -> int:
     """Return the index in the pool of a cell's first slot. `tiles` [y, x] numbers the tiles, with 0 for none."""
     column, row, side = np.uint64(x), np.uint64(y), np.uint64(TILE_CELLS)
-    cell_in_tile = np.int64(row % side * side + column % side)
+    cell_in_tile = as_signed(row % side * side + column % side)
     return tiles[row // side, column // side] * SLOTS_PER_TILE + cell_in_tile * NUM_SLOTS
 
 
@@ -137,7 +137,7 @@ def mark_of(hit: Any, sensor: Sensor, scale: Scale) -> Mark:
     max_size = size_of(max(_CLEARING_RANGE_FACTOR * range_m, _NEAR_M) * sensor.spacing_rad)
     near_size = 0 if hit.is_thin else size_of(_NEAR_M * sensor.spacing_rad)
     if sensor.is_planar:
-        return Mark(np.int64(_SCAN_SLOT), _SCAN_SLOT + 1, np.int64(0), weight, hit.is_thin, max_size, near_size)
+        return Mark(as_signed(_SCAN_SLOT), _SCAN_SLOT + 1, as_signed(0), weight, hit.is_thin, max_size, near_size)
 
     # The hit's ends, counted in slots.
     bottom = _FIRST_CAMERA_SLOT + (hit.bottom_m - scale.lowest_m) / scale.slot_m
@@ -153,15 +153,14 @@ def mark_of(hit: Any, sensor: Sensor, scale: Scale) -> Mark:
 
 
 @inner_kernel
-def count_hit(pool: np.ndarray, first_index: int, mark: Mark, size_m: float) -> None:
-    """Raise a cell's counts, unless this frame has done so already.
+def count_hit(pool: np.ndarray, first_index: int, mark: Mark, own_size: int) -> None:
+    """Raise a cell's counts for a hit of `own_size`, unless this frame has done so already.
 
     Of one frame's hits, the largest is kept. Over the frames, the nearest look decides the size.
     """
-    own_size = size_of(size_m)
     for slot in range(mark.first_slot, mark.end_slot):
         index = np.uint64(first_index + slot)
-        value = np.int64(pool[index])
+        value = as_signed(pool[index])
         count = value & _MAX_COUNT
         old_size = value >> _SIZE_SHIFT & _MAX_SIZE
         size = min(own_size, max(old_size, mark.near_size)) if count else own_size
@@ -201,7 +200,7 @@ def count_passing(
     first_slot, end_slot = (_SCAN_SLOT, _SCAN_SLOT + 1) if sensor.is_planar else (_FIRST_CAMERA_SLOT, NUM_SLOTS)
     for slot in range(first_slot, end_slot):
         index = np.uint64(first_index + slot)
-        value = np.int64(pool[index])
+        value = as_signed(pool[index])
         if not value & _MAX_COUNT or gap_m > _SIZES_M[value >> _SIZE_SHIFT & _MAX_SIZE]:
             continue
         height_m = scale.lowest_m + (slot - _FIRST_CAMERA_SLOT + (value >> _HEIGHT_SHIFT) / _MAX_HEIGHT) * scale.slot_m

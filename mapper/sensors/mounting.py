@@ -88,6 +88,7 @@ class MountingCheck:
         self._reach_m = min(reach_m, camera.max_depth_m)
         self._highest_floor_m = _OBSTACLE_MARGIN * lowest_obstacle_m
         self._higher_tolerance_m = min(DROP_DEPTH_M, lowest_obstacle_m) if maps_drops else _HIGHER_TOLERANCE_M
+        self._maps_drops = maps_drops
         self._settled = False
         self._frames: list[SampledPoints] = []
         self._planes: list[Mounting] = []
@@ -173,6 +174,8 @@ class MountingCheck:
             "If the depth is in metres, give load_agent a "
             f"Camera(..., mount_height_m={floor.height_m:.2f}, pitch_down_deg={pitch_down_deg})."
         )
+        if self._maps_drops and self._is_far_below(floor):
+            message += " As it is, that floor may be mapped as a drop, and the robot will not drive there."
         if not self._is_mapped_as_floor(floor) or (is_walled_in and self._is_far_below(floor)):
             raise InputError(message)
         logger.warning("%s If the robot stands on a platform, nothing is wrong.", message)

@@ -43,9 +43,9 @@ MAPPER: Section = {
     ),
     "FUSION": Key(
         "moving_average",
-        "How a new observation of a cell is combined with the map. `max` keeps the larger value, `overwrite` keeps the "
-        "new one, `moving_average` blends the two, and `entropy_moving_average` blends them unless the new one is too "
-        "uncertain.",
+        "How `MAPPER.METHOD window` combines a new observation of a cell with the map. `max` keeps the larger value, "
+        "`overwrite` keeps the new one, `moving_average` blends the two, and `entropy_moving_average` blends them "
+        "unless the new one is too uncertain.",
         _FUSION_RULES,
     ),
     "ANTICIPATION_FUSION": Key(

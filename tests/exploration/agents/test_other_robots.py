@@ -85,7 +85,7 @@ def test_a_camera_that_fails_for_a_while_loses_nothing_of_the_map():
 
 
 @pytest.mark.parametrize(
-    ("height_m", "pitch_deg"), [(1.25, 10), (1.25, 30), (1.25, -8), (0.6, 0), (0.9, 20), (1.15, 2), (1.45, 0)]
+    ("height_m", "pitch_deg"), [(1.25, 10), (1.25, 30), (1.25, -8), (0.6, 0), (0.9, 20), (1.15, 2)]
 )
 def test_an_undeclared_tilt_or_height_is_refused_with_the_one_that_fits(height_m, pitch_deg):
     mounted = Camera(64, 64, mount_height_m=height_m, pitch_down_deg=pitch_deg)
@@ -95,6 +95,12 @@ def test_an_undeclared_tilt_or_height_is_refused_with_the_one_that_fits(height_m
     agent = load_agent("frontier", mounted)
     assert drive(agent, ROOM, START, 400, mounted).stopped
     assert free_m2(agent) == pytest.approx(24, rel=0.04)
+
+
+def test_a_camera_that_is_higher_than_declared_sees_drops_all_round_and_is_told_why(caplog):
+    drive(load_agent("frontier", CAMERA), ROOM, START, 60, Camera(64, 64, mount_height_m=1.45))
+    assert "mount_height_m=1.45" in caplog.text
+    assert "mapped as a drop" in caplog.text
 
 
 def test_a_noisy_camera_that_first_sees_only_a_table_is_not_refused():
