@@ -110,6 +110,17 @@ class ProjectedFrame:
         maps = (group.projector.project_columns(self.depth_columns, group.rows) for group in self.groups)
         return reduce(np.add, maps)
 
+    def projection_of(self, rows: np.ndarray) -> np.ndarray:
+        """Return the egocentric maps of a few `rows`, without making those of the whole batch."""
+        if "projection" in vars(self):
+            return self.projection[rows]
+        depth_columns = self.depth_columns[rows]
+        maps = (
+            group.projector.project_columns(depth_columns, np.flatnonzero((rows[:, None] == group.rows).any(axis=1)))
+            for group in self.groups
+        )
+        return reduce(np.add, maps)
+
 
 @dataclass(frozen=True)
 class MapUpdate:

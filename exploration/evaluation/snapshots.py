@@ -52,10 +52,10 @@ def egocentric_classes(context: StepContext, rows: np.ndarray) -> np.ndarray:
     maps = context.state.maps
     if update is None or maps is None:
         return np.zeros((len(rows), 0, 0), np.uint8)
-    observed = update.projection if update.visible is None else update.visible
-    predicted = observed if update.anticipation is None else update.anticipation
+    observed = update.frame.projection_of(rows) if update.visible is None else update.visible[rows]
+    predicted = observed if update.anticipation is None else update.anticipation[rows]
     threshold = np.float32(maps.grids.level / 255)
-    return _classify(rows, observed, predicted, threshold)
+    return _classify(observed, predicted, threshold)
 
 
 def planned_routes(decision: Decision | None, rows: np.ndarray, starts: np.ndarray) -> list[Route]:
@@ -123,16 +123,16 @@ def _goals_and_thinned_paths(
 
 
 @kernel
-def _classify(rows: np.ndarray, observed: np.ndarray, predicted: np.ndarray, threshold: np.float32) -> np.ndarray:
-    """Return the classes [robot, y, x] of egocentric maps [batch, (occupied, explored), y, x].
+def _classify(observed: np.ndarray, predicted: np.ndarray, threshold: np.float32) -> np.ndarray:
+    """Return the classes [robot, y, x] of egocentric maps [robot, (occupied, explored), y, x].
 
     What was observed overrules what was predicted. The loop has unsigned indices and no branch, to be vectorised.
     """
-    _, _, height, width = observed.shape
-    all_classes = np.empty((len(rows), height, width), np.uint8)
-    for robot, row in enumerate(rows):
-        observation = observed[row]
-        prediction = predicted[row]
+    num_robots, _, height, width = observed.shape
+    all_classes = np.empty((num_robots, height, width), np.uint8)
+    for robot in range(num_robots):
+        observation = observed[robot]
+        prediction = predicted[robot]
         classes = all_classes[robot]
         for y in range(np.uint64(height)):
             for x in range(np.uint64(width)):

@@ -290,3 +290,9 @@ def test_no_ray_leaks_through_a_thin_wall_at_an_angle_to_the_grid(sensor, yaw):
     assert not (made.cells[across_m > 1.01] == FREE).any()
     _, regions = cv2.connectedComponents(((made.cells != OCCUPIED) & (np.abs(along_m) < 3)).astype(np.uint8), None, 4)
     assert not set(regions[across_m > 1.2]) & set(regions[across_m < 0.8]) - {0}
+
+
+def test_rays_leave_the_egocentric_map_to_be_made_on_demand():
+    frame = Robot(Camera()).look(ROOM).frame
+    assert (frame.projection_of(np.arange(1)) == frame.projection).all()
+    assert frame.projection.any()
