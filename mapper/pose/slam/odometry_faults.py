@@ -28,6 +28,8 @@ _CONFLICT_MARGIN_SIGMAS = 3.0
 _JUMP_M = 0.75
 _JUMP_RATIO = 2.5
 _RECENT_MOVES = 10
+# Until the robot has moved, its frames are taken to be this far apart at most.
+_FIRST_MOTION_M = 1.0
 
 _SEARCH_REACH_M = 1.0
 _SEARCH_TURN = math.pi / 2
@@ -59,14 +61,22 @@ class JumpDetector:
     def __init__(self) -> None:
         self._odometry: np.ndarray | None = None
         self._recent_motions_m: deque[float] = deque(maxlen=_RECENT_MOVES)
+        self._recent_jumps: deque[np.ndarray | None] = deque(maxlen=_RECENT_MOVES)
 
     def update(self, odometry: np.ndarray) -> bool:
         """Take the next pose, and return whether it has jumped."""
-        reported_m = 0.0 if self._odometry is None else motion_m(odometry - self._odometry)
+        change = np.zeros(3) if self._odometry is None else odometry - self._odometry
         self._odometry = odometry
-        is_jump = reported_m > _JUMP_M and reported_m > _JUMP_RATIO * max(self._recent_motions_m, default=math.inf)
+        reported_m = motion_m(change)
+        usual_m = max(self._recent_motions_m, default=_FIRST_MOTION_M)
+        # A stray pose makes two jumps, there and back, and the first must not make the second look usual.
+        leads_back = any(
+            reported_m > _JUMP_RATIO * motion_m(change + jump) for jump in self._recent_jumps if jump is not None
+        )
+        is_jump = reported_m > _JUMP_M and (reported_m > _JUMP_RATIO * usual_m or leads_back)
         if reported_m > 0:
             self._recent_motions_m.append(reported_m)
+            self._recent_jumps.append(change if is_jump else None)
         return is_jump
 
 

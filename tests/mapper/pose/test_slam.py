@@ -99,6 +99,15 @@ def test_a_jump_in_the_given_pose_is_absorbed(jump, fov_deg):
     assert errors_m(np.array([update.pose for update in updates]), true_poses).max() < 0.1
 
 
+@pytest.mark.parametrize("frames", [np.s_[20:21], np.s_[20:24], np.s_[1:]], ids=["one", "a few", "all but the first"])
+def test_stray_poses_are_absorbed(frames):
+    walls, true_poses = furnished_corner()
+    given = true_poses.copy()
+    given[frames] += [30, -20, 0]
+    _, updates = run(walls, true_poses, given)
+    assert errors_m(np.array([update.pose for update in updates]), true_poses).max() < 0.1
+
+
 def test_odometry_that_stalls_in_a_turn_and_catches_up_bends_nothing():
     walls, true_poses = furnished_corner()
     odometry = true_poses.copy()
