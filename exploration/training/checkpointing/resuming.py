@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+import yaml
 from yacs.config import CfgNode
 
 from exploration.config import config_differences, config_from_text, dump_config
@@ -62,11 +63,15 @@ def values_to_keep(config: CfgNode, run: Path, explicit_keys: frozenset[str]) ->
         explicit_keys: The keys that the user has set. Their earlier values are never kept.
     """
     try:
-        started_with = _config_of(load_checkpoint(run / LATEST))
+        latest = load_checkpoint(run / LATEST)
+        started_with = _config_of(latest)
     except InputError:  # This is a new run, or a fault that `checkpoint_to_resume` will report.
         return {}
     kept = {key: value for key, value in former_defaults(config, started_with).items() if key not in explicit_keys}
     changed_keys = config_differences(started_with, config)
+    if "MAPPER.METHOD" in changed_keys and "METHOD" not in yaml.safe_load(latest.config_text).get("MAPPER", {}):
+        # The run is older than this key, which `frontier` sets for every config that is based on it.
+        kept["MAPPER.METHOD"] = started_with.MAPPER.METHOD
     is_same_command = all(key in kept or key.startswith(MAY_CHANGE) for key in changed_keys)
     if not is_same_command:
         return {}

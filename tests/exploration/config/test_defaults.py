@@ -8,7 +8,8 @@ import torch
 from exploration.builders.stored import find_agent
 from exploration.cli import main
 from exploration.config import config_from_text, dump_config, load_config
-from exploration.runtime.checkpoints import load_checkpoint
+from exploration.runtime.checkpoints import LATEST, load_checkpoint
+from exploration.training.checkpointing.resuming import values_to_keep
 from exploration.training.run import train
 from mapper.anticipation import anticipation_loss
 from mapper.errors import InputError
@@ -126,6 +127,19 @@ def test_a_run_that_was_started_under_former_defaults_resumes_by_the_same_comman
     assert {key: mapper[key] for key in former} == former
     with pytest.raises(InputError, match="SEED was 0 and is now 1"):
         train(load_config(name, [*TINY, *keys, "SEED", 1]), tmp_path)
+
+
+def test_a_run_that_is_older_than_the_choice_of_mapping_method_keeps_the_window(tmp_path):
+    keys = [*TINY, "GLOBAL.POLICY", "ranked", "TRAIN.TOTAL_STEPS", 0]
+    train(load_config("frontier", [*keys, "MAPPER.METHOD", "window"]), tmp_path)
+    with pytest.raises(InputError, match="METHOD was window and is now rays"):
+        train(load_config("frontier", keys), tmp_path)
+
+    content = torch.load(tmp_path / LATEST)
+    torch.save({**content, "config": content["config"].replace("  METHOD: window\n", "")}, tmp_path / LATEST)
+    assert values_to_keep(load_config("frontier", keys), tmp_path, frozenset({"MAPPER.METHOD"})) == {
+        "MAPPER.METHOD": "window"
+    }
 
 
 def test_a_key_that_the_user_changes_to_its_default_is_refused_like_any_other_change(tmp_path, capsys):
