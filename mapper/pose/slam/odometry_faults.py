@@ -39,6 +39,8 @@ _MIN_FOUND_FIT_SHARE = 0.5
 _MAX_FOUND_CONFLICT_RATIO = 0.5
 # Any flat thing fits a flat wall, so a pose that the scan does not fix may be only this far from the odometry's.
 _MAX_UNFIXED_SHIFT_M = 0.3
+# Any corner fits the next one. So without a jump, the heading must be this near the odometry's or the steady one.
+_MAX_UNREPORTED_TURN = math.pi / 4
 
 
 class TrustedFrame(NamedTuple):
@@ -138,7 +140,10 @@ def relocalise(
         is_accepted = is_fixed or fits_worse(by_odometry, found)
     else:
         shift_m = math.dist(found.pose[:YAW], by_odometry.pose[:YAW])
-        is_accepted = fits_worse(by_odometry, found) and shift_m < (_JUMP_M if is_fixed else _MAX_UNFIXED_SHIFT_M)
+        expected_yaws = (by_odometry.pose[YAW], steady_pose[YAW])
+        turn = min(abs(math.remainder(found.pose[YAW] - yaw, math.tau)) for yaw in expected_yaws)
+        is_near = shift_m < (_JUMP_M if is_fixed else _MAX_UNFIXED_SHIFT_M) and turn < _MAX_UNREPORTED_TURN
+        is_accepted = is_near and fits_worse(by_odometry, found)
     return found if is_accepted else None
 
 

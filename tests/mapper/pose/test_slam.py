@@ -132,6 +132,15 @@ def test_someone_who_steps_in_front_of_a_wall_does_not_move_the_robot():
         assert np.abs(update.pose).max() < 0.02
 
 
+def test_a_scan_that_happens_to_fit_another_corner_does_not_turn_the_robot():
+    room, rng, slam = box(-2, -1.5, 4, 3), np.random.default_rng(0), GraphSlam()
+    for yaw in np.linspace(0, 2 * np.pi, 37):
+        pose = np.array([0, 0, yaw])
+        slam.add(scan_at(room, pose, rng, fov_deg=90), pose)
+    misleading = scan_at(room, np.array([0, 0, 1.3]), rng, fov_deg=90)
+    assert abs(relative(pose, slam.add(misleading, pose).pose)[2]) < 0.1
+
+
 def test_without_readings_the_poses_are_the_odometrys_however_far_from_its_origin():
     odometry = compose(np.array([4e5, 5e6, 1.0]), drive([(0, 0), (20, 0), (20, 10)]))
     slam = GraphSlam()
