@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from exploration.agents.dropouts import DropoutFilter
 from mapper.errors import InputError, did_you_mean
 from mapper.mapping import Mapper
 from mapper.sensors.camera import has_readings
@@ -66,6 +67,11 @@ class ObservationChecker:
         self._second_lidar = second_lidar
         if second_lidar:
             self._formats["scan"] = _ArrayFormat((1, second_lidar.width), "f", "floats in metres")
+        self._dropout_filters = {
+            name: DropoutFilter(sensor.max_depth_m)
+            for name, sensor in {"depth": projector.sensor, "scan": second_lidar}.items()
+            if isinstance(sensor, Lidar) and name in sensors
+        }
         self._sensors = sensors
         self._other_images = sorted((sensors & self._formats.keys()) - {"depth"})
         self._class_mapper = mapper.classes
@@ -86,11 +92,15 @@ class ObservationChecker:
         if is_first:
             self.goal = None
             self.target = None
+            for dropout_filter in self._dropout_filters.values():
+                dropout_filter.reset()
         if "depth" not in self._sensors:  # the mapper expects a depth image even where it makes no use of one
             observation = {"depth": np.zeros(self._image_shape, np.float32), **observation}
         arrays = {name: self._checked_array(observation, name) for name in ["depth", "odometry", *self._other_images]}
         if self._second_lidar and "scan" in arrays:
             has_readings(arrays["scan"], self._second_lidar.max_depth_m)  # This refuses millimetres.
+        for name, dropout_filter in self._dropout_filters.items():
+            arrays[name] = dropout_filter.filtered(arrays[name], arrays["odometry"])
         if observation.get("goal") is not None:
             arrays["goal"] = self._checked_goal(observation, is_first)
         if self._class_mapper and "semantic" in arrays:

@@ -144,6 +144,7 @@ class MapBuilder:
             bearings: Each beam's angle [beam] to the left of the lidar's heading, in radians and in any order.
             pose: The lidar's (x, y, yaw) in the map's frame.
             max_range_m: A beam with this range or more, or an infinite one, is free up to here and hits nothing.
+                A scan that has no finite range at all is taken for a dropout, and adds nothing.
 
         Raises:
             InputError: If any of them has the wrong form.
@@ -160,6 +161,8 @@ class MapBuilder:
         if not 0 < max_range_m <= MAX_RANGE_M:
             raise InputError(f"A scan is mapped up to {MAX_RANGE_M} m at most, not {max_range_m}.")
 
+        if not np.isfinite(ranges_m).any():
+            ranges_m = np.zeros_like(ranges_m)
         lidar_key = (bearings.tobytes(), max_range_m)
         if lidar_key != self._lidar_key:
             self._lidar_tracer = LidarTracer(bearings, max_range_m, self._grids.cell_m)

@@ -35,6 +35,17 @@ def test_a_robots_own_scan_is_mapped_all_round_with_its_first_beam_on_the_left()
     assert OCCUPIED in {class_at(agent.map, offset_m, offset_m) for offset_m in (1.4, 1.43, 1.46)}
 
 
+@pytest.mark.parametrize(("last_echo_m", "clears"), [(None, False), (2, False), (5.9, True)])
+def test_a_scan_without_any_echo_clears_the_map_only_if_the_last_echo_was_about_to_fade(last_echo_m, clears):
+    agent = exploration.load_agent("frontier", Lidar(360, max_depth_m=6))
+    if last_echo_m:
+        agent.act({"depth": np.repeat([last_echo_m, np.nan], [10, 350]), "odometry": (0, 0, 0)})
+    for _ in range(7):
+        agent.act({"depth": np.full(360, np.inf), "odometry": (0, 0, 0)})
+    free_m2 = (agent.map.cells == FREE).sum() * 0.05**2
+    assert free_m2 == pytest.approx(np.pi * 6**2 if clears else 0, abs=5)
+
+
 @pytest.mark.parametrize("keys", [[], ["ENV.NOISE", "rough"], ["ENV.NUM_AGENTS", 2]], ids=str)
 def test_frontier_maps_two_rooms_with_a_lidar(keys):
     result = run(build(14, 5, blocks=[(4, 1.5, 4.2, 5, 9), (8, 2, 9, 3, 0.5)]), None, 400, keys, "frontier_lidar")
