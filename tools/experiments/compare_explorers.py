@@ -110,7 +110,14 @@ def comparison_parser(description: str) -> argparse.ArgumentParser:
 if __name__ == "__main__":
     parser = comparison_parser(__doc__)
     parser.add_argument("--flat", action="store_true", help="also train explore_flat, which has no shipped weights")
+    parser.add_argument("--only", default="", metavar="TEXT", help="beside `frontier`, only the rows with this text")
     arguments = vars(parser.parse_args())
+    wanted_text = arguments.pop("only")
     with_flat = arguments.pop("flat")
     flat_run = train_once(arguments["folder"], "flat", "explore_flat", keys={}) if with_flat else None
-    compare(explorers(flat_run), **arguments)
+    chosen = {
+        title: variant
+        for title, variant in explorers(flat_run).items()
+        if title == "`frontier`" or wanted_text in title
+    }
+    compare(chosen, **arguments)
