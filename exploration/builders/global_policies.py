@@ -8,7 +8,7 @@ from typing import Any
 from yacs.config import CfgNode
 
 from exploration.builders.coverage import viewpoint_sector
-from exploration.builders.environments import build_range_sensor, build_robot
+from exploration.builders.environments import build_range_sensor, build_robot, maps_by_rays
 from exploration.builders.flat import num_encoded_teammates
 from policies.goals.frontier import FrontierGoals
 from policies.goals.learned import GlobalNetwork, LearnedGoals
@@ -20,6 +20,8 @@ from policies.goals.viewpoints.features import ViewpointFeatures
 from policies.goals.viewpoints.finder import ViewpointFinder, ViewpointSettings
 from policies.goals.viewpoints.team_features import TeamFeatureEncoder
 
+# With the whole range mapped, a few steps bring little news. Choosing half as often costs 1% of `coverage_auc`.
+_WHOLE_RANGE_GOAL_STEPS = 6
 _MAX_FEATURE_VIEW_DEG = 160
 _NETWORK_FIRST_SEARCH_M = 6.0  # wider than usual, since a network is also told of frontiers beyond the best viewpoints
 # A network chooses among the viewpoints that have at least this share of the best one's utility.
@@ -35,6 +37,8 @@ def build_viewpoint_finder(config: CfgNode, **settings: Any) -> ViewpointFinder:
         **settings: Fields of `ViewpointSettings` that the config does not set.
     """
     view = viewpoint_sector(config)
+    if maps_by_rays(config):
+        settings = {"goal_steps": _WHOLE_RANGE_GOAL_STEPS, **settings}
     all_settings = ViewpointSettings(
         overhead_steps=config.GLOBAL.OVERHEAD_STEPS,
         turn_weight=config.GLOBAL.TURN_WEIGHT,

@@ -53,7 +53,7 @@ def measure_ray_gains(
                     break
                 gain_m2 += 0.0 if unobservable[ray_y, ray_x] else visibility * area_m2[ray, step]
                 visibility *= transmittance[layers[PREDICTED, ray_y, ray_x]]
-            elif not (layers[COVERED, ray_y, ray_x] | unobservable[ray_y, ray_x]):
+            elif not layers[COVERED, ray_y, ray_x] and not unobservable[ray_y, ray_x]:
                 gain_m2 += visibility * area_m2[ray, step]
         gains_m2[ray] = gain_m2
         if gain_m2 > 0:
