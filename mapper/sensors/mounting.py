@@ -39,6 +39,7 @@ _HIGHER_TOLERANCE_M = 0.3
 
 # Telling the floor from a table or a bed: it is seen in most directions, and next to nothing lies below it.
 _LOOKED_ROUND_M = 2.0  # travelling this far shows as much as a full turn
+_SWINGING_RAD = 4 * math.pi  # after turning this much in all, half a circle counts as looking round
 _MIN_FLOOR_FRAMES = 3
 _MIN_FLOOR_FRAME_SHARE = 0.5
 _MAX_SHARE_BELOW_FLOOR = 0.02
@@ -124,7 +125,9 @@ class MountingCheck:
         self._planes += planes
         self._record_pose(pose)
         turned_rad = max(self._yaws) - min(self._yaws)
-        required_turn_rad = math.pi if stopping else 2 * math.pi
+        # A robot whose map is nonsense may swing to and fro, and never complete its circle.
+        swings = np.abs(np.diff(self._yaws)).sum() >= _SWINGING_RAD
+        required_turn_rad = math.pi if stopping or swings else 2 * math.pi
         travelled_m = math.dist(pose[:2], self._first_position)
         if turned_rad >= required_turn_rad or travelled_m >= _LOOKED_ROUND_M:
             self._refuse_if_contradicted(_MIN_FLOOR_FRAME_SHARE)
