@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 import pytest
 import yaml
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 
 from exploration.cli import main
@@ -49,6 +49,7 @@ def test_a_map_without_floor_is_refused():
 
 
 @given(st.sampled_from([0.01, 0.025, 0.032, 0.05, 0.07, 0.1]), st.floats(0, np.pi), st.booleans())
+@example(0.01, 2.0, True)  # Here the far outer walls lie beyond the last whole cell.
 def test_a_wall_of_one_pixel_parts_two_rooms_and_a_narrow_door_joins_them(resolution_m, angle, has_door):
     side = round(4 / resolution_m)
     free = np.pad(np.ones((side, side), np.uint8), 1)
@@ -62,13 +63,6 @@ def test_a_wall_of_one_pixel_parts_two_rooms_and_a_narrow_door_joins_them(resolu
     cv2.line(free, pixel_along_wall(-half_door_m), pixel_along_wall(-4), 0)
     scene = scene_from_ros_map(RosMap(free > 0, resolution_m, np.zeros(3)), Path("a"))
     assert find_layout(scene, 0.1).explorable_m2 == pytest.approx(15.3 if has_door else 7.7, abs=1)
-
-
-def test_a_thin_outer_wall_beyond_the_last_whole_cell_keeps_the_rooms_inside():
-    free = np.pad(np.ones((400, 400), bool), 1)
-    free[200, :201] = free[:201, 200] = False  # A shut room of 4 m² in the near corner.
-    scene = scene_from_ros_map(RosMap(free, 0.01, np.zeros(3)), Path("a"))
-    assert find_layout(scene, 0.1).explorable_m2 == pytest.approx(12, abs=0.5)
 
 
 @pytest.mark.parametrize("door_m", [0, 1.2])
