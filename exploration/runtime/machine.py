@@ -63,23 +63,6 @@ def limit_threads(threads: int, processes: int = 1) -> None:
     cv2.setNumThreads(1)
 
 
-def limit_threads_as_library(threads: int) -> None:
-    """Limit the threads inside a user's program, whose own settings should be left alone where possible.
-
-    Args:
-        threads: The number of threads. With 0, torch's and OpenCV's are only lowered, and only if they exceed
-            `allowed_threads`.
-    """
-    if threads:
-        limit_threads(threads)
-        return
-    allowed = allowed_threads()
-    if torch.get_num_threads() > allowed:
-        torch.set_num_threads(allowed)
-    if cv2.getNumThreads() > allowed:
-        cv2.setNumThreads(allowed)
-
-
 def keep_freed_memory() -> None:
     """Tell glibc's allocator to keep freed memory for reuse. With another C library, do nothing.
 
