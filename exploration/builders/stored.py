@@ -6,7 +6,7 @@ A name is a run folder, a checkpoint, a config (ours or one of the Habitat era),
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -25,6 +25,7 @@ from exploration.config.defaults import OBJECTNAV_BENCHMARK_ROBOT, defaults_for_
 from exploration.config.habitat.translation import Translation
 from exploration.config.keys import KEYS
 from exploration.config.loader import own_overrides, shipped_configs, translation_of, value_of
+from exploration.config.overrides import as_overrides
 from exploration.config.tasks import task_needs
 from exploration.runtime.checkpoints import Checkpoint, is_checkpoint, load_checkpoint
 from exploration.sim.generation.generator import SPLITS
@@ -150,7 +151,7 @@ def evaluation_config(name: str, overrides: Sequence[object] = ()) -> CfgNode:
     if not is_checkpoint(Path(name)):
         translation = translation_of(name, overrides, evaluating=True)
         if translation is not None:
-            return config_from_text("{}", name, [*_as_overrides(translation.values), *own_overrides(overrides)])
+            return config_from_text("{}", name, [*as_overrides(translation.values), *own_overrides(overrides)])
     return _find_config_and_weights(name, overrides).config
 
 
@@ -211,7 +212,7 @@ def _find_habitat_config_agent(name: str, translation: Translation, overrides: S
     values = translation.values
     task_values = {key: values.get(key, KEYS[key].default) for key in KEYS if key.startswith(_TASK_KEY_PREFIXES)}
     swapped_values = {key: values[key] for key in _SWAPPABLE_KEYS if key in values}
-    all_overrides = [*_as_overrides(task_values), *_as_overrides(swapped_values), *own_overrides(overrides)]
+    all_overrides = [*as_overrides(task_values), *as_overrides(swapped_values), *own_overrides(overrides)]
     stored = _find_config_and_weights(str(checkpoint_path), all_overrides)
 
     overruled = [
@@ -229,11 +230,11 @@ def _checkpoint_config(checkpoint: Checkpoint, name: str, overrides: Sequence[ob
     trained_with = config_from_text(checkpoint.config_text, name)
     # The network keeps the teammate encoder that it was trained with, or its lack of one, in a team of any size.
     team_encoder = "never" if num_encoded_teammates(trained_with) is None else "always"
-    config = with_overrides(trained_with, [*_as_overrides(_NOT_INHERITED), "TEAM.ENCODER", team_encoder, *overrides])
+    config = with_overrides(trained_with, [*as_overrides(_NOT_INHERITED), "TEAM.ENCODER", team_encoder, *overrides])
     config = with_overrides(config, [*_following_height(trained_with, config.ROBOT.HEIGHT_M), *overrides])
     # An agent that was trained on a benchmark's episodes already has the robot that its user wanted for them.
     if is_objectnav_benchmark(config) and not is_objectnav_benchmark(trained_with):
-        return with_overrides(config, [*_as_overrides(OBJECTNAV_BENCHMARK_ROBOT), *overrides])
+        return with_overrides(config, [*as_overrides(OBJECTNAV_BENCHMARK_ROBOT), *overrides])
     return config
 
 
@@ -241,7 +242,7 @@ def _following_height(trained_with: CfgNode, robot_height_m: float) -> list[obje
     """Return overrides that move the keys which were at their defaults in training to those of another robot height."""
     old_defaults = defaults_for_height(trained_with.ROBOT.HEIGHT_M)
     new_defaults = defaults_for_height(robot_height_m)
-    return _as_overrides(
+    return as_overrides(
         {key: new_defaults[key] for key, old in old_defaults.items() if value_of(trained_with, key) == old}
     )
 
@@ -251,8 +252,3 @@ def _on_test_scenes(load: Callable[[Sequence[object]], CfgNode], overrides: Sequ
     needs_objects = task_needs(load(overrides)).has_object_goal
     test_scenes = "generated:test_homes" if needs_objects else "generated:test"
     return load(["ENV.SCENES", test_scenes, *overrides])
-
-
-def _as_overrides(values: Mapping[str, object]) -> list[object]:
-    """Return a mapping's keys and values in turn, which is the form that overrides have."""
-    return [word for key_and_value in values.items() for word in key_and_value]
