@@ -12,7 +12,8 @@ from torch import nn
 from exploration.agents.acting import Decision, Observation
 from exploration.builders.agents import AGENTS, build_mapper
 from exploration.runtime.stopwatch import Stopwatch
-from mapper.mapping import Mapper, MapState, MapUpdate
+from mapper.mapping import Mapper
+from mapper.records import MapState, MapUpdate
 from mapper.robot import FORWARD, LEFT, STOP, Robot
 
 CLEAR_AHEAD_M = 0.8

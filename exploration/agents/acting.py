@@ -15,7 +15,8 @@ import numpy as np
 from torch import nn
 
 from exploration.runtime.stopwatch import Stopwatch
-from mapper.mapping import Mapper, MapState, MapUpdate
+from mapper.mapping import Mapper
+from mapper.records import MapState, MapUpdate
 from policies.goals import Goals
 from policies.networks.actor_critic import PolicyOutput
 from policies.planning.planner import Plans, Waypoints

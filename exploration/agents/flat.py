@@ -14,7 +14,8 @@ from exploration.agents.traffic import TrafficRules
 from exploration.runtime.stopwatch import Stopwatch
 from mapper.errors import InputError
 from mapper.frames import range_and_bearing
-from mapper.mapping import Mapper, MapState, MapUpdate
+from mapper.mapping import Mapper
+from mapper.records import MapState, MapUpdate
 from mapper.robot import STOP
 from policies.flat import FlatNetwork
 from policies.flat.history import History

@@ -13,7 +13,7 @@ import numpy as np
 
 from exploration.agents.task_state import TaskState
 from mapper.grid.grids import Grids
-from mapper.mapping import MapUpdate
+from mapper.records import MapUpdate
 from policies.goals import GlobalPolicy, GlobalSituation, Goals
 from policies.goals.approach import Approach
 

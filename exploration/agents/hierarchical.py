@@ -22,7 +22,8 @@ from exploration.agents.task_state import TaskState
 from exploration.agents.traffic import TrafficRules
 from exploration.runtime.stopwatch import Stopwatch
 from mapper.frames import window_corners
-from mapper.mapping import Mapper, MapState, MapUpdate
+from mapper.mapping import Mapper
+from mapper.records import MapState, MapUpdate
 from mapper.robot import STOP
 from mapper.sensors.readings import blind_share, reading_shares
 from mapper.teams import team_of

@@ -6,7 +6,8 @@ import numpy as np
 
 from exploration.rollout.loop import Transition
 from mapper.grid.scores import confusion, ious
-from mapper.mapping import Mapper, MapUpdate
+from mapper.mapping import Mapper
+from mapper.records import MapUpdate
 
 
 def true_layouts(transition: Transition, rows: np.ndarray) -> np.ndarray:

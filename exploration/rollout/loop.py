@@ -16,7 +16,7 @@ from exploration.agents.acting import Actor, ActorState, Decision, Observation
 from exploration.envs.datasets.episodes import Episode
 from exploration.envs.records import Environments, Step, Truth
 from exploration.runtime.stopwatch import Stopwatch
-from mapper.mapping import MapState, MapUpdate
+from mapper.records import MapState, MapUpdate
 
 
 @dataclass(frozen=True)
