@@ -5,11 +5,14 @@ trimesh is imported inside the functions that need it, because importing it take
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from exploration.sim.meshes.axes import guess_unit_m, guess_up, turn_upright
+from exploration.sim.meshes.mesh import Mesh
 from mapper.errors import InputError
 from mapper.io.atomic import write_atomically
 
@@ -24,6 +27,25 @@ _UNLIT_EXTENSION = "KHR_materials_unlit"
 def is_mesh(path: str | Path) -> bool:
     """Return whether a path has the suffix of a mesh file."""
     return Path(path).suffix.lower() in MESH_SUFFIXES
+
+
+def read_mesh(path: Path, up: str = "auto", unit_m: float = 0.0, *, colours: bool = True) -> Mesh:
+    """Return the mesh in a file, in metres and with z up.
+
+    Args:
+        path: The file.
+        up: The axis of the file that points up, a key of `TO_Z_UP`, or "auto" to work it out.
+        unit_m: The file's unit of length in metres, or 0 to work it out.
+        colours: Whether textures are wanted. The triangles and their order are the same without them.
+
+    Raises:
+        InputError: If the file is damaged, too large, or has no triangles.
+    """
+    triangles = read_triangles(path)
+    up = guess_up(triangles) if up == "auto" else up
+    upright = turn_upright(triangles, up)
+    unit_m = unit_m or guess_unit_m(upright)
+    return replace(Mesh.from_triangles(upright * unit_m), up=up, unit_m=unit_m)
 
 
 def read_triangles(path: Path) -> np.ndarray:
