@@ -24,6 +24,7 @@ _SPLIT_SIZES = {
     "val_homes": 64,
     "test_homes": 64,
     "train_varied": 20_000,
+    "train_floors": 20_000,
 }
 
 

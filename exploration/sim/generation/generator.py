@@ -6,6 +6,7 @@ grid. The splits differ in their recipes:
 - `train`, `val` and `test` take the styles in turn, and scatter furniture over them.
 - The `_homes` splits are homes alone, with furniture that suits the type of each room.
 - `train_varied` adds what the maps of real buildings are like.
+- `train_floors` is as varied, and half of its buildings are institutes, with long wings and rooms of many sizes.
 """
 
 from __future__ import annotations
@@ -18,6 +19,7 @@ from numpy.random import Generator
 
 from exploration.sim.generation.blueprint import Blueprint, Space, connect_spaces
 from exploration.sim.generation.furniture import Piece, scatter_furniture
+from exploration.sim.generation.institutes import institute, with_window_recesses
 from exploration.sim.generation.map_artefacts import distort_elastically, roughen_walls, seen_by_random_scans
 from exploration.sim.generation.rasterise import random_warp, rasterise
 from exploration.sim.generation.room_furniture import furnish_rooms
@@ -27,7 +29,7 @@ from exploration.sim.scene import WALL_CM, Scene, Thing
 from mapper.grid.occupancy import FREE
 
 #: The names of the splits. A split's place in this tuple is part of its buildings' seeds.
-SPLITS = ("train", "val", "test", "train_homes", "val_homes", "test_homes", "train_varied")
+SPLITS = ("train", "val", "test", "train_homes", "val_homes", "test_homes", "train_varied", "train_floors")
 
 # A building is kept if a robot of this radius can reach most of its floor, and that is of a size within this range.
 _ROBOT_RADIUS_M = 0.1
@@ -38,6 +40,7 @@ _MAX_AREA_M2 = 2000
 _CEILING_RANGE_M = (2.4, 3.2)
 _ROUGH_WALLS_PROBABILITY = 0.35
 _FURNISHED_HOME_STYLE = Style(home, min_area_m2=70, max_area_m2=260)
+_INSTITUTE_STYLE = Style(institute, min_area_m2=200, max_area_m2=2100)
 
 # The variations of `train_varied`.
 _RESCALE_PROBABILITY = 0.5
@@ -93,6 +96,10 @@ def _building_rng(split: str, number: int) -> Generator:
 def _recipe(split: str, number: int) -> _Recipe:
     if split.endswith("homes"):
         return _Recipe(_build_furnished_home, _FURNISHED_HOME_STYLE)
+    if split.endswith("floors"):
+        turn, is_institute = divmod(number, 2)
+        style = _INSTITUTE_STYLE if is_institute else list(STYLES.values())[turn % len(STYLES)]
+        return _Recipe(_build_varied, style)
     style = list(STYLES.values())[number % len(STYLES)]
     return _Recipe(_build_varied if split.endswith("varied") else _build_plain, style)
 
@@ -131,6 +138,8 @@ def _build_varied(rng: Generator, style: Style, area_m2: float) -> Scene:
     if rng.random() < _THIN_WALLS_PROBABILITY:
         blueprint = replace(blueprint, wall_m=rng.uniform(*_THIN_WALL_RANGE_M) / scale)
     furniture = scatter_furniture(rng, blueprint, with_fittings=rng.random() < _FITTINGS_PROBABILITY)
+    if style is _INSTITUTE_STYLE:
+        blueprint = with_window_recesses(rng, blueprint)
 
     height_cm, things = _draw(rng, blueprint, furniture, scale)
     _vary_furniture(rng, height_cm, things)

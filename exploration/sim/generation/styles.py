@@ -71,7 +71,7 @@ class Style(NamedTuple):
 def home(rng: Generator, area_m2: float) -> list[Space]:
     """Return rooms of mixed sizes that fill a rectangle, less some of those in the two corners at one end."""
     outline = _random_outline(rng, area_m2 * _HOME_OUTLINE_FACTOR, _HOME_MAX_ASPECT)
-    rooms = _split_into_rooms(rng, outline, room_m2=rng.uniform(*_HOME_ROOM_RANGE_M2))
+    rooms = split_into_rooms(rng, outline, room_m2=rng.uniform(*_HOME_ROOM_RANGE_M2))
     if len(rooms) < _HOME_MIN_ROOMS_TO_CUT:
         return rooms
     kept = []
@@ -126,7 +126,7 @@ def loop(rng: Generator, area_m2: float) -> list[Space]:
         for strip in _strips_between(outline, ring):
             spaces += _row_of_rooms(rng, strip)
     if rng.random() < _LOOP_CORE_ROOMS_PROBABILITY:
-        spaces += _split_into_rooms(rng, core, room_m2=rng.uniform(*_LOOP_CORE_ROOM_RANGE_M2))
+        spaces += split_into_rooms(rng, core, room_m2=rng.uniform(*_LOOP_CORE_ROOM_RANGE_M2))
     return spaces
 
 
@@ -134,7 +134,7 @@ def hall(rng: Generator, area_m2: float) -> list[Space]:
     """Return one large space or a few, with a row of small rooms along one side."""
     outline = _random_outline(rng, area_m2, _HALL_MAX_ASPECT)
     depth = rng.uniform(*_HALL_ROOM_DEPTH_RANGE_M)
-    large_rooms = _split_into_rooms(rng, outline._replace(y0=depth), room_m2=rng.uniform(*_HALL_RANGE_M2))
+    large_rooms = split_into_rooms(rng, outline._replace(y0=depth), room_m2=rng.uniform(*_HALL_RANGE_M2))
     halls = [Space(room.box, "hall") for room in large_rooms]
     return halls + _row_of_rooms(rng, outline._replace(y1=depth))
 
@@ -172,27 +172,28 @@ def _strips_between(outer: Box, inner: Box) -> list[Box]:
     ]
 
 
-def _transposed(spaces: list[Space]) -> list[Space]:
+def transposed_spaces(spaces: list[Space]) -> list[Space]:
+    """Return the spaces with x and y exchanged."""
     return [Space(space.box.transposed(), space.kind) for space in spaces]
 
 
-def _split_into_rooms(rng: Generator, box: Box, room_m2: float) -> list[Space]:
+def split_into_rooms(rng: Generator, box: Box, room_m2: float) -> list[Space]:
     """Return rooms of about `room_m2` that fill a box, by binary space partitioning across its longer side."""
     if box.height > box.width:
-        return _transposed(_split_into_rooms(rng, box.transposed(), room_m2))
+        return transposed_spaces(split_into_rooms(rng, box.transposed(), room_m2))
     if box.width < _MIN_SPLIT_WIDTH_M or box.area < room_m2 * rng.uniform(*_ROOM_AREA_FACTOR_RANGE):
         return [Space(box)]
     cut_x = box.x0 + box.width * rng.uniform(*_SPLIT_SHARE_RANGE)
     cut_x = np.clip(cut_x, box.x0 + _MIN_ROOM_WIDTH_M, box.x1 - _MIN_ROOM_WIDTH_M)
-    left_rooms = _split_into_rooms(rng, box._replace(x1=cut_x), room_m2)
-    right_rooms = _split_into_rooms(rng, box._replace(x0=cut_x), room_m2)
+    left_rooms = split_into_rooms(rng, box._replace(x1=cut_x), room_m2)
+    right_rooms = split_into_rooms(rng, box._replace(x0=cut_x), room_m2)
     return left_rooms + right_rooms
 
 
 def _row_of_rooms(rng: Generator, strip: Box) -> list[Space]:
     """Return rooms that fill a strip, side by side along its length."""
     if strip.height > strip.width:
-        return _transposed(_row_of_rooms(rng, strip.transposed()))
+        return transposed_spaces(_row_of_rooms(rng, strip.transposed()))
     bay_m = rng.uniform(*_BAY_RANGE_M)
     rooms = []
     x0 = strip.x0

@@ -1,10 +1,13 @@
 """Generated buildings: their size, connectedness, labels and seeds."""
 
+from itertools import combinations
+
 import numpy as np
 import pytest
 from scipy import ndimage
 
 from exploration.sim.generation.generator import SPLITS, generate
+from exploration.sim.generation.institutes import institute
 from exploration.sim.layout import find_layout
 from exploration.sim.scene import WALL_CM, Thing
 
@@ -38,7 +41,23 @@ def test_varied_buildings_are_connected_and_labelled_too():
         assert_labels_match_heights(scene)
 
 
+def test_institutes_are_connected_and_labelled_too():
+    for number in range(1, 17, 2):
+        scene = generate("train_floors", number)
+        assert find_layout(scene, 0.1).explorable_cells == (scene.height_cm == 0).sum()
+        assert_labels_match_heights(scene)
+
+
+def test_the_spaces_of_an_institute_do_not_overlap_and_have_about_the_area_asked_for():
+    areas_m2 = []
+    for seed in range(20):
+        boxes = [space.box.grown(-1e-6) for space in institute(np.random.default_rng(seed), 800)]
+        assert not any(first.overlaps(second) for first, second in combinations(boxes, 2))
+        areas_m2.append(sum(box.area for box in boxes))
+    assert np.median(areas_m2) == pytest.approx(800, rel=0.1)
+
+
 def test_a_seed_gives_one_building_and_no_two_splits_share_one():
     assert (generate("val", 3).height_cm == generate("val", 3).height_cm).all()
     buildings = {generate(split, number).height_cm.tobytes() for split in SPLITS for number in range(4)}
-    assert len(buildings) == 28
+    assert len(buildings) == 32
