@@ -13,6 +13,7 @@ import torch
 
 from mapper.anticipation import Anticipator
 from mapper.completion import Completer
+from mapper.completion.layout import LayoutPredictor
 from mapper.completion.sweeping import sweep
 from mapper.devices import to_device
 from mapper.errors import InputError
@@ -69,6 +70,7 @@ class Mapper:
             comes from their rays, and not from the projector's egocentric maps and `fusion`.
         obstacle_band_m: The heights above the floor between which those tracers take points for obstacles.
         keeps_keyframes: Whether to keep some of the rays, so that `redraw` can follow a correction of the poses.
+        layout_predictor: Predicts the layout when a policy asks, in place of an anticipator. It leaves the map alone.
     """
 
     projector: RangeProjector
@@ -89,6 +91,7 @@ class Mapper:
     tracers: Mapping[str, RayTracer] = field(default_factory=dict)
     obstacle_band_m: tuple[float, float] = (0.2, 1.5)
     keeps_keyframes: bool = False
+    layout_predictor: LayoutPredictor | None = None
 
     @property
     def range_m(self) -> float:
@@ -112,7 +115,8 @@ class Mapper:
     @property
     def networks(self) -> dict[str, torch.nn.Module]:
         """The parts that have weights, by the names under which checkpoints store them."""
-        predictor = self.anticipator if self.completer is None else self.completer.network
+        map_reader = self.completer or self.layout_predictor
+        predictor = self.anticipator if map_reader is None else map_reader.network
         parts = {"mapper": predictor, "pose": self.tracker.estimator}
         return {name: network for name, network in parts.items() if network is not None and list(network.parameters())}
 

@@ -305,6 +305,7 @@ class Agent:
             targets=state.task.targets,
             team_size=self.traffic.team_size,
             follows_actions=state.follows_actions,
+            layout_predictor=self.mapper.layout_predictor,
         )
 
     def local_situation(self, state: AgentState, observation: Observation, waypoints: Waypoints) -> LocalSituation:

@@ -45,6 +45,7 @@ from exploration.runtime.user_modules import unregistered_name_error
 from mapper.anticipation import Anticipator
 from mapper.anticipation.variants import OracleAnticipator
 from mapper.completion import Completer
+from mapper.completion.layout import LayoutPredictor
 from mapper.errors import InputError
 from mapper.grid.fusion import Fusion
 from mapper.grid.semantics import Segmenter, SemanticMapper
@@ -152,9 +153,10 @@ AGENTS: dict[str, Callable[[CfgNode, RobotSetup], Actor]] = {
     "flat": build_flat_agent,
 }
 #: The choices for MAPPER.ANTICIPATOR.
-ANTICIPATORS: dict[str, Callable[[CfgNode], Anticipator | Completer | None]] = {
+ANTICIPATORS: dict[str, Callable[[CfgNode], Anticipator | Completer | LayoutPredictor | None]] = {
     "none": lambda config: None,
     "completion": anticipators.build_completer,
+    "layout": anticipators.build_layout_predictor,
     "depth": anticipators.build_depth_anticipator,
     "rgbd": anticipators.build_rgbd_anticipator,
     "rgb": anticipators.build_rgb_anticipator,
@@ -250,8 +252,8 @@ def build_mapper(config: CfgNode, setup: RobotSetup, allow_semantic_map: bool = 
         raise InputError(f"ENV.BACKEND {config.ENV.BACKEND} needs MODE flat: it has no robot whose readings to map.")
     if build_second_lidar(config) and not maps_by_rays(config):
         raise InputError(
-            "ENV.RANGE_SENSOR camera_and_lidar needs MAPPER.METHOD rays, with MAPPER.ANTICIPATOR none or completion. "
-            "The egocentric window takes only one sensor."
+            "ENV.RANGE_SENSOR camera_and_lidar needs MAPPER.METHOD rays, with MAPPER.ANTICIPATOR layout, none or "
+            "completion. The egocentric window takes only one sensor."
         )
     section = config.MAPPER
     projector = _build_projector(config, setup.sensor)
@@ -266,7 +268,7 @@ def build_mapper(config: CfgNode, setup: RobotSetup, allow_semantic_map: bool = 
     tracker = _build_pose_tracker(config, setup, can_redraw=maps_by_rays(config) and class_mapper is None)
     return Mapper(
         projector=projector,
-        anticipator=None if isinstance(predictor, Completer) else predictor,
+        anticipator=None if isinstance(predictor, (Completer, LayoutPredictor)) else predictor,
         completer=predictor if isinstance(predictor, Completer) else None,
         fusion=Fusion(section.FUSION, section.MOMENTUM, section.MAX_ENTROPY),
         anticipation_fusion=Fusion(section.ANTICIPATION_FUSION, section.MOMENTUM, section.MAX_ENTROPY),
@@ -283,6 +285,7 @@ def build_mapper(config: CfgNode, setup: RobotSetup, allow_semantic_map: bool = 
         tracers=_build_tracers(config, setup) if maps_by_rays(config) else {},
         obstacle_band_m=section.OBSTACLE_BAND_M,
         keeps_keyframes=tracker.close_loops,
+        layout_predictor=predictor if isinstance(predictor, LayoutPredictor) else None,
     )
 
 

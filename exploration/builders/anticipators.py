@@ -9,6 +9,7 @@ from mapper.anticipation.images import ImageToMap
 from mapper.anticipation.unet import UNet
 from mapper.anticipation.variants import DepthAnticipator, DilatingAnticipator, RgbAnticipator
 from mapper.completion import Completer
+from mapper.completion.layout import LayoutPredictor
 from mapper.completion.network import CompletionNetwork
 
 _EGO_MAPS_PER_TILE = 4  # along each side of a tile that the completer reads
@@ -23,6 +24,12 @@ def build_completer(config: CfgNode) -> Completer:
     patches_per_side = _EGO_MAPS_PER_TILE * ego_map_cells // section.PATCH
     network = CompletionNetwork(section.WIDTH, section.PATCH, section.LEVELS)
     return Completer(network, patches_per_side * section.PATCH, section.CAUTION)
+
+
+def build_layout_predictor(config: CfgNode) -> LayoutPredictor:
+    """Return a network that predicts the layout far around the robot, for a policy to plan on."""
+    section = config.MAPPER
+    return LayoutPredictor(CompletionNetwork(section.WIDTH, section.PATCH, section.LEVELS))
 
 
 def build_depth_anticipator(config: CfgNode) -> DepthAnticipator:

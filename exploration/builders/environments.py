@@ -89,7 +89,7 @@ def ego_cells(config: CfgNode) -> int:
 
 def maps_by_rays(config: CfgNode) -> bool:
     """Return whether readings go into the map as rays. An anticipator of one frame needs the egocentric window."""
-    return config.MAPPER.METHOD == "rays" and config.MAPPER.ANTICIPATOR in ("none", "completion")
+    return config.MAPPER.METHOD == "rays" and config.MAPPER.ANTICIPATOR in ("none", "completion", "layout")
 
 
 def build_view(config: CfgNode) -> View:

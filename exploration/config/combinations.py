@@ -56,8 +56,8 @@ def _check_lidar(config: CfgNode, needs: TaskNeeds, offers: BackendOffers) -> No
         raise InputError(f"ENV.RANGE_SENSOR lidar needs ENV.BACKEND embedded: {config.ENV.BACKEND} has no lidar.")
     if needs.semantic_map:
         raise InputError(f"ENV.TASK {config.ENV.TASK} needs ENV.RANGE_SENSOR camera.")
-    if config.MAPPER.ANTICIPATOR not in ("none", "completion"):
-        raise InputError("With a lidar, MAPPER.ANTICIPATOR must be none or completion.")
+    if config.MAPPER.ANTICIPATOR not in ("none", "completion", "layout"):
+        raise InputError("With a lidar, MAPPER.ANTICIPATOR must be layout, none or completion.")
     if "learned" in config.MAPPER.POSE:
         raise InputError("With a lidar, MAPPER.POSE must be scan or odometry.")
 

@@ -65,7 +65,7 @@ class Completer:
         centres_m = (swept[:, LOW_CORNER] + swept[:, HIGH_CORNER]) * grids.cell_m / 2
         for first in range(0, len(rows), _TILES_PER_BATCH):
             batch = slice(first, first + _TILES_PER_BATCH)
-            tiles = [tile_around(grids, row, centres_m[row], self.tile_cells) for row in rows[batch]]
+            tiles = [tile_around(grids, row, centres_m[row], self.tile_cells, grids.cell_m) for row in rows[batch]]
             with torch.inference_mode():
                 inputs = to_device(np.stack([tile.cells for tile in tiles]), device)
                 logits = self.network(inputs).cpu().numpy()

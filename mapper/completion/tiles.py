@@ -21,7 +21,7 @@ _SCHARR_STRAIGHT = 10
 _SCHARR_DIAGONAL = 3
 
 
-def tile_around(grids: Grids, row: int, centre_m: np.ndarray, cells: int) -> OccupancyMap:
+def tile_around(grids: Grids, row: int, centre_m: np.ndarray, cells: int, cell_m: float) -> OccupancyMap:
     """Return a tile of what a robot has observed or touched. It holds no prediction.
 
     Args:
@@ -29,21 +29,34 @@ def tile_around(grids: Grids, row: int, centre_m: np.ndarray, cells: int) -> Occ
         row: The robot's row in the batch.
         centre_m: The tile's centre (x, y) in the episode frame.
         cells: The tile's side.
+        cell_m: The side of its cells. If they are coarser than the grid's, each has the highest class within it.
 
     Returns:
         A map of UNKNOWN, FREE, OCCUPIED and UNOBSERVED, whose origin is turned to the direction of the walls.
     """
     # This window holds the tile however it is turned.
     centre = cell_of(centre_m, grids.cell_m)
-    half_diagonal = math.ceil(cells / math.sqrt(2)) + 1
+    half_diagonal = math.ceil(cells * (cell_m / grids.cell_m) / math.sqrt(2)) + 1
     window = intersect_windows(np.concatenate([centre - half_diagonal, centre + half_diagonal]), grids.written[row])
     classes = _observed_classes(grids.layers[row], grids.extents[row, LOW_CORNER], window, np.uint8(grids.level))
-    surroundings = OccupancyMap(classes, grids.cell_m, window_origin(window, grids.cell_m))
+    surroundings = thickened(OccupancyMap(classes, grids.cell_m, window_origin(window, grids.cell_m)), cell_m)
 
-    centre_pose = np.array([centre_m[X], centre_m[Y], wall_direction(classes)])
-    half_side_m = cells * grids.cell_m / 2
+    stride = max(round(cell_m / grids.cell_m) // 2, 1)  # thick walls show their direction in fewer cells
+    centre_pose = np.array([centre_m[X], centre_m[Y], wall_direction(surroundings.cells[::stride, ::stride])])
+    half_side_m = cells * cell_m / 2
     corner = compose(centre_pose, np.array([-half_side_m, -half_side_m, 0]))
-    return surroundings.square_at(corner, cells, grids.cell_m)
+    return surroundings.square_at(corner, cells, cell_m)
+
+
+def thickened(fine: OccupancyMap, cell_m: float) -> OccupancyMap:
+    """Return a map with the highest class in a square of `cell_m` around each cell.
+
+    It can be sampled at that spacing without losing a thin wall.
+    """
+    side = round(cell_m / fine.cell_m)
+    if side <= 1:
+        return fine
+    return OccupancyMap(cv2.dilate(fine.cells, np.ones((side, side), np.uint8)), fine.cell_m, fine.origin)
 
 
 def wall_direction(classes: np.ndarray) -> float:

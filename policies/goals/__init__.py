@@ -13,6 +13,7 @@ from typing import Callable, Protocol
 
 import numpy as np
 
+from mapper.completion.layout import LayoutPredictor
 from mapper.grid.grids import Grids
 from policies.goals.state import GlobalPolicyStates
 from policies.networks.actor_critic import ActorCritic, PolicyOutput
@@ -40,6 +41,7 @@ class GlobalSituation:
         targets: The label of the class that each robot looks for.
         team_size: How many consecutive rows form a team.
         follows_actions: False while another controller drives the robot along its paths, in place of the local policy.
+        layout_predictor: Predicts the unknown cells of `grids`, if the mapper has one.
     """
 
     costmap: Costmap
@@ -56,6 +58,7 @@ class GlobalSituation:
     targets: np.ndarray | None = None
     team_size: int = 1
     follows_actions: bool = True
+    layout_predictor: LayoutPredictor | None = None
 
     @property
     def destinations(self) -> np.ndarray:

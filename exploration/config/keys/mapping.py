@@ -74,7 +74,8 @@ MAPPER: Section = {
     ),
     "ANTICIPATOR": Key(
         "none",
-        "What predicts the occupancy of unseen cells. `completion` reads the map so far. `depth`, `rgb` and `rgbd` "
+        "What predicts the occupancy of unseen cells. `completion` reads the map so far. So does `layout`, which "
+        "predicts further, for a policy to plan on, and adds nothing to the map. `depth`, `rgb` and `rgbd` "
         "read one frame of those images. `rgb_visible` estimates only the visible cells, from RGB. `dilated` spreads "
         "the observed cells, `oracle` is given the true layout, and `none` predicts nothing. You can also register "
         "your own.",
@@ -82,7 +83,7 @@ MAPPER: Section = {
     "ANTICIPATE_EVERY": Key(
         1,
         "The number of steps between the anticipator's predictions. An anticipator that maps from RGB in place of "
-        "depth runs at every step regardless.",
+        "depth runs at every step regardless, and `layout` when a policy asks.",
         STEP_COUNT,
     ),
     "CAUTION": Key(
@@ -134,7 +135,7 @@ MAPPER: Section = {
     "REPLAY_SIZE": Key(
         20_000,
         "The number of samples that the mapper's replay buffer holds. A sample is a frame, or a tile of the map for "
-        "`completion`.",
+        "`completion` and `layout`.",
         POSITIVE,
     ),
     "REPLAY_EVERY": Key(

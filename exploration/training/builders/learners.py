@@ -26,6 +26,7 @@ from exploration.training.learners.completion_task import CompletionTask
 from exploration.training.learners.flat_learner import FlatLearner
 from exploration.training.learners.global_learner import GlobalLearner
 from exploration.training.learners.interface import Learner, learner_name_for
+from exploration.training.learners.layout_task import LayoutTask
 from exploration.training.learners.local_learner import LocalLearner
 from exploration.training.learners.mapper_learner import MapperLearner, ReplaySettings, SupervisedTask, replay_spec
 from exploration.training.learners.policy_learner import UpdateSchedule
@@ -100,6 +101,8 @@ def _build_mapper_learner(config: CfgNode, agent: Actor, optimiser: Optimiser) -
         tasks.append(AnticipationTask(mapper, mapper.anticipator, grow_m, section.OCCUPIED_WEIGHT))
     if mapper.completer is not None:
         tasks.append(CompletionTask(mapper.completer, optimiser.rng))
+    if mapper.layout_predictor is not None:
+        tasks.append(LayoutTask(mapper.layout_predictor, optimiser.rng))
     if mapper.tracker.estimator is not None:
         tasks.append(PoseTask(mapper.tracker.estimator))
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from exploration.rollout.loop import Transition
 from mapper.completion import Completer
-from mapper.completion.network import SOLID
+from mapper.completion.network import SOLID, CompletionNetwork
 from mapper.completion.tiles import UNOBSERVED, tile_around
 from mapper.frames import compose
 from mapper.grid.grids import VISITED, Grids
@@ -46,21 +46,15 @@ class CompletionTask:
         tiles = []
         labels = []
         for row in rows:
-            tile = tile_around(grids, row, self._random_centre_m(grids, row), self._completer.tile_cells)
+            centre_m = self._random_centre_m(grids, row)
+            tile = tile_around(grids, row, centre_m, self._completer.tile_cells, grids.cell_m)
             tiles.append(tile.cells)
             labels.append(self._label(transition, row, tile))
         return {"tile": np.stack(tiles), "hidden": np.stack(labels)}
 
     def losses(self, batch: Mapping[str, Tensor]) -> dict[str, Tensor]:
-        """Return the loss under a random one of a square's eight symmetries, each of which is as likely a building."""
-        flips_y, flips_x, transposes = self._rng.integers(2, size=3)
-        flipped_axes = [axis for axis, flips in ((_Y_AXIS, flips_y), (_X_AXIS, flips_x)) if flips]
-        tiles = batch["tile"].flip(flipped_axes)
-        labels = batch["hidden"].flip(flipped_axes)
-        if transposes:
-            tiles = tiles.transpose(_Y_AXIS, _X_AXIS)
-            labels = labels.transpose(_Y_AXIS, _X_AXIS)
-        return {"loss": self._completer.network.loss(tiles, labels)}
+        """Return the cross-entropy of the hidden cells."""
+        return {"loss": loss_under_random_symmetry(self._completer.network, batch["tile"], batch["hidden"], self._rng)}
 
     def take_scores(self) -> dict[str, float]:
         """Return nothing, since the episodes' metrics already score the completed map."""
@@ -90,3 +84,17 @@ class CompletionTask:
         is_solid = (true_classes == UNKNOWN) & (floor == UNKNOWN)
         labels = np.where(is_solid, np.uint8(SOLID), true_classes)
         return np.where(tile.cells == UNOBSERVED, labels, np.uint8(UNKNOWN))
+
+
+def loss_under_random_symmetry(
+    network: CompletionNetwork, tiles: Tensor, labels: Tensor, rng: np.random.Generator
+) -> Tensor:
+    """Return the loss of tiles [example, y, x] under one of a square's eight symmetries, all as likely a building."""
+    flips_y, flips_x, transposes = rng.integers(2, size=3)
+    flipped_axes = [axis for axis, flips in ((_Y_AXIS, flips_y), (_X_AXIS, flips_x)) if flips]
+    tiles = tiles.flip(flipped_axes)
+    labels = labels.flip(flipped_axes)
+    if transposes:
+        tiles = tiles.transpose(_Y_AXIS, _X_AXIS)
+        labels = labels.transpose(_Y_AXIS, _X_AXIS)
+    return network.loss(tiles, labels)

@@ -1,0 +1,97 @@
+"""Predicting the layout of a building far beyond what was seen, for an explorer to plan on.
+
+This is the network of map completion on a coarser and wider tile. Its predictions stay probabilities, and never go
+into the map.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import cv2
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from mapper.completion.network import FREE_LOGIT, OCCUPIED_LOGIT, CompletionNetwork
+from mapper.completion.tiles import tile_around
+from mapper.devices import to_device
+from mapper.frames import HIGH_CORNER, LOW_CORNER, into_frame
+from mapper.grid.grids import Grids
+
+#: The side of a predicted cell.
+LAYOUT_CELL_M = 0.2
+#: The side, in such cells, of the tiles that the network is trained on.
+LAYOUT_TILE_CELLS = 128
+
+# The centres (x, y) of three cells that fix a regular grid: its first, the next column's and the next row's.
+_ANCHOR_CENTRES_CELLS = np.array([[0, 0], [1, 0], [0, 1]]) + 0.5
+
+
+class PredictedLayout(NamedTuple):
+    """The probabilities of a square of cells of `LAYOUT_CELL_M`. They mean nothing where a cell has been observed.
+
+    What is left to 1 is the probability that a cell lies deep in a wall, in a shut room or outside the building.
+
+    Attributes:
+        free: That a cell is all floor which the robot can reach, float32 [y, x].
+        wall: That it holds the surface of a wall or of another obstacle, float32 [y, x].
+        origin: The pose (x, y, yaw) of the outer corner of cell [0, 0], in the episode frame.
+    """
+
+    free: np.ndarray
+    wall: np.ndarray
+    origin: np.ndarray
+
+    def resample(self, values: np.ndarray, window: np.ndarray, cell_m: float, outside: float) -> np.ndarray:
+        """Interpolate values on this square's cells at the cells of a window of the episode frame.
+
+        Args:
+            values: `free`, `wall` or any function of them, [y, x].
+            window: The window (x0, y0, x1, y1), in cells of `cell_m`, such as a costmap's.
+            cell_m: The side of the window's cells.
+            outside: The value of the cells beyond this square.
+
+        Returns:
+            An array [y, x] of the window's shape, and of the type of `values`.
+        """
+        anchors_m = (window[LOW_CORNER] + _ANCHOR_CENTRES_CELLS) * cell_m
+        # OpenCV puts a pixel's centre, and not its corner, at whole coordinates.
+        first, next_column, next_row = into_frame(self.origin, anchors_m) / LAYOUT_CELL_M - 0.5
+        matrix = np.column_stack([next_column - first, next_row - first, first])
+        size = (window[HIGH_CORNER] - window[LOW_CORNER]).tolist()
+        flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
+        return cv2.warpAffine(values, matrix, size, flags=flags, borderValue=(outside,))
+
+
+@dataclass(frozen=True)
+class LayoutPredictor:
+    """Predicts the layout around a point, whenever a policy asks. It keeps no state.
+
+    Attributes:
+        network: Maps a batch of tiles to the log odds of their cells.
+    """
+
+    network: CompletionNetwork
+
+    def predict(self, grids: Grids, row: int, centre_m: np.ndarray, cells: int = LAYOUT_TILE_CELLS) -> PredictedLayout:
+        """Predict a square that is turned to the direction of the walls.
+
+        Args:
+            grids: The maps so far.
+            row: The robot's row in the batch.
+            centre_m: The square's centre (x, y) in the episode frame.
+            cells: The square's side, which is a multiple of the network's patch. The cost grows with its area.
+
+        Returns:
+            The probabilities of the square's cells.
+        """
+        tile = tile_around(grids, row, centre_m, cells, LAYOUT_CELL_M)
+        device = next(self.network.parameters()).device
+        with torch.inference_mode():
+            by_patch = self.network(to_device(tile.cells[None], device))[0]
+            logits = by_patch.permute(2, 0, 3, 1, 4).reshape(-1, cells, cells)
+            # The third class, SOLID, has a logit of 0.
+            probabilities = F.pad(logits, (0, 0, 0, 0, 0, 1)).softmax(0).cpu().numpy()
+        return PredictedLayout(free=probabilities[FREE_LOGIT], wall=probabilities[OCCUPIED_LOGIT], origin=tile.origin)
