@@ -32,7 +32,7 @@ def cached(source: Path, recipe: str, make: Callable[[], Arrays]) -> Arrays:
         recipe: A text that names everything else that the arrays depend on, such as settings and a version number.
         make: Computes the arrays.
     """
-    path = _cache_path(source, recipe)
+    path = cache_path(source, recipe)
     with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path, allow_pickle=False) as stored:
         return dict(stored)
 
@@ -44,7 +44,8 @@ def cached(source: Path, recipe: str, make: Callable[[], Arrays]) -> Arrays:
     return arrays
 
 
-def _cache_path(source: Path, recipe: str) -> Path:
+def cache_path(source: Path, recipe: str) -> Path:
+    """Return the file in which the cache keeps what a recipe gives for a source, as that is at present."""
     status = source.stat()
     identity = f"{source.resolve()} {status.st_size} {status.st_mtime_ns} {recipe}"
     key = hashlib.sha256(os.fsencode(identity)).hexdigest()[:_KEY_DIGITS]

@@ -14,7 +14,7 @@ import numpy as np
 
 from exploration.envs.datasets.habitat_axes import Point, from_world, rotation_of, to_world, yaw_of
 from exploration.envs.datasets.scene_datasets import NO_SCENE_DATASET
-from exploration.envs.habitat.categories import label_of_category
+from exploration.sim.categories import label_of_category
 from exploration.sim.noise import Noise
 from mapper.robot import FORWARD, LEFT, RIGHT, STOP
 

@@ -22,8 +22,8 @@ from mapper.kernels import Ragged
 from mapper.sensors.camera import Camera
 from mapper.sensors.lidar import Lidar
 
-# A colour camera sees further than the depth sensor measures, so its rays have a range that no building reaches.
-_UNLIMITED_RANGE_M = 1e4
+#: A colour camera sees further than the depth sensor measures, so its rays have a range that no building reaches.
+UNLIMITED_RANGE_M = 1e4
 # A dark surface has its usual colour, divided by this.
 _DIMMING = 8
 
@@ -77,7 +77,7 @@ class FloorPlanRenderer:
             depth_camera = sensor
             if "rgb" in image_names:
                 self._colour_renderer = ColourRenderer(num_rows, sensor)
-                depth_camera = replace(sensor, max_depth_m=_UNLIMITED_RANGE_M)
+                depth_camera = replace(sensor, max_depth_m=UNLIMITED_RANGE_M)
             if "semantic" in image_names:
                 self._label_renderer = LabelRenderer(num_rows, sensor, classes)
             self._rays = camera_rays(sensor)

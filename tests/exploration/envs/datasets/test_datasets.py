@@ -14,8 +14,8 @@ from exploration.envs.datasets.episode_files import ListedEpisode
 from exploration.envs.datasets.episodes import TrainingEpisodes
 from exploration.envs.datasets.habitat_files import file_for_habitat
 from exploration.envs.datasets.scenes import SceneSource, find_scenes
-from exploration.envs.habitat.categories import label_of_category
 from exploration.parallel_env import TeamEnv
+from exploration.sim.categories import label_of_category
 from exploration.sim.meshes.export import export_scene
 from mapper.errors import InputError
 from tests.support.episode_files import entry, write
