@@ -131,6 +131,7 @@ def build_noise(config: CfgNode) -> Noise:
             person_step_m=config.ENV.PEOPLE_STEP_M,
             dark_share=config.ENV.DARK_SHARE,
             glass_share=config.ENV.GLASS_SHARE,
+            decorated_share=config.ENV.DECORATED_SHARE,
         ),
     )
 

@@ -40,7 +40,7 @@ logger = logging.getLogger(__name__)
 SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights"
 
 #: These keys say where a run was trained, and not what it is. Resetting them lets every agent meet the same episodes.
-_NOT_INHERITED = {"DEVICE": "auto", "THREADS": 0, "SEED": 0, "HABITAT.GPUS": "[]"}
+_NOT_INHERITED = {"DEVICE": "auto", "THREADS": 0, "SEED": 0, "HABITAT.GPUS": "[]", "ENV.DECORATED_SHARE": 0}
 #: A Habitat config that evaluates a checkpoint decides the keys with these prefixes, but not the networks.
 _TASK_KEY_PREFIXES = ("SEED", "ENV.", "NOISE.", "ROBOT.", "CAMERA.", "POINTNAV.", "OBJECTNAV.", "HABITAT.", "EVAL.")
 #: It may also change these keys of the agent, since the checkpoint's networks do not depend on them.
@@ -196,9 +196,9 @@ def _is_meant_as_run_folder(name: str) -> bool:
 
 
 def _has_generated_training_scenes(config: CfgNode) -> bool:
-    """Return whether the config's scenes are just one of the generator's training splits."""
-    training_splits = [split for split in SPLITS if split.startswith("train")]
-    return any([f"generated:{split}"] == config.ENV.SCENES for split in training_splits)
+    """Return whether the config's scenes are nothing but whole training splits of the generator."""
+    training_splits = {f"generated:{split}" for split in SPLITS if split.startswith("train")}
+    return training_splits.issuperset(config.ENV.SCENES)
 
 
 def _find_habitat_config_agent(name: str, translation: Translation, overrides: Sequence[object]) -> StoredAgent:

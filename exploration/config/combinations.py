@@ -13,7 +13,12 @@ from mapper.errors import InputError, did_you_mean
 
 #: A joint policy has one output for each combination of its robots' actions: 3 ** 6 for this many.
 _MAX_JOINT_ROBOTS = 6
-_DISTURBANCE_KEYS = {"ENV.PEOPLE": "people", "ENV.DARK_SHARE": "dark surfaces", "ENV.GLASS_SHARE": "glass"}
+_DISTURBANCE_KEYS = {
+    "ENV.PEOPLE": "people",
+    "ENV.DARK_SHARE": "dark surfaces",
+    "ENV.GLASS_SHARE": "glass",
+    "ENV.DECORATED_SHARE": "decoration",
+}
 
 
 def check_combinations(config: CfgNode, offers: BackendOffers) -> None:

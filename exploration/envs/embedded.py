@@ -133,12 +133,14 @@ class EmbeddedBackend:
         """Do nothing, since this simulator holds nothing but memory."""
 
     def _with_finishes(self, layout: Layout, episode: Episode) -> Layout:
-        """Return a layout whose scene has the episode's dark surfaces and glass."""
+        """Return a layout whose scene has the episode's dark surfaces, glass and decoration."""
         scene = layout.scene
         if self._disturbances.dark_share:
             scene = with_dark_surfaces(scene, self._disturbances.dark_share, episode.rng("dark surfaces"))
         if self._disturbances.glass_share:
             scene = with_glass(scene, self._disturbances.glass_share, episode.rng("glass"))
+        if episode.rng("decoration").random() < self._disturbances.decorated_share:
+            scene = replace(scene, decorated=True)
         return layout if scene is layout.scene else replace(layout, scene=scene)
 
     def _load_scene(self, row: int, episode: Episode, scene: Scene) -> None:

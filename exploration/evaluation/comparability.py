@@ -40,6 +40,7 @@ CONDITION_KEYS = (
     "ENV.PEOPLE",
     "ENV.DARK_SHARE",
     "ENV.GLASS_SHARE",
+    "ENV.DECORATED_SHARE",
     "LIDAR.",
     "NOISE.",
     "ROBOT.",

@@ -73,6 +73,7 @@ class Scene:
         floor_m: The z of the floor in the scene's own frame, for a building with several floors.
         dark: The obstacles that give a range sensor no reading, bool [y, x], or None if there are none.
         glass: The obstacles that every sensor sees through, bool [y, x], or None if there are none.
+        decorated: Whether its colour images show pictures, rugs and shadows, as `sensors.decor` draws them.
     """
 
     height_cm: np.ndarray
@@ -82,6 +83,7 @@ class Scene:
     floor_m: float = 0.0
     dark: np.ndarray | None = None
     glass: np.ndarray | None = None
+    decorated: bool = False
 
     def __post_init__(self) -> None:
         outer_rows = self.opaque_height_cm[[0, -1]]

@@ -20,6 +20,7 @@ _FEATURE_ROWS = IMAGE_SIZE // 8
 # The later stages of a ResNet have too few columns left.
 _RESNET_STAGES = 2
 _RESNET_CHANNELS = 128
+_DILATIONS = (2, 4, 8, 1)
 _RANGE_BINS = 16
 _HIDDEN_UNITS_PER_WIDTH = 8
 _IMAGENET_MEAN = (123.7, 116.3, 103.5)
@@ -34,7 +35,7 @@ class ImageToMap(nn.Module):
     So the perspective is all that has to be learned.
 
     Args:
-        encoder: The CNN that reads the image: "small" or "resnet18".
+        encoder: The CNN that reads the image: "small", "deep" or "resnet18".
         width: The number of features for each patch.
         cells: The side of the egocentric map, in cells.
         patch: The side of a patch, in cells.
@@ -52,7 +53,7 @@ class ImageToMap(nn.Module):
             self.encoder = ResNet18(stages=_RESNET_STAGES)
             encoder_channels = _RESNET_CHANNELS
         else:
-            self.encoder = _small_encoder(width)
+            self.encoder = _deep_encoder(width) if encoder == "deep" else _small_encoder(width)
             encoder_channels = width
         hidden_units = _HIDDEN_UNITS_PER_WIDTH * width
         # The MLP from an image column to a ray of the polar map.
@@ -84,6 +85,22 @@ def _small_encoder(width: int) -> nn.Module:
         conv_relu(width, width, stride=(2, 1)),
         conv_relu(width, width),
     )
+
+
+def _deep_encoder(width: int) -> nn.Module:
+    """Return the small encoder with dilated layers on top, which see enough of the image to tell a rug from a box."""
+    return nn.Sequential(_small_encoder(width), *(_DilatedBlock(width, dilation) for dilation in _DILATIONS))
+
+
+class _DilatedBlock(nn.Module):
+    """A residual block of one dilated 3×3 convolution."""
+
+    def __init__(self, width: int, dilation: int) -> None:
+        super().__init__()
+        self.convolution = nn.Conv2d(width, width, kernel_size=3, padding=dilation, dilation=dilation)
+
+    def forward(self, features: Tensor) -> Tensor:
+        return features + F.relu(self.convolution(features))
 
 
 def _polar_coordinates(cells: int, patch: int, half_width_slope: float) -> Tensor:

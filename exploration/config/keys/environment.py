@@ -128,6 +128,12 @@ ENV: Section = {
         "The share of the walls that is glass. It stops the robot, and every sensor sees through it.",
         FRACTION,
     ),
+    "DECORATED_SHARE": Key(
+        0.0,
+        "The share of the episodes in which a floor plan is decorated with pictures, rugs, shadows and other light. It "
+        "changes only the RGB images, so that a network that learns from them carries over to other scenes.",
+        FRACTION,
+    ),
     "SENSORS": Key(
         ["depth"],
         "The images to put in every observation, in addition to those that the agent needs.",

@@ -110,8 +110,9 @@ MAPPER: Section = {
     ),
     "IMAGE_ENCODER": Key(
         "small",
-        "The convolutional network with which an anticipator encodes RGB images.",
-        one_of("small", "resnet18"),
+        "The convolutional network with which an anticipator encodes RGB images. `deep` adds four dilated layers to "
+        "the three of `small`.",
+        one_of("small", "deep", "resnet18"),
     ),
     "IMAGE_WEIGHTS": Key(
         "",

@@ -27,12 +27,14 @@ class Disturbances:
         person_step_m: How far a person walks while the robot takes one action.
         dark_share: The share of the walls and the furniture that gives a range sensor no reading.
         glass_share: The share of the walls that is glass.
+        decorated_share: The share of the episodes in which the building is decorated, which changes only its colours.
     """
 
     num_people: int = 0
     person_step_m: float = 0.25
     dark_share: float = 0.0
     glass_share: float = 0.0
+    decorated_share: float = 0.0
 
 
 @dataclass(frozen=True)

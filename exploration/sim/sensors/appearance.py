@@ -9,7 +9,20 @@ from einops import rearrange
 
 from exploration.sim.scene import CELL_M, CM_PER_M, Scene, Thing
 from exploration.sim.sensors.camera_rays import INTO_SURFACE_M, ON_PLANE_M, CameraRays, camera_rays, floor_direction
-from exploration.sim.sensors.textures import NUM_TINTS, TEXELS, Materials, blank_materials, randomise_materials
+from exploration.sim.sensors.decor import decorate
+from exploration.sim.sensors.textures import (
+    DECAL_TEXELS,
+    DECAL_TEXELS_PER_M,
+    FLOOR_DECAL,
+    FURNITURE_DECAL,
+    NUM_TINTS,
+    OPAQUE,
+    TEXELS,
+    WALL_DECAL,
+    Materials,
+    blank_materials,
+    randomise_materials,
+)
 from mapper.kernels import Ragged, kernel, parallel_for
 from mapper.sensors.camera import Camera
 
@@ -34,6 +47,7 @@ _FADE_M = 3
 _FOOT_SHADE = 0.68
 _SHADE_PER_M = 0.5
 _MAX_FACE_SHADE = 0.88
+_NO_SHADES = np.zeros((0, 0), np.float32)
 
 
 class ColourRenderer:
@@ -48,11 +62,14 @@ class ColourRenderer:
         self._rays = camera_rays(camera)
         self._things = Ragged(rows, np.zeros((0, 0), np.uint8))
         self._materials = blank_materials(rows)
+        # A plain building has an empty array here.
+        self._cell_shades = Ragged(rows, _NO_SHADES)
 
     def begin(self, row: int, scene: Scene, rng: np.random.Generator) -> None:
         """Put a scene in a row of the batch, with colours, textures and lighting drawn from `rng`."""
         self._things[row] = scene.things
         randomise_materials(self._materials, row, rng)
+        self._cell_shades[row] = decorate(self._materials, row, scene, rng) if scene.decorated else _NO_SHADES
 
     def __call__(
         self, columns: np.ndarray, heights_cm: Ragged, ceilings_m: np.ndarray, poses: np.ndarray, rows: np.ndarray
@@ -80,6 +97,7 @@ class ColourRenderer:
             self._things.packed,
             ceilings_m,
             self._materials,
+            self._cell_shades.packed,
             rgb,
         )
         return rearrange(rgb, "batch column row channel -> batch row column channel")
@@ -95,12 +113,14 @@ def _render_colours(
     things_by_row: Sequence[np.ndarray],
     ceilings_m: np.ndarray,
     materials: Materials,
+    cell_shades_by_row: Sequence[np.ndarray],
     rgb: np.ndarray,
 ) -> None:
     """Fill in `rgb` [batch, image column, image row, channel] for some rows."""
     left_slopes, up_slopes = rays.left_slopes, rays.up_slopes
     camera_height_m = rays.height_m
     texel_mask = np.uint32(TEXELS - 1)
+    decal_mask = np.uint32(DECAL_TEXELS - 1)
 
     for row in rows:
         height_cm = heights_cm[row]
@@ -110,6 +130,10 @@ def _render_colours(
         textures = materials.textures[row]
         texels_per_m = materials.texels_per_m[row]
         light_map = materials.light_maps[row]
+        fade, dark_foot, face_shade = materials.lighting[row]
+        decals = materials.decals[row]
+        cell_shades = cell_shades_by_row[row]
+        is_decorated = cell_shades.size > 0
         cos, sin = np.cos(poses[row, 2]), np.sin(poses[row, 2])
 
         for column in range(len(left_slopes)):
@@ -134,7 +158,10 @@ def _render_colours(
                     cell_thing = things[cell_y, cell_x]
                     cell_height_cm = height_cm[cell_y, cell_x]
                     square = _TINT_STEP_X * int(x / _TINT_SQUARE_M) + int(y / _TINT_SQUARE_M)
-                    light = _light_at(light_map, x, y) * (_FAR_LIGHT + _NEAR_LIGHT_M / (_FADE_M + depth))
+                    faded = _FAR_LIGHT + _NEAR_LIGHT_M / (_FADE_M + depth)
+                    light = _light_at(light_map, x, y) * (fade * faded + (1 - fade))
+                    if is_decorated:
+                        light *= cell_shades[cell_y, cell_x]
 
                 z = camera_height_m + depth * up_slopes[pixel]
                 if z > ceiling_m - ON_PLANE_M:
@@ -151,14 +178,24 @@ def _render_colours(
                     shade = light
                 else:
                     u, v = x + _FACE_Y_WEIGHT * y, z
-                    shade = light * min(_FOOT_SHADE + _SHADE_PER_M * z, _MAX_FACE_SHADE)
+                    by_height = min(_FOOT_SHADE + _SHADE_PER_M * z, _MAX_FACE_SHADE)
+                    shade = light * face_shade * (dark_foot * by_height + (1 - dark_foot))
                 scale = texels_per_m[thing]
-                shade *= textures[thing, np.uint32(v * scale) & texel_mask, np.uint32(u * scale) & texel_mask]
+                textured = shade * textures[thing, np.uint32(v * scale) & texel_mask, np.uint32(u * scale) & texel_mask]
 
                 # A piece of furniture has one height all over, so its height gives it one tint.
                 tint = (square if thing in (_FLOOR, _WALL, _CEILING) else cell_height_cm) % NUM_TINTS
                 for channel in range(3):
-                    pixels[pixel, channel] = min(shade * colours[thing, tint, channel], _MAX_CHANNEL)
+                    pixels[pixel, channel] = min(textured * colours[thing, tint, channel], _MAX_CHANNEL)
+
+                if is_decorated and thing != _CEILING:
+                    decal = FLOOR_DECAL if thing == _FLOOR else WALL_DECAL if thing == _WALL else FURNITURE_DECAL
+                    decal_v = np.uint32(v * DECAL_TEXELS_PER_M) & decal_mask
+                    decal_u = np.uint32(u * DECAL_TEXELS_PER_M) & decal_mask
+                    alpha = decals[decal, decal_v, decal_u, 3] / OPAQUE
+                    for channel in range(3):
+                        painted = min(shade * decals[decal, decal_v, decal_u, channel], _MAX_CHANNEL)
+                        pixels[pixel, channel] = alpha * painted + (1 - alpha) * pixels[pixel, channel]
 
 
 @kernel

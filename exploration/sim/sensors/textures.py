@@ -17,6 +17,13 @@ from exploration.sim.scene import Thing
 TEXELS = 64
 #: How many tints of its colour each class has.
 NUM_TINTS = 8
+#: A decal is a tiling RGBA picture that is laid over a texture. Its side is a power of two as well.
+DECAL_TEXELS = 256
+DECAL_TEXELS_PER_M = 20
+#: The alpha at which a decal hides what is below it.
+OPAQUE = 255
+#: A building has three decals.
+FLOOR_DECAL, WALL_DECAL, FURNITURE_DECAL = range(3)
 
 # The classes that belong to the building, which are all that come before people.
 _NUM_FIXED_THINGS = int(Thing.PERSON)
@@ -44,6 +51,20 @@ _PLANK_LENGTH_TEXELS = 32
 _PLANK_STAGGER_TEXELS = 23
 
 
+class Lighting(NamedTuple):
+    """How a building is lit.
+
+    Attributes:
+        fade: How strongly the light fades with depth, from 0 for not at all to 1 for the plain look.
+        dark_foot: How much darker an upright face is at its foot, on the same scale.
+        face_shade: A factor on the light of upright faces.
+    """
+
+    fade: float = 1.0
+    dark_foot: float = 1.0
+    face_shade: float = 1.0
+
+
 class Materials(NamedTuple):
     """What the buildings of a batch look like.
 
@@ -52,12 +73,16 @@ class Materials(NamedTuple):
         textures: A tiling factor of about 1 on the colour, float32 [batch, thing, texel row, texel column].
         texels_per_m: The scale of each texture, [batch, thing].
         light_maps: The tiling brightness of the light over the floor plan, float32 [batch, texel row, texel column].
+        lighting: The fields of `Lighting`, [batch, field].
+        decals: What is painted on decorated buildings, uint8 [batch, decal, texel row, texel column, RGBA].
     """
 
     colours: np.ndarray
     textures: np.ndarray
     texels_per_m: np.ndarray
     light_maps: np.ndarray
+    lighting: np.ndarray
+    decals: np.ndarray
 
 
 def blank_materials(num_rows: int) -> Materials:
@@ -67,17 +92,20 @@ def blank_materials(num_rows: int) -> Materials:
         textures=np.zeros((num_rows, len(Thing), TEXELS, TEXELS), np.float32),
         texels_per_m=np.zeros((num_rows, len(Thing))),
         light_maps=np.zeros((num_rows, TEXELS, TEXELS), np.float32),
+        lighting=np.zeros((num_rows, len(Lighting._fields))),
+        decals=np.zeros((num_rows, FURNITURE_DECAL + 1, DECAL_TEXELS, DECAL_TEXELS, 4), np.uint8),
     )
 
 
 def randomise_materials(materials: Materials, row: int, rng: Generator) -> None:
-    """Give one row of the batch new materials, in place."""
+    """Give one row of the batch new materials of the plain look, in place."""
+    materials.lighting[row] = Lighting()
     materials.colours[row, :_NUM_FIXED_THINGS] = _random_colours(rng)
     for thing in range(_NUM_FIXED_THINGS):
         contrast = rng.uniform(*_CONTRAST_RANGE)
         materials.textures[row, thing] = 1 + contrast * (_random_pattern(rng) - 0.5)
     ambient_light = rng.uniform(*_AMBIENT_LIGHT_RANGE)
-    materials.light_maps[row] = ambient_light + _LIGHT_VARIATION * _value_noise(rng, _LIGHT_KNOTS)
+    materials.light_maps[row] = ambient_light + _LIGHT_VARIATION * value_noise(rng, _LIGHT_KNOTS)
     materials.texels_per_m[row, :_NUM_FIXED_THINGS] = TEXELS / rng.uniform(*_TEXTURE_SIZE_RANGE_M, _NUM_FIXED_THINGS)
     # People wear one plain colour.
     materials.colours[row, Thing.PERSON] = rng.uniform(_DARKEST, _BRIGHTEST, 3)
@@ -97,7 +125,7 @@ def _random_pattern(rng: Generator) -> np.ndarray:
     """Return plaster, tiles, planks, a chequerboard or stripes, [texel row, texel column], from 0 to 1."""
     y, x = np.mgrid[:TEXELS, :TEXELS]
     period = 2 ** rng.integers(2, 5)
-    plaster = _value_noise(rng, _PLASTER_KNOTS)
+    plaster = value_noise(rng, _PLASTER_KNOTS)
     tiles = (x % period > 0) & (y % period > 0)
     plank_shades = rng.random((TEXELS, 3))
     plank_row = y // _PLANK_WIDTH_TEXELS
@@ -108,10 +136,10 @@ def _random_pattern(rng: Generator) -> np.ndarray:
 
     shapes = [plaster, tiles, planks, chequerboard, stripes]
     shape = shapes[rng.integers(len(shapes))]
-    return _SHAPE_WEIGHT * shape + _GRAIN_WEIGHT * _value_noise(rng, _GRAIN_KNOTS)
+    return _SHAPE_WEIGHT * shape + _GRAIN_WEIGHT * value_noise(rng, _GRAIN_KNOTS)
 
 
-def _value_noise(rng: Generator, knots: int) -> np.ndarray:
+def value_noise(rng: Generator, knots: int) -> np.ndarray:
     """Return smooth noise from 0 to 1, interpolated between `knots` × `knots` random values, that tiles."""
     # The middle one of three by three copies joins up with itself at its edges.
     copies = np.tile(rng.random((knots, knots)), (3, 3))
