@@ -72,6 +72,7 @@ OTHER_VALUES = {
     "ENV.PEOPLE": 20,
     "ENV.DARK_SHARE": 0.5,
     "ENV.GLASS_SHARE": 0.5,
+    "ENV.DECORATED_SHARE": 1,
     "CAMERA.PITCH_DOWN_DEG": 20,
     "LIDAR.HEIGHT_M": 2.3,
     "LIDAR.RANGE_M": 2,
@@ -142,6 +143,7 @@ NEEDS = {
         ["NOISE.CONTROLLER", "NOISE.ACTUATION", "NOISE.ODOMETRY", "NOISE.DEPTH", "MAPPER.POSE"], ("ENV.NOISE", "rough")
     ),
     **dict.fromkeys(["NOISE.RGB", "MAPPER.IMAGE_ENCODER", "MAPPER.ALWAYS_USE_DEPTH"], ("MAPPER.ANTICIPATOR", "rgb")),
+    "ENV.DECORATED_SHARE": ("MAPPER.ANTICIPATOR", "rgb"),
     **{key: FLAT for key in KEYS if key.startswith("FLAT.")},
     **{key: ("ENV.TASK", "pointnav", "POINTNAV.SUCCESS_M", 10) for key in KEYS if key.startswith("POINTNAV.")},
     **{key: GYM for key in KEYS if key.startswith(("GYM.", "FLAT.ACTIONS.", "FLAT.MLP", "FLAT.NORMALISE_OBS"))},
