@@ -49,8 +49,8 @@ _FIRST_COLUMN, _LAST_COLUMN, _FIRST_ROW, _LAST_ROW = range(4)
 # A triangle has four linear functions of a pixel: its three edges, which are positive inside, and its inverse depth.
 _INVERSE_DEPTH = 3
 _PER_COLUMN, _PER_ROW, _CONSTANT = range(3)
-# Large triangles are first tested against blocks of tiles, with a lane for each tile.
-_BLOCK_TILES = 4
+# A triangle is small if its rectangle has at most this many tiles on a side.
+_SMALL_TILES = 2
 
 
 class _Path(NamedTuple):
@@ -79,6 +79,14 @@ class _Packet(NamedTuple):
     functions: np.ndarray
     max_inverse_depths: np.ndarray
     rectangles: np.ndarray
+
+
+class _Triangle(NamedTuple):
+    """One lane of a `_Packet`. Its functions are the coefficients (per column, per row, constant)."""
+
+    edges: tuple[Vector, Vector, Vector]
+    inverse_depth: Vector
+    max_inverse_depth: float
 
 
 class Rasteriser:
@@ -138,11 +146,9 @@ def _draw_tree(tree: Bvh, view: View, frame: Framebuffer, with_slots: bool, path
             _project_boxes(tree.boxes, child, view, frame.inverse_depths, path, level)
         else:
             has_drawn = True
-            lanes_left = _project_triangles(tree.corners, ~child, view, frame.inverse_depths, packet)
-            while lanes_left:
-                lane = first_lane(lanes_left)
-                lanes_left &= lanes_left - 1
-                _draw_triangle(packet, lane, ~child * LANES + lane, frame, with_slots)
+            in_view = _project_triangles(tree.corners, ~child, view, frame.inverse_depths, packet)
+            if in_view:
+                _draw_packet(packet, in_view, ~child * LANES, frame, with_slots)
 
         while True:
             depths_m = load(path.nearest_m, (level,))
@@ -294,37 +300,73 @@ def _store_function(functions: np.ndarray, index: int, normal: Vector, scale: La
 
 
 @inner_kernel
-def _draw_triangle(packet: _Packet, lane: int, slot: int, frame: Framebuffer, with_slots: bool) -> None:
-    """Draw one triangle of the packet."""
+def _draw_packet(packet: _Packet, in_view: int, first_slot: int, frame: Framebuffer, with_slots: bool) -> None:
+    """Draw those triangles of the packet whose lanes are among the bits `in_view`."""
     rectangles = packet.rectangles
-    first_column, last_column = rectangles[0, _FIRST_COLUMN, lane], rectangles[0, _LAST_COLUMN, lane]
-    first_row, last_row = rectangles[0, _FIRST_ROW, lane], rectangles[0, _LAST_ROW, lane]
-    edges = _function(packet, 0, lane), _function(packet, 1, lane), _function(packet, 2, lane)
-    plane = _function(packet, _INVERSE_DEPTH, lane)
-    max_inverse_depth = packet.max_inverse_depths[0, lane]
-    lane_columns, lane_rows = lane_pixels()
+    more_columns = load(rectangles, (0, _LAST_COLUMN)) - load(rectangles, (0, _FIRST_COLUMN))
+    more_rows = load(rectangles, (0, _LAST_ROW)) - load(rectangles, (0, _FIRST_ROW))
+    small = in_view & bits(maximum(more_columns, more_rows) < _SMALL_TILES)
 
-    for block_column in range(first_column, last_column + 1, _BLOCK_TILES):
-        for block_row in range(first_row, last_row + 1, _BLOCK_TILES):
+    lanes_left = in_view & ~small
+    while lanes_left:
+        lane = first_lane(lanes_left)
+        lanes_left &= lanes_left - 1
+        _draw_large_triangle(packet, lane, first_slot + lane, frame, with_slots)
+
+    # A loop over each small triangle's few tiles would end when the processor least expects it, which costs more than
+    # drawing them. So the first tiles of all the triangles are drawn, then the second tiles, and so on.
+    for right in range(_SMALL_TILES):
+        for down in range(_SMALL_TILES):
+            lanes_left = small & bits((more_columns >= right) & (more_rows >= down))
+            while lanes_left:
+                lane = first_lane(lanes_left)
+                lanes_left &= lanes_left - 1
+                tile = rectangles[0, _FIRST_COLUMN, lane] + right, rectangles[0, _FIRST_ROW, lane] + down
+                _draw_tile(_triangle(packet, lane), first_slot + lane, tile, frame, with_slots)
+
+
+@inner_kernel
+def _draw_large_triangle(packet: _Packet, lane: int, slot: int, frame: Framebuffer, with_slots: bool) -> None:
+    """Draw one triangle of the packet, into those tiles of its rectangle that no edge rules out."""
+    triangle = _triangle(packet, lane)
+    rectangles = packet.rectangles
+    last_column, last_row = rectangles[0, _LAST_COLUMN, lane], rectangles[0, _LAST_ROW, lane]
+    lane_columns, lane_rows = lane_pixels()
+    # A block has a lane for each of its tiles, just as a tile has for its pixels.
+    for block_column in range(rectangles[0, _FIRST_COLUMN, lane], last_column + 1, TILE):
+        for block_row in range(rectangles[0, _FIRST_ROW, lane], last_row + 1, TILE):
             tile_columns, tile_rows = lane_columns + block_column, lane_rows + block_row
             is_touched = (tile_columns <= last_column) & (tile_rows <= last_row)
-            for edge in edges:
+            for edge in triangle.edges:
                 is_touched = is_touched & (_greatest_in_tiles(edge, tile_columns, tile_rows) >= 0)
             tiles_left = bits(is_touched)
             while tiles_left:
-                tile_in_block = first_lane(tiles_left)
+                in_block = first_lane(tiles_left)
                 tiles_left &= tiles_left - 1
-                tile = block_column + (tile_in_block >> TILE_BITS), block_row + (tile_in_block & (_BLOCK_TILES - 1))
-                columns, rows = lane_columns + TILE * tile[0], lane_rows + TILE * tile[1]
-                inside = _least(
-                    (_at(edges[0], columns, rows), _at(edges[1], columns, rows), _at(edges[2], columns, rows))
-                )
-                inverse_depths = _at(plane, columns, rows)
-                drawn = load(frame.inverse_depths, tile)
-                shows = (inside >= 0) & (inverse_depths > drawn) & (inverse_depths <= max_inverse_depth)
-                store(frame.inverse_depths, tile, where(shows, inverse_depths, drawn))
-                if with_slots:
-                    store(frame.slots, tile, where(shows, slot, load(frame.slots, tile)))
+                tile = block_column + (in_block >> TILE_BITS), block_row + (in_block & (TILE - 1))
+                _draw_tile(triangle, slot, tile, frame, with_slots)
+
+
+@inner_kernel
+def _draw_tile(triangle: _Triangle, slot: int, tile: tuple[int, int], frame: Framebuffer, with_slots: bool) -> None:
+    """Draw a triangle into the tile at (tile column, tile row)."""
+    lane_columns, lane_rows = lane_pixels()
+    columns, rows = lane_columns + TILE * tile[0], lane_rows + TILE * tile[1]
+    first, second, third = triangle.edges
+    is_inside = _least((_at(first, columns, rows), _at(second, columns, rows), _at(third, columns, rows))) >= 0
+    inverse_depths = _at(triangle.inverse_depth, columns, rows)
+    drawn = load(frame.inverse_depths, tile)
+    shows = is_inside & (inverse_depths <= triangle.max_inverse_depth) & (inverse_depths > drawn)
+    store(frame.inverse_depths, tile, where(shows, inverse_depths, drawn))
+    if with_slots:
+        store(frame.slots, tile, where(shows, slot, load(frame.slots, tile)))
+
+
+@inner_kernel
+def _triangle(packet: _Packet, lane: int) -> _Triangle:
+    """Return one triangle of the packet."""
+    edges = _function(packet, 0, lane), _function(packet, 1, lane), _function(packet, 2, lane)
+    return _Triangle(edges, _function(packet, _INVERSE_DEPTH, lane), packet.max_inverse_depths[0, lane])
 
 
 @inner_kernel
