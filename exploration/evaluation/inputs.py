@@ -19,7 +19,7 @@ from exploration.envs.datasets.episodes import Episode
 from exploration.envs.datasets.scenes import SceneSource
 from exploration.runtime.outputs import file_digest
 from exploration.runtime.user_files import PACKAGES
-from exploration.sim.meshes.files import is_mesh
+from exploration.sim.meshes.files import is_mesh, named_files
 
 #: Keys that change how an evaluation is carried out, and not its results.
 _KEYS_WITHOUT_EFFECT = ("THREADS", "DEVICE", "ENV.NUM_ENVS", "HABITAT.GPUS", "GYM.PROCESSES")
@@ -184,7 +184,7 @@ def _scene_digest(scene: SceneSource, episodes: Sequence[Episode]) -> str:
     path = Path(scene.path)
     if is_mesh(path):
         companions = [path.with_name(path.stem + ending) for ending in _MESH_COMPANIONS]
-        for file in (path, *companions):
+        for file in (path, *companions, *named_files(path)):
             if file.is_file():
                 digest.update(file_digest(file).encode())
     elif path.is_file():

@@ -1,4 +1,4 @@
-"""Finding the scene files in a folder: ROS maps, meshes, HouseExpo houses and bare images."""
+"""Finding the scene files in a folder: ROS maps, meshes, Habitat's scenes, HouseExpo houses and bare images."""
 
 from __future__ import annotations
 
@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from exploration.sim.maps.house_files import is_house_file
-from exploration.sim.meshes.files import is_mesh
+from exploration.sim.meshes.files import is_mesh, is_scene_instance
+from exploration.sim.meshes.formats.scene_dataset import DATASET_ENDING, SceneDataset
 from mapper.errors import InputError
 from mapper.io.ros_map import YAML_SUFFIXES, is_image
 from mapper.io.text_files import MAX_TEXT_BYTES
@@ -25,7 +26,8 @@ def find_scene_files(path: Path, bare_images: bool = False) -> list[Path]:
     """Return the scene files that a path stands for.
 
     Args:
-        path: A file, which stands for itself, or a folder, which stands for the scenes in it and below it.
+        path: A file, which stands for itself, or a folder, which stands for the scenes in it and below it. One of
+            Habitat's scene dataset configs stands for the scenes that it lists.
         bare_images: Whether images count too, if they lie beside no other kind of scene and in no evaluation.
 
     Returns:
@@ -35,16 +37,34 @@ def find_scene_files(path: Path, bare_images: bool = False) -> list[Path]:
         InputError: If there is none.
     """
     if path.is_file():
-        return [path]
+        return _dataset_scenes(path) if path.name.endswith(DATASET_ENDING) else [path]
     if not path.is_dir():
         raise InputError(f"{path}: no such scene file or folder.")
     files = list(_files_below(path, visited=set()))
     scenes = {file for file in files if _is_scene_mesh(file) or _is_scene_map(file) or is_house_file(file)}
+    scenes -= _parts_of_scenes(files)
     if bare_images:
         scenes |= _bare_images(files, other_scenes=scenes)
     if not scenes:
         raise InputError(_no_scenes_message(path, files, bare_images))
     return sorted(scenes)
+
+
+def _dataset_scenes(config: Path) -> list[Path]:
+    """Return the scene instances that a scene dataset config lists, or else its stages, as a dataset of scans has."""
+    dataset = SceneDataset(config)
+    scenes = dataset.scene_instances() or [file for file in dataset.stage_meshes() if _is_scene_mesh(file)]
+    if not scenes:
+        raise InputError(f"{config}: its paths lead to no scene instance and to no mesh of a stage.")
+    return scenes
+
+
+def _parts_of_scenes(files: list[Path]) -> set[Path]:
+    """Return the meshes of those scene datasets that have scene instances. They are only stages and furniture."""
+    above_instances = {folder for file in files if is_scene_instance(file) for folder in file.parents}
+    dataset_folders = {file.parent for file in files if file.name.endswith(DATASET_ENDING)} & above_instances
+    meshes = [file for file in files if is_mesh(file) and not is_scene_instance(file)]
+    return {mesh for mesh in meshes if not dataset_folders.isdisjoint(mesh.parents)}
 
 
 def _files_below(folder: Path, visited: set[Path]) -> Iterator[Path]:

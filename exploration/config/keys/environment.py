@@ -253,12 +253,14 @@ TEAM: Section = {
 MESH: Section = {
     "UP": Key(
         "auto",
-        "The axis that points up in a mesh file. With `auto`, it is estimated from the mesh's shape.",
+        "The axis that points up in a mesh file. With `auto`, it is worked out from the mesh's shape, and a mesh whose "
+        "shape leaves it in doubt is refused.",
         one_of("auto", "x", "y", "z", "-x", "-y", "-z"),
     ),
     "UNIT_M": Key(
         0.0,
-        "The length of a mesh file's unit, in metres. With 0, it is estimated from the building's height.",
+        "The length of a mesh file's unit, in metres. With 0, it is whichever of m, cm, mm, feet and inches gives the "
+        "rooms a likely height, and a mesh for which that is in doubt is refused.",
         between(0, 1000),
     ),
     "FLOOR": Key(

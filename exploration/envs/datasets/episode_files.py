@@ -18,7 +18,7 @@ from typing import Any, NamedTuple
 
 from exploration.envs.datasets.habitat_axes import Point, from_world, rotation_of, to_world, yaw_of
 from exploration.envs.datasets.scene_datasets import NO_SCENE_DATASET
-from exploration.envs.datasets.scene_paths import locate_scene_dataset, locate_scenes
+from exploration.envs.datasets.scene_paths import locate_scene_dataset, locate_scene_instance, locate_scenes
 from mapper.errors import InputError
 from mapper.io.atomic import write_atomically
 
@@ -88,8 +88,14 @@ def read_episode_file(path: Path, scenes_dir: Path, rank: int = 0, workers: int 
     if not by_scene_id:
         raise InputError(f"{path}: it lists no episodes, and there are none in a `content` folder beside it.")
 
+    instances = {
+        scene_id: locate_scene_instance(scene_id, episodes[0].scene_dataset, path, scenes_dir)
+        for scene_id, episodes in by_scene_id.items()
+    }
+    files = locate_scenes([scene_id for scene_id, file in instances.items() if file is None], path, scenes_dir)
     by_scene_file: dict[Path, list[ListedEpisode]] = defaultdict(list)
-    for scene_id, scene_file in locate_scenes(by_scene_id.keys(), path, scenes_dir).items():
+    for scene_id, instance in instances.items():
+        scene_file = instance or files[scene_id]
         by_scene_file[scene_file] += _with_located_scene_datasets(by_scene_id[scene_id], scene_file, path, scenes_dir)
     return by_scene_file
 

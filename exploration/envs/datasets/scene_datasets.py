@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from exploration.sim.meshes.files import is_scene_instance
 from mapper.errors import InputError
 from mapper.io.paths import user_path
 
@@ -42,6 +43,8 @@ def habitat_up_axis(mesh: Path, scene_dataset: str) -> str | None:
 
     The mesh's own stage config decides, then the defaults of its scene dataset config, and then the file's suffix.
     """
+    if is_scene_instance(mesh):
+        return "y"
     axis_by_suffix = "z" if mesh.suffix.lower() == ".glb" else "y"
     dataset_defaults = _read_section(Path(scene_dataset), keys=["stages", "default_attributes"])
     stage_config = _read_section(mesh.with_suffix(".stage_config.json"), keys=[])

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from pathlib import Path, PurePosixPath
 
+from exploration.sim.meshes.formats.scene_dataset import INSTANCE_ENDING, SceneDataset
 from mapper.errors import InputError
 
 # Habitat drops this from the start of a scene id, and looks for the rest in its folder of scenes.
@@ -41,6 +42,16 @@ def locate_scenes(scene_ids: Collection[str], episode_file: Path, scenes_dir: Pa
             f"ENV.SCENES_DIR sets: {shown}."
         )
     return files
+
+
+def locate_scene_instance(scene_id: str, scene_dataset: str, episode_file: Path, scenes_dir: Path) -> Path | None:
+    """Return the scene instance that an episode names without a suffix, as HSSD's do, or None if there is none."""
+    if PurePosixPath(scene_id).suffix:
+        return None
+    written = scene_dataset.replace("\\", "/").removeprefix("./")
+    config = _find_file(written, [scenes_dir, episode_file.parent], keep_folder=False)
+    instances = SceneDataset(config).scene_instances() if config else []
+    return next((file for file in instances if file.name == PurePosixPath(scene_id).name + INSTANCE_ENDING), None)
 
 
 def locate_scene_dataset(name: str, scene_file: Path, episode_file: Path, scenes_dir: Path) -> str:

@@ -18,7 +18,8 @@ from exploration.sim.layout import Layout, find_layout, nearest_cell
 from exploration.sim.maps.conversion import scene_from_ros_map
 from exploration.sim.maps.house_files import is_house_file, read_house
 from exploration.sim.meshes.building import Building, MeshOptions
-from exploration.sim.meshes.files import is_mesh
+from exploration.sim.meshes.files import is_mesh, is_scene_instance
+from exploration.sim.meshes.formats.scene_dataset import INSTANCE_ENDING, dataset_of
 from exploration.sim.scene import CELL_M, Scene
 from exploration.sim.scene_files import find_scene_files
 from mapper.errors import InputError
@@ -238,8 +239,9 @@ def _scene_name(file: Path, num_folders: int = 1) -> str:
     """Return the name of a scene file without its suffix, after the names of the nearest folders above it."""
     # Links are not resolved, because a link's own name and folder are the ones that the user sees.
     path = Path(os.path.normpath(file.absolute()))
+    stem = path.name.removesuffix(INSTANCE_ENDING) if is_scene_instance(path) else path.stem
     folders_below_root = path.parent.parts[1:]
-    return "/".join(folders_below_root[-num_folders:]) + "/" + path.stem
+    return "/".join(folders_below_root[-num_folders:]) + "/" + stem
 
 
 def _merge_duplicates(scenes: Sequence[SceneSource]) -> list[SceneSource]:
@@ -261,6 +263,8 @@ def _with_mesh_options(scene: SceneSource, mesh: MeshOptions, scene_dataset: str
     if scene_dataset is None:
         named = (listed.scene_dataset for listed in scene.listed if listed.scene_dataset != NO_SCENE_DATASET)
         scene_dataset = next(named, NO_SCENE_DATASET)
+    if is_scene_instance(scene.path) and not Path(scene_dataset).is_file():
+        scene_dataset = str(dataset_of(Path(scene.path)).path)
     if scene.listed:
         # The episodes' positions assume that the mesh is read as habitat-sim reads it, so nothing is left to guess.
         up = habitat_up_axis(Path(scene.path), scene_dataset) if mesh.up == "auto" else mesh.up

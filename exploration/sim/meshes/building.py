@@ -10,17 +10,17 @@ from typing import NamedTuple
 import numpy as np
 
 from exploration.runtime.cache import Arrays, cached
-from exploration.sim.meshes.axes import guess_unit_m, guess_up, turn_upright
-from exploration.sim.meshes.files import read_triangles
+from exploration.sim.meshes.files import named_files_stamp, read_mesh
 from exploration.sim.meshes.floors import LOWEST_CEILING_M, Floor, find_floors
 from exploration.sim.meshes.ground import Ground, find_surfaces
 from exploration.sim.meshes.heights import fill_hollows, floor_heights
+from exploration.sim.meshes.mesh import Mesh
 from exploration.sim.scene import CELL_M, Scene
 from mapper.errors import InputError
 from mapper.io.ros_map import check_map_size
 
 # Raise this whenever the same file would give another scene, so that older results in the cache are not used.
-_CACHE_VERSION = 2
+_CACHE_VERSION = 3
 _SAME_LEVEL_M = 1e-3
 # A mesh that ends on a cell's edge gets no further cell, in spite of rounding.
 _ROUNDING_CELLS = 1e-3
@@ -69,7 +69,8 @@ class Building:
     def __init__(self, path: Path, options: MeshOptions) -> None:
         self._path = path
         self._options = options
-        survey = cached(path, f"survey {_CACHE_VERSION} {options.up} {options.unit_m}", self._survey)
+        self._version = f"{_CACHE_VERSION} {named_files_stamp(path)}"
+        survey = cached(path, f"survey {self._version} {options.up} {options.unit_m}", self._survey)
         self.up = str(survey["up"])
         self.unit_m = float(survey["unit_m"])
         self.floors = [Floor._make(fields) for fields in survey["floors"].tolist()]
@@ -83,13 +84,13 @@ class Building:
 
     def triangles(self) -> np.ndarray:
         """Return the mesh, float32 [triangle, corner, (x, y, z)], in metres in the scene's own frame."""
-        return turn_upright(self._file_triangles, self.up) * np.float32(self.unit_m)
+        return self._mesh.triangles()
 
     def scene(self, standing_at_m: float | None = None) -> Scene:
         """Return the floor plan of the level at the height `standing_at_m`, or else of the storey in the options."""
         floor = self._chosen_floor() if standing_at_m is None else self._floor_at(standing_at_m)
         grid = self._grid()
-        recipe = f"floor {_CACHE_VERSION} {floor} {replace(self._options, floor=0)}"
+        recipe = f"floor {self._version} {floor} {replace(self._options, floor=0)}"
         height_cm = cached(self._path, recipe, lambda: self._slice(floor, grid))["height_cm"]
         if height_cm.all():
             raise InputError(f"{self._path}: no free floor, given that {self.describe()}. The MESH keys change that.")
@@ -99,7 +100,7 @@ class Building:
     def ground(self) -> Ground:
         """Return the surfaces that a robot can stand on, at all levels."""
         grid = self._grid()
-        recipe = f"ground {_CACHE_VERSION} {self.up} {self.unit_m}"
+        recipe = f"ground {self._version} {self.up} {self.unit_m}"
         surfaces = cached(self._path, recipe, lambda: find_surfaces(self.triangles(), grid.corner_m, grid.shape))
         return Ground(
             corner_m=grid.corner_m,
@@ -111,19 +112,15 @@ class Building:
         )
 
     @cached_property
-    def _file_triangles(self) -> np.ndarray:
-        """The mesh in the axes and the unit of its file."""
-        return read_triangles(self._path)
+    def _mesh(self) -> Mesh:
+        return read_mesh(self._path, self._options.up, self._options.unit_m, colours=False)
 
     def _survey(self) -> Arrays:
         """Return the building's attributes, as arrays for the cache."""
-        up = guess_up(self._file_triangles) if self._options.up == "auto" else self._options.up
-        upright = turn_upright(self._file_triangles, up)
-        unit_m = self._options.unit_m or guess_unit_m(upright)
-        upright *= unit_m
+        upright = self.triangles()
         return {
-            "up": np.array(up),
-            "unit_m": np.array(unit_m),
+            "up": np.array(self._mesh.up),
+            "unit_m": np.array(self._mesh.unit_m),
             "floors": np.array(find_floors(upright)),
             "bounds_m": np.array([upright.min(axis=(0, 1)), upright.max(axis=(0, 1))], np.float64),
         }

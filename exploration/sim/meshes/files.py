@@ -1,79 +1,84 @@
-"""Reading and writing mesh files, as arrays of triangles [triangle, corner, (x, y, z)].
-
-trimesh is imported inside the functions that need it, because importing it takes half a second.
-"""
+"""Reading and writing mesh files. The readers of the single formats are in `formats`."""
 
 from __future__ import annotations
 
+import hashlib
+import os
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from exploration.sim.meshes.axes import guess_unit_m, guess_up, turn_upright
+from exploration.runtime.cache import Arrays, cached
+from exploration.sim.meshes.axes import TO_Z_UP, Frame, infer_frame
+from exploration.sim.meshes.formats.by_suffix import MESH_SUFFIXES, open_mesh_file
+from exploration.sim.meshes.formats.gltf import UNLIT
+from exploration.sim.meshes.formats.model import Model, lay_out
+from exploration.sim.meshes.formats.scene_dataset import INSTANCE_ENDING
+from exploration.sim.meshes.formats.scene_instance import open_scene_instance
 from exploration.sim.meshes.mesh import Mesh
-from mapper.errors import InputError
 from mapper.io.atomic import write_atomically
 
-MESH_SUFFIXES = (".glb", ".ply", ".obj")
-MAX_MESH_BYTES = 2_000_000_000
-MAX_TRIANGLES = 30_000_000
-
 _DEFAULT_GREY = 180
-_UNLIT_EXTENSION = "KHR_materials_unlit"
 
 
 def is_mesh(path: str | Path) -> bool:
-    """Return whether a path has the suffix of a mesh file."""
-    return Path(path).suffix.lower() in MESH_SUFFIXES
+    """Return whether a path has the name of a mesh file, or of one of Habitat's scene instances."""
+    return Path(path).suffix.lower() in MESH_SUFFIXES or is_scene_instance(path)
+
+
+def is_scene_instance(path: str | Path) -> bool:
+    """Return whether a path has the name of one of Habitat's scene instances, which place many meshes."""
+    return str(path).endswith(INSTANCE_ENDING)
 
 
 def read_mesh(path: Path, up: str = "auto", unit_m: float = 0.0, *, colours: bool = True) -> Mesh:
     """Return the mesh in a file, in metres and with z up.
 
     Args:
-        path: The file.
+        path: A GLB, glTF, OBJ, PLY, Collada or STL file, or one of Habitat's scene instances.
         up: The axis of the file that points up, a key of `TO_Z_UP`, or "auto" to work it out.
         unit_m: The file's unit of length in metres, or 0 to work it out.
         colours: Whether textures are wanted. The triangles and their order are the same without them.
 
     Raises:
-        InputError: If the file is damaged, too large, or has no triangles.
+        InputError: If the file is damaged, too large or without triangles, or if its axis or its unit is in doubt.
     """
-    triangles = read_triangles(path)
-    up = guess_up(triangles) if up == "auto" else up
-    upright = turn_upright(triangles, up)
-    unit_m = unit_m or guess_unit_m(upright)
-    return replace(Mesh.from_triangles(upright * unit_m), up=up, unit_m=unit_m)
+    model = _open(path)
+    mesh = lay_out(path, model.parts, textures=colours)
+    stated_up, stated_unit_m = model.stated_up, model.stated_unit_m
+    del model  # It holds the file's bytes.
+
+    frame = Frame(up, unit_m)
+    if is_scene_instance(path):
+        frame = Frame("y" if up == "auto" else up, unit_m or 1.0)
+    elif up == "auto" or not unit_m:
+        frame = infer_frame(path, mesh.triangles(), frame, stated_up, stated_unit_m)
+    vertices = mesh.vertices @ np.array(TO_Z_UP[frame.up], np.float32).T * np.float32(frame.unit_m)
+    return replace(mesh, vertices=vertices, up=frame.up, unit_m=frame.unit_m)
 
 
-def read_triangles(path: Path) -> np.ndarray:
-    """Return the triangles of a mesh file, float32 [triangle, corner, (x, y, z)], in the file's own axes and unit.
+def named_files(path: Path) -> list[Path]:
+    """Return the other files that a mesh is made from, such as buffers, textures and objects. Some may be missing."""
 
-    Raises:
-        InputError: If the file is damaged, too large, or has no triangles.
-    """
-    import trimesh
+    def list_files() -> Arrays:
+        files = _open(path).named_files
+        return {"files": np.array([str(file) for file in files], str), "stamp": np.array(_stamp(files))}
 
-    if path.stat().st_size > MAX_MESH_BYTES:
-        raise InputError(f"{path}: larger than the {MAX_MESH_BYTES:,} bytes that a mesh may have.")
-    file_type = path.suffix[1:].lower()
-    try:
-        instances = _instances(trimesh.load(path, file_type, force="scene", process=False, skip_materials=True))
-        count = sum(len(mesh.faces) for mesh, _ in instances)
-        # A small file can place one mesh very many times, so the triangles are counted before they are made.
-        parts = [_transformed(mesh, transform) for mesh, transform in instances] if count <= MAX_TRIANGLES else []
-    except Exception as error:  # trimesh's readers raise whatever their parsing trips over
-        raise InputError(f"{path}: damaged, or not a {file_type.upper()} mesh ({error!r:.100}).") from None
-    if count > MAX_TRIANGLES:
-        raise InputError(f"{path}: {count:,} triangles, more than the {MAX_TRIANGLES:,} that a mesh may have.")
+    # A file that has changed may name further files, so each state of them has a list of its own.
+    recipe = f"files named by {path.absolute()}"
+    listing = cached(path, recipe, list_files)
+    stamp = _stamp(listing["files"].tolist())
+    if stamp != str(listing["stamp"]):
+        listing = cached(path, f"{recipe} {stamp}", list_files)
+    return [Path(file) for file in listing["files"].tolist()]
 
-    triangles = np.concatenate(parts) if count else np.zeros((0, 3, 3), np.float32)
-    triangles = triangles[np.isfinite(triangles).all(axis=(1, 2))]
-    if not len(triangles) or not np.ptp(triangles, axis=1).any():
-        raise InputError(f"{path}: no triangles could be read. It is a point cloud, compressed with Draco, or damaged.")
-    return triangles
+
+def named_files_stamp(path: Path) -> str:
+    """Return a text for a cache's recipe, which changes when one of a mesh's `named_files` does."""
+    return _stamp(named_files(path))
 
 
 def write_glb(path: Path, triangles: np.ndarray, colours: np.ndarray | None = None) -> None:
@@ -94,28 +99,21 @@ def write_glb(path: Path, triangles: np.ndarray, colours: np.ndarray | None = No
     write_atomically(path, trimesh.exchange.gltf.export_glb(trimesh.Scene(mesh), tree_postprocessor=_make_unlit))
 
 
-def _instances(scene_graph: Any) -> list[tuple[Any, np.ndarray]]:
-    """Return each mesh that a `trimesh.Scene` places, with its 4 × 4 transform. Points and lines are left out."""
-    instances = []
-    for node in scene_graph.graph.nodes_geometry:
-        transform, name = scene_graph.graph[node]
-        geometry = scene_graph.geometry[name]
-        if hasattr(geometry, "faces"):
-            instances.append((geometry, transform))
-    return instances
+def _open(path: Path) -> Model:
+    return open_scene_instance(path) if is_scene_instance(path) else open_mesh_file(path)
 
 
-def _transformed(mesh: Any, transform: np.ndarray) -> np.ndarray:
-    """Return the triangles of a `trimesh.Trimesh` after a transform. A mirrored one keeps its outside."""
-    faces = mesh.faces if np.linalg.det(transform) >= 0 else mesh.faces[:, ::-1]
-    vertices = mesh.vertices @ transform[:3, :3].T + transform[:3, 3]
-    return np.asarray(vertices, np.float32)[faces]
+def _stamp(files: Sequence[Path | str]) -> str:
+    """Return a digest of the names, sizes and times of those of some files that exist."""
+    statuses = {file: file.stat() for file in map(Path, files) if file.is_file()}
+    states = [f"{file} {status.st_size} {status.st_mtime_ns}" for file, status in statuses.items()]
+    return hashlib.sha256(os.fsencode(" ".join(states))).hexdigest()
 
 
 def _make_unlit(gltf: dict[str, Any]) -> None:
     """Give every mesh of a glTF tree an unlit material. Lighting would make a software renderer ten times slower."""
-    gltf["materials"] = [{"extensions": {_UNLIT_EXTENSION: {}}}]
-    gltf["extensionsUsed"] = [_UNLIT_EXTENSION]
+    gltf["materials"] = [{"extensions": {UNLIT: {}}}]
+    gltf["extensionsUsed"] = [UNLIT]
     for mesh in gltf["meshes"]:
         for primitive in mesh["primitives"]:
             primitive["material"] = 0

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from exploration.builders.episodes import build_scenes
 from exploration.config import load_config
 from exploration.sim.meshes.building import Building, MeshOptions
-from exploration.sim.meshes.files import read_triangles
+from exploration.sim.meshes.files import read_mesh
 from exploration.sim.meshes.heights import floor_heights
 from exploration.sim.scene import WALL_CM
 from mapper.errors import InputError
@@ -118,7 +118,7 @@ def test_walls_with_no_floor_enclose_one(tmp_path):
 
 def test_a_mesh_is_read_once_until_it_changes(tmp_path):
     path = house(tmp_path / "a.glb")
-    with mock.patch("exploration.sim.meshes.building.read_triangles", wraps=read_triangles) as reader:
+    with mock.patch("exploration.sim.meshes.building.read_mesh", wraps=read_mesh) as reader:
         first = Building(path, MeshOptions()).scene()
         second = Building(path, MeshOptions()).scene()
     assert reader.call_count == 1

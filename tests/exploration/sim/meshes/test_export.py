@@ -7,7 +7,7 @@ import trimesh
 from exploration.sim.generation.generator import generate
 from exploration.sim.meshes.building import Building, MeshOptions
 from exploration.sim.meshes.export import export_scene
-from exploration.sim.meshes.files import read_triangles
+from exploration.sim.meshes.files import read_mesh
 from exploration.sim.scene import WALL_CM
 from tests.support.scene_facts import height_cm_at
 from tests.support.worlds import build
@@ -31,7 +31,7 @@ def test_a_scene_comes_back_from_its_glb_cell_for_cell(tmp_path, number):
 def test_every_exported_face_looks_into_the_open(tmp_path):
     scene = build(4, 3, blocks=[(1, 1, 2, 2, 0.8)])
     export_scene(scene, tmp_path / "a.glb")
-    triangles = read_triangles(tmp_path / "a.glb")
+    triangles = read_mesh(tmp_path / "a.glb", "z", 1).triangles()
     normals, _ = trimesh.triangles.normals(triangles)
     for x, y, z in triangles.mean(axis=1) + 0.01 * normals:
         assert height_cm_at(scene, x, y) / 100 < z < scene.ceiling_m

@@ -1,0 +1,108 @@
+"""Reading Collada files, through pycollada."""
+
+from __future__ import annotations
+
+import io
+import zipfile
+from collections import defaultdict
+from functools import partial
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+
+from exploration.sim.meshes.formats.model import MAX_MESH_BYTES, Geometry, Model, Part, check_placements
+from exploration.sim.meshes.formats.named_files import named_image
+from exploration.sim.meshes.formats.polygons import triangulate
+from exploration.sim.meshes.formats.textures import MIN_OPACITY, NO_TINT, MaterialSource, from_top_left, to_colour
+from exploration.sim.meshes.mesh import DEFAULT_COLOUR, Material
+from mapper.errors import InputError
+from mapper.io.text_files import read_bytes
+
+_UP_AXES = {"X_UP": "x", "Y_UP": "y", "Z_UP": "z"}
+
+
+def open_dae(path: Path) -> Model:
+    """Return the parts of a Collada file's scene, with the axis and the unit that it states."""
+    document = _parse(path)
+    scene = document.scene or document.scenes[0]
+    counts: dict[int, int] = {}
+    check_placements(path, sum(_count_nodes(node, counts) for node in scene.nodes))
+
+    placements = defaultdict(list)
+    pending = [(node, np.eye(4)) for node in reversed(scene.nodes)]
+    while pending:
+        node, transform = pending.pop()
+        if hasattr(node, "geometry"):
+            bound = {binding.symbol: binding.target for binding in node.materials}
+            for primitive in node.geometry.primitives:
+                placements[primitive, bound.get(primitive.material)].append(transform)
+        elif hasattr(node, "children"):
+            pending += [(child, transform @ node.matrix) for child in reversed(node.children)]
+
+    sources = {material: _material(material.effect, path.parent) for _, material in placements if material is not None}
+    parts = []
+    for (primitive, material), transforms in placements.items():
+        num_triangles = int(np.maximum(_polygon_sizes(primitive) - 2, 0).sum())
+        source = sources.get(material, MaterialSource())
+        unpack = partial(_unpack, primitive, is_textured=source.image is not None)
+        parts.append(Part(path, num_triangles, unpack, (source,), np.array(transforms)))
+
+    # pycollada gives an axis even if the file does not.
+    up_axis = document.xmlnode.findtext(f"{document.tag('asset')}/{document.tag('up_axis')}", "")
+    unit_m = document.assetInfo.unitmeter
+    return Model(
+        parts,
+        named_files=[source.image for source in sources.values() if isinstance(source.image, Path)],
+        stated_up=_UP_AXES.get(up_axis.strip()),
+        stated_unit_m=unit_m if unit_m and 0 < unit_m < np.inf else None,
+    )
+
+
+def _parse(path: Path) -> Any:
+    """Return the `collada.Collada` of a file. It is given bytes, so that it opens no other file."""
+    import collada
+
+    content = read_bytes(path, MAX_MESH_BYTES)
+    # Either could unpack to any size.
+    if zipfile.is_zipfile(io.BytesIO(content)) or b"<!ENTITY" in content.replace(b"\0", b""):
+        raise InputError(f"{path}: a Collada file must be plain XML, not zipped and without entities.")
+    # Real files often name images and materials that they lack, which costs only colour.
+    tolerated = [collada.common.DaeUnsupportedError, collada.common.DaeBrokenRefError]
+    return collada.Collada(io.BytesIO(content), ignore=tolerated)
+
+
+def _count_nodes(node: Any, counts: dict[int, int]) -> int:
+    """Return the size of the tree below a node. Nodes can be shared, so `counts` keeps the sizes that are known."""
+    if id(node) not in counts:
+        counts[id(node)] = 1 + sum(_count_nodes(child, counts) for child in getattr(node, "children", []))
+    return counts[id(node)]
+
+
+def _polygon_sizes(primitive: Any) -> np.ndarray:
+    """Return the number of corners of each of a primitive's polygons. Lines have none."""
+    if hasattr(primitive, "vcounts"):
+        return np.asarray(primitive.vcounts, np.int64)
+    return np.full(getattr(primitive, "ntriangles", 0), 3)
+
+
+def _unpack(primitive: Any, is_textured: bool) -> Geometry:
+    corners = primitive.vertex_index.ravel()
+    triangles, _ = triangulate(primitive.vertex, corners, _polygon_sizes(primitive))
+    if not (is_textured and primitive.texcoordset):
+        return Geometry(primitive.vertex, corners[triangles])
+    uvs = primitive.texcoordset[0][primitive.texcoord_indexset[0].ravel(), :2]
+    return Geometry(primitive.vertex[corners], triangles, uvs=from_top_left(uvs))
+
+
+def _material(effect: Any, folder: Path) -> MaterialSource:
+    unlit = effect.shadingtype == "constant"
+    paint = effect.emission if unlit else effect.diffuse
+    if hasattr(paint, "sampler"):
+        image = named_image(unquote(paint.sampler.surface.image.path or ""), folder)
+        return MaterialSource(Material(colour=NO_TINT, unlit=unlit), image)
+    # Exporters disagree on what `transparency` means, but agree on the alpha of the colour `transparent`.
+    has_alpha = isinstance(effect.transparent, tuple) and effect.opaque_mode == "A_ONE"
+    see_through = has_alpha and 0 < effect.transparent[-1] < MIN_OPACITY
+    return MaterialSource(Material(colour=to_colour(paint or DEFAULT_COLOUR), unlit=unlit, see_through=see_through))

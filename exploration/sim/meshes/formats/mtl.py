@@ -1,0 +1,55 @@
+"""Reading the MTL files that hold the materials of an OBJ file."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+from pathlib import Path
+
+import numpy as np
+
+from exploration.sim.meshes.formats.named_files import named_image
+from exploration.sim.meshes.formats.textures import MIN_OPACITY, NO_TINT, MaterialSource, to_colour
+from exploration.sim.meshes.mesh import DEFAULT_COLOUR, Material
+from mapper.io.text_files import read_bytes
+
+_MAX_MTL_BYTES = 50_000_000
+# Options such as "-s 2 2 1" and "-clamp on" come before a texture's name.
+_TEXTURE_OPTIONS = re.compile(rb"^(-[a-z]+(\s+([-+.\d]+|on|off))+\s+)*")
+
+
+def read_mtl(path: Path) -> dict[bytes, MaterialSource]:
+    """Return the materials of an MTL file by their names. A file that is missing has none."""
+    if not path.is_file():
+        return {}
+    statements: dict[bytes, dict[bytes, bytes]] = {}
+    current: dict[bytes, bytes] = {}
+    for line in read_bytes(path, _MAX_MTL_BYTES).removeprefix(codecs.BOM_UTF8).splitlines():
+        keyword, _, value = line.partition(b"#")[0].replace(b"\t", b" ").strip().partition(b" ")
+        if keyword == b"newmtl":
+            current = statements.setdefault(value.strip(), {})
+        else:
+            current[keyword.lower()] = value.strip()
+    return {name: _material(values, path.parent) for name, values in statements.items()}
+
+
+def _material(statements: dict[bytes, bytes], folder: Path) -> MaterialSource:
+    image = None
+    colour = to_colour(np.resize(_numbers(statements.get(b"kd", b"")) or DEFAULT_COLOUR, 3))
+    if statements.get(b"map_kd"):
+        image = named_image(os.fsdecode(_TEXTURE_OPTIONS.sub(b"", statements[b"map_kd"])), folder)
+        # Exporters write a grey or a black beside a texture, and do not mean it to darken that.
+        colour = NO_TINT
+    # "Tr" is left out, because some programs write the opacity there and others the transparency.
+    opacity, *_ = _numbers(statements.get(b"d", b"")) or [1.0]
+    material = Material(colour=colour, unlit=statements.get(b"illum") == b"0", see_through=opacity < MIN_OPACITY)
+    return MaterialSource(material, image, uses_alpha=b"map_d" in statements)
+
+
+def _numbers(value: bytes) -> list[float]:
+    """Return the numbers of a statement, or none if it holds something else, such as a spectrum's file."""
+    try:
+        return [float(word) for word in value.split()]
+    except ValueError:
+        return []
