@@ -82,3 +82,22 @@ class Robot:
         left_m = np.zeros(len(actions))
         yaw_rad = self.commanded_turn_rad(actions)
         return compose(poses, np.column_stack([ahead_m, left_m, yaw_rad]))
+
+    def poses_along(self, pose: np.ndarray, actions: np.ndarray) -> np.ndarray:
+        """Return where a sequence of actions takes one robot that nothing obstructs and whose wheels do not slip.
+
+        Args:
+            pose: The pose (x, y, yaw) before the first action, in any frame.
+            actions: Discrete or continuous actions, one after the other.
+
+        Returns:
+            The poses [action + 1, (x, y, yaw)] before each action and after the last. Their yaws are not wrapped.
+        """
+        changes = np.empty((len(actions) + 1, 3))
+        changes[0] = pose
+        changes[1:, 2] = self.commanded_turn_rad(actions)
+        yaws = changes[:-1, 2].cumsum()
+        ahead_m = self.commanded_drive_m(actions)
+        changes[1:, 0] = ahead_m * np.cos(yaws)
+        changes[1:, 1] = ahead_m * np.sin(yaws)
+        return changes.cumsum(axis=0)

@@ -2,7 +2,7 @@
 
 At each step, the mapper adds the observation to the map. Every so often, a goal source or the global policy chooses a
 goal on that map. The planner finds a path to the goal and a waypoint on it, and the local policy picks the action that
-leads to the waypoint.
+leads to the waypoint. A goal may also come with a sequence of actions, which then take the place of the last two.
 """
 
 from __future__ import annotations
@@ -38,6 +38,7 @@ from policies.planning.costmap import Costmap
 from policies.planning.layers import MISSES
 from policies.planning.planner import Planner, Plans, Waypoints
 from policies.planning.recovery import Recovery, RecoverySituation, RecoveryState
+from policies.planning.sequences import ActionSequences
 from policies.planning.traffic import DeadlockState
 
 _GIVEN_UP_RADIUS_M = 0.5
@@ -59,7 +60,7 @@ class GoalSchedule:
         self._earliest_steps[goals.rows] = steps[goals.rows] + goals.min_steps
         self._latest_steps[goals.rows] = steps[goals.rows] + goals.max_steps
 
-    def expire(self, rows: np.ndarray) -> None:
+    def expire(self, rows: np.ndarray | list[int]) -> None:
         """Have the goals of `rows` replaced at the next decision."""
         self._latest_steps[rows] = 0
 
@@ -80,6 +81,7 @@ class AgentState:
         global_states: What the global policy remembers.
         schedule: When each robot's goal is replaced.
         plans: Each robot's goal, and its path there.
+        sequences: The actions that came with those goals, where any did.
         deadlocks: For how long each robot has been held up by a teammate.
         recovery: Each robot's symptoms of being stuck, if the agent has recovery behaviour.
         memory: The local policy's recurrent hidden state [robot, memory_size].
@@ -97,6 +99,7 @@ class AgentState:
     global_states: GlobalPolicyStates
     schedule: GoalSchedule
     plans: Plans
+    sequences: ActionSequences
     deadlocks: DeadlockState
     recovery: RecoveryState | None
     memory: np.ndarray
@@ -184,6 +187,7 @@ class Agent:
             global_states=GlobalPolicyStates(num_robots, maps.grids.sharing),
             schedule=GoalSchedule(num_robots),
             plans=Plans(num_robots),
+            sequences=ActionSequences(),
             deadlocks=DeadlockState(num_robots),
             recovery=self.recovery.new_state(num_robots) if self.recovery else None,
             memory=np.zeros((num_robots, memory_size), np.float32),
@@ -203,6 +207,7 @@ class Agent:
         state.global_states.reset(rows)
         state.schedule.expire(rows)
         state.plans.reset(rows)
+        state.sequences.start(rows)
         state.deadlocks.reset(rows)
         if state.recovery:
             state.recovery.reset(rows)
@@ -236,6 +241,7 @@ class Agent:
         """Choose the next action of `rows`: renew the goals that are due, plan, and steer along the plan."""
         poses = state.poses
         with watch("global"):
+            state.schedule.expire(state.sequences.ended(state.costmap, poses, rows))
             reached = self.planner.finished(state.plans, poses)
             due_rows = rows[state.schedule.is_due(state.steps, reached)[rows]]
             new_goals = self._choose_goals(state, observation, due_rows)
@@ -244,11 +250,13 @@ class Agent:
             for goals in new_goals.chosen:
                 self._set_goals(state, goals)
             retreating_rows = self._give_way(state, rows)
-            waypoints = self.planner.waypoints(state.plans, state.costmap, poses, rows)
+            waypoints = self.planner.waypoints(state.plans, state.costmap, poses, state.sequences.without(rows))
+            waypoints = state.sequences.aim(waypoints, state.plans, poses, rows)
             waypoints = self.traffic.steer(waypoints, state.costmap, poses, rows)
 
         with watch("local"):
             actions, policy_output = self._follow_waypoints(state, observation, waypoints, rows)
+            state.sequences.take_actions(actions, rows)
         self._stop_finished_robots(state, actions, new_goals.chosen, retreating_rows)
 
         if self.recovery and state.recovery:
@@ -358,6 +366,7 @@ class Agent:
     def _set_goals(self, state: AgentState, goals: Goals) -> None:
         self.planner.set_goals(state.plans, state.costmap, state.poses, goals)
         state.schedule.start(goals, state.steps)
+        state.sequences.start(goals.rows, goals.sequences)
 
     def _give_way(self, state: AgentState, rows: np.ndarray) -> np.ndarray | None:
         """Replace the goals of robots that must make room for a teammate. Return their rows, or None without any."""

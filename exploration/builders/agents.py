@@ -37,6 +37,7 @@ from exploration.builders.environments import (
     maps_by_rays,
 )
 from exploration.builders.flat import build_array_network, build_joint_network, build_robot_network
+from exploration.builders.lookahead import LAYOUT_MODELS, build_lookahead_policy
 from exploration.builders.transfer import check_same_view, with_range_sensor
 from exploration.config.combinations import check_combinations
 from exploration.config.loader import value_of
@@ -168,6 +169,7 @@ ANTICIPATORS: dict[str, Callable[[CfgNode], Anticipator | Completer | LayoutPred
 GLOBAL_POLICIES: dict[str, Callable[[CfgNode], GlobalPolicy]] = {
     "learned": global_policies.build_learned_policy,
     "frontier": global_policies.build_frontier_policy,
+    "lookahead": build_lookahead_policy,
     "ranked": global_policies.build_ranked_policy,
     "semantic": global_policies.build_semantic_policy,
     "oracle": global_policies.build_oracle_policy,
@@ -187,6 +189,7 @@ _REGISTRY_OF_KEY: dict[str, Mapping[str, Any]] = {
     "SEMANTIC.SEGMENTER": SEGMENTERS,
     "MAPPER.ANTICIPATOR": ANTICIPATORS,
     "GLOBAL.POLICY": GLOBAL_POLICIES,
+    "LOOKAHEAD.LAYOUT": LAYOUT_MODELS,
     "LOCAL.POLICY": LOCAL_POLICIES,
     "FLAT.ENCODER": ENCODERS,
     "ENV.BACKEND": BACKENDS,

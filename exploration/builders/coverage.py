@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from dataclasses import replace
 
 from yacs.config import CfgNode
 
@@ -55,6 +56,18 @@ def viewpoint_sector(config: CfgNode) -> Sector:
         return Sector(range_m, half_angle_rad)
     counted = window.inner_sector()
     return Sector(min(range_m, counted.range_m), min(half_angle_rad, counted.half_angle_rad))
+
+
+def covered_region(config: CfgNode) -> tuple[CoverageWindow, float]:
+    """Return the region that a robot covers from a pose, and the distance in metres at which it ends in any case."""
+    sensor = build_second_lidar(config) or build_range_sensor(config)
+    range_m = _mapped_range_m(config, sensor)
+    if not maps_by_rays(config):
+        size_m = config.MAPPER.EGO_SIZE_M
+        side_m = size_m if isinstance(sensor, Lidar) else size_m / 2
+        return CoverageWindow(sensor.hfov_deg, ahead_m=size_m, side_m=side_m), range_m
+    window = _task_window(config) or CoverageWindow(sensor.hfov_deg, ahead_m=range_m, side_m=range_m)
+    return replace(window, fov_deg=min(window.fov_deg, sensor.hfov_deg)), range_m
 
 
 def _task_window(config: CfgNode) -> CoverageWindow | None:

@@ -18,6 +18,7 @@ from mapper.grid.grids import Grids
 from policies.goals.state import GlobalPolicyStates
 from policies.networks.actor_critic import ActorCritic, PolicyOutput
 from policies.planning.costmap import Costmap
+from policies.planning.sequences import ActionSequence
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,8 @@ class Goals:
             can spare the planner its search.
         heat: For pictures. Given a goal's index, it returns the places that were considered for that goal, as
             [place, (x, y, side_m, weight)].
+        sequences: For each goal, the actions to take in place of the local policy's, or None. Such a goal needs a path,
+            and is replaced when its sequence ends or cannot go on.
     """
 
     rows: np.ndarray
@@ -97,6 +100,7 @@ class Goals:
     policy_output: PolicyOutput | None = None
     paths: Sequence[np.ndarray] | None = None
     heat: Callable[[int], np.ndarray] | None = None
+    sequences: Sequence[ActionSequence | None] | None = None
 
 
 class GlobalPolicy(Protocol):

@@ -46,7 +46,7 @@ class CoverageWindow:
         """Return the distance to the region's edge at bearings, in radians, that lie within the field of view."""
         if self.fov_deg == 360:
             bearings = (bearings + np.pi / 4) % (np.pi / 2) - np.pi / 4
-        return 1 / np.maximum(np.cos(bearings) / self.ahead_m, np.abs(np.sin(bearings)) / self.side_m)
+        return 1 / np.maximum(np.abs(np.cos(bearings)) / self.ahead_m, np.abs(np.sin(bearings)) / self.side_m)
 
     def inner_sector(self) -> Sector:
         """Return a sector that lies within the region, and reaches as far ahead as it can."""

@@ -146,6 +146,11 @@ class Costmap:
         y = min(max(math.floor(y_m / self.cell_m) - bottom, 1), height - 2)
         return y * width + x
 
+    def indices_of(self, row: int, points_m: np.ndarray) -> np.ndarray:
+        """Return the flat indices of the cells that are nearest to points [..., (x, y)]."""
+        y, x = self._array_indices(row, points_m)
+        return y * self.layers[row].shape[2] + x
+
     def centres_of(self, row: int, indices: np.ndarray) -> np.ndarray:
         """Return the centres [cell, (x, y)], in metres, of the cells with these flat indices."""
         return _centres(indices.astype(np.int64, copy=False), self.extents[row], self.cell_m)

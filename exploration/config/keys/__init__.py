@@ -32,6 +32,7 @@ _ROOT: Section = {
     "MAPPER": mapping.MAPPER,
     "PLANNER": hierarchy.PLANNER,
     "GLOBAL": hierarchy.GLOBAL,
+    "LOOKAHEAD": hierarchy.LOOKAHEAD,
     "LOCAL": hierarchy.LOCAL,
     "FLAT": flat.FLAT,
     "TRAIN": training.TRAIN,

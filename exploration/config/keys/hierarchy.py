@@ -25,7 +25,8 @@ GLOBAL: Section = {
         "The global policy, which chooses where to go. `frontier` picks the viewpoint that reveals the most unknown "
         "area per step, and `nearest_frontier` the closest that reveals any. `ranked` re-ranks the best viewpoints "
         "with a network, and `semantic` does so for ObjectNav. `learned` picks any map cell with a network. `oracle` "
-        "knows the true layout, and `random` picks a nearby point. You can also register your own.",
+        "knows the true layout, and `random` picks a nearby point. `lookahead` searches over the robot's actions. "
+        "You can also register your own.",
     ),
     "GOAL_STEPS": Key(
         25,
@@ -83,6 +84,30 @@ GLOBAL: Section = {
     "REWARD_SCALE": Key(0.05, "A multiplier for the global policy's reward.", POSITIVE),
     **learner_keys(period=20, learning_rate=1e-3, max_gradient_norm=0.5, is_policy=True),
     "PPO": ppo_keys(gamma=0.98, gae_lambda=0.7, epochs=4, minibatches=4, entropy_weight=0.005),
+}
+
+LOOKAHEAD: Section = {
+    "BEAMS": Key(64, "The number of sequences of moves that the `lookahead` policy's search keeps.", between(1, 1024)),
+    "HORIZON_MOVES": Key(56, "The number of moves that it looks ahead.", between(1, 256)),
+    "REPLAN_MOVES": Key(5, "The number of moves that the robot makes before it searches again.", between(1, 256)),
+    "DISCOUNT": Key(0.98, "The factor on all later gain, for each move.", between(0.5, 1)),
+    "MINIMISE": Key(
+        "steps",
+        "What the search spends as little of as it can. With `steps`, a move is one action. With `distance`, turns are "
+        "almost free, and a move is a turn by any angle followed by a step ahead.",
+        one_of("steps", "distance"),
+    ),
+    "SAMPLE_M": Key(
+        0.2,
+        "The spacing, in metres, of the samples of floor whose coverage the search counts. It counts them up to 31 "
+        "times this far away, so a long view needs a wider spacing.",
+        between(0.1, 1),
+    ),
+    "LAYOUT": Key(
+        "fading",
+        "What the search expects in the unknown. With `fading`, floor is the less likely the deeper it lies. With "
+        "`truth`, the search is told the true layout. You can also register your own.",
+    ),
 }
 
 LOCAL: Section = {

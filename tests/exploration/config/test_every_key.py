@@ -210,7 +210,7 @@ TESTED_ELSEWHERE = {
     "WORKERS.GPUS",
     "WORKERS.PREEMPT_SHARE",
     "WORKERS.TIMEOUT_S",
-    *(key for key in KEYS if key.startswith(("OBJECTNAV.", "SEMANTIC."))),
+    *(key for key in KEYS if key.startswith(("OBJECTNAV.", "SEMANTIC.", "LOOKAHEAD."))),
 }
 #: These have tests of their own at the end of this file.
 TESTED_BELOW = {

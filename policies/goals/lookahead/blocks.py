@@ -1,0 +1,137 @@
+"""The blocks of a crop as a graph: which neighbours the robot can drive between, and shortest ways over those links.
+
+Blocks are given by flat indices, `y * width + x`. This graph has a quarter of the costmap's nodes, or fewer, so a
+search over all of it is affordable.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mapper.kernels import kernel
+from policies.goals.lookahead.crop import IMPASSABLE, Crop
+
+#: Bit `link` of a block's links stands for the neighbour at these offsets. The first four are the straight ones.
+LINK_DX = np.array([1, 0, -1, 0, 1, -1, -1, 1])
+LINK_DY = np.array([0, 1, 0, -1, 1, 1, -1, -1])
+NUM_STRAIGHT_LINKS = 4
+#: The cost of a straight link into a block of weight 1.
+COST_PER_BLOCK = 5
+#: The cost of a block that a search did not reach.
+UNREACHED = 2**30
+
+_EAST, _NORTH, _WEST, _SOUTH = 1, 2, 4, 8
+_NORTH_EAST, _NORTH_WEST, _SOUTH_WEST, _SOUTH_EAST = 16, 32, 64, 128
+_LINK_COSTS = np.array([COST_PER_BLOCK] * 4 + [7] * 4)
+_NUM_BUCKETS = 64  # a power of two, and more than any link costs
+_MAX_ENTRIES_PER_BLOCK = 9
+_NO_ENTRY = -1
+
+
+def link_blocks(crop: Crop) -> np.ndarray:
+    """Return each block's links, as the bits of a uint8 [y, x]. None leads out of the crop."""
+    is_open = (crop.flags & IMPASSABLE) == 0
+    stride = crop.stride
+    height, width = crop.samples.shape
+    # Two blocks are linked if any two open cells touch across their border.
+    to_east = np.zeros((height, width), bool)
+    to_north = np.zeros((height, width), bool)
+    touches_east = is_open[:, :-1] & is_open[:, 1:]
+    touches_north = is_open[stride - 1 : -1 : stride] & is_open[stride::stride]
+    for offset in range(stride):
+        to_east[:, :-1] |= touches_east[offset::stride, stride - 1 :: stride]
+        to_north[:-1] |= touches_north[:, offset::stride]
+    return _pack_links(to_east.ravel(), to_north.ravel(), width).reshape(height, width)
+
+
+@kernel
+def _pack_links(to_east: np.ndarray, to_north: np.ndarray, width: int) -> np.ndarray:
+    """Return all eight links of each block. A diagonal needs the four straight links around it."""
+    links = np.zeros(len(to_east), np.uint8)
+    # Each slice is the array as seen from a neighbour. The crop's last line and column have no links outwards.
+    above_to_east = to_east[width:]
+    beside_to_north = to_north[1:]
+    is_square = np.zeros(len(to_east), np.bool_)
+    for block in range(np.uint64(len(above_to_east))):
+        is_square[block] = to_east[block] & to_north[block] & above_to_east[block] & beside_to_north[block]
+    for source, shift, bit in (
+        (to_east, 0, _EAST),
+        (to_north, 0, _NORTH),
+        (to_east, 1, _WEST),
+        (to_north, width, _SOUTH),
+        (is_square, 0, _NORTH_EAST),
+        (is_square, 1, _NORTH_WEST),
+        (is_square, width + 1, _SOUTH_WEST),
+        (is_square, width, _SOUTH_EAST),
+    ):
+        shifted = links[shift:]
+        for block in range(np.uint64(len(shifted))):
+            shifted[block] |= bit * source[block]
+    return links
+
+
+@kernel
+def spread_costs(
+    links: np.ndarray, weights: np.ndarray, sources: np.ndarray, source_costs: np.ndarray, max_cost: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Run Dijkstra's algorithm from several sources at once, with a bucket queue.
+
+    Args:
+        links: The result of `link_blocks`.
+        weights: The factor on the cost of entering each block, uint8 [y, x], at most 8. Blocks of 0 are not entered.
+        sources: The blocks to start from.
+        source_costs: The cost at each of those, in rising order.
+        max_cost: No block that costs more is entered.
+
+    Returns:
+        The cost of each block or `UNREACHED`, the block from which each was entered (a source names itself), and the
+        blocks that were reached, in order of rising cost. All three are flat.
+    """
+    offsets = LINK_DY * links.shape[1] + LINK_DX
+    flat_links = links.ravel()
+    flat_weights = weights.ravel()
+    costs = np.full(links.size, UNREACHED, np.int32)
+    parents = np.empty(links.size, np.int32)
+    order = np.empty(links.size, np.int32)
+    entry_blocks = np.empty(_MAX_ENTRIES_PER_BLOCK * links.size, np.int32)
+    next_entries = np.empty(_MAX_ENTRIES_PER_BLOCK * links.size, np.int32)
+    buckets = np.full(_NUM_BUCKETS, _NO_ENTRY, np.int32)
+    num_entries = num_waiting = num_reached = num_started = 0
+
+    cost = 0
+    while (num_waiting or num_started < len(sources)) and cost <= max_cost:
+        bucket = np.uint64(cost & (_NUM_BUCKETS - 1))
+        if buckets[bucket] != _NO_ENTRY:
+            entry = np.uint32(buckets[bucket])
+            buckets[bucket] = next_entries[entry]
+            num_waiting -= 1
+            block = np.int64(entry_blocks[entry])
+            if costs[np.uint64(block)] != cost:
+                continue  # a cheaper way has been found since this entry was queued
+        elif num_started < len(sources) and source_costs[num_started] <= cost:
+            block = sources[num_started]
+            num_started += 1
+            if costs[block] <= cost:
+                continue
+            costs[block] = cost
+            parents[block] = block
+        else:
+            cost += 1
+            continue
+
+        order[np.uint64(num_reached)] = block
+        num_reached += 1
+        block_links = flat_links[np.uint64(block)]
+        for link in range(len(_LINK_COSTS)):
+            near = np.uint64(block + offsets[link] * (block_links >> link & 1))  # itself, if there is no link
+            new_cost = cost + _LINK_COSTS[link] * flat_weights[near]
+            if (new_cost < costs[near]) & (new_cost > cost) & (new_cost <= max_cost):
+                costs[near] = new_cost
+                parents[near] = block
+                new_bucket = np.uint64(new_cost & (_NUM_BUCKETS - 1))
+                entry_blocks[np.uint64(num_entries)] = near
+                next_entries[np.uint64(num_entries)] = buckets[new_bucket]
+                buckets[new_bucket] = num_entries
+                num_entries += 1
+                num_waiting += 1
+    return costs, parents, order[:num_reached]

@@ -1,0 +1,102 @@
+"""Models of what lies in the unknown, which give the chance that an unmapped sample is reachable floor."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import cv2
+import numpy as np
+
+from mapper.grid.occupancy import FREE
+from policies.goals import GlobalSituation
+from policies.goals.lookahead.blocks import COST_PER_BLOCK, link_blocks, spread_costs
+from policies.goals.lookahead.crop import IMPASSABLE, OPAQUE, UNMAPPED, Crop
+
+_FOUR_NEIGHBOURS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
+_TRUE_SAMPLES_PER_SIDE = 2  # a costmap cell counts as floor only if the layout has floor at all of its samples
+
+
+class LayoutModel(Protocol):
+    """Predicts the unmapped part of a crop. What it remembers between calls goes into `situation.states`."""
+
+    @property
+    def sensors(self) -> frozenset[str]:
+        """The names of the readings that it needs in the observation."""
+
+    @property
+    def reach_m(self) -> float:
+        """How far beyond the box around all that is mapped it may predict floor."""
+
+    def floor_chances(self, situation: GlobalSituation, row: int, crop: Crop) -> np.ndarray:
+        """Return the chance that each sample of a crop is floor that the robot can get to.
+
+        It is called for the surroundings of the robot before each search, and for the whole map less often. It may
+        also set `OPAQUE` and `IMPASSABLE` in `crop.flags`, on unmapped cells that it is sure are walls.
+
+        Args:
+            situation: What is known about the whole batch.
+            row: The robot's batch row.
+            crop: The part of that robot's costmap to predict.
+
+        Returns:
+            A new float32 array [y, x] with the shape of `crop.samples`. Its values at mapped samples are ignored. The
+            robot plans no way through samples with a chance of 0.
+        """
+
+
+@dataclass(frozen=True)
+class FadingLayout:
+    """Takes floor to be the less likely the deeper it lies in the unknown, because a wall may come first.
+
+    Depth is measured along the way that the robot would drive, so nothing is expected behind a mapped wall.
+
+    Attributes:
+        first_chance: The chance at the edge of the mapped floor.
+        fade_m: It falls by a factor of e over this distance.
+        reach_m: Beyond this depth it is 0.
+        sensors: Empty, because it reads only the map.
+    """
+
+    first_chance: float = 0.9
+    fade_m: float = 3.5
+    reach_m: float = 4.5
+    sensors: frozenset[str] = frozenset()
+
+    def floor_chances(self, situation: GlobalSituation, row: int, crop: Crop) -> np.ndarray:
+        """Return the chance [y, x] of floor at each sample of a crop."""
+        samples = np.ascontiguousarray(crop.samples)
+        is_unmapped = ((samples & UNMAPPED) != 0).view(np.uint8)
+        is_floor = (samples & (UNMAPPED | IMPASSABLE)) == 0
+        edge = np.flatnonzero(is_floor & cv2.dilate(is_unmapped, _FOUR_NEIGHBOURS).view(bool))
+        cost_m = crop.block_m / COST_PER_BLOCK
+        max_cost = int(self.reach_m / cost_m)
+        costs, _, reached = spread_costs(link_blocks(crop), is_unmapped, edge, np.zeros(len(edge), np.int64), max_cost)
+        chance_by_cost = self.first_chance * np.exp(-np.arange(max_cost + 1) * cost_m / self.fade_m)
+        chances = np.zeros(samples.size, np.float32)
+        chances[reached] = chance_by_cost[costs[reached]]
+        return chances.reshape(samples.shape)
+
+
+@dataclass(frozen=True)
+class TrueLayout:
+    """Is told the layout. It serves as a teacher, and shows how much a perfect prediction would be worth.
+
+    Attributes:
+        reach_m: How far beyond the box around all that is mapped it is told of floor.
+        sensors: What it needs in the observation, which is the true layout.
+    """
+
+    reach_m: float = 15.0
+    sensors: frozenset[str] = frozenset(["true_floor"])
+
+    def floor_chances(self, situation: GlobalSituation, row: int, crop: Crop) -> np.ndarray:
+        """Return 1 at the samples [y, x] that are floor and 0 elsewhere, and put the unmapped walls into the crop."""
+        true_floor = situation.observation["true_floor"][row]
+        per_block = _TRUE_SAMPLES_PER_SIDE * crop.stride
+        is_floor = true_floor.resampled(per_block * crop.window, crop.block_m / per_block).cells == FREE
+        parts = range(_TRUE_SAMPLES_PER_SIDE)
+        is_wall = ~np.logical_and.reduce([is_floor[y :: len(parts), x :: len(parts)] for y in parts for x in parts])
+        is_unmapped = (crop.flags & UNMAPPED) != 0
+        crop.flags[is_wall & is_unmapped] |= OPAQUE | IMPASSABLE
+        return ((crop.samples & OPAQUE) == 0).astype(np.float32)

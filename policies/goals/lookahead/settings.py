@@ -1,0 +1,42 @@
+"""The settings of the explorer that looks ahead."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+
+class LookaheadSettings(NamedTuple):
+    """How far and how widely to search. The defaults were chosen on generated buildings and the KTH campus plans.
+
+    Attributes:
+        beams: How many sequences of moves are kept at each depth.
+        horizon_moves: The length of a sequence.
+        replan_moves: The robot makes this many moves of the best sequence, and then searches again.
+        discount: The factor on all later gain, for each move that costs as much as a step.
+        minimise_distance: Whether only driving costs anything much. Otherwise, a turn costs as much as a step ahead.
+        sample_m: The spacing of the samples of floor whose coverage is counted. It is rounded to whole costmap cells.
+        crowding_m2: A sequence loses this much for each better one that ends near it and faces the same way. That lets
+            a turn survive which pays only later.
+        crowd_m: The side of the squares within which sequences crowd each other.
+        crowd_headings: The number of sectors into which the circle is cut for the same purpose.
+        tight_cost_m2: The cost of a move that ends so near to an obstacle that the robot may touch it.
+        value_weight: The factor on the value past the horizon.
+        value_moves: That value is worked out anew after this many moves.
+        min_gain_m2: If the best sequence covers less, the robot follows the planner to what is left further off.
+        assign: Whether to leave to a teammate what its own best sequence covers.
+    """
+
+    beams: int = 64
+    horizon_moves: int = 56
+    replan_moves: int = 5
+    discount: float = 0.98
+    minimise_distance: bool = False
+    sample_m: float = 0.2
+    crowding_m2: float = 0.3
+    crowd_m: float = 0.8
+    crowd_headings: int = 8
+    tight_cost_m2: float = 0.05
+    value_weight: float = 0.7
+    value_moves: int = 15
+    min_gain_m2: float = 0.3
+    assign: bool = True
