@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 from exploration.envs.datasets.habitat_axes import Point, from_world, rotation_of, to_world, yaw_of
 from exploration.envs.datasets.scene_datasets import NO_SCENE_DATASET
 from exploration.envs.datasets.scene_paths import locate_scene_dataset, locate_scene_instance, locate_scenes
+from exploration.sim.meshes.formats.scene_dataset import DATASET_ENDING, INSTANCE_ENDING
 from mapper.errors import InputError
 from mapper.io.atomic import write_atomically
 
@@ -53,8 +54,9 @@ class ListedEpisode(NamedTuple):
 
 
 def is_episode_file(path: Path) -> bool:
-    """Return whether a path has the suffix of an episode file."""
-    return path.name.lower().endswith((".json.gz", ".json"))
+    """Return whether a path has the suffix of an episode file, and not that of one of Habitat's scene files."""
+    is_scene_file = path.name.endswith((INSTANCE_ENDING, DATASET_ENDING))
+    return path.name.lower().endswith((".json.gz", ".json")) and not is_scene_file
 
 
 def content_files(path: Path) -> list[Path]:
