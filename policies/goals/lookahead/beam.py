@@ -54,7 +54,6 @@ class SearchParams(NamedTuple):
 
     Attributes:
         beams: How many beams are kept.
-        depth: The number of moves in a sequence.
         discount: The factor on later gains for a move of cost 1.
         forward_blocks: The length of the robot's step.
         turn_rad: The angle of its turn.
@@ -66,7 +65,6 @@ class SearchParams(NamedTuple):
     """
 
     beams: float
-    depth: float
     discount: float
     forward_blocks: float
     turn_rad: float
@@ -98,6 +96,7 @@ def search_beams(
     values: np.ndarray,
     views: Views,
     moves: np.ndarray,
+    repeats: np.ndarray,
     seed: np.ndarray,
     start: np.ndarray,
     params: SearchParams,
@@ -110,11 +109,12 @@ def search_beams(
         values: The value of ending in each block, in samples, float32 [y, x, channel].
         views: What the robot has in view at each heading.
         moves: The `MOVE` records to choose from.
+        repeats: For each depth of the search, how many times in a row the move is made that is chosen there.
         seed: The indices of the moves of a sequence that is never pruned, such as the rest of the last best one.
         start: The robot's pose (x, y, yaw).
         params: The settings.
     """
-    max_beams, max_depth = int(params.beams), int(params.depth)
+    max_beams, max_depth = int(params.beams), len(repeats)
     height, width = values.shape[:2]
     max_sights = min(max_depth * max_beams * len(moves), height * width) + 2
     sights = _Sights(
@@ -124,11 +124,8 @@ def search_beams(
     )
     max_turns = 0
     for move in moves:
-        max_turns = max(max_turns, max_depth * abs(move.turns))
+        max_turns = max(max_turns, repeats.sum() * abs(move.turns))
     directions, headings = _tabulate_turns(start[2], params.turn_rad, max_turns)
-    move_discounts = np.empty(len(moves), np.float32)
-    for index in range(len(moves)):
-        move_discounts[index] = params.discount ** moves[index].cost
 
     beams = np.zeros((max_depth + 1, max_beams), BEAM)
     candidates = np.zeros(max_beams * len(moves), BEAM)
@@ -155,7 +152,7 @@ def search_beams(
         # The robot drives only onto mapped floor. By the time of any later move, it will have looked there.
         barred = IMPASSABLE | UNMAPPED if depth == 0 else IMPASSABLE
         num_candidates = _try_moves(
-            candidates, parents, moves, move_discounts, seed_move, directions, headings, occluders.flags, barred, params
+            candidates, parents, moves, repeats[depth], seed_move, directions, headings, occluders.flags, barred, params
         )
         if num_candidates == 0:
             break
@@ -198,7 +195,7 @@ def _try_moves(
     candidates: np.ndarray,
     parents: np.ndarray,
     moves: np.ndarray,
-    move_discounts: np.ndarray,
+    repeats: int,
     seed_move: int,
     directions: np.ndarray,
     headings: np.ndarray,
@@ -212,12 +209,13 @@ def _try_moves(
     count = 0
     for move_index in range(len(moves)):
         move = moves[move_index]
-        drive_blocks = np.float32(move.forwards * params.forward_blocks)
+        drive_blocks = np.float32(repeats * move.forwards * params.forward_blocks)
+        discount = np.float32(params.discount ** (repeats * move.cost))
         num_checks = int(np.ceil(drive_blocks * stride / _CHECK_SPACING_CELLS))
         check_blocks = drive_blocks / np.float32(max(num_checks, 1))
         for parent_index in range(np.uint64(len(parents))):
             parent = parents[parent_index]
-            turns = np.uint64(parent.turns + move.turns)
+            turns = np.uint64(parent.turns + repeats * move.turns)
             x, y = parent.x, parent.y
             met = 0
             for _ in range(num_checks):
@@ -233,7 +231,7 @@ def _try_moves(
             candidate.x, candidate.y = x, y
             candidate.turns = turns
             candidate.heading = headings[turns]
-            candidate.discount = parent.discount * move_discounts[move_index]
+            candidate.discount = parent.discount * discount
             candidate.gain = parent.gain - parent.discount * np.float32(params.tight_cost) * ((met & TIGHT) != 0)
             candidate.move = move_index
             candidate.parent = parent_index

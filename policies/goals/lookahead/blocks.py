@@ -30,18 +30,37 @@ _NO_ENTRY = -1
 
 def link_blocks(crop: Crop) -> np.ndarray:
     """Return each block's links, as the bits of a uint8 [y, x]. None leads out of the crop."""
-    is_open = (crop.flags & IMPASSABLE) == 0
-    stride = crop.stride
-    height, width = crop.samples.shape
-    # Two blocks are linked if any two open cells touch across their border.
-    to_east = np.zeros((height, width), bool)
-    to_north = np.zeros((height, width), bool)
-    touches_east = is_open[:, :-1] & is_open[:, 1:]
-    touches_north = is_open[stride - 1 : -1 : stride] & is_open[stride::stride]
-    for offset in range(stride):
-        to_east[:, :-1] |= touches_east[offset::stride, stride - 1 :: stride]
-        to_north[:-1] |= touches_north[:, offset::stride]
-    return _pack_links(to_east.ravel(), to_north.ravel(), width).reshape(height, width)
+    to_east, to_north = _straight_links(crop.flags, crop.stride)
+    return _pack_links(to_east.ravel(), to_north.ravel(), to_east.shape[1]).reshape(to_east.shape)
+
+
+@kernel
+def _straight_links(flags: np.ndarray, stride: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return masks [y, x] of the blocks in which a passable cell touches one of the next block in x, and in y."""
+    height, width = flags.shape[0] // stride, flags.shape[1] // stride
+    to_east = np.zeros((height, width), np.bool_)
+    to_north = np.zeros((height, width), np.bool_)
+    # For each column of cells in a line of blocks, this is `IMPASSABLE` unless there is a way to the next cell.
+    barred_east = np.empty(flags.shape[1], np.uint8)
+    barred_north = np.empty(flags.shape[1], np.uint8)
+    for y in range(height):
+        barred_east[:] = IMPASSABLE
+        for cell_y in range(y * stride, (y + 1) * stride):
+            line, line_to_east = flags[cell_y], flags[cell_y, 1:]
+            for x in range(np.uint64(len(line_to_east))):
+                barred_east[x] &= line[x] | line_to_east[x]
+        barred_north[:] = IMPASSABLE
+        if y + 1 < height:
+            line, line_above = flags[(y + 1) * stride - 1], flags[(y + 1) * stride]
+            for x in range(np.uint64(len(line))):
+                barred_north[x] &= line[x] | line_above[x]
+        for _ in range(1, stride):  # Each pass has a column take in one more to its right.
+            for x in range(np.uint64(len(barred_north) - 1)):
+                barred_north[x] &= barred_north[x + np.uint64(1)]
+        for x in range(width):
+            to_east[y, np.uint64(x)] = barred_east[np.uint64(x * stride + stride - 1)] == 0
+            to_north[y, np.uint64(x)] = barred_north[np.uint64(x * stride)] == 0
+    return to_east, to_north
 
 
 @kernel

@@ -71,6 +71,9 @@ class Searcher:
         corners_m = self._map_corners_m(situation, row).clip(pose[:2] - reach_m, pose[:2] + reach_m)
         crop = self._crop(situation, row, corners_m)
         chances = self._floor_chances(situation, row, crop)
+        if self.settings.drive_chance:
+            unlikely = (chances < self.settings.drive_chance).repeat(crop.stride, 0).repeat(crop.stride, 1)
+            crop.flags[:] |= (unlikely & ((crop.flags & UNMAPPED) != 0)) * np.uint8(2)
         occluders = find_occluders(crop.flags)
         self._strike_off_views(situation, row, crop, occluders)
 
@@ -82,10 +85,10 @@ class Searcher:
         views = self._views(crop)
         wanted = dithered_board(shares, crop.window, views.radius)
 
-        seed = _NO_MOVES if memory.plan is None else memory.plan.moves[memory.plan.moves_made(step) :]
+        repeats, seed = self._repeats_and_seed(memory.plan, step)
         start = _poses_in_blocks(crop, pose)
-        beams = search_beams(occluders, wanted, values, views, self.moves, seed, start, self._params(crop))
-        return self._plan_of(beams, crop, pose, step)
+        beams = search_beams(occluders, wanted, values, views, self.moves, repeats, seed, start, self._params(crop))
+        return self._plan_of(beams, repeats[: len(beams)], crop, pose, step)
 
     def renew_value_field(self, situation: GlobalSituation, row: int) -> None:
         """Work out a robot's value past the horizon anew, from its whole map."""
@@ -137,6 +140,24 @@ class Searcher:
                     poses = _poses_in_blocks(crop, plan.poses)
                     strike_off_views(occluders, views, poses, crop.stride, _NO_LAYER, origin)
 
+    def _repeats_and_seed(self, last_plan: Plan | None, step: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return how often the move at each depth is repeated, and the moves that carry on with the last plan.
+
+        The moves that the robot will make are chosen one by one. Later ones are chosen in runs, which is faster and
+        finds better sequences, since fewer beams are spent on ones that hardly differ.
+        """
+        settings = self.settings
+        run_length = 1 if settings.minimise_distance else settings.run_moves
+        num_single = settings.replan_moves
+        moves_left = _NO_MOVES
+        if last_plan is not None:
+            num_made = last_plan.moves_made(step)
+            moves_left = last_plan.moves[num_made:].repeat(last_plan.repeats[num_made:])
+            num_single += (len(moves_left) - num_single) % run_length  # so that the runs line up with the last plan's
+        num_runs = max(settings.horizon_moves - num_single, 0) // run_length
+        repeats = np.array([1] * num_single + [run_length] * num_runs)
+        return repeats, np.concatenate([moves_left[:num_single], moves_left[num_single::run_length]])
+
     def _crop_value_field(self, value_field: ValueField, crop: Crop) -> tuple[np.ndarray, np.ndarray]:
         """Return a field's values, in samples, and its priorities, for the blocks of a crop."""
         shape = crop.samples.shape
@@ -162,7 +183,6 @@ class Searcher:
         sample_m2 = crop.block_m**2
         return SearchParams(
             beams=float(settings.beams),
-            depth=float(settings.horizon_moves),
             discount=float(settings.discount),
             forward_blocks=self.robot.forward_m / crop.block_m,
             turn_rad=float(self.robot.turn_rad),
@@ -173,15 +193,16 @@ class Searcher:
             tight_cost=settings.tight_cost_m2 / sample_m2,
         )
 
-    def _plan_of(self, beams: np.ndarray, crop: Crop, pose: np.ndarray, step: int) -> Plan:
+    def _plan_of(self, beams: np.ndarray, repeats: np.ndarray, crop: Crop, pose: np.ndarray, step: int) -> Plan:
         """Return the plan that is made of the `BEAM` records of a sequence which begins at a pose and a step."""
         moves = self.moves[beams["move"]]
         places_m = crop.in_metres(np.column_stack([beams["x"], beams["y"]]))
-        yaws = pose[2] + np.cumsum(moves["turns"]) * self.robot.turn_rad
+        yaws = pose[2] + np.cumsum(repeats * moves["turns"]) * self.robot.turn_rad
         return Plan(
             moves=beams["move"].astype(np.int64),
+            repeats=repeats,
             poses=np.column_stack([places_m, yaws]),
-            end_steps=step + np.cumsum(np.abs(moves["turns"]) + moves["forwards"]),
+            end_steps=step + np.cumsum(repeats * (np.abs(moves["turns"]) + moves["forwards"])),
             gains_m2=beams["last_gain"] * crop.block_m**2,
         )
 

@@ -12,6 +12,7 @@ class LookaheadSettings(NamedTuple):
         beams: How many sequences of moves are kept at each depth.
         horizon_moves: The length of a sequence.
         replan_moves: The robot makes this many moves of the best sequence, and then searches again.
+        run_moves: Beyond those, the search makes each move this many times in a row, unless it minimises distance.
         discount: The factor on all later gain, for each move that costs as much as a step.
         minimise_distance: Whether only driving costs anything much. Otherwise, a turn costs as much as a step ahead.
         sample_m: The spacing of the samples of floor whose coverage is counted. It is rounded to whole costmap cells.
@@ -29,6 +30,8 @@ class LookaheadSettings(NamedTuple):
     beams: int = 64
     horizon_moves: int = 56
     replan_moves: int = 5
+    run_moves: int = 2
+    drive_chance: float = 0.0
     discount: float = 0.98
     minimise_distance: bool = False
     sample_m: float = 0.2

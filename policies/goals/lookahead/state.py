@@ -18,12 +18,14 @@ class Plan:
 
     Attributes:
         moves: The index of each move.
+        repeats: How many times in a row each is made.
         poses: The pose [move, (x, y, yaw)] after each, in the episode frame.
         end_steps: The step of the episode at which each is complete.
         gains_m2: The area that each is expected to cover, weighted by its priority.
     """
 
     moves: np.ndarray
+    repeats: np.ndarray
     poses: np.ndarray
     end_steps: np.ndarray
     gains_m2: np.ndarray
