@@ -73,23 +73,25 @@ class Objective:
     def place(self, row: int, episode: Episode, layout: Layout) -> Start:
         """Choose where a robot starts: by default, where the episode's file says, or else at a random free pose.
 
-        A team's rows come in their order. By default, each further robot starts clear of those before it.
+        A team's rows come in their order. By default, each further robot starts on the same floor, clear of those
+        before it.
 
         Args:
             row: The robot's row of the batch.
             episode: The episode that starts. Draw random numbers from `episode.rng`, so that it can be repeated.
-            layout: The scene, and where in it the robot can stand.
+            layout: The scene, and where in it the robot can stand. Any other floors are in `layout.floors`.
 
         Returns:
             The start and, if there is one, the goal, in the frame of the layout's grid.
         """
+        floor = layout if episode.listed else layout.random_floor(episode.rng("floor"))
         if row % self.team.size == 0:
-            pose = listed_pose(episode.listed, layout) if episode.listed else layout.random_pose(episode.rng("start"))
+            pose = listed_pose(episode.listed, floor) if episode.listed else floor.random_pose(episode.rng("start"))
             self._team_starts = [pose]
         else:
-            pose = teammate_start(episode, layout, self._team_starts, self.team.start_together, self.team.size)
+            pose = teammate_start(episode, floor, self._team_starts, self.team.start_together, self.team.size)
             self._team_starts.append(pose)
-        return Start(pose)
+        return Start(pose, height_m=floor.height_at(pose))
 
     def begin(self, truth: Truth, rows: np.ndarray) -> None:
         """Reset whatever the task keeps for the rows whose episodes start.

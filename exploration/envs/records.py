@@ -2,7 +2,7 @@
 
 A batch has one row for each robot, and the robots of a team take consecutive rows. Poses are (x, y, yaw), in metres and
 radians. The grid frame is that of a scene's grid. The episode frame is the pose at which the robot, or the first robot
-of its team, started.
+of its team, started. Heights are the z of the scene's own frame.
 """
 
 from __future__ import annotations
@@ -28,10 +28,22 @@ class Start(NamedTuple):
     Attributes:
         pose: The robot's (x, y, yaw).
         goal: The (x, y) to go to, if the task has a goal.
+        height_m: The z of the floor under the robot. By default it is on the floor that `place` was given.
+        goal_height_m: The same for the goal.
     """
 
     pose: np.ndarray
     goal: np.ndarray | None = None
+    height_m: float | None = None
+    goal_height_m: float | None = None
+
+    def points_in(self, layout: Layout) -> tuple[np.ndarray, np.ndarray]:
+        """Return the start's and the goal's (x, y, z), given the layout of `place`. Without a goal, that one is NaN."""
+        start = np.append(self.pose[:2], layout.height_at(self.pose) if self.height_m is None else self.height_m)
+        if self.goal is None:
+            return start, np.full(3, np.nan)
+        goal_height_m = layout.height_at(self.goal) if self.goal_height_m is None else self.goal_height_m
+        return start, np.append(self.goal, goal_height_m)
 
 
 #: Chooses a start, given a row, its new episode and that episode's layout. `Objective.place` is such a function.
@@ -44,14 +56,18 @@ class Truth:
 
     Attributes:
         episodes: The latest episode of each row that has had one.
-        layouts: The scene of that episode, with the places that the robot can reach.
+        layouts: The scene of that episode, with the places that the robot can reach. In a building of several floors,
+            it is the floor that the robot is on.
         starts: [batch, 3] origin of the episode frame, in the grid frame.
         poses: [batch, 3] poses of the robots, in the grid frame.
         collided: [batch] whether the last move hit something.
         moved_m: [batch] length of the last move.
-        away: [batch] whether the robot has left the floor of the building that its layout describes.
+        away: [batch] whether the robot has left the part of the building that its layouts describe.
         goals: [batch, (x, y)] goals in the grid frame, or NaN where there is none.
         to_goal_m: [batch] geodesic distance to the goal, or NaN where the backend does not measure it.
+        heights_m: [batch] z of the floor under each robot.
+        start_heights_m: [batch] z of the origin of the episode frame.
+        goal_heights_m: [batch] z of the floor at the goal, or NaN where there is none.
         team_size: The number of robots in each episode.
     """
 
@@ -64,7 +80,14 @@ class Truth:
     away: np.ndarray
     goals: np.ndarray
     to_goal_m: np.ndarray
+    heights_m: np.ndarray
+    start_heights_m: np.ndarray
+    goal_heights_m: np.ndarray
     team_size: int = 1
+
+    def position(self, row: int) -> np.ndarray:
+        """Return where a robot stands: (x, y) in the grid frame, and the z of the floor there."""
+        return np.array([self.poses[row, 0], self.poses[row, 1], self.heights_m[row]])
 
     def leaders(self, rows: np.ndarray) -> list[int]:
         """Return the first row of each team, given the sorted rows of whole teams."""
@@ -83,6 +106,9 @@ class Truth:
             away=np.zeros(rows, bool),
             goals=np.full((rows, 2), np.nan),
             to_goal_m=np.full(rows, np.nan),
+            heights_m=np.zeros(rows),
+            start_heights_m=np.zeros(rows),
+            goal_heights_m=np.full(rows, np.nan),
             team_size=team_size,
         )
 
@@ -93,12 +119,14 @@ class TrueTrajectory(NamedTuple):
     Attributes:
         poses: [steps + 1, robot, 3] poses in the grid frame.
         collided: [steps + 1, robot] whether the step hit something.
-        seen: [y, x] mask of the cells of the scene's grid that the team saw.
+        seen: [y, x] mask of the cells of the scene's grid that the team saw, on the floor where its first robot ended.
+        heights_m: [steps + 1, robot] z of the floor under the robot.
     """
 
     poses: np.ndarray
     collided: np.ndarray
     seen: np.ndarray
+    heights_m: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -130,6 +158,11 @@ class EpisodeResult:
     def poses(self) -> np.ndarray:
         """The true poses [steps + 1, robot, 3] in the grid frame, of an episode that has a `trajectory`."""
         return self._trajectory.poses
+
+    @property
+    def heights_m(self) -> np.ndarray:
+        """The z [steps + 1, robot] of the floor under each robot, of an episode that has a `trajectory`."""
+        return self._trajectory.heights_m
 
     @property
     def collided(self) -> np.ndarray:

@@ -60,12 +60,14 @@ class Sensors:
             rows: The indices of the rows that have been rendered.
 
         Returns:
-            "depth" [batch, height, width], "odometry" [batch, 3], an array [batch, ...] for each of `names`, and
+            "depth" [batch, height, width], "odometry" [batch, 3], "elevation_m" [batch], which is the height of the
+            floor under the robot above the origin of its odometry, an array [batch, ...] for each of `names`, and
             "scan" [batch, beam] if there is a second lidar.
         """
         observation = {
             "depth": self._noisy_depth(columns, noise_model, rows),
             "odometry": noise_model.odometry.copy() if noise_model.noise.odometry else exact_odometry,
+            "elevation_m": truth.heights_m - truth.start_heights_m,
         }
         for name in images.keys() & self.names:
             observation[name] = images[name]

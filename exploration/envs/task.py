@@ -151,6 +151,7 @@ class Task:
     def _update_coverage(self, truth: Truth, rows: np.ndarray) -> Gains:
         """Mark what these robots see, and return the areas that are new."""
         cells_before = self._coverage.counts.copy()
+        self._coverage.follow_floors(truth.layouts, rows)
         self._coverage.look(truth.poses, rows[~truth.away[rows]])
         gained_m2 = (self._coverage.counts - cells_before) * CELL_M**2
         return Gains(own_m2=gained_m2[OWN_SEEN], first_m2=gained_m2[FIRST_SEEN])

@@ -18,7 +18,7 @@ from exploration.envs.datasets.layouts import LayoutCache
 from exploration.envs.datasets.scenes import SceneSource
 from exploration.envs.objective_checks import checked_start
 from exploration.envs.records import Start
-from exploration.sim.scene import Scene
+from exploration.sim.layout import Layout
 from mapper.errors import InputError
 from mapper.frames import compose
 from mapper.io.atomic import write_atomically
@@ -54,18 +54,19 @@ def export_episodes(config: CfgNode, path: Path, overwrite: bool = False) -> int
     for index, episode in enumerate(episodes):
         layout = layouts.load(_ROW, episode)
         start = checked_start(objective, _ROW, episode, layout)
-        listed = episode.listed or _as_listed_episode(str(index), start, layout.scene)
+        listed = episode.listed or _as_listed_episode(str(index), start, layout)
         episodes_by_scene[relative_paths[episode.scene]].append(listed)
     write_episode_file(path, episodes_by_scene, config.POINTNAV.SUCCESS_M)
     return len(episodes)
 
 
-def _as_listed_episode(episode_id: str, start: Start, scene: Scene) -> ListedEpisode:
+def _as_listed_episode(episode_id: str, start: Start, layout: Layout) -> ListedEpisode:
     """Turn a start and a goal from the frame of the scene's grid into the frame of the scene's file."""
-    position = scene.in_own_frame(start.pose)
+    scene = layout.scene
+    position, goal = start.points_in(layout)
     _, _, yaw = compose(scene.origin, start.pose)
-    goal = None if start.goal is None else scene.in_own_frame(start.goal)
-    return ListedEpisode(episode_id, position, float(yaw), goal)
+    listed_goal = None if start.goal is None else scene.in_own_frame(goal)
+    return ListedEpisode(episode_id, scene.in_own_frame(position), float(yaw), listed_goal)
 
 
 def _export_scene(source: SceneSource, target: Path, overwrite: bool) -> Path:

@@ -32,8 +32,8 @@ PICTURES = ("report.html", "curves.png", "curves.pdf")
 EPISODE_PICTURES = ("map.png", "figure.png", "figure.pdf", "video.webm", "video.gif")
 
 _REQUIRED_SUMMARY_KEYS = {"metrics", "agent", "weights", "config", "steps", "places"}
-_TRAJECTORY_HEADER = "step,agent,x,y,yaw,est_x,est_y,est_yaw,action,collided\n"
-_TRAJECTORY_LINE = "%d,%d,%.5f,%.5f,%.5f,%.5f,%.5f,%.5f,%s,%d\n"
+_TRAJECTORY_HEADER = "step,agent,x,y,yaw,est_x,est_y,est_yaw,action,collided,z\n"
+_TRAJECTORY_LINE = "%d,%d,%.5f,%.5f,%.5f,%.5f,%.5f,%.5f,%s,%d,%.5f\n"
 _MAX_FOLDER_NAME_BYTES = 200
 #: A spreadsheet takes a cell that starts with one of these for a formula.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -124,7 +124,7 @@ def folder_names(names: Sequence[str]) -> list[str]:
     return folders
 
 
-def write_trajectory(folder: Path, poses: np.ndarray, actions: np.ndarray, collided: np.ndarray) -> None:
+def write_trajectory(folder: Path, poses: np.ndarray, actions: np.ndarray, collided: np.ndarray, heights_m: np.ndarray) -> None:
     """Write an episode's trajectory.csv, with a line for each step and robot.
 
     Args:
@@ -132,14 +132,16 @@ def write_trajectory(folder: Path, poses: np.ndarray, actions: np.ndarray, colli
         poses: [step, robot, (true, estimated), (x, y, yaw)], from the start on, in the scene's own frame.
         actions: the actions that led to steps 1 and later, [step - 1, robot].
         collided: whether the robot collided in each step, [step, robot].
+        heights_m: the z of the floor under the robot, [step, robot].
     """
     num_robots = poses.shape[1]
     pose_pairs = poses.reshape(len(poses) * num_robots, -1).tolist()
     action_cells = [""] * num_robots + actions.ravel().tolist()  # No action leads to the start.
     lines = [_TRAJECTORY_HEADER]
-    for index, (pose_pair, action, has_collided) in enumerate(zip(pose_pairs, action_cells, collided.ravel().tolist())):
+    columns = zip(pose_pairs, action_cells, collided.ravel().tolist(), heights_m.ravel().tolist())
+    for index, (pose_pair, action, has_collided, height_m) in enumerate(columns):
         step, robot = divmod(index, num_robots)
-        lines.append(_TRAJECTORY_LINE % (step, robot, *pose_pair, action, has_collided))
+        lines.append(_TRAJECTORY_LINE % (step, robot, *pose_pair, action, has_collided, height_m))
     (folder / "trajectory.csv").write_text("".join(lines))
 
 

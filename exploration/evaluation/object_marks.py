@@ -12,7 +12,7 @@ from exploration.evaluation.recording import LAST_OCCUPANCY_CLASS
 from exploration.metrics.map_confusion import CHANGE_X, CHANGE_Y, no_changes
 from exploration.rollout.loop import StepContext
 from exploration.sim.scene import CELL_M
-from exploration.sim.sensors.labels import labels_of_things
+from exploration.sim.sensors.visibility import object_labels
 from mapper.frames import join_windows, window_around
 
 #: Listed view points are dilated with a square of this side, so that those around one object join into one patch.
@@ -31,7 +31,7 @@ def target_positions(context: StepContext, row: int, class_names: Sequence[str])
         return np.array([goal]) if np.isfinite(goal[0]) else np.zeros((0, 2))
 
     layout = truth.layouts[row]
-    labels = labels_of_things(class_names)[layout.scene.things]
+    labels = object_labels(layout, class_names)
     is_target = (labels == context.observation["target"][row]).view(np.uint8)
     listed = truth.episodes[row].listed
     if listed is not None:

@@ -82,7 +82,8 @@ class EpisodeWriter:
         # The files are in the scene's own frame, in which its grid has this pose.
         grid_origin = layout.scene.origin
         poses = compose(grid_origin, score.poses)
-        write_trajectory(folder, poses, score.actions, transition.step.results[row].collided)
+        result = transition.step.results[row]
+        write_trajectory(folder, poses, score.actions, result.collided, result.heights_m)
         if transition.state.maps is not None:
             _aligned_with_grid(agent_map(transition, row)).placed_at(grid_origin).save(folder / "map.yaml")
         if self._recorder:
@@ -94,7 +95,7 @@ class EpisodeWriter:
             metrics=score.metrics,
             start=poses[0, :, TRUE_POSE].ravel().tolist(),
             goal=from_frame(grid_origin, goal).tolist() if np.isfinite(goal[0]) else [],
-            explorable_m2=layout.explorable_m2,
+            explorable_m2=layout.total_explorable_m2,
             target=self._class_names[observation["target"][row] - 1] if "target" in observation else "",
             user_files=self._user_files.digests(),
         )

@@ -3,33 +3,41 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import cv2
 import numpy as np
 
 from exploration.sim.scene import CELL_M, Scene
+from exploration.sim.surface import NOWHERE, Surface
 from mapper.grid.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
 
 #: The true map shows obstacles to this depth. What lies deeper inside them is unknown.
 OBSTACLE_MARGIN_M = 0.15
-# How far `nearest_cell` looks. Other simulators leave a robot more or less room at a wall than this one does.
-_SEARCH_RADIUS_CELLS = 7
+#: A robot further than this above or below a floor is not on it.
+SAME_FLOOR_M = 0.75
+#: How far a listed start may be moved. Other simulators leave a robot more or less room at a wall than this one does.
+SEARCH_RADIUS_CELLS = 7
 
 
 @dataclass(frozen=True)
 class Layout:
     """One connected, explorable region of a scene. Everything is in the scene's grid frame.
 
+    In a mesh, a region may have several floors, and a layout is one of them, seen from above.
+
     Attributes:
         scene: The scene that the region is part of.
         map: The true map. It is `FREE` on the cells that the robot's disc can touch, `OCCUPIED` on the obstacles
             within `OBSTACLE_MARGIN_M` of those, and `UNKNOWN` elsewhere.
         fits: The cells of the region at whose centre the disc fits, bool [y, x].
-        standable: The flat indices of those same cells.
+        standable: The flat indices of those of them on which episodes start. In a floor plan that is all, and in a
+            mesh it leaves out the stairs and the outdoors.
         explorable_cells: The number of `FREE` cells in `map`.
         radius_m: The radius of the robot.
+        region: In a mesh, all that the robot can reach, on this floor and on others. It is None in a floor plan.
+        floor_number: This floor's place among those of the region, from 0 at the bottom.
     """
 
     scene: Scene
@@ -38,6 +46,25 @@ class Layout:
     standable: np.ndarray
     explorable_cells: int
     radius_m: float
+    region: Region | None = field(default=None, repr=False)
+    floor_number: int = 0
+
+    @property
+    def floors(self) -> list[Layout]:
+        """The layouts of all the floors that the robot can reach, from the lowest up. They share one grid frame."""
+        if self.region is None:
+            return [self]
+        return [self.region.layout(number) for number in range(len(self.region.plans))]
+
+    @property
+    def total_explorable_cells(self) -> int:
+        """The sum of `explorable_cells` over all those floors."""
+        return sum(plan.explorable_cells for plan in (self.region.plans if self.region else [self]))
+
+    @property
+    def total_explorable_m2(self) -> float:
+        """The sum of `explorable_m2` over all those floors."""
+        return self.total_explorable_cells * CELL_M**2
 
     @property
     def explorable_m2(self) -> float:
@@ -55,10 +82,64 @@ class Layout:
         yaw = rng.uniform(-np.pi, np.pi)
         return np.append(position, yaw)
 
+    def random_floor(self, rng: np.random.Generator) -> Layout:
+        """Return one of `floors`, each with a chance in proportion to its area. Nothing is drawn if there is one."""
+        floors = self.floors
+        if len(floors) == 1:
+            return self
+        areas = np.array([len(floor.standable) for floor in floors])
+        return floors[rng.choice(len(floors), p=areas / areas.sum())]
+
+    def height_at(self, point: np.ndarray) -> float:
+        """Return the z of this floor at a point (x, y, ...), or its level where the robot cannot get to."""
+        x, y = np.floor(point[:2] / CELL_M).astype(int)
+        if self.region is None or not (0 <= y < self.fits.shape[0] and 0 <= x < self.fits.shape[1]):
+            return self.scene.floor_m
+        patch = self.region.patches[self.floor_number, y, x]
+        return self.scene.floor_m if patch == NOWHERE else float(self.region.surface.heights_m[patch])
+
     def centres_of(self, cells: np.ndarray) -> np.ndarray:
         """Return the centres [..., (x, y)], in metres, of cells that are given as flat indices [...]."""
         y, x = np.divmod(cells, self.fits.shape[1])
         return (np.stack([x, y], axis=-1) + 0.5) * CELL_M
+
+
+@dataclass(frozen=True, eq=False)
+class Region:
+    """A connected part of a mesh's surface, which the robot can drive all over, and the plans of its floors.
+
+    Every patch belongs to one floor. A staircase changes floor a little more than half-way up.
+
+    Attributes:
+        surface: The patches that the robot can touch, and those next to them.
+        fits: Whether the robot's disc fits at the centre of each patch.
+        floor_numbers: The floor of each patch, from 0 at the bottom.
+        plans: The layout of each floor, without its `region`, so that no circle of references holds on to the memory.
+        patches: The patch in each cell of each floor, or `NOWHERE`, int32 [floor, y, x].
+        class_ids: The index into `class_names` of the object on each cell, or -1, int32 [floor, y, x].
+        class_names: The mesh's classes, as its files name them.
+    """
+
+    surface: Surface
+    fits: np.ndarray
+    floor_numbers: np.ndarray
+    plans: tuple[Layout, ...]
+    patches: np.ndarray
+    class_ids: np.ndarray
+    class_names: tuple[str, ...]
+
+    def layout(self, floor_number: int) -> Layout:
+        """Return the layout of a floor."""
+        return replace(self.plans[floor_number], region=self, floor_number=int(floor_number))
+
+    def layout_at(self, height_m: float) -> Layout:
+        """Return the layout of the floor whose level is nearest to a height."""
+        return self.layout(int(np.argmin([abs(plan.scene.floor_m - height_m) for plan in self.plans])))
+
+    def nearest_patch(self, point: np.ndarray) -> int:
+        """Return the patch nearest to a point (x, y, z) on which the robot fits, or `NOWHERE` if none is close."""
+        patches = self.surface.patches_round(point, SEARCH_RADIUS_CELLS)
+        return self.surface.nearest_of(patches[self.fits[patches]], point, SAME_FLOOR_M)
 
 
 def find_layout(scene: Scene, radius_m: float, start: np.ndarray | None = None) -> Layout:
@@ -74,12 +155,11 @@ def find_layout(scene: Scene, radius_m: float, start: np.ndarray | None = None) 
         robot fits nowhere.
     """
     free = (scene.height_cm == 0).view(np.uint8)
-    fits = _connected_region(cv2.erode(free, _footprint(radius_m)), start)
-    # The robot also stands between cell centres, which lets it reach a little further, into the corners.
-    explorable = cv2.dilate(fits.view(np.uint8), _footprint(radius_m + CELL_M / 4)) & free
+    fits = _connected_region(cv2.erode(free, footprint(radius_m)), start)
+    explorable = cv2.dilate(fits.view(np.uint8), reach_footprint(radius_m)) & free
     return Layout(
         scene=scene,
-        map=_true_map(explorable, free),
+        map=true_map(explorable, free),
         fits=fits,
         standable=np.flatnonzero(fits),
         explorable_cells=cv2.countNonZero(explorable),
@@ -90,8 +170,8 @@ def find_layout(scene: Scene, radius_m: float, start: np.ndarray | None = None) 
 def nearest_cell(mask: np.ndarray, point: np.ndarray) -> np.ndarray | None:
     """Return the nonzero cell (x, y) of a grid that is nearest to a point in metres, or None if none is close to it."""
     point_cell = np.floor(point / CELL_M).astype(int)
-    x0, y0 = np.maximum(point_cell - _SEARCH_RADIUS_CELLS, 0)
-    x1, y1 = np.maximum(point_cell + _SEARCH_RADIUS_CELLS + 1, 0)
+    x0, y0 = np.maximum(point_cell - SEARCH_RADIUS_CELLS, 0)
+    x1, y1 = np.maximum(point_cell + SEARCH_RADIUS_CELLS + 1, 0)
     cells = np.argwhere(mask[y0:y1, x0:x1])[:, ::-1] + [x0, y0]
     if not len(cells):
         return None
@@ -111,7 +191,7 @@ def _connected_region(mask: np.ndarray, start: np.ndarray | None) -> np.ndarray:
     return labels == labels[y, x]
 
 
-def _true_map(explorable: np.ndarray, free: np.ndarray) -> OccupancyMap:
+def true_map(explorable: np.ndarray, free: np.ndarray) -> OccupancyMap:
     """Return `Layout.map`, from masks of 0 and 1 for the floor that the robot can touch and for all floor."""
     margin_cells = round(OBSTACLE_MARGIN_M / CELL_M)
     y, x = np.ogrid[-margin_cells : margin_cells + 1, -margin_cells : margin_cells + 1]
@@ -121,9 +201,14 @@ def _true_map(explorable: np.ndarray, free: np.ndarray) -> OccupancyMap:
     return OccupancyMap(explorable * np.uint8(FREE) + occupied * np.uint8(OCCUPIED), CELL_M)
 
 
-def _footprint(radius_m: float) -> np.ndarray:
+def footprint(radius_m: float) -> np.ndarray:
     """Return a square uint8 mask of the cells that a disc overlaps when it stands at the centre of the middle one."""
     reach_cells = math.ceil(radius_m / CELL_M + 0.5)
     offsets = np.arange(-reach_cells, reach_cells + 1)
     to_near_edge_m = np.maximum(np.abs(offsets) - 0.5, 0) * CELL_M
     return (np.hypot(to_near_edge_m[:, None], to_near_edge_m) < radius_m).astype(np.uint8)
+
+
+def reach_footprint(radius_m: float) -> np.ndarray:
+    """Return the `footprint` of what a robot can touch. It also stands between cell centres, and so gets into corners."""
+    return footprint(radius_m + CELL_M / 4)

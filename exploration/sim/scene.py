@@ -13,7 +13,7 @@ from functools import cached_property
 import cv2
 import numpy as np
 
-from mapper.frames import compose, from_frame
+from mapper.frames import compose, from_frame, into_frame
 
 #: The side of a cell.
 CELL_M = 0.05
@@ -23,8 +23,8 @@ CM_PER_M = 100
 #: A person is an upright cylinder of this size.
 PERSON_RADIUS_M = 0.2
 PERSON_HEIGHT_M = 1.7
-
-_BORDER_CELLS = 4
+#: The width of the wall round a grid.
+BORDER_CELLS = 4
 
 
 class Thing(IntEnum):
@@ -98,7 +98,7 @@ class Scene:
 
     @property
     def labelled(self) -> bool:
-        """Whether any cell has a class of furniture. A scene that comes from a mesh has heights, but no classes."""
+        """Whether any cell has a class of furniture."""
         return bool(self.things.max() > Thing.WALL)
 
     @property
@@ -107,9 +107,13 @@ class Scene:
         return not self.labelled and bool(np.isin(self.height_cm, (0, WALL_CM)).all())
 
     def in_own_frame(self, point: np.ndarray) -> tuple[float, float, float]:
-        """Return a point (x, y) of the grid frame as a point (x, y, z) on the floor, in the scene's own frame."""
+        """Return a point (x, y, z) of the grid frame in the scene's own frame."""
         x, y = from_frame(self.origin, point[:2]).tolist()
-        return x, y, self.floor_m
+        return x, y, float(point[2])
+
+    def in_grid_frame(self, points: np.ndarray) -> np.ndarray:
+        """Return points [..., (x, y, z)] of the scene's own frame in the grid frame. The two frames share their z."""
+        return np.concatenate([into_frame(self.origin, points), points[..., 2:]], axis=-1)
 
     @classmethod
     def enclosing(
@@ -129,9 +133,9 @@ class Scene:
             things = np.where(height_cm > 0, np.uint8(Thing.WALL), np.uint8(Thing.FLOOR))
         x, y, width, height = cv2.boundingRect((height_cm != WALL_CM).view(np.uint8))
         crop = np.s_[y : y + height, x : x + width]
-        new_corner = np.array([x - _BORDER_CELLS, y - _BORDER_CELLS, 0]) * CELL_M
+        new_corner = np.array([x - BORDER_CELLS, y - BORDER_CELLS, 0]) * CELL_M
         return cls(
-            height_cm=np.pad(height_cm[crop], _BORDER_CELLS, constant_values=WALL_CM),
-            things=np.pad(things[crop], _BORDER_CELLS, constant_values=int(Thing.WALL)),
+            height_cm=np.pad(height_cm[crop], BORDER_CELLS, constant_values=WALL_CM),
+            things=np.pad(things[crop], BORDER_CELLS, constant_values=int(Thing.WALL)),
             origin=new_corner if origin is None else compose(origin, new_corner),
         )

@@ -72,8 +72,8 @@ ENV: Section = {
     ),
     "OUTDOORS": Key(
         False,
-        "Whether the free space around a floor plan's outer walls can be explored. By default it is treated as the "
-        "outside, and removed.",
+        "Whether the free space around a building's outer walls is to be explored. By default it is removed from a "
+        "floor plan. In a mesh the robot can drive there, but it has no starts or goals and does not count as coverage.",
     ),
     "SKIP_UNREACHABLE": Key(
         False,
@@ -265,13 +265,13 @@ MESH: Section = {
     ),
     "FLOOR": Key(
         0,
-        "The storey of a mesh to use, counting from 1 at the bottom. With 0, it is the lowest storey that is at least "
-        "half as large as the largest.",
+        "The floor of a mesh to use, together with all that the robot can reach from it, counting from 1 at the "
+        "bottom. With 0, it is the lowest floor that is at least half as large as the largest.",
         NOT_NEGATIVE,
     ),
     "STEP_M": Key(
         0.2,
-        "A surface of a mesh counts as floor if its height is within this many metres of the storey's level.",
+        "The height of the highest single step, such as a threshold, that the robot gets over in a mesh, in metres.",
         between(0.01, 0.5),
     ),
 }

@@ -52,6 +52,11 @@ ROBOT: Section = {
         "`MAPPER.OBSTACLE_BAND_M`, of `MESH.STEP_M` and of a low robot's sensor heights follow it.",
         between(0.05, 2.3),
     ),
+    "STAIRS": Key(
+        False,
+        "Whether the robot takes the stairs of a mesh, as Habitat's does. If true, starts, goals and coverage span "
+        "every floor within its reach. If false, it takes only gentle ramps and single steps.",
+    ),
     "FORWARD_M": Key(0.25, "The distance that one forward action moves the robot, in metres.", between(0.05, 1)),
     "TURN_DEG": Key(10.0, "The angle by which one left or right action turns the robot, in degrees.", between(1, 90)),
     "SLIDING": Key(

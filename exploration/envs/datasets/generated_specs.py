@@ -6,13 +6,15 @@ import re
 from typing import NamedTuple
 
 from exploration.sim.generation.generator import SPLITS
+from exploration.sim.generation.storeys import STOREY_SPLITS
 from mapper.errors import InputError
 
 #: Every such name starts with this.
 GENERATED_PREFIX = "generated:"
 
+_ALL_SPLITS = SPLITS + STOREY_SPLITS
 _SPEC = re.compile(
-    rf"{GENERATED_PREFIX}(?P<split>{'|'.join(SPLITS)})"
+    rf"{GENERATED_PREFIX}(?P<split>{'|'.join(_ALL_SPLITS)})"
     r"(?::(?P<count>[1-9]\d{0,4})|/(?P<number>\d{1,9}))?"
 )
 # How many buildings the name of a split alone stands for.
@@ -24,6 +26,9 @@ _SPLIT_SIZES = {
     "val_homes": 64,
     "test_homes": 64,
     "train_varied": 20_000,
+    "train_storeys": 20_000,
+    "val_storeys": 16,
+    "test_storeys": 16,
     "train_floors": 20_000,
 }
 
@@ -39,6 +44,11 @@ class GeneratedBuilding(NamedTuple):
         """The building's name in results, such as `val/3`."""
         return f"{self.split}/{self.number}"
 
+    @property
+    def has_storeys(self) -> bool:
+        """Whether the building is a mesh of several storeys, which `generate_storeys` makes."""
+        return self.split in STOREY_SPLITS
+
 
 def generated_building(spec: str) -> GeneratedBuilding | None:
     """Return the building that a name of the form `generated:SPLIT/NUMBER` stands for, or None for any other name."""
@@ -52,7 +62,8 @@ def generated_buildings(spec: str) -> list[GeneratedBuilding]:
     """Return the buildings that a name of any of the three forms stands for."""
     match = _SPEC.fullmatch(spec)
     if match is None:
-        raise InputError(f"{spec}: expected generated:SPLIT or generated:SPLIT:COUNT, with one of {', '.join(SPLITS)}.")
+        splits = ", ".join(_ALL_SPLITS)
+        raise InputError(f"{spec}: expected generated:SPLIT or generated:SPLIT:COUNT, with one of {splits}.")
     split = match["split"]
     if match["number"] is not None:
         return [GeneratedBuilding(split, int(match["number"]))]

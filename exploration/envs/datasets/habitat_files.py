@@ -8,15 +8,17 @@ from pathlib import Path
 
 from exploration.envs.datasets.scene_datasets import NO_SCENE_DATASET, habitat_up_axis
 from exploration.envs.datasets.scenes import SceneSource
-from exploration.sim.meshes.export import export_scene
-from exploration.sim.meshes.files import is_mesh, write_glb
+from exploration.sim.meshes.export import export_mesh, export_scene
+from exploration.sim.meshes.files import write_glb
+from mapper.robot import Robot
 
 logger = logging.getLogger(__name__)
 
 
 def is_built_from_grid(source: SceneSource) -> bool:
     """Return whether Habitat gets a mesh that is made from the scene's grid, and so has one flat floor."""
-    return not is_mesh(source.path) or (source.furniture_seed is not None and not source.listed)
+    may_be_furnished = source.furniture_seed is not None and not source.listed
+    return not source.is_mesh or (may_be_furnished and source.load(Robot().radius_m).region is None)
 
 
 def file_for_habitat(source: SceneSource, copy: Path) -> Path:
@@ -24,6 +26,9 @@ def file_for_habitat(source: SceneSource, copy: Path) -> Path:
     building = source.building()
     if building is None or is_built_from_grid(source):
         export_scene(source.read()[0], copy)
+        return copy
+    if source.generated:
+        export_mesh(building.mesh(), copy)
         return copy
     path = Path(source.path)
     # Not every build of habitat-sim reads OBJ and PLY, so those are passed on only when they were made for it.
@@ -34,7 +39,7 @@ def file_for_habitat(source: SceneSource, copy: Path) -> Path:
     logger.warning(
         "%s is not a z-up GLB in metres, so Habitat gets a copy that is, with no textures or annotations.", source.path
     )
-    write_glb(copy, building.triangles())
+    write_glb(copy, building.mesh(colours=False).triangles())
     return copy
 
 

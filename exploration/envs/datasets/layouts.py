@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
@@ -12,17 +13,16 @@ import numpy as np
 from exploration.envs.datasets.episode_files import ListedEpisode
 from exploration.envs.datasets.episodes import Episode
 from exploration.envs.datasets.scenes import SceneSource
-from exploration.sim.layout import Layout, nearest_cell
+from exploration.sim.layout import SAME_FLOOR_M, Layout, Region, nearest_cell
 from exploration.sim.meshes.ground import Ground
 from exploration.sim.motion.driving import disc_fits
 from exploration.sim.scene import CELL_M
+from exploration.sim.surface import NOWHERE
 from mapper.errors import InputError
 from mapper.frames import cell_of, into_frame
 
 logger = logging.getLogger(__name__)
 
-#: A robot further than this above or below a floor is not on it.
-SAME_FLOOR_M = 0.75
 #: The end of every error about episodes that cannot be run.
 SKIP_ADVICE = "ENV.SKIP_UNREACHABLE true leaves them out."
 
@@ -54,7 +54,7 @@ class LayoutCache:
     def load(self, row: int, episode: Episode) -> Layout:
         """Return an episode's layout, and keep it as that of `row`.
 
-        A listed episode gets the level and the region where it starts, and any other the scene's largest region.
+        A listed episode gets the floor and the region where it starts, and any other the scene's largest region.
         """
         start = np.array(episode.listed.start) if episode.listed else None
         layout = self._find_loaded(episode.scene, start)
@@ -74,42 +74,50 @@ class LayoutCache:
 
     def _find_loaded(self, source: SceneSource, start: np.ndarray | None) -> Layout | None:
         """Return a layout of this scene that some row has, and that holds the start (x, y, z) if there is one."""
-        layouts = [loaded.layout for loaded in self._loaded_by_row.values() if loaded.source == source]
-        if start is not None:
-            ground = self.ground(source)
-            if ground is not None:
-                level_m = ground.level_at(start.tolist())
-                layouts = [layout for layout in layouts if layout.scene.floor_m == level_m]
-            layouts = [layout for layout in layouts if standing_place(layout, start) is not None]
-        return layouts[0] if layouts else None
+        for loaded_source, layout in self._loaded_by_row.values():
+            if loaded_source != source:
+                continue
+            if start is None:
+                return layout
+            if standing_place(layout, start) is None:
+                continue
+            if layout.region is None:
+                return layout
+            # A start at the edge of a platform is close to the floor beside it too, but not over it.
+            patch = layout.region.surface.patch_under(layout.scene.in_grid_frame(start))
+            if patch != NOWHERE:
+                return layout.region.layout(layout.region.floor_numbers[patch])
+        return None
 
 
 def standing_place(layout: Layout, point: np.ndarray) -> np.ndarray | None:
-    """Return where in a layout the robot stands for a point that a file gives.
+    """Return where the robot stands for a point that a file gives, on any floor that it can reach from a layout.
 
     Args:
         layout: The region that the robot can reach.
         point: A point (x, y, z) in the scene's own frame.
 
     Returns:
-        A point (x, y) in the grid frame: the same place if the robot fits there, and else the centre of a cell close
-        by. It is None if the point is on another floor, or not close to the layout.
+        A point (x, y, z) in the grid frame: the same place if the robot fits there, and else the centre of a cell close
+        by. It is None if the point is not close to the region.
     """
-    if abs(point[2] - layout.scene.floor_m) > SAME_FLOOR_M:
-        return None
-    position = into_frame(layout.scene.origin, point[:2])
-    cell = nearest_cell(layout.fits, position)
-    if cell is None:
+    position = layout.scene.in_grid_frame(point)
+    if layout.region is not None:
+        return _place_on_surface(layout.region, position, layout.radius_m)
+    cell = nearest_cell(layout.fits, position[:2])
+    if cell is None or abs(position[2] - layout.scene.floor_m) > SAME_FLOOR_M:
         return None
     cell_centre = (cell + 0.5) * CELL_M
-    dx, dy = cell_centre - position
-    if np.hypot(dx, dy) < _ADJACENT_M and disc_fits(layout.scene.height_cm, position, layout.radius_m):
-        return position
-    return cell_centre
+    is_adjacent = np.hypot(*(cell_centre - position[:2])) < _ADJACENT_M
+    fits = is_adjacent and disc_fits(layout.scene.height_cm, position, layout.radius_m)
+    return np.append(position[:2] if fits else cell_centre, layout.scene.floor_m)
 
 
 def view_cells(layout: Layout, listed: ListedEpisode) -> np.ndarray:
     """Return the flat indices of a layout's cells that hold a view point of an ObjectNav episode, and fit the robot."""
+    if layout.region is not None:
+        patches = view_patches(layout.region, listed)
+        return layout.region.surface.cells[patches[layout.region.floor_numbers[patches] == layout.floor_number]]
     points = np.reshape(listed.view_points, (-1, 3))
     is_on_floor = np.abs(points[:, 2] - layout.scene.floor_m) <= SAME_FLOOR_M
     positions = into_frame(layout.scene.origin, points[is_on_floor])
@@ -117,6 +125,31 @@ def view_cells(layout: Layout, listed: ListedEpisode) -> np.ndarray:
     x, y = cell_of(positions, CELL_M).clip(0, [width - 1, height - 1]).T
     cells = y * width + x
     return np.unique(cells[layout.fits[y, x]])
+
+
+def view_patches(region: Region, listed: ListedEpisode) -> np.ndarray:
+    """Return the patches of a mesh's region that hold a view point of an ObjectNav episode, and fit the robot."""
+    patches = region.surface.patches_under(region.plans[0].scene.in_grid_frame(np.reshape(listed.view_points, (-1, 3))))
+    patches = np.unique(patches[patches != NOWHERE])
+    return patches[region.fits[patches]]
+
+
+def _place_on_surface(region: Region, position: np.ndarray, radius_m: float) -> np.ndarray | None:
+    """Return the `standing_place` in a mesh, for a point (x, y, z) in the grid frame."""
+    patch = region.nearest_patch(position)
+    if patch == NOWHERE:
+        return None
+    centre = region.surface.points_of(np.array(patch))
+    offset_m = position[:2] - centre[:2]
+    if np.hypot(*offset_m) >= _ADJACENT_M:
+        return centre
+    reach_cells = math.ceil((radius_m + _ADJACENT_M) / CELL_M) + 1
+    layer = region.surface.neighbourhood(patch, reach_cells)
+    in_layer = offset_m + (reach_cells + 0.5) * CELL_M
+    if not disc_fits((layer == NOWHERE).view(np.uint8), in_layer, radius_m):
+        return centre
+    x, y = cell_of(in_layer, CELL_M)
+    return np.append(position[:2], region.surface.heights_m[layer[y, x]])
 
 
 def checked_scenes(
@@ -150,6 +183,8 @@ def checked_scenes(
 
     if unreachable:
         message = _unreachable_message(unreachable, robot_radius_m)
+        if any(scene.is_mesh and not scene.mesh.stairs for scene in scenes):
+            message += " It takes stairs only with ROBOT.STAIRS true."
         if not usable:
             raise InputError(message)
         if not skip_unreachable:
@@ -165,7 +200,7 @@ def _check_file(scene: SceneSource, robot_radius_m: float) -> None:
     scene.load(robot_radius_m)
     building = scene.building()
     if building and (scene.mesh.up == "auto" or not scene.mesh.unit_m):
-        logger.info("%s: taken to be a mesh in which %s.", scene.path, building.describe())
+        logger.info("%s: taken to be a mesh in which %s.", scene.path, building.describe(robot_radius_m))
 
 
 def _split_by_reachability(
@@ -194,7 +229,7 @@ def _can_run(layout: Layout, listed: ListedEpisode, needs_goals: bool) -> bool:
         return True
     if listed.goal and standing_place(layout, np.array(listed.goal)) is None:
         return False
-    return not listed.target or len(view_cells(layout, listed)) > 0
+    return not listed.target or any(len(view_cells(floor, listed)) for floor in layout.floors)
 
 
 def _unreachable_message(names: list[str], robot_radius_m: float) -> str:
@@ -203,5 +238,5 @@ def _unreachable_message(names: list[str], robot_radius_m: float) -> str:
         shown += ", ..."
     return (
         f"{len(names):,} episodes have a start or a goal that a robot of radius {robot_radius_m} m cannot "
-        f"reach on one floor: {shown}."
+        f"reach: {shown}."
     )

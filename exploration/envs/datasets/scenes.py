@@ -14,7 +14,8 @@ from exploration.envs.datasets.generated_specs import GENERATED_PREFIX, generate
 from exploration.envs.datasets.scene_datasets import NO_SCENE_DATASET, habitat_up_axis
 from exploration.sim.generation.generator import generate, planned_area_m2
 from exploration.sim.generation.room_furniture import furnish_rooms
-from exploration.sim.layout import Layout, find_layout, nearest_cell
+from exploration.sim.generation.storeys import generate_storeys, planned_storeys_m2
+from exploration.sim.layout import Layout, find_layout
 from exploration.sim.maps.conversion import scene_from_ros_map
 from exploration.sim.maps.house_files import is_house_file, read_house
 from exploration.sim.meshes.building import Building, MeshOptions
@@ -26,9 +27,7 @@ from mapper.errors import InputError
 from mapper.frames import into_frame
 from mapper.io.paths import user_path
 from mapper.io.ros_map import RosMap, is_image, read_ros_map
-
-# Three treads lie within MESH.STEP_M of a start on a staircase. This is their area if it is 3.5 m wide.
-_MIN_LEVEL_M2 = 3.0
+from mapper.robot import Robot
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class SceneSource:
         listed: Its episodes, if they come from an episode file.
         furniture_seed: If there is one, a bare floor plan without listed episodes is furnished from it and the name.
         resolution_m: The side of a pixel, if the file is a bare image.
-        outdoors: Whether the free space round a map's walls belongs to the scene.
+        outdoors: Whether the free space round a building belongs to the scene.
         scene_dataset: The scene dataset config through which Habitat loads a mesh, and finds its annotations.
     """
 
@@ -60,39 +59,50 @@ class SceneSource:
         """Whether the scene is a generated building, which has no file."""
         return generated_building(self.path) is not None
 
+    @property
+    def is_mesh(self) -> bool:
+        """Whether the scene is a mesh, from a file or generated, and not a floor plan."""
+        generated = generated_building(self.path)
+        return is_mesh(self.path) if generated is None else generated.has_storeys
+
     def building(self) -> Building | None:
-        """Return the storeys of the scene's file if that is a mesh, and else None."""
-        return Building(Path(self.path), self.mesh) if is_mesh(self.path) else None
+        """Return the scene as a building if it is a mesh, and else None."""
+        if not self.is_mesh:
+            return None
+        generated = generated_building(self.path)
+        mesh = None if generated is None else generate_storeys(generated.split, generated.number)
+        return Building(Path(self.path), self.mesh, self.outdoors, mesh)
 
     def rough_area_m2(self, robot_radius_m: float) -> float:
         """Return about how much a robot can explore. A file is loaded for this, but a building is not generated."""
         generated = generated_building(self.path)
-        if generated is not None:
-            return planned_area_m2(generated.split, generated.number)
-        return self.load(robot_radius_m).explorable_m2
+        if generated is None:
+            return self.load(robot_radius_m).total_explorable_m2
+        if generated.has_storeys:
+            return planned_storeys_m2(generated.split, generated.number, self.mesh.stairs)
+        return planned_area_m2(generated.split, generated.number)
 
-    def read(self, resolution_m: float | None = None, standing_at_m: float | None = None) -> tuple[Scene, RosMap]:
-        """Read or generate the scene's floor plan.
+    def read(self, resolution_m: float | None = None) -> tuple[Scene, RosMap]:
+        """Read or generate the scene's floor plan. That of a mesh is of one floor, as the standard robot finds it.
 
         Args:
             resolution_m: The side of a pixel of a ROS map or a bare image, in place of its own.
-            standing_at_m: The height of the level of a mesh to read, in place of the storey that `mesh` names.
 
         Returns:
             The floor plan, and a map of its free space as it was before any resampling or furnishing.
         """
         path = Path(self.path)
-        if resolution_m is not None and (self.generated or is_house_file(path) or is_mesh(path)):
+        if resolution_m is not None and (self.generated or is_house_file(path) or self.is_mesh):
             raise InputError(f"{path}: only a map or an image has a resolution to set; a mesh has MESH.UNIT_M.")
 
         generated = generated_building(self.path)
         building = self.building()
-        if generated is not None:
+        if building is not None:
+            scene = building.layout(Robot().radius_m).scene
+            free_space = free_space_of(scene)
+        elif generated is not None:
             scene = generate(generated.split, generated.number)
-            free_space = _free_space_of(scene)
-        elif building is not None:
-            scene = building.scene(standing_at_m)
-            free_space = _free_space_of(scene)
+            free_space = free_space_of(scene)
         else:
             free_space = self._read_map(resolution_m)
             scene = scene_from_ros_map(free_space, path, self.outdoors)
@@ -106,22 +116,24 @@ class SceneSource:
             start: A point (x, y, z) in the scene's own frame.
 
         Returns:
-            The region round `start`, on the level that it stands on; or the largest region, if there is no start.
+            The region round `start`, or the largest region if there is no start. Of a region with several floors, this
+            is the floor of `start`, or else the one that `mesh` names. A mesh that is furnished becomes a floor plan.
 
         Raises:
             InputError: If the file cannot be read, or the robot fits nowhere.
         """
-        building = None if start is None else self.building()
-        if start is None or building is None:
-            return self._load_region(robot_radius_m, start)
-
-        ground = building.ground()
-        level_m = ground.level_at(start.tolist())
-        if level_m not in ground.storeys_m:
-            platform = self._load_platform(robot_radius_m, start, level_m)
-            if platform is not None:
-                return platform
-        return self._load_region(robot_radius_m, start, ground.nearest_storey(level_m))
+        building = self.building()
+        if building is None:
+            scene, _ = self.read()
+        else:
+            layout = building.layout(robot_radius_m, start)
+            scene = self._furnish(layout.scene) if len(layout.floors) == 1 else layout.scene
+            if scene is layout.scene:
+                return layout
+        layout = find_layout(scene, robot_radius_m, None if start is None else into_frame(scene.origin, start[:2]))
+        if not layout.explorable_cells:
+            raise InputError(f"{self.path}: a robot of radius {robot_radius_m} m fits nowhere in this scene.")
+        return layout
 
     def _read_map(self, resolution_m: float | None) -> RosMap:
         """Read the scene's file, which is a HouseExpo house, a ROS map or a bare image."""
@@ -139,24 +151,6 @@ class SceneSource:
         rng = np.random.default_rng([self.furniture_seed, *os.fsencode(self.name)])
         furnished, _ = furnish_rooms(scene, rng)
         return furnished
-
-    def _load_platform(self, robot_radius_m: float, start: np.ndarray, level_m: float) -> Layout | None:
-        """Return the region round a start that is between storeys, or None if it is as small as a few stair treads."""
-        try:
-            layout = self._load_region(robot_radius_m, start, level_m)
-        except InputError:
-            return None
-        holds_start = nearest_cell(layout.fits, into_frame(layout.scene.origin, start[:2])) is not None
-        return layout if holds_start and layout.explorable_m2 >= _MIN_LEVEL_M2 else None
-
-    def _load_region(self, robot_radius_m: float, start: np.ndarray | None, level_m: float | None = None) -> Layout:
-        """Return the region round a start, or else the largest, on one level of the scene."""
-        scene, _ = self.read(standing_at_m=level_m)
-        start_in_grid = None if start is None else into_frame(scene.origin, start[:2])
-        layout = find_layout(scene, robot_radius_m, start_in_grid)
-        if not layout.explorable_cells:
-            raise InputError(f"{self.path}: a robot of radius {robot_radius_m} m fits nowhere in this scene.")
-        return layout
 
 
 def find_scenes(
@@ -196,10 +190,11 @@ def find_scenes(
 
     scenes = _merge_duplicates(dataset_scenes + other_scenes)
     options = mesh or MeshOptions()
-    return [_with_mesh_options(scene, options, scene_dataset) if is_mesh(scene.path) else scene for scene in scenes]
+    return [_with_mesh_options(scene, options, scene_dataset) if scene.is_mesh else scene for scene in scenes]
 
 
-def _free_space_of(scene: Scene) -> RosMap:
+def free_space_of(scene: Scene) -> RosMap:
+    """Return a map of the cells of a floor plan that nothing stands on."""
     return RosMap(scene.height_cm == 0, CELL_M, scene.origin)
 
 

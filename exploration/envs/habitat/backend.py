@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from exploration.envs.datasets.episodes import Episode
-from exploration.envs.datasets.habitat_files import SceneFiles, is_built_from_grid
+from exploration.envs.datasets.habitat_files import SceneFiles
 from exploration.envs.datasets.layouts import LayoutCache
 from exploration.envs.habitat.annotations import AnnotationCheck
 from exploration.envs.habitat.elevation import Elevation
@@ -18,6 +18,7 @@ from exploration.envs.habitat.pool import SimulatorPool
 from exploration.envs.habitat.simulator import Command, Report, ResetCommand
 from exploration.envs.records import Placement, Start, Truth
 from exploration.envs.sensors import Sensors
+from exploration.sim.layout import Layout
 from exploration.sim.noise import Noise, NoiseModel
 from exploration.sim.scene import CELL_M, Scene
 from exploration.sim.sensors.labels import LabelRenderer
@@ -85,10 +86,10 @@ class HabitatBackend:
         layouts = {row: self._layouts.load(row, episode) for row, episode in episodes.items()}
         commands = {}
         for row, episode in episodes.items():
-            scene = layouts[row].scene
-            commands[row] = self._reset_command(episode, scene, place(row, episode, layouts[row]))
-            ground = None if is_built_from_grid(episode.scene) else self._layouts.ground(episode.scene)
-            self._elevations[row] = Elevation(scene.floor_m, ground)
+            layout = layouts[row]
+            commands[row] = self._reset_command(episode, layout, place(row, episode, layout))
+            ground = None if layout.region is None else self._layouts.ground(episode.scene)
+            self._elevations[row] = Elevation(layout, ground)
         self.truth = replace(
             self.truth,
             episodes={**self.truth.episodes, **episodes},
@@ -96,7 +97,7 @@ class HabitatBackend:
         )
         self._execute(commands)
         for row, episode in episodes.items():
-            if "semantic" in self._sensors.names and not is_built_from_grid(episode.scene):
+            if "semantic" in self._sensors.names and layouts[row].region is not None:
                 self._annotations.check(episode, self.reports[row].scene_labels)
         self._record_starts_and_goals(rows)
         self._noise_model.begin({row: episode.noise_streams() for row, episode in episodes.items()})
@@ -130,7 +131,7 @@ class HabitatBackend:
             np.copyto(depth_columns[row], depth, where=depth < camera.max_depth_m)
             for name, batch in images.items():
                 batch[row] = rendered[name].reshape(batch.shape[1:])
-            if "semantic" in images and is_built_from_grid(self.truth.episodes[row].scene):
+            if "semantic" in images and self.truth.layouts[row].region is None:
                 images["semantic"][row] = self._labels_from_grid(row, depth_columns[row], camera_heights_m[row])
 
         exact_odometry = relative(self.truth.starts, self._unclipped_poses)
@@ -144,7 +145,7 @@ class HabitatBackend:
         self._simulators.close()
         self._scene_files.close()
 
-    def _reset_command(self, episode: Episode, scene: Scene, start: Start) -> ResetCommand:
+    def _reset_command(self, episode: Episode, layout: Layout, start: Start) -> ResetCommand:
         """Return the command that starts an episode. `start` is in the grid frame."""
         scene_file = self._scene_files.file_of(episode.scene)
         scene_dataset = self._scene_files.scene_dataset_of(episode.scene)
@@ -162,12 +163,14 @@ class HabitatBackend:
                 view_points=listed.view_points if self._finds_objects else (),
                 scene_dataset=scene_dataset,
             )
+        scene = layout.scene
         _, _, yaw = compose(scene.origin, start.pose)
+        position, goal = start.points_in(layout)
         return ResetCommand(
             scene_file=str(scene_file),
-            start=scene.in_own_frame(start.pose),
+            start=scene.in_own_frame(position),
             yaw=yaw,
-            goal=None if start.goal is None else scene.in_own_frame(start.goal),
+            goal=None if start.goal is None else scene.in_own_frame(goal),
             snap_to_navmesh=True,
             actuation_seed=actuation_seed,
             scene_dataset=scene_dataset,
@@ -177,12 +180,18 @@ class HabitatBackend:
         """Put into the truth where Habitat really placed the start and the goal of each row's new episode."""
         starts = self.truth.starts.copy()
         starts[rows] = self.truth.poses[rows]
+        start_heights_m = self.truth.start_heights_m.copy()
+        start_heights_m[rows] = self.truth.heights_m[rows]
         goals = self.truth.goals.copy()
+        goal_heights_m = self.truth.goal_heights_m.copy()
         for row in rows:
             goal = self.reports[row].goal
             origin = self.truth.layouts[row].scene.origin
             goals[row] = into_frame(origin, np.array(goal[:2])) if goal else np.nan
-        self.truth = replace(self.truth, starts=starts, goals=goals)
+            goal_heights_m[row] = goal[2] - self._elevations[row].lift_m if goal else np.nan
+        self.truth = replace(
+            self.truth, starts=starts, start_heights_m=start_heights_m, goals=goals, goal_heights_m=goal_heights_m
+        )
 
     def _execute(self, commands: Mapping[int, Command]) -> None:
         """Let the simulators carry out their commands side by side, and make a new truth from their reports."""
@@ -196,6 +205,7 @@ class HabitatBackend:
             collided=before.collided.copy(),
             moved_m=np.zeros(len(before.poses)),
             away=before.away.copy(),
+            heights_m=before.heights_m.copy(),
             to_goal_m=before.to_goal_m.copy(),
         )
         for row, command in commands.items():
@@ -213,13 +223,14 @@ class HabitatBackend:
                 logger.warning(
                     "%s: a robot left its floor. Coverage counts only the floor that it began on.", scene_path
                 )
-        self.truth = after
+        floors = {row: self._elevations[row].layout for row in commands}
+        self.truth = replace(after, layouts={**after.layouts, **floors})
 
     def _apply_report(self, truth: Truth, row: int, report: Report) -> None:
         """Keep a simulator's report, and write what it says into one row of `truth`."""
         self.reports[row] = report
         scene = truth.layouts[row].scene
-        x, y, _ = report.position
+        x, y, z = report.position
         pose = relative(scene.origin, np.array([x, y, report.yaw]))
         self._unclipped_poses[row] = pose
         truth.poses[row] = _clipped_to_grid(pose, scene)
@@ -227,6 +238,7 @@ class HabitatBackend:
         truth.to_goal_m[row] = report.measures.get("distance_to_goal", np.nan)
         elevation = self._elevations[row]
         elevation.update(report.position)
+        truth.heights_m[row] = z - elevation.lift_m
         is_off_grid = (truth.poses[row] != pose).any()
         truth.away[row] = is_off_grid or elevation.is_off_level
 

@@ -1,40 +1,44 @@
-"""How high a Habitat robot is: above the surface under it, and above the level on which its episode is scored."""
+"""How high a Habitat robot is above the surface under it, and on which floor of its layout it stands."""
 
 from __future__ import annotations
 
-from exploration.envs.datasets.habitat_axes import Point
-from exploration.envs.datasets.layouts import SAME_FLOOR_M
-from exploration.sim.meshes.ground import Ground
+import numpy as np
 
-# A scanned floor is uneven, so a robot has left its level only when it is this much more than a step away from it.
-_LEVEL_TOLERANCE_M = 0.05
+from exploration.envs.datasets.habitat_axes import Point
+from exploration.sim.layout import SAME_FLOOR_M, Layout
+from exploration.sim.meshes.ground import Ground
+from exploration.sim.surface import NOWHERE
+
+_SAME_LEVEL_M = 0.1
 
 
 class Elevation:
     """Follows one robot's height through one episode.
 
     Args:
-        floor_m: The height of the level that the episode's layout shows.
+        layout: The floor on which the episode is to start.
         ground: The surfaces of the scene's mesh. It is None for a scene that was exported from a grid, whose only
             surface is one flat floor.
 
     Attributes:
+        layout: The floor that the robot is on, or was last on.
         lift_m: How far the navigation mesh holds the robot above the surface under it.
-        is_off_level: Whether the robot stands above or below the level that the layout shows.
+        is_off_level: Whether the robot stands above or below all that the layout's floors show.
     """
 
-    def __init__(self, floor_m: float, ground: Ground | None) -> None:
+    def __init__(self, layout: Layout, ground: Ground | None) -> None:
+        self.layout = layout
         self.lift_m = 0.0
         self.is_off_level = False
-        self._floor_m = floor_m
         self._ground = ground
         self._is_at_start = True
 
     def update(self, position: Point) -> None:
         """Take the robot's latest position, (x, y, z) in metres in the scene's frame, where z is up."""
-        _, _, height_m = position
-        above_floor_m = height_m - self._floor_m
-        if self._ground is None:
+        x, y, height_m = position
+        above_floor_m = height_m - self.layout.scene.floor_m
+        region = self.layout.region
+        if self._ground is None or region is None:
             self.lift_m = above_floor_m
             self.is_off_level = abs(above_floor_m) > SAME_FLOOR_M
             return
@@ -46,4 +50,14 @@ class Elevation:
         elif self._is_at_start and abs(above_floor_m) <= SAME_FLOOR_M:
             self.lift_m = above_floor_m
         self._is_at_start = False
-        self.is_off_level = bool(abs(above_floor_m - self.lift_m) > self._ground.step_m + _LEVEL_TOLERANCE_M)
+
+        feet = self.layout.scene.in_grid_frame(np.array([x, y, height_m - self.lift_m]))
+        patch = region.surface.patch_under(feet)
+        if patch == NOWHERE:
+            # Habitat's robot also gets to places beside ours, such as gaps that are narrower.
+            patch = region.nearest_patch(feet)
+            self.is_off_level = bool(patch == NOWHERE or abs(region.surface.heights_m[patch] - feet[2]) > _SAME_LEVEL_M)
+        else:
+            self.is_off_level = False
+        if not self.is_off_level and region.floor_numbers[patch] != self.layout.floor_number:
+            self.layout = region.layout(region.floor_numbers[patch])

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,7 +13,7 @@ from exploration.sim.scene import CELL_M, WALL_CM
 from exploration.sim.sensors.rays import skippable_depths
 from mapper.grid.occupancy import FREE
 from mapper.kernels import Ragged, inline_kernel, kernel, parallel_for
-from mapper.teams import team_of, team_sums
+from mapper.teams import team_sums
 
 # The first index of `Coverage.counts`.
 OWN_SEEN = 0  # cells of any kind that the robot has seen
@@ -59,6 +59,8 @@ class View:
 class Coverage:
     """The cells of the scene's grid that each robot of a batch, and each team, has seen in its episode.
 
+    In a building of several floors, a robot sees the cells of the floor that it is on, and the counts are sums.
+
     Args:
         rows: The number of robots.
         view: What counts as seen.
@@ -73,6 +75,9 @@ class Coverage:
         self._team_size = team_size
         self._flags = Ragged(rows, np.zeros((0, 0), np.uint8))
         self._team_flags = Ragged(rows, np.zeros((0, 0), np.uint8))
+        self._flags_by_floor: dict[int, list[np.ndarray]] = {}
+        self._team_flags_by_floor: dict[int, list[np.ndarray]] = {}  # by the first row of each team
+        self._floor_numbers = [0] * rows
         self.counts = np.zeros((_NUM_COUNTS, rows), np.int64)
         self._last_places = np.full((rows, 2), np.nan)
 
@@ -96,16 +101,20 @@ class Coverage:
         self._end_depths = np.minimum(depths_at_side, depths_at_range).clip(max=self._max_ahead_cells + 1)
 
     def begin(self, row: int, layout: Layout) -> None:
-        """Start a row's episode in this scene, with nothing seen."""
-        blocks_sight = layout.scene.opaque_height_cm >= min(round(100 * self._view.eye_height_m), WALL_CM)
-        is_explorable = layout.map.cells == FREE
-        self._flags[row] = blocks_sight * np.uint8(_BLOCKS_SIGHT) | is_explorable * np.uint8(_EXPLORABLE)
+        """Start a row's episode on a floor of this scene, with nothing seen on any floor."""
+        self._flags_by_floor[row] = [self._blank_flags(floor) for floor in layout.floors]
         self.counts[:, row] = 0
-        self._last_places[row] = np.nan
         if row % self._team_size == 0:
             # A robot that is alone is its own team, and needs no second grid.
-            team_flags = self._flags[row].copy() if self._team_size > 1 else self._flags[row]
-            self._team_flags.share(team_of(row, self._team_size), team_flags)
+            is_alone = self._team_size == 1
+            self._team_flags_by_floor[row] = [flags if is_alone else flags.copy() for flags in self._flags_by_floor[row]]
+        self._enter(row, layout.floor_number)
+
+    def follow_floors(self, layouts: Mapping[int, Layout], rows: np.ndarray) -> None:
+        """Let each of these rows look at the floor of its layout from here on."""
+        for row in rows.tolist():
+            if layouts[row].floor_number != self._floor_numbers[row]:
+                self._enter(row, layouts[row].floor_number)
 
     def look(self, poses: np.ndarray, rows: np.ndarray) -> None:
         """Mark and count what these rows see, given the true poses [batch, 3] in the grid frame."""
@@ -134,8 +143,19 @@ class Coverage:
             )
 
     def seen(self, row: int, part: tuple[slice, ...] = ()) -> np.ndarray:
-        """Return a mask [y, x] of what the row's team has seen, over the scene's grid or the given slices of it."""
+        """Return a mask [y, x] of what the row's team has seen on its floor, over the grid or some slices of it."""
         return (self._team_flags[row][part] & _SEEN) > 0
+
+    def _blank_flags(self, layout: Layout) -> np.ndarray:
+        blocks_sight = layout.scene.opaque_height_cm >= min(round(100 * self._view.eye_height_m), WALL_CM)
+        is_explorable = layout.map.cells == FREE
+        return blocks_sight * np.uint8(_BLOCKS_SIGHT) | is_explorable * np.uint8(_EXPLORABLE)
+
+    def _enter(self, row: int, floor_number: int) -> None:
+        self._floor_numbers[row] = floor_number
+        self._flags[row] = self._flags_by_floor[row][floor_number]
+        self._team_flags[row] = self._team_flags_by_floor[row - row % self._team_size][floor_number]
+        self._last_places[row] = np.nan
 
 
 @inline_kernel

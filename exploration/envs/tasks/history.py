@@ -13,7 +13,7 @@ from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M
 from mapper.teams import team_of
 
-# The columns of the history. All but the pose are totals since the start of the episode.
+# The columns of the history. All but the pose and the height are totals since the start of the episode.
 _POSE = slice(0, 3)  # (x, y, yaw) in the grid frame
 _OWN_EXPLORED_CELLS = 3  # explorable cells that the robot has seen
 _FIRST_SEEN_CELLS = 4  # cells of any kind that it saw before any teammate
@@ -21,7 +21,8 @@ _FIRST_EXPLORED_CELLS = 5  # explorable cells that it saw before any teammate
 _COLLISIONS = 6
 _PATH_M = 7
 _RETURN = 8
-_NUM_COLUMNS = 9
+_HEIGHT_M = 9
+_NUM_COLUMNS = 10
 
 #: In a task that has no "success", the robot is done, and so cannot stall, once it has this coverage.
 _DONE_COVERAGE = 0.99
@@ -97,12 +98,13 @@ class EpisodeHistory:
             metrics={name: float(value) for name, value in metrics.items()},
             by_step=by_step,
             budget=self._max_steps,
-            trajectory=TrueTrajectory(poses=poses, collided=collided, seen=self._coverage.seen(row)),
+            trajectory=TrueTrajectory(poses=poses, collided=collided, seen=self._coverage.seen(row), heights_m=history[..., _HEIGHT_M]),
         )
 
     def _record(self, truth: Truth, rows: np.ndarray) -> None:
         latest = self._latest
         latest[:, _POSE] = truth.poses
+        latest[:, _HEIGHT_M] = truth.heights_m
         latest[:, _OWN_EXPLORED_CELLS] = self._coverage.counts[OWN_EXPLORED]
         latest[:, _FIRST_SEEN_CELLS] = self._coverage.counts[FIRST_SEEN]
         latest[:, _FIRST_EXPLORED_CELLS] = self._coverage.counts[FIRST_EXPLORED]
@@ -116,7 +118,7 @@ class EpisodeHistory:
         """Return the metrics that all tasks have, at each step of a team's history [step, robot, column]."""
         team_totals = history.sum(axis=1)
         explored_cells = team_totals[:, _FIRST_EXPLORED_CELLS]
-        coverage = explored_cells / layout.explorable_cells
+        coverage = explored_cells / layout.total_explorable_cells
         metrics = {
             "explored_m2": explored_cells * CELL_M**2,
             "area_seen_m2": team_totals[:, _FIRST_SEEN_CELLS] * CELL_M**2,
@@ -124,7 +126,7 @@ class EpisodeHistory:
             "coverage_auc": coverage.cumsum() / np.arange(1, len(coverage) + 1),
         }
         if self._team_size > 1:
-            metrics["overlap"] = team_totals[:, _OWN_EXPLORED_CELLS] / layout.explorable_cells - coverage
+            metrics["overlap"] = team_totals[:, _OWN_EXPLORED_CELLS] / layout.total_explorable_cells - coverage
             metrics["area_spread_m2"] = history[..., _OWN_EXPLORED_CELLS].std(axis=1) * CELL_M**2
         metrics["collisions"] = team_totals[:, _COLLISIONS]
         metrics["path_m"] = team_totals[:, _PATH_M]

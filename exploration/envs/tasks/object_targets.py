@@ -11,8 +11,7 @@ import numpy as np
 
 from exploration.envs.datasets.scenes import SceneSource
 from exploration.sim.layout import Layout
-from exploration.sim.sensors.labels import labels_of_things
-from exploration.sim.sensors.visibility import ObjectVisibility
+from exploration.sim.sensors.visibility import ObjectVisibility, object_labels
 from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -58,26 +57,27 @@ class ReachableTarget(NamedTuple):
 
     Attributes:
         label: The class's label.
-        visibility: Tells from where an instance can be seen.
-        success_cells: The flat indices, in the scene's grid, of the cells in which a stop is a success.
+        visibility: For each floor, tells from where an instance on it can be seen.
+        success_cells: For each floor, the flat indices of the cells in which a stop is a success.
     """
 
     label: int
-    visibility: ObjectVisibility
-    success_cells: np.ndarray
+    visibility: list[ObjectVisibility]
+    success_cells: list[np.ndarray]
 
 
 def reachable_targets(layout: Layout, rules: ObjectNavRules, names: Iterable[str]) -> Iterator[ReachableTarget]:
     """Yield those of the named classes that the robot can reach, in their order. Each is worked out when asked for."""
-    labels = labels_of_things(rules.classes)[layout.scene.things]
+    floors = layout.floors
+    labels = np.array([object_labels(floor, rules.classes) for floor in floors])
     for name in names:
         label = rules.label_of(name)
         instances = labels == label
         if not instances.any():
             continue
-        visibility = ObjectVisibility(layout, instances, rules.eye_height_m)
-        success_cells = visibility.places(rules.success_m)
-        if len(success_cells):
+        visibility = [ObjectVisibility(floor, mask, rules.eye_height_m) for floor, mask in zip(floors, instances)]
+        success_cells = [on_floor.places(rules.success_m) for on_floor in visibility]
+        if any(len(cells) for cells in success_cells):
             yield ReachableTarget(label, visibility, success_cells)
 
 
@@ -86,6 +86,8 @@ def no_target_error(scene: SceneSource, layout: Layout, rules: ObjectNavRules) -
     message = f"{scene.path}: none of OBJECTNAV.TARGETS ({', '.join(rules.targets)}) is within the robot's reach here."
     if layout.scene.bare and scene.furniture_seed is None:
         message += " ENV.FURNISH true furnishes a bare floor plan."
+    elif layout.region is not None and not layout.region.class_names:
+        message += " The mesh has no classes."
     return InputError(message)
 
 

@@ -15,8 +15,9 @@ from exploration.envs.objectives import Gains, Objective, listed_pose
 from exploration.envs.records import Start, Truth
 from exploration.envs.tasks.navigation_metrics import navigation_metrics
 from exploration.envs.tasks.object_targets import ObjectNavRules, ReachableTarget, no_target_error, reachable_targets
-from exploration.sim.layout import Layout
+from exploration.sim.layout import Layout, Region
 from exploration.sim.motion.geodesic import RegionField
+from exploration.sim.motion.surface_geodesic import SurfaceField
 from exploration.sim.sensors.visibility import ObjectVisibility
 from mapper.errors import InputError
 
@@ -47,9 +48,9 @@ class ObjectNav(Objective):
         self._to_goal_m = np.zeros(rows)
         self._to_goal_by_step_m: dict[int, list[float]] = {}
         #: The distances to the goal from everywhere, for the rows in which the backend does not measure them.
-        self._fields: dict[int, RegionField] = {}
-        #: From where the target can be seen, for the rows whose episodes do not come from a file.
-        self._visibility: dict[int, ObjectVisibility] = {}
+        self._fields: dict[int, RegionField | SurfaceField] = {}
+        #: From where the target can be seen on each floor, for the rows whose episodes do not come from a file.
+        self._visibility: dict[int, list[ObjectVisibility]] = {}
 
     def place(self, row: int, episode: Episode, layout: Layout) -> Start:
         """Take the target and the start from the episode's file, or else draw them at random."""
@@ -63,10 +64,9 @@ class ObjectNav(Objective):
         self._target_labels[row] = candidate.target.label
         self._fields[row] = candidate.field
         self._visibility[row] = candidate.target.visibility
-        success_points = layout.centres_of(candidate.target.success_cells)
-        offsets = success_points - candidate.point
-        nearest_goal = success_points[np.hypot(offsets[:, 0], offsets[:, 1]).argmin()]
-        return Start(np.append(candidate.point, yaw), nearest_goal)
+        x, y, height_m = candidate.point
+        goal = _nearest_success_point(layout, candidate)
+        return Start(np.array([x, y, yaw]), goal[:2], height_m=height_m, goal_height_m=goal[2])
 
     def begin(self, truth: Truth, rows: np.ndarray) -> None:
         """Measure the distance from each new start to its goal, and raise an InputError if there is no path."""
@@ -74,7 +74,7 @@ class ObjectNav(Objective):
             episode = truth.episodes[row]
             layout = truth.layouts[row]
             if episode.listed and np.isnan(truth.to_goal_m[row]):
-                self._fields[row] = RegionField(layout, view_cells(layout, episode.listed))
+                self._fields[row] = _field_to(layout, [view_cells(floor, episode.listed) for floor in layout.floors])
             distance_m = self._measure_to_goal_m(truth, row)
             if distance_m == np.inf:
                 target = self._rules.classes[int(self._target_labels[row]) - 1]
@@ -122,11 +122,11 @@ class ObjectNav(Objective):
         """Return the geodesic distance to the nearest place of success, which is infinite if there is no path."""
         if row not in self._fields:
             return truth.to_goal_m[row]
-        distance_m = self._fields[row].at(truth.poses[row])
+        distance_m = self._fields[row].at(truth.position(row))
         if row not in self._visibility or distance_m > self._rules.success_m:
             return distance_m
         # The field knows only the cells' centres. This near, success is decided from the robot's exact position.
-        if self._visibility[row].is_visible_from(truth.poses[row], self._rules.success_m):
+        if self._visibility[row][truth.layouts[row].floor_number].is_visible_from(truth.poses[row], self._rules.success_m):
             return 0.0
         return max(distance_m, _NOT_ARRIVED_M)
 
@@ -140,10 +140,10 @@ class _StartQuality(NamedTuple):
 
 
 class _Candidate(NamedTuple):
-    """A target with the distances to it, and a point (x, y) in the grid frame from which to search for it."""
+    """A target with the distances to it, and a point (x, y, z) in the grid frame from which to search for it."""
 
     target: ReachableTarget
-    field: RegionField
+    field: RegionField | SurfaceField
     point: np.ndarray
     quality: _StartQuality
 
@@ -173,13 +173,41 @@ def _draw_start(episode: Episode, layout: Layout, rules: ObjectNavRules) -> tupl
 
 def _candidates(layout: Layout, rules: ObjectNavRules, rng: np.random.Generator) -> Iterator[_Candidate]:
     """Yield some random starts for each reachable target, with the targets in a random order."""
+    floors = layout.floors
+    cells = np.concatenate([floor.standable for floor in floors])
+    floor_numbers = np.repeat(np.arange(len(floors)), [len(floor.standable) for floor in floors])
+    places = cells if layout.region is None else _patches_of(layout.region, [floor.standable for floor in floors])
     for target in reachable_targets(layout, rules, rng.permutation(rules.targets)):
-        field = RegionField(layout, target.success_cells)
-        distances_m = field.metres.take(layout.standable)
+        field = _field_to(layout, target.success_cells)
+        distances_m = field.metres.take(places)
         min_distance_m = float(min(rules.least_start_m, distances_m.max()))
-        cells = rng.choice(layout.standable[distances_m >= min_distance_m], _STARTS_TRIED)
-        for point in layout.centres_of(cells):
+        for choice in rng.choice(np.flatnonzero(distances_m >= min_distance_m), _STARTS_TRIED):
+            number = floor_numbers[choice]
+            point = layout.centres_of(cells[choice])
             quality = _StartQuality(
-                is_out_of_sight=not target.visibility.is_visible_from(point), distance_m=min_distance_m
+                is_out_of_sight=not target.visibility[number].is_visible_from(point), distance_m=min_distance_m
             )
+            point = np.append(point, floors[number].height_at(point))
             yield _Candidate(target=target, field=field, point=point, quality=quality)
+
+
+def _nearest_success_point(layout: Layout, candidate: _Candidate) -> np.ndarray:
+    """Return the place of success (x, y, z) that is nearest to a start in a straight line."""
+    if layout.region is None:
+        centres = layout.centres_of(candidate.target.success_cells[0])
+        points = np.column_stack([centres, np.full(len(centres), layout.scene.floor_m)])
+    else:
+        points = layout.region.surface.points_of(_patches_of(layout.region, candidate.target.success_cells))
+    x_m, y_m, z_m = (points - candidate.point).T
+    return points[np.hypot(np.hypot(x_m, y_m), z_m).argmin()]
+
+
+def _field_to(layout: Layout, cells_by_floor: list[np.ndarray]) -> RegionField | SurfaceField:
+    """Return the distances to the nearest of some cells, which are given as flat indices for each floor."""
+    if layout.region is None:
+        return RegionField(layout, cells_by_floor[0])
+    return SurfaceField(layout.region, patches=_patches_of(layout.region, cells_by_floor))
+
+
+def _patches_of(region: Region, cells_by_floor: list[np.ndarray]) -> np.ndarray:
+    return np.concatenate([patches.take(cells) for patches, cells in zip(region.patches, cells_by_floor)])

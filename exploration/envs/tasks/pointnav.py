@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import logging
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,20 +11,15 @@ from exploration.envs.datasets.episodes import Episode
 from exploration.envs.objectives import Gains, Objective, listed_pose
 from exploration.envs.records import Start, Truth
 from exploration.envs.tasks.navigation_metrics import navigation_metrics
+from exploration.envs.tasks.routes import draw_route
 from exploration.sim.layout import Layout
 from exploration.sim.motion.geodesic import DistanceField
-from exploration.sim.scene import CELL_M
+from exploration.sim.motion.surface_geodesic import SurfaceField
 from mapper.errors import InputError
 from mapper.frames import into_frame
 
 logger = logging.getLogger(__name__)
 
-#: The geodesic distance from the start to a goal that is drawn at random lies between these.
-MIN_GOAL_DISTANCE_M = 1.0
-MAX_GOAL_DISTANCE_M = 10.0
-#: It is also at least this many times the straight distance, so that driving straight at the goal does not do.
-MIN_DETOUR_RATIO = 1.1
-_STARTS_TRIED = 30
 #: The distance field of a goal is computed this far beyond the start at first, and further if the robot strays.
 _FIELD_MARGIN_M = 1.5
 
@@ -53,21 +47,22 @@ class PointNav(Objective):
         self._slack_reward = slack_reward
         #: [batch, (x, y)] in the episode frame.
         self._goals = np.zeros((rows, 2))
+        self._goal_elevations_m = np.zeros(rows)
         # The geodesic distance to the goal: at the start, now, and at every step so far.
         self._start_to_goal_m = np.zeros(rows)
         self._to_goal_m = np.zeros(rows)
         self._to_goal_by_step_m: dict[int, list[float]] = {}
         #: The distances to the goal from everywhere, for the rows in which the backend does not measure them.
-        self._fields: dict[int, DistanceField] = {}
+        self._fields: dict[int, DistanceField | SurfaceField] = {}
 
     def place(self, row: int, episode: Episode, layout: Layout) -> Start:
         """Return the start and the goal that the episode's file lists, or else draw them at random."""
         if episode.listed and episode.listed.goal:
             goal = into_frame(layout.scene.origin, np.array(episode.listed.goal[:2]))
             return Start(listed_pose(episode.listed, layout), goal)
-        route = _draw_route(episode, layout)
+        route = draw_route(episode, layout)
         self._start_to_goal_m[row] = route.length_m
-        return Start(route.start, route.goal)
+        return route.start
 
     def begin(self, truth: Truth, rows: np.ndarray) -> None:
         """Measure the distance from each new start to its goal, and raise an InputError if there is no path."""
@@ -75,10 +70,13 @@ class PointNav(Objective):
             episode = truth.episodes[row]
             layout = truth.layouts[row]
             self._goals[row] = into_frame(truth.starts[row], truth.goals[row])
+            self._goal_elevations_m[row] = np.nan_to_num(truth.goal_heights_m[row] - truth.start_heights_m[row])
             self._fields.pop(row, None)
             if truth.to_goal_m[row] == np.inf:
                 logger.warning("%s: the backend finds no way to a goal, so ours is measured.", episode.scene.path)
-            if not np.isfinite(truth.to_goal_m[row]):
+            if not np.isfinite(truth.to_goal_m[row]) and layout.region is not None:
+                self._fields[row] = SurfaceField(layout.region, np.append(truth.goals[row], truth.goal_heights_m[row]))
+            elif not np.isfinite(truth.to_goal_m[row]):
                 reach_m = float(self._start_to_goal_m[row]) + _FIELD_MARGIN_M
                 self._fields[row] = DistanceField(layout, truth.goals[row], reach_m)
 
@@ -93,8 +91,8 @@ class PointNav(Objective):
             self._to_goal_by_step_m[row] = [float(distance_m)]
 
     def observe(self) -> dict[str, np.ndarray]:
-        """Return "goal": [batch, (x, y)] in metres, in the episode frame."""
-        return {"goal": self._goals.copy()}
+        """Return "goal": [batch, (x, y)] in the episode frame, and "goal_elevation_m": [batch] heights above its origin."""
+        return {"goal": self._goals.copy(), "goal_elevation_m": self._goal_elevations_m.copy()}
 
     def rewards(self, truth: Truth, rows: np.ndarray, stopped: np.ndarray, gains: Gains) -> np.ndarray:
         """Return [batch] rewards for progress towards the goal, and for stopping there."""
@@ -117,51 +115,5 @@ class PointNav(Objective):
     def _measure_to_goal_m(self, truth: Truth, row: int) -> float:
         """Return the geodesic distance from the robot to its goal, which is infinite if there is no path."""
         if row in self._fields:
-            return self._fields[row].at(truth.poses[row])
+            return self._fields[row].at(truth.position(row))
         return truth.to_goal_m[row]
-
-
-class _Route(NamedTuple):
-    """A start pose and a goal point in the grid frame, and the geodesic distance between them."""
-
-    start: np.ndarray
-    goal: np.ndarray
-    length_m: float
-
-
-def _draw_route(episode: Episode, layout: Layout) -> _Route:
-    """Draw a start and a goal that needs a detour. In a scene that has no such pair, the goal is in plain view."""
-    rng = episode.rng("start")
-    straight_route = None
-    for _ in range(_STARTS_TRIED):
-        start = layout.random_pose(rng)
-        field = DistanceField(layout, start, MAX_GOAL_DISTANCE_M)
-        x_m, y_m = _cell_centres_m(field)
-        is_in_range = (field.metres >= MIN_GOAL_DISTANCE_M) & (field.metres <= MAX_GOAL_DISTANCE_M)
-        straight_squared = ((x_m - start[0]) ** 2) + ((y_m - start[1]) ** 2)[:, None]
-        needs_detour = is_in_range & (field.metres**2 >= MIN_DETOUR_RATIO**2 * straight_squared)
-        if needs_detour.any():
-            return _draw_goal(start, field, needs_detour, rng)
-        if straight_route is None and is_in_range.any():
-            straight_route = _draw_goal(start, field, is_in_range, rng)
-
-    if straight_route is None:
-        raise InputError(
-            f"{episode.scene.path}: too small for PointNav, whose goals are {MIN_GOAL_DISTANCE_M} m away or more."
-        )
-    logger.warning("%s: found no goal that needs a detour, so one in plain view is used.", episode.scene.path)
-    return straight_route
-
-
-def _draw_goal(start: np.ndarray, field: DistanceField, allowed: np.ndarray, rng: np.random.Generator) -> _Route:
-    """Return the route to a random cell out of `allowed`, a mask [y, x] over the start's distance field."""
-    x_m, y_m = _cell_centres_m(field)
-    row, column = divmod(rng.choice(np.flatnonzero(allowed)), len(x_m))
-    return _Route(start=start, goal=np.array([x_m[column], y_m[row]]), length_m=field.metres[row, column])
-
-
-def _cell_centres_m(field: DistanceField) -> tuple[np.ndarray, np.ndarray]:
-    """Return the x of each column of a distance field and the y of each row, in the grid frame."""
-    first_x, first_y = field.corner
-    height, width = field.metres.shape
-    return (first_x + 0.5 + np.arange(width)) * CELL_M, (first_y + 0.5 + np.arange(height)) * CELL_M

@@ -1,4 +1,4 @@
-"""A floor plan as a mesh, so that Habitat can render it."""
+"""Writing a scene as a mesh file that Habitat can render."""
 
 from __future__ import annotations
 
@@ -8,6 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from exploration.sim.meshes.files import write_glb
+from exploration.sim.meshes.mesh import Mesh
+from exploration.sim.meshes.triangles import area_vectors
+from exploration.sim.rectangles import QUAD_AS_TRIANGLES, find_runs, rectangles
 from exploration.sim.scene import CELL_M, CM_PER_M, WALL_CM, Scene, Thing
 from mapper.frames import from_frame
 
@@ -18,9 +21,9 @@ _LEVEL_SHADE = 1.0
 _ALONG_X_SHADE = 0.85
 _ALONG_Y_SHADE = 0.65
 
-_QUAD_AS_TRIANGLES = [0, 1, 2, 0, 2, 3]
 # Several uint8 values are made into one key as digits in this base.
 _BASE = 256
+_MAX_BYTE = 255
 
 
 class _Quad(NamedTuple):
@@ -29,15 +32,6 @@ class _Quad(NamedTuple):
     corners: list[tuple[float, float, float]]
     thing: int
     shade: float
-
-
-class _Run(NamedTuple):
-    """The cells from `start` up to `end` of one row of a grid, which all hold the same key."""
-
-    row: int
-    start: int
-    end: int
-    key: int
 
 
 def export_scene(scene: Scene, path: Path) -> None:
@@ -59,16 +53,22 @@ def export_scene(scene: Scene, path: Path) -> None:
     corners[..., :2] = from_frame(scene.origin, corners[..., :2] * CELL_M)
     corners[..., 2] += scene.floor_m
     colours = np.array([_COLOURS[quad.thing] * quad.shade for quad in quads], np.uint8)
-    write_glb(path, corners[:, _QUAD_AS_TRIANGLES].reshape(-1, 3, 3), colours.repeat(2, axis=0))
+    write_glb(path, corners[:, QUAD_AS_TRIANGLES].reshape(-1, 3, 3), colours.repeat(2, axis=0))
+
+
+def export_mesh(mesh: Mesh, path: Path) -> None:
+    """Write a mesh as a GLB file, in metres with z up. Every face has the plain, shaded colour of its material."""
+    triangles = mesh.triangles()
+    shades = np.array([_ALONG_Y_SHADE, _ALONG_X_SHADE, _LEVEL_SHADE])[np.abs(area_vectors(triangles)).argmax(axis=1)]
+    colours = np.array([material.colour for material in mesh.materials])[mesh.material_ids] * shades[:, None]
+    write_glb(path, triangles, np.rint(_MAX_BYTE * colours).astype(np.uint8))
 
 
 def _top_faces(height_cm: np.ndarray, things: np.ndarray, tops_m: np.ndarray) -> list[_Quad]:
     """Return the floor and the tops of the furniture, with neighbouring cells that are alike merged into rectangles."""
     keys = np.where(height_cm < WALL_CM, 1 + height_cm + _BASE * things, 0)
     quads = []
-    for run, end_row in _merge_runs(_find_runs(keys)).items():
-        x0, x1 = run.start, run.end
-        y0, y1 = run.row, end_row
+    for x0, y0, x1, y1 in rectangles(keys):
         z = tops_m[height_cm[y0, x0]]
         quads.append(_Quad([(x0, y0, z), (x1, y0, z), (x1, y1, z), (x0, y1, z)], things[y0, x0], _LEVEL_SHADE))
     return quads
@@ -87,7 +87,7 @@ def _faces_between_rows(height_cm: np.ndarray, things: np.ndarray, tops_m: np.nd
     taller_things = np.where(before_cm > after_cm, things[:-1], things[1:])
     keys = np.where(before_cm != after_cm, before_cm + _BASE * (after_cm + _BASE * taller_things), 0)
     quads = []
-    for row, x0, x1, _ in _find_runs(keys):
+    for row, x0, x1, _ in find_runs(keys):
         y = row + 1
         z0, z1 = tops_m[before_cm[row, x0]], tops_m[after_cm[row, x0]]
         # With its corners in this order, it faces the lower side, whichever that is.
@@ -98,26 +98,3 @@ def _faces_between_rows(height_cm: np.ndarray, things: np.ndarray, tops_m: np.nd
 def _transposed(quad: _Quad) -> _Quad:
     """Return a face with x and y exchanged. That mirrors it, so its corners are reversed to keep its front."""
     return quad._replace(corners=[(y, x, z) for x, y, z in reversed(quad.corners)])
-
-
-def _find_runs(keys: np.ndarray) -> list[_Run]:
-    """Return the runs of equal keys, other than 0, within each row of a grid."""
-    padded = np.pad(keys, ((0, 0), (1, 1)))
-    rows, changes = np.nonzero(padded[:, 1:] != padded[:, :-1])
-    new_keys = padded[rows, changes + 1]
-    # A run starts at a change to a key other than 0, and ends at the next change.
-    starts = np.flatnonzero(new_keys)
-    table = np.column_stack([rows[starts], changes[starts], changes[starts + 1], new_keys[starts]])
-    return [_Run(row=row, start=start, end=end, key=key) for row, start, end, key in table.tolist()]
-
-
-def _merge_runs(runs: list[_Run]) -> dict[_Run, int]:
-    """Merge equal runs of successive rows into rectangles. Return the first run of each, with its end row."""
-    end_rows: dict[_Run, int] = {}
-    first_runs: dict[tuple[int, int, int], _Run] = {}  # of the latest rectangle with each start, end and key
-    for run in runs:
-        span = (run.start, run.end, run.key)
-        if span not in first_runs or end_rows[first_runs[span]] != run.row:
-            first_runs[span] = run
-        end_rows[first_runs[span]] = run.row + 1
-    return end_rows

@@ -1,142 +1,218 @@
-"""Finding the storeys of a building in its mesh, which is z-up and in metres.
+"""Finding the floors of a building among all the surfaces of its mesh on which a robot has room.
 
-Much level surface gathers at a few heights. Such a plane is a floor if there is room to stand on it, and it is not a
-roof, a ceiling or a table top.
+A *region* is a connected part of the surface, which a robot can drive all over. Its patches gather at one or several
+levels, and those round one level are a *storey* of the region. Many storeys are no place to explore: roofs, table tops,
+gardens, and the hollow insides of solids. The rest are grouped by their levels into the building's floors.
 """
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
-from exploration.sim.meshes.rasterise import highest_points
-from exploration.sim.meshes.triangles import LevelFaces, X, Y, Z, area_vectors, level_faces
+from exploration.sim.meshes.spans import Spans
+from exploration.sim.scene import CELL_M
+from exploration.sim.surface import Surface
 
-#: No ceiling is taken to be lower than this above its floor.
-LOWEST_CEILING_M = 2.3
+#: Two storeys of a region, of which one could lie above the other, are at least this far apart.
+MIN_STOREY_HEIGHT_M = 1.8
+#: Patches that are steeper than this belong to stairs or to a steep ramp.
+LEVEL_SLOPE = 0.25
 
-_PLANE_THICKNESS_M = 0.1
-_MIN_STOREY_HEIGHT_M = 1.8
-# A floor has more than this share of the largest floor's standing room. A plane needs half that share of area.
+_CELL_M2 = CELL_M**2
+# This share of the way up to the next storey belongs to the lower one. It is more than half, which is where landings are.
+_LOWER_STOREY_SHARE = 0.57
+_HISTOGRAM_BIN_M = 0.05
+_LEVEL_BINS = 7
+# A floor has at least this share of the largest one's area. Within a region, this area is enough as well.
 _MIN_FLOOR_SHARE = 0.15
-# A plane that has less than this of the mesh above it is a roof.
-_ROOF_MARGIN_M = 1
-# A plane replaces a floor close below it if it has this share of its standing room, or this many times its roofed area.
-_REPLACING_AREA_SHARE = 0.8
-_REPLACING_ROOFED_FACTOR = 2
-
-# Standing room is measured on a coarse grid, in these bands of height above a plane.
-_MAX_GRID_CELLS = 300
-_MIN_CELL_M = 0.1
-_GROUND_BAND_M = (-0.1, 0.1)
-_BODY_BAND_M = (0.2, 1.5)
-_ROOF_BAND_M = (_MIN_STOREY_HEIGHT_M, 3 * _MIN_STOREY_HEIGHT_M)
+_MIN_STOREY_M2 = 6.0
+# Storeys of different regions are one floor if their levels are this close.
+_SAME_FLOOR_M = 0.25
+# A surface that is close above or below a larger floor is furniture, unless it has this area.
+_MIN_PLATFORM_M2 = 8.0
+# Only so many of the largest regions are looked at, and none that is smaller than this.
+_MAX_REGIONS = 64
+_MIN_REGION_M2 = 1.0
+# A floor is made for people, whatever the robot's height.
+_STANDING_ROOM_M = 1.5
+# Walls and lintels are looked for in this band above a level. Openings up to this width count as doors.
+_WALL_BAND_M = (1.2, 2.2)
+_DOOR_CELLS = 41
+# A storey with less shelter than both of these is in the open air.
+_MIN_SHELTERED_M2 = 15.0
+_MIN_SHELTERED_SHARE = 0.4
+# If walls enclose this share of what is under a roof, the rest is under the eaves, and outdoors.
+_WALLED_SHARE = 0.6
 
 
 class Floor(NamedTuple):
-    """One storey of a building.
+    """One floor of a building.
 
     Attributes:
-        level_m: The z of its floor.
-        area_m2: Roughly, the area of that floor on which there is room to stand.
-        ceiling_m: The height of its ceiling above its floor.
+        level_m: The z of the floor.
+        explorable_m2: The area that the robot can explore on it, summed over its parts if they do not connect.
+        region: The number of the region that holds its largest part.
     """
 
     level_m: float
-    area_m2: float
-    ceiling_m: float
+    explorable_m2: float
+    region: int
 
 
-class _StandingRoom(NamedTuple):
-    """The area of a plane that has nothing close above it, and the part of that which is under a roof."""
+@dataclass
+class _Storey:
+    """The patches of a region round one level, and which of them are indoors."""
 
-    area_m2: float
-    roofed_m2: float
+    region: int
+    level_m: float
+    patches: np.ndarray
+    is_indoors: np.ndarray
+    has_shelter: bool
+    faces_up: bool
 
-
-def find_floors(triangles: np.ndarray) -> list[Floor]:
-    """Return the storeys of a mesh, from the lowest up. A mesh of walls alone gets a floor of no area at their foot."""
-    bottom_m = float(triangles[..., Z].min())
-    top_m = float(triangles[..., Z].max())
-    planes_m = _find_planes(level_faces(triangles, area_vectors(triangles), Z))
-    standing_room = {level_m: _standing_room(triangles, level_m) for level_m in planes_m}
-    largest_m2 = max((room.area_m2 for room in standing_room.values()), default=0)
-
-    floors: list[Floor] = []
-    for level_m, room in standing_room.items():
-        is_roof = top_m - level_m < _ROOF_MARGIN_M and level_m > planes_m[0]
-        if is_roof or room.area_m2 <= _MIN_FLOOR_SHARE * largest_m2:
-            continue
-        if floors and level_m - floors[-1].level_m < _MIN_STOREY_HEIGHT_M:
-            if not _replaces(room, standing_room[floors[-1].level_m], is_lowest=len(floors) == 1):
-                continue
-            floors.pop()
-        ceiling_level_m = next((plane_m for plane_m in planes_m if plane_m - level_m > _MIN_STOREY_HEIGHT_M), top_m)
-        ceiling_m = max(ceiling_level_m - level_m, LOWEST_CEILING_M)
-        floors.append(Floor(level_m=level_m, area_m2=room.area_m2, ceiling_m=ceiling_m))
-
-    found_only_wall_tops = len(floors) == 1 and top_m - floors[0].level_m < _PLANE_THICKNESS_M < top_m - bottom_m
-    if not floors or found_only_wall_tops:
-        return [Floor(level_m=bottom_m, area_m2=0.0, ceiling_m=max(top_m - bottom_m, LOWEST_CEILING_M))]
-    return floors
+    @property
+    def area_m2(self) -> float:
+        """The area that counts: all of it in the open air, and else what is indoors."""
+        return (np.count_nonzero(self.is_indoors) if self.has_shelter else len(self.patches)) * _CELL_M2
 
 
-def _replaces(upper: _StandingRoom, lower: _StandingRoom, is_lowest: bool) -> bool:
-    """Return whether the upper of two planes, which are too close for both to be floors, is the true one.
+def storey_levels(heights_m: np.ndarray, slopes: np.ndarray) -> np.ndarray:
+    """Return the levels of a region's storeys from the lowest up, given the heights and the slopes of its patches."""
+    level_heights_m = heights_m[slopes < LEVEL_SLOPE] if (slopes < LEVEL_SLOPE).any() else heights_m
+    lowest_m = level_heights_m.min()
+    counts = np.bincount(((level_heights_m - lowest_m) / _HISTOGRAM_BIN_M).astype(int))
+    areas_m2 = np.convolve(counts, np.ones(_LEVEL_BINS))[_LEVEL_BINS // 2 :][: len(counts)] * _CELL_M2
+    bin_heights_m = lowest_m + (np.arange(len(counts)) + 0.5) * _HISTOGRAM_BIN_M
+    min_area_m2 = min(_MIN_FLOOR_SHARE * areas_m2.max(), _MIN_STOREY_M2)
+    levels_m: list[float] = []
+    while areas_m2.max() >= min_area_m2:
+        peak_m = bin_heights_m[areas_m2.argmax()]
+        level_m = float(np.median(level_heights_m[np.abs(level_heights_m - peak_m) < MIN_STOREY_HEIGHT_M / 2]))
+        if all(abs(level_m - other_m) >= MIN_STOREY_HEIGHT_M for other_m in levels_m):
+            levels_m.append(level_m)
+        areas_m2[np.abs(bin_heights_m - peak_m) < MIN_STOREY_HEIGHT_M / 2] = 0
+    return np.sort(levels_m)
 
-    A table top is much smaller than the floor below it, but the top of a slab is as large as its underside. The ceiling
-    of a large storey can have more room on it than the floor of a small storey above, but it has no roof over it. The
-    lowest floor of all cannot be such a ceiling.
+
+def storey_numbers(heights_m: np.ndarray, levels_m: np.ndarray) -> np.ndarray:
+    """Return the index of the level that each height belongs to. The levels are in ascending order."""
+    return (levels_m[:-1] + _LOWER_STOREY_SHARE * np.diff(levels_m)).searchsorted(heights_m)
+
+
+def find_floors(
+    surface: Surface, regions: np.ndarray, spans: Spans, under: np.ndarray, outdoors: bool
+) -> tuple[list[Floor], np.ndarray]:
+    """Return a building's floors from the lowest up, and whether each patch of its surface lies outdoors.
+
+    Args:
+        surface: All that the robot has room on.
+        regions: The number of the region from which the robot can touch each patch, or -1.
+        spans: The mesh.
+        under: The span under each patch.
+        outdoors: Whether the outdoors that a floor leads to is part of it.
     """
-    if upper.area_m2 >= _REPLACING_AREA_SHARE * lower.area_m2:
-        return True
-    return not is_lowest and upper.roofed_m2 > _REPLACING_ROOFED_FACTOR * lower.roofed_m2
+    storeys = _without_undersides(_find_storeys(surface, regions, spans, under))
+    is_outdoors = np.zeros(len(regions), bool)
+    places = _places_to_explore(storeys)
+    for storey in storeys:
+        if outdoors:
+            storey.is_indoors[:] = True
+        elif storey.has_shelter:
+            is_outdoors[storey.patches] = ~storey.is_indoors
+    return _grouped_into_floors(places), is_outdoors
 
 
-def _standing_room(triangles: np.ndarray, level_m: float) -> _StandingRoom:
-    """Return a rough measure of the room to stand on the plane at a height."""
-    corner_m = triangles.min(axis=(0, 1))
-    size_m = np.ptp(triangles, axis=(0, 1))
-    cell_m = max(float(size_m[:Z].max()) / _MAX_GRID_CELLS, _MIN_CELL_M)
-    in_cells = (triangles - np.array([corner_m[X], corner_m[Y], level_m])) / np.array([cell_m, cell_m, 1])
-    shape = (int(size_m[Y] / cell_m) + 1, int(size_m[X] / cell_m) + 1)
-
-    def has_surface(band_m: tuple[float, float]) -> np.ndarray:
-        low_m, high_m = band_m
-        return np.isfinite(highest_points(in_cells, shape, low_m, high_m))
-
-    can_stand = has_surface(_GROUND_BAND_M) & ~has_surface(_BODY_BAND_M)
-    return _StandingRoom(
-        area_m2=np.count_nonzero(can_stand) * cell_m**2,
-        roofed_m2=np.count_nonzero(can_stand & has_surface(_ROOF_BAND_M)) * cell_m**2,
-    )
+def enclosed_by(walls: np.ndarray) -> np.ndarray:
+    """Return the cells that some walls, bool [y, x], cover or enclose once their doors are shut."""
+    padded = np.pad(walls, _DOOR_CELLS).view(np.uint8)
+    shut = cv2.morphologyEx(padded, cv2.MORPH_CLOSE, np.ones((_DOOR_CELLS, _DOOR_CELLS), np.uint8))
+    _, parts = cv2.connectedComponents(1 - shut, connectivity=4)
+    outside = parts[0, 0]
+    return parts[_DOOR_CELLS:-_DOOR_CELLS, _DOOR_CELLS:-_DOOR_CELLS] != outside
 
 
-def _find_planes(faces: LevelFaces) -> list[float]:
-    """Return the heights at which much level area gathers, from the lowest up.
-
-    The thin slab that holds the most area gives a plane and is emptied, until what is left is small.
-    """
-    order = faces.levels.argsort()
-    levels_m = faces.levels[order]
-    areas_m2 = faces.areas[order]
-    # The slab round each face holds the faces from its start up to its end.
-    slab_starts = levels_m.searchsorted(levels_m - _PLANE_THICKNESS_M / 2)
-    slab_ends = levels_m.searchsorted(levels_m + _PLANE_THICKNESS_M / 2)
-
-    planes_m: list[float] = []
-    min_area_m2 = 0.0
-    while areas_m2.any():
-        cumulative_m2 = np.concatenate([[0], areas_m2.cumsum()])
-        fullest = (cumulative_m2[slab_ends] - cumulative_m2[slab_starts]).argmax()
-        slab = slice(slab_starts[fullest], slab_ends[fullest])
-        area_m2 = float(areas_m2[slab].sum())
-        if area_m2 < min_area_m2:
+def _find_storeys(surface: Surface, regions: np.ndarray, spans: Spans, under: np.ndarray) -> list[_Storey]:
+    """Return the storeys of the larger regions, if a person could stand on them."""
+    areas_m2 = np.bincount(regions + 1)[1:] * _CELL_M2
+    min_area_m2 = min(_MIN_REGION_M2, areas_m2.max(initial=0))
+    enclosures: dict[int, np.ndarray] = {}
+    storeys = []
+    for region in np.argsort(-areas_m2, kind="stable")[:_MAX_REGIONS].tolist():
+        if areas_m2[region] < min_area_m2:
             break
-        if not planes_m:
-            min_area_m2 = _MIN_FLOOR_SHARE / 2 * area_m2
-        weighted_median = areas_m2[slab].cumsum().searchsorted(area_m2 / 2)
-        planes_m.append(float(levels_m[slab][weighted_median]))
-        areas_m2[slab] = 0
-    return sorted(planes_m)
+        region_patches = np.flatnonzero(regions == region)
+        levels_m = storey_levels(surface.heights_m[region_patches], surface.slopes[region_patches])
+        numbers = storey_numbers(surface.heights_m[region_patches], levels_m)
+        for number, level_m in enumerate(levels_m.tolist()):
+            patches = region_patches[numbers == number]
+            headroom_m = spans.ceilings_m[under[patches]] - surface.heights_m[patches]
+            if np.mean(headroom_m >= _STANDING_ROOM_M) < _MIN_FLOOR_SHARE:
+                continue
+            band = round(level_m / _SAME_FLOOR_M)
+            if band not in enclosures:
+                enclosures[band] = enclosed_by(spans.solid_between(*np.add(_WALL_BAND_M, level_m)))
+            is_indoors = _is_indoors(np.isfinite(headroom_m), enclosures[band].take(surface.cells[patches]))
+            indoors_m2 = np.count_nonzero(is_indoors) * _CELL_M2
+            storey = _Storey(
+                region=region,
+                level_m=level_m,
+                patches=patches,
+                is_indoors=is_indoors,
+                has_shelter=bool(indoors_m2 >= _MIN_SHELTERED_M2 or is_indoors.mean() >= _MIN_SHELTERED_SHARE),
+                faces_up=bool(spans.faces_up[under[patches]].mean() > 1 / 2),
+            )
+            storeys.append(storey)
+    return storeys
+
+
+def _is_indoors(is_roofed: np.ndarray, is_enclosed: np.ndarray) -> np.ndarray:
+    """Return which patches of a storey are indoors. A model may lack its ceiling, or a wall."""
+    has_walls = np.count_nonzero(is_roofed & is_enclosed) >= _WALLED_SHARE * np.count_nonzero(is_roofed)
+    return is_enclosed if has_walls else is_roofed | is_enclosed
+
+
+def _without_undersides(storeys: list[_Storey]) -> list[_Storey]:
+    """Leave out the storeys that face down, which are the insides of solids and the backs of ceilings.
+
+    Files get the winding wrong, so they all stay unless something that faces up could be the floor instead.
+    """
+    candidates = _places_to_explore(storeys)
+    upward_m2 = sum(storey.area_m2 for storey in candidates if storey.faces_up)
+    if upward_m2 <= _MIN_FLOOR_SHARE * sum(storey.area_m2 for storey in candidates):
+        return storeys
+    return [storey for storey in storeys if storey.faces_up]
+
+
+def _places_to_explore(storeys: list[_Storey]) -> list[_Storey]:
+    """Return the sheltered storeys and all that connect with them, or else the ground of a model in the open air."""
+    if not storeys:
+        return []
+    largest_m2 = max(len(storey.patches) for storey in storeys) * _CELL_M2
+    min_area_m2 = min(_MIN_FLOOR_SHARE * largest_m2, _MIN_SHELTERED_M2)
+    regions = {storey.region for storey in storeys if storey.has_shelter and storey.area_m2 >= min_area_m2}
+    if not regions:
+        large = [storey for storey in storeys if storey.area_m2 >= _MIN_FLOOR_SHARE * largest_m2]
+        regions = {min(large, key=lambda storey: storey.level_m).region}
+    return [storey for storey in storeys if storey.region in regions]
+
+
+def _grouped_into_floors(storeys: list[_Storey]) -> list[Floor]:
+    """Return a floor for each level that has a large storey, other than a piece of furniture."""
+    floors: list[Floor] = []
+    storeys = sorted(storeys, key=lambda storey: -storey.area_m2)
+    for storey in storeys:
+        gaps_m = [abs(floor.level_m - storey.level_m) for floor in floors]
+        gap_m = min(gaps_m, default=np.inf)
+        is_reached = any(floor.region == storey.region for floor in floors)
+        if storey.area_m2 < _MIN_FLOOR_SHARE * storeys[0].area_m2 and not is_reached:
+            continue
+        if gap_m <= _SAME_FLOOR_M:
+            nearest = gaps_m.index(gap_m)
+            floors[nearest] = floors[nearest]._replace(explorable_m2=floors[nearest].explorable_m2 + storey.area_m2)
+        elif gap_m >= MIN_STOREY_HEIGHT_M or storey.area_m2 >= _MIN_PLATFORM_M2:
+            floors.append(Floor(level_m=storey.level_m, explorable_m2=storey.area_m2, region=storey.region))
+    return sorted(floors)

@@ -53,6 +53,9 @@ class Crowd:
         robots: Where the robots start, [robot, (x, y)].
         rng: Decides where the people start, and where they go.
 
+    Attributes:
+        layout: The floor on which the people stay.
+
     Raises:
         InputError: If there is no room for a person.
     """
@@ -60,6 +63,7 @@ class Crowd:
     def __init__(
         self, layout: Layout, num_people: int, step_m: float, robots: np.ndarray, rng: np.random.Generator
     ) -> None:
+        self.layout = layout
         self._step_cells = step_m / CELL_M
         touching_m = PERSON_RADIUS_M + layout.radius_m
         self._keep_away_m = touching_m + _PERSONAL_SPACE_M

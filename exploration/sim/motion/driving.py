@@ -15,6 +15,9 @@ from mapper.frames import wrap
 from mapper.kernels import Ragged, inline_kernel, kernel
 from mapper.robot import Robot
 
+#: Robots and people whose feet differ in height by more than this are not in each other's way.
+PASSING_HEIGHT_M = 1.2
+
 # The columns of a motion, in the robot's frame.
 _AHEAD = 0
 _LEFT = 1
@@ -38,6 +41,7 @@ def move(
     sliding: bool = True,
     team_size: int = 1,
     people: np.ndarray | None = None,
+    levels_m: np.ndarray | None = None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Carry out one action in each of some rows. A robot drives first, and then turns.
 
@@ -51,6 +55,7 @@ def move(
         sliding: Whether a robot that runs into an obstacle slides along it, or stops.
         team_size: Each run of this many rows is a team. Teammates move one after another, and obstruct each other.
         people: Where the people in each row's scene stand, [batch, person, (x, y)], in the grid frame.
+        levels_m: The z of the floor under each robot, [batch]. Teammates on different floors pass each other.
 
     Returns:
         The new poses, [batch, (x, y, yaw)], and whether each robot collided, bool [batch]. A slide is a collision.
@@ -66,7 +71,10 @@ def move(
     radius_cells = robot.radius_m / CELL_M
     if people is None:
         people = np.empty((len(poses), 0, 2))
-    _drive(driving_rows, heights_cm.packed, people, poses, motions / CELL_M, radius_cells, sliding, team_size, collided)
+    if levels_m is None:
+        levels_m = np.zeros(len(poses))
+    motions_cells = motions / CELL_M
+    _drive(driving_rows, heights_cm.packed, people, poses, levels_m, motions_cells, radius_cells, sliding, team_size, collided)
     poses[rows, 2] = wrap(poses[rows, 2] + motions[rows, _YAW])
     return poses, collided
 
@@ -84,6 +92,7 @@ def _drive(
     heights_cm: Sequence[np.ndarray],
     people: np.ndarray,
     poses: np.ndarray,
+    levels_m: np.ndarray,
     motions_cells: np.ndarray,
     radius: float,
     sliding: bool,
@@ -106,7 +115,7 @@ def _drive(
             for _ in range(_MAX_PUSHES):
                 nearest = _nearest_obstacle(height_cm, new_x, new_y, radius + _MARGIN_CELLS)
                 for teammate in range(first_teammate, first_teammate + team_size):
-                    if teammate != row:
+                    if teammate != row and abs(levels_m[teammate] - levels_m[row]) <= PASSING_HEIGHT_M:
                         offset = (new_x - poses[teammate, 0] / CELL_M, new_y - poses[teammate, 1] / CELL_M)
                         nearest = _nearer_of_obstacle_and_disc(nearest, offset, radius)
                 for person in range(people.shape[1]):

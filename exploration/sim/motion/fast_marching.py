@@ -85,9 +85,9 @@ def fast_march(
                         continue
                     # The front crosses the two triangles that have this cell and the neighbour as corners.
                     if steps_left:
-                        new_distance = _solve_triangle(min(settled[ahead], settled[left]), distance)
+                        new_distance = solve_triangle(min(settled[ahead], settled[left]), distance)
                     else:
-                        new_distance = _solve_triangle(distance, min(settled[left], settled[right]))
+                        new_distance = solve_triangle(distance, min(settled[left], settled[right]))
                     if new_distance < tentative[neighbour]:
                         bucket = max(int(new_distance * _BUCKETS_PER_CELL), level + 1)
                         if bucket + 1 <= tentative[neighbour] * _BUCKETS_PER_CELL:  # it is not in this bucket yet
@@ -102,7 +102,7 @@ def fast_march(
 
 
 @kernel
-def _solve_triangle(side_distance: float, diagonal_distance: float) -> float:
+def solve_triangle(side_distance: float, diagonal_distance: float) -> float:
     """Return a cell's distance, from those of a neighbour at its side and of the diagonal neighbour next to that one.
 
     Eight such triangles round a cell, in place of the usual four, halve the method's error.

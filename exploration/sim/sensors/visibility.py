@@ -2,13 +2,26 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import cv2
 import numpy as np
 
+from exploration.sim.categories import label_of_category
 from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M, to_height_cm
+from exploration.sim.sensors.labels import labels_of_things
 from exploration.sim.sensors.ray_casting import cast_ray
 from mapper.kernels import kernel
+
+
+def object_labels(layout: Layout, classes: Sequence[str]) -> np.ndarray:
+    """Return the label of the object on each cell of a floor, uint8 [y, x]: its place among `classes` from 1 on, or 0."""
+    region = layout.region
+    if region is None:
+        return labels_of_things(classes)[layout.scene.things]
+    labels = [label_of_category(name, classes) for name in region.class_names]
+    return np.array([*labels, 0], np.uint8)[region.class_ids[layout.floor_number]]
 
 
 class ObjectVisibility:

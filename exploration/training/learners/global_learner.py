@@ -119,7 +119,7 @@ def _privileged_inputs(policy_output: PolicyOutput, transition: Transition) -> d
     rows = policy_output.rows
     seen_m2 = transition.step.seen_m2
     assert seen_m2 is not None
-    area_m2 = np.array([transition.truth.layouts[row].explorable_m2 for row in rows])
+    area_m2 = np.array([transition.truth.layouts[row].total_explorable_m2 for row in rows])
     area_left_m2 = np.maximum(_SEEN_PER_EXPLORABLE * area_m2 - seen_m2[rows], 0)
     features = [
         np.log(area_m2) - _TYPICAL_LOG_AREA,

@@ -35,6 +35,7 @@ class Teacher:
         self._planner = Planner(robot, clearance_m=0.0, search_limit_m=waypoint_m + _MAX_DETOUR_M)
         self._follower = Follower(robot)
         self._plans = Plans(num_rows)
+        self._floor_numbers = [0] * num_rows
         self._costmap = self._planner.new_costmap(num_rows, CELL_M)
 
     def actions(self, truth: Truth, waypoints: np.ndarray, is_first_step: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -46,8 +47,11 @@ class Teacher:
             is_first_step: Which rows have just begun an episode, [batch].
             rows: The rows to give actions for.
         """
-        for row in rows[is_first_step[rows]]:
-            self._load_layout(row, truth.layouts[row])
+        for row in rows.tolist():
+            layout = truth.layouts[row]
+            if is_first_step[row] or layout.floor_number != self._floor_numbers[row]:
+                self._load_layout(row, layout)
+                self._floor_numbers[row] = layout.floor_number
         _, bearings = range_and_bearing(truth.poses, waypoints)
 
         blocked_rows = rows[~straight_and_clear(self._costmap, truth.poses, waypoints, rows)]

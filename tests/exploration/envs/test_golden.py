@@ -61,7 +61,7 @@ def test_single_steps_end_within_6_cm_at_the_95th_percentile(layout, name):
     recorded, poses = trace(name, layout)
     rows = np.arange(200)
     starts = poses[:-1].copy()
-    starts[:, :2] = [standing_place(layout, np.array(from_world(at))) for at in recorded["position"][:-1]]
+    starts[:, :2] = [standing_place(layout, np.array(from_world(at)))[:2] for at in recorded["position"][:-1]]
     ends, _ = move(
         Ragged(200, layout.scene.height_cm), starts, recorded["actions"], rows, Robot(), None, name == "sliding"
     )
