@@ -37,7 +37,9 @@ _SUGGESTED_TASK = {GoalKind.NONE: "explore", GoalKind.POINT: "pointnav", GoalKin
 def build_mesh_options(config: CfgNode) -> MeshOptions:
     """Return how a mesh is to be read, and what the robot can get over and under in it."""
     section = config.MESH
-    return MeshOptions(section.UP, section.UNIT_M, section.FLOOR, section.STEP_M, config.ROBOT.HEIGHT_M, config.ROBOT.STAIRS)
+    return MeshOptions(
+        section.UP, section.UNIT_M, section.FLOOR, section.STEP_M, config.ROBOT.HEIGHT_M, config.ROBOT.STAIRS
+    )
 
 
 def named_scenes(config: CfgNode, specs: Sequence[str], rank: int = 0, workers: int = 1) -> list[SceneSource]:

@@ -124,7 +124,9 @@ def folder_names(names: Sequence[str]) -> list[str]:
     return folders
 
 
-def write_trajectory(folder: Path, poses: np.ndarray, actions: np.ndarray, collided: np.ndarray, heights_m: np.ndarray) -> None:
+def write_trajectory(
+    folder: Path, poses: np.ndarray, actions: np.ndarray, collided: np.ndarray, heights_m: np.ndarray
+) -> None:
     """Write an episode's trajectory.csv, with a line for each step and robot.
 
     Args:

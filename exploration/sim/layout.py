@@ -210,5 +210,5 @@ def footprint(radius_m: float) -> np.ndarray:
 
 
 def reach_footprint(radius_m: float) -> np.ndarray:
-    """Return the `footprint` of what a robot can touch. It also stands between cell centres, and so gets into corners."""
+    """Return the `footprint` of what a robot can touch. Between cell centres, it gets further into corners."""
     return footprint(radius_m + CELL_M / 4)

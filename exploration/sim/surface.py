@@ -84,7 +84,7 @@ class Surface:
 
     @classmethod
     def linking(cls, shape: tuple[int, int], cells: np.ndarray, heights_m: np.ndarray, step_m: float) -> Surface:
-        """Return the surface in which patches of neighbouring cells join if their heights differ by `step_m` at most."""
+        """Return the surface in which patches of neighbouring cells join if they are within `step_m` in height."""
         index = ColumnIndex(cells, heights_m)
         links = np.full((len(STEPS), len(cells) + 1), NOWHERE, np.int32)
         for direction, opposite, offset in ((EAST, WEST, 1), (NORTH, SOUTH, shape[1])):
@@ -126,7 +126,7 @@ class Surface:
         return np.where(self.heights_m[patches] >= points[:, 2] - _BELOW_M, patches, NOWHERE)
 
     def patches_round(self, point: np.ndarray, reach_cells: int) -> np.ndarray:
-        """Return the patches of all layers in the cells up to `reach_cells` from a point (x, y, ...) along each axis."""
+        """Return the patches of all layers in the cells up to `reach_cells` from a point (x, y) along each axis."""
         height, width = self.shape
         x, y = math.floor(point[0] / CELL_M), math.floor(point[1] / CELL_M)
         ys = np.arange(max(y - reach_cells, 0), min(y + reach_cells + 1, height))

@@ -73,7 +73,7 @@ ENV: Section = {
     "OUTDOORS": Key(
         False,
         "Whether the free space around a building's outer walls is to be explored. By default it is removed from a "
-        "floor plan. In a mesh the robot can drive there, but it has no starts or goals and does not count as coverage.",
+        "floor plan. In a mesh the robot can drive there, but it has no starts or goals and counts for no coverage.",
     ),
     "SKIP_UNREACHABLE": Key(
         False,

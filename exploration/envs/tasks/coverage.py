@@ -107,7 +107,9 @@ class Coverage:
         if row % self._team_size == 0:
             # A robot that is alone is its own team, and needs no second grid.
             is_alone = self._team_size == 1
-            self._team_flags_by_floor[row] = [flags if is_alone else flags.copy() for flags in self._flags_by_floor[row]]
+            self._team_flags_by_floor[row] = [
+                flags if is_alone else flags.copy() for flags in self._flags_by_floor[row]
+            ]
         self._enter(row, layout.floor_number)
 
     def follow_floors(self, layouts: Mapping[int, Layout], rows: np.ndarray) -> None:

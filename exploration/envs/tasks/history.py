@@ -98,7 +98,9 @@ class EpisodeHistory:
             metrics={name: float(value) for name, value in metrics.items()},
             by_step=by_step,
             budget=self._max_steps,
-            trajectory=TrueTrajectory(poses=poses, collided=collided, seen=self._coverage.seen(row), heights_m=history[..., _HEIGHT_M]),
+            trajectory=TrueTrajectory(
+                poses=poses, collided=collided, seen=self._coverage.seen(row), heights_m=history[..., _HEIGHT_M]
+            ),
         )
 
     def _record(self, truth: Truth, rows: np.ndarray) -> None:

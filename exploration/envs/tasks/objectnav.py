@@ -126,7 +126,9 @@ class ObjectNav(Objective):
         if row not in self._visibility or distance_m > self._rules.success_m:
             return distance_m
         # The field knows only the cells' centres. This near, success is decided from the robot's exact position.
-        if self._visibility[row][truth.layouts[row].floor_number].is_visible_from(truth.poses[row], self._rules.success_m):
+        if self._visibility[row][truth.layouts[row].floor_number].is_visible_from(
+            truth.poses[row], self._rules.success_m
+        ):
             return 0.0
         return max(distance_m, _NOT_ARRIVED_M)
 

@@ -91,7 +91,7 @@ class PointNav(Objective):
             self._to_goal_by_step_m[row] = [float(distance_m)]
 
     def observe(self) -> dict[str, np.ndarray]:
-        """Return "goal": [batch, (x, y)] in the episode frame, and "goal_elevation_m": [batch] heights above its origin."""
+        """Return "goal": [batch, (x, y)] in the episode frame, and "goal_elevation_m": [batch] z in that frame."""
         return {"goal": self._goals.copy(), "goal_elevation_m": self._goal_elevations_m.copy()}
 
     def rewards(self, truth: Truth, rows: np.ndarray, stopped: np.ndarray, gains: Gains) -> np.ndarray:

@@ -99,7 +99,7 @@ class _Design(NamedTuple):
 
 
 class _Storey(NamedTuple):
-    """The plan of a storey: masks [y, x] of all that its walls cover or enclose, of walls and of doors, and furniture."""
+    """The plan of a storey: masks [y, x] of its whole outline, of its walls and of its doors, and its furniture."""
 
     inside: np.ndarray
     walls: np.ndarray
@@ -155,7 +155,7 @@ def _building_rng(split: str, number: int) -> Generator:
 
 
 def _draw_design(rng: Generator, number: int) -> _Design:
-    """Return a staircase, a hall with a walkway on three sides of that, and room for rooms on three sides of the hall."""
+    """Return a staircase, a hall with a walkway on three sides of that, and wings on three sides of the hall."""
     rounds, kind = divmod(number, len(STAIRCASES))
     storey_m = rng.uniform(*_STOREY_HEIGHT_RANGE_M)
     num_risers = 2 * math.ceil(storey_m / rng.uniform(*_MAX_RISER_RANGE_M) / 2)

@@ -212,7 +212,9 @@ class Building:
     def _rasterised(self, mesh: Mesh) -> Spans:
         object_ids = np.full(len(mesh.faces), NO_CLASS)
         if mesh.class_ids is not None:
-            is_object = np.array([not label_of_category(name, _STRUCTURE_CLASSES) for name in mesh.class_names] + [False])
+            is_object = np.array(
+                [not label_of_category(name, _STRUCTURE_CLASSES) for name in mesh.class_names] + [False]
+            )
             object_ids = np.where(is_object[mesh.class_ids], mesh.class_ids, NO_CLASS)
         return rasterise(mesh.triangles(), object_ids, self._grid.corner_m, self._grid.shape)
 

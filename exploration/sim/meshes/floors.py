@@ -23,7 +23,7 @@ MIN_STOREY_HEIGHT_M = 1.8
 LEVEL_SLOPE = 0.25
 
 _CELL_M2 = CELL_M**2
-# This share of the way up to the next storey belongs to the lower one. It is more than half, which is where landings are.
+# This share of the way up to the next storey belongs to the lower one. It is a little beyond a half-way landing.
 _LOWER_STOREY_SHARE = 0.57
 _HISTOGRAM_BIN_M = 0.05
 _LEVEL_BINS = 7
@@ -45,6 +45,8 @@ _DOOR_CELLS = 41
 # A storey with less shelter than both of these is in the open air.
 _MIN_SHELTERED_M2 = 15.0
 _MIN_SHELTERED_SHARE = 0.4
+# A *perch*, such as the top of a rack in a hall without a roof, covers less than this share of what the walls enclose.
+_MAX_PERCH_SHARE = 0.25
 # If walls enclose this share of what is under a roof, the rest is under the eaves, and outdoors.
 _WALLED_SHARE = 0.6
 
@@ -73,6 +75,7 @@ class _Storey:
     is_indoors: np.ndarray
     has_shelter: bool
     faces_up: bool
+    is_perch: bool
 
     @property
     def area_m2(self) -> float:
@@ -155,7 +158,8 @@ def _find_storeys(surface: Surface, regions: np.ndarray, spans: Spans, under: np
             band = round(level_m / _SAME_FLOOR_M)
             if band not in enclosures:
                 enclosures[band] = enclosed_by(spans.solid_between(*np.add(_WALL_BAND_M, level_m)))
-            is_indoors = _is_indoors(np.isfinite(headroom_m), enclosures[band].take(surface.cells[patches]))
+            is_roofed = np.isfinite(headroom_m)
+            is_indoors = _is_indoors(is_roofed, enclosures[band].take(surface.cells[patches]))
             indoors_m2 = np.count_nonzero(is_indoors) * _CELL_M2
             storey = _Storey(
                 region=region,
@@ -163,6 +167,7 @@ def _find_storeys(surface: Surface, regions: np.ndarray, spans: Spans, under: np
                 patches=patches,
                 is_indoors=is_indoors,
                 has_shelter=bool(indoors_m2 >= _MIN_SHELTERED_M2 or is_indoors.mean() >= _MIN_SHELTERED_SHARE),
+                is_perch=not is_roofed.any() and len(patches) < _MAX_PERCH_SHARE * np.count_nonzero(enclosures[band]),
                 faces_up=bool(spans.faces_up[under[patches]].mean() > 1 / 2),
             )
             storeys.append(storey)
@@ -209,6 +214,8 @@ def _grouped_into_floors(storeys: list[_Storey]) -> list[Floor]:
         gap_m = min(gaps_m, default=np.inf)
         is_reached = any(floor.region == storey.region for floor in floors)
         if storey.area_m2 < _MIN_FLOOR_SHARE * storeys[0].area_m2 and not is_reached:
+            continue
+        if storey.is_perch and floors and gap_m >= MIN_STOREY_HEIGHT_M and not is_reached:
             continue
         if gap_m <= _SAME_FLOOR_M:
             nearest = gaps_m.index(gap_m)

@@ -11,7 +11,7 @@ import numpy as np
 from exploration.runtime.cache import Arrays
 from exploration.sim.categories import label_of_category
 from exploration.sim.layout import Layout, Region, footprint, reach_footprint, true_map
-from exploration.sim.meshes.floors import LEVEL_SLOPE, Floor, find_floors, storey_numbers, storey_levels
+from exploration.sim.meshes.floors import LEVEL_SLOPE, Floor, find_floors, storey_levels, storey_numbers
 from exploration.sim.meshes.plans import floor_plan, patch_grid
 from exploration.sim.meshes.spans import Spans
 from exploration.sim.meshes.walkable import Body, walkable_surface
@@ -74,7 +74,9 @@ class Regions:
         floor_numbers = storey_numbers(surface.heights_m, levels_m)
 
         ys, xs = np.divmod(surface.cells, surface.shape[1])
-        crop = _Crop(xs.min() - BORDER_CELLS, ys.min() - BORDER_CELLS, xs.max() + 1 + BORDER_CELLS, ys.max() + 1 + BORDER_CELLS)
+        crop = _Crop(
+            xs.min() - BORDER_CELLS, ys.min() - BORDER_CELLS, xs.max() + 1 + BORDER_CELLS, ys.max() + 1 + BORDER_CELLS
+        )
         window = np.s_[crop.y0 : crop.y1, crop.x0 : crop.x1]
         grids, plans = [], []
         for floor_number, level_m in enumerate(levels_m):

@@ -114,7 +114,9 @@ def _is_steep(surface: Surface, step_m: float, max_slope_deg: float) -> np.ndarr
     """Return whether each patch is at the top of a riser, in a flight or on a slope that is steeper than an angle."""
     is_steep = np.zeros(len(surface.cells), bool)
     max_slope = math.tan(math.radians(max_slope_deg))
-    _mark_steep(surface.links, surface.heights_m, float(step_m), max_slope, np.empty(_RUN_CELLS + 1, np.int64), is_steep)
+    _mark_steep(
+        surface.links, surface.heights_m, float(step_m), max_slope, np.empty(_RUN_CELLS + 1, np.int64), is_steep
+    )
     return is_steep
 
 

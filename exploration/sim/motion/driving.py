@@ -74,7 +74,18 @@ def move(
     if levels_m is None:
         levels_m = np.zeros(len(poses))
     motions_cells = motions / CELL_M
-    _drive(driving_rows, heights_cm.packed, people, poses, levels_m, motions_cells, radius_cells, sliding, team_size, collided)
+    _drive(
+        driving_rows,
+        heights_cm.packed,
+        people,
+        poses,
+        levels_m,
+        motions_cells,
+        radius_cells,
+        sliding,
+        team_size,
+        collided,
+    )
     poses[rows, 2] = wrap(poses[rows, 2] + motions[rows, _YAW])
     return poses, collided
 

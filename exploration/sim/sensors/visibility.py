@@ -16,7 +16,7 @@ from mapper.kernels import kernel
 
 
 def object_labels(layout: Layout, classes: Sequence[str]) -> np.ndarray:
-    """Return the label of the object on each cell of a floor, uint8 [y, x]: its place among `classes` from 1 on, or 0."""
+    """Return the label of the object on each cell of a floor, uint8 [y, x]. Label 1 is the first of `classes`."""
     region = layout.region
     if region is None:
         return labels_of_things(classes)[layout.scene.things]
