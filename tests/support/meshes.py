@@ -49,3 +49,30 @@ def split_level(path, platform_m, *more):
     platform = box(7, 0, -1, 10, 4, platform_m)
     ceiling = box(0, 0, 3.5, 10, 4, 3.6)
     trimesh.util.concatenate([*_walls(10, 4, bottom=-1, top=3.5), floor, platform, ceiling, *more]).export(path)
+
+
+def hall_with_mezzanine(*way_up):
+    """Return the meshes of a hall of 10 × 4 m, whose last 3 m are 2 m above the rest, and of a way up to there."""
+    shell = [*_walls(10, 4, bottom=0, top=5), box(0, 0, -0.2, 10, 4, 0), box(0, 0, 5, 10, 4, 5.1)]
+    return [*shell, box(7, 0, 0, 10, 4, 2), *way_up]
+
+
+def flight(num_risers, tread_m):
+    """Return the steps of a staircase, 1 m wide along y = 0, that leads up to the mezzanine of that hall."""
+    riser_m = 2 / num_risers
+    return [
+        box(7 - tread_m * down, 0, 0, 7 - tread_m * (down - 1), 1, 2 - riser_m * down) for down in range(1, num_risers)
+    ]
+
+
+def ramp(x0, y0, x1, y1, rise_m):
+    """Return a solid wedge that rises along x from the floor."""
+    wedge = box(x0, y0, -0.01, x1, y1, rise_m)
+    wedge.vertices[(wedge.vertices[:, 0] < (x0 + x1) / 2) & (wedge.vertices[:, 2] > 0), 2] = 0
+    return wedge
+
+
+def written(path, parts):
+    """Write some meshes into one file, and return its path."""
+    trimesh.util.concatenate(parts).export(path)
+    return path

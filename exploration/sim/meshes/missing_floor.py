@@ -35,10 +35,10 @@ def missing_floor(spans: Spans, corner_m: np.ndarray) -> np.ndarray:
     walls = np.zeros(spans.shape, bool)
     walls.put(spans.cells[is_wall], True)
     inside = enclosed_by(walls)
-    has_floor = spans.solid_between(-np.inf, highest_floor_m)[inside & ~walls]
-    if not len(has_floor) or has_floor.mean() >= 1 / 2:
+    is_empty = inside & ~spans.solid_between(-np.inf, highest_floor_m)
+    if 2 * np.count_nonzero(is_empty) <= np.count_nonzero(inside & ~walls):
         return none
-    corners_m = np.array([box.corners() for box in rectangles(inside.view(np.uint8))]) * CELL_M + corner_m
+    corners_m = np.array([box.corners() for box in rectangles((is_empty | walls).view(np.uint8))]) * CELL_M + corner_m
     quads = np.pad(corners_m, ((0, 0), (0, 0), (0, 1)), constant_values=foot_m)
     return quads[:, QUAD_AS_TRIANGLES].reshape(-1, 3, 3).astype(np.float32)
 

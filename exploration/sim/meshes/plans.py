@@ -72,6 +72,9 @@ def floor_plan(spans: Spans, floor_m: np.ndarray, body: Body) -> Plan:
     height_cm = np.full(spans.shape, WALL_CM, np.uint8)
     height_cm.put(spans.cells[bottoms_m <= step_m], _EDGE_CM)
     is_floor = np.abs(tops_m) <= step_m
+    is_own_floor = is_floor & has_patch.take(spans.cells)
+    if spans.faces_up[is_own_floor].mean() > 1 / 2:  # what faces down is then the inside of a solid
+        is_floor &= spans.faces_up
     height_cm.put(spans.cells[is_floor], 0)
 
     is_blocked = spans.solid_between(span_floors_m + step_m, span_floors_m + body.height_m - TOLERANCE_M)
@@ -86,7 +89,7 @@ def floor_plan(spans: Spans, floor_m: np.ndarray, body: Body) -> Plan:
     class_ids = np.full(spans.shape, NO_CLASS, np.int32)
     class_ids.put(spans.cells[is_object], spans.class_ids[is_object])
 
-    headroom_m = (spans.ceilings_m - spans.tops_m)[is_floor & has_patch.take(spans.cells)]
+    headroom_m = (spans.ceilings_m - spans.tops_m)[is_own_floor]
     headroom_m = headroom_m[np.isfinite(headroom_m)]
     ceiling_m = max(float(np.median(headroom_m)) if len(headroom_m) else 0.0, _LOWEST_CEILING_M)
     return Plan(height_cm=_fill_hollows(height_cm, has_patch), class_ids=class_ids, ceiling_m=ceiling_m)

@@ -45,10 +45,10 @@ def test_the_ground_is_the_surface_under_the_robot_on_any_storey(tmp_path):
     assert [ground.height_under(point) for point in [(7, 3, 0.2), (50, 3, 0.2)]] == [None, None]
 
 
-def test_a_start_on_a_wide_staircase_gets_the_storey_and_not_three_treads(tmp_path):
+def test_a_start_on_a_wide_staircase_gets_the_nearest_floor_and_not_three_treads(tmp_path):
     treads = [box(7 - 0.28 * down, 0, 0, 7.28 - 0.28 * down, 2, 1.08 - 0.18 * down) for down in range(1, 6)]
     split_level(tmp_path / "hall.glb", 1.08, *treads)
     (scene,) = find_scenes([str(write(tmp_path / "val.json.gz", entry(0, (1, 0, -1), None, "hall.glb")))])
-    layout = scene.load(0.1, np.array([6.3, 1, 0.6]))
+    layout = scene.load(0.1, np.array([6.3, 1, 0.5]))
     assert layout.scene.floor_m == 0
     assert layout.explorable_m2 == pytest.approx(7 * 4 - 4 * 0.28 * 2, rel=0.03)

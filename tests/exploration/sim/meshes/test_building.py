@@ -1,4 +1,4 @@
-"""Meshes that are read as floor plans."""
+"""Meshes as buildings: their axis, their unit, their floors and the plans of those."""
 
 import csv
 from unittest import mock
@@ -13,12 +13,14 @@ from exploration.builders.episodes import build_scenes
 from exploration.config import load_config
 from exploration.sim.meshes.building import Building, MeshOptions
 from exploration.sim.meshes.files import read_mesh
-from exploration.sim.meshes.heights import floor_heights
+from exploration.sim.meshes.spans import rasterise
 from exploration.sim.scene import WALL_CM
 from mapper.errors import InputError
 from tests.support.meshes import box, house, storey
 from tests.support.scene_facts import height_cm_at, scene_facts
 from tests.support.worlds import DATA, build, depth_at, needs_data, run
+
+UPSTAIRS = np.array([5, 4, 3])
 
 
 def free_area_m2(scene):
@@ -26,7 +28,7 @@ def free_area_m2(scene):
 
 
 def floor_levels_m(building):
-    return [floor.level_m for floor in building.floors]
+    return [floor.level_m for floor in building.floors(0.1)]
 
 
 @pytest.mark.parametrize(
@@ -36,9 +38,10 @@ def test_the_axis_the_unit_and_the_floors_are_found(tmp_path, suffix, up, unit_m
     building = Building(house(tmp_path / f"my hôme.{suffix}", up, unit_m), MeshOptions())
     assert building.up == up
     assert building.unit_m == unit_m
-    assert np.allclose([(floor.level_m, floor.ceiling_m) for floor in building.floors], [(0, 2.7), (3, 2.7)], atol=0.06)
+    assert floor_levels_m(building) == pytest.approx([0, 3], abs=1e-4)
 
-    scene = building.scene(standing_at_m=3)
+    scene = building.layout(0.1, UPSTAIRS).scene
+    assert scene.ceiling_m == pytest.approx(2.7, abs=1e-4)
     assert height_cm_at(scene, 1.5, 1.5) == 75  # the table
     assert height_cm_at(scene, 3.5, 1.5) == 0  # the rug
     assert height_cm_at(scene, 3.5, 3.5) == 0  # under the lamp
@@ -66,7 +69,7 @@ def test_a_scan_with_rough_surfaces_holes_and_a_slight_tilt_is_read_as_its_model
     assert building.up == "z"
     assert building.unit_m == 1
     assert floor_levels_m(building) == pytest.approx([0, 3], abs=0.1)
-    assert free_area_m2(building.scene(standing_at_m=3)) == pytest.approx(39, rel=0.05)
+    assert free_area_m2(building.layout(0.1, UPSTAIRS).scene) == pytest.approx(39, rel=0.05)
 
 
 @pytest.mark.parametrize(
@@ -89,7 +92,7 @@ def test_keys_choose_the_floor_and_what_the_robot_gets_over_and_under(tmp_path, 
 
 def test_a_floor_that_is_not_there_is_refused_with_those_that_are(tmp_path):
     with pytest.raises(InputError, match=r"MESH.FLOOR is 3, but .* at 0.00, 3.00 m"):
-        Building(house(tmp_path / "a.glb"), MeshOptions(floor=3)).scene()
+        Building(house(tmp_path / "a.glb"), MeshOptions(floor=3)).layout(0.1).scene
 
 
 @given(st.floats(0, np.pi), st.floats(0, 0.05))
@@ -97,10 +100,9 @@ def test_a_wall_of_no_thickness_lets_no_ray_through_at_any_angle(angle, shift_m)
     middle_m = 2.5 + shift_m
     (x0, y0), (x1, y1) = middle_m + np.outer([-9, 9], [np.cos(angle), np.sin(angle)])
     wall = np.array([[(x0, y0, 0), (x1, y1, 0), (x1, y1, 3)], [(x0, y0, 0), (x1, y1, 3), (x0, y0, 3)]])
-    floor = box(0, 0, -1, 5, 5, 0).triangles
-    height_cm = floor_heights(np.concatenate([wall, floor]), (100, 100), step_m=0.2, robot_height_m=1.5)
+    spans = rasterise(wall, np.full(2, -1), corner_m=np.zeros(2), shape=(100, 100))
     scene = build(5, 5)
-    scene.height_cm[:] = np.maximum(scene.height_cm, height_cm)
+    scene.height_cm[spans.solid_between(0.2, 1.5)] = WALL_CM
 
     a_metre_before_wall = (middle_m + np.sin(angle), middle_m - np.cos(angle), angle + np.pi / 2)
     level_depths_m = depth_at(scene, a_metre_before_wall)[0, 63]
@@ -111,7 +113,7 @@ def test_walls_with_no_floor_enclose_one(tmp_path):
     outer_walls = storey(0, 6)[:4]
     block = box(0, 0, 0, 2, 1, 2.7)
     trimesh.util.concatenate([*outer_walls, block]).export(tmp_path / "a.ply")
-    scene = Building(tmp_path / "a.ply", MeshOptions(up="z")).scene()
+    scene = Building(tmp_path / "a.ply", MeshOptions(up="z")).layout(0.1).scene
     cells_per_m2 = 400
     assert np.count_nonzero(scene.height_cm == 0) == (6 * 5 - 2) * cells_per_m2
 
@@ -119,13 +121,13 @@ def test_walls_with_no_floor_enclose_one(tmp_path):
 def test_a_mesh_is_read_once_until_it_changes(tmp_path):
     path = house(tmp_path / "a.glb")
     with mock.patch("exploration.sim.meshes.building.read_mesh", wraps=read_mesh) as reader:
-        first = Building(path, MeshOptions()).scene()
-        second = Building(path, MeshOptions()).scene()
+        first = Building(path, MeshOptions()).layout(0.1).scene
+        second = Building(path, MeshOptions()).layout(0.1).scene
     assert reader.call_count == 1
     assert np.array_equal(first.height_cm, second.height_cm)
 
     trimesh.util.concatenate(storey(0, 7)).export(path)
-    assert Building(path, MeshOptions()).scene().height_cm.shape != first.height_cm.shape
+    assert Building(path, MeshOptions()).layout(0.1).scene.height_cm.shape != first.height_cm.shape
 
 
 @pytest.mark.parametrize("suffix", ["glb", "ply", "obj"])
@@ -139,7 +141,7 @@ def test_a_damaged_or_empty_mesh_is_named(tmp_path, suffix):
 
 def test_a_mesh_in_the_wrong_unit_is_refused_before_its_grid_is_made(tmp_path):
     with pytest.raises(InputError, match=r"Is MESH\.UNIT_M right"):
-        Building(house(tmp_path / "a.glb"), MeshOptions(unit_m=1000)).scene()
+        Building(house(tmp_path / "a.glb"), MeshOptions(unit_m=1000)).layout(0.1).scene
 
 
 @needs_data
@@ -153,7 +155,7 @@ def test_published_meshes_load_at_their_size_and_frontier_explores_them(capsys):
         plan_size_m = [size_x, size_z] if "Y up" in entry["quirks"] else [size_x, size_y]
         facts = scene_facts(capsys, path)
         assert [facts["width_m"], facts["height_m"]] == pytest.approx(plan_size_m, abs=0.06), path
-        result = run(Building(path, MeshOptions()).scene(), steps=300)
+        result = run(Building(path, MeshOptions()).layout(0.1).scene, steps=300)
         assert result["explored_m2"] > 60, path
 
 

@@ -17,7 +17,7 @@ from tests.support.worlds import build
 def test_a_scene_comes_back_from_its_glb_cell_for_cell(tmp_path, number):
     scene = generate("val", number)
     export_scene(scene, tmp_path / "a.glb")
-    read_back = Building(tmp_path / "a.glb", MeshOptions(step_m=0.05)).scene()
+    read_back = Building(tmp_path / "a.glb", MeshOptions(step_m=0.05)).layout(0.1).scene
     assert read_back.ceiling_m == pytest.approx(scene.ceiling_m, abs=1e-4)
 
     x, y = np.rint(read_back.origin[:2] / 0.05).astype(int)
