@@ -13,7 +13,7 @@ from exploration.runtime.cache import Arrays, cached
 from exploration.sim.categories import label_of_category
 from exploration.sim.layout import SAME_FLOOR_M, SEARCH_RADIUS_CELLS, Layout
 from exploration.sim.mesh_rendering.drawable import DrawableMesh, cached_drawable, make_drawable
-from exploration.sim.meshes.files import read_mesh
+from exploration.sim.meshes.files import named_files_stamp, read_mesh
 from exploration.sim.meshes.floors import Floor
 from exploration.sim.meshes.ground import Ground
 from exploration.sim.meshes.mesh import NO_CLASS, Mesh
@@ -27,7 +27,7 @@ from mapper.errors import InputError
 from mapper.io.ros_map import check_map_size
 
 # Raise this whenever the same file would give another scene, so that older results in the cache are not used.
-_CACHE_VERSION = 4
+_CACHE_VERSION = 5
 # A mesh that ends on a cell's edge gets no further cell, in spite of rounding.
 _ROUNDING_CELLS = 1e-3
 # A region that is not on the level of a floor and has less room than this is a stair tread or a piece of furniture.
@@ -85,7 +85,8 @@ class Building:
         self._given_mesh = mesh
         self._body = Body(height_m=options.robot_height_m, step_m=options.step_m, stairs=options.stairs)
         self._regions_by_radius: dict[float, Regions] = {}
-        self._recipe = f"{_CACHE_VERSION} {options.up} {options.unit_m}"
+        stamp = named_files_stamp(path) if mesh is None else ""
+        self._recipe = f"{_CACHE_VERSION} {stamp} {options.up} {options.unit_m}"
         survey = self._cached("survey", self._survey)
         self.up = str(survey["up"])
         self.unit_m = float(survey["unit_m"])

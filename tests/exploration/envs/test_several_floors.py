@@ -27,7 +27,9 @@ def hall(tmp_path_factory):
 
 
 def environments(*keys, steps=400):
-    config = load_config("frontier", ["ENV.NUM_ENVS", 1, "ROBOT.STAIRS", True, "MESH.UP", "z", "CAMERA.WIDTH", 16, *keys])
+    config = load_config(
+        "frontier", ["ENV.NUM_ENVS", 1, "ROBOT.STAIRS", True, "MESH.UP", "z", "CAMERA.WIDTH", 16, *keys]
+    )
     return build_environments(config, EpisodeQueue(plan_episodes(config)), steps)
 
 
