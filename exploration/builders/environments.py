@@ -18,7 +18,7 @@ from exploration.config.defaults import is_objectnav_benchmark
 from exploration.config.tasks import TASKS, task_needs
 from exploration.distributed.placement import Placement, find_placement
 from exploration.envs.capabilities import BackendOffers
-from exploration.envs.datasets.episodes import EpisodeSource
+from exploration.envs.datasets.episodes import Episode, EpisodeSource
 from exploration.envs.embedded import EMBEDDED_OFFERS, EmbeddedBackend
 from exploration.envs.explore import Explore
 from exploration.envs.habitat.backend import HabitatBackend
@@ -308,10 +308,7 @@ def build_environments(
     if isinstance(objective, Explore) and config.METRICS.VIEW == "window":
         _warn_if_map_outruns_coverage(config)
     if "semantic" in sensors and not offers.mesh_labels and is_objectnav_benchmark(config):
-        raise InputError(
-            f"This agent reads the simulator's labels, and the {config.ENV.BACKEND} simulator has none for the scenes "
-            "of an episode file, so it would never see its target. Set ENV.BACKEND habitat."
-        )
+        episodes = _LabelledEpisodes(episodes, config.ENV.BACKEND)
 
     backend = BACKENDS[config.ENV.BACKEND](config, sensors.union(config.ENV.SENSORS, task_needs(config).sensors))
     if backend.truth.team_size != config.ENV.NUM_AGENTS:
@@ -329,6 +326,24 @@ def build_environments(
         used=rows,
         skip_unreachable=config.ENV.SKIP_UNREACHABLE,
     )
+
+
+@dataclass(frozen=True)
+class _LabelledEpisodes:
+    """An `EpisodeSource` that refuses the listed episodes in a mesh that does not itself say what its objects are."""
+
+    episodes: EpisodeSource
+    backend_name: str
+
+    def next_for(self, row: int) -> Episode | None:
+        episode = self.episodes.next_for(row)
+        building = episode.scene.building() if episode and episode.listed else None
+        if episode and building and not building.class_names:
+            raise InputError(
+                f"This agent reads the simulator's labels, and the {self.backend_name} simulator has none for "
+                f"{episode.scene.path}, so it would never see its target. Set ENV.BACKEND habitat."
+            )
+        return episode
 
 
 def _warn_if_map_outruns_coverage(config: CfgNode) -> None:

@@ -75,7 +75,7 @@ class BackendOffers:
         teams: Whether it can put several robots into one scene.
         lidar: Whether it can simulate a lidar in place of the depth camera.
         velocities: Whether `Backend.move` also takes continuous actions.
-        mesh_labels: Whether its semantic images show the objects of a scanned mesh.
+        mesh_labels: Whether its semantic images show the objects of a scan, whose annotations are files of their own.
         navigation_mesh: Whether it decides by itself where the robot can go, and reports the geodesic distance to the
             goal in `Truth.to_goal_m`. The episodes of a file are then checked by the backend, and not on our grid.
         parallel_evaluation: Whether an evaluation may start several worker processes without being asked to. That does

@@ -25,8 +25,8 @@ from mapper.frames import relative
 from mapper.robot import Robot
 from mapper.teams import team_of
 
-#: What the embedded simulator can do.
-EMBEDDED_OFFERS = BackendOffers(velocities=True, tilt=True, camera_and_lidar=True, disturbances=True)
+#: What the embedded simulator can do. It does not read the annotations that come beside a scan.
+EMBEDDED_OFFERS = BackendOffers(velocities=True, mesh_labels=False, tilt=True, camera_and_lidar=True, disturbances=True)
 # A coordinate in the grid frame that is far from any scene.
 _FAR_AWAY_M = -1e4
 
@@ -90,13 +90,15 @@ class EmbeddedBackend:
         start_heights_m = self.truth.start_heights_m.copy()
         goal_heights_m = self.truth.goal_heights_m.copy()
         for row, episode in episodes.items():
-            layout = self._with_finishes(self._layouts.load(row, episode), episode)
+            layout = self._layouts.load(row, episode)
+            if layout.region is not None and (self._disturbances.dark_share or self._disturbances.glass_share):
+                layout = _as_floor_plan(layout, episode)
             start = place(row, episode, layout)
             leader = row - row % team_size
             if episode.listed and row == leader:
                 start = _fit_listed_start(episode, layout, start)
             position, goal = start.points_in(layout)
-            layouts[row] = self._load_scene(row, episode, layout, position)
+            layouts[row] = self._load_scene(row, episode, self._with_finishes(layout, episode), position)
             poses[row] = start.pose
             starts[row] = poses[leader]
             heights_m[row] = position[2]
@@ -154,9 +156,7 @@ class EmbeddedBackend:
     def _with_finishes(self, layout: Layout, episode: Episode) -> Layout:
         """Return a layout whose scene has the episode's dark surfaces, glass and decoration."""
         if layout.region is not None:
-            if not (self._disturbances.dark_share or self._disturbances.glass_share):
-                return layout
-            layout = _as_floor_plan(layout, episode)
+            return layout
         scene = layout.scene
         if self._disturbances.dark_share:
             scene = with_dark_surfaces(scene, self._disturbances.dark_share, episode.rng("dark surfaces"))

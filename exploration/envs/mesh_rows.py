@@ -30,7 +30,6 @@ class MeshRows:
     def __init__(self, rows: int, robot: Robot, sensors: Sensors, sliding: bool, team_size: int) -> None:
         self.is_mesh = np.zeros(rows, bool)
         self.renderer = MeshRenderer(rows, sensors.camera, sensors.names, sensors.classes, sensors.second_lidar)
-        self._needs_classes = "semantic" in sensors.names
         self._surface = MeshSurface(rows, robot, sliding, team_size)
         self._drawables: dict[int, tuple[SceneSource, DrawableMesh]] = {}
 
@@ -38,11 +37,6 @@ class MeshRows:
         """Put a robot at a point (x, y, z) of a layout's region, and return the layout of the floor that it is on."""
         region = layout.region
         assert region is not None
-        if self._needs_classes and episode.listed and episode.listed.target and not region.class_names:
-            raise InputError(
-                f"{episode.scene.path}: this agent reads the simulator's labels, and the embedded simulator finds no "
-                "classes in this mesh, so it would never see its target. Set ENV.BACKEND habitat."
-            )
         patch = region.surface.patch_under(position)
         if patch == NOWHERE:
             raise InputError(
@@ -50,7 +44,7 @@ class MeshRows:
                 "floor. On another floor than that of `layout`, give the Start a height_m."
             )
         self.is_mesh[row] = True
-        self._surface.load(row, region.surface, patch)
+        self._surface.load(row, region.surface)
         self._drawables[row] = (episode.scene, self._drawable_of(episode.scene))
         self.renderer.load(row, self._drawables[row][1], layout.scene.origin)
         return region.layout(region.floor_numbers[patch])
@@ -59,10 +53,10 @@ class MeshRows:
         """Return the truth with the poses, heights, collisions and floors of these rows after their actions."""
         poses, heights_m, collided = self._surface.move(truth.poses, truth.heights_m, actions, rows, slips, people)
         layouts = dict(truth.layouts)
-        for row in rows.tolist():
+        for row in np.flatnonzero(heights_m != truth.heights_m).tolist():
             region = layouts[row].region
             assert region is not None
-            floor_number = region.floor_numbers[self._surface.patches[row]]
+            floor_number = region.floor_numbers[region.surface.patch_under(np.append(poses[row, :2], heights_m[row]))]
             if floor_number != layouts[row].floor_number:
                 layouts[row] = region.layout(floor_number)
         return replace(truth, poses=poses, heights_m=heights_m, collided=truth.collided | collided, layouts=layouts)
@@ -71,6 +65,4 @@ class MeshRows:
         for loaded_source, drawable in self._drawables.values():
             if loaded_source == source:
                 return drawable
-        building = source.building()
-        assert building is not None
-        return building.drawable()
+        return source.drawable()

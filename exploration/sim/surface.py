@@ -113,13 +113,17 @@ class Surface:
             return NOWHERE
         cell = y * self.shape[1] + x
         first, end = self.cells.searchsorted(np.array([cell, cell + 1], self.cells.dtype)).tolist()
-        for patch in reversed(range(first, end)):
-            if -_BELOW_M <= self.heights_m[patch] - point[2] <= _ABOVE_M + TOLERANCE_M:
+        under = NOWHERE
+        for patch in range(first, end):
+            above_m = self.heights_m[patch] - point[2]
+            if abs(above_m) <= TOLERANCE_M:  # A low robot may have a shelf just above it.
                 return patch
-        return NOWHERE
+            if -_BELOW_M <= above_m <= _ABOVE_M + TOLERANCE_M:
+                under = patch
+        return under
 
     def patches_under(self, points: np.ndarray) -> np.ndarray:
-        """Return `patch_under` for each of many points [point, (x, y, z)]."""
+        """Return the patch under each of some points [point, (x, y, z)] of a navigation mesh, or `NOWHERE`."""
         height, width = self.shape
         x, y = cell_of(points, CELL_M).clip(0, [width - 1, height - 1]).T
         patches = self._index.highest_below(y * width + x, points[:, 2] + _ABOVE_M + TOLERANCE_M)

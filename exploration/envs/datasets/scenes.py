@@ -18,6 +18,7 @@ from exploration.sim.generation.storeys import generate_storeys, planned_storeys
 from exploration.sim.layout import Layout, find_layout
 from exploration.sim.maps.conversion import scene_from_ros_map
 from exploration.sim.maps.house_files import is_house_file, read_house
+from exploration.sim.mesh_rendering.drawable import DrawableMesh, cached_drawable, make_drawable
 from exploration.sim.meshes.building import Building, MeshOptions
 from exploration.sim.meshes.files import is_mesh, is_scene_instance
 from exploration.sim.meshes.formats.scene_dataset import INSTANCE_ENDING, dataset_of
@@ -72,6 +73,14 @@ class SceneSource:
         generated = generated_building(self.path)
         mesh = None if generated is None else generate_storeys(generated.split, generated.number)
         return Building(Path(self.path), self.mesh, self.outdoors, mesh)
+
+    def drawable(self) -> DrawableMesh:
+        """Return the scene, which must be a mesh, as `MeshRenderer` takes it."""
+        building = self.building()
+        assert building is not None
+        if self.generated:
+            return make_drawable(building.mesh())
+        return cached_drawable(Path(self.path), building.recipe, building.mesh)
 
     def rough_area_m2(self, robot_radius_m: float) -> float:
         """Return about how much a robot can explore. A file is loaded for this, but a building is not generated."""

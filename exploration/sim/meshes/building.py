@@ -12,7 +12,6 @@ import numpy as np
 from exploration.runtime.cache import Arrays, cached
 from exploration.sim.categories import label_of_category
 from exploration.sim.layout import SAME_FLOOR_M, SEARCH_RADIUS_CELLS, Layout
-from exploration.sim.mesh_rendering.drawable import DrawableMesh, cached_drawable, make_drawable
 from exploration.sim.meshes.files import named_files_stamp, read_mesh
 from exploration.sim.meshes.floors import Floor
 from exploration.sim.meshes.ground import Ground
@@ -27,7 +26,7 @@ from mapper.errors import InputError
 from mapper.io.ros_map import check_map_size
 
 # Raise this whenever the same file would give another scene, so that older results in the cache are not used.
-_CACHE_VERSION = 5
+_CACHE_VERSION = 6
 # A mesh that ends on a cell's edge gets no further cell, in spite of rounding.
 _ROUNDING_CELLS = 1e-3
 # A region that is not on the level of a floor and has less room than this is a stair tread or a piece of furniture.
@@ -76,6 +75,8 @@ class Building:
         up: The axis of the file that points up, as given or as guessed.
         unit_m: The file's unit of length in metres, as given or as guessed.
         bounds_m: The lowest and the highest (x, y, z) of the mesh, [2, 3], in the scene's own frame.
+        class_names: The mesh's classes, as its files name them.
+        recipe: A text for caches, which names all that the mesh depends on besides its file.
     """
 
     def __init__(self, path: Path, options: MeshOptions, outdoors: bool = False, mesh: Mesh | None = None) -> None:
@@ -86,12 +87,12 @@ class Building:
         self._body = Body(height_m=options.robot_height_m, step_m=options.step_m, stairs=options.stairs)
         self._regions_by_radius: dict[float, Regions] = {}
         stamp = named_files_stamp(path) if mesh is None else ""
-        self._recipe = f"{_CACHE_VERSION} {stamp} {options.up} {options.unit_m}"
+        self.recipe = f"{_CACHE_VERSION} {stamp} {options.up} {options.unit_m}"
         survey = self._cached("survey", self._survey)
         self.up = str(survey["up"])
         self.unit_m = float(survey["unit_m"])
         self.bounds_m = survey["bounds_m"]
-        self._class_names = tuple(survey["class_names"].tolist())
+        self.class_names = tuple(survey["class_names"].tolist())
 
     def describe(self, radius_m: float) -> str:
         """Return a clause for messages, which says which axis is up, what the unit is and where the floors are."""
@@ -106,12 +107,6 @@ class Building:
             return self._given_mesh
         mesh = read_mesh(self._path, self._options.up, self._options.unit_m) if colours else self._geometry
         return with_triangles(mesh, self._added_floor)
-
-    def drawable(self) -> DrawableMesh:
-        """Return the mesh as `MeshRenderer` takes it."""
-        if self._given_mesh is not None:
-            return make_drawable(self._given_mesh)
-        return cached_drawable(self._path, self._recipe, self.mesh)
 
     def floors(self, radius_m: float) -> list[Floor]:
         """Return the floors from the lowest up, as a robot of this radius finds them."""
@@ -139,7 +134,7 @@ class Building:
             )
         floor = self._chosen_floor(floors, radius_m) if start is None else self._floor_at(start, floors, radius_m)
         arrays = self._cached_for(radius_m, f"region {floor.region}", lambda regions: regions.arrays_of(floor.region))
-        region = region_from_arrays(arrays, self._grid.corner_m, radius_m, self._class_names)
+        region = region_from_arrays(arrays, self._grid.corner_m, radius_m, self.class_names)
         patch = NOWHERE if start is None else region.nearest_patch(region.plans[0].scene.in_grid_frame(start))
         return region.layout_at(floor.level_m) if patch == NOWHERE else region.layout(region.floor_numbers[patch])
 
@@ -152,7 +147,7 @@ class Building:
         """Return something that depends only on the file and on how it is read."""
         if self._given_mesh is not None:
             return make()
-        return cached(self._path, f"{name} {self._recipe}", make)
+        return cached(self._path, f"{name} {self.recipe}", make)
 
     def _cached_for(self, radius_m: float, name: str, make: Callable[[Regions], Arrays]) -> Arrays:
         """Return something that depends on the robot too."""

@@ -73,9 +73,9 @@ def floor_plan(spans: Spans, floor_m: np.ndarray, body: Body) -> Plan:
     height_cm.put(spans.cells[bottoms_m <= step_m], _EDGE_CM)
     is_floor = np.abs(tops_m) <= step_m
     is_own_floor = is_floor & has_patch.take(spans.cells)
-    if spans.faces_up[is_own_floor].mean() > 1 / 2:  # what faces down is then the inside of a solid
-        is_floor &= spans.faces_up
     height_cm.put(spans.cells[is_floor], 0)
+    if spans.faces_up[is_own_floor].mean() > 1 / 2:  # what faces down is then the inside of a solid
+        height_cm.put(spans.cells[is_floor & spans.is_level & ~spans.faces_up], WALL_CM)
 
     is_blocked = spans.solid_between(span_floors_m + step_m, span_floors_m + body.height_m - TOLERANCE_M)
     in_sight = is_blocked.take(spans.cells) & (tops_m > step_m) & (bottoms_m <= max(_WALL_HEIGHT_M, body.height_m))
@@ -100,7 +100,7 @@ def _fill_hollows(height_cm: np.ndarray, has_patch: np.ndarray) -> np.ndarray:
 
     A mesh has only surfaces, so the insides of its walls and its furniture look free.
     """
-    free = (height_cm == 0).view(np.uint8)
+    free = (height_cm <= _EDGE_CM).view(np.uint8)
     num_parts, parts, statistics, _ = cv2.connectedComponentsWithStats(free, connectivity=4)
     is_room = np.zeros(num_parts, bool)
     is_room[parts[cv2.erode(free, np.ones((_WIDE_CELLS, _WIDE_CELLS), np.uint8), borderValue=(0,)) > 0]] = True

@@ -26,9 +26,6 @@ class MeshSurface:
         robot: The body and the motion model of every robot.
         sliding: Whether a robot that runs into an obstacle or an edge slides along it, or stops.
         team_size: Each run of this many rows is a team, whose robots share a scene and are in each other's way.
-
-    Attributes:
-        patches: The patch on which each row's robot stands.
     """
 
     def __init__(self, num_rows: int, robot: Robot, sliding: bool = True, team_size: int = 1) -> None:
@@ -37,13 +34,11 @@ class MeshSurface:
         self._team_size = team_size
         self._surfaces: dict[int, Surface] = {}
         self._obstacles = Ragged(num_rows, np.zeros((0, 0), np.uint8))
-        self.patches = np.full(num_rows, NOWHERE)
 
-    def load(self, row: int, surface: Surface, patch: int) -> None:
-        """Put a surface in a row of the batch, with the robot on one of its patches."""
+    def load(self, row: int, surface: Surface) -> None:
+        """Put a surface in a row of the batch."""
         self._surfaces[row] = surface
         self._obstacles[row] = np.ones(surface.shape, np.uint8)
-        self.patches[row] = patch
 
     def move(
         self,
@@ -54,11 +49,11 @@ class MeshSurface:
         slips: np.ndarray,
         people: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Carry out one action in each of some rows, and keep in `patches` where each robot then stands.
+        """Carry out one action in each of some rows.
 
         Args:
             poses: The robots' poses, [batch, (x, y, yaw)], each in the grid frame of its scene.
-            heights_m: The z of the surface under each, [batch].
+            heights_m: The z of the surface under each, [batch]. Every robot must stand on a patch.
             actions: A batch of discrete or continuous actions, as `mapper.robot` describes them.
             rows: The rows of the batch that act.
             slips: Actuation noise to add to the commanded motion, [batch, (metres ahead, metres left, radians)].
@@ -68,22 +63,25 @@ class MeshSurface:
             The new poses, the new heights, and whether each robot collided, bool [batch].
         """
         lengths_m = np.hypot(self._robot.commanded_drive_m(actions) + slips[:, 0], slips[:, 1])
-        layers = {row: self._draw_layer(row, lengths_m[row]) for row in rows.tolist() if lengths_m[row]}
+        positions = np.column_stack([poses[:, :2], heights_m])
+        layers = {row: self._draw_layer(row, positions[row], lengths_m[row]) for row in rows.tolist() if lengths_m[row]}
         poses, collided = move(
             self._obstacles, poses, actions, rows, self._robot, slips, self._sliding, self._team_size, people, heights_m
         )
         heights_m = heights_m.copy()
         for row, (layer, x0, y0) in layers.items():
-            self.patches[row] = layer[int(poses[row, 1] / CELL_M) - y0, int(poses[row, 0] / CELL_M) - x0]
-            heights_m[row] = self._surfaces[row].heights_m[self.patches[row]]
+            patch = layer[int(poses[row, 1] / CELL_M) - y0, int(poses[row, 0] / CELL_M) - x0]
+            heights_m[row] = self._surfaces[row].heights_m[patch]
         return poses, heights_m, collided
 
-    def _draw_layer(self, row: int, length_m: float) -> tuple[np.ndarray, int, int]:
+    def _draw_layer(self, row: int, position: np.ndarray, length_m: float) -> tuple[np.ndarray, int, int]:
         """Draw what is in the way of a move of some length. Return the patches round the robot, and their corner."""
         surface = self._surfaces[row]
         reach_cells = math.ceil((length_m + self._robot.radius_m) / CELL_M) + _MARGIN_CELLS
-        layer = surface.neighbourhood(self.patches[row], reach_cells)
-        y, x = divmod(int(surface.cells[self.patches[row]]), surface.shape[1])
+        patch = surface.patch_under(position)
+        assert patch != NOWHERE
+        layer = surface.neighbourhood(patch, reach_cells)
+        y, x = divmod(int(surface.cells[patch]), surface.shape[1])
         x0, y0 = max(x - reach_cells, 0), max(y - reach_cells, 0)
         drawn = self._obstacles[row][y0 : y + reach_cells + 1, x0 : x + reach_cells + 1]
         layer = layer[y0 - (y - reach_cells) :, x0 - (x - reach_cells) :][: drawn.shape[0], : drawn.shape[1]]

@@ -83,6 +83,7 @@ def test_scene_reports_sizes_and_areas_at_the_resolution_given(tmp_path, capsys)
     picture = tmp_path / "a.png"
     assert main(["scene", str(tmp_path / "a.yaml"), "--json", "--resolution", "0.1", "--png", str(picture)]) == 0
     expected = {"resolution_m": 0.1, "width_m": 5, "height_m": 3, "free_m2": 6.5, "explorable_m2": 6}
+    expected.update(up="z", unit_m=1, floors=[{"level_m": 0, "explorable_m2": 6}])
     assert json.loads(capsys.readouterr().out) == expected
     assert cv2.imread(str(picture)).std() > 10
 

@@ -21,7 +21,7 @@ def test_trajectory_and_map_are_written_in_the_scenes_frame(tmp_path, origin):
     (row,), summary = evaluate(tmp_path / "out", "--scenes", tmp_path / "lab", "--episodes", 1)
     folder = tmp_path / "out/episodes" / row["episode"]
     steps = table(folder / "trajectory.csv")
-    assert list(steps[0]) == ["step", "agent", "x", "y", "yaw", "est_x", "est_y", "est_yaw", "action", "collided"]
+    assert list(steps[0]) == ["step", "agent", "x", "y", "yaw", "est_x", "est_y", "est_yaw", "action", "collided", "z"]
     assert steps[0]["action"] == ""
     assert steps[-1]["action"] == "0"
 

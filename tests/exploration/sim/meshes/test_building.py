@@ -92,7 +92,7 @@ def test_keys_choose_the_floor_and_what_the_robot_gets_over_and_under(tmp_path, 
 
 def test_a_floor_that_is_not_there_is_refused_with_those_that_are(tmp_path):
     with pytest.raises(InputError, match=r"MESH.FLOOR is 3, but .* at 0.00, 3.00 m"):
-        Building(house(tmp_path / "a.glb"), MeshOptions(floor=3)).layout(0.1).scene
+        Building(house(tmp_path / "a.glb"), MeshOptions(floor=3)).layout(0.1)
 
 
 @given(st.floats(0, np.pi), st.floats(0, 0.05))
@@ -141,7 +141,7 @@ def test_a_damaged_or_empty_mesh_is_named(tmp_path, suffix):
 
 def test_a_mesh_in_the_wrong_unit_is_refused_before_its_grid_is_made(tmp_path):
     with pytest.raises(InputError, match=r"Is MESH\.UNIT_M right"):
-        Building(house(tmp_path / "a.glb"), MeshOptions(unit_m=1000)).layout(0.1).scene
+        Building(house(tmp_path / "a.glb"), MeshOptions(unit_m=1000)).layout(0.1)
 
 
 @needs_data

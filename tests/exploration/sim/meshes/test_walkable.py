@@ -106,7 +106,7 @@ def test_a_robot_that_drives_at_random_never_goes_over_the_edge(stairs, sliding)
     driver = MeshSurface(len(rows), Robot(turn_rad=1.0), sliding)
     points = np.array([in_grid(layout, 7.3, 0.3 + 0.45 * row, 2) for row in rows])
     for row in rows:
-        driver.load(row, surface, surface.patch_under(points[row]))
+        driver.load(row, surface)
     poses, heights_m = np.column_stack([points[:, :2], np.full(len(rows), np.pi)]), points[:, 2]
     lowest_m = 2
     for step in range(80):
