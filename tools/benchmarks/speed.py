@@ -3,6 +3,9 @@
 The main figure is "steps per warp", which depends less on the machine than steps per second do. A warp is one
 registration of a whole 961 × 961 map with torch's `grid_sample`. Warps are timed between the steps of each workload, so
 that a change in the machine's speed affects both alike. Their time is not counted as the workload's.
+
+Steps per warp still differ between hosts. To judge a change, use --against, which runs another commit in turns with
+this checkout and prints the ratio of their speeds.
 """
 
 from __future__ import annotations
@@ -17,6 +20,7 @@ from statistics import median
 from typing import Callable, NamedTuple
 
 import torch
+from against_commit import Row, compare
 from tabulate import tabulate
 from torch.nn import functional as F
 
@@ -115,15 +119,15 @@ def evaluation_workload(agent_name: str, overrides: list[object]) -> Workload:
     return run
 
 
-def training_workload(overrides: list[object]) -> Workload:
-    """Return a workload that trains `occant_depth`, and discards what it learns.
+def training_workload(agent_name: str, overrides: list[object]) -> Workload:
+    """Return a workload that trains an agent, and discards what it learns.
 
     It starts from the shipped weights, because the agent behaves like a trained one for most of a real run.
     """
-    overrides = [*overrides, "TRAIN.INITIAL_WEIGHTS", str(SHIPPED_WEIGHTS / "occant_depth.pt")]
+    overrides = [*overrides, "TRAIN.INITIAL_WEIGHTS", str(SHIPPED_WEIGHTS / f"{agent_name}.pt")]
 
     def run(warps: WarpTimer, folder: Path) -> Timing:
-        with open_run(load_config("occant_depth", overrides), folder) as trainer:
+        with open_run(load_config(agent_name, overrides), folder) as trainer:
             start = time.perf_counter()
             for _ in range(TRAINING_ROUNDS):
                 trainer.run_round()
@@ -170,22 +174,39 @@ def peak_memory_gb() -> float:
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit / 1e9
 
 
-def benchmark(scenes: list[str], agent: str, episodes: int, repeats: int, noise: str | None) -> None:
-    """Print a column of figures for each workload."""
-    overrides: list[object] = ["THREADS", 1, "DEVICE", "cpu", "ENV.SCENES", scenes, "EVAL.EPISODES", episodes]
-    warm_up = ["ENV.SCENES", "generated:val:1", "EVAL.EPISODE_STEPS", 20, "ENV.NOISE", noise or "none"]
-    for name in (agent, "frontier", "frontier_lidar"):
-        measure(evaluation_workload(name, [*overrides, *warm_up]))  # This compiles the kernels.
-    workloads = {
-        "frontier": evaluation_workload("frontier", overrides),
-        "20 m lidar": evaluation_workload("frontier_lidar", [*overrides, *LONG_LIDAR]),
-        agent: evaluation_workload(agent, overrides),
-        "training": training_workload(overrides),
-    }
+def choose_rows(names: list[str] | None, agent: str, overrides: list[object], noise: str | None) -> dict[str, Row]:
+    """Return the rows to time, by their titles. Any name but "lidar" and "training" is that of an agent."""
+    rows = {}
+    for name in names or ["frontier", "lidar", agent, "training"]:
+        if name == "lidar":
+            rows["20 m lidar"] = Row("frontier_lidar", [*overrides, *LONG_LIDAR])
+        elif name == "training":
+            rows[name] = Row("occant_depth", overrides, trains=True)
+        else:
+            rows[name] = Row(name, overrides)
     if noise:
         for pose in ("odometry", "scan"):
-            noisy = [*overrides, "ENV.NOISE", noise, "MAPPER.POSE", pose]
-            workloads[f"{noise}, {pose}"] = evaluation_workload(agent, noisy)
+            rows[f"{noise}, {pose}"] = Row(agent, [*overrides, "ENV.NOISE", noise, "MAPPER.POSE", pose])
+    return rows
+
+
+def with_training_length(row: Row) -> Row:
+    """Return a row on which `explore train` ends after TRAINING_ROUNDS of this checkout's rounds."""
+    if not row.trains:
+        return row
+    config = load_config(row.agent, list(row.overrides))
+    steps = TRAINING_ROUNDS * config.TRAIN.ROUND_STEPS * config.ENV.NUM_ENVS
+    return row._replace(overrides=[*row.overrides, "TRAIN.TOTAL_STEPS", steps])
+
+
+def benchmark(rows: dict[str, Row], repeats: int) -> None:
+    """Print a column of figures for each row's workload."""
+    workloads = {}
+    for title, row in rows.items():
+        warm_up = [*row.overrides, "ENV.SCENES", "generated:val:1", "EVAL.EPISODE_STEPS", 20]
+        measure(evaluation_workload(row.agent, warm_up))  # This compiles the kernels.
+        new_workload = training_workload if row.trains else evaluation_workload
+        workloads[title] = new_workload(row.agent, list(row.overrides))
     results: dict[str, list[dict[str, float]]] = {name: [] for name in workloads}
     for _ in range(repeats):
         for name, workload in workloads.items():
@@ -194,11 +215,27 @@ def benchmark(scenes: list[str], agent: str, episodes: int, repeats: int, noise:
     print(f"\nPeak memory: {peak_memory_gb():.2f} GB")
 
 
-if __name__ == "__main__":
+def main() -> None:
+    """Run the benchmark that the command line asks for."""
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--scenes", nargs="+", default=["generated:test"], help="the scenes to run in")
     parser.add_argument("--agent", default="occant_depth", help="the agent to evaluate beside `frontier`")
     parser.add_argument("--episodes", type=int, default=2, help="the number of episodes in each scene")
     parser.add_argument("--repeats", type=int, default=3, help="how often each workload is timed")
     parser.add_argument("--noise", help="also time the agent under this noise, without and with pose correction")
-    benchmark(**vars(parser.parse_args()))
+    parser.add_argument("--rows", nargs="+", metavar="ROW", help="time only these: lidar, training, or any agent")
+    parser.add_argument("--against", metavar="COMMIT", help="a commit, or a checkout's folder, to compare with")
+    arguments = parser.parse_args()
+    if arguments.repeats < 1:
+        parser.error("--repeats must be at least 1")
+
+    overrides = ["THREADS", 1, "DEVICE", "cpu", "ENV.SCENES", arguments.scenes, "EVAL.EPISODES", arguments.episodes]
+    rows = choose_rows(arguments.rows, arguments.agent, overrides, arguments.noise)
+    if arguments.against:
+        compare({title: with_training_length(row) for title, row in rows.items()}, arguments.against, arguments.repeats)
+    else:
+        benchmark(rows, arguments.repeats)
+
+
+if __name__ == "__main__":
+    main()
