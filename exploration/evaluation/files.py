@@ -14,6 +14,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import orjson
 from yacs.config import CfgNode
 
 from exploration.config import config_from_text
@@ -32,8 +33,9 @@ PICTURES = ("report.html", "curves.png", "curves.pdf")
 EPISODE_PICTURES = ("map.png", "figure.png", "figure.pdf", "video.webm", "video.gif")
 
 _REQUIRED_SUMMARY_KEYS = {"metrics", "agent", "weights", "config", "steps", "places"}
-_TRAJECTORY_HEADER = "step,agent,x,y,yaw,est_x,est_y,est_yaw,action,collided,z\n"
-_TRAJECTORY_LINE = "%d,%d,%.5f,%.5f,%.5f,%.5f,%.5f,%.5f,%s,%d,%.5f\n"
+_TRAJECTORY_HEADER = b"step,agent,x,y,yaw,est_x,est_y,est_yaw,action,collided,z\n"
+_POSE_DECIMALS = 5
+_METRIC_DIGITS = 7
 _MAX_FOLDER_NAME_BYTES = 200
 #: A spreadsheet takes a cell that starts with one of these for a formula.
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
@@ -137,25 +139,39 @@ def write_trajectory(
         heights_m: the z of the floor under the robot, [step, robot].
     """
     num_robots = poses.shape[1]
-    pose_pairs = poses.reshape(len(poses) * num_robots, -1).tolist()
-    action_cells = [""] * num_robots + actions.ravel().tolist()  # No action leads to the start.
-    lines = [_TRAJECTORY_HEADER]
-    columns = zip(pose_pairs, action_cells, collided.ravel().tolist(), heights_m.ravel().tolist())
-    for index, (pose_pair, action, has_collided, height_m) in enumerate(columns):
-        step, robot = divmod(index, num_robots)
-        lines.append(_TRAJECTORY_LINE % (step, robot, *pose_pair, action, has_collided, height_m))
-    (folder / "trajectory.csv").write_text("".join(lines))
+    steps, robots = np.divmod(np.arange(len(poses) * num_robots), num_robots)
+    pose_pairs = poses.reshape(len(steps), -1).round(_POSE_DECIMALS)
+    action_cells = np.concatenate([np.full(num_robots, np.nan), actions.ravel()])  # No action leads to the start.
+    height_cells = heights_m.astype(np.float64).ravel().round(_POSE_DECIMALS)
+    table = np.column_stack([steps, robots, pose_pairs, action_cells, collided.ravel(), height_cells])
+    (folder / "trajectory.csv").write_bytes(_TRAJECTORY_HEADER + _csv_lines(table).replace(b"nan", b""))
 
 
 def write_by_step(folder: Path, by_step: Mapping[str, np.ndarray]) -> None:
     """Write an episode's steps.csv, with a line for each step and a column for each metric."""
     steps = np.arange(len(by_step["return"]))
-    table = np.column_stack([steps, *by_step.values()])
+    metrics = _rounded_to_digits(np.column_stack(list(by_step.values())), _METRIC_DIGITS)
     header = f"step,{','.join(by_step)}\n"
-    line_format = "%d" + ",%.7g" * len(by_step) + "\n"
-    # Formatting all lines at once is faster than `np.savetxt`, which formats them one by one.
-    lines = (line_format * len(table)) % tuple(table.ravel().tolist())
-    (folder / "steps.csv").write_text(header + lines)
+    (folder / "steps.csv").write_bytes(header.encode() + _csv_lines(np.column_stack([steps, metrics])))
+
+
+def _rounded_to_digits(values: np.ndarray, digits: int) -> np.ndarray:
+    """Return float64 values, rounded to this many significant digits."""
+    values = values.astype(np.float64)
+    with np.errstate(all="ignore"):  # 0, infinity and NaN have no scale, and stay as they are.
+        scales = 10 ** np.maximum(digits - 1 - np.floor(np.log10(np.abs(values))), 0)
+        rounded = np.rint(values * scales) / scales
+    return np.where(np.isfinite(rounded), rounded, values)
+
+
+def _csv_lines(table: np.ndarray) -> bytes:
+    """Return a table of float64 as lines of CSV, with each number in its shortest form."""
+    # orjson writes numbers ten times as fast as Python does, and a nested list differs from CSV only in its brackets.
+    nested_list = orjson.dumps(np.ascontiguousarray(table), option=orjson.OPT_SERIALIZE_NUMPY)
+    lines = nested_list[2:-2].replace(b"],[", b"\n") + b"\n"
+    lines = lines.replace(b".0,", b",").replace(b".0\n", b"\n")
+    not_finite = table[~np.isfinite(table)].tolist()  # JSON has null for all of these.
+    return lines.replace(b"null", b"%g") % tuple(not_finite) if not_finite else lines
 
 
 def read_by_step(folder: Path) -> dict[str, np.ndarray]:
