@@ -28,9 +28,6 @@ logger = logging.getLogger(__name__)
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-#: How many lines ahead of the one that it works on a kernel calls `prefetch_line`.
-PREFETCH_LINES_AHEAD = 6
-
 #: Widens a small integer in a kernel to a signed one. `int` would leave it unsigned, and mixed signs give floats.
 as_signed = cast(Callable[[Any], int], np.int64)
 
@@ -102,8 +99,8 @@ def inner_kernel(function: Function) -> Function:
 
 
 @intrinsic
-def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
-    """Emit the processor's prefetch instruction for the element at a flat `index` of an array."""
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """In a kernel, `prefetch(array, index)` starts to load the element at a flat index into the processor's cache."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         array_value, index_value = arguments
@@ -111,11 +108,11 @@ def _prefetch(typing_context: Any, array: Any, index: Any) -> Any:
         address = builder.bitcast(builder.gep(data, [index_value]), cgutils.voidptr_t)
         int32 = ir.IntType(32)
         function_type = ir.FunctionType(ir.VoidType(), [address.type, int32, int32, int32])
-        prefetch = builder.module.declare_intrinsic("llvm.prefetch", [address.type], function_type)
+        instruction = builder.module.declare_intrinsic("llvm.prefetch", [address.type], function_type)
         for_reading = int32(0)
         into_every_cache = int32(3)
         as_data = int32(1)
-        builder.call(prefetch, [address, for_reading, into_every_cache, as_data])
+        builder.call(instruction, [address, for_reading, into_every_cache, as_data])
 
     return numba.void(array, numba.int64), generate
 
@@ -130,7 +127,7 @@ def prefetch_line(grid: np.ndarray, first_layer: int, end_layer: int, y: int, x0
     for layer in range(first_layer, end_layer):
         line_start = (layer * grid.shape[-2] + y) * grid.shape[-1]
         for x in range(x0, x1 + _CACHE_LINE_BYTES - 1, _CACHE_LINE_BYTES):
-            _prefetch(grid, line_start + min(x, x1 - 1))
+            prefetch(grid, line_start + min(x, x1 - 1))
 
 
 def set_kernel_threads(count: int) -> None:

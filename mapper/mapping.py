@@ -24,6 +24,7 @@ from mapper.grid.fusion import Fusion
 from mapper.grid.grids import ANTICIPATED, LAYERS, OBSERVED, Grids
 from mapper.grid.keyframes import Bump, Keyframes
 from mapper.grid.occupancy import FREE, OCCUPIED
+from mapper.grid.pieces import mark_windows, new_piece_masks
 from mapper.grid.registration import register
 from mapper.grid.semantics import SemanticMapper
 from mapper.pose.tracking import PoseTracker, PoseUpdate, TrackState
@@ -167,8 +168,10 @@ class Mapper:
         windows = _register_contact(state, pose, pushed_m, rows)
         for row, window in redrawn.items():
             windows[row] = join_windows(windows[row], window)
+        changed_pieces = new_piece_masks(len(windows))
+        ray_windows = []
         if self.tracers:
-            windows = join_windows(windows, self._add_rays(state, observation, pose.poses, rows))
+            ray_windows = self._add_rays(state, observation, pose.poses, rows, changed_pieces)
         else:
             windows = join_windows(windows, self._register_observed(state.grids, frame, prediction, map_poses))
         if self.classes is not None:
@@ -182,6 +185,9 @@ class Mapper:
         if self.completer is not None:
             self._complete(self.completer, state, map_poses, rows, windows)
 
+        # Rays mark the pieces that they change. All else may have changed the whole of its window.
+        mark_windows(rows, changed_pieces, windows)
+        windows = reduce(join_windows, ray_windows, windows)
         state.finish_frame(pose.poses, windows, rows)
         return MapUpdate(
             frame=frame,
@@ -189,6 +195,7 @@ class Mapper:
             anticipation=prediction.anticipated,
             pose=pose,
             windows=windows,
+            changed_pieces=changed_pieces,
             anticipated_rows=prediction.rows,
         )
 
@@ -267,15 +274,17 @@ class Mapper:
         ranges_m = observation[self.tracker.reading]
         return np.asarray(ranges_m, np.float32).reshape(len(ranges_m), -1, 1)
 
-    def _add_rays(self, state: MapState, observation: Observation, poses: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """Add each sensor's reading to the grids as rays, and return the windows in which cells have changed."""
+    def _add_rays(
+        self, state: MapState, observation: Observation, poses: np.ndarray, rows: np.ndarray, changed_pieces: np.ndarray
+    ) -> list[np.ndarray]:
+        """Add each sensor's reading to the grids as rays, and return for each the windows in which cells changed."""
         windows = []
         for name, tracer in self.tracers.items():
             tracer.trace(observation[name], rows, state.rays[name], observation.get("camera_height_m"))
-            windows.append(state.evidence.add(state.rays[name], poses, rows))
+            windows.append(state.evidence.add(state.rays[name], poses, rows, changed_pieces))
         if state.keyframes:
             _keep_for_redrawing(state, poses, rows)
-        return reduce(join_windows, windows)
+        return windows
 
     def _anticipate(
         self, state: MapState, observation: Observation, frame: ProjectedFrame, rows: np.ndarray

@@ -93,17 +93,6 @@ class ProjectedFrame:
         maps = (group.projector.project_columns(self.depth_columns, group.rows) for group in self.groups)
         return reduce(np.add, maps)
 
-    def projection_of(self, rows: np.ndarray) -> np.ndarray:
-        """Return the egocentric maps of a few `rows`, without making those of the whole batch."""
-        if "projection" in vars(self):
-            return self.projection[rows]
-        depth_columns = self.depth_columns[rows]
-        maps = (
-            group.projector.project_columns(depth_columns, np.flatnonzero((rows[:, None] == group.rows).any(axis=1)))
-            for group in self.groups
-        )
-        return reduce(np.add, maps)
-
 
 @dataclass(frozen=True)
 class MapUpdate:
@@ -115,6 +104,7 @@ class MapUpdate:
         anticipation: The anticipator's prediction of the whole egocentric map, if it made one.
         pose: The estimated poses, and what went into them.
         windows: The windows [batch, 4] in which cells of the grids may have changed. They need not hold the view.
+        changed_pieces: Piece masks that say where in those windows; see `mapper.grid.pieces`.
         anticipated_rows: The rows that the anticipator was run on. Its two maps are zero in the others.
     """
 
@@ -123,6 +113,7 @@ class MapUpdate:
     anticipation: np.ndarray | None
     pose: PoseUpdate
     windows: np.ndarray
+    changed_pieces: np.ndarray
     anticipated_rows: np.ndarray
 
     @property

@@ -224,7 +224,7 @@ class Agent:
         redrawn_rows = map_update.pose.moved_rows.tolist() if state.maps.keyframes else []
         for row in redrawn_rows:
             state.costmap.forget_past_floor(row)
-        state.costmap.update(state.maps.grids, map_update.windows, rows)
+        state.costmap.update(state.maps.grids, map_update.windows, rows, map_update.changed_pieces)
         for row in redrawn_rows:
             self._follow_redrawn_map(state, row, map_update.pose.previous_poses)
         if "depth" in self.mapper.sensors:

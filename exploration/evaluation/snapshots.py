@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from exploration.agents.acting import Decision
+from exploration.evaluation.ray_views import draw_rays
 from exploration.evaluation.recording import HEAT_SIDE_M, HEAT_WEIGHT
 from exploration.rollout.loop import StepContext
 from mapper.frames import from_frame
@@ -52,7 +53,9 @@ def egocentric_classes(context: StepContext, rows: np.ndarray) -> np.ndarray:
     maps = context.state.maps
     if update is None or maps is None:
         return np.zeros((len(rows), 0, 0), np.uint8)
-    observed = update.frame.projection_of(rows) if update.visible is None else update.visible[rows]
+    if maps.rays and update.anticipation is None:
+        return draw_rays(maps.rays.values(), rows, update.frame.groups[0].projector)
+    observed = update.projection[rows] if update.visible is None else update.visible[rows]
     predicted = observed if update.anticipation is None else update.anticipation[rows]
     threshold = np.float32(maps.grids.level / 255)
     return _classify(observed, predicted, threshold)

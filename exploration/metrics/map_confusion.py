@@ -18,9 +18,11 @@ from exploration.envs.records import Truth
 from exploration.rollout.loop import StepContext
 from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M
-from mapper.grid.grids import BUMPED, OBSERVED, PIECE_CELLS, VISITED, Grids, padded_to_extent, prefetch_layers
+from mapper.frames import X0, Y0, X, Y
+from mapper.grid.grids import BUMPED, OBSERVED, VISITED, Grids, padded_to_extent, prefetch_piece
 from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_FREE, PREDICTED_OCCUPIED, UNKNOWN, OccupancyMap
-from mapper.kernels import PREFETCH_LINES_AHEAD, Ragged, inline_kernel, kernel, parallel_for, prefetch_line
+from mapper.grid.pieces import PIECE_CELLS, PREFETCH_PIECES_AHEAD, changes_in_piece, marked_pieces, take_lowest_bit
+from mapper.kernels import Ragged, as_signed, inner_kernel, kernel, parallel_for
 from mapper.teams import team_of
 
 #: The true kind of an obstacle cell that is not part of the true layout, such as the inside of a thick wall.
@@ -77,6 +79,7 @@ class _MapBatch(NamedTuple):
 
     extents: np.ndarray  # [row, 4]: the window that each grid holds
     windows: np.ndarray  # [row, 4]: the window that the last step may have changed
+    changed_pieces: np.ndarray  # the piece masks that say where in those windows
     origins: np.ndarray  # [row, (x, y, yaw)]: the pose of each map's frame in the scene's grid
     cell_m: float
     level: int  # a layer's value counts as true from this level on
@@ -142,6 +145,7 @@ class MapTracker:
         maps = _MapBatch(
             extents=grids.extents,
             windows=windows,
+            changed_pieces=context.perceived.changed_pieces,
             origins=context.truth.starts,
             cell_m=grids.cell_m,
             level=grids.level,
@@ -180,7 +184,7 @@ class MapTracker:
         longest_side_cells = (windows[:, 2:] - windows[:, :2]).max()
         max_changes = int((longest_side_cells * cell_m / CELL_M + 2) ** 2)  # with a cell to spare at each edge
         if max_changes > self._changes.shape[1]:
-            self._changes = np.zeros((len(self._changes), max_changes, CHANGE_COLUMNS), np.int16)
+            self._changes = np.empty((len(self._changes), max_changes, CHANGE_COLUMNS), np.int16)
 
 
 @kernel
@@ -203,13 +207,12 @@ def _count_changes(
     maps: _MapBatch,
     output: _TrackerOutput,
 ) -> None:
-    """Classify the cells of each row's window, and recount those whose class differs from the counted one.
+    """Classify the pieces of each row's map that may have changed, and recount the cells that have.
 
-    Few cells change in a step. So each line is cut into pieces of fixed length, which are classified with vector
-    instructions, and only a piece that has changed is gone through cell by cell. Indices are unsigned, because numba's
-    check for negative indices would prevent the vectorisation.
+    A piece is classified with vector instructions. Indices are unsigned, because numba's check for negative indices
+    would prevent that.
     """
-    extents, windows, origins, cell_m, level, prediction_layer = maps
+    extents, windows, changed_pieces, origins, cell_m, level, prediction_layer = maps
     matrices, all_changes, change_counts = output
     threshold = np.uint8(level)
     piece_cells = np.uint64(PIECE_CELLS)
@@ -221,24 +224,14 @@ def _count_changes(
         matrix = matrices[row]
         changes = all_changes[row]
         placement = _place_map(origins[row], cell_m)
-        x0, y0, x1, y1 = windows[row]
-        grid_x0, grid_y0, grid_x1, _ = extents[row]
-        pieces_per_line = (x1 - x0 - 1) // PIECE_CELLS + 1
-        num_changes = 0
-        for piece in range((y1 - y0) * pieces_per_line):
-            line, piece_in_line = divmod(np.uint32(piece), np.uint32(pieces_per_line))
-            y = y0 + np.int64(line)
-            x = min(x0 + np.int64(piece_in_line) * PIECE_CELLS, grid_x1 - PIECE_CELLS)
-            if piece_in_line == 0:
-                line_ahead = y - grid_y0 + PREFETCH_LINES_AHEAD
-                left = x0 - grid_x0
-                right = left + pieces_per_line * PIECE_CELLS
-                prefetch_layers(layers, prediction_layer, line_ahead, left, right)
-                prefetch_line(counted_classes, 0, 1, line_ahead, left, right)
+        pieces = marked_pieces(changed_pieces[row], windows[row], extents[row])
+        num_changes = as_signed(0)
+        for piece in range(len(pieces)):
+            ahead = min(piece + PREFETCH_PIECES_AHEAD, len(pieces) - 1)
+            prefetch_piece(layers, prediction_layer, counted_classes, pieces[ahead, X], pieces[ahead, Y])
+            first_u, v = pieces[piece, X], pieces[piece, Y]
 
             # This is the rule of `Grids.snapshot`. Each line overrules the one before, and compiles to no branch.
-            v = np.uint64(y - grid_y0)
-            first_u = np.uint64(x - grid_x0)
             has_changed = False
             for offset in range(piece_cells):
                 u = first_u + offset
@@ -255,14 +248,14 @@ def _count_changes(
             if not has_changed:
                 continue
 
-            for offset in range(piece_cells):
-                old_class = counted_classes[v, first_u + offset]
-                new_class = piece_classes[offset]
-                if new_class != old_class:
-                    counted_classes[v, first_u + offset] = new_class
-                    num_changes = _recount_cell(
-                        x + np.int64(offset), y, old_class, new_class, placement, kinds, matrix, changes, num_changes
-                    )
+            changed_cells = changes_in_piece(piece_classes, counted_classes, v, first_u)
+            while changed_cells:
+                offset, changed_cells = take_lowest_bit(changed_cells)
+                u = first_u + offset
+                old_class, new_class = counted_classes[v, u], piece_classes[offset]
+                counted_classes[v, u] = new_class
+                x, y = as_signed(u) + extents[row, X0], as_signed(v) + extents[row, Y0]
+                num_changes = _recount_cell(x, y, old_class, new_class, placement, kinds, matrix, changes, num_changes)
         change_counts[row] = num_changes
 
 
@@ -279,13 +272,13 @@ def _place_map(origin: np.ndarray, cell_m: float) -> _MapPlacement:
     )
 
 
-@inline_kernel
+@inner_kernel
 def _matrix_row(cell_class: int) -> int:
     """Return the row of the confusion matrix for a class. A predicted cell counts like an observed one."""
     return cell_class - (PREDICTED_FREE - FREE) if cell_class >= PREDICTED_FREE else cell_class
 
 
-@inline_kernel
+@inner_kernel
 def _recount_cell(
     x: int,
     y: int,

@@ -14,6 +14,7 @@ import numpy as np
 
 from mapper.frames import X0, X1, Y0, Y1, YAW, X, Y, poses_in_cells, window_around
 from mapper.grid.grids import CERTAIN, OBSERVED, OBSERVED_EXPLORED, Grids, padded_to_extent
+from mapper.grid.pieces import mark_piece, new_piece_masks
 from mapper.grid.slots import (
     NUM_CAMERA_SLOTS,
     OCCUPIED_COUNT,
@@ -30,16 +31,17 @@ from mapper.grid.slots import (
     size_of,
 )
 from mapper.grid.wedges import (
+    WEDGE,
     Placement,
     cell_at,
     cells_across,
     max_overshoot,
+    place_wedge,
     position_in,
     skip_steps,
     steps_between,
-    wedge_between,
 )
-from mapper.kernels import Ragged, as_signed, inner_kernel, kernel, parallel_for
+from mapper.kernels import Ragged, as_signed, inner_kernel, kernel, parallel_for, prefetch
 from mapper.sensors.rays import BLIND, CROSSED, DARK, DOUBTFUL_DROP, DROP, FLOOR, Rays
 from mapper.teams import rows_of, team_of, team_sums
 
@@ -54,6 +56,8 @@ _IS_HIT = 64  # in the frame that is being added
 
 _HIT_SAMPLES_PER_CELL = 2
 _MARGIN_CELLS = 3
+# A cell that a hit crosses: its place in the grid's array, the hit's index, and the size of the hit there.
+_HIT_CELL = np.dtype([("x", "i4"), ("y", "i4"), ("hit", "i4"), ("size", "i4")], align=True)
 
 
 class Evidence:
@@ -87,13 +91,16 @@ class Evidence:
         self._extents[rows] = 0
         self._pool_sizes_tiles[rows] = 0
 
-    def add(self, rays: Rays, poses: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    def add(
+        self, rays: Rays, poses: np.ndarray, rows: np.ndarray, changed_pieces: np.ndarray | None = None
+    ) -> np.ndarray:
         """Add one reading to each of the grids of `rows`.
 
         Args:
             rays: The readings.
             poses: The sensors' poses [batch, 3] in the grids' frames.
             rows: The rows of the batch to work on.
+            changed_pieces: Piece masks [batch, ...], in which the cells whose class has changed are marked.
 
         Returns:
             The windows [batch, 4] that hold the sensors, and the cells whose class has changed.
@@ -101,15 +108,19 @@ class Evidence:
         Raises:
             InputError: If a grid would grow too large.
         """
-        return self._add(rays, poses, rows, first_row=0)
+        return self._add(rays, poses, rows, 0, changed_pieces)
 
     def add_one(self, rays: Rays, pose: np.ndarray, row: int = 0) -> None:
         """Add a batch of one reading, taken at `pose` [3], to the grid of `row`."""
-        self._add(rays, np.tile(pose, (len(self._extents), 1)), np.array([row]), first_row=row)
+        self._add(rays, np.tile(pose, (len(self._extents), 1)), np.array([row]), row, changed_pieces=None)
 
-    def _add(self, rays: Rays, poses: np.ndarray, rows: np.ndarray, first_row: int) -> np.ndarray:
+    def _add(
+        self, rays: Rays, poses: np.ndarray, rows: np.ndarray, first_row: int, changed_pieces: np.ndarray | None
+    ) -> np.ndarray:
         """Add the readings, the first of which is for `first_row`."""
         grids = self._grids
+        if changed_pieces is None:
+            changed_pieces = new_piece_masks(len(poses))
         poses_cells = poses_in_cells(poses, grids.cell_m)
         changed = window_around(poses[:, None], grids.cell_m)
         reached = changed.copy()
@@ -133,6 +144,7 @@ class Evidence:
             grids.extents,
             max_hit_cells,
             changed,
+            changed_pieces,
             together=grids.sharing,
         )
         return changed
@@ -159,13 +171,15 @@ class Evidence:
 
 
 class _Cells(NamedTuple):
-    """One grid [layer, y, x], its flattened statuses, its tiles and their pool, and the window of its changed cells."""
+    """One grid [layer, y, x], its flattened statuses, its tiles and their pool, its extent, and what has changed."""
 
     grid: np.ndarray
     status: np.ndarray
     tiles: np.ndarray
     pool: np.ndarray
+    extent: np.ndarray
     changed: np.ndarray
+    changed_pieces: np.ndarray
 
 
 @kernel
@@ -234,49 +248,44 @@ def _add_rays(
     extents: np.ndarray,
     max_hit_cells: np.ndarray,
     changed: np.ndarray,
+    changed_pieces: np.ndarray,
 ) -> None:
     """Count each row's hits, and then its spans, which spare the cells that have just been hit."""
     team_size = len(extents) // len(last_tiles)
+    wedges = np.empty(len(rays.directions), WEDGE)
     for row in rows:
         reading = row - first_row
         x0, y0 = extents[row, X0], extents[row, Y0]
         x, y, yaw = poses_cells[row, X] - x0, poses_cells[row, Y] - y0, poses_cells[row, YAW]
         placement = Placement(x, y, math.cos(yaw), math.sin(yaw), extents[row, X1] - x0)
-        cells = _Cells(grids[row], statuses[row].ravel(), tiles[row], pools[row], changed[row])
-        hit_cells = np.empty((max_hit_cells[row], 2), np.int64)
-        _shift(cells.changed, -x0, -y0)
+        cells = _Cells(
+            grids[row], statuses[row].ravel(), tiles[row], pools[row], extents[row], changed[row], changed_pieces[row]
+        )
 
-        team = row // team_size
-        num_hit, last_tiles[team] = _count_hits(rays, reading, placement, scale, cells, last_tiles[team], hit_cells)
-        _sweep_spans(rays, reading, placement, scale, cells)
-        for index in range(num_hit):
-            _settle_hit(cells, hit_cells[index, X], hit_cells[index, Y])
-        _shift(cells.changed, x0, y0)
-
-
-@inner_kernel
-def _shift(window: np.ndarray, x: int, y: int) -> None:
-    window[X0] += x
-    window[Y0] += y
-    window[X1] += x
-    window[Y1] += y
+        hit_cells = np.empty(max_hit_cells[row], _HIT_CELL)
+        hit_cells = hit_cells[: _list_hit_cells(rays, reading, placement, scale, cells, hit_cells)]
+        last_tiles[row // team_size] = _provide_slots(hit_cells, cells, last_tiles[row // team_size])
+        # In a loop of their own, the wedges' divisions overlap with each other and with the loading of the slots.
+        for column in range(len(wedges)):
+            place_wedge(wedges[column], rays.directions, column, placement)
+        _count_hits(rays, reading, scale, cells, hit_cells)
+        _sweep_spans(rays, reading, wedges, scale, cells)
+        for index in range(len(hit_cells)):
+            _settle_hit(cells, as_signed(hit_cells[index].x), as_signed(hit_cells[index].y))
 
 
 @inner_kernel
-def _count_hits(
-    rays: Rays, reading: int, placement: Placement, scale: Scale, cells: _Cells, last_tile: int, hit_cells: np.ndarray
-) -> tuple[int, int]:
-    """Raise the counts under a reading's hits, and list their `hit_cells`. Return how many, and the new last tile."""
-    _, status, tiles, pool, _ = cells
+def _list_hit_cells(
+    rays: Rays, reading: int, placement: Placement, scale: Scale, cells: _Cells, hit_cells: np.ndarray
+) -> int:
+    """List the cells under a reading's hits, and return their number. Their statuses and tiles are prefetched."""
     cos, sin = placement.cos / scale.cell_m, placement.sin / scale.cell_m
-    sensor = Sensor(rays.is_planar, rays.spacing_rad, rays.readings[reading].height_m)
     num_hit = 0
     for takes_specks in (False, True):  # Specks come last, so that one cannot take the place of a full hit.
         for index in range(rays.readings[reading].num_hits):
             hit = rays.hits[reading, index]
             if hit.is_speck != takes_specks:
                 continue
-            mark = mark_of(hit, sensor, scale)
             num_steps = _num_steps(hit, scale.cell_m)
             start_x = placement.x + cos * hit.start_x_m - sin * hit.start_y_m
             start_y = placement.y + sin * hit.start_x_m + cos * hit.start_y_m
@@ -292,33 +301,54 @@ def _count_hits(
                 if cell == last_cell:
                     continue
                 last_cell = cell
-                if not status[np.uint64(cell)] & _IS_HIT:
-                    status[np.uint64(cell)] |= _IS_HIT
-                    hit_cells[num_hit, X], hit_cells[num_hit, Y] = x, y
-                    num_hit += 1
-                if first_slot_of(tiles, x, y) < SLOTS_PER_TILE:
-                    last_tile += 1
-                    tiles[y // TILE_CELLS, x // TILE_CELLS] = last_tile
-                count_hit(
-                    pool, first_slot_of(tiles, x, y), mark, size_of(hit.size_m + step * growth_m) if growth_m else size
-                )
-    return num_hit, last_tile
+                hit_cell = hit_cells[np.uint64(num_hit)]
+                hit_cell.x, hit_cell.y = x, y
+                hit_cell.hit = index
+                hit_cell.size = size_of(hit.size_m + step * growth_m) if growth_m else size
+                num_hit += 1
+                prefetch(cells.status, cell)
+                prefetch(cells.tiles, y // TILE_CELLS * cells.tiles.shape[1] + x // TILE_CELLS)
+    return num_hit
 
 
 @inner_kernel
-def _sweep_spans(rays: Rays, reading: int, placement: Placement, scale: Scale, cells: _Cells) -> None:
+def _provide_slots(hit_cells: np.ndarray, cells: _Cells, last_tile: int) -> int:
+    """Hand out a tile for each of these cells that has none, and prefetch their slots. Return the new last tile."""
+    for index in range(len(hit_cells)):
+        x, y = as_signed(hit_cells[index].x), as_signed(hit_cells[index].y)
+        if first_slot_of(cells.tiles, x, y) < SLOTS_PER_TILE:
+            last_tile += 1
+            cells.tiles[y // TILE_CELLS, x // TILE_CELLS] = last_tile
+        prefetch(cells.pool, first_slot_of(cells.tiles, x, y))
+    return last_tile
+
+
+@inner_kernel
+def _count_hits(rays: Rays, reading: int, scale: Scale, cells: _Cells, hit_cells: np.ndarray) -> None:
+    """Raise the counts of the cells under a reading's hits, and mark those cells as hit."""
+    sensor = Sensor(rays.is_planar, rays.spacing_rad, rays.readings[reading].height_m)
+    index = 0
+    while index < len(hit_cells):
+        hit = hit_cells[index].hit
+        mark = mark_of(rays.hits[reading, hit], sensor, scale)
+        while index < len(hit_cells) and hit_cells[index].hit == hit:
+            x, y = as_signed(hit_cells[index].x), as_signed(hit_cells[index].y)
+            cells.status[np.uint64(y * cells.grid.shape[2] + x)] |= _IS_HIT
+            count_hit(cells.pool, first_slot_of(cells.tiles, x, y), mark, as_signed(hit_cells[index].size))
+            index += 1
+
+
+@inner_kernel
+def _sweep_spans(rays: Rays, reading: int, wedges: np.ndarray, scale: Scale, cells: _Cells) -> None:
     """Update each cell whose centre lies in a span, unless the span says nothing new about it."""
-    directions, views, blockers = rays.directions, rays.views[reading], rays.blockers[reading]
+    views, blockers = rays.views[reading], rays.blockers[reading]
     sensor = Sensor(rays.is_planar, rays.spacing_rad, rays.readings[reading].height_m)
     status = cells.status
     cells_per_m = 1 / scale.cell_m
-    column = as_signed(0)
-    wedge = wedge_between(directions, column, placement)
     for index in range(rays.readings[reading].num_spans):
         span = rays.spans[reading, index]
-        if span.column != column:
-            column = as_signed(span.column)
-            wedge = wedge_between(directions, column, placement)
+        column = as_signed(span.column)
+        wedge = wedges[span.column]
         kind = as_signed(span.kind)
         settled = _with_ground(as_signed(0), kind)  # A cell that has these bits, and no counts, would not change.
         relevant_bits = settled | _HAS_COUNTS
@@ -376,8 +406,8 @@ def _with_counts(state: int, highest_count: int) -> int:
 
 @inner_kernel
 def _store(cells: _Cells, x: int, y: int, state: int) -> None:
-    """Store a cell's new status. If its class has changed, write that to the grid, and widen the window to hold it."""
-    grid, status, _, _, changed = cells
+    """Store a cell's new status. If its class has changed, write that to the grid, and note the change."""
+    grid, status, _, _, extent, changed, changed_pieces = cells
     cell = np.uint64(y * grid.shape[2] + x)
     old_state = status[cell]
     status[cell] = state
@@ -387,7 +417,9 @@ def _store(cells: _Cells, x: int, y: int, state: int) -> None:
         grid[OBSERVED, np.uint64(y), np.uint64(x)] = CERTAIN if is_occupied else 0
     if has_flipped or (state ^ old_state) & _EXPLORED:
         grid[OBSERVED_EXPLORED, np.uint64(y), np.uint64(x)] = CERTAIN
-        changed[X0] = min(changed[X0], x)
-        changed[Y0] = min(changed[Y0], y)
-        changed[X1] = max(changed[X1], x + 1)
-        changed[Y1] = max(changed[Y1], y + 1)
+        lattice_x, lattice_y = x + extent[X0], y + extent[Y0]
+        changed[X0] = min(changed[X0], lattice_x)
+        changed[Y0] = min(changed[Y0], lattice_y)
+        changed[X1] = max(changed[X1], lattice_x + 1)
+        changed[Y1] = max(changed[Y1], lattice_y + 1)
+        mark_piece(changed_pieces, lattice_x, lattice_y)

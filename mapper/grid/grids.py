@@ -23,7 +23,8 @@ from mapper.frames import (
     window_origin,
 )
 from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_FREE, PREDICTED_OCCUPIED, OccupancyMap
-from mapper.kernels import Ragged, inline_kernel, kernel, prefetch_line
+from mapper.grid.pieces import PIECE_CELLS
+from mapper.kernels import Ragged, as_signed, inner_kernel, kernel, prefetch
 from mapper.teams import team_of
 
 #: The layer of observed occupancy, which begins the pair of observed layers.
@@ -54,8 +55,6 @@ SWEPT = 1
 
 #: Grids grow in steps of this many cells, which divide evenly into the planner's coarser cells.
 CHUNK_CELLS = 120
-#: Kernels look for changes in pieces of a line that are this long. With a fixed length, they are vectorised whole.
-PIECE_CELLS = 32
 MAX_CELLS = 150_000_000
 _SPARE_CELLS = CHUNK_CELLS // 4
 
@@ -178,11 +177,15 @@ class Grids:
         self.extents[team] = extent
 
 
-@inline_kernel
-def prefetch_layers(grid: np.ndarray, prediction_layer: int, y: int, x0: int, x1: int) -> None:
-    """Prefetch the cells from `x0` to `x1` of line `y`, in all the layers that decide a cell's class."""
-    prefetch_line(grid, OBSERVED, prediction_layer + NUM_CHANNELS, y, x0, x1)
-    prefetch_line(grid, VISITED, LAYERS, y, x0, x1)
+@inner_kernel
+def prefetch_piece(grid: np.ndarray, prediction_layer: int, beside: np.ndarray, x: np.uint64, y: np.uint64) -> None:
+    """Prefetch the piece that begins at (x, y), in the layers that decide a cell's class and in `beside` [y, x]."""
+    first_cell = as_signed(y) * grid.shape[2] + as_signed(x)
+    for cell in (first_cell, first_cell + PIECE_CELLS - 1):
+        prefetch(beside, cell)
+        for layer in range(LAYERS):
+            if layer < prediction_layer + NUM_CHANNELS or layer >= VISITED:
+                prefetch(grid, layer * beside.size + cell)
 
 
 def extent_for(window: np.ndarray, cell_m: float) -> np.ndarray:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 
 import numpy as np
-from einops import rearrange
 
 from mapper.errors import InputError
 from mapper.kernels import kernel, parallel_for
@@ -84,7 +83,7 @@ class CameraTracer:
                 f"{self._image_shape}."
             )
         # This copies nothing for the embedded simulator, which renders by columns.
-        depth_columns = np.ascontiguousarray(rearrange(readings_m, "batch row column -> batch column row"), np.float32)
+        depth_columns = np.ascontiguousarray(readings_m.swapaxes(1, 2), np.float32)
         heights_m = np.full(len(readings_m), self._height_m) if heights_m is None else np.array(heights_m, float)
         depths_m = depth_columns.reshape(len(depth_columns), -1)
         parallel_for(_trace, rows, depths_m, heights_m, self._fan, self._walk_params, self._join_params, rays)

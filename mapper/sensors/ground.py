@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mapper.kernels import inner_kernel, kernel
+from mapper.kernels import inner_kernel, kernel, prefetch
 from mapper.sensors.columns import MAX_STRETCHES, Columns
 from mapper.sensors.fans import Fan
 from mapper.sensors.rays import DARK, DROP, FLOOR, MAX_PER_COLUMN
@@ -41,6 +41,9 @@ _LEAST_RANGE_M = 0.75
 # Two runs lie on one level top if they differ by less than this in height and in range.
 _MAX_TOP_RISE_M = 0.03
 _MAX_TOP_GAP_M = 0.3
+
+_PIXELS_PER_CACHE_LINE = 16
+_PREFETCH_COLUMNS_AHEAD = 4
 
 # These are float32, since plain numbers would turn the vectorised loops into double precision.
 _ZERO = np.float32(0)
@@ -227,6 +230,8 @@ def _level_points(
     out_slope = out_slopes[column, 0]
     max_depth_m, origin_m = np.float32(params.max_depth_m), np.float32(camera_m)
     first_pixel = np.uint64(column * len(ranges_m))
+    for ray in range(0, len(ranges_m), _PIXELS_PER_CACHE_LINE):
+        prefetch(depths_m, (column + _PREFETCH_COLUMNS_AHEAD) * len(ranges_m) + ray)
     for ray in range(np.uint64(len(ranges_m))):
         depth_m = depths_m[first_pixel + ray]
         height_m = origin_m + depth_m * up_slopes[0, ray]
@@ -305,15 +310,16 @@ def _run_from(
     total_m = first_m
     num_readings = 1
     last_ray = first_ray
-    for ray in range(first_ray - 1, top_ray - 1, -1):
+    ray = first_ray - 1
+    while ray >= top_ray:
         range_m = ranges_m[np.uint64(ray)]
-        if range_m == 0:
-            continue
-        if abs(range_m - first_m) >= tolerance_m:
-            break
-        total_m += range_m
-        num_readings += 1
-        last_ray = ray
+        if range_m > _ZERO:
+            if abs(range_m - first_m) >= tolerance_m:
+                break
+            total_m += range_m
+            num_readings += 1
+            last_ray = ray
+        ray -= 1
     bottom_m, top_m = np.float64(heights_m[first_ray]), np.float64(heights_m[last_ray])
     low_slope, high_slope = (bottom_m - camera_m) / first_m, (top_m - camera_m) / ranges_m[last_ray]
     return _Run(total_m / num_readings, bottom_m, top_m, low_slope, high_slope, first_ray - last_ray + 1)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from dataclasses import replace
 
 import numpy as np
-from einops import rearrange
 
 from mapper.errors import InputError
 from mapper.frames import NUM_CHANNELS
@@ -65,7 +64,7 @@ class CameraProjector:
                 f"The depth image has shape {depth_m.shape[1:]}, but the camera's height and width are {image_shape}."
             )
         # This copies nothing for the embedded simulator, which renders by columns.
-        return np.ascontiguousarray(rearrange(depth_m, "batch row column -> batch column row"), np.float32)
+        return np.ascontiguousarray(depth_m.swapaxes(1, 2), np.float32)
 
     def project_columns(self, columns: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """Return maps [batch, (occupied, explored), cells, cells] of 0 and 1, which are zero outside `rows`."""

@@ -10,6 +10,7 @@ import numpy as np
 from mapper.frames import cell_of
 from mapper.grid.grids import CHUNK_CELLS, Grids, padded_to_extent
 from mapper.grid.occupancy import OCCUPIED, UNKNOWN
+from mapper.grid.pieces import new_piece_masks
 from mapper.kernels import Ragged, kernel, parallel_for
 from mapper.teams import team_of
 from policies.planning.costmap_update import ever_free, forget_ever_free, inflation_rings, update_costmaps
@@ -100,19 +101,21 @@ class Costmap:
                 arrays[row] = arrays[row][..., :0, :0].copy()
         self.extents[rows] = 0
 
-    def update(self, grids: Grids, windows: np.ndarray, rows: np.ndarray) -> None:
+    def update(
+        self, grids: Grids, windows: np.ndarray, rows: np.ndarray, changed_pieces: np.ndarray | None = None
+    ) -> None:
         """Bring some costmaps up to date with the mapper's grids.
 
         Args:
             grids: The mapper's grids.
             windows: The part of each grid that may have changed, [robot, (x0, y0, x1, y1)], in map cells.
             rows: The batch rows to update.
+            changed_pieces: The mapper's piece masks, which spare reading all of each window.
         """
         has_grown = (grids.extents[rows] != self.extents[rows] * self._stride).any(axis=1)
         for row in rows[has_grown]:
             if row % grids.sharing == 0:
                 self._grow(team_of(row, grids.sharing), grids.extents[row] // self._stride)
-        windows_in_grids = windows - grids.extents[:, [0, 1, 0, 1]]
         parallel_for(
             update_costmaps,
             rows,
@@ -120,7 +123,9 @@ class Costmap:
             self.layers.packed,
             self._ring_counts.packed,
             self._summaries.packed,
-            windows_in_grids,
+            grids.extents,
+            windows,
+            new_piece_masks(len(windows), all_changed=True) if changed_pieces is None else changed_pieces,
             self._rings,
             grids.level,
             grids.prediction_layer,

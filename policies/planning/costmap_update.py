@@ -1,7 +1,7 @@
 """The incremental update of a costmap from the mapper's grid.
 
-Each map cell is summarised in a few bits. A step changes few of these summaries, so the update compares a window of
-the grid with the stored ones, and does further work only where they differ.
+Each map cell is summarised in a few bits. A step changes few of these summaries, so the update compares the pieces
+of the grid that may have changed with the stored ones, and does further work only where they differ.
 
 Indices in the loops are unsigned, which spares numba its check for negative ones.
 """
@@ -12,9 +12,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mapper.grid.grids import BUMPED, OBSERVED, PIECE_CELLS, VISITED, prefetch_layers
+from mapper.frames import X, Y
+from mapper.grid.grids import BUMPED, OBSERVED, VISITED, prefetch_piece
 from mapper.grid.occupancy import FREE, OCCUPIED, UNKNOWN
-from mapper.kernels import PREFETCH_LINES_AHEAD, inline_kernel, kernel, prefetch_line
+from mapper.grid.pieces import PIECE_CELLS, PREFETCH_PIECES_AHEAD, changes_in_piece, marked_pieces, take_lowest_bit
+from mapper.kernels import as_signed, inner_kernel, kernel
 from policies.planning.layers import PENALTY, PREDICTED, PREDICTED_WALL_PENALTY, RING_PENALTIES, SEEN, TRAIL
 
 # The bits of a map cell's summary.
@@ -72,7 +74,9 @@ def update_costmaps(
     costmaps: Sequence[np.ndarray],
     ring_counts: Sequence[np.ndarray],
     summaries: Sequence[np.ndarray],
+    extents: np.ndarray,
     windows: np.ndarray,
+    changed_pieces: np.ndarray,
     rings: np.ndarray,
     level: int,
     prediction_layer: int,
@@ -85,7 +89,9 @@ def update_costmaps(
         costmaps: Each robot's costmap, [layer, y, x]. They are updated in place.
         ring_counts: How many obstacles have each costmap cell in each of their rings, [ring, y, x]. Updated in place.
         summaries: The summary of each map cell, [y, x]. Updated in place.
-        windows: The part of each grid to look at, [robot, (x0, y0, x1, y1)], as indices into the grid.
+        extents: The window that each grid covers, [robot, (x0, y0, x1, y1)].
+        windows: The part of each grid to look at, likewise.
+        changed_pieces: The piece masks that say where in those windows to look.
         rings: The table from `inflation_rings`.
         level: The value from which a probability in the grid counts as true.
         prediction_layer: The first of the grid's two layers of predictions.
@@ -100,19 +106,11 @@ def update_costmaps(
         costmap = costmaps[row]
         counts = ring_counts[row]
         summary = summaries[row]
-        x0, y0, x1, y1 = windows[row]
-        pieces_per_line = (x1 - x0 - 1) // PIECE_CELLS + 1
-        for piece in range((y1 - y0) * pieces_per_line):
-            line, piece_in_line = divmod(np.uint32(piece), np.uint32(pieces_per_line))
-            map_y = y0 + np.int64(line)
-            piece_x = min(x0 + np.int64(piece_in_line) * PIECE_CELLS, grid.shape[2] - PIECE_CELLS)
-            if piece_in_line == 0:
-                end_x = x0 + pieces_per_line * PIECE_CELLS
-                prefetch_layers(grid, prediction_layer, map_y + PREFETCH_LINES_AHEAD, x0, end_x)
-                prefetch_line(summary, 0, 1, map_y + PREFETCH_LINES_AHEAD, x0, end_x)
-
-            y = np.uint64(map_y)
-            first_x = np.uint64(piece_x)
+        pieces = marked_pieces(changed_pieces[row], windows[row], extents[row])
+        for piece in range(len(pieces)):
+            ahead = min(piece + PREFETCH_PIECES_AHEAD, len(pieces) - 1)
+            prefetch_piece(grid, prediction_layer, summary, pieces[ahead, X], pieces[ahead, Y])
+            first_x, y = pieces[piece, X], pieces[piece, Y]
             any_changed = False
             for i in range(piece_width):  # `&` and `|` in place of `and` and `or` let this loop be vectorised
                 x = first_x + i
@@ -128,12 +126,13 @@ def update_costmaps(
             if not any_changed:
                 continue
 
-            for i in range(piece_width):
-                if new_summaries[i] != summary[y, first_x + i]:
-                    _apply_change(costmap, counts, summary, rings, map_y, piece_x + np.int64(i), new_summaries[i])
+            changes = changes_in_piece(new_summaries, summary, y, first_x)
+            while changes:
+                i, changes = take_lowest_bit(changes)
+                _apply_change(costmap, counts, summary, rings, y, first_x + i, as_signed(new_summaries[i]))
 
 
-@inline_kernel
+@inner_kernel
 def _summary(obstacle: bool, explored: bool, visited: bool, predicted: bool, predicted_obstacle: bool) -> int:
     """Pack what is known of a map cell into bits."""
     return (
@@ -146,7 +145,7 @@ def _summary(obstacle: bool, explored: bool, visited: bool, predicted: bool, pre
     )
 
 
-@inline_kernel
+@inner_kernel
 def _occupancy(bits: int, obstacle_bit: int, known_bit: int) -> int:
     """Return `OCCUPIED`, `FREE` or `UNKNOWN`, according to two bits of a summary."""
     if bits & obstacle_bit:
@@ -154,45 +153,69 @@ def _occupancy(bits: int, obstacle_bit: int, known_bit: int) -> int:
     return FREE if bits & known_bit else UNKNOWN
 
 
-@inline_kernel
+@inner_kernel
 def _apply_change(
     costmap: np.ndarray,
     counts: np.ndarray,
     summary: np.ndarray,
     rings: np.ndarray,
-    map_y: int,
-    map_x: int,
+    map_y: np.uint64,
+    map_x: np.uint64,
     new_summary: int,
 ) -> None:
     """Store a map cell's new summary, and update its costmap cell and the penalties around that."""
-    stride = len(rings)
-    reach = rings.shape[2] // 2
-    obstacle_changed = (new_summary & _OBSTACLE) != (summary[map_y, map_x] & _OBSTACLE)
+    old_summary = as_signed(summary[map_y, map_x])
     summary[map_y, map_x] = new_summary
+    stride = np.uint32(len(rings))
+    y, x = np.uint64(np.uint32(map_y) // stride), np.uint64(np.uint32(map_x) // stride)
+    was_predicted_wall = _is_predicted_wall(costmap, y, x)
 
-    y = map_y // stride
-    x = map_x // stride
-    bits = 0
-    for part_y in range(y * stride, (y + 1) * stride):
-        for part_x in range(x * stride, (x + 1) * stride):
-            bits |= summary[np.uint64(part_y), np.uint64(part_x)]
-    costmap[SEEN, y, x] = _occupancy(bits, _OBSTACLE, _EXPLORED)
-    costmap[PREDICTED, y, x] = _occupancy(bits, _PREDICTED_OBSTACLE, _PREDICTED)
-    costmap[TRAIL, y, x] = 1 if bits & _VISITED else 0
+    bits = new_summary
+    if old_summary & ~new_summary:  # The other map cells in this costmap cell may still have what this one has lost.
+        costmap[SEEN, y, x] = costmap[PREDICTED, y, x] = UNKNOWN
+        costmap[TRAIL, y, x] = 0
+        for part_y in range(y * stride, y * stride + stride):
+            for part_x in range(x * stride, x * stride + stride):
+                bits |= summary[part_y, part_x]
+    # OCCUPIED is above FREE, which is above UNKNOWN.
+    costmap[SEEN, y, x] = max(costmap[SEEN, y, x], _occupancy(bits, _OBSTACLE, _EXPLORED))
+    costmap[PREDICTED, y, x] = max(costmap[PREDICTED, y, x], _occupancy(bits, _PREDICTED_OBSTACLE, _PREDICTED))
+    costmap[TRAIL, y, x] |= 1 if bits & _VISITED else 0
 
-    affected = reach if obstacle_changed else 0
-    for near_y in range(max(y - affected, 0), min(y + affected + 1, costmap.shape[1])):
-        for near_x in range(max(x - affected, 0), min(x + affected + 1, costmap.shape[2])):
-            ring = rings[map_y - y * stride, map_x - x * stride, near_y - y + reach, near_x - x + reach]
+    if (old_summary ^ new_summary) & _OBSTACLE:
+        rings_around = rings[map_y - y * stride, map_x - x * stride]
+        _inflate(costmap, counts, rings_around, as_signed(y), as_signed(x), new_summary & _OBSTACLE != 0)
+    elif _is_predicted_wall(costmap, y, x) != was_predicted_wall:
+        costmap[PENALTY, y, x] = _penalty(costmap, counts, y, x)
+
+
+@inner_kernel
+def _inflate(costmap: np.ndarray, counts: np.ndarray, rings_around: np.ndarray, y: int, x: int, is_added: bool) -> None:
+    """Add an obstacle in the costmap cell (y, x) to the counts and penalties around it, or take it away."""
+    reach = len(rings_around) // 2
+    for near_y in range(max(y - reach, 0), min(y + reach + 1, costmap.shape[1])):
+        for near_x in range(max(x - reach, 0), min(x + reach + 1, costmap.shape[2])):
+            ring = rings_around[np.uint64(near_y - y + reach), np.uint64(near_x - x + reach)]
             if ring == len(RING_PENALTIES):
                 continue
             at_y, at_x = np.uint64(near_y), np.uint64(near_x)
-            if obstacle_changed:
-                counts[ring, at_y, at_x] += 1 if new_summary & _OBSTACLE else -1
-            penalty = 0
-            if costmap[SEEN, at_y, at_x] == UNKNOWN and costmap[PREDICTED, at_y, at_x] == OCCUPIED:
-                penalty = PREDICTED_WALL_PENALTY
-            for other_ring in range(len(RING_PENALTIES)):
-                if counts[other_ring, at_y, at_x] > 0:
-                    penalty = max(penalty, RING_PENALTIES[other_ring])
-            costmap[PENALTY, at_y, at_x] = penalty
+            if is_added:
+                counts[ring, at_y, at_x] += 1
+                costmap[PENALTY, at_y, at_x] = max(costmap[PENALTY, at_y, at_x], RING_PENALTIES[ring])
+            else:
+                counts[ring, at_y, at_x] -= 1
+                costmap[PENALTY, at_y, at_x] = _penalty(costmap, counts, at_y, at_x)
+
+
+@inner_kernel
+def _is_predicted_wall(costmap: np.ndarray, y: np.uint64, x: np.uint64) -> bool:
+    return (costmap[SEEN, y, x] == UNKNOWN) & (costmap[PREDICTED, y, x] == OCCUPIED)
+
+
+@inner_kernel
+def _penalty(costmap: np.ndarray, counts: np.ndarray, y: np.uint64, x: np.uint64) -> int:
+    """Return a cell's penalty: the highest of those of the rings that it lies in, and of a predicted wall."""
+    penalty = PREDICTED_WALL_PENALTY if _is_predicted_wall(costmap, y, x) else 0
+    for ring in range(len(RING_PENALTIES)):
+        penalty = max(penalty, RING_PENALTIES[ring] if counts[ring, y, x] > 0 else 0)
+    return penalty

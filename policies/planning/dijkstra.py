@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mapper.grid.occupancy import UNKNOWN
-from mapper.kernels import kernel
+from mapper.kernels import kernel, prefetch
 from policies.planning.costmap import QUEUE_CELL, QUEUE_MOVE, QUEUE_NEXT, QUEUE_PARENT, SearchScratch
 from policies.planning.layers import BLOCKED, OPEN_COST, PENALTY, SEEN
 from policies.planning.search import DIAGONAL, NO_ENTRY, NO_PARENT, NUM_BUCKETS, STRAIGHT
@@ -160,6 +160,11 @@ def expand_dijkstra(state: DijkstraState, layers: np.ndarray, limit: int) -> tup
                 margins[near] = _MAX_COST - new_cost
                 num_entries += 1
                 num_waiting += 1
+                # By the time that it is taken from the queue, the cells beyond it have been loaded.
+                beyond = np.int64(near) + move_offsets[move]
+                prefetch(margins, beyond)
+                prefetch(penalty, beyond)
+                prefetch(seen, beyond)
 
     counters[_NUM_ENTRIES] = num_entries
     counters[_NUM_WAITING] = num_waiting

@@ -294,5 +294,5 @@ def test_no_ray_leaks_through_a_thin_wall_at_an_angle_to_the_grid(sensor, yaw):
 
 def test_rays_leave_the_egocentric_map_to_be_made_on_demand():
     frame = Robot(Camera()).look(ROOM).frame
-    assert (frame.projection_of(np.arange(1)) == frame.projection).all()
+    assert "projection" not in vars(frame)
     assert frame.projection.any()
