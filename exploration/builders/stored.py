@@ -23,6 +23,7 @@ from exploration.builders.transfer import check_shipped_agent, fit_to_robot
 from exploration.config import config_from_text, load_config, with_overrides
 from exploration.config.defaults import OBJECTNAV_BENCHMARK_ROBOT, defaults_for_height, is_objectnav_benchmark
 from exploration.config.habitat.translation import Translation
+from exploration.config.hydra_tasks import is_hydra_task, with_hydra_task
 from exploration.config.keys import KEYS
 from exploration.config.loader import own_overrides, shipped_configs, translation_of, value_of
 from exploration.config.overrides import as_overrides
@@ -162,6 +163,8 @@ def _find_config_and_weights(name: str, overrides: Sequence[object]) -> StoredAg
         checkpoint = load_checkpoint(checkpoint_path)
         config = _on_test_scenes(partial(_checkpoint_config, checkpoint, name), overrides)
         return StoredAgent(name, config, checkpoint)
+    if is_hydra_task(name):
+        return StoredAgent(name, config_from_text("{}", name, with_hydra_task(name, overrides, evaluating=True)))
     if _is_meant_as_run_folder(name):
         raise InputError(f"{name}: not a run folder, since it has no checkpoints/latest.pt.")
     translation = translation_of(name, overrides, evaluating=True)

@@ -9,7 +9,7 @@ from pathlib import Path
 from mapper.errors import InputError
 
 #: What a config key looks like, in this project's style or in Habitat's.
-_KEY_PATTERN = re.compile(r"[A-Z][A-Z_.\d]*|RL\.[\w.]+")
+_KEY_PATTERN = re.compile(r"[A-Z][A-Z_.\d]*|(RL|habitat)\.[\w.]+")
 
 
 def add_agent_argument(parser: ArgumentParser) -> None:
@@ -46,8 +46,28 @@ def add_override_options(parser: ArgumentParser) -> None:
     )
 
 
+def add_habitat_task_option(parser: ArgumentParser) -> None:
+    """Declare `--habitat-task`."""
+    parser.add_argument(
+        "--habitat-task",
+        metavar="CONFIG",
+        help="Take the task, the robot, its sensors and the dataset from a task config of habitat-lab 0.3, such as "
+        "benchmark/nav/objectnav/objectnav_hm3d.yaml.",
+    )
+
+
+def with_habitat_task(arguments: Namespace, overrides: list[object], evaluating: bool) -> list[object]:
+    """Return some overrides, after those that `--habitat-task` stands for."""
+    if arguments.habitat_task is None:
+        return overrides
+    from exploration.config.hydra_tasks import with_hydra_task
+
+    return with_hydra_task(arguments.habitat_task, overrides, evaluating)
+
+
 def add_episode_options(parser: ArgumentParser) -> None:
     """Declare the options that choose a set of episodes."""
+    add_habitat_task_option(parser)
     parser.add_argument(
         "--scenes",
         nargs="+",
@@ -86,7 +106,7 @@ def episode_overrides(arguments: Namespace) -> list[object]:
     for key, value in values_by_key.items():
         if value is not None:
             overrides += [key, value]
-    return [*overrides, *overrides_after_scenes, *arguments.overrides]
+    return with_habitat_task(arguments, [*overrides, *overrides_after_scenes, *arguments.overrides], evaluating=True)
 
 
 def _split_scenes(words: list[str]) -> tuple[list[str], list[str]]:

@@ -6,7 +6,12 @@ import logging
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from exploration.cli.options import add_config_argument, add_override_options
+from exploration.cli.options import (
+    add_config_argument,
+    add_habitat_task_option,
+    add_override_options,
+    with_habitat_task,
+)
 from exploration.distributed.launcher import LOST_STATUS, WorkerLost, check_worker_count, follow_launcher, launch
 from exploration.distributed.placement import Placement, find_placement
 
@@ -25,6 +30,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         metavar="N",
         help="The number of processes to train with on this machine. The default is 1.",
     )
+    add_habitat_task_option(parser)
     add_override_options(parser)
 
 
@@ -60,7 +66,8 @@ def _train(arguments: Namespace, placement: Placement | None, workers_on_machine
     # Each import comes as late as it can, so that a mistake is reported before the slow ones.
     from exploration.config.loader import given_keys, load_config
 
-    config = load_config(arguments.config, arguments.overrides)
+    overrides = with_habitat_task(arguments, arguments.overrides, evaluating=False)
+    config = load_config(arguments.config, overrides)
 
     from exploration.builders.environments import backend_offers
     from exploration.builders.image_memory import check_images_fit
@@ -71,5 +78,5 @@ def _train(arguments: Namespace, placement: Placement | None, workers_on_machine
     from exploration.training.run import train
     from exploration.viz.canvas import episode_picture
 
-    explicit_keys = given_keys(arguments.config, arguments.overrides)
+    explicit_keys = given_keys(arguments.config, overrides)
     train(config, arguments.out, placement, explicit_keys, draw_episode=episode_picture)

@@ -17,6 +17,7 @@ from yacs.config import CfgNode
 from exploration.config.defaults import defaults_for
 from exploration.config.habitat.reading import is_habitat_config, read_experiment
 from exploration.config.habitat.translation import Translation, translate
+from exploration.config.hydra_tasks import is_hydra_task, with_hydra_task
 from exploration.config.keys import KEYS
 from exploration.config.overrides import override_pairs
 from exploration.config.values import checked_entries
@@ -37,7 +38,8 @@ def load_config(name: str | Path, overrides: Sequence[object] = ()) -> CfgNode:
     the overrides. A Habitat config is translated first, and a report on that is logged.
 
     Args:
-        name: The path of a YAML file, or the name of a shipped config such as "frontier".
+        name: The path of a YAML file, the name of a shipped config such as "frontier", or one of habitat-lab's task
+            configs, which gets the default agent.
         overrides: Keys and values in turn, such as ["SEED", 1, "ENV.NOISE", "rough"]. A single item "KEY=VALUE" also
             works.
 
@@ -47,6 +49,8 @@ def load_config(name: str | Path, overrides: Sequence[object] = ()) -> CfgNode:
     Raises:
         InputError: If the file cannot be found or read, a key is unknown, or a value is not valid.
     """
+    if is_hydra_task(str(name)):
+        return _build_config({}, with_hydra_task(str(name), overrides, evaluating=False))
     translation = translation_of(name, overrides)
     if translation:
         logger.info("%s", translation.report)
@@ -107,19 +111,23 @@ def former_defaults(config: CfgNode, stored: CfgNode) -> dict[str, Any]:
 
 def given_keys(name: str | Path, overrides: Sequence[object] = ()) -> frozenset[str]:
     """Return the keys of `load_config(name, overrides)` that a file or an override sets, as opposed to a default."""
+    if is_hydra_task(str(name)):
+        return frozenset(_checked_overrides(with_hydra_task(str(name), overrides, evaluating=False)))
     translation = translation_of(name, overrides)
     in_files = translation.values if translation else _read_with_bases(_find_config(str(name)))
     return frozenset({*in_files, *_checked_overrides(own_overrides(overrides))})
 
 
 def translation_of(name: str | Path, overrides: Sequence[object] = (), evaluating: bool = False) -> Translation | None:
-    """Return the translation of a Habitat config, or None if `name` is one of this project's configs.
+    """Return the translation of one of Habitat's yacs configs, or None if `name` is any other config.
 
     Args:
         name: The path of a YAML file, or the name of a shipped config.
         overrides: Overrides of the Habitat config's settings, of this project's keys, or of both.
         evaluating: Whether to use the evaluation's split of the config's dataset, instead of training's.
     """
+    if is_hydra_task(str(name)):
+        return None
     path = _find_config(str(name))
     if not is_habitat_config(read_yaml_mapping(path)):
         return None
@@ -170,7 +178,7 @@ def _read_with_bases(path: Path, children: tuple[Path, ...] = ()) -> dict[str, A
     if len(children) > MAX_BASE_DEPTH:
         raise InputError(f"{path}: more than {MAX_BASE_DEPTH} levels of _BASE_.")
     content = read_yaml_mapping(path)
-    if is_habitat_config(content):
+    if is_habitat_config(content) or "defaults" in content:
         raise InputError(f"{path}: a Habitat config cannot be a _BASE_. `explore config` prints one that can.")
 
     inherited: dict[str, Any] = {}

@@ -49,7 +49,8 @@ def locate_scene_instance(scene_id: str, scene_dataset: str, episode_file: Path,
     if PurePosixPath(scene_id).suffix:
         return None
     written = scene_dataset.replace("\\", "/").removeprefix("./")
-    config = _find_file(written, [scenes_dir, episode_file.parent], keep_folder=False)
+    # HSSD's task config gives the folder of the scene instances, which lies beside the dataset's config.
+    config = _find_file(written, [scenes_dir, scenes_dir.parent, episode_file.parent], keep_folder=False)
     instances = SceneDataset(config).scene_instances() if config else []
     return next((file for file in instances if file.name == PurePosixPath(scene_id).name + INSTANCE_ENDING), None)
 

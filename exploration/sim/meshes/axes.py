@@ -37,8 +37,8 @@ _SAME_UNIT_SHARE = 1e-4
 # The scores from which the axes and the units start. Scans are z-up, and most other models are y-up.
 _UP_PRIORS = {"x": -6.0, "y": 0.0, "z": 0.3}
 _UNIT_PRIORS = {1.0: 0.0, 0.01: -1.5, 0.001: -1.5, _INCH_M: -2.5, _FOOT_M: -3.0}
-# What is added for being the axis or the unit that the file states.
-_STATED_UP_SCORE = 4.0
+# The scores of the axis and the unit that the file states. Exporters often leave their defaults there.
+_STATED_UP_SCORE = 2.0
 _STATED_UNIT_SCORE = 2.5
 # The winner must be this far ahead of any other axis, and of any other unit.
 _MIN_UP_LEAD = 1.0
