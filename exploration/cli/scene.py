@@ -34,17 +34,29 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="Print the numbers as JSON.")
     parser.add_argument("--png", type=Path, metavar="FILE", help="Draw the scene into this file.")
     parser.add_argument("--glb", type=Path, metavar="FILE", help="Write the scene as a mesh that Habitat can render.")
-    parser.add_argument("--overwrite", action="store_true", help="Replace a FILE even if you made or edited it.")
+    parser.add_argument(
+        "--view",
+        type=float,
+        nargs=4,
+        metavar=("X", "Y", "Z", "YAW_DEG"),
+        help="Render what the robot sees when it stands at this point, in metres with z up, and has this heading.",
+    )
+    parser.add_argument("--out", type=Path, metavar="DIR", help="The folder for the view's depth.npy and rgb.png.")
+    parser.add_argument("--overwrite", action="store_true", help="Replace a file even if you made or edited it.")
     add_override_options(parser)
 
 
 def run(arguments: Namespace) -> None:
     """Read the scene, write the files that were asked for, and print its measurements."""
+    from exploration.builders.environments import build_camera
     from exploration.builders.episodes import named_scenes
+    from exploration.cli.scene_view import DEPTH_FILE, RGB_FILE, Stance, write_view
     from exploration.config import config_from_text
     from exploration.envs.datasets.scenes import free_space_of
     from exploration.sim.layout import find_layout
 
+    if (arguments.view is None) != (arguments.out is None):
+        raise InputError("--view X Y Z YAW_DEG and --out DIR go together.")
     config = config_from_text("{}", "the defaults", arguments.overrides)
     sources = named_scenes(config, [arguments.path])
     source = sources[0]
@@ -61,6 +73,10 @@ def run(arguments: Namespace) -> None:
     output = Output("scene", arguments.overwrite, "Choose another name, or add --overwrite.")
     scene_files = [Path(path) for path in (source.path, floor_plan.image) if path]
     _check_outputs({"--glb": arguments.glb, "--png": arguments.png}, scene_files, output)
+    if arguments.view:
+        for name in (DEPTH_FILE, RGB_FILE):
+            _check_outputs({"--out": arguments.out / name}, scene_files, output)
+        write_view(source, layout, build_camera(config), Stance(*arguments.view), arguments.out, output)
 
     building = source.building()
     if building:

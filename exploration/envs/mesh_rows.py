@@ -31,6 +31,7 @@ class MeshRows:
         self.is_mesh = np.zeros(rows, bool)
         self.renderer = MeshRenderer(rows, sensors.camera, sensors.names, sensors.classes, sensors.second_lidar)
         self._surface = MeshSurface(rows, robot, sliding, team_size)
+        self._has_colours = "rgb" in sensors.names
         self._drawables: dict[int, tuple[SceneSource, DrawableMesh]] = {}
 
     def load(self, row: int, episode: Episode, layout: Layout, position: np.ndarray) -> Layout:
@@ -65,4 +66,4 @@ class MeshRows:
         for loaded_source, drawable in self._drawables.values():
             if loaded_source == source:
                 return drawable
-        return source.drawable()
+        return source.drawable(self._has_colours)

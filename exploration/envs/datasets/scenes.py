@@ -74,13 +74,13 @@ class SceneSource:
         mesh = None if generated is None else generate_storeys(generated.split, generated.number)
         return Building(Path(self.path), self.mesh, self.outdoors, mesh)
 
-    def drawable(self) -> DrawableMesh:
-        """Return the scene, which must be a mesh, as `MeshRenderer` takes it."""
+    def drawable(self, colours: bool = True) -> DrawableMesh:
+        """Return the scene, which must be a mesh, as `MeshRenderer` takes it. Without colours, no texture is read."""
         building = self.building()
         assert building is not None
         if self.generated:
-            return make_drawable(building.mesh())
-        return cached_drawable(Path(self.path), building.recipe, building.mesh)
+            return make_drawable(building.mesh(colours))
+        return cached_drawable(Path(self.path), f"{building.recipe} {colours}", lambda: building.mesh(colours))
 
     def rough_area_m2(self, robot_radius_m: float) -> float:
         """Return about how much a robot can explore. A file is loaded for this, but a building is not generated."""

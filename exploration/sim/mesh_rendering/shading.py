@@ -38,7 +38,7 @@ _IS_LIT = 1 << 24
 # so that the floor and two walls can be told apart where they meet.
 _AMBIENT_LIGHT = 0.55
 _SUNLIGHT = 0.5
-_TOWARDS_SUN = (0.28, 0.576, 0.768)
+_TOWARDS_SUN = (0.168, 0.466, 0.869)
 # Light also fades with depth, so that a wall stands out from a parallel one behind it. Half of this share of it is
 # gone at `_FADE_M`.
 _FADING_SHARE = 0.3
