@@ -109,15 +109,18 @@ def infer_frame(
                 f"Give MESH.UP {best.up} or MESH.UP {rival.up}."
             )
 
+    # A stated unit is never refused, but the user hears of a rival that only the statement keeps behind.
+    is_stated = stated_unit_m is not None and np.isclose(best.unit_m, stated_unit_m, rtol=_SAME_UNIT_SHARE)
+    min_lead = _MIN_UNIT_LEAD + _STATED_UNIT_SCORE * is_stated
     rival_units_m = [
-        rival.unit_m for rival in others if rival.up == best.up and scores[best] - scores[rival] < _MIN_UNIT_LEAD
+        rival.unit_m for rival in others if rival.up == best.up and scores[best] - scores[rival] < min_lead
     ]
     if rival_units_m:
         height = float(np.ptp(triangles[..., _AXES.index(best.up[-1])]))
         choice = " and ".join(
             f"{height * unit_m:.1f} m high with MESH.UNIT_M {unit_m:g}" for unit_m in (best.unit_m, rival_units_m[0])
         )
-        if stated_unit_m is None or not np.isclose(best.unit_m, stated_unit_m, rtol=_SAME_UNIT_SHARE):
+        if not is_stated:
             raise InputError(f"{path}: its shape does not show its unit. It is {choice}. Give one of those.")
         logger.warning("%s: it is %s. The first is taken, since the file states it.", path, choice)
     return best

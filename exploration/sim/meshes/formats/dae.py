@@ -68,9 +68,23 @@ def _parse(path: Path) -> Any:
     # Either could unpack to any size.
     if zipfile.is_zipfile(io.BytesIO(content)) or b"<!ENTITY" in content.replace(b"\0", b""):
         raise InputError(f"{path}: a Collada file must be plain XML, not zipped and without entities.")
-    # Real files often name images and materials that they lack, which costs only colour.
-    tolerated = [collada.common.DaeUnsupportedError, collada.common.DaeBrokenRefError]
-    return collada.Collada(io.BytesIO(content), ignore=tolerated)
+    document = collada.Collada(io.BytesIO(content), ignore=[collada.DaeError])
+    if not document.errors:
+        return document
+
+    # A broken light or material must not cost the scene, but a broken geometry must not go unnoticed.
+    root = document.xmlnode.getroot()
+    for instance in root.iter(document.tag("instance_geometry")):
+        if instance.get("url", "").removeprefix("#") not in document.geometries:
+            raise document.errors[-1]
+    # pycollada drops a geometry together with a broken material, so it reads the file again without those.
+    for bindings in root.iter(document.tag("technique_common")):
+        for binding in bindings.findall(document.tag("instance_material")):
+            if binding.get("target", "").removeprefix("#") not in document.materials:
+                bindings.remove(binding)
+    repaired = io.BytesIO()
+    document.xmlnode.write(repaired)
+    return collada.Collada(io.BytesIO(repaired.getvalue()), ignore=[collada.DaeError])
 
 
 def _count_nodes(node: Any, counts: dict[int, int]) -> int:

@@ -161,6 +161,17 @@ def test_a_collada_file_gives_its_axis_its_unit_its_instances_and_a_texture_from
     assert (mesh.uvs == (0.25, 0.875)).all()
 
 
+@pytest.mark.parametrize("reference", ['url="#effect"', 'target="#oak"', "<init_from>image", "<source>surface"])
+def test_a_broken_collada_material_costs_only_its_colour(tmp_path, reference):
+    text = collada().replace(reference, reference[:-2] + "x" + reference[-2:])
+    assert area(read_mesh(write(tmp_path / "a.dae", text))) == pytest.approx(2 * (4 * 3 - 2 * 2))
+
+
+def test_a_broken_collada_geometry_is_refused(tmp_path):
+    with pytest.raises(InputError, match=r"a\.dae: damaged"):
+        read_mesh(write(tmp_path / "a.dae", collada().replace('source="#xyz"', 'source="#none"')))
+
+
 def test_a_collada_file_that_would_unpack_to_any_size_is_refused(tmp_path):
     with pytest.raises(InputError, match="more than the 1,000,000 times"):
         read_mesh(write(tmp_path / "a.dae", collada(doublings=40)))
