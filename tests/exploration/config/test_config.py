@@ -114,6 +114,7 @@ def test_the_shipped_configs_have_the_parts_that_their_names_promise():
         "pointnav_aux": ["flat"],
         "random": [],
         "frontier_lidar": [],
+        "lookahead": [],
         "objectnav_frontier": ["semantic", "target"],
         "objectnav_semantic": ["global", "semantic", "target"],
         "team": ["global"],
