@@ -25,6 +25,8 @@ def rows_of(teams: np.ndarray, size: int) -> np.ndarray:
 
 def team_sums(values: np.ndarray, size: int) -> np.ndarray:
     """Return, for each row, the sum of `values` [batch] over that row's team."""
+    if size == 1:
+        return values + 0  # Like a sum, this copies, and turns booleans into integers.
     return values.reshape(-1, size).sum(axis=1).repeat(size)
 
 

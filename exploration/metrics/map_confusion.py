@@ -19,7 +19,7 @@ from exploration.rollout.loop import StepContext
 from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M
 from mapper.frames import X0, Y0, X, Y
-from mapper.grid.grids import BUMPED, OBSERVED, VISITED, Grids, padded_to_extent, prefetch_piece
+from mapper.grid.grids import BUMPED, OBSERVED, VISITED, Grids, padded_to_extent, prefetch_piece, rows_that_differ
 from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_FREE, PREDICTED_OCCUPIED, UNKNOWN, OccupancyMap
 from mapper.grid.pieces import PIECE_CELLS, PREFETCH_PIECES_AHEAD, changes_in_piece, marked_pieces, take_lowest_bit
 from mapper.kernels import Ragged, as_signed, inner_kernel, kernel, parallel_for
@@ -172,8 +172,7 @@ class MapTracker:
 
     def _grow_with(self, grids: Grids, context: StepContext) -> None:
         """Enlarge the counted classes of the maps that have grown since the last step."""
-        has_grown = (grids.extents != self._extents).any(axis=1)
-        for row in context.truth.leaders(context.rows[has_grown[context.rows]]):
+        for row in context.truth.leaders(rows_that_differ(self._extents, grids.extents, context.rows)):
             team = team_of(row, grids.sharing)
             enlarged = padded_to_extent(self._counted_classes[row], self._extents[row], grids.extents[row])
             self._counted_classes.share(team, enlarged)

@@ -5,6 +5,7 @@ A *push* is a command to drive forward. It *fails* if the robot covers too littl
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -82,20 +83,22 @@ def mark_contact(
     Returns:
         The windows [batch, 4] in which cells may have changed.
     """
-    moves_m = into_frame(before, after)
-    moved_m = np.hypot(moves_m[:, X], moves_m[:, Y])
-    has_jumped = moved_m > _MAX_TRAIL_M
-    trail_starts = np.where(has_jumped[:, None], after, before)
-    trails_m = np.stack([trail_starts[:, :2], after[:, :2]], axis=1)
-    windows = _mark_trails(grids, trails_m, state.radius_m, rows)
+    trails_cells = np.empty((len(after), 2, 2))
+    windows = np.empty((len(after), 4), np.int64)
+    moved_m = _find_trails(before, after, _reach_m(state.radius_m, grids.cell_m), grids.cell_m, trails_cells, windows)
+    grids.make_room(rows, windows)
+    radius_cells = _trail_radius_cells(state.radius_m, grids.cell_m)
+    _draw_trails(rows, grids.layers.packed, grids.extents, windows, trails_cells, radius_cells)
 
     pushed_rows = rows[pushed_m[rows] > 0]
     has_failed = push_failed(moved_m, pushed_m)[pushed_rows]
-    state.failed_pushes[pushed_rows] = np.where(has_failed, state.failed_pushes[pushed_rows] + 1, 0)
+    failed_pushes = (state.failed_pushes[pushed_rows] + 1) * has_failed
+    state.failed_pushes[pushed_rows] = failed_pushes
     state.bump_bearings[rows] = np.nan
-    for row in pushed_rows[state.failed_pushes[pushed_rows] >= state.pushes_per_bump]:
+    for row in pushed_rows[failed_pushes >= state.pushes_per_bump]:
+        move_m = into_frame(before[row], after[row])
         # A disc is pushed back along the contact's normal, so the obstacle lies where the missing motion points.
-        bearing = np.arctan2(-moves_m[row, Y], pushed_m[row] - moves_m[row, X])
+        bearing = np.arctan2(-move_m[Y], pushed_m[row] - move_m[X])
         facing_obstacle = np.array([after[row, X], after[row, Y], before[row, YAW] + bearing])
         _mark_bump(grids, row, facing_obstacle, state.radius_m)
         state.bump_bearings[row] = facing_obstacle[YAW] - after[row, YAW]
@@ -112,11 +115,10 @@ def redraw_contact(grids: Grids, row: int, poses: np.ndarray, bumps: Sequence[Bu
         bumps: Its bumps, in the order of time, since a later trail erases a bump.
         radius_m: Its radius.
     """
-    ends_m = poses[:, :2]
-    starts_m = np.vstack([ends_m[:1], ends_m[:-1]])
-    has_jumped = np.linalg.norm(ends_m - starts_m, axis=1) > _MAX_TRAIL_M
-    trails_m = np.stack([np.where(has_jumped[:, None], ends_m, starts_m), ends_m], axis=1)
-    windows = _trail_windows(trails_m, radius_m, grids.cell_m)
+    trails_cells = np.empty((len(poses), 2, 2))
+    windows = np.empty((len(poses), 4), np.int64)
+    earlier_poses = np.vstack([poses[:1], poses[:-1]])
+    _find_trails(earlier_poses, poses, _reach_m(radius_m, grids.cell_m), grids.cell_m, trails_cells, windows)
     whole_trail = np.concatenate([windows[:, LOW_CORNER].min(axis=0), windows[:, HIGH_CORNER].max(axis=0)])
     all_rows = np.arange(len(grids.extents))
     grids.make_room(all_rows[team_of(row, grids.sharing)], np.tile(whole_trail, (len(all_rows), 1)))
@@ -124,7 +126,7 @@ def redraw_contact(grids: Grids, row: int, poses: np.ndarray, bumps: Sequence[Bu
     # The kernel takes each frame for a robot of its own, and all of them share the grid.
     grid_of_frame = Ragged(len(poses), grids.layers[row]).packed
     extents = np.tile(grids.extents[row], (len(poses), 1))
-    arguments = (grid_of_frame, extents, windows, trails_m / grids.cell_m, _trail_radius_cells(radius_m, grids.cell_m))
+    arguments = (grid_of_frame, extents, windows, trails_cells, _trail_radius_cells(radius_m, grids.cell_m))
     next_frame = 0
     for bump in bumps:
         _draw_trails(np.arange(next_frame, bump.frame + 1), *arguments)
@@ -135,7 +137,8 @@ def redraw_contact(grids: Grids, row: int, poses: np.ndarray, bumps: Sequence[Bu
 
 def erase_bumps(grids: Grids, poses: np.ndarray, radius_m: float, rows: np.ndarray) -> None:
     """Erase the bumps that robots at `poses` [batch, 3] touch. The window of their next move holds those cells."""
-    windows = _trail_windows(poses[:, None, :2], radius_m, grids.cell_m)
+    reach_m = _reach_m(radius_m, grids.cell_m)
+    windows = window_around(poses[:, None, :2] + [[-reach_m], [reach_m]], grids.cell_m)
     for row in rows:
         grids.part(row, windows[row])[BUMPED] = 0
 
@@ -148,22 +151,32 @@ def _mark_bump(grids: Grids, row: int, pose: np.ndarray, radius_m: float) -> Non
     grids.layers[row][BUMPED, cells[:, Y], cells[:, X]] = CERTAIN
 
 
-def _mark_trails(grids: Grids, trails_m: np.ndarray, radius_m: float, rows: np.ndarray) -> np.ndarray:
-    """Mark the cells that the robots covered along segments [batch, (start, end), (x, y)], and return the windows."""
-    windows = _trail_windows(trails_m, radius_m, grids.cell_m)
-    grids.make_room(rows, windows)
-    radius_cells = _trail_radius_cells(radius_m, grids.cell_m)
-    _draw_trails(rows, grids.layers.packed, grids.extents, windows, trails_m / grids.cell_m, radius_cells)
-    return windows
-
-
-def _trail_windows(trails_m: np.ndarray, radius_m: float, cell_m: float) -> np.ndarray:
-    reach_m = radius_m + _MARGIN_CELLS * cell_m
-    return window_around(np.concatenate([trails_m - reach_m, trails_m + reach_m], axis=1), cell_m)
+def _reach_m(radius_m: float, cell_m: float) -> float:
+    """Return how far the window of a move reaches beyond the robot's centre."""
+    return radius_m + _MARGIN_CELLS * cell_m
 
 
 def _trail_radius_cells(radius_m: float, cell_m: float) -> float:
     return max(radius_m / cell_m - 0.5, _MIN_TRAIL_RADIUS_CELLS)
+
+
+@kernel
+def _find_trails(
+    before: np.ndarray, after: np.ndarray, reach_m: float, cell_m: float, trails_cells: np.ndarray, windows: np.ndarray
+) -> np.ndarray:
+    """Fill in each move's segment [move, (start, end), (x, y)] and its window, and return the metres moved."""
+    moved_m = np.empty(len(after))
+    for move in range(len(after)):
+        moved_m[move] = math.hypot(after[move, X] - before[move, X], after[move, Y] - before[move, Y])
+        has_jumped = moved_m[move] > _MAX_TRAIL_M
+        for axis, low, high in ((X, X0, X1), (Y, Y0, Y1)):
+            end_m = after[move, axis]
+            start_m = end_m if has_jumped else before[move, axis]
+            trails_cells[move, _START, axis] = start_m / cell_m
+            trails_cells[move, _END, axis] = end_m / cell_m
+            windows[move, low] = math.floor((min(start_m, end_m) - reach_m) / cell_m)
+            windows[move, high] = math.floor((max(start_m, end_m) + reach_m) / cell_m) + 1
+    return moved_m
 
 
 @kernel

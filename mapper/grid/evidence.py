@@ -12,8 +12,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mapper.frames import X0, X1, Y0, Y1, YAW, X, Y, poses_in_cells, window_around
-from mapper.grid.grids import CERTAIN, OBSERVED, OBSERVED_EXPLORED, Grids, padded_to_extent
+from mapper.frames import X0, X1, Y0, Y1, YAW, X, Y, poses_in_cells
+from mapper.grid.grids import CERTAIN, OBSERVED, OBSERVED_EXPLORED, Grids, padded_to_extent, rows_that_differ
 from mapper.grid.pieces import mark_piece, new_piece_masks
 from mapper.grid.slots import (
     NUM_CAMERA_SLOTS,
@@ -122,10 +122,9 @@ class Evidence:
         if changed_pieces is None:
             changed_pieces = new_piece_masks(len(poses))
         poses_cells = poses_in_cells(poses, grids.cell_m)
-        changed = window_around(poses[:, None], grids.cell_m)
-        reached = changed.copy()
+        changed, reached = np.empty((2, len(poses), 4), np.int64)
         max_hit_cells = np.zeros(len(poses), np.int64)
-        _measure(rows, first_row, rays, poses_cells, self._scale.cell_m, reached, max_hit_cells)
+        _measure(rows, first_row, rays, poses_cells, self._scale.cell_m, changed, reached, max_hit_cells)
         whole_teams = rows if grids.sharing == 1 else rows_of(np.unique(rows // grids.sharing), grids.sharing)
         grids.make_room(whole_teams, reached)
         self._make_room(whole_teams[:: grids.sharing], team_sums(max_hit_cells, grids.sharing))
@@ -153,7 +152,7 @@ class Evidence:
         """Grow the arrays of the teams that begin at `first_rows` to their grids' extents, and fill up their pools."""
         sharing = self._grids.sharing
         extents = self._grids.extents
-        for row in first_rows[(self._extents != extents).any(axis=1)[first_rows]]:
+        for row in rows_that_differ(self._extents, extents, first_rows):
             team = team_of(row, sharing)
             old_extent, extent = self._extents[row], extents[row]
             self._statuses.share(team, padded_to_extent(self._statuses[row], old_extent, extent))
@@ -189,10 +188,16 @@ def _measure(
     rays: Rays,
     poses_cells: np.ndarray,
     cell_m: float,
+    sensor_windows: np.ndarray,
     windows: np.ndarray,
     max_hit_cells: np.ndarray,
 ) -> None:
-    """Widen `windows` to hold every cell that the rays may read or write, and bound the number of cells they hit."""
+    """Find the windows of the sensors' cells and of all that the rays may read or write, and bound the cells hit."""
+    for row in range(len(windows)):
+        for axis, low, high in ((X, X0, X1), (Y, Y0, Y1)):
+            sensor_windows[row, low] = windows[row, low] = math.floor(poses_cells[row, axis])
+            sensor_windows[row, high] = windows[row, high] = windows[row, low] + 1
+
     directions, spans, hits = rays.directions, rays.spans, rays.hits
     for row in rows:
         reading = row - first_row

@@ -20,6 +20,7 @@ from mapper.frames import (
     Y1,
     crop_to_window,
     intersect_windows,
+    join_windows,
     window_origin,
 )
 from mapper.grid.occupancy import FREE, OCCUPIED, PREDICTED_FREE, PREDICTED_OCCUPIED, OccupancyMap
@@ -113,12 +114,16 @@ class Grids:
         """
         if self.sharing > 1:
             windows = self._join_within_teams(windows)
-        written, outgrown_rows = _widen_written(rows, self.written, self.extents, windows)
-        for row in outgrown_rows.tolist():
-            is_first_of_team = row % self.sharing == 0
-            if is_first_of_team:
-                self._grow(row, written[row])
-        self.written[:] = written
+        if _widen_within_extents(rows, self.written, self.extents, windows):
+            return
+        for row in rows.tolist():
+            x0, y0, x1, y1 = self.extents[row].tolist()
+            left, bottom, right, top = windows[row].tolist()
+            is_outgrown = x0 == x1 or left < x0 or bottom < y0 or right > x1 or top > y1
+            if is_outgrown and row % self.sharing == 0:
+                written = windows[row] if x0 == x1 else join_windows(self.written[row], windows[row])
+                self._grow(row, written)
+                self.written[team_of(row, self.sharing)] = written
 
     def part(self, row: int, window: np.ndarray) -> np.ndarray:
         """Return a view [layer, y, x] of a window that lies within a row's extent."""
@@ -206,6 +211,13 @@ def extent_for(window: np.ndarray, cell_m: float) -> np.ndarray:
     return extent
 
 
+def rows_that_differ(extents: np.ndarray, other_extents: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return those of `rows` whose two extents [batch, 4] differ, as they do for an array that lags behind its grid."""
+    if extents.tobytes() == other_extents.tobytes():  # This is so at most steps, and is far quicker to find out.
+        return rows[:0]
+    return rows[(extents != other_extents).any(axis=1)[rows]]
+
+
 def padded_to_extent(array: np.ndarray, old_extent: np.ndarray, new_extent: np.ndarray) -> np.ndarray:
     """Return an array [..., y, x] over the window `old_extent`, padded with zeros to the larger `new_extent`."""
     width, height = new_extent[HIGH_CORNER] - new_extent[LOW_CORNER]
@@ -216,18 +228,16 @@ def padded_to_extent(array: np.ndarray, old_extent: np.ndarray, new_extent: np.n
 
 
 @kernel
-def _widen_written(
-    rows: np.ndarray, written: np.ndarray, extents: np.ndarray, windows: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return `written` joined with the `windows` of `rows`, and the rows whose extents do not hold the result."""
-    joined = written.copy()
-    is_outgrown = np.zeros(len(written), np.bool_)
+def _widen_within_extents(rows: np.ndarray, written: np.ndarray, extents: np.ndarray, windows: np.ndarray) -> bool:
+    """Join into `written` those `windows` of `rows` that their extents hold, and return whether that was all."""
+    all_fit = True
     for row in rows:
-        is_empty = extents[row, X0] == extents[row, X1]
-        before = windows if is_empty else written
+        fits = extents[row, X0] < extents[row, X1]
         for low, high in ((X0, X1), (Y0, Y1)):
-            joined[row, low] = min(before[row, low], windows[row, low])
-            joined[row, high] = max(before[row, high], windows[row, high])
-            if joined[row, low] < extents[row, low] or joined[row, high] > extents[row, high]:
-                is_outgrown[row] = True
-    return joined, np.flatnonzero(is_outgrown)
+            fits &= extents[row, low] <= windows[row, low] and windows[row, high] <= extents[row, high]
+        if fits:
+            for low, high in ((X0, X1), (Y0, Y1)):
+                written[row, low] = min(written[row, low], windows[row, low])
+                written[row, high] = max(written[row, high], windows[row, high])
+        all_fit &= fits
+    return all_fit

@@ -32,7 +32,7 @@ from mapper.frames import (
 from mapper.grid.clipping import clip_steps
 from mapper.grid.fusion import Fusion, FusionParams, fuse_sample
 from mapper.grid.grids import CERTAIN, OBSERVED, Grids
-from mapper.kernels import inline_kernel, kernel, parallel_for, prefetch_line
+from mapper.kernels import inner_kernel, kernel, parallel_for, prefetch_line
 
 # The egocentric map gets a border of zeros, one cell wide before it and two after it. That spares the interpolation
 # its bounds checks.
@@ -201,7 +201,7 @@ def _register(
             windows[row] = changed
 
 
-@inline_kernel
+@inner_kernel
 def _copy_into_padded(ego_maps: np.ndarray, row: int, take_max: bool, side: np.uint64, padded: np.ndarray) -> None:
     """Copy a row's egocentric map inside the border of `padded` [channel, side * side]."""
     cells = np.uint64(ego_maps.shape[-1])
@@ -254,7 +254,7 @@ def _bounding_box(padded: np.ndarray, side: int, min_total: np.float32) -> tuple
     return top, columns[0] - 1, columns[-1] + 1
 
 
-@inline_kernel
+@inner_kernel
 def _sample_line(
     padded: np.ndarray, is_uniform: np.ndarray, side: np.uint64, line: _SampledLine, samples: np.ndarray
 ) -> None:

@@ -12,7 +12,7 @@ from __future__ import annotations
 import numpy as np
 
 from mapper.frames import EXPLORED_CHANNEL, OCCUPIED_CHANNEL
-from mapper.kernels import inline_kernel, kernel
+from mapper.kernels import inner_kernel, kernel
 from mapper.sensors.ground import DROP_DEPTH_M
 from mapper.sensors.sector_geometry import (
     END_COLUMN,
@@ -109,7 +109,6 @@ def _trace_columns(
     obstacle_range_m = np.full(num_sectors, np.inf)
 
     for column in range(len(depth_columns)):
-        column_depths_m = depth_columns[column]
         left_slope = geometry.left_slopes[column]
         sectors_left = num_sectors * left_slope / (2 * geometry.half_width_slope)
 
@@ -124,7 +123,7 @@ def _trace_columns(
         if floor_top_pixel < height - 1 and 0 <= floor_sector < num_sectors:
             floor_index = np.uint64(floor_sector)
             if obstacle_range_m[floor_index] == np.inf:
-                floor_range_m = column_depths_m[np.uint64(floor_top_pixel)] * ahead_slopes[0]
+                floor_range_m = depth_columns[column, np.uint64(floor_top_pixel)] * ahead_slopes[0]
                 free_range_m[floor_index] = max(free_range_m[floor_index], floor_range_m)
                 pixel = floor_top_pixel + 1
 
@@ -136,7 +135,7 @@ def _trace_columns(
         while pixel > top_pixel:
             pixel -= 1
             index = np.uint64(pixel)
-            depth_m = column_depths_m[index]
+            depth_m = depth_columns[column, index]
             if not 0 < depth_m < geometry.max_depth_m:
                 last_kind = _NOTHING
                 hole_pixels += 1
@@ -179,7 +178,7 @@ def _trace_columns(
                     obstacle_range_m[sector] = min(obstacle_range_m[sector], ahead_m)
                 _mark_obstacle(occupied, ahead_m * cells_per_m, left_slope * inverse_ahead_slopes[index])
                 # To a level camera, the pixels further up the same wall have the same depth, and add nothing.
-                while is_camera_level and pixel > top_pixel and column_depths_m[np.uint64(pixel - 1)] == depth_m:
+                while is_camera_level and pixel > top_pixel and depth_columns[column, np.uint64(pixel - 1)] == depth_m:
                     pixel -= 1
                 up_m = geometry.mount_height_m + depth_m * up_slopes[pixel]
 
@@ -199,7 +198,7 @@ def _trace_columns(
             free_range_m[sector] = obstacle_range_m[sector]
 
 
-@inline_kernel
+@inner_kernel
 def _mark_obstacle(occupied: np.ndarray, surface_cells: float, left_per_ahead: float) -> None:
     """Mark the cell of a surface that is `surface_cells` ahead, if it is on the map."""
     cells = len(occupied)
@@ -210,7 +209,7 @@ def _mark_obstacle(occupied: np.ndarray, surface_cells: float, left_per_ahead: f
         occupied[cells - 1 - int(ahead_cells), int(right_cells)] = 1
 
 
-@inline_kernel
+@inner_kernel
 def _find_relevant_pixels(
     depth_columns: np.ndarray,
     column: int,

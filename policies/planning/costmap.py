@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mapper.frames import cell_of
-from mapper.grid.grids import CHUNK_CELLS, Grids, padded_to_extent
+from mapper.grid.grids import CHUNK_CELLS, Grids, padded_to_extent, rows_that_differ
 from mapper.grid.occupancy import OCCUPIED, UNKNOWN
 from mapper.grid.pieces import new_piece_masks
 from mapper.kernels import Ragged, kernel, parallel_for
@@ -112,8 +112,7 @@ class Costmap:
             rows: The batch rows to update.
             changed_pieces: The mapper's piece masks, which spare reading all of each window.
         """
-        has_grown = (grids.extents[rows] != self.extents[rows] * self._stride).any(axis=1)
-        for row in rows[has_grown]:
+        for row in rows_that_differ(self.extents * self._stride, grids.extents, rows):
             if row % grids.sharing == 0:
                 self._grow(team_of(row, grids.sharing), grids.extents[row] // self._stride)
         parallel_for(

@@ -19,6 +19,7 @@ import numpy as np
 from mapper.frames import from_frame
 from mapper.grid.contact import push_failed
 from mapper.grid.occupancy import FREE
+from mapper.kernels import kernel
 from mapper.robot import FORWARD, LEFT, RIGHT, STOP
 from policies.planning.costmap import Costmap
 from policies.planning.escape import Escape
@@ -227,35 +228,19 @@ class Recovery:
 
     def _update_symptoms(self, state: RecoveryState, situation: RecoverySituation, rows: np.ndarray) -> None:
         """Count what came of the last actions."""
-        places = situation.poses[rows, :2]
-        actions = situation.last_actions[rows]
-        moved_m = distances_between(places, state.last_places[rows])
-        state.last_places[rows] = places
         seeing_rows = rows[~situation.blind[rows]]
         state.last_seen_shares[seeing_rows] = situation.reading_shares[seeing_rows]
-
-        pushed = actions == FORWARD
-        failed = pushed & push_failed(moved_m, self.planner.robot.forward_m)
-        state.last_push_failed[rows] = failed
-        state.failed_pushes[rows[failed]] += 1
-
-        turned = (actions == LEFT) | (actions == RIGHT)
-        last_turns = state.last_turns[rows]
-        reversed_turn = turned & (last_turns != STOP) & (last_turns != actions)
-        state.reversals[rows[reversed_turn]] += 1
-        state.last_turns[rows[turned]] = actions[turned]
-
-        waiting = (actions == STOP) | situation.in_traffic[rows]
-        state.clear_symptoms(rows[waiting | (pushed & ~failed)])
-        state.recent_places[rows, :, state.steps[rows] % self.patience_steps] = places
-        state.recent_places[rows[waiting]] = np.nan
-        state.steps[rows] += 1
-
-        moved_on = distances_between(places, state.progress_places[rows]) > PROGRESS_M
-        progressed_rows = rows[waiting | moved_on]
-        state.idle_steps[rows] += 1
-        state.idle_steps[progressed_rows] = 0
-        state.progress_places[progressed_rows] = situation.poses[progressed_rows, :2]
+        moved_m = distances_between(situation.poses, state.last_places)
+        state.last_places[rows] = situation.poses[rows, :2]
+        failed = (situation.last_actions == FORWARD) & push_failed(moved_m, self.planner.robot.forward_m)
+        state.last_push_failed[rows] = failed[rows]
+        waiting = (situation.last_actions == STOP) | situation.in_traffic
+        _count_failures(
+            rows, situation.last_actions, failed, waiting, state.failed_pushes, state.reversals, state.last_turns
+        )
+        _follow_places(
+            rows, state.last_places, waiting, state.recent_places, state.steps, state.progress_places, state.idle_steps
+        )
 
     def _stuck(self, state: RecoveryState) -> np.ndarray:
         """Return whether each robot shows any symptom of being stuck."""
@@ -265,8 +250,7 @@ class Recovery:
 
     def _getting_nowhere(self, state: RecoveryState) -> np.ndarray:
         """Return whether each robot has stayed in a small square, or has made no progress, for too long."""
-        confined = np.ptp(state.recent_places, axis=2).max(axis=1) <= _CONFINED_M
-        return confined | (state.idle_steps >= _PATIENCES_TO_PROGRESS * self.patience_steps)
+        return _are_confined(state.recent_places) | (state.idle_steps >= _PATIENCES_TO_PROGRESS * self.patience_steps)
 
     def _begin_remedy(self, state: RecoveryState, situation: RecoverySituation, row: int) -> bool:
         """Choose the remedy for a robot that is stuck. Return False if it should stop where it is."""
@@ -339,3 +323,66 @@ class Recovery:
         """Return whether a step would end on mapped floor, the only ground that a blind robot may drive on."""
         pose_after = self.planner.robot.poses_after(situation.poses[[row]], np.array([FORWARD]))[0]
         return bool(situation.costmap.cells_at(row, pose_after[:2])[SEEN] == FREE)
+
+
+@kernel
+def _count_failures(
+    rows: np.ndarray,
+    actions: np.ndarray,
+    failed: np.ndarray,
+    waiting: np.ndarray,
+    failed_pushes: np.ndarray,
+    reversals: np.ndarray,
+    last_turns: np.ndarray,
+) -> None:
+    """Count each robot's failed pushes and reversed turns since it last moved or waited."""
+    for row in rows:
+        action = actions[row]
+        if waiting[row] or (action == FORWARD and not failed[row]):
+            failed_pushes[row] = reversals[row] = 0
+            last_turns[row] = STOP
+        elif failed[row]:
+            failed_pushes[row] += 1
+        elif action in (LEFT, RIGHT):
+            reversals[row] += last_turns[row] != STOP and last_turns[row] != action
+            last_turns[row] = action
+
+
+@kernel
+def _follow_places(
+    rows: np.ndarray,
+    places: np.ndarray,
+    waiting: np.ndarray,
+    recent_places: np.ndarray,
+    steps: np.ndarray,
+    progress_places: np.ndarray,
+    idle_steps: np.ndarray,
+) -> None:
+    """Add each robot's place to its recent ones, and note whether it is progress. Waiting counts as progress."""
+    for row in rows:
+        x_m, y_m = places[row, 0], places[row, 1]
+        slot = steps[row] % recent_places.shape[2]
+        recent_places[row, 0, slot], recent_places[row, 1, slot] = x_m, y_m
+        if waiting[row]:
+            recent_places[row] = np.nan
+        steps[row] += 1
+        idle_steps[row] += 1
+        if waiting[row] or math.hypot(x_m - progress_places[row, 0], y_m - progress_places[row, 1]) > PROGRESS_M:
+            idle_steps[row] = 0
+            progress_places[row, 0], progress_places[row, 1] = x_m, y_m
+
+
+@kernel
+def _are_confined(recent_places: np.ndarray) -> np.ndarray:
+    """Return whether each robot's ring buffer of places is full, and all of them lie in a small square."""
+    confined = np.ones(len(recent_places), np.bool_)
+    for row in range(len(recent_places)):
+        for axis in range(2):
+            low_m = high_m = recent_places[row, axis, 0]
+            for slot in range(recent_places.shape[2]):
+                place_m = recent_places[row, axis, slot]
+                low_m, high_m = min(low_m, place_m), max(high_m, place_m)
+                if math.isnan(place_m) or high_m - low_m > _CONFINED_M:
+                    confined[row] = False
+                    break
+    return confined

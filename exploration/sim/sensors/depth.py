@@ -79,6 +79,7 @@ def _render(
     floor_depths = (-camera_height_m * depth_per_rise).astype(np.float32)
 
     for row in rows:
+        image = columns[row]
         stride = heights_cm[row].shape[1]
         flat_height_cm = heights_cm[row].ravel()
         cos, sin = np.cos(poses[row, 2]), np.sin(poses[row, 2])
@@ -89,7 +90,6 @@ def _render(
         ceiling_depths_in_range[ceiling_depths >= max_depth_m] = 0
 
         for column in range(len(left_slopes)):
-            pixels = columns[row, column]
             # The ray's direction is scaled so that its parameter is the depth.
             dx, dy = cos - sin * left_slopes[column], sin + cos * left_slopes[column]
             skipped = skipped_cells[row, column]
@@ -105,7 +105,7 @@ def _render(
             step_y = stride if dy > 0 else -stride
 
             surface_cm = 0  # the height of the level surface that the ray is passing over
-            unfilled = np.uint64(len(pixels))  # this many pixels at the top of the column have no depth yet
+            unfilled = np.uint64(len(up_slopes))  # this many pixels at the top of the column have no depth yet
             while True:
                 depth = min(next_edge_x, next_edge_y)
                 if next_edge_x < next_edge_y:
@@ -123,7 +123,7 @@ def _render(
                 first = _first_pixel_below(min(surface_rise_m, 0.0) / depth, horizon_pixel, focal_pixels, unfilled)
 
                 # Bare floor up to a wall is the common case. One pass over the whole column vectorises best.
-                crossed_only_floor = unfilled == len(pixels) and not surface_cm
+                crossed_only_floor = unfilled == len(up_slopes) and not surface_cm
                 if crossed_only_floor and (height_cm == WALL_CM or depth == max_depth_m):
                     if depth < max_depth_m:
                         wall_depth = np.float32(depth)
@@ -134,13 +134,13 @@ def _render(
                     for pixel in range(unfilled):
                         floor_depth = floor_depths[pixel]
                         upper_depth = min(wall_depth, upper_depths[pixel])
-                        pixels[pixel] = floor_depth if np.int32(pixel) >= np.int32(first) else upper_depth
+                        image[column, pixel] = floor_depth if np.int32(pixel) >= np.int32(first) else upper_depth
                     unfilled = np.uint64(0)
                     break
 
                 # These pixels land on the level surface that ends here.
                 for pixel in range(first, unfilled):
-                    pixels[pixel] = surface_rise_m * depth_per_rise[pixel]
+                    image[column, pixel] = surface_rise_m * depth_per_rise[pixel]
                 unfilled = first
                 if depth == max_depth_m:
                     break
@@ -149,14 +149,14 @@ def _render(
                 top_rise_m = np.inf if height_cm == WALL_CM else height_cm / CM_PER_M - camera_height_m
                 first = _first_pixel_below(top_rise_m / depth, horizon_pixel, focal_pixels, unfilled)
                 for pixel in range(first, unfilled):
-                    pixels[pixel] = min(np.float32(depth), ceiling_depths[pixel])
+                    image[column, pixel] = min(np.float32(depth), ceiling_depths[pixel])
                 unfilled = first
                 if not unfilled:
                     break
                 surface_cm = height_cm
 
             for pixel in range(unfilled):
-                pixels[pixel] = ceiling_depths_in_range[pixel]
+                image[column, pixel] = ceiling_depths_in_range[pixel]
 
 
 @kernel

@@ -114,7 +114,8 @@ class ViewpointFinder:
                 self._search(groups, situation, row, _NOTHING_CLAIMED) for row, groups in zip(rows.tolist(), viewpoints)
             ]
         order = np.argsort(-viewpoints["utility"], axis=1, kind="stable")
-        return viewpoints[np.arange(len(rows))[:, None], order], trees
+        # `take` copies whole records, and indexing would copy them field by field.
+        return viewpoints.take(order + NUM_GROUPS * np.arange(len(rows))[:, None]), trees
 
     def goals(
         self,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from mapper.grid.occupancy import OCCUPIED, UNKNOWN
-from mapper.kernels import inline_kernel, kernel
+from mapper.kernels import inner_kernel, kernel
 from policies.goals.viewpoints.rays import Rays
 from policies.planning.layers import COVERED, MAX_MISSES, MISSES, PREDICTED, SEEN
 
@@ -15,7 +15,7 @@ RAY_RAD = 2 * np.pi / NUM_RAYS
 _ALL_BITS = -1
 
 
-@inline_kernel
+@inner_kernel
 def measure_ray_gains(
     layers: np.ndarray, unobservable: np.ndarray, rays: Rays, y: int, x: int, exhausted: int, gains_m2: np.ndarray
 ) -> int:

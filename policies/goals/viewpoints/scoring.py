@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.kernels import inline_kernel, kernel
+from mapper.kernels import inner_kernel, kernel
 from policies.goals.viewpoints.candidates import END, FIRST_BEND, LAST_BEND, TURN_LEFT_GROUP, TURN_RIGHT_GROUP, group_of
 from policies.goals.viewpoints.information_gain import NUM_RAYS, RAY_RAD, measure_ray_gains
 from policies.goals.viewpoints.rays import Rays
@@ -188,7 +188,7 @@ def gain_bound_m2(cached_gain_m2: float) -> float:
     return np.inf if cached_gain_m2 == NOT_SCORED else cached_gain_m2
 
 
-@inline_kernel
+@inner_kernel
 def _find_bends(penalty: np.ndarray, cells: np.ndarray, parents: np.ndarray, node: int) -> tuple[int, int]:
     """Return the cells that the path to a node first heads for and last comes from, once it is pulled straight.
 

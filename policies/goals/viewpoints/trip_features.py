@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mapper.grid.occupancy import OCCUPIED, UNKNOWN
-from mapper.kernels import inline_kernel, kernel
+from mapper.kernels import inner_kernel, kernel
 from policies.goals.viewpoints import columns
 from policies.goals.viewpoints.candidates import END, FIRST_BEND, NUM_CORNERS, START
 from policies.goals.viewpoints.rays import Rays, cast_rays
@@ -233,7 +233,7 @@ def _fill_surroundings(out: np.ndarray, viewpoint: np.void, trip_map: _TripMap, 
             out[column] = 1.5 * np.sqrt(out[column]) - 0.5
 
 
-@inline_kernel
+@inner_kernel
 def _credit(out: np.ndarray, column: int, gain_m2: float, steps: float) -> None:
     """Add a gain that comes after `steps` to the column of its part of the trip and, discounted, to each horizon's."""
     out[column] += gain_m2
@@ -242,12 +242,12 @@ def _credit(out: np.ndarray, column: int, gain_m2: float, steps: float) -> None:
             out[columns.DISCOUNTED_GAINS + horizon] += gain_m2 * np.exp(-steps / columns.HORIZONS_STEPS[horizon])
 
 
-@inline_kernel
+@inner_kernel
 def _patch_of(cells_from_edge: int) -> np.uint64:
     return np.uint64(cells_from_edge) // np.uint64(_PATCH_CELLS)
 
 
-@inline_kernel
+@inner_kernel
 def _reveal(trip_map: _TripMap, y: int, x: int, ray: int, length: int) -> float:
     """Raise the patches along a ray to its probability of seeing them, and return by how much they rose in all."""
     layers, unobservable, dy, dx, transmittance, patches, bottom, left = trip_map
@@ -273,7 +273,7 @@ def _reveal(trip_map: _TripMap, y: int, x: int, ray: int, length: int) -> float:
     return total_rise
 
 
-@inline_kernel
+@inner_kernel
 def _unseen_along(
     trip_map: _TripMap, y: int, x: int, ray: int, length: int, area_m2: np.ndarray, radii_m: np.ndarray
 ) -> tuple[float, float]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.kernels import inline_kernel, kernel
+from mapper.kernels import inner_kernel, kernel
 from policies.goals.viewpoints.information_gain import NUM_RAYS, RAY_RAD
 from policies.planning.lines import is_drivable
 
@@ -67,7 +67,7 @@ def max_path_cost(gain_m2: float, utility: float, params: ScoringParams) -> floa
     return (counted_gain / utility - params.overhead_steps) / params.steps_per_cost
 
 
-@inline_kernel
+@inner_kernel
 def best_sweep(
     gains_m2: np.ndarray, yaw: float, steps: float, min_rays: int, side: int, params: ScoringParams
 ) -> tuple[float, float, float]:

@@ -1,6 +1,5 @@
 """The pieces that a frame marks hold every cell that it has changed."""
 
-import numpy as np
 import pytest
 
 from mapper.grid.grids import padded_to_extent
