@@ -203,14 +203,20 @@ def _measure(
         reading = row - first_row
         cos, sin = math.cos(poses_cells[row, YAW]) / cell_m, math.sin(poses_cells[row, YAW]) / cell_m
         box = (0.0, 0.0, 0.0, 0.0)
-        for index in range(rays.readings[reading].num_spans):
+        num_spans = rays.readings[reading].num_spans
+        far_m = np.float32(0)
+        for index in range(num_spans):
             span = spans[reading, index]
+            far_m = max(far_m, span.far_m, span.next_far_m)
+            if index + 1 < num_spans and spans[reading, index + 1].column == span.column:
+                continue  # A wedge is measured once, after its last span.
             following = span.column + 1 if span.column + 1 < len(directions) else 0
             first_x, first_y = directions[span.column, X], directions[span.column, Y]
             second_x, second_y = directions[following, X], directions[following, Y]
-            side_m = max(span.far_m, span.next_far_m) * max_overshoot(abs(first_x * second_y - first_y * second_x))
+            side_m = far_m * max_overshoot(abs(first_x * second_y - first_y * second_x))
             box = _widened(box, side_m * first_x, side_m * first_y, cos, sin)
             box = _widened(box, side_m * second_x, side_m * second_y, cos, sin)
+            far_m = np.float32(0)
         for index in range(rays.readings[reading].num_hits):
             hit = hits[reading, index]
             box = _widened(box, np.float64(hit.start_x_m), np.float64(hit.start_y_m), cos, sin)

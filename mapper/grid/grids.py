@@ -6,6 +6,8 @@ explored, scaled to 255. The two pairs are never mixed, so that a prediction can
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from mapper.errors import InputError
@@ -221,9 +223,16 @@ def rows_that_differ(extents: np.ndarray, other_extents: np.ndarray, rows: np.nd
 def padded_to_extent(array: np.ndarray, old_extent: np.ndarray, new_extent: np.ndarray) -> np.ndarray:
     """Return an array [..., y, x] over the window `old_extent`, padded with zeros to the larger `new_extent`."""
     width, height = new_extent[HIGH_CORNER] - new_extent[LOW_CORNER]
-    grown = np.zeros((*array.shape[:-2], height, width), array.dtype)
-    if array.size:
-        crop_to_window(grown, new_extent, old_extent)[:] = array
+    shape = (*array.shape[:-2], height, width)
+    if not array.size:
+        return np.zeros(shape, array.dtype)
+    x0, y0, x1, y1 = (old_extent - new_extent[[X0, Y0, X0, Y0]]).tolist()
+    if 2 * array.size < math.prod(shape):
+        grown = np.zeros(shape, array.dtype)  # In a vast array, these take up no memory until they are written.
+    else:
+        grown = np.empty(shape, array.dtype)
+        grown[..., :y0, :] = grown[..., y1:, :] = grown[..., y0:y1, :x0] = grown[..., y0:y1, x1:] = 0
+    grown[..., y0:y1, x0:x1] = array
     return grown
 
 

@@ -52,8 +52,8 @@ def _fill_inverse_depth(
     """Write the levels into `levels`. The arithmetic has the precision of `max_level`."""
     unity = max_level / max_level  # a literal 1 would promote float32 to float64
     for index, row in enumerate(rows):
-        for u in range(len(x)):
-            for v in range(len(y)):
-                # Unsigned indices spare numba the check for negative ones.
+        # Unsigned indices spare numba the check for negative ones.
+        for u in range(np.uint64(len(x))):
+            for v in range(np.uint64(len(y))):
                 pixel_m = depth_m[row, np.uint64(y[v]), np.uint64(x[u])]
                 levels[index, v, u] = max_level / (unity + pixel_m) if pixel_m > 0 else 0
