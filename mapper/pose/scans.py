@@ -44,9 +44,11 @@ _LIDAR_BEARING_SIGMA = 0.001
 _DEPTH_SIGMA_AT_1_M = 0.0003
 # Moving a point onto that line leaves this share of the scatter.
 _SCATTER_SHARE = 0.5
-# A normal is fitted to the points within a radius that grows with the range.
+# A normal is fitted to the points within a radius that grows with the range. The fit rounds corners off, so the radius
+# is no larger than it has to be, and a camera's points are closer together than a lidar's.
 _NEIGHBOUR_RADIUS_M = 0.04
-_NEIGHBOUR_RADIUS_PER_M = 0.06
+_LIDAR_RADIUS_PER_M = 0.06
+_CAMERA_RADIUS_PER_M = 0.035
 # The very next point may be further off. Rays only graze the far walls of a corridor, which keep the heading straight.
 _NEXT_POINT_RADIUS_PER_M = 0.2
 _MAX_NEIGHBOURS_PER_SIDE = 12
@@ -205,6 +207,9 @@ def _scan_images(rows: np.ndarray, depth_columns: np.ndarray, geometry: _ScanGeo
 
             median_m = sorted_ahead_m[num_readings // 2]
             agreement_m = _AGREEMENT_M + _AGREEMENT_AT_1_M * median_m * median_m
+            # At the end of the camera's range, only the pixels that err on the near side have a reading.
+            if median_m + agreement_m >= max_depth_m * ahead_slopes[median_rows[0]]:
+                continue
             num_agreeing = 0
             sum_ahead_m = sum_depth_m = 0.0
             for pixel in mean_rows:
@@ -228,6 +233,7 @@ def _fit_normals(scan: np.ndarray, is_depth_camera: bool) -> None:
     The points are relative to the sensor, and one at (0, 0) is missing. So is one with too few neighbours, afterwards.
     """
     measured = scan.copy()
+    usual_radius_per_m = _CAMERA_RADIUS_PER_M if is_depth_camera else _LIDAR_RADIUS_PER_M
     for point in range(len(scan)):
         x, y = scan[point, X], scan[point, Y]
         range_m = np.sqrt(x * x + y * y)
@@ -244,7 +250,7 @@ def _fit_normals(scan: np.ndarray, is_depth_camera: bool) -> None:
                 if measured[neighbour, X] == 0 and measured[neighbour, Y] == 0:
                     continue
                 dx, dy = measured[neighbour, X] - x, measured[neighbour, Y] - y
-                radius_per_m = _NEXT_POINT_RADIUS_PER_M if neighbour == point + side else _NEIGHBOUR_RADIUS_PER_M
+                radius_per_m = _NEXT_POINT_RADIUS_PER_M if neighbour == point + side else usual_radius_per_m
                 if dx * dx + dy * dy > (_NEIGHBOUR_RADIUS_M + radius_per_m * range_m) ** 2:
                     break
                 count += 1

@@ -11,6 +11,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from scipy.linalg import block_diag
 
 from mapper.frames import YAW, X, Y
 from mapper.pose.slam.alignment import Alignment
@@ -30,9 +31,11 @@ _NOISE_MEMORY_STEPS = 30
 # How large the biases may be before anything is known about them, in metres, radians and radians per metre.
 _BIAS_SIGMAS = (0.03, 0.02, 0.01)
 # How much the bias may drift in one step, as a share of those.
-_BIAS_DRIFT_SHARE = 0.005
+_BIAS_DRIFT_SHARE = 0.001
 # The direction of a move is fully trusted once the move is this many times larger than the white noise.
 _TRUSTED_MOVE_SIGMAS = 4
+# A move reveals nothing of the translation's bias up to the first length ahead, and all of it from the second on.
+_REVEALING_MOVES_M = (0.06, 0.12)
 # The map drifts along with the robot, so the pose is never far off relative to the walls nearby.
 _MAX_POSE_SIGMA = 0.05
 # From this squared Mahalanobis distance on, the wheels have slipped, and the error says little about their bias.
@@ -50,12 +53,16 @@ class Belief(NamedTuple):
             turn to the left in radians for each metre ahead.
         covariance: The covariance [6, 6] of the pose and the biases.
         noise_variances: The estimated white noise of one step, in m² along each axis and in rad².
+        bias_jacobian: How the pose depends on the biases [3, 3], through all the moves that no scan has checked.
+        hindsight: The change of (x, y, yaw) that would come of applying the present biases to all those moves.
     """
 
     pose: np.ndarray
     biases: np.ndarray
     covariance: np.ndarray
     noise_variances: tuple[float, float]
+    bias_jacobian: np.ndarray
+    hindsight: np.ndarray
 
 
 class Prediction(NamedTuple):
@@ -65,18 +72,38 @@ class Prediction(NamedTuple):
         belief: The filter's state.
         information: The inverse [3, 3] of the pose's covariance.
         direction: The direction (x, y) of the move.
+        bias_jacobian: How this move depends on the biases [3, 3].
     """
 
     belief: Belief
     information: np.ndarray
     direction: np.ndarray
+    bias_jacobian: np.ndarray
 
 
-def first_belief(pose: np.ndarray) -> Belief:
+def first_belief() -> Belief:
     """Return the belief at the first pose, which defines the frame and so has no uncertainty."""
     covariance = np.diag(np.square([0, 0, 0, *_BIAS_SIGMAS]))
     noise_variances = (_STEP_SIGMAS[_TRANSLATION] ** 2, _STEP_SIGMAS[_ROTATION] ** 2)
-    return Belief(pose, np.zeros(3), covariance, noise_variances)
+    return Belief(
+        pose=np.zeros(3),
+        biases=np.zeros(3),
+        covariance=covariance,
+        noise_variances=noise_variances,
+        bias_jacobian=np.zeros((3, 3)),
+        hindsight=np.zeros(3),
+    )
+
+
+def first_calibrated_belief(calibrated: Belief) -> Belief:
+    """Return the belief at the first pose of a robot whose biases are known to be those of `calibrated`."""
+    return first_belief()._replace(biases=calibrated.biases, covariance=np.zeros_like(calibrated.covariance))
+
+
+def with_biases_of(belief: Belief, calibrated: Belief) -> Belief:
+    """Return a belief with the biases of `calibrated`, and with its doubt about them."""
+    covariance = block_diag(belief.covariance[_POSE, _POSE], calibrated.covariance[_BIASES, _BIASES])
+    return belief._replace(biases=calibrated.biases, covariance=covariance, hindsight=np.zeros(3))
 
 
 def predict(belief: Belief, move: np.ndarray) -> Prediction:
@@ -85,16 +112,23 @@ def predict(belief: Belief, move: np.ndarray) -> Prediction:
     heading = yaw + math.atan2(move[Y], move[X])
     direction_x, direction_y = math.cos(heading), math.sin(heading)
     turn_sign = math.copysign(1, move[YAW])
-    length_m, translation_trust, translation_variance = _model_step(belief, _TRANSLATION, math.hypot(move[X], move[Y]))
+    length_m, _, translation_variance = _model_step(belief, _TRANSLATION, math.hypot(move[X], move[Y]))
     turn, rotation_trust, rotation_variance = _model_step(belief, _ROTATION, abs(move[YAW]))
     veer = belief.biases[_VEER] * move[X]
     pose = np.array([x + direction_x * length_m, y + direction_y * length_m, yaw + turn_sign * turn - veer])
 
+    # The bias is learned along the robot's own axis, and from long moves only. The noise of a move also turns its
+    # reported direction, along which every move therefore seems too long, and a short one most of all.
+    shortest_m, full_m = _REVEALING_MOVES_M
+    revealed_share = min(max((abs(move[X]) - shortest_m) / (full_m - shortest_m), 0.0), 1.0)
+    ahead_share = math.copysign(revealed_share, move[X])
+    translation_variance += (1 - revealed_share) * belief.covariance[_TRANSLATION_BIAS, _TRANSLATION_BIAS]
+
     jacobian = _IDENTITY.copy()
     jacobian[X, YAW] = -direction_y * length_m
     jacobian[Y, YAW] = direction_x * length_m
-    jacobian[X, _TRANSLATION_BIAS] = -direction_x * translation_trust
-    jacobian[Y, _TRANSLATION_BIAS] = -direction_y * translation_trust
+    jacobian[X, _TRANSLATION_BIAS] = -math.cos(yaw) * ahead_share
+    jacobian[Y, _TRANSLATION_BIAS] = -math.sin(yaw) * ahead_share
     jacobian[YAW, _ROTATION_BIAS] = -turn_sign * rotation_trust
     jacobian[YAW, _VEER_BIAS] = -move[X]
     # Scale down each axis whose standard deviation exceeds the limit. That of a bias never does.
@@ -104,15 +138,16 @@ def predict(belief: Belief, move: np.ndarray) -> Prediction:
     process_noise = _IDENTITY * [translation_variance, translation_variance, rotation_variance, *bias_variances]
     covariance = jacobian @ belief.covariance @ jacobian.T + process_noise
     return Prediction(
-        belief=Belief(pose, belief.biases, covariance, belief.noise_variances),
+        belief=belief._replace(pose=pose, covariance=covariance),
         information=np.linalg.inv(covariance[_POSE, _POSE]),
         direction=np.array([direction_x, direction_y]),
+        bias_jacobian=jacobian[_POSE, _BIASES],
     )
 
 
 def correct(prediction: Prediction, alignment: Alignment) -> Belief:
     """Return the belief after a scan has been aligned with the map."""
-    predicted, prior_information, direction = prediction
+    predicted, prior_information, direction, move_jacobian = prediction
     covariance = predicted.covariance.copy()
     innovation = alignment.pose - predicted.pose
     if innovation @ prior_information @ innovation > _OUTLIER_CHI_SQUARED:
@@ -138,11 +173,20 @@ def correct(prediction: Prediction, alignment: Alignment) -> Belief:
     translation_variance, rotation_variance = predicted.noise_variances
     translation_variance = max(translation_variance + (excess[X] + excess[Y]) / 2, _MIN_SIGMAS[_TRANSLATION] ** 2)
     rotation_variance = max(rotation_variance + excess[YAW], _MIN_SIGMAS[_ROTATION] ** 2)
+
+    # The next wall that fixes an unobservable direction will be drawn from this pose, and so will share its error. If
+    # the filter kept that error in mind, it would take the first match with that wall for a check of the whole way.
+    observable = _IDENTITY.copy()
+    observable[_POSE, _POSE] -= alignment.unobservable
+    covariance = observable @ covariance @ observable.T
+    bias_jacobian = predicted.bias_jacobian + alignment.unobservable @ move_jacobian
     return Belief(
         pose=predicted.pose + shift[_POSE],
         biases=predicted.biases + shift[_BIASES],
         covariance=covariance,
         noise_variances=(translation_variance, rotation_variance),
+        bias_jacobian=bias_jacobian,
+        hindsight=predicted.hindsight + bias_jacobian @ shift[_BIASES],
     )
 
 

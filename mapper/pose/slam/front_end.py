@@ -9,7 +9,7 @@ import numpy as np
 
 from mapper.frames import YAW, X, Y, relative
 from mapper.pose.slam.alignment import AXIS_SCALES, Alignment, align
-from mapper.pose.slam.filter import Belief, Prediction, correct, first_belief, predict
+from mapper.pose.slam.filter import Belief, Prediction, correct, predict
 from mapper.pose.slam.odometry_faults import (
     JumpDetector,
     TrustedFrame,
@@ -54,14 +54,17 @@ class TrackedScan(NamedTuple):
 class FrontEnd:
     """Tracks a robot in a frame of its own, which is continuous and drifts slowly.
 
+    Args:
+        belief: The filter's state at the first scan.
+
     Attributes:
         walls: The map that scans are matched to. Keyframes are added to it, and its owner may replace what it holds.
         belief: The filter's state at the last keyframe.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, belief: Belief) -> None:
         self.walls = SurfelMap()
-        self.belief = first_belief(np.zeros(3))
+        self.belief = belief
         self._belief_odometry = np.zeros(3)
         self._last: TrustedFrame | None = None
         self._move_per_frame = np.zeros(3)

@@ -3,6 +3,9 @@
 The front end matches each scan to the walls around it. Every few metres its keyframes become a submap, and a node of
 the pose graph. The node is tied to the one before it, to its neighbours, and to any place that closes a loop. The
 solved graph then says where the front end's drifting frame lies on the map.
+
+A robot that starts in a bare corridor has to rely on its odometry before it knows that odometry's biases. So the first
+keyframes are kept, and all of the above is run on them again once the biases have turned out to matter.
 """
 
 from __future__ import annotations
@@ -17,7 +20,8 @@ from mapper.errors import InputError
 from mapper.frames import YAW, compose, relative
 from mapper.pose.scans import VARIANCE
 from mapper.pose.slam.alignment import AXIS_SCALES
-from mapper.pose.slam.front_end import FrontEnd
+from mapper.pose.slam.filter import Belief, first_belief, first_calibrated_belief, with_biases_of
+from mapper.pose.slam.front_end import FrontEnd, TrackedScan
 from mapper.pose.slam.loops import LoopCloser
 from mapper.pose.slam.neighbours import (
     MAX_ALIGNED_SIGMA_M,
@@ -35,6 +39,19 @@ from mapper.pose.slam.surfels import SurfelMap
 _SOLVE_GROWTH_SHARE = 0.02
 # The past counts as moved once a submap has moved this far, with a turn counted as in `AXIS_SCALES`.
 _MOVED_M = 0.1
+# The keyframes are replayed if that should move the robot this far, and only while there are no more than this many.
+_MIN_HINDSIGHT_M = 0.05
+_MAX_REPLAYED_KEYFRAMES = 500
+# Between two replays their number grows by this factor, so all replays together cost at most three times the last.
+_REPLAY_GROWTH = 1.5
+
+
+class _Input(NamedTuple):
+    """A scan without missing points, its place among all scans, and the odometry's pose at it."""
+
+    scan_number: int
+    scan: np.ndarray
+    odometry: np.ndarray
 
 
 class SlamUpdate(NamedTuple):
@@ -66,16 +83,21 @@ class GraphSlam:
     """
 
     def __init__(self, close_loops: bool = True) -> None:
-        self.front_end = FrontEnd()
-        self.num_closures = 0
         self._close_loops = close_loops
-        self._front_end_frame = np.zeros(3)
         self._tracked_poses = array("d")  # The front end's (x, y, yaw) of each scan, one after the other.
+        self._first_keyframes: list[_Input] | None = [] if close_loops else None  # None if there is no replay to come.
+        self._num_replayed = 0
+        self._scratch = SurfelMap()
+        self._start_afresh(first_belief())
 
+    def _start_afresh(self, belief: Belief) -> None:
+        """Begin with an empty map and an empty graph."""
+        self.front_end = FrontEnd(belief)
+        self.num_closures = 0
+        self._front_end_frame = np.zeros(3)
         self._builder = SubmapBuilder()
         self._submaps: list[Submap] = []
         self._centres = np.zeros((0, 2))
-        self._scratch = SurfelMap()
         self._graph = PoseGraph()
         self._loop_closer = LoopCloser(self._graph, self._submaps, self._scratch)
         self._num_solved_nodes = 0
@@ -102,22 +124,16 @@ class GraphSlam:
         odometry = np.array(odometry, np.float64)
         if odometry.shape != (3,) or not np.isfinite(odometry).all():
             raise InputError(f"The odometry must be three finite numbers (x, y, yaw), not {odometry.tolist()}.")
-        if not self.num_scans:
-            self._front_end_frame = odometry
-        scan = scan[scan[:, VARIANCE] > 0]
-
-        tracked = self.front_end.track(scan, odometry)
-        if tracked.is_keyframe:
-            self._builder.add(self.num_scans, scan, tracked)
-        previous_tracked_pose = self._tracked_poses[-3:] if self.num_scans else tracked.pose
+        given = _Input(self.num_scans, scan[scan[:, VARIANCE] > 0], odometry)
+        num_submaps = len(self._submaps)
+        tracked = self._track(given)
         self._tracked_poses.extend(tracked.pose)
+        has_moved_past = len(self._submaps) > num_submaps and self._report_moves()
+        if tracked.is_keyframe:
+            has_moved_past |= self._keep_or_replay(given)
 
-        has_moved_past = False
-        if self._builder.is_full:
-            self._add_submap()
-            has_moved_past = self._report_moves()
-        previous_pose, pose = compose(self._front_end_frame, np.array([previous_tracked_pose, tracked.pose]))
-        return SlamUpdate(pose=pose, previous_pose=previous_pose, has_moved_past=has_moved_past)
+        last_poses = compose(self._front_end_frame, np.reshape(self._tracked_poses[-6:], (-1, 3)))
+        return SlamUpdate(pose=last_poses[-1], previous_pose=last_poses[0], has_moved_past=has_moved_past)
 
     def finish(self) -> np.ndarray:
         """Use the last keyframes too, solve the graph once more, and return the final pose of every scan [scan, 3]."""
@@ -142,6 +158,48 @@ class GraphSlam:
         by_before = compose(self._graph.poses[before], relative(anchors[before], tracked))
         by_after = compose(self._graph.poses[after], relative(anchors[after], tracked))
         return compose(by_before, (places - before)[:, None] * relative(by_before, by_after))
+
+    def _track(self, given: _Input) -> TrackedScan:
+        """Pass a scan through the front end, and on into a submap and the graph."""
+        if given.scan_number == 0:
+            self._front_end_frame = given.odometry
+        tracked = self.front_end.track(given.scan, given.odometry)
+        if tracked.is_keyframe:
+            self._builder.add(given.scan_number, given.scan, tracked)
+        if self._builder.is_full:
+            self._add_submap()
+        return tracked
+
+    def _keep_or_replay(self, keyframe: _Input) -> bool:
+        """Keep one of the first keyframes, and return whether they have been replayed."""
+        keyframes = self._first_keyframes
+        if keyframes is None:
+            return False
+        keyframes.append(keyframe)
+        if len(keyframes) == _MAX_REPLAYED_KEYFRAMES:
+            self._first_keyframes = None
+        is_due = len(keyframes) >= min(_REPLAY_GROWTH * self._num_replayed, _MAX_REPLAYED_KEYFRAMES)
+        if not is_due or np.linalg.norm(self.front_end.belief.hindsight * AXIS_SCALES) < _MIN_HINDSIGHT_M:
+            return False
+        self._replay(keyframes)
+        return True
+
+    def _replay(self, keyframes: Sequence[_Input]) -> None:
+        """Estimate all poses anew from the keyframes, with the biases that the odometry is known to have by now."""
+        calibrated = self.front_end.belief
+        # The biases count as exact meanwhile, since the same scans must not teach them twice.
+        self._start_afresh(first_calibrated_belief(calibrated))
+        new_poses = np.array([self._track(keyframe).pose for keyframe in keyframes])
+        self.front_end.belief = with_biases_of(self.front_end.belief, calibrated)
+        self._num_replayed = len(keyframes)
+        self._reported_poses = self._graph.poses.copy()
+
+        # Every other scan moves with the keyframe before it.
+        numbers = np.array([keyframe.scan_number for keyframe in keyframes])
+        before = np.searchsorted(numbers, np.arange(self.num_scans), side="right") - 1
+        old_poses = np.reshape(self._tracked_poses, (-1, 3))
+        poses = compose(new_poses[before], relative(old_poses[numbers[before]], old_poses))
+        self._tracked_poses = array("d", poses.ravel())
 
     def _add_submap(self) -> None:
         """Turn the collected keyframes into a node, tie it into the graph, and renew the front end's walls."""

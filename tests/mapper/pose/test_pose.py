@@ -13,6 +13,8 @@ from exploration.training.run import train
 from mapper.errors import InputError
 from mapper.frames import compose, relative
 from mapper.pose.scans import NORMAL_X, VARIANCE, CameraScanner
+from mapper.pose.slam.alignment import Alignment
+from mapper.pose.slam.filter import correct, first_belief, predict
 from mapper.pose.slam.linear_algebra import symmetric_eigen
 from mapper.pose.tracking import PoseTracker, TrackState
 from mapper.robot import Robot
@@ -80,6 +82,27 @@ def test_a_bare_corridor_fixes_the_position_across_it_and_leaves_that_along_it_t
 def test_a_flat_wall_fixes_the_distance_and_leaves_the_position_along_it_to_the_odometry(depth_noise):
     error, _ = tracked(build(4, 30), (2.5, 10, 0), [(0, 0.1, 0)] * 40, [(0.005, 0, 0.002)] * 40, depth_noise)
     assert (np.abs(error) < [0.03, 0.1, 0.01]).all()
+
+
+def test_a_wall_at_the_end_of_the_cameras_range_is_not_placed_too_near():
+    noise_model = NoiseModel(1, Noise(depth=1), Robot())
+    noise_model.begin({0: NoiseStreams.by_kind(lambda kind: np.random.default_rng(0))})
+    for distance_m in np.arange(9, 10, 0.1):
+        columns = noise_model.add_depth_noise(columns_of(wall_and_floor(Camera(), distance_m, 0)), ONE)
+        scan = CameraScanner(Camera())(columns, ONE)[0]
+        assert (np.abs(scan[scan[:, VARIANCE] > 0, 0] - distance_m) < 0.12).all()
+
+
+def test_noise_on_short_moves_is_not_taken_for_a_bias():
+    rng = np.random.default_rng(0)
+    belief = first_belief()
+    true_pose = np.zeros(3)
+    # Between its steps ahead, the robot slips sideways by 3 cm, as it does when it turns. Its scans are exact.
+    for move in np.tile([(0.25, 0, 0), (0, 0.03, 0), (0, -0.03, 0)], (600, 1)):
+        true_pose = compose(true_pose, move)
+        prediction = predict(belief, move + rng.normal(0, [0.01, 0.01, 0]))
+        belief = correct(prediction, Alignment(true_pose, 1e6 * np.eye(3), np.zeros(3), np.zeros((3, 3)), fit_share=1))
+    assert abs(belief.biases[0]) < 0.001
 
 
 def test_the_jitter_of_a_standing_robot_is_not_taken_for_a_move_with_a_bias():

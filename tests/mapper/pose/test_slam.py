@@ -6,9 +6,12 @@ from scipy.optimize import least_squares
 
 from mapper.errors import InputError
 from mapper.frames import compose, relative
-from mapper.pose.scans import NORMAL_X, NORMAL_Y
+from mapper.pose.scans import NORMAL_X, NORMAL_Y, VARIANCE
 from mapper.pose.slam import GraphSlam, scan_from_points
+from mapper.pose.slam.alignment import align
+from mapper.pose.slam.odometry_faults import TrustedFrame, relocalise
 from mapper.pose.slam.pose_graph import Edge, PoseGraph
+from mapper.pose.slam.surfels import SurfelMap
 from tests.support.laser_worlds import box, drive, errors_m, odometry_of, ring, scan_at
 
 LAP = [(0, 0), (36, 0), (36, 14), (0, 14), (0, 0), (14, 0)]
@@ -58,6 +61,20 @@ def test_without_closing_loops_the_past_stays_where_it_was():
     slam, updates = run(walls, true_poses, slipping_odometry(true_poses, 1.1), close_loops=False, range_m=5)
     assert not any(update.has_moved_past for update in updates)
     assert np.allclose(slam.finish()[:, :2], [update.pose[:2] for update in updates])
+
+
+@pytest.mark.parametrize("step_m", [0.06, 0.25])
+def test_a_start_in_a_bare_corridor_is_put_right_once_the_wheels_bias_is_known(step_m):
+    walls, true_poses = box(-20, -1.2, 16, 1.2), drive([(0, 0), (15, 0), (13, 0), (15, 0)], step_m=step_m)
+    slam, updates = run(walls, true_poses, true_poses * [1.15, 1, 1], range_m=5)
+    online_errors_m = errors_m(np.array([update.pose for update in updates]), true_poses)
+
+    assert online_errors_m.max() > 1.4
+    assert online_errors_m[-1] < 0.2
+    assert errors_m(slam.finish(), true_poses).max() < 0.2
+    correcting = updates[np.argmin(np.diff(online_errors_m)) + 1]
+    assert correcting.has_moved_past
+    assert relative(correcting.previous_pose, correcting.pose)[0] == pytest.approx(step_m, abs=0.05)
 
 
 def test_no_loop_is_closed_on_the_wrong_one_of_a_row_of_identical_doors():
@@ -139,6 +156,22 @@ def test_a_scan_that_happens_to_fit_another_corner_does_not_turn_the_robot():
         slam.add(scan_at(room, pose, rng, fov_deg=90), pose)
     misleading = scan_at(room, np.array([0, 0, 1.3]), rng, fov_deg=90)
     assert abs(relative(pose, slam.add(misleading, pose).pose)[2]) < 0.1
+
+
+@pytest.mark.parametrize("is_jump", [False, True])
+def test_the_next_corner_is_taken_for_the_robots_view_only_after_a_jump(is_jump):
+    room, rng, walls = box(-2, -1.5, 4, 3), np.random.default_rng(0), SurfelMap()
+    origin, turned = np.zeros(3), np.array([0, 0, 1.3])
+    walls.insert(scan_at(room, origin, rng, fov_deg=360, beams=400), origin)
+    last = TrustedFrame(scan_at(room, origin, rng, fov_deg=90), origin, fit_share=1.0)
+    scan = scan_at(room, turned, rng, fov_deg=150)
+    scan = scan[scan[:, VARIANCE] > 0]
+
+    found = relocalise(walls, last, scan, origin, align(walls, scan, origin), is_jump)
+    if is_jump:
+        assert np.allclose(found.pose, turned, atol=0.03)
+    else:
+        assert found is None
 
 
 def test_without_readings_the_poses_are_the_odometrys_however_far_from_its_origin():
