@@ -37,13 +37,25 @@ class Escape:
         place: Where it is stuck, (x, y) in metres in the episode frame.
         length_m: The escape ends this far from `place`.
         failed_yaws: Headings in which it has already pushed in vain.
+        suspect_yaws: Headings in which pushes have failed nearby. Together they count as one of `failed_yaws`.
+
+    Attributes:
+        length_m: How far from `place` the escape ends.
     """
 
-    def __init__(self, robot: Robot, place: np.ndarray, length_m: float, failed_yaws: Sequence[float]) -> None:
+    def __init__(
+        self,
+        robot: Robot,
+        place: np.ndarray,
+        length_m: float,
+        failed_yaws: Sequence[float],
+        suspect_yaws: Sequence[float] = (),
+    ) -> None:
         self._robot = robot
         self._place = place.copy()
-        self._length_m = length_m
+        self.length_m = length_m
         self._failed_yaws = list(failed_yaws)
+        self._suspect_yaws = np.array(suspect_yaws, float)
         self._num_legs = 0
         self._leg_yaw = 0.0
         self._turn_action = LEFT
@@ -73,7 +85,7 @@ class Escape:
         Returns:
             The action, or None once the robot is clear or has used up its legs.
         """
-        if math.dist(pose[:2], self._place) >= self._length_m:
+        if math.dist(pose[:2], self._place) >= self.length_m:
             return None
         if push_failed and self._num_legs > 0:
             self._failed_yaws.append(pose[2])
@@ -103,15 +115,16 @@ class Escape:
         turns = np.arange(-max_turns, max_turns + 1)
         yaws = pose[2] + turns * self._robot.turn_rad
         directions = np.column_stack([np.cos(yaws), np.sin(yaws)])
-        open_m = expected_drive_m(costmap, row, pose[:2], directions, self._length_m)
+        open_m = expected_drive_m(costmap, row, pose[:2], directions, self.length_m)
         ends = pose[:2] + open_m[:, None] * directions
 
-        scores = np.minimum(np.linalg.norm(ends - self._place, axis=1) / self._length_m, 1)
+        scores = np.minimum(np.linalg.norm(ends - self._place, axis=1) / self.length_m, 1)
         scores -= _ABOUT_TURN_COST * np.abs(turns) / max_turns
         scores -= _AWAY_FROM_WAYPOINT_COST * np.abs(wrap(yaws - waypoint_yaw)) / math.pi
         scores -= _RANDOM_COST * rng.random(len(yaws))  # so that a second try differs from the first
         for failed_yaw in self._failed_yaws:
             scores -= np.maximum(np.cos(yaws - failed_yaw), 0)
+        scores -= np.cos(yaws[:, None] - self._suspect_yaws).max(axis=1, initial=0)
 
         best = int(scores.argmax())
         self._num_legs += 1

@@ -51,6 +51,7 @@ class RecoveryHistory:
     Attributes:
         escape: The latest escape, or None before the first.
         failures: Where the robot has been stuck, each (x, y).
+        failed_yaws: The headings in which its forward steps have failed since it last made progress.
         closed: For each place that is closed in the costmap, the centres [cell, (x, y)] of its cells.
         chose_blind: Whether a goal was chosen during an outage of the sensor. What lay in view then was wrongly given
             up as impossible to see.
@@ -59,6 +60,7 @@ class RecoveryHistory:
 
     escape: Escape | None = None
     failures: list[np.ndarray] = field(default_factory=list)
+    failed_yaws: list[float] = field(default_factory=list)
     closed: list[np.ndarray] = field(default_factory=list)
     chose_blind: bool = False
     floor_at_last_retry_m2: float = -math.inf
@@ -241,6 +243,10 @@ class Recovery:
         _follow_places(
             rows, state.last_places, waiting, state.recent_places, state.steps, state.progress_places, state.idle_steps
         )
+        for row in rows[failed[rows]]:
+            state.histories[row].failed_yaws.append(situation.poses[row, 2])
+        for row in rows[state.idle_steps[rows] == 0]:
+            state.histories[row].failed_yaws.clear()
 
     def _stuck(self, state: RecoveryState) -> np.ndarray:
         """Return whether each robot shows any symptom of being stuck."""
@@ -272,10 +278,13 @@ class Recovery:
             history.closed.append(situation.costmap.close(row, ahead, radius_m))
 
         length_m = min(_FIRST_ESCAPE_M * failures_here, PROGRESS_M)
+        suspect_yaws = []
         if self._getting_nowhere(state)[row]:
             length_m = PROGRESS_M
+            # The map shows glass and black walls only where the robot has touched them, so their rest looks open.
+            suspect_yaws = history.failed_yaws
         failed_yaws = [pose[2]] if state.last_push_failed[row] else []
-        history.escape = Escape(self.planner.robot, pose[:2], length_m, failed_yaws)
+        history.escape = Escape(self.planner.robot, pose[:2], length_m, failed_yaws, suspect_yaws)
         state.escaping[row] = True
         return True
 
@@ -292,7 +301,8 @@ class Recovery:
             return action
         state.escaping[row] = False
         state.clear_symptoms(row)
-        if self._getting_nowhere(state)[row]:  # the policies get a turn before the next escape
+        # After a long escape, the policies get a turn before the next. A short one must not put the long one off.
+        if escape.length_m >= PROGRESS_M and self._getting_nowhere(state)[row]:
             state.idle_steps[row] = 0
             state.recent_places[row] = np.nan
         return chosen

@@ -8,8 +8,9 @@ import pytest
 from exploration import load_agent
 from exploration.config import load_config
 from exploration.training.run import open_run
-from mapper.robot import FORWARD, LEFT, RIGHT
+from mapper.robot import FORWARD, LEFT, RIGHT, Robot
 from mapper.sensors.camera import Camera
+from policies.planning.escape import Escape
 from policies.planning.recovery import Recovery
 from tests.support.own_robot import Box, drive, free_m2, room
 from tests.support.worlds import DATA, TINY, build, metrics_of, run
@@ -96,6 +97,32 @@ def test_recovery_moves_a_robot_on_whatever_its_local_policy_does(policy, recove
     overrides = ["ROBOT.SLIDING", False, "PLANNER.RECOVERY", recovers]
     result = run(build(14, 14), (7, 7, 0), 250, overrides, change_agent=with_policy)
     assert result["stalled"] == (not recovers)
+
+
+class SpinningAndSwingingOnce(Swinging):
+    """A local policy that brings about a short escape just before the robot has stayed too long in one place."""
+
+    def act(self, situation, rows):
+        return np.where(np.isin(situation.steps[rows], (61, 63)), RIGHT, LEFT), None
+
+
+def test_a_short_escape_does_not_put_off_the_long_one():
+    def with_policy(agent):
+        agent.local_policy = SpinningAndSwingingOnce()
+        return agent
+
+    assert not run(build(14, 14), (7, 7, 0), 130, change_agent=with_policy)["stalled"]
+
+
+@pytest.mark.parametrize(("suspect_yaws", "turns"), [([], False), ([-1.2, -0.6, 0.3], True)])
+def test_an_escape_turns_away_from_where_steps_have_failed_however_open_it_looks(suspect_yaws, turns):
+    agent = explorer()
+    drive(agent, room(8, 8), (2, 4, 0), 1)
+    pose, rng = np.array([5.0, 4, 0]), np.random.default_rng(0)
+    escape = Escape(Robot(), pose[:2], 1.5, failed_yaws=[], suspect_yaws=suspect_yaws)
+    while (action := escape.act(agent._state.costmap, 0, pose, 0.0, False, rng)) != FORWARD:
+        pose = Robot().poses_after(pose[None], np.array([action]))[0]
+    assert (abs(pose[2]) > math.pi / 2) == turns
 
 
 def test_recovery_does_not_interfere_with_a_robot_that_makes_progress():
