@@ -25,7 +25,7 @@ from mapper.frames import window_corners
 from mapper.mapping import Mapper
 from mapper.records import MapState, MapUpdate
 from mapper.robot import STOP
-from mapper.sensors.readings import blind_share, reading_shares
+from mapper.sensors.readings import blind_share, lidar_reading_shares, reading_shares
 from mapper.teams import team_of
 from policies.goals import GlobalPolicy, GlobalSituation, Goals
 from policies.goals.coverage import CoverageEstimator
@@ -229,6 +229,8 @@ class Agent:
             self._follow_redrawn_map(state, row, map_update.pose.previous_poses)
         if "depth" in self.mapper.sensors:
             state.reading_shares = reading_shares(observation["depth"], self.mapper.projector.sensor)
+        if "scan" in self.mapper.tracers:  # a robot with two sensors is blind only if both are
+            state.reading_shares = np.maximum(state.reading_shares, lidar_reading_shares(observation["scan"]))
         if self.coverage:
             self.coverage.update(state.costmap, state.poses, self._is_blind(state), rows)
         state.task.update(observation, state.poses, rows)

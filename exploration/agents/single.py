@@ -106,7 +106,8 @@ class SingleAgent:
             self._task_goal = from_frame(self.pose, arrays["goal"])
         if self._blind_steps > _MAX_BLIND_STEPS:
             logger.warning("The depth image has no reading, or next to none.")
-            if is_frame_blank:
+            has_working_lidar = "scan" in arrays and (arrays["scan"] > 0).any()
+            if is_frame_blank and not has_working_lidar:
                 return self._turn_on_the_spot()
 
         self._last_decision = self._agent.decide(self._state, batch, self._rows, self._watch)

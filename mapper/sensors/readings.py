@@ -28,6 +28,11 @@ def reading_shares(depth_m: np.ndarray, sensor: Camera | Lidar) -> np.ndarray:
     return _is_reading(samples_m, sensor).mean(axis=(1, 2))
 
 
+def lidar_reading_shares(ranges_m: np.ndarray) -> np.ndarray:
+    """Return the share [batch] of the beams that have a reading, in each scan [batch, 1, beam] or [batch, beam]."""
+    return (ranges_m > 0).reshape(len(ranges_m), -1).mean(axis=1)
+
+
 @cache
 def blind_share(sensor: Camera | Lidar) -> float:
     """Return the share of readings up to which a frame is blind.

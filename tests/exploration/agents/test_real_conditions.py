@@ -9,9 +9,10 @@ from exploration import load_agent
 from mapper.errors import InputError
 from mapper.frames import from_frame
 from mapper.grid.occupancy import FREE, OCCUPIED, UNKNOWN
-from mapper.robot import STOP
+from mapper.robot import STOP, Robot
 from mapper.sensors.camera import Camera
 from mapper.sensors.lidar import Lidar
+from tests.support.laser_worlds import box, ranges_at
 from tests.support.own_robot import Box, depth_of, room
 from tests.support.worlds import ONE, begun, build, cells_in, class_at, run
 
@@ -133,6 +134,21 @@ def test_a_loaded_agent_maps_what_only_its_camera_sees_and_what_only_its_lidar_s
     for wrong, message in [({}, 'no "scan"'), ({"scan": ranges_m[1:]}, "180"), ({"scan": 1000 * ranges_m}, "metres")]:
         with pytest.raises(InputError, match=message):
             agent.act({"depth": depth_m, "odometry": START, **wrong})
+
+
+def test_a_robot_whose_camera_has_failed_explores_with_its_lidar_and_stops():
+    lidar = Lidar(width=180)
+    agent = load_agent("frontier", Camera(64, 64), lidar=lidar)
+    pose = np.array(START, float)
+    for _ in range(400):
+        ranges_m = ranges_at(box(0, 0, 8, 4), pose, lidar.bearings())
+        action = agent.act({"depth": np.zeros((64, 64)), "scan": ranges_m, "odometry": pose})
+        if action == STOP:
+            break
+        pose = Robot().poses_after(pose[None], np.array([action]))[0]
+    assert action == STOP
+    assert class_at(agent.map, 7.5, 3.5) == FREE
+    assert np.hypot(*(pose - START)[:2]) > 1
 
 
 def test_scan_matching_reads_the_lidar_beside_a_camera_that_sees_no_wall():
