@@ -6,15 +6,17 @@ import math
 
 import numpy as np
 
+from mapper.sensors.lidar import is_echo
+
 # An echo that is nearer than this share of the lidar's range cannot simply fade from one scan to the next.
 _RELIABLE_RANGE_SHARE = 0.8
 
 
 class DropoutFilter:
-    """Blanks the scans in which every beam is infinite although something must still be within range.
+    """Decides, from how the robot has moved, whether a scan without any echo shows open space or a dropout.
 
-    Drivers report a beam without an echo as infinite, and such a beam is free up to the lidar's range. A lidar that
-    has failed reports the same for all beams, which would clear a whole disc of the map.
+    A `LidarTracer` knows only the one scan, and takes it for a dropout. A robot could then never cross a hall that is
+    wider than its lidar reaches.
 
     Args:
         max_range_m: The lidar's range.
@@ -30,19 +32,23 @@ class DropoutFilter:
         self._nearest_echo_m = math.inf
 
     def filtered(self, ranges_m: np.ndarray, odometry: np.ndarray) -> np.ndarray:
-        """Return a scan as it is, or zeros if it is a dropout.
+        """Return a scan with the lidar's range in place of infinite ones, or zeros if it is a dropout.
 
         Args:
             ranges_m: The scan's ranges, of any shape.
             odometry: The robot's (x, y, yaw) at that scan.
         """
-        has_range = np.isfinite(ranges_m) & (ranges_m > 0)
-        if has_range.any():
+        echoes_m = ranges_m[is_echo(ranges_m)]
+        if len(echoes_m):
             self._last_position_m = odometry[:2].copy()
-            self._nearest_echo_m = float(ranges_m[has_range].min())
-            return ranges_m
-        if self._last_position_m is not None:
-            moved_m = math.dist(odometry[:2], self._last_position_m)
-            if self._nearest_echo_m + moved_m >= _RELIABLE_RANGE_SHARE * self._max_range_m:
-                return ranges_m
-        return np.zeros_like(ranges_m)
+            self._nearest_echo_m = float(echoes_m.min())
+        elif not self._may_have_faded(odometry):
+            return np.zeros_like(ranges_m)
+        return np.where(np.isposinf(ranges_m), self._max_range_m, ranges_m)
+
+    def _may_have_faded(self, odometry: np.ndarray) -> bool:
+        """Return whether the robot can have driven out of range of its last echo."""
+        if self._last_position_m is None:
+            return False
+        moved_m = math.dist(odometry[:2], self._last_position_m)
+        return self._nearest_echo_m + moved_m >= _RELIABLE_RANGE_SHARE * self._max_range_m

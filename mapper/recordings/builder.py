@@ -161,8 +161,6 @@ class MapBuilder:
         if not 0 < max_range_m <= MAX_RANGE_M:
             raise InputError(f"A scan is mapped up to {MAX_RANGE_M} m at most, not {max_range_m}.")
 
-        if not np.isfinite(ranges_m).any():
-            ranges_m = np.zeros_like(ranges_m)
         lidar_key = (bearings.tobytes(), max_range_m)
         if lidar_key != self._lidar_key:
             self._lidar_tracer = LidarTracer(bearings, max_range_m, self._grids.cell_m)

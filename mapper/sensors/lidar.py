@@ -52,6 +52,11 @@ class Lidar:
         return np.column_stack([np.cos(bearings), np.sin(bearings)])
 
 
+def is_echo(ranges_m: np.ndarray) -> np.ndarray:
+    """Return which ranges a lidar has measured. A scan without any of them may come from a lidar that has failed."""
+    return np.isfinite(ranges_m) & (ranges_m > 0)
+
+
 class LidarProjector:
     """The `RangeProjector` of a lidar. The robot is in the middle of its egocentric map, since a lidar sees all round.
 

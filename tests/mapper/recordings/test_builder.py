@@ -83,6 +83,12 @@ def test_a_shiny_floor_is_found_and_stays_free(shines):
     assert (classes == OCCUPIED).mean() < 0.02
 
 
+def test_a_scan_without_any_echo_adds_nothing():
+    builder = MapBuilder()
+    builder.add_scan(np.full(90, np.inf), np.radians(np.arange(90)), (0, 0, 0))
+    assert (builder.map.cells == UNKNOWN).all()
+
+
 def test_a_scan_may_have_any_bearings_in_any_order():
     bearings = np.random.default_rng(0).permutation(np.radians(np.r_[100:200, 230:300]))
     ranges_m = scan(WALLS, (1, 0, 0), bearings)
