@@ -7,6 +7,8 @@ from __future__ import annotations
 
 import io
 import mmap
+import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Callable
@@ -21,7 +23,6 @@ from mapper.io.atomic import write_atomically
 MAX_CACHE_BYTES = 20_000_000_000
 
 _SUFFIX = ".arrays"
-_NPY_VERSION = (1, 0)
 # An .npy file's header is a multiple of this long, so each array starts on a cache line if its .npy file does.
 _ALIGNMENT_BYTES = 64
 _CHECKSUM_BYTES = 4
@@ -35,35 +36,41 @@ def cached_mapped(source: Path, recipe: str, make: Callable[[], Arrays]) -> Arra
 
     arrays = make()
     with suppress(OSError, ValueError):
-        contents = _pack(arrays)
-        _make_room(path.parent, len(contents))
-        write_atomically(path, contents, shared=True)
-        return _map(path)
+        _make_room(path.parent, sum(array.nbytes for array in arrays.values()))
+        write_atomically(path, _pieces(arrays), shared=True)
+        return _map(path, is_new=True)
     return arrays
 
 
-def _pack(arrays: Arrays) -> bytes:
-    """Return the contents of an entry."""
-    buffer = io.BytesIO()
+def _pieces(arrays: Arrays) -> Iterator[memoryview]:
+    """Yield the contents of an entry, without copying the arrays."""
+    checksum = 0
     for array in (np.array(list(arrays)), *arrays.values()):
-        np.lib.format.write_array(buffer, np.asarray(array, order="C"), _NPY_VERSION, allow_pickle=False)
-        buffer.write(bytes(-buffer.tell() % _ALIGNMENT_BYTES))
-    buffer.write(_checksum(buffer.getbuffer()))
-    return buffer.getvalue()
+        array = np.asarray(array, order="C")
+        header = io.BytesIO()
+        np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
+        padding = memoryview(bytes(-array.nbytes % _ALIGNMENT_BYTES))
+        for piece in (header.getbuffer(), array.reshape(-1).view(np.uint8).data, padding):
+            checksum = crc32(piece, checksum)
+            yield piece
+    yield memoryview(checksum.to_bytes(_CHECKSUM_BYTES, "little"))
 
 
-def _map(path: Path) -> Arrays:
+def _map(path: Path, is_new: bool = False) -> Arrays:
     """Return the arrays of an entry, and note that it has been used.
+
+    A new entry is not checked, since that would bring it into memory while the arrays that it was made of are there.
 
     Raises:
         ValueError: If it is damaged. Kernels check no index, so a damaged array could crash them.
     """
     with path.open("rb") as file:
         contents = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_COPY)
-    if _checksum(memoryview(contents)[:-_CHECKSUM_BYTES]) != contents[-_CHECKSUM_BYTES:]:
+    checksum = int.from_bytes(contents[-_CHECKSUM_BYTES:], "little")
+    if not is_new and crc32(memoryview(contents)[:-_CHECKSUM_BYTES]) != checksum:
         raise ValueError(f"{path} is damaged.")
     with suppress(OSError):
-        path.touch()
+        os.utime(path)
     return {name: _next_array(contents) for name in _next_array(contents).tolist()}
 
 
@@ -74,10 +81,6 @@ def _next_array(contents: mmap.mmap) -> np.ndarray:
     array = np.frombuffer(contents, dtype, count=int(np.prod(shape)), offset=contents.tell()).reshape(shape)
     contents.seek(array.nbytes + -array.nbytes % _ALIGNMENT_BYTES, io.SEEK_CUR)
     return array
-
-
-def _checksum(data: memoryview) -> bytes:
-    return crc32(data).to_bytes(_CHECKSUM_BYTES, "little")
 
 
 def _make_room(folder: Path, needed_bytes: int) -> None:

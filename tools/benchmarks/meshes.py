@@ -78,8 +78,7 @@ class Embree:
 def standing(source: SceneSource, count: int, rng: np.random.Generator) -> np.ndarray:
     """Return random places where the robot can stand, with random headings, [count, (x, y, z, yaw)]."""
     layout = source.load(Robot().radius_m)
-    cells = rng.choice(np.argwhere(layout.standable)[:, ::-1], count)
-    points = (cells + rng.random((count, 2))) * CELL_M
+    points = layout.centres_of(rng.choice(layout.standable, count)) + rng.uniform(-0.5, 0.5, (count, 2)) * CELL_M
     places = from_frame(layout.scene.origin, points)
     floors_m = [layout.height_at(point) for point in points]
     return np.column_stack([places, floors_m, rng.uniform(-np.pi, np.pi, count)])
@@ -131,6 +130,7 @@ def compare(source: SceneSource, views: int) -> dict[str, Any]:
     row = {
         "model": Path(source.path).name,
         "triangles": len(mesh.faces),
+        "pixels with depth, %": 100 * np.mean([embree.depth(CAMERA, stance) > 0 for stance in stances]),
         "agree, %": agreement(drawable, embree, stances, [0.0] * views),
         "tilted, %": agreement(drawable, embree, stances, pitches_deg),
         "clipped, %": agreement(drawable, embree, touching(mesh, views, rng), pitches_deg),
