@@ -20,7 +20,14 @@ from mapper.errors import InputError
 logger = logging.getLogger(__name__)
 
 #: The keys that decide what can be explored in a scene.
-_SCENE_KEYS = ("ENV.RESOLUTION_M", "ENV.OUTDOORS", "ENV.FURNISH", "ENV.FURNITURE_SEED", "ROBOT.RADIUS_M")
+_SCENE_KEYS = (
+    "ENV.RESOLUTION_M",
+    "ENV.OUTDOORS",
+    "ENV.FURNISH",
+    "ENV.FURNITURE_SEED",
+    "ROBOT.RADIUS_M",
+    "ROBOT.STAIRS",
+)
 #: The keys that decide where in a scene an episode starts, and where its goal is.
 _PLACEMENT_KEYS = (
     "ENV.TASK",

@@ -19,6 +19,8 @@ from mapper.frames import compose, from_frame, into_frame
 CELL_M = 0.05
 #: The height that stands for "up to the ceiling".
 WALL_CM = 255
+#: The height that stands for a drop in the plan of a mesh's floor. It stops the robot, and hides nothing.
+EDGE_CM = 1
 CM_PER_M = 100
 #: A person is an upright cylinder of this size.
 PERSON_RADIUS_M = 0.2
@@ -103,8 +105,8 @@ class Scene:
 
     @property
     def bare(self) -> bool:
-        """Whether the scene has nothing but floor, and walls that reach the ceiling."""
-        return not self.labelled and bool(np.isin(self.height_cm, (0, WALL_CM)).all())
+        """Whether the scene has nothing but floor, drops, and walls that reach the ceiling."""
+        return not self.labelled and bool(np.isin(self.height_cm, (0, EDGE_CM, WALL_CM)).all())
 
     def in_own_frame(self, point: np.ndarray) -> tuple[float, float, float]:
         """Return a point (x, y, z) of the grid frame in the scene's own frame."""

@@ -22,7 +22,7 @@ from exploration.sim.mesh_rendering.drawable import DrawableMesh, cached_drawabl
 from exploration.sim.meshes.building import Building, MeshOptions
 from exploration.sim.meshes.files import is_mesh, is_scene_instance
 from exploration.sim.meshes.formats.scene_dataset import INSTANCE_ENDING, dataset_of
-from exploration.sim.scene import CELL_M, Scene
+from exploration.sim.scene import CELL_M, WALL_CM, Scene
 from exploration.sim.scene_files import find_scene_files
 from mapper.errors import InputError
 from mapper.frames import into_frame
@@ -158,7 +158,9 @@ class SceneSource:
         if self.furniture_seed is None or self.listed or not scene.bare:
             return scene
         rng = np.random.default_rng([self.furniture_seed, *os.fsencode(self.name)])
-        furnished, _ = furnish_rooms(scene, rng)
+        # A drop in a mesh becomes a wall, since the sensors could not see it in a floor plan.
+        walled = replace(scene, height_cm=np.where(scene.height_cm > 0, np.uint8(WALL_CM), np.uint8(0)))
+        furnished, _ = furnish_rooms(walled, rng)
         return furnished
 
 

@@ -212,7 +212,11 @@ class Building:
                 [not label_of_category(name, _STRUCTURE_CLASSES) for name in mesh.class_names] + [False]
             )
             object_ids = np.where(is_object[mesh.class_ids], mesh.class_ids, NO_CLASS)
-        return rasterise(mesh.triangles(), object_ids, self._grid.corner_m, self._grid.shape)
+        grid = self._grid
+        try:
+            return rasterise(mesh.triangles(), object_ids, grid.corner_m, grid.shape)
+        except InputError as error:
+            raise InputError(f"{self._path}: {error} Is MESH.UNIT_M right?") from None
 
     def _chosen_floor(self, floors: list[Floor], radius_m: float) -> Floor:
         """Return the floor that the options name, or else the lowest that has half the area of the largest."""

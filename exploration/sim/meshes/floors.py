@@ -167,7 +167,7 @@ def _find_storeys(surface: Surface, regions: np.ndarray, spans: Spans, under: np
                 patches=patches,
                 is_indoors=is_indoors,
                 has_shelter=bool(indoors_m2 >= _MIN_SHELTERED_M2 or is_indoors.mean() >= _MIN_SHELTERED_SHARE),
-                is_perch=not is_roofed.any() and len(patches) < _MAX_PERCH_SHARE * np.count_nonzero(enclosures[band]),
+                is_perch=bool(not is_roofed.any() and len(patches) < _MAX_PERCH_SHARE * enclosures[band].sum()),
                 faces_up=bool(spans.faces_up[under[patches]].mean() > 1 / 2),
             )
             storeys.append(storey)

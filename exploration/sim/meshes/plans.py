@@ -10,13 +10,11 @@ import numpy as np
 from exploration.sim.meshes.mesh import NO_CLASS
 from exploration.sim.meshes.spans import Spans
 from exploration.sim.meshes.walkable import Body
-from exploration.sim.scene import CM_PER_M, WALL_CM
+from exploration.sim.scene import CM_PER_M, EDGE_CM, WALL_CM
 from exploration.sim.surface import NOWHERE, TOLERANCE_M
 
 # What reaches this high is taken to reach the ceiling.
 _WALL_HEIGHT_M = 2.0
-# The brink of a drop stops the robot and hides nothing, like an obstacle of this height.
-_EDGE_CM = 1
 # An object belongs to a storey if its top lies in this band above the floor.
 _OBJECT_BAND_M = (0.02, 2.6)
 _LOWEST_CEILING_M = 2.3
@@ -70,7 +68,7 @@ def floor_plan(spans: Spans, floor_m: np.ndarray, body: Body) -> Plan:
     step_m = body.step_m + TOLERANCE_M
 
     height_cm = np.full(spans.shape, WALL_CM, np.uint8)
-    height_cm.put(spans.cells[bottoms_m <= step_m], _EDGE_CM)
+    height_cm.put(spans.cells[bottoms_m <= step_m], EDGE_CM)
     is_floor = np.abs(tops_m) <= step_m
     is_own_floor = is_floor & has_patch.take(spans.cells)
     height_cm.put(spans.cells[is_floor], 0)
@@ -100,8 +98,9 @@ def _fill_hollows(height_cm: np.ndarray, has_patch: np.ndarray) -> np.ndarray:
 
     A mesh has only surfaces, so the insides of its walls and its furniture look free.
     """
-    free = (height_cm <= _EDGE_CM).view(np.uint8)
-    num_parts, parts, statistics, _ = cv2.connectedComponentsWithStats(free, connectivity=4)
+    free = (height_cm <= EDGE_CM).view(np.uint8)
+    num_parts, labels, statistics, _ = cv2.connectedComponentsWithStats(free, connectivity=4)
+    parts = np.asarray(labels, np.int32)
     is_room = np.zeros(num_parts, bool)
     is_room[parts[cv2.erode(free, np.ones((_WIDE_CELLS, _WIDE_CELLS), np.uint8), borderValue=(0,)) > 0]] = True
     is_room &= statistics[:, cv2.CC_STAT_AREA] >= _MIN_ROOM_CELLS

@@ -15,7 +15,12 @@ from exploration.sim.meshes.mesh import NO_CLASS
 from exploration.sim.meshes.triangles import X, Y, Z, area_vectors
 from exploration.sim.scene import CELL_M
 from exploration.sim.surface import ColumnIndex
+from mapper.errors import InputError
 from mapper.kernels import inner_kernel, kernel
+
+#: The most that a mesh's surfaces may cover, as seen from above and with every layer counted.
+MAX_SURFACES_M2 = 100_000
+_MAX_SPANS = round(MAX_SURFACES_M2 / CELL_M**2)
 
 # A face that reaches less than about this far into a cell only shares an edge with it, and is not in it.
 _EDGE_TOLERANCE_CELLS = 0.01
@@ -115,6 +120,9 @@ def rasterise(triangles: np.ndarray, class_ids: np.ndarray, corner_m: np.ndarray
         class_ids: The class of each triangle that is part of an object, and `NO_CLASS` for any other.
         corner_m: The (x, y) of the grid's outer corner.
         shape: The grid's (rows, columns).
+
+    Raises:
+        InputError: If the mesh has more than `MAX_SURFACES_M2`.
     """
     normals = area_vectors(triangles)
     normals /= np.maximum(np.linalg.norm(normals, axis=1, keepdims=True), _MIN_NORMAL_LENGTH)
@@ -126,7 +134,7 @@ def rasterise(triangles: np.ndarray, class_ids: np.ndarray, corner_m: np.ndarray
     normals_z = normals[:, Z].astype(np.float64)
 
     first_spans = np.full(shape, _NO_SPAN, np.int32)
-    table = np.empty((_FIRST_SPANS_PER_CELL * first_spans.size, _NUM_COLUMNS), np.float32)
+    table = np.empty((min(_FIRST_SPANS_PER_CELL * first_spans.size, _MAX_SPANS), _NUM_COLUMNS), np.float32)
     next_spans = np.empty(len(table), np.int32)
     buffers = np.empty((3, _MAX_CORNERS, 3))
     class_ids = class_ids.astype(np.int32)
@@ -137,7 +145,11 @@ def rasterise(triangles: np.ndarray, class_ids: np.ndarray, corner_m: np.ndarray
         )
         if num_done == len(triangles):
             break
-        table = np.resize(table, (2 * len(table), _NUM_COLUMNS))
+        if len(table) == _MAX_SPANS:
+            raise InputError(
+                f"its floors, ceilings and roofs cover more than the {MAX_SURFACES_M2:,} m² that they may."
+            )
+        table = np.resize(table, (min(2 * len(table), _MAX_SPANS), _NUM_COLUMNS))
         next_spans = np.resize(next_spans, len(table))
 
     cells, spans = _in_order(first_spans.ravel(), next_spans)

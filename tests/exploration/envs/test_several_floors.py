@@ -120,3 +120,10 @@ def test_glass_needs_a_scene_of_one_floor(hall):
         environments("ENV.SCENES", hall, "ENV.GLASS_SHARE", 0.5).reset()
     step = environments("ENV.SCENES", hall, "ENV.GLASS_SHARE", 0.5, "ROBOT.STAIRS", False).reset()
     assert step.truth.layouts[0].scene.glass.any()
+
+
+def test_a_bare_mesh_is_furnished_as_a_floor_plan(tmp_path):
+    path = written(tmp_path / "bare.glb", hall_with_mezzanine()[:-1])
+    layout = environments("ENV.SCENES", path, "ENV.FURNISH", True).reset().truth.layouts[0]
+    assert layout.region is None
+    assert layout.scene.labelled

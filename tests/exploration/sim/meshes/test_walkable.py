@@ -12,6 +12,7 @@ from exploration.sim.meshes.mesh import Mesh
 from exploration.sim.motion.layered import MeshSurface
 from exploration.sim.motion.surface_geodesic import SurfaceField
 from exploration.sim.scene import Thing
+from mapper.errors import InputError
 from mapper.robot import FORWARD, LEFT, Robot
 from tests.support.meshes import box, flight, hall_with_mezzanine, ramp, storey
 from tests.support.scene_facts import scene_facts
@@ -151,3 +152,9 @@ def test_halls_of_known_size_have_their_floors(capsys, file, expected):
 def test_the_stairs_of_real_houses_are_passable(name, upper_m):
     layout = Building(DATA / f"interiors/{name}/{name}.glb", MeshOptions(stairs=True)).layout(0.1)
     assert [floor.scene.floor_m for floor in layout.floors] == pytest.approx([0, upper_m], abs=0.03)
+
+
+def test_a_mesh_with_too_much_surface_is_refused(monkeypatch):
+    monkeypatch.setattr("exploration.sim.meshes.spans._MAX_SPANS", 10_000)
+    with pytest.raises(InputError, match=r"test: its floors, ceilings and roofs cover more than"):
+        building_of(storey(0, 6)).layout(0.1)
