@@ -249,9 +249,9 @@ def _count_changes(
 
             changed_cells = changes_in_piece(piece_classes, counted_classes, v, first_u)
             while changed_cells:
-                offset, changed_cells = take_lowest_bit(changed_cells)
-                u = first_u + offset
-                old_class, new_class = counted_classes[v, u], piece_classes[offset]
+                changed_offset, changed_cells = take_lowest_bit(changed_cells)
+                u = first_u + changed_offset
+                old_class, new_class = counted_classes[v, u], piece_classes[changed_offset]
                 counted_classes[v, u] = new_class
                 x, y = as_signed(u) + extents[row, X0], as_signed(v) + extents[row, Y0]
                 num_changes = _recount_cell(x, y, old_class, new_class, placement, kinds, matrix, changes, num_changes)

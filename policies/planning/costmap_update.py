@@ -128,8 +128,8 @@ def update_costmaps(
 
             changes = changes_in_piece(new_summaries, summary, y, first_x)
             while changes:
-                i, changes = take_lowest_bit(changes)
-                _apply_change(costmap, counts, summary, rings, y, first_x + i, as_signed(new_summaries[i]))
+                offset, changes = take_lowest_bit(changes)
+                _apply_change(costmap, counts, summary, rings, y, first_x + offset, as_signed(new_summaries[offset]))
 
 
 @inner_kernel
