@@ -92,7 +92,7 @@ class Layout:
 
     def height_at(self, point: np.ndarray) -> float:
         """Return the z of this floor at a point (x, y, ...), or its level where the robot cannot get to."""
-        x, y = np.floor(point[:2] / CELL_M).astype(int)
+        x, y = np.floor(np.divide(point[:2], CELL_M)).astype(int)
         if self.region is None or not (0 <= y < self.fits.shape[0] and 0 <= x < self.fits.shape[1]):
             return self.scene.floor_m
         patch = self.region.patches[self.floor_number, y, x]
