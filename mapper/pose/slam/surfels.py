@@ -28,7 +28,7 @@ _LAP_OFFSET_M = 3 * SURFEL_M
 # Normals with a smaller cosine belong to different faces. The two sides of a thin wall must not be matched.
 _MIN_NORMAL_COSINE = 0.7
 # Neighbouring points err together, so about this many count as one independent measurement.
-_POINTS_PER_MEASUREMENT = 6.0
+_POINTS_PER_MEASUREMENT = 3.0
 # The scale of the Cauchy weights, in standard deviations of a point.
 _CAUCHY_SIGMAS = 1.5
 # A point's wall is a blend of the surfels around it, in which those further than this count for little.
