@@ -10,15 +10,25 @@ from yacs.config import CfgNode
 from exploration.builders.coverage import covered_region
 from exploration.builders.environments import build_robot
 from exploration.builders.global_policies import build_frontier_policy
+from mapper.errors import InputError
 from policies.goals.lookahead.layout import FadingLayout, LayoutModel, TrueLayout
 from policies.goals.lookahead.policy import LookaheadGoals
+from policies.goals.lookahead.prediction import LearnedLayout
 from policies.goals.lookahead.searcher import Searcher
 from policies.goals.lookahead.settings import LookaheadSettings
 from policies.goals.lookahead.value import TourValue, ValueModel
 
+
+def _build_learned_layout(config: CfgNode) -> LearnedLayout:
+    if config.MAPPER.ANTICIPATOR != "layout":
+        raise InputError("LOOKAHEAD.LAYOUT learned needs MAPPER.ANTICIPATOR layout, as in `lookahead_learned`.")
+    return LearnedLayout(period_steps=config.MAPPER.ANTICIPATE_EVERY)
+
+
 #: The choices for LOOKAHEAD.LAYOUT.
 LAYOUT_MODELS: dict[str, Callable[[CfgNode], LayoutModel]] = {
     "fading": lambda config: FadingLayout(),
+    "learned": _build_learned_layout,
     "truth": lambda config: TrueLayout(),
 }
 

@@ -19,8 +19,8 @@ from mapper.frames import HIGH_CORNER, LOW_CORNER, X0, X1, Y0, Y1, YAW, X, Y, in
 from mapper.grid.grids import ANTICIPATED, ANTICIPATED_EXPLORED, CERTAIN, OBSERVED_EXPLORED, SWEPT, Grids
 from mapper.kernels import inline_kernel, kernel
 
-# Larger batches would lose more time on fresh memory than they save.
-_TILES_PER_BATCH = 12
+#: Larger batches would lose more time on fresh memory than they save.
+TILES_PER_BATCH = 12
 # A view also bears on the predictions around it. They are renewed within a tile's side divided by this.
 _MARGINS_PER_TILE = 16
 # Predicting a wall in a wall's interior is neither right nor wrong. Without a cost, predicted walls would swell.
@@ -63,8 +63,8 @@ class Completer:
         margin = self.tile_cells // _MARGINS_PER_TILE
         windows = intersect_windows(swept[rows] + [-margin, -margin, margin, margin], grids.written[rows])
         centres_m = (swept[:, LOW_CORNER] + swept[:, HIGH_CORNER]) * grids.cell_m / 2
-        for first in range(0, len(rows), _TILES_PER_BATCH):
-            batch = slice(first, first + _TILES_PER_BATCH)
+        for first in range(0, len(rows), TILES_PER_BATCH):
+            batch = slice(first, first + TILES_PER_BATCH)
             tiles = [tile_around(grids, row, centres_m[row], self.tile_cells, grids.cell_m) for row in rows[batch]]
             with torch.inference_mode():
                 inputs = to_device(np.stack([tile.cells for tile in tiles]), device)

@@ -12,8 +12,8 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 import torch
-from torch.nn import functional as F
 
+from mapper.completion import TILES_PER_BATCH
 from mapper.completion.network import FREE_LOGIT, OCCUPIED_LOGIT, CompletionNetwork
 from mapper.completion.tiles import tile_around
 from mapper.devices import to_device
@@ -25,6 +25,7 @@ LAYOUT_CELL_M = 0.2
 #: The side, in such cells, of the tiles that the network is trained on.
 LAYOUT_TILE_CELLS = 128
 
+_MAX_LOGIT = 80.0  # its exponential still fits into a float32
 # The centres (x, y) of three cells that fix a regular grid: its first, the next column's and the next row's.
 _ANCHOR_CENTRES_CELLS = np.array([[0, 0], [1, 0], [0, 1]]) + 0.5
 
@@ -87,11 +88,20 @@ class LayoutPredictor:
         Returns:
             The probabilities of the square's cells.
         """
-        tile = tile_around(grids, row, centre_m, cells, LAYOUT_CELL_M)
+        return self.predict_batch(grids, np.array([row]), centre_m[None], cells)[0]
+
+    def predict_batch(self, grids: Grids, rows: np.ndarray, centres_m: np.ndarray, cells: int) -> list[PredictedLayout]:
+        """Return what `predict` would for each of `rows` and of `centres_m` [len(rows), (x, y)], at a lower cost."""
+        tiles = [tile_around(grids, row, centre_m, cells, LAYOUT_CELL_M) for row, centre_m in zip(rows, centres_m)]
         device = next(self.network.parameters()).device
         with torch.inference_mode():
-            by_patch = self.network(to_device(tile.cells[None], device))[0]
-            logits = by_patch.permute(2, 0, 3, 1, 4).reshape(-1, cells, cells)
-            # The third class, SOLID, has a logit of 0.
-            probabilities = F.pad(logits, (0, 0, 0, 0, 0, 1)).softmax(0).cpu().numpy()
-        return PredictedLayout(free=probabilities[FREE_LOGIT], wall=probabilities[OCCUPIED_LOGIT], origin=tile.origin)
+            inputs = to_device(np.stack([tile.cells for tile in tiles]), device)
+            by_patch = torch.cat([self.network(batch) for batch in inputs.split(TILES_PER_BATCH)])
+            logits = by_patch.permute(0, 3, 1, 4, 2, 5).reshape(len(tiles), -1, cells, cells)
+            odds = logits.clamp(max=_MAX_LOGIT).exp()
+            # The odds are relative to the third class, SOLID, whose own are 1.
+            probabilities = (odds / (1 + odds[:, [FREE_LOGIT]] + odds[:, [OCCUPIED_LOGIT]])).cpu().numpy()
+        return [
+            PredictedLayout(free=by_class[FREE_LOGIT], wall=by_class[OCCUPIED_LOGIT], origin=tile.origin)
+            for tile, by_class in zip(tiles, probabilities)
+        ]

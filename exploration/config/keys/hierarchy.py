@@ -106,6 +106,7 @@ LOOKAHEAD: Section = {
     "LAYOUT": Key(
         "fading",
         "What the search expects in the unknown. With `fading`, floor is the less likely the deeper it lies. With "
+        "`learned`, it is what `MAPPER.ANTICIPATOR layout` predicts. With "
         "`truth`, the search is told the true layout. You can also register your own.",
     ),
 }

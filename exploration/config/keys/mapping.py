@@ -83,7 +83,7 @@ MAPPER: Section = {
     "ANTICIPATE_EVERY": Key(
         1,
         "The number of steps between the anticipator's predictions. An anticipator that maps from RGB in place of "
-        "depth runs at every step regardless, and `layout` when a policy asks.",
+        "depth runs at every step regardless.",
         STEP_COUNT,
     ),
     "CAUTION": Key(

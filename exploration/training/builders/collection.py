@@ -19,6 +19,7 @@ from exploration.training.builders.parts import RunParts
 from exploration.training.collector import Collector
 from exploration.training.learners.local_learner import LocalLearner
 from mapper.teams import rows_of
+from policies.goals.lookahead.policy import LookaheadGoals
 
 
 @contextmanager
@@ -58,8 +59,12 @@ def _collecting_agent(parts: RunParts) -> Actor:
     """Return the agent that gathers the training steps. It shares its networks with `parts.agent`.
 
     A local policy must learn from what its own actions do, so recovery does not take over from one that is learning.
+    The layout predictor needs only maps, and `frontier`, which is the search's fallback, gathers those much faster.
     """
     trains_local_policy = any(isinstance(learner, LocalLearner) for learner in parts.learners)
-    if isinstance(parts.agent, Agent) and trains_local_policy:
-        return replace(parts.agent, recovery=None)
-    return parts.agent
+    agent = parts.agent
+    if not isinstance(agent, Agent):
+        return agent
+    if agent.mapper.layout_predictor and isinstance(agent.global_policy, LookaheadGoals):
+        agent = replace(agent, global_policy=agent.global_policy.fallback)
+    return replace(agent, recovery=None) if trains_local_policy else agent

@@ -17,13 +17,15 @@ LINK_DY = np.array([0, 1, 0, -1, 1, 1, -1, -1])
 NUM_STRAIGHT_LINKS = 4
 #: The cost of a straight link into a block of weight 1.
 COST_PER_BLOCK = 5
+#: The highest weight that a block may have.
+MAX_WEIGHT = 36
 #: The cost of a block that a search did not reach.
 UNREACHED = 2**30
 
 _EAST, _NORTH, _WEST, _SOUTH = 1, 2, 4, 8
 _NORTH_EAST, _NORTH_WEST, _SOUTH_WEST, _SOUTH_EAST = 16, 32, 64, 128
 _LINK_COSTS = np.array([COST_PER_BLOCK] * 4 + [7] * 4)
-_NUM_BUCKETS = 64  # a power of two, and more than any link costs
+_NUM_BUCKETS = 256  # a power of two, and more than any link costs
 _MAX_ENTRIES_PER_BLOCK = 9
 _NO_ENTRY = -1
 
@@ -97,7 +99,7 @@ def spread_costs(
 
     Args:
         links: The result of `link_blocks`.
-        weights: The factor on the cost of entering each block, uint8 [y, x], at most 8. Blocks of 0 are not entered.
+        weights: The factor on the cost of entering each block, uint8 [y, x]. Blocks of 0 are not entered.
         sources: The blocks to start from.
         source_costs: The cost at each of those, in rising order.
         max_cost: No block that costs more is entered.

@@ -10,6 +10,7 @@ import numpy as np
 from mapper.teams import teammates
 from policies.goals import GlobalPolicy, GlobalSituation, Goals
 from policies.goals.lookahead.moves import actions_of
+from policies.goals.lookahead.prediction import LearnedLayout
 from policies.goals.lookahead.searcher import GIVEN_UP_RADIUS_M, Searcher
 from policies.goals.lookahead.state import LookaheadState, Plan
 from policies.planning.planner import distances_between
@@ -58,6 +59,8 @@ class LookaheadGoals:
 
     def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals:
         """Return the end of the best sequence for each of `rows`, with the actions to take first."""
+        if isinstance(self.searcher.layout, LearnedLayout):
+            self.searcher.layout.predict_if_due(situation, rows)
         choices = [self._choose_one(situation, row) for row in rows.tolist()]
         return Goals(
             rows=rows,

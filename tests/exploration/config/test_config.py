@@ -115,6 +115,7 @@ def test_the_shipped_configs_have_the_parts_that_their_names_promise():
         "random": [],
         "frontier_lidar": [],
         "lookahead": [],
+        "lookahead_learned": ["mapper"],
         "objectnav_frontier": ["semantic", "target"],
         "objectnav_semantic": ["global", "semantic", "target"],
         "team": ["global"],
