@@ -7,24 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from exploration.evaluation.pooling import AgentResults, Estimate
+from exploration.metrics.descriptions import Better, describe_metric
 from exploration.metrics.statistics import bootstrap_interval, clip_to_metric_range, widened_by_seeds
 
-#: For every metric that is in neither of these lists, higher is better.
-LOWER_IS_BETTER = (
-    "steps_to_90",
-    "steps_to_99",
-    "path_to_90_m",
-    "path_to_99_m",
-    "collisions",
-    "stalled",
-    "distance_to_goal_m",
-    "map_error_m2",
-    "pose_error_m",
-    "pose_error_deg",
-    "overlap",
-    "area_spread_m2",
-)
-NEITHER_IS_BETTER = ("path_m", "steps")
 _TIE_TOLERANCE = 1e-9
 
 
@@ -55,10 +40,11 @@ def _difference(baseline: AgentResults, other: AgentResults, metric: str) -> Dif
     interval = bootstrap_interval(by_episode, baseline.scenes)
     interval = widened_by_seeds(mean, interval, baseline_values.mean(axis=1), other_values.mean(axis=1))
     low, high = clip_to_metric_range(interval, metric, baseline.budget, difference=True).tolist()
-    if metric in NEITHER_IS_BETTER:
+    better = describe_metric(metric).better
+    if better is Better.NEITHER:
         return Difference(mean=float(mean), interval=(low, high), won=None, lost=None)
 
-    improvements = -by_episode if metric in LOWER_IS_BETTER else by_episode
+    improvements = -by_episode if better is Better.LOWER else by_episode
     _, scene_indices = np.unique(baseline.scenes, return_inverse=True)
     improvements_by_scene = np.bincount(scene_indices, weights=improvements)
     return Difference(
