@@ -129,8 +129,8 @@ class Building:
         floors = self.floors(radius_m)
         if not floors:
             raise InputError(
-                f"{self._path}: no free floor for a robot of radius {radius_m} m, given that "
-                f"{self.describe(radius_m)}. The MESH keys change that."
+                f"{self._path}: no free floor for a robot of radius {radius_m} m, given that {self.up} is up and a "
+                f"unit is {self.unit_m:g} m. The MESH keys change that."
             )
         floor = self._chosen_floor(floors, radius_m) if start is None else self._floor_at(start, floors, radius_m)
         arrays = self._cached_for(radius_m, f"region {floor.region}", lambda regions: regions.arrays_of(floor.region))

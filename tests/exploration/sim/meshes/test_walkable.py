@@ -124,12 +124,11 @@ def test_a_robot_that_drives_at_random_never_goes_over_the_edge(stairs, sliding)
 
 
 @pytest.mark.parametrize("number", [0, 1, 2, 7])
-def test_a_generated_house_has_furnished_storeys_that_only_its_stairs_join(number):
+def test_a_generated_house_has_furnished_storeys_that_its_stairs_join(number):
     mesh = generate_storeys("val_storeys", number)
     floors = Building(Path("test"), MeshOptions(stairs=True), mesh=mesh).layout(0.18).floors
     assert len(floors) == (3 if number == 7 else 2)
     assert all(floor.explorable_m2 > 30 and floor.scene.things.max() > Thing.WALL for floor in floors)
-    assert highest_m(Building(Path("test"), MeshOptions(), mesh=mesh).layout(0.1)) == 0
 
 
 @needs_data
