@@ -101,8 +101,13 @@ class ObservationChecker:
             has_readings(arrays["scan"], self._second_lidar.max_depth_m)  # This refuses millimetres.
         for name, dropout_filter in self._dropout_filters.items():
             arrays[name] = dropout_filter.filtered(arrays[name], arrays["odometry"])
+        if "elevation_m" in self._sensors:
+            arrays["elevation_m"] = _checked_height(observation, "elevation_m")
         if observation.get("goal") is not None:
             arrays["goal"] = self._checked_goal(observation, is_first)
+            if "elevation_m" in self._sensors and is_first:  # by default, the goal is on the floor of the start
+                heights_m = {"goal_elevation_m": arrays["elevation_m"], **observation}
+                arrays["goal_elevation_m"] = _checked_height(heights_m, "goal_elevation_m")
         if self._class_mapper and "semantic" in arrays:
             self._class_mapper.check(arrays["semantic"], self._image_shape, '"semantic"')
         if "target" in self._sensors:
@@ -153,3 +158,13 @@ class ObservationChecker:
             return number.item()
         hint = did_you_mean(target, names) if isinstance(target, str) else ""
         raise InputError(f'"target" must be one of {", ".join(names)}, or its number from 1 on, not {target!r}.{hint}')
+
+
+def _checked_height(observation: Mapping[str, Any], name: str) -> np.ndarray:
+    """Return an entry that must be one finite number, as an array without axes."""
+    if name not in observation:
+        raise InputError(f'With ROBOT.STAIRS true, the observation needs "{name}"; its keys are {list(observation)}.')
+    height_m = np.asarray(observation[name])
+    if height_m.size != 1 or height_m.dtype.kind not in "fiu" or not np.isfinite(height_m).all():
+        raise InputError(f'"{name}" must be one finite number, in metres, not {observation[name]!r}.')
+    return height_m.astype(np.float64).reshape(())

@@ -11,6 +11,8 @@ import numpy as np
 
 from exploration.agents.acting import Actor, Decision
 from exploration.agents.driver import DriverMonitor
+from exploration.agents.floors.agent import MultiFloorState
+from exploration.agents.floors.storeys import FloorMap
 from exploration.agents.hierarchical import Agent, AgentState
 from exploration.agents.observations import ObservationChecker
 from exploration.runtime.stopwatch import Stopwatch
@@ -84,7 +86,8 @@ class SingleAgent:
                 A lidar that is carried beside a camera gives its ranges as "scan".
                 "odometry" is (x, y, yaw), with x forward, y to the left, and yaw in radians counter-clockwise. Some
                 agents also need "rgb" or "semantic" images. To navigate, give a "goal" (x, y) relative to the start,
-                or the name of a "target" class, with the episode's first observation.
+                or the name of a "target" class, with the episode's first observation. With ROBOT.STAIRS true,
+                "elevation_m" is the height of the floor under the robot, and "goal_elevation_m" that of a goal.
 
         Returns:
             0 to stop, 1 to move forward, 2 to turn left, or 3 to turn right.
@@ -140,8 +143,17 @@ class SingleAgent:
 
     @property
     def map(self) -> OccupancyMap:
-        """A copy of the map so far."""
+        """A copy of the map so far. With ROBOT.STAIRS true, it is that of the floor that the robot was last on."""
         return self._maps.grids.snapshot(0)
+
+    @property
+    def floors(self) -> list[FloorMap]:
+        """With ROBOT.STAIRS true, the height and the map of each floor that the robot has been on, lowest first."""
+        if not isinstance(self._state, MultiFloorState):
+            raise InputError("Only a hierarchical agent with a depth camera and ROBOT.STAIRS true maps several floors.")
+        journey = self._state.journeys.get(0)
+        floor_maps = journey.storeys.maps(self._maps, 0) if journey else []
+        return sorted(floor_maps, key=lambda floor_map: floor_map.elevation_m)
 
     @property
     def objects(self) -> OccupancyMap:

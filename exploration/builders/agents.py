@@ -37,6 +37,7 @@ from exploration.builders.environments import (
     maps_by_rays,
 )
 from exploration.builders.flat import build_array_network, build_joint_network, build_robot_network
+from exploration.builders.floors import with_climber
 from exploration.builders.lookahead import LAYOUT_MODELS, build_lookahead_policy
 from exploration.builders.transfer import check_same_view, with_range_sensor
 from exploration.config.combinations import check_combinations
@@ -207,13 +208,16 @@ def check_registered_names(config: CfgNode) -> None:
     check_combinations(config, backend_offers(config))
 
 
-def build_agent(config: CfgNode, camera: Camera | Lidar | None = None, real_robot: bool = False) -> Actor:
+def build_agent(
+    config: CfgNode, camera: Camera | Lidar | None = None, real_robot: bool = False, may_climb: bool = True
+) -> Actor:
     """Build the agent that the config's MODE names.
 
     Args:
         config: Describes the agent and its robot.
         camera: A depth camera or lidar to use in place of the config's.
         real_robot: Whether to expect slipping wheels and drifting odometry, whatever ENV.NOISE says.
+        may_climb: Whether ROBOT.STAIRS gives the agent a climber. Training has none, since it overrules the policies.
 
     Returns:
         An agent on the config's DEVICE. Its weights are fresh, and depend on SEED alone.
@@ -234,6 +238,8 @@ def build_agent(config: CfgNode, camera: Camera | Lidar | None = None, real_robo
     )
     with _seeded(config.SEED):
         agent = AGENTS[config.MODE](config, setup)
+    if config.ROBOT.STAIRS and may_climb:
+        agent = with_climber(agent, config, setup.sensor, setup.wheels_slip)
     check_same_view(agent, setup.sensor, configured_sensor)
     for network in agent.networks.values():
         network.to(pick_device(config.DEVICE))

@@ -28,6 +28,8 @@ UNFINISHED = "unfinished.json"
 #: What `explore eval` writes. The last file of each list marks the evaluation, or the episode, as finished.
 RESULTS = ("episodes.csv", "curves.csv", "summary.json")
 EPISODE_FILES = ("trajectory.csv", "steps.csv", "map.yaml", "map.pgm", "recording.npz", "episode.json")
+#: The pattern of the further maps of an episode in a building of several floors.
+FLOOR_MAP_FILES = "map_floor_*"
 #: What `explore viz` adds.
 PICTURES = ("report.html", "curves.png", "curves.pdf")
 EPISODE_PICTURES = ("map.png", "figure.png", "figure.pdf", "video.webm", "video.gif")

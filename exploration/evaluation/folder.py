@@ -12,6 +12,7 @@ from typing import Any
 from exploration.evaluation.files import (
     EPISODE_FILES,
     EPISODE_PICTURES,
+    FLOOR_MAP_FILES,
     PICTURES,
     RESULTS,
     UNFINISHED,
@@ -203,6 +204,7 @@ def _result_files(folder: Path, episodes: Iterable[str]) -> list[Path]:
         # `explore eval` films only in Gymnasium. The video of an episode with a trajectory is from `explore viz`.
         if not (episode_folder / "trajectory.csv").exists():
             files.append(episode_folder / "video.webm")
+        files += sorted(episode_folder.glob(FLOOR_MAP_FILES))
         files += [episode_folder / name for name in EPISODE_FILES]
     return files + [folder / name for name in RESULTS]
 

@@ -8,9 +8,12 @@ import cv2
 import numpy as np
 
 from exploration.envs.datasets.layouts import view_cells
+from exploration.evaluation.floor_panels import into_panel
 from exploration.evaluation.recording import LAST_OCCUPANCY_CLASS
+from exploration.metrics.floors import layout_at
 from exploration.metrics.map_confusion import CHANGE_X, CHANGE_Y, no_changes
 from exploration.rollout.loop import StepContext
+from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M
 from exploration.sim.sensors.visibility import object_labels
 from mapper.frames import join_windows, window_around
@@ -20,7 +23,7 @@ _VIEW_POINT_DILATION_CELLS = 9
 
 
 def target_positions(context: StepContext, row: int, class_names: Sequence[str]) -> np.ndarray:
-    """Return where the targets of an episode are, as [target, (x, y)] in metres in the frame of the scene's grid.
+    """Return where the targets of an episode are, as [target, (x, y)] in metres on the panels of their floors.
 
     In ObjectNav these are the centres of the wanted objects, or of the patches of view points that an episode file
     lists. In any other task, the only target is the goal, if there is one.
@@ -28,12 +31,19 @@ def target_positions(context: StepContext, row: int, class_names: Sequence[str])
     truth = context.truth
     if "target" not in context.observation:
         goal = truth.goals[row]
-        return np.array([goal]) if np.isfinite(goal[0]) else np.zeros((0, 2))
+        if not np.isfinite(goal[0]):
+            return np.zeros((0, 2))
+        goal_elevation_m = np.nan_to_num(truth.goal_heights_m[row] - truth.start_heights_m[row])
+        return into_panel(np.array([goal]), layout_at(truth, row, goal_elevation_m))
+    floors = truth.layouts[row].floors
+    return np.concatenate([into_panel(_object_centres(context, row, floor, class_names), floor) for floor in floors])
 
-    layout = truth.layouts[row]
+
+def _object_centres(context: StepContext, row: int, layout: Layout, class_names: Sequence[str]) -> np.ndarray:
+    """Return the centres [target, (x, y)] of the wanted objects, or of their listed view points, on one floor."""
     labels = object_labels(layout, class_names)
     is_target = (labels == context.observation["target"][row]).view(np.uint8)
-    listed = truth.episodes[row].listed
+    listed = context.truth.episodes[row].listed
     if listed is not None:
         is_target.put(view_cells(layout, listed), 1)
         is_target = cv2.dilate(is_target, np.ones((_VIEW_POINT_DILATION_CELLS, _VIEW_POINT_DILATION_CELLS), np.uint8))

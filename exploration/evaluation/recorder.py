@@ -8,11 +8,11 @@ import numpy as np
 
 from exploration.agents.acting import Decision
 from exploration.envs.tasks.coverage import View
+from exploration.evaluation.floor_panels import changes_into_panel, into_panel, panel_kinds
 from exploration.evaluation.object_marks import ObjectMarks, target_positions
 from exploration.evaluation.recording import HEAT_COLUMNS, Recording, Snapshot
 from exploration.evaluation.seen_cells import SeenCells
 from exploration.evaluation.snapshots import camera_thumbnails, egocentric_classes, likeliest_goals, planned_routes
-from exploration.metrics.map_confusion import true_kinds
 from exploration.metrics.scorer import Scorer
 from exploration.rollout.loop import StepContext, Transition
 from mapper.frames import compose
@@ -41,7 +41,7 @@ class Recorder:
         self._view = view
         self._class_names = class_names
         self._seen_cells: SeenCells | None = None
-        self._object_marks: dict[int, ObjectMarks] = {}
+        self._object_marks: dict[int, list[ObjectMarks]] = {}  # one for each floor
         self._heat_maps: dict[int, np.ndarray] = {}
         # A heat map is computed only when a snapshot needs it. Until then, its goals and its index in them wait here.
         self._pending_heat_maps: dict[int, tuple[Goals, int]] = {}
@@ -69,16 +69,18 @@ class Recorder:
 
     def _begin_recording(self, context: StepContext, row: int) -> None:
         maps = context.state.maps
+        layout = context.truth.layouts[row]
         recording = Recording(
-            kinds=true_kinds(context.truth.layouts[row]),
+            kinds=panel_kinds(layout),
             targets=target_positions(context, row, self._class_names),
             mapped=maps is not None,
+            floor_levels_m=[floor.scene.floor_m for floor in layout.floors],
         )
         if "target" in context.observation:
             recording.wanted = self._class_names[context.observation["target"][row] - 1]
         if maps is not None and maps.grids.classes:
             recording.class_names = self._class_names
-            self._object_marks[row] = ObjectMarks(recording.kinds.shape)
+            self._object_marks[row] = [ObjectMarks(floor.map.cells.shape) for floor in layout.floors]
         self.recordings[row] = recording
         self._heat_maps[row] = np.zeros((0, HEAT_COLUMNS))
         self._pending_heat_maps.pop(row, None)
@@ -90,22 +92,27 @@ class Recorder:
         if self._seen_cells:
             self._seen_cells.follow(context)
         for row in truth.leaders(context.rows):
-            changes = self._team_changes(row, truth.team_size)
-            if row in self._object_marks:
-                changes = self._object_marks[row].merge(changes, context, row, read_labels=row in snapshot_rows)
             recording = self.recordings[row]
+            if len(recording.floor_levels_m) > 1:
+                for member in range(row, row + truth.team_size):
+                    poses[member] = into_panel(poses[member], truth.layouts[member])
             recording.poses.append(poses[row : row + truth.team_size])
-            recording.changes.append(changes)
+            recording.changes.append(self._team_changes(context, row, read_labels=row in snapshot_rows))
         if snapshot_rows:
             self._take_snapshots(context, np.array(snapshot_rows), decision)
 
-    def _team_changes(self, first_row: int, team_size: int) -> np.ndarray:
-        """Return the cells [cell, (x, y, class)] that any robot of a team has changed in this step."""
+    def _team_changes(self, context: StepContext, first_row: int, read_labels: bool) -> np.ndarray:
+        """Return the cells [cell, (x, y, class)] of the recording that any robot of a team has changed in this step."""
         source = self._scorer.tracker or self._seen_cells
         assert source is not None
-        if team_size == 1:
-            return source.changes(first_row)
-        return np.concatenate([source.changes(row) for row in range(first_row, first_row + team_size)])
+        team_changes = []
+        for row in range(first_row, first_row + context.truth.team_size):
+            floor = source.layouts[row]
+            changes = source.changes(row)
+            if row in self._object_marks:
+                changes = self._object_marks[row][floor.floor_number].merge(changes, context, row, read_labels)
+            team_changes.append(changes_into_panel(changes, floor))
+        return team_changes[0] if len(team_changes) == 1 else np.concatenate(team_changes)
 
     def _take_snapshots(self, context: StepContext, rows: np.ndarray, decision: Decision | None) -> None:
         starts = context.truth.starts
@@ -114,13 +121,14 @@ class Recorder:
         routes = planned_routes(decision, rows, starts)
         for row, camera, ego_map, route in zip(rows.tolist(), cameras, ego_maps, routes):
             recording = self.recordings[row]
+            floor = context.truth.layouts[row]
             snapshot = Snapshot(
                 step=len(recording.poses) - 1,
                 camera=camera,
                 ego=ego_map,
-                goal=route.goal,
-                plan=route.plan,
-                heat=self._latest_heat_map(row, starts[row]),
+                goal=into_panel(route.goal, floor),
+                plan=into_panel(route.plan, floor),
+                heat=into_panel(self._latest_heat_map(row, starts[row]), floor),
             )
             recording.snapshots.append(snapshot)
 

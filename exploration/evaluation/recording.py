@@ -1,6 +1,7 @@
 """The recording of an episode, from which all its pictures are drawn, and the file that holds it.
 
-All positions are in the frame of the scene's grid: in metres, or in the scene's cells where that is said.
+All positions are in the frame of the scene's grid: in metres, or in the scene's cells where that is said. The floors
+of a building lie side by side in it, as `floor_panels` describes.
 """
 
 from __future__ import annotations
@@ -65,6 +66,7 @@ class Recording:
         mapped: whether the agent keeps a map. If it does not, `changes` lists the cells that came into view.
         wanted: what the legend calls the targets.
         class_names: the names of the object classes on the agent's map. The first has the label 1.
+        floor_levels_m: the height of each floor that `kinds` shows, from left to right.
         poses: for each step from the start on, [robot, (true, estimated), (x, y, yaw)].
         changes: for each step from the start on, the scene's cells whose class on the agent's map changed,
             as int16 [cell, (x, y, class)].
@@ -76,6 +78,7 @@ class Recording:
     mapped: bool
     wanted: str = "goal"
     class_names: Sequence[str] = ()
+    floor_levels_m: Sequence[float] = (0.0,)
     poses: list[np.ndarray] = field(default_factory=list)
     changes: list[np.ndarray] = field(default_factory=list)
     snapshots: list[Snapshot] = field(default_factory=list)
@@ -98,6 +101,7 @@ class Recording:
             "targets": self.targets,
             "names": np.array([self.wanted, *self.class_names]),
             "mapped": np.array(self.mapped),
+            "floor_levels_m": np.array(self.floor_levels_m),
             "poses": np.array(self.poses, np.float32),
             # Neighbouring cells follow each other, so the differences compress well and fast.
             "change_steps": np.diff(changes.T, prepend=np.int16(0)),
@@ -141,6 +145,7 @@ def read_episode_recording(folder: Path) -> Recording:
                 mapped=bool(arrays["mapped"].item()),
                 wanted=wanted,
                 class_names=class_names,
+                floor_levels_m=arrays.get("floor_levels_m", np.zeros(1)).tolist(),
                 poses=list(arrays["poses"]),
                 changes=_split(changes, arrays["change_counts"]),
                 snapshots=_read_snapshots(arrays),

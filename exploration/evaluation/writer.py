@@ -15,11 +15,12 @@ from exploration.builders.environments import backend_offers, build_view, evalua
 from exploration.envs.datasets.episodes import Episode
 from exploration.evaluation.files import EpisodeFacts, write_by_step, write_trajectory
 from exploration.evaluation.recorder import Recorder
-from exploration.metrics.maps import agent_map
+from exploration.metrics.floors import maps_by_floor
 from exploration.metrics.scorer import TRUE_POSE, Score, Scorer
 from exploration.rollout.loop import Observer, Transition
 from exploration.runtime.outputs import Output
 from exploration.runtime.user_files import UserFiles
+from exploration.sim.layout import Layout
 from mapper.frames import compose, from_frame, window_around
 from mapper.grid.occupancy import OccupancyMap
 
@@ -85,7 +86,7 @@ class EpisodeWriter:
         result = transition.step.results[row]
         write_trajectory(folder, poses, score.actions, result.collided, result.heights_m)
         if transition.state.maps is not None:
-            _aligned_with_grid(agent_map(transition, row)).placed_at(grid_origin).save(folder / "map.yaml")
+            _save_maps(folder, maps_by_floor(transition.state, transition.truth, row), layout)
         if self._recorder:
             self._recorder.recordings[row].save(folder)
 
@@ -107,6 +108,15 @@ class EpisodeWriter:
             (folder / "video.webm").write_bytes(video)
         user_files = self._user_files.digests()
         return EpisodeFacts(metrics=score.metrics, start=[], goal=[], explorable_m2=0.0, user_files=user_files)
+
+
+def _save_maps(folder: Path, maps: Mapping[int, OccupancyMap], layout: Layout) -> None:
+    """Write the map of the first of some floors, and in a building of several, that of each by its number from 1."""
+    placed = {number: _aligned_with_grid(each).placed_at(layout.scene.origin) for number, each in maps.items()}
+    next(iter(placed.values())).save(folder / "map.yaml")
+    if len(layout.floors) > 1:
+        for number, floor_map in placed.items():
+            floor_map.save(folder / f"map_floor_{number + 1}.yaml")
 
 
 def _aligned_with_grid(occupancy_map: OccupancyMap) -> OccupancyMap:

@@ -14,7 +14,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from exploration.agents.floors.agent import MultiFloorState
+from exploration.agents.floors.storeys import Storey
 from exploration.envs.records import Truth
+from exploration.metrics.floors import layout_at
 from exploration.rollout.loop import StepContext
 from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M
@@ -111,11 +114,17 @@ class MapTracker:
         rows: the number of robots in the batch.
 
     Attributes:
-        confusion_matrices: the counts [row, mapped class, true kind]. A team's matrix is the sum over its rows.
+        confusion_matrices: the counts [row, mapped class, true kind], summed over the floors of a building. A team's
+            matrix is the sum over its rows.
+        layouts: the true floor with which each row's present map is compared.
     """
 
     def __init__(self, rows: int) -> None:
         self.confusion_matrices = np.zeros((rows, *_MATRIX_SHAPE), np.int64)
+        self.layouts: dict[int, Layout] = {}
+        self._storeys: dict[int, Storey] = {}
+        # The counts [floor, mapped class, true kind] of each row's other floors. Those of its present floor are zero.
+        self._other_floors: dict[int, np.ndarray] = {}
         self._true_kinds = Ragged(rows, np.zeros((0, 0), np.uint8))
         # The class that each cell of a map had when it was last counted, and the window of the map that this covers.
         self._counted_classes = Ragged(rows, np.zeros((0, 0), np.uint8))
@@ -127,12 +136,11 @@ class MapTracker:
         """Start new episodes in `rows`, with blank maps."""
         for row in rows:
             layout = truth.layouts[row]
-            self._true_kinds[row] = true_kinds(layout)
-            self._counted_classes[row] = np.zeros((0, 0), np.uint8)
-            self._extents[row] = 0
-            # A team's rows are summed, so only its first row starts with the scene's cells.
-            is_first_of_team = row % truth.team_size == 0
-            self.confusion_matrices[row] = _matrix_of_blank_map(layout) if is_first_of_team else 0
+            self._storeys.pop(row, None)
+            self._other_floors[row] = np.array([_matrix_of_blank_map(floor) for floor in layout.floors])
+            self._begin_floor(row, layout)
+            if row % truth.team_size:  # A team's rows are summed, so only its first row starts with the scene's cells.
+                self.confusion_matrices[row] = 0
 
     def follow(self, context: StepContext) -> None:
         """Count what the robots' latest observations have changed on their maps. Call this after every step."""
@@ -140,6 +148,8 @@ class MapTracker:
         assert context.perceived is not None
         grids = context.state.maps.merged
         windows = context.perceived.windows
+        if isinstance(context.state, MultiFloorState):
+            self._follow_floors(context, context.state)
         self._grow_with(grids, context)
         self._make_room_for_changes(windows[context.rows], grids.cell_m)
         maps = _MapBatch(
@@ -169,6 +179,25 @@ class MapTracker:
     def changes(self, row: int) -> np.ndarray:
         """Return the scene's cells whose class changed in the last `follow`, as int16 [cell, (x, y, class)]."""
         return self._changes[row, : self._change_counts[row]].copy()
+
+    def _begin_floor(self, row: int, layout: Layout) -> None:
+        """Count a row's map against a floor from here on, starting from a blank map."""
+        self.layouts[row] = layout
+        self._true_kinds[row] = true_kinds(layout)
+        self._counted_classes[row] = np.zeros((0, 0), np.uint8)
+        self._extents[row] = 0
+        self._other_floors[row][layout.floor_number] = 0
+        self.confusion_matrices[row] = self._other_floors[row].sum(axis=0) + _matrix_of_blank_map(layout)
+
+    def _follow_floors(self, context: StepContext, state: MultiFloorState) -> None:
+        """Change floors with the robots whose agents have changed maps. Those report their whole map as changed."""
+        for row in context.rows.tolist():
+            storey = state.journeys[row].storeys.current
+            if storey is not self._storeys.setdefault(row, storey):
+                self._storeys[row] = storey
+                other_floors = self._other_floors[row]
+                other_floors[self.layouts[row].floor_number] = self.confusion_matrices[row] - other_floors.sum(axis=0)
+                self._begin_floor(row, layout_at(context.truth, row, storey.elevation_m))
 
     def _grow_with(self, grids: Grids, context: StepContext) -> None:
         """Enlarge the counted classes of the maps that have grown since the last step."""

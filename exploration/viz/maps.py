@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Patch
 from mpl_toolkits.axes_grid1.anchored_artists import AnchoredSizeBar
 
+from exploration.evaluation.floor_panels import split_by_panel
 from exploration.evaluation.recording import Recording
 from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M, WALL_CM, Thing
@@ -63,26 +64,33 @@ def episode_figure(recording: Recording) -> Figure:
 
     colours = [*zip(cell_names(recording.mapped), CELL_COLOURS.values()), *zip(recording.class_names, OBJECT_COLOURS)]
     _draw_cells_and_legend(axes, canvas.colour_indices, CELL_M, colours, legend_marks)
+    _name_floors(axes, recording.floor_levels_m, recording.kinds.shape[1] * CELL_M, left_m=-corner_m[0])
     _add_scale_bar(axes, map_width_m=canvas.kinds.shape[1] * CELL_M)
     axes.set_axis_off()
     return figure
 
 
 def save_scene_picture(layout: Layout, title: str, path: Path) -> None:
-    """Write a PNG image of a scene: its explorable floor, walls, furniture, and the floor that is out of reach."""
-    scene = layout.scene
-    colour_indices = layout.map.cells.copy()
-    colour_indices[(scene.height_cm == 0) & (colour_indices != FREE)] = _OUT_OF_REACH
-    colour_indices[(scene.height_cm > 0) & (scene.height_cm < WALL_CM)] = OCCUPIED
+    """Write a PNG image of a scene: its explorable floor, walls, furniture, and the floor that is out of reach.
+
+    All floors that the robot can reach are shown side by side.
+    """
+    floors = layout.floors
+    height_cm = np.hstack([floor.scene.height_cm for floor in floors])
+    things = np.hstack([floor.scene.things for floor in floors])
+    colour_indices = np.hstack([floor.map.cells for floor in floors])
+    colour_indices[(height_cm == 0) & (colour_indices != FREE)] = _OUT_OF_REACH
+    colour_indices[(height_cm > 0) & (height_cm < WALL_CM)] = OCCUPIED
 
     colours = list(_SCENE_COLOURS.items())
-    furniture = [thing for thing in Thing if thing > Thing.WALL and (scene.things == thing).any()]
+    furniture = [thing for thing in Thing if thing > Thing.WALL and (things == thing).any()]
     for thing, colour in zip(furniture, OBJECT_COLOURS):
-        colour_indices[scene.things == thing] = len(colours)
+        colour_indices[things == thing] = len(colours)
         colours.append((thing.name.lower(), colour))
 
     figure, axes = _map_figure(colour_indices.shape, longer_side_inches=11)
     _draw_cells_and_legend(axes, colour_indices, CELL_M, colours, legend_marks=[])
+    _name_floors(axes, [floor.scene.floor_m for floor in floors], colour_indices.shape[1] * CELL_M)
     axes.set_title(title, parse_math=False)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, format="png")
@@ -132,16 +140,32 @@ def _plot_paths(axes: Axes, poses: np.ndarray, corner_m: np.ndarray) -> list[Art
     for (true, estimated), (name, colour) in zip(paths, robot_colours(len(paths)).items()):
         other_marks = []  # The legend explains these once, with the last robot's.
         if has_visible_drift(poses):
-            x, y = estimated
+            x, y = _with_gaps(estimated)
             drift_colour = OVERLAY_COLOURS["estimated path"]
             other_marks += axes.plot(x, y, "--", color=drift_colour, linewidth=1, label="estimated path")
-        x, y = true
+        x, y = _with_gaps(true)
         true_lines += axes.plot(x, y, color=colour, linewidth=1.1, label=name)
         other_marks += axes.plot(
             x[0], y[0], "o", color=colour, markerfacecolor=WHITE, markeredgewidth=1.5, label="start"
         )
         other_marks += axes.plot(x[-1], y[-1], "s", color=colour, markeredgecolor=BLACK, markersize=5, label="end")
     return true_lines + other_marks
+
+
+def _with_gaps(path_m: np.ndarray) -> np.ndarray:
+    """Return a path [(x, y), step] with NaN between the floors' panels, where Matplotlib then draws no line."""
+    gap = np.full((1, 2), np.nan)
+    return np.concatenate([part for stretch in split_by_panel(path_m.T) for part in (gap, stretch)][1:]).T
+
+
+def _name_floors(axes: Axes, levels_m: Sequence[float], width_m: float, left_m: float = 0.0) -> None:
+    """Write its number and its height above each of several floors, which together span a width."""
+    if len(levels_m) == 1:
+        return
+    for number, level_m in enumerate(levels_m):
+        middle_m = left_m + (number + 0.5) * width_m / len(levels_m)
+        name = f"floor {number + 1}, at {level_m:.1f} m"
+        axes.text(middle_m, 0.99, name, transform=axes.get_xaxis_transform(), ha="center", va="top", fontsize=9)
 
 
 def _add_scale_bar(axes: Axes, map_width_m: float) -> None:

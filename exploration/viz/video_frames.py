@@ -12,6 +12,7 @@ import matplotlib
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from exploration.evaluation.floor_panels import split_by_panel
 from exploration.evaluation.recording import LAST_OCCUPANCY_CLASS, Recording, Snapshot
 from exploration.metrics.map_confusion import CHANGE_CLASS
 from exploration.metrics.scorer import ESTIMATED_POSE, TRUE_POSE
@@ -131,9 +132,11 @@ class FrameRenderer:
         for robot, colour in enumerate(colours):
             if shows_estimates:
                 estimated_path = poses[:, robot, ESTIMATED_POSE]
-                picture.line(estimated_path, OVERLAY_COLOURS["estimated path"])
+                for stretch in split_by_panel(estimated_path):
+                    picture.line(stretch, OVERLAY_COLOURS["estimated path"])
                 picture.polygon(from_frame(estimated_path[-1], _ARROW * pixel_m), OVERLAY_COLOURS["estimated path"])
-            picture.line(poses[:, robot, TRUE_POSE], colour)
+            for stretch in split_by_panel(poses[:, robot, TRUE_POSE]):
+                picture.line(stretch, colour)
         if np.isfinite(snapshot.goal).all():
             first_robot_position = poses[-1, 0, ESTIMATED_POSE, :2]
             picture.line(np.vstack([first_robot_position, snapshot.plan]), OVERLAY_COLOURS["goal and plan"])

@@ -91,6 +91,15 @@ class Evidence:
         self._extents[rows] = 0
         self._pool_sizes_tiles[rows] = 0
 
+    def take_row(self, row: int, source: Evidence, source_row: int) -> None:
+        """Do for the evidence what `Grids.take_row` does for a grid."""
+        self._statuses[row] = source._statuses[source_row]
+        self._tiles[row] = source._tiles[source_row]
+        self._pools[row] = source._pools[source_row]
+        self._last_tiles[row] = source._last_tiles[source_row]
+        self._extents[row] = source._extents[source_row]
+        self._pool_sizes_tiles[row] = source._pool_sizes_tiles[source_row]
+
     def add(
         self, rays: Rays, poses: np.ndarray, rows: np.ndarray, changed_pieces: np.ndarray | None = None
     ) -> np.ndarray:

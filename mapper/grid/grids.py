@@ -109,6 +109,12 @@ class Grids:
         self.extents[rows] = 0
         self.written[rows] = 0
 
+    def take_row(self, row: int, source: Grids, source_row: int) -> None:
+        """Give a row, which shares its grid with no other, the grid of a row of another batch. Nothing is copied."""
+        self.layers[row] = source.layers[source_row]
+        self.extents[row] = source.extents[source_row]
+        self.written[row] = source.written[source_row]
+
     def make_room(self, rows: np.ndarray, windows: np.ndarray) -> None:
         """Grow the grids of `rows` to hold their `windows` [batch, 4], and count those windows as written.
 

@@ -59,7 +59,7 @@ def _build_training_agent(config: CfgNode, acting_device: str) -> Actor:
     worker_config = config.clone()
     worker_config.defrost()
     worker_config.DEVICE = acting_device
-    agent = build_agent(worker_config)
+    agent = build_agent(worker_config, may_climb=False)
     if "learned" in config.MAPPER.POSE and "pose" not in agent.networks:
         raise InputError(f"MAPPER.POSE {config.MAPPER.POSE} has no errors to learn from. Set ENV.NOISE rough.")
     if isinstance(agent, FlatAgent) and agent.mapper:

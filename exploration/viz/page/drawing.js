@@ -2,6 +2,8 @@
 
 const BLACK = "#1a1a1a";
 const BYTES_PER_PIXEL = 4;
+// The floors of a building lie side by side. A path that jumps this far in one step has gone to another.
+const PANEL_JUMP_M = 3;
 const SCALE_BAR_HEIGHT_PIXELS = 20;
 // Cells that are smaller than this on the screen are smoothed.
 const SMOOTH_BELOW_PIXELS = 3;
@@ -117,7 +119,13 @@ function drawScene(canvas, windowCells, cellCanvas) {
 
 // Draws a path of [x, y, yaw] up to a step, and an arrow for the robot at that step.
 function drawPath(context, pixelM, path, step, colour) {
-  strokeLine(context, path.slice(0, step + 1), colour, 1.6 * pixelM);
+  let first = 0;
+  for (let last = 0; last <= step; last++) {
+    if (last === step || Math.abs(path[last + 1][0] - path[last][0]) > PANEL_JUMP_M) {
+      strokeLine(context, path.slice(first, last + 1), colour, 1.6 * pixelM);
+      first = last + 1;
+    }
+  }
   const [x, y, yaw] = path[step];
   const cos = Math.cos(yaw) * pixelM;
   const sin = Math.sin(yaw) * pixelM;

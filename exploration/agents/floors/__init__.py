@@ -1,0 +1,1 @@
+"""The agent for buildings of several floors. Start at `agent.MultiFloorAgent`."""

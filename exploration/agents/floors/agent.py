@@ -1,0 +1,297 @@
+"""The hierarchical agent in a building of several floors.
+
+On a floor, the 2-D agent works as it does anywhere, on that floor's own map. When it has nothing left to do, or the
+goal is on another floor, a `Climber` drives the robot there. Nothing goes on any 2-D map in the meantime.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from exploration.agents.acting import Decision, Observation
+from exploration.agents.floors.climber import Climber, ClimberSettings
+from exploration.agents.floors.progress import Progress
+from exploration.agents.floors.storeys import Storey, Storeys
+from exploration.agents.hierarchical import Agent, AgentState
+from exploration.runtime.stopwatch import Stopwatch
+from mapper.errors import InputError
+from mapper.frames import compose, from_frame, range_and_bearing, relative
+from mapper.grid.pieces import new_piece_masks
+from mapper.records import MapUpdate
+from mapper.robot import LEFT, STOP
+from policies.local import Follower
+from policies.planning.layers import COVERED, MISSES
+
+# A goal that is less far above or below a floor is on it.
+_GOAL_ON_FLOOR_M = 1.1
+# A 2-D agent that stops further than this from its goal has found no way there on its floor.
+_NEAR_GOAL_M = 0.6
+_SEARCH_EVERY_STEPS = 8  # for stairs that lead towards a goal
+_RAISED_M = 0.05
+_MAX_LEAP_M = 3.0
+_CLOSED_STAIRS_RADIUS_M = 0.35
+_ORIGIN = np.zeros(3)
+
+
+@dataclass
+class Journey:
+    """All that one robot remembers of a building, beside the state of its 2-D agent.
+
+    Attributes:
+        climber: Its 3-D map, and its travels between floors.
+        storeys: Its 2-D maps.
+        goal_m: The point (x, y, z) that its task has given it, or None.
+        odometry: Its last odometry (x, y, yaw).
+        odometry_frame: The pose of the odometry's frame on the map, as of the robot's arrival on its floor.
+        progress: How much it has covered since then.
+        is_mapping: Whether its last frame went on a 2-D map.
+        num_closed: How many of its area's places on stairs are closed in the costmap.
+    """
+
+    climber: Climber
+    storeys: Storeys
+    goal_m: np.ndarray | None
+    odometry: np.ndarray
+    odometry_frame: np.ndarray = field(default_factory=_ORIGIN.copy)
+    progress: Progress = field(default_factory=Progress)
+    is_mapping: bool = True
+    num_closed: int = 0
+
+    @property
+    def wanted_direction(self) -> int:
+        """1 if the goal is on a higher floor, -1 if it is on a lower one, and otherwise 0."""
+        rise_m = 0.0 if self.goal_m is None else self.goal_m[2] - self.climber.floor_m
+        return int(np.sign(rise_m)) if abs(rise_m) > _GOAL_ON_FLOOR_M else 0
+
+
+@dataclass
+class MultiFloorState(AgentState):
+    """The state of the 2-D agents, each on its robot's present floor, and the `journeys` of the robots by row."""
+
+    journeys: dict[int, Journey] = field(default_factory=dict)
+
+
+class MultiFloorAgent(Agent):
+    """An agent that takes stairs and ramps. Its observations hold "elevation_m", and a goal's "goal_elevation_m".
+
+    Args:
+        agent: The parts of the agent on each floor. It must explore while it has no goal.
+        settings: Describes the robot to its climber.
+    """
+
+    def __init__(self, agent: Agent, settings: ClimberSettings) -> None:
+        super().__init__(**vars(agent))
+        self._settings = settings
+        self._follower = Follower(settings.robot)
+
+    @property
+    def sensors(self) -> frozenset[str]:
+        """The names of the readings that any of its parts needs."""
+        return super().sensors | {"depth", "elevation_m"}
+
+    def new_state(self, num_robots: int) -> MultiFloorState:
+        """Return the state of a batch of robots."""
+        return MultiFloorState(**vars(super().new_state(num_robots)))
+
+    def reset(self, state: AgentState, rows: np.ndarray, rngs: Sequence[np.random.Generator]) -> None:
+        """Start a new episode for `rows`, each with its own random generator."""
+        assert isinstance(state, MultiFloorState)
+        super().reset(state, rows, rngs)
+        for row in rows.tolist():
+            state.journeys.pop(row, None)
+
+    def perceive(self, state: AgentState, observation: Observation, rows: np.ndarray) -> MapUpdate:
+        """Add an observation to the 3-D maps of `rows`, and to the 2-D map of each that is not on its way elsewhere."""
+        assert isinstance(state, MultiFloorState)
+        _check_readings(observation, rows)
+        poses = state.poses.copy()
+        state.maps.poses = state.poses.copy()  # the last decision holds the old array
+        odometry = np.array(observation["odometry"], float)
+        actions = state.last_actions.copy()
+        swapped_rows = []
+        for row in rows.tolist():
+            poses[row] = self._follow(state, observation, row)
+            journey = state.journeys[row]
+            if not journey.climber.is_driving and self._settle(state, row, poses[row]):
+                swapped_rows.append(row)
+            journey.is_mapping = not journey.climber.is_driving
+            odometry[row] = compose(journey.odometry_frame, journey.odometry)
+
+        is_mapping = np.array([state.journeys[row].is_mapping for row in rows.tolist()], bool)
+        readings = {name: values for name, values in observation.items() if name != "goal"}
+        readings["odometry"] = odometry
+        camera_heights_m = observation.get("camera_height_m", np.full(len(poses), self._settings.camera.mount_height_m))
+        rises_m = np.zeros(len(poses))
+        rises_m[rows[is_mapping]] = [state.journeys[row].climber.rise_m for row in rows[is_mapping].tolist()]
+        if np.abs(rises_m).max() > _RAISED_M:  # from the first tread of a flight, the floor would look like a drop
+            readings["camera_height_m"] = np.maximum(camera_heights_m + rises_m.round(2), _RAISED_M)
+        map_update = super().perceive(state, readings, rows[is_mapping])
+        state.last_actions[:] = actions
+        state.poses[rows[~is_mapping]] = poses[rows[~is_mapping]]
+        map_update.windows[rows[~is_mapping]] = np.tile(state.maps.grids.written[rows[~is_mapping], :2], 2)
+        for row in swapped_rows:
+            self._notice_whole_map(state, map_update, row)
+        for row in rows.tolist():
+            self._add_to_journey(state, row, observation["depth"][row], camera_heights_m[row])
+        return map_update
+
+    def decide(self, state: AgentState, observation: Observation, rows: np.ndarray, watch: Stopwatch) -> Decision:
+        """Let the 2-D agent choose the actions of the robots on a floor, and the climbers those of the others."""
+        assert isinstance(state, MultiFloorState)
+        is_mapping = np.array([state.journeys[row].is_mapping for row in rows.tolist()], bool)
+        decision = super().decide(state, observation, rows[is_mapping], watch)
+        state.steps[rows[~is_mapping]] += 1
+        with watch("planner"):
+            for row in rows.tolist():
+                journey = state.journeys[row]
+                if journey.is_mapping:
+                    self._consider_leaving(state, row, is_stopping=decision.actions[row] == STOP)
+                if journey.climber.is_driving:
+                    decision.actions[row] = state.last_actions[row] = self._climb(state, row)
+        return decision
+
+    def give_up_goal(self, state: AgentState, row: int) -> None:
+        """Have a robot choose another goal, and keep away from this one."""
+        assert isinstance(state, MultiFloorState)
+        climber = state.journeys[row].climber
+        if climber.is_driving:
+            climber.give_up_target()
+        else:
+            super().give_up_goal(state, row)
+
+    def _follow(self, state: MultiFloorState, observation: Observation, row: int) -> np.ndarray:
+        """Show a robot's move to its climber, and return its pose (x, y, yaw) by dead reckoning from the last."""
+        odometry = np.array(observation["odometry"][row], float)
+        elevation_m = float(observation["elevation_m"][row])
+        if row not in state.journeys:
+            goal_m = None
+            if "goal" in observation:
+                goal_m = np.append(from_frame(odometry, observation["goal"][row]), observation["goal_elevation_m"][row])
+            climber = Climber(self._settings, np.append(odometry[:2], elevation_m))
+            state.journeys[row] = Journey(climber, Storeys(elevation_m, odometry), goal_m, odometry)
+            return odometry
+
+        journey = state.journeys[row]
+        if abs(elevation_m - journey.climber.position_m[2]) > _MAX_LEAP_M:
+            raise InputError(
+                f'"elevation_m" has gone from {journey.climber.position_m[2]:g} to {elevation_m:g} in one step. '
+                "It must be in metres. If the robot has been moved, call reset()."
+            )
+        last_pose = state.poses[row]
+        pose = compose(last_pose, relative(journey.odometry, odometry))
+        journey.odometry = odometry
+        ahead_m = self._settings.robot.commanded_drive_m(state.last_actions[row, None])
+        commanded_m = ahead_m * [math.cos(last_pose[2]), math.sin(last_pose[2])]
+        journey.climber.follow(np.append(pose[:2], elevation_m), commanded_m, journey.wanted_direction)
+        return pose
+
+    def _settle(self, state: MultiFloorState, row: int, pose: np.ndarray) -> bool:
+        """Prepare the 2-D agent for a frame at `pose`, and return whether it has been given another floor's map."""
+        journey = state.journeys[row]
+        storeys = journey.storeys
+        storey = storeys.at(journey.climber.floor_m)
+        is_other_floor = storey is not storeys.current
+        if journey.is_mapping and not is_other_floor:
+            return False
+        if storey is None:
+            storey = Storey(journey.climber.floor_m, pose)
+            storeys.all.append(storey)
+        if is_other_floor:
+            self._swap_maps(state, row, storey)
+        journey.num_closed = 0
+        journey.progress = Progress()
+
+        # To the pose tracker, the robot comes in one move from where it last mapped this floor.
+        state.poses[row] = state.maps.track.odometry[row] = storey.pose
+        journey.odometry_frame = compose(pose, relative(journey.odometry, _ORIGIN))
+        state.last_actions[row] = STOP
+        rows = np.array([row])
+        state.schedule.expire(rows)
+        state.sequences.start(rows)
+        if state.recovery:
+            state.recovery.reset(rows)
+        return is_other_floor
+
+    def _swap_maps(self, state: MultiFloorState, row: int, storey: Storey) -> None:
+        """Put the map of a robot's last floor aside, and start its 2-D agent afresh on that of another."""
+        storeys = state.journeys[row].storeys
+        left = storeys.current
+        left.maps = self.mapper.new_state(1)
+        left.maps.take_row(0, state.maps, row)
+        left.costmap_layers = state.costmap.layers[row]
+
+        rows = np.array([row])
+        steps, follows_actions = state.steps[row], state.follows_actions
+        super().reset(state, rows, [state.rngs[row]])
+        state.steps[row], state.follows_actions = steps, follows_actions
+        storeys.current = storey
+        if storey.maps is not None and storey.costmap_layers is not None:
+            state.maps.take_row(row, storey.maps, 0)
+            state.costmap.update(state.maps.grids, state.maps.grids.written, rows)
+            state.costmap.layers[row][[COVERED, MISSES]] = storey.costmap_layers[[COVERED, MISSES]]
+            storey.maps = storey.costmap_layers = None
+
+    def _notice_whole_map(self, state: MultiFloorState, map_update: MapUpdate, row: int) -> None:
+        """Say in `map_update` that all of a robot's map has changed, and show that to the goal sources."""
+        rows = np.array([row])
+        map_update.windows[row] = state.maps.grids.written[row]
+        map_update.changed_pieces[row] = new_piece_masks(1, all_changed=True)[0]
+        for source, source_state in zip(self.goal_sources, state.source_states):
+            source.update(source_state, state.task, state.maps.grids, map_update, rows)
+
+    def _add_to_journey(self, state: MultiFloorState, row: int, depth_m: np.ndarray, camera_height_m: float) -> None:
+        """Add a frame to a robot's 3-D map, and tell its 2-D agent of the goal and the stairs on its floor."""
+        journey = state.journeys[row]
+        climber = journey.climber
+        climber.look(depth_m, state.poses[row], camera_height_m)
+        if not journey.is_mapping:
+            return
+        journey.storeys.current.pose = state.poses[row].copy()
+        if journey.goal_m is not None:
+            state.task.goals[row] = np.nan if journey.wanted_direction else journey.goal_m[:2]
+        for place_m in climber.area.stairs_m[journey.num_closed :]:
+            state.costmap.close(row, place_m[:2], _CLOSED_STAIRS_RADIUS_M)
+        journey.num_closed = len(climber.area.stairs_m)
+
+    def _consider_leaving(self, state: MultiFloorState, row: int, is_stopping: bool) -> None:
+        """Let a robot's climber take over if its floor is done, or if there is a way towards the floor of its goal."""
+        journey = state.journeys[row]
+        direction = journey.wanted_direction
+        climber = journey.climber
+        has_destination = state.plans.stop_within_m[row] > 0
+        if is_stopping:
+            if not (has_destination and math.dist(state.plans.goals[row], state.poses[row, :2]) < _NEAR_GOAL_M):
+                climber.leave_explored_floor(direction, is_finished=True)
+        elif has_destination:
+            return
+        elif journey.progress.has_dried_up(state.costmap, row, climber.area.rounds, self._settings.step_worth):
+            climber.leave_explored_floor(direction, is_finished=False)
+        elif direction and state.steps[row] % _SEARCH_EVERY_STEPS == 0:
+            climber.leave_if_possible(direction)
+
+    def _climb(self, state: MultiFloorState, row: int) -> int:
+        """Return the action along a climber's route, and put that route into the plans, for those who show them."""
+        course = state.journeys[row].climber.steer()
+        if course is None:
+            return LEFT  # the 2-D agent takes over with the next frame
+        route_m, aim = course
+        plans = state.plans
+        plans.paths[row] = route_m[:, :2]
+        plans.goals[row] = plans.ends[row] = route_m[-1, :2]
+        plans.aims[row] = aim
+        plans.look_yaws[row] = np.nan
+        plans.stop_within_m[row] = 0
+        _, bearings = range_and_bearing(state.poses[row, None], route_m[aim, None, :2])
+        return int(self._follower.towards(bearings)[0])
+
+
+def _check_readings(observation: Observation, rows: np.ndarray) -> None:
+    for name in ("odometry", "elevation_m"):
+        if name not in observation:
+            raise InputError(f'With ROBOT.STAIRS true, every observation must hold "{name}".')
+        if not np.isfinite(observation[name][rows]).all():
+            raise InputError(f'"{name}" must be finite, not {observation[name][rows].tolist()}.')
