@@ -58,6 +58,7 @@ class _Purpose(Enum):
 
     CLIMB = auto()  # to take what looks like a way to another floor
     LOOK = auto()  # to see unseen ground, where such a way may be
+    PEEK = auto()  # to see only the ground that is hidden as a stairwell would be
     RETURN = auto()  # to get to an area where the robot has been
 
 
@@ -206,7 +207,7 @@ class Climber:
 
     def leave_if_possible(self, direction: int) -> None:
         """Take over if a way `UP` or `DOWN` has come into view, although the floor is not yet explored."""
-        self._start(_Trip(_Purpose.CLIMB, [direction]))
+        self._start(_Trip(_Purpose.PEEK if direction == DOWN else _Purpose.CLIMB, [direction]))
 
     def leave_explored_floor(self, wanted_direction: int, is_finished: bool) -> None:
         """Take over from a 2-D agent that finds little more, if anywhere else in the building promises more.
@@ -306,7 +307,7 @@ class Climber:
         """Return the trip back to the floor after one that has failed, or None if there is no need or no way."""
         if trip.destination is not None:
             trip.destination.is_reachable = False
-        self._has_failed_climb |= trip.purpose is not _Purpose.LOOK
+        self._has_failed_climb |= trip.purpose in (_Purpose.CLIMB, _Purpose.RETURN)
         if abs(self.rise_m) > _LEVEL_M and trip.destination is not self.area:
             way_back = _Trip(_Purpose.RETURN, destination=self.area)
             if self._plan(way_back):
@@ -352,6 +353,9 @@ class Climber:
         """Give a trip a new route, and return whether there is one."""
         last_target_m = None if trip.route_m is None else trip.route_m[-1]
         is_hopeless = trip.idle_steps > _MAX_STEPS_WITHOUT_PROGRESS
+        is_off_floor = abs(self.rise_m) > OFF_FLOOR_M
+        direction = UP if self.rise_m > 0 else DOWN
+        is_hopeless |= is_off_floor and direction not in trip.directions
         if last_target_m is not None and (is_hopeless or trip.bumps >= _MAX_BUMPS_PER_TARGET):
             self.voxels.mark(TRIED, last_target_m[None], *_GIVEN_UP_M)
             trip.bumps = 0
@@ -362,9 +366,9 @@ class Climber:
         elif trip.destination is not None:
             trip.route_m = self._routes().to(trip.destination.position_m)
             trip.moves_left *= _MOVES_PER_PLAN_ON_FLOOR  # the way is known
-        elif abs(self.rise_m) > OFF_FLOOR_M:
+        elif is_off_floor:
             trip.purpose = _Purpose.CLIMB
-            directions = [UP if self.rise_m > 0 else DOWN]
+            directions = [direction]
             trip.route_m = self._routes(_REACH_ON_STAIRS_M, TAKEN).off_the_floor(directions, last_target_m, self._yaw)
             if trip.route_m is None:
                 trip.route_m = self._routes(closed_flags=TAKEN).off_the_floor(directions, last_target_m)
@@ -376,6 +380,8 @@ class Climber:
         """Return the route to a way off the floor or, on a trip to look for one, to unseen ground."""
         routes = self._routes(closed_flags=TAKEN)
         route_m = routes.off_the_floor(trip.directions, last_target_m)
+        if route_m is None and trip.purpose is _Purpose.PEEK:
+            return routes.to_unseen_ground(last_target_m, hidden_only=True)
         if route_m is not None or trip.purpose is not _Purpose.LOOK:
             return route_m
         if self.area.looking_steps < _MAX_LOOKING_STEPS:

@@ -176,7 +176,8 @@ def _ground_in(flags: np.ndarray, x: int, y: int, z: int, low: int, high: int, l
             ground -= 1
     if ground < max(low, 0) or flags[x, y, ground] & BUMPED:
         return NOWHERE, False
-    if _highest(flags, x, y, HIT, ground + limits.step + 1, max(ground, z - limits.step) + limits.height) != NOWHERE:
+    head = max(ground, z - limits.step) + limits.height
+    if _highest(flags, x, y, HIT | TRODDEN, ground + limits.step + 1, head) != NOWHERE:
         return NOWHERE, False
     return ground, is_seen
 

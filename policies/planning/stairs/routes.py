@@ -13,7 +13,7 @@ from scipy.sparse import csr_matrix
 from scipy.sparse.csgraph import dijkstra
 
 from mapper.frames import wrap
-from mapper.grid.voxels import FIRST_SPARE_FLAG, SIDE_M, TRODDEN, VoxelMap
+from mapper.grid.voxels import FIRST_SPARE_FLAG, LAYER_M, OPEN, SIDE_M, TRODDEN, VoxelMap, voxel_of
 from policies.planning.stairs.graph import MOVES, NOWHERE, Body, SurfaceGraph
 
 #: The robot has been here while it searched for stairs.
@@ -49,6 +49,11 @@ _KEEP_TARGET_VALUE = 2.0
 # Unseen ground is worth a look if it reaches this far from all seen ground. Each metre of that has this value.
 _MIN_UNSEEN_M = 0.45
 _UNSEEN_VALUE = 6.0
+# Hidden ground reaches this far, has this further value, and has had rays between the first heights but not the second.
+_MIN_HIDDEN_M = 0.75
+_HIDDEN_VALUE = 20.0
+_OVER_PARAPET_M = (0.8, 1.3)
+_BEHIND_PARAPET_M = (0.0, 0.6)
 _ARRIVAL_M = 0.3
 
 
@@ -73,6 +78,7 @@ class Routes:
         reach_m: float = math.inf,
         closed_flags: int = 0,
     ) -> None:
+        self._voxels = voxels
         self._graph = SurfaceGraph.flood(voxels, body, start_m, floor_m, reach_m, closed_flags)
         self._rises_m = self._graph.points_m[:, 2] - floor_m
         self._costs_m, self._parents = dijkstra(_link_costs(self._graph, body), indices=0, return_predecessors=True)
@@ -106,12 +112,29 @@ class Routes:
             values_m -= _TURN_COST_PER_RAD * np.abs(wrap(np.arctan2(y, x) - yaw))
         return self._to_best(np.where(is_lead, values_m, -np.inf))
 
-    def to_unseen_ground(self, last_target_m: np.ndarray | None = None) -> np.ndarray | None:
-        """Return the route to a large untried patch of the floor whose ground has never been in view, or None."""
+    def to_unseen_ground(self, last_target_m: np.ndarray | None = None, hidden_only: bool = False) -> np.ndarray | None:
+        """Return the route to a large untried patch of the floor whose ground has never been in view, or None.
+
+        Args:
+            last_target_m: The end of the last such route.
+            hidden_only: Whether to keep to *hidden* ground, which in any case comes first. The camera has looked over
+                it, but not down onto it, as it does over the parapet of a stairwell.
+        """
         presumed_m = self._graph.presumed_m
         is_unseen = self._is_untried & (presumed_m > _MIN_UNSEEN_M) & (np.abs(self._rises_m) <= OFF_FLOOR_M)
-        values_m = _UNSEEN_VALUE * presumed_m - self._costs_m + self._bonus_near(last_target_m)
-        return self._to_best(np.where(is_unseen, values_m, -np.inf))
+        is_hidden = is_unseen & (presumed_m > _MIN_HIDDEN_M)
+        points_m = self._graph.points_m[is_hidden]
+        is_hidden[is_hidden] = self._is_open(points_m, *_OVER_PARAPET_M) & ~self._is_open(points_m, *_BEHIND_PARAPET_M)
+        values_m = _UNSEEN_VALUE * presumed_m + _HIDDEN_VALUE * is_hidden - self._costs_m
+        values_m += self._bonus_near(last_target_m)
+        return self._to_best(np.where(is_hidden if hidden_only else is_unseen, values_m, -np.inf))
+
+    def _is_open(self, points_m: np.ndarray, low_m: float, high_m: float) -> np.ndarray:
+        """Return whether a ray has passed between two heights above each of some points [point, (x, y, z)]."""
+        flags = self._voxels.flags
+        x, y, z = (voxel_of(points_m) - self._voxels.corner).T[..., None]
+        layers = np.minimum(z + np.arange(round(low_m / LAYER_M), round(high_m / LAYER_M)), flags.shape[2] - 1)
+        return (flags[x, y, layers] & OPEN).any(axis=1)
 
     def _bonus_near(self, point_m: np.ndarray | None) -> np.ndarray | float:
         if point_m is None:
