@@ -14,6 +14,7 @@ import numpy as np
 
 from exploration.agents.acting import Decision, Observation
 from exploration.agents.floors.climber import Climber, ClimberSettings
+from exploration.agents.floors.outdoors import Exits
 from exploration.agents.floors.progress import Progress
 from exploration.agents.floors.storeys import Storey, Storeys
 from exploration.agents.hierarchical import Agent, AgentState
@@ -44,20 +45,22 @@ class Journey:
     Attributes:
         climber: Its 3-D map, and its travels between floors.
         storeys: Its 2-D maps.
+        exits: The ways out of doors that it keeps away from.
         goal_m: The point (x, y, z) that its task has given it, or None.
+        progress: How much it has covered since it came to its floor.
         odometry: Its last odometry (x, y, yaw).
         odometry_frame: The pose of the odometry's frame on the map, as of the robot's arrival on its floor.
-        progress: How much it has covered since then.
         is_mapping: Whether its last frame went on a 2-D map.
         num_closed: How many of its area's places on stairs are closed in the costmap.
     """
 
     climber: Climber
     storeys: Storeys
+    exits: Exits
     goal_m: np.ndarray | None
+    progress: Progress
     odometry: np.ndarray
     odometry_frame: np.ndarray = field(default_factory=_ORIGIN.copy)
-    progress: Progress = field(default_factory=Progress)
     is_mapping: bool = True
     num_closed: int = 0
 
@@ -149,9 +152,10 @@ class MultiFloorAgent(Agent):
             for row in rows.tolist():
                 journey = state.journeys[row]
                 if journey.is_mapping:
-                    self._consider_leaving(state, row, is_stopping=decision.actions[row] == STOP)
+                    decision.actions[row] = self._consider_leaving(state, row, decision.actions[row])
                 if journey.climber.is_driving:
-                    decision.actions[row] = state.last_actions[row] = self._climb(state, row)
+                    decision.actions[row] = self._climb(state, row)
+        state.last_actions[rows] = decision.actions[rows]
         return decision
 
     def give_up_goal(self, state: AgentState, row: int) -> None:
@@ -172,7 +176,14 @@ class MultiFloorAgent(Agent):
             if "goal" in observation:
                 goal_m = np.append(from_frame(odometry, observation["goal"][row]), observation["goal_elevation_m"][row])
             climber = Climber(self._settings, np.append(odometry[:2], elevation_m))
-            state.journeys[row] = Journey(climber, Storeys(elevation_m, odometry), goal_m, odometry)
+            state.journeys[row] = Journey(
+                climber=climber,
+                storeys=Storeys(elevation_m, odometry),
+                exits=Exits(self._settings.camera),
+                goal_m=goal_m,
+                progress=Progress(self._settings.step_worth),
+                odometry=odometry,
+            )
             return odometry
 
         journey = state.journeys[row]
@@ -202,8 +213,9 @@ class MultiFloorAgent(Agent):
             storeys.all.append(storey)
         if is_other_floor:
             self._swap_maps(state, row, storey)
+            journey.exits.forget()
         journey.num_closed = 0
-        journey.progress = Progress()
+        journey.progress = Progress(self._settings.step_worth)
 
         # To the pose tracker, the robot comes in one move from where it last mapped this floor.
         state.poses[row] = state.maps.track.odometry[row] = storey.pose
@@ -256,22 +268,33 @@ class MultiFloorAgent(Agent):
         for place_m in climber.area.stairs_m[journey.num_closed :]:
             state.costmap.close(row, place_m[:2], _CLOSED_STAIRS_RADIUS_M)
         journey.num_closed = len(climber.area.stairs_m)
+        if journey.goal_m is not None and not journey.wanted_direction:
+            journey.exits.reopen(state.costmap, row)
+        elif journey.exits.close_if_outdoors(state.costmap, row, state.poses[row], depth_m):
+            state.schedule.expire([row])
 
-    def _consider_leaving(self, state: MultiFloorState, row: int, is_stopping: bool) -> None:
-        """Let a robot's climber take over if its floor is done, or if there is a way towards the floor of its goal."""
+    def _consider_leaving(self, state: MultiFloorState, row: int, action: int) -> int:
+        """Let a robot's climber take over if its floor is done, or if there is a way towards the floor of its goal.
+
+        Returns:
+            The `action` of the 2-D agent, or a turn in place of a stop that has come too soon.
+        """
         journey = state.journeys[row]
-        direction = journey.wanted_direction
         climber = journey.climber
-        has_destination = state.plans.stop_within_m[row] > 0
-        if is_stopping:
-            if not (has_destination and math.dist(state.plans.goals[row], state.poses[row, :2]) < _NEAR_GOAL_M):
-                climber.leave_explored_floor(direction, is_finished=True)
-        elif has_destination:
-            return
-        elif journey.progress.has_dried_up(state.costmap, row, climber.area.rounds, self._settings.step_worth):
-            climber.leave_explored_floor(direction, is_finished=False)
+        direction = journey.wanted_direction
+        is_stopping = action == STOP
+        if state.plans.stop_within_m[row] > 0:
+            if not is_stopping or math.dist(state.plans.goals[row], state.poses[row, :2]) < _NEAR_GOAL_M:
+                return action
+        if is_stopping or journey.progress.has_dried_up(state.costmap, row, climber.area.rounds):
+            climber.leave_explored_floor(direction, is_finished=is_stopping and not journey.exits.are_closed)
+            if not climber.is_driving and journey.exits.reopen(state.costmap, row):
+                state.global_states.forget_views(row)
+                state.schedule.expire([row])
+                return LEFT
         elif direction and state.steps[row] % _SEARCH_EVERY_STEPS == 0:
             climber.leave_if_possible(direction)
+        return action
 
     def _climb(self, state: MultiFloorState, row: int) -> int:
         """Return the action along a climber's route, and put that route into the plans, for those who show them."""

@@ -25,6 +25,8 @@ _EITHER_WAY = (UP, DOWN)
 _MIN_FLOOR_M2 = 3.5
 _FLOOR_REACH_M = 4.0
 _LEVEL_M = 0.12
+# A way up that ends lower than this may be a sofa, and is left until the robot has to look for stairs.
+_ABOVE_SEATS_M = 0.65
 # The level of a floor follows slopes that the 2-D mapper takes for floor.
 _GENTLE_SLOPE = 0.2
 _ROUGHNESS_M = 0.02
@@ -185,7 +187,7 @@ class Climber:
         if self._trip is None:
             self._follow_floor(last_m, wanted_direction)
         else:
-            self._follow_trip(self._trip, commanded_m - (position_m - last_m)[:2], commanded_m.any())
+            self._follow_trip(self._trip, commanded_m - (position_m - last_m)[:2], bool(commanded_m.any()))
         if has_moved and all(abs(recent_m[2] - self.floor_m) < _LEVEL_M for recent_m in self._recent_m):
             self.area.position_m = self._recent_m[0]
 
@@ -340,7 +342,7 @@ class Climber:
     def _has_prospects(self, area: Area, may_look: bool) -> bool:
         """Return whether a search for stairs would have anywhere to go in another area."""
         routes = Routes(self.voxels, self._settings.body, area.position_m, area.position_m[2], closed_flags=TAKEN)
-        if area.has_leads and routes.off_the_floor(_EITHER_WAY) is not None:
+        if area.has_leads and routes.off_the_floor(_EITHER_WAY, min_rise_m=_ABOVE_SEATS_M) is not None:
             return True
         return may_look and area.looking_steps < _MAX_LOOKING_STEPS and routes.to_unseen_ground() is not None
 
@@ -379,7 +381,8 @@ class Climber:
     def _search_floor(self, trip: _Trip, last_target_m: np.ndarray | None) -> np.ndarray | None:
         """Return the route to a way off the floor or, on a trip to look for one, to unseen ground."""
         routes = self._routes(closed_flags=TAKEN)
-        route_m = routes.off_the_floor(trip.directions, last_target_m)
+        min_rise_m = OFF_FLOOR_M if trip.purpose is _Purpose.LOOK else _ABOVE_SEATS_M
+        route_m = routes.off_the_floor(trip.directions, last_target_m, min_rise_m=min_rise_m)
         if route_m is None and trip.purpose is _Purpose.PEEK:
             return routes.to_unseen_ground(last_target_m, hidden_only=True)
         if route_m is not None or trip.purpose is not _Purpose.LOOK:

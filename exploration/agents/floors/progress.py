@@ -17,22 +17,26 @@ _PATIENCE_GROWTH = 2
 
 
 class Progress:
-    """The area that one robot has covered on its floor, sampled every few steps."""
+    """The area that one robot has covered on its floor, sampled every few steps.
 
-    def __init__(self) -> None:
+    Args:
+        step_worth: What one of its steps counts for.
+    """
+
+    def __init__(self, step_worth: float) -> None:
+        self._step_worth = step_worth
         self._steps = 0.0
         self._covered_m2: list[float] = []
 
-    def has_dried_up(self, costmap: Costmap, row: int, rounds: float, step_worth: float) -> bool:
+    def has_dried_up(self, costmap: Costmap, row: int, rounds: float) -> bool:
         """Count one step of exploring, and return whether the last many have covered next to nothing.
 
         Args:
             costmap: The agent's costmap.
             row: The robot's row.
             rounds: How often this has happened on the floor before.
-            step_worth: What the step counts for.
         """
-        self._steps += step_worth
+        self._steps += self._step_worth
         if self._steps < _SAMPLE_EVERY_STEPS * len(self._covered_m2):
             return False
         layers = costmap.layers[row]

@@ -90,10 +90,10 @@ class SurfaceGraph:
             voxels: The map.
             body: The robot.
             start_m: The place (x, y, z).
-            floor_m: The level of the floor that the robot is leaving. Presumed ground does not rise from there, or the
-                top of every bed with unseen floor beside it would be the end of a ramp.
+            floor_m: The level of the floor that the robot is leaving. Within two steps of it, presumed ground does not
+                rise, or the top of every bed with unseen floor beside it would be the end of a ramp.
             reach_m: The graph ends this far from the start along x and y.
-            closed_flags: Voxels with any of these flags are left out.
+            closed_flags: Voxels with any of these flags are left out, and no ground is presumed beneath them.
         """
         start = voxel_of(start_m) - voxels.corner
         limits = _Limits(
@@ -177,7 +177,8 @@ def _ground_in(flags: np.ndarray, x: int, y: int, z: int, low: int, high: int, l
     if ground < max(low, 0) or flags[x, y, ground] & BUMPED:
         return NOWHERE, False
     head = max(ground, z - limits.step) + limits.height
-    if _highest(flags, x, y, HIT | TRODDEN, ground + limits.step + 1, head) != NOWHERE:
+    obstacles = HIT | TRODDEN if is_seen else HIT | TRODDEN | limits.closed_flags
+    if _highest(flags, x, y, obstacles, ground + limits.step + 1, head) != NOWHERE:
         return NOWHERE, False
     return ground, is_seen
 
@@ -201,7 +202,7 @@ def _flood(
         z, run, seen_z = nodes[node, _Z], nodes[node, _RUN], nodes[node, _SEEN_Z]
         slack = run * _LAYERS_PER_NODE
         low = seen_z - limits.step - slack
-        high = z + limits.step + (slack if abs(z - limits.floor_z) > limits.step else 0)
+        high = z + limits.step + (slack if abs(z - limits.floor_z) > 2 * limits.step else 0)
         for move, (move_x, move_y) in enumerate(MOVES):
             links[node, move] = NOWHERE
             x, y = nodes[node, _X] + move_x, nodes[node, _Y] + move_y

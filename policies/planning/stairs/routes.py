@@ -90,7 +90,11 @@ class Routes:
         return self._to_best(np.where(distances_m < _ARRIVAL_M, -distances_m, -np.inf))
 
     def off_the_floor(
-        self, directions: Collection[int], last_target_m: np.ndarray | None = None, yaw: float | None = None
+        self,
+        directions: Collection[int],
+        last_target_m: np.ndarray | None = None,
+        yaw: float | None = None,
+        min_rise_m: float = OFF_FLOOR_M,
     ) -> np.ndarray | None:
         """Return the route to the untried place that gains the most height for its cost, or None without any.
 
@@ -98,9 +102,10 @@ class Routes:
             directions: `UP`, `DOWN`, or both.
             last_target_m: The end of the last such route.
             yaw: The robot's heading, if turning away from it is to count as a cost.
+            min_rise_m: A way up must lead at least this high.
         """
         graph = self._graph
-        is_off_floor = np.abs(self._rises_m) > OFF_FLOOR_M
+        is_off_floor = (self._rises_m > min_rise_m) | (self._rises_m < -OFF_FLOOR_M)
         is_in_hole = (graph.sunk_m > _HOLE_M) & (self._rises_m < -_HOLE_M)
         is_lead = (is_off_floor & (graph.flags & ROAMED == 0)) | is_in_hole
         is_lead &= self._is_untried & np.isin(np.sign(self._rises_m), list(directions))
