@@ -8,6 +8,6 @@ MAPPER:
   REPLAY_SIZE: 10000
   BATCHES: 48
 GLOBAL:
-  REWARD: area_seen
+  REWARD: task
 LOCAL:
   IMAGE: rgb

@@ -14,7 +14,8 @@ from policies.goals.frontier import FrontierGoals
 from policies.goals.learned import GlobalNetwork, LearnedGoals
 from policies.goals.oracle import CERTAIN_PREDICTIONS_M, OracleGoals
 from policies.goals.random import RandomGoals
-from policies.goals.ranked import RankedGoals, RankingNetwork
+from policies.goals.ranked import UTILITY_WEIGHT, RankedGoals, RankingNetwork, ViewpointNetwork
+from policies.goals.scored import ScoredNetwork, ScorerFactory
 from policies.goals.semantic import SemanticGoals, SemanticNetwork
 from policies.goals.viewpoints.features import ViewpointFeatures
 from policies.goals.viewpoints.finder import ViewpointFinder, ViewpointSettings
@@ -78,11 +79,31 @@ def build_learned_policy(config: CfgNode) -> LearnedGoals:
 
 def build_ranked_policy(config: CfgNode) -> RankedGoals:
     """Return the policy whose network ranks the frontier policy's best viewpoints."""
-    num_teammates = num_encoded_teammates(config)
-    team_encoder = None if num_teammates is None else TeamFeatureEncoder(num_teammates)
-    network = RankingNetwork(config.GLOBAL.VIEWPOINTS, config.GLOBAL.HIDDEN, team_encoder)
-    finder = _build_finder_for_network(config, _RANKED_MIN_UTILITY_RATIO)
-    return RankedGoals(network, finder, _build_viewpoint_features(config, finder))
+    network = RankingNetwork(config.GLOBAL.VIEWPOINTS, config.GLOBAL.HIDDEN, _build_team_encoder(config))
+    return _build_goals_ranked_by(network, config)
+
+
+def build_scored_policy(
+    config: CfgNode, make_scorer: ScorerFactory, utility_weight: float = UTILITY_WEIGHT
+) -> RankedGoals:
+    """Return a global policy that chooses among the best viewpoints by the scores of your own network.
+
+    Args:
+        config: The agent's config. GLOBAL.VIEWPOINTS is the number of candidates, and GLOBAL.HIDDEN sizes the critic.
+        make_scorer: Is given the number of features of a candidate, and returns your module. Its `forward` takes
+            `features` [batch, candidate, feature], `present` [batch, candidate] and `context` [batch, 2], and returns
+            scores [batch, candidate].
+        utility_weight: A candidate's logit is its score plus this times the logarithm of its utility. With the default,
+            the network learns corrections to `frontier`. With 0, its scores alone decide.
+
+    Returns:
+        The policy, which PPO trains like `ranked`.
+    """
+    section = config.GLOBAL
+    network = ScoredNetwork(
+        make_scorer, section.VIEWPOINTS, section.HIDDEN, _build_team_encoder(config), utility_weight
+    )
+    return _build_goals_ranked_by(network, config)
 
 
 def build_semantic_policy(config: CfgNode) -> SemanticGoals:
@@ -92,6 +113,16 @@ def build_semantic_policy(config: CfgNode) -> SemanticGoals:
     finder = _build_finder_for_network(config, _SEMANTIC_MIN_UTILITY_RATIO)
     features = _build_viewpoint_features(config, finder)
     return SemanticGoals(network, finder, features, section.GOAL_STEPS, section.MIN_GOAL_STEPS)
+
+
+def _build_team_encoder(config: CfgNode) -> TeamFeatureEncoder | None:
+    num_teammates = num_encoded_teammates(config)
+    return None if num_teammates is None else TeamFeatureEncoder(num_teammates)
+
+
+def _build_goals_ranked_by(network: ViewpointNetwork, config: CfgNode) -> RankedGoals:
+    finder = _build_finder_for_network(config, _RANKED_MIN_UTILITY_RATIO)
+    return RankedGoals(network, finder, _build_viewpoint_features(config, finder))
 
 
 def _build_finder_for_network(config: CfgNode, min_utility_ratio: float) -> ViewpointFinder:

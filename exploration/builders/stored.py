@@ -29,6 +29,7 @@ from exploration.config.loader import own_overrides, shipped_configs, translatio
 from exploration.config.overrides import as_overrides
 from exploration.config.tasks import task_needs
 from exploration.runtime.checkpoints import Checkpoint, is_checkpoint, load_checkpoint
+from exploration.runtime.user_modules import NotRegistered, missing_plugin_error
 from exploration.sim.generation.generator import SPLITS
 from mapper.errors import InputError
 from mapper.io.paths import user_path
@@ -89,7 +90,12 @@ class StoredAgent:
         """
         if is_class_name(self.name):
             return self._build_external_agent()
-        agent = build_agent(self.config, camera, real_robot)
+        try:
+            agent = build_agent(self.config, camera, real_robot)
+        except NotRegistered as error:
+            if self.checkpoint is None or not self.checkpoint.plugins:
+                raise
+            raise missing_plugin_error(self.name, self.checkpoint.plugins, error) from None
         agent.sample_actions = self.config.EVAL.SAMPLE_ACTIONS
         if self.checkpoint is not None:
             if self.checkpoint.path == _shipped_weights_path(self.name):

@@ -21,6 +21,8 @@ def run(arguments: Namespace) -> None:
 
     # This import loads torch, so a mistake in the config is reported before it.
     from exploration.builders.agents import check_registered_names
+    from exploration.training.builders.rewards import check_reward_names
 
     check_registered_names(config)
+    check_reward_names(config)
     print(dump_config(config), end="")

@@ -79,4 +79,4 @@ def _train(arguments: Namespace, placement: Placement | None, workers_on_machine
     from exploration.viz.canvas import episode_picture
 
     explicit_keys = given_keys(arguments.config, overrides)
-    train(config, arguments.out, placement, explicit_keys, draw_episode=episode_picture)
+    train(config, arguments.out, placement, explicit_keys, draw_episode=episode_picture, plugins=arguments.modules)

@@ -20,6 +20,7 @@ from exploration.config.habitat.translation import Translation, translate
 from exploration.config.hydra_tasks import is_hydra_task, with_hydra_task
 from exploration.config.keys import KEYS
 from exploration.config.overrides import override_pairs
+from exploration.config.plugin_keys import plugin_sections, stored_plugin_values
 from exploration.config.values import checked_entries
 from exploration.distributed.placement import Placement, find_placement
 from mapper.errors import InputError, did_you_mean
@@ -60,7 +61,12 @@ def load_config(name: str | Path, overrides: Sequence[object] = ()) -> CfgNode:
 
 def config_from_text(text: str, source: str, overrides: Sequence[object] = ()) -> CfgNode:
     """Return the config that `dump_config` wrote as `text`, with overrides. Error messages call the text `source`."""
-    values = dict(checked_entries(parse_yaml(text, source), source))
+    content = parse_yaml(text, source)
+    plugin_values = {}
+    for section in plugin_sections(content):
+        del content[section]
+        plugin_values.update(stored_plugin_values(section, parse_yaml(text, source, typed=True)[section], source))
+    values = {**dict(checked_entries(content, source)), **plugin_values}
     return _build_config(values, overrides)
 
 
@@ -83,10 +89,15 @@ def value_of(config: CfgNode, name: str) -> Any:
 
 
 def config_differences(old: CfgNode, new: CfgNode) -> dict[str, tuple[Any, Any]]:
-    """Return the old and the new value of each key in which two configs differ, by dotted name."""
+    """Return the old and the new value of each key in which two configs differ, by dotted name.
+
+    A plug-in's key that only one of them has is no difference, since the other one was made without that plug-in.
+    """
     old_values = _values_of(old)
     new_values = _values_of(new)
-    return {name: (old_values[name], new_values[name]) for name in KEYS if old_values[name] != new_values[name]}
+    return {
+        name: (value, new_values[name]) for name, value in old_values.items() if new_values.get(name, value) != value
+    }
 
 
 def former_defaults(config: CfgNode, stored: CfgNode) -> dict[str, Any]:
@@ -216,8 +227,14 @@ def _build_config(values: Mapping[str, Any], overrides: Sequence[object]) -> Cfg
     return config
 
 
-def _values_of(config: CfgNode) -> dict[str, Any]:
-    return {name: value_of(config, name) for name in KEYS}
+def _values_of(config: CfgNode, prefix: str = "") -> dict[str, Any]:
+    values = {}
+    for name, entry in config.items():
+        if isinstance(entry, CfgNode):
+            values.update(_values_of(entry, f"{prefix}{name}."))
+        else:
+            values[prefix + name] = entry
+    return values
 
 
 def _nested(values: Mapping[str, Any]) -> dict[str, Any]:

@@ -24,8 +24,8 @@ _EMPTY_WORDS = ("", "null", "~")
 _TYPE_DESCRIPTIONS = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
 _THOUSANDS_SEPARATOR = re.compile(r"\d,0\d\d\b")
 _MAX_ITEMS_SHOWN = 8
-#: The dotted name of every section, such as "MAPPER" and "MAPPER.ADAM".
-_SECTIONS = {name[:end] for name in KEYS for end, character in enumerate(name) if character == "."}
+#: Values that stored configs may hold under another name, by key.
+_RENAMED_VALUES = {"GLOBAL.REWARD": {"area_seen": "task"}}
 
 
 def checked_entries(content: Mapping[str, Any], source: str, prefix: str = "") -> Iterator[tuple[str, Any]]:
@@ -43,7 +43,7 @@ def checked_entries(content: Mapping[str, Any], source: str, prefix: str = "") -
         name = prefix + written_name.strip().upper()
         if name in KEYS:
             yield name, checked_value(name, raw, source)
-        elif name not in _SECTIONS:
+        elif not any(key.startswith(f"{name}.") for key in KEYS):
             raise InputError(f"{source}: unknown key {prefix}{written_name}.{_suggestion(name)}")
         elif isinstance(raw, dict):
             yield from checked_entries(raw, source, f"{name}.")
@@ -57,7 +57,12 @@ def _suggestion(unknown_name: str) -> str:
     in_sections = [key for key in KEYS if key.endswith(f".{unknown_name}")]
     if in_sections:
         return f" Did you mean {' or '.join(in_sections)}?"
-    return did_you_mean(unknown_name, [*KEYS, *sorted(_SECTIONS)])
+    sections = {name[:end] for name in KEYS for end, character in enumerate(name) if character == "."}
+    suggestion = did_you_mean(unknown_name, [*KEYS, *sorted(sections)])
+    first_part, _, _ = unknown_name.partition(".")
+    if first_part in sections:
+        return suggestion
+    return f"{suggestion} If a module of yours declares it, add --import MODULE to the command."
 
 
 def checked_value(name: str, raw: Any, source: str) -> Any:
@@ -76,6 +81,8 @@ def checked_value(name: str, raw: Any, source: str) -> Any:
             value = parse_scalar(scalar_type, raw)
     except ValueError:
         raise InputError(f"{source}: {name} must be {_describe_type(name)}, not {_shown(raw)}.") from None
+    if name in _RENAMED_VALUES:
+        value = _RENAMED_VALUES[name].get(value, value)
     if key.rule and not key.rule.holds(value):
         raise InputError(f"{source}: {name} must be {key.rule.wording}, not {_shown(raw)}.")
     return value

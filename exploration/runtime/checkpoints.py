@@ -38,12 +38,14 @@ class Checkpoint:
         config_text: The config that the networks were trained with, as YAML.
         weights: The state dict of each network, by the name of its part, such as "mapper" or "global".
         training: The trainer's counters and the optimisers' states. Shipped weights do not have all of these.
+        plugins: The modules that the training was given with `--import`. They are named in errors, and never imported.
     """
 
     path: Path
     config_text: str
     weights: dict[str, dict[str, torch.Tensor]]
     training: dict[str, Any]
+    plugins: tuple[str, ...] = ()
 
     def save(self) -> None:
         """Write the checkpoint to its path, atomically."""
@@ -52,6 +54,7 @@ class Checkpoint:
             "config": self.config_text,
             "weights": self.weights,
             "training": self.training,
+            "plugins": list(self.plugins),
         }
         buffer = io.BytesIO()
         torch.save(content, buffer)
@@ -119,7 +122,13 @@ def load_checkpoint(path: Path) -> Checkpoint:
         raise InputError(f"{path} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade it.")
     if version not in _READABLE_VERSIONS or not _has_expected_fields(content):
         raise InputError(f"{path}: not a checkpoint written by `explore train`.")
-    return Checkpoint(path, config_text=content["config"], weights=content["weights"], training=content["training"])
+    return Checkpoint(
+        path,
+        config_text=content["config"],
+        weights=content["weights"],
+        training=content["training"],
+        plugins=tuple(content.get("plugins", [])),
+    )
 
 
 def _read(path: Path) -> Any:
@@ -144,6 +153,9 @@ def _advice_on_damage(path: Path) -> str:
 def _has_expected_fields(content: Mapping[str, Any]) -> bool:
     field_types = {"config": str, "weights": dict, "training": dict}
     if not all(isinstance(content.get(name), field_type) for name, field_type in field_types.items()):
+        return False
+    plugins = content.get("plugins", [])
+    if not isinstance(plugins, list) or not all(isinstance(name, str) for name in plugins):
         return False
     return all(_is_state_dict(weights) for weights in content["weights"].values())
 

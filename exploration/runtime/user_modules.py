@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import shlex
 import sys
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -14,6 +15,19 @@ from mapper.errors import InputError, did_you_mean
 
 #: The files that importing each module ran or read. They are kept, because Python runs a module only once.
 _files_by_module: dict[ModuleType, set[str]] = defaultdict(set)
+
+
+class NotRegistered(InputError):
+    """A config names a part that no imported module has registered.
+
+    Args:
+        finding: The sentences that say which name is unknown.
+        advice: The sentences that say what to do.
+    """
+
+    def __init__(self, finding: str, advice: str = "") -> None:
+        super().__init__(f"{finding} {advice}".strip())
+        self.finding = finding
 
 
 def import_user_module(name: str) -> ModuleType:
@@ -54,7 +68,16 @@ def _package_sources(module: ModuleType, new_names: Iterable[str]) -> list[str]:
 
 def unregistered_name_error(key: str, name: str, registered: Collection[str]) -> InputError:
     """Return the error for a config key whose value, `name`, is not among the names in its registry."""
+    return NotRegistered(
+        f"{key} must be {' or '.join(registered)}, not {name!r}.{did_you_mean(name, registered)}",
+        advice="If a module of yours registers that name, add --import MODULE to the command.",
+    )
+
+
+def missing_plugin_error(checkpoint_name: str, plugins: Iterable[str], cause: NotRegistered) -> InputError:
+    """Return the error for a checkpoint that was trained with these modules, and names a part that is not there."""
+    options = " ".join(f"--import {shlex.quote(module)}" for module in plugins)
     return InputError(
-        f"{key} must be {' or '.join(registered)}, not {name!r}.{did_you_mean(name, registered)} "
-        "If a module of yours registers that name, add --import MODULE to the command."
+        f"{checkpoint_name} needs a plug-in: it was trained with `{options}`. Opening a checkpoint imports nothing, so "
+        f"add that to the command if you trust the code. In Python, import it first. Without it, {cause.finding}"
     )

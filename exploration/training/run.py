@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 
@@ -41,6 +41,7 @@ def train(
     place: Placement | None = None,
     explicit_keys: frozenset[str] = frozenset(),
     draw_episode: DrawEpisode | None = None,
+    plugins: Sequence[str] = (),
 ) -> None:
     """Train an agent into a folder, going on from the folder's latest checkpoint if it has one.
 
@@ -51,6 +52,7 @@ def train(
         explicit_keys: The config keys that the user has set, in a file or on the command line. If a release has changed
             the default of any other key since the run was started, the run goes on with the value that it started with.
         draw_episode: Draws a finished episode for TensorBoard. Without it, no pictures are logged.
+        plugins: The modules of `--import`, which the checkpoints name.
 
     Raises:
         InputError: If the config or the folder cannot be used.
@@ -60,7 +62,7 @@ def train(
     with ExitStack() as stack:
         stop = stack.enter_context(stopping_on_signals(place))
         workers = stack.enter_context(join(place, stop, config.WORKERS.TIMEOUT_S))
-        trainer = stack.enter_context(open_run(config, run, workers, explicit_keys, draw_episode))
+        trainer = stack.enter_context(open_run(config, run, workers, explicit_keys, draw_episode, plugins))
         trainer.train()
     log_end_of_run(run, trainer.clock.steps, trainer.learners)
 
@@ -72,6 +74,7 @@ def open_run(
     workers: Workers | None = None,
     explicit_keys: frozenset[str] = frozenset(),
     draw_episode: DrawEpisode | None = None,
+    plugins: Sequence[str] = (),
 ) -> Iterator[Trainer]:
     """Yield a trainer at the point where a run stands. Nothing is written until all input has been checked.
 
@@ -81,6 +84,7 @@ def open_run(
         workers: The job's workers, which must all call this together. By default this process is the only one.
         explicit_keys: The keys that the user has set, as for `train`.
         draw_episode: Draws a finished episode for TensorBoard. Without it, no pictures are logged.
+        plugins: The modules of `--import`, which the checkpoints name.
     """
     workers = workers or Workers()
     config = _agree_on_config(config, run, workers, explicit_keys)
@@ -94,7 +98,9 @@ def open_run(
 
         if workers.is_leader:
             stack.enter_context(locked(run))
-        checkpointer = Checkpointer(config, run, workers, parts.agent, parts.learners, parts.clock, parts.episodes)
+        checkpointer = Checkpointer(
+            config, run, workers, parts.agent, parts.learners, parts.clock, parts.episodes, plugins
+        )
         checkpointer.resume_or_start()
         log, profiler = stack.enter_context(_open_logs(parts, run))
 

@@ -26,9 +26,11 @@ _CONTEXT_FEATURES = 2  # the episode's step, and the size of the map
 _TRUTH_FEATURES = 3  # what the learner tells the critic of the building's size, and of how much is left
 _MAX_CONTEXT_STEPS = 1000
 _NUM_POOLINGS = 3  # the critic reads the viewpoints' weighted mean, the best one, and their sum
-_UTILITY_WEIGHT = 10.0
 _SCORE_WEIGHT = 3.0
-_EMPTY_LOGIT = -1e4  # finite, so that its share of the entropy is 0
+#: A viewpoint's logit is this times the logarithm of its utility, plus what is learned.
+UTILITY_WEIGHT = 10.0
+#: The logit of a place in the list that holds no viewpoint. It is finite, so that its share of the entropy is 0.
+EMPTY_LOGIT = -1e4
 
 
 class Ranking(NamedTuple):
@@ -45,8 +47,62 @@ class Ranking(NamedTuple):
     embeddings: Tensor
 
 
-class RankingNetwork(ActorCritic):
-    """Adds a learned score to the logarithm of each viewpoint's utility. The critic has weights of its own.
+class ViewpointNetwork(ActorCritic):
+    """What the networks that choose among viewpoints share: their inputs, and a critic with weights of its own.
+
+    A subclass's constructor adds the layers that score the viewpoints, and then calls `_add_critic`.
+
+    Args:
+        num_viewpoints: How many viewpoints it ranks.
+        encoder: Further features of each viewpoint, if any.
+
+    Attributes:
+        num_features: How many features a viewpoint has, with those of the encoder.
+    """
+
+    def __init__(self, num_viewpoints: int, encoder: FeatureEncoder | None) -> None:
+        super().__init__(Categorical(num_viewpoints))
+        self.num_viewpoints = num_viewpoints
+        self.input_spec = {
+            "viewpoints": ArraySpec((num_viewpoints, NUM_FEATURES), np.float32),
+            "context": ArraySpec((_CONTEXT_FEATURES,), np.float32),
+        }
+        self.critic_spec = {"truth": ArraySpec((_TRUTH_FEATURES,), np.float32)}
+        self.num_features = NUM_FEATURES
+        if encoder is not None:
+            self.input_spec.update(encoder.input_spec(num_viewpoints))
+            self.num_features += encoder.width
+        self.encoder = encoder
+
+    def _add_critic(self, width: int) -> None:
+        self.critic = nn.Sequential(
+            nn.Linear(_NUM_POOLINGS * self.num_features + _CONTEXT_FEATURES + _TRUTH_FEATURES, 2 * width),
+            nn.SiLU(),
+            nn.Linear(2 * width, width),
+            nn.SiLU(),
+            nn.Linear(width, 1),
+            nn.Flatten(-2),
+        )
+
+    def _features(self, inputs: Mapping[str, Tensor]) -> Tensor:
+        """Return the viewpoints' features [..., viewpoint, num_features]."""
+        features = inputs["viewpoints"]
+        if self.encoder is None:
+            return features
+        return torch.cat([features, self.encoder(inputs) * features[..., PRESENT, None]], dim=-1)
+
+    def _values(self, inputs: Mapping[str, Tensor], features: Tensor) -> Tensor:
+        """Return the critic's values [...]. They are 0 unless the inputs hold "truth"."""
+        if "truth" not in inputs:
+            return torch.zeros_like(features[..., 0, 0])
+        weighted_mean = (features * _prior_logits(features).softmax(-1)[..., None]).sum(-2)
+        best = features[..., 0, :]
+        scaled_sum = features.sum(-2) / 8
+        return self.critic(torch.cat([weighted_mean, best, scaled_sum, inputs["context"], inputs["truth"]], dim=-1))
+
+
+class RankingNetwork(ViewpointNetwork):
+    """Adds a learned score to the logarithm of each viewpoint's utility.
 
     Args:
         num_viewpoints: How many viewpoints it ranks.
@@ -55,32 +111,13 @@ class RankingNetwork(ActorCritic):
     """
 
     def __init__(self, num_viewpoints: int = 12, width: int = 64, encoder: FeatureEncoder | None = None) -> None:
-        super().__init__(Categorical(num_viewpoints))
-        self.num_viewpoints = num_viewpoints
-        self.input_spec = {
-            "viewpoints": ArraySpec((num_viewpoints, NUM_FEATURES), np.float32),
-            "context": ArraySpec((_CONTEXT_FEATURES,), np.float32),
-        }
-        self.critic_spec = {"truth": ArraySpec((_TRUTH_FEATURES,), np.float32)}
-        num_features = NUM_FEATURES
-        if encoder is not None:
-            self.input_spec.update(encoder.input_spec(num_viewpoints))
-            num_features += encoder.width
-
-        self.encoder = encoder
-        self.embed = nn.Linear(num_features, width)
+        super().__init__(num_viewpoints, encoder)
+        self.embed = nn.Linear(self.num_features, width)
         self.viewpoint_layer = nn.Linear(width, width)  # reads one viewpoint's embedding
         self.summary_layer = nn.Linear(width + _CONTEXT_FEATURES, width)  # reads a summary of all viewpoints
         self.score = nn.Linear(width, 1, bias=False)
-        self.skip = nn.Linear(num_features, 1, bias=False)  # a skip connection from the features to the score
-        self.critic = nn.Sequential(
-            nn.Linear(_NUM_POOLINGS * num_features + _CONTEXT_FEATURES + _TRUTH_FEATURES, 2 * width),
-            nn.SiLU(),
-            nn.Linear(2 * width, width),
-            nn.SiLU(),
-            nn.Linear(width, 1),
-            nn.Flatten(-2),
-        )
+        self.skip = nn.Linear(self.num_features, 1, bias=False)  # a skip connection from the features to the score
+        self._add_critic(width)
         # With all scores at zero, the untrained policy follows the utility.
         nn.init.zeros_(self.score.weight)
         nn.init.zeros_(self.skip.weight)
@@ -91,25 +128,19 @@ class RankingNetwork(ActorCritic):
         return Prediction(ranking.logits, ranking.values, memory)
 
     def _rank(self, inputs: Mapping[str, Tensor]) -> Ranking:
-        features = inputs["viewpoints"]
-        context = inputs["context"]
-        if self.encoder is not None:
-            features = torch.cat([features, self.encoder(inputs) * features[..., PRESENT, None]], dim=-1)
-        present = features[..., PRESENT] > 0
-        prior_logits = torch.where(present, _UTILITY_WEIGHT * features[..., LOG_UTILITY], _EMPTY_LOGIT)
+        features = self._features(inputs)
+        prior_logits = _prior_logits(features)
         prior = prior_logits.softmax(-1)[..., None]
 
         embeddings = F.silu(self.embed(features))
-        summary = self.summary_layer(torch.cat([(embeddings * prior).sum(-2), context], dim=-1))
+        summary = self.summary_layer(torch.cat([(embeddings * prior).sum(-2), inputs["context"]], dim=-1))
         scores = self.score(F.silu(self.viewpoint_layer(embeddings) + summary[..., None, :])) + self.skip(features)
+        return Ranking(prior_logits + _SCORE_WEIGHT * scores[..., 0], self._values(inputs, features), embeddings)
 
-        values = torch.zeros_like(prior_logits[..., 0])
-        if "truth" in inputs:
-            weighted_mean = (features * prior).sum(-2)
-            best = features[..., 0, :]
-            scaled_sum = features.sum(-2) / 8
-            values = self.critic(torch.cat([weighted_mean, best, scaled_sum, context, inputs["truth"]], dim=-1))
-        return Ranking(prior_logits + _SCORE_WEIGHT * scores[..., 0], values, embeddings)
+
+def _prior_logits(features: Tensor) -> Tensor:
+    """Return the logits [..., viewpoint] of the policy that follows the utility."""
+    return torch.where(features[..., PRESENT] > 0, UTILITY_WEIGHT * features[..., LOG_UTILITY], EMPTY_LOGIT)
 
 
 class Candidates(NamedTuple):
@@ -138,7 +169,7 @@ class RankedGoals:
         features: Describes them to the network.
     """
 
-    network: RankingNetwork
+    network: ViewpointNetwork
     finder: ViewpointFinder
     features: ViewpointFeatures
 

@@ -214,7 +214,7 @@ TABLE: dict[str, Rule] = {
     "RL.PPO.local_entropy_coef": _sets("LOCAL.PPO.ENTROPY_WEIGHT"),
     "RL.PPO.local_policy_lr": _sets("LOCAL.ADAM.LR"),
     "RL.PPO.global_reward_scale": Combined("GLOBAL.REWARD_SCALE"),
-    ANS + "reward_type": _sets("GLOBAL.REWARD"),
+    ANS + "reward_type": _sets("GLOBAL.REWARD", convert={"area_seen": "task", "map_accuracy": "map_accuracy"}),
     ANS + "goal_interval": _sets("GLOBAL.GOAL_STEPS"),
     ANS + "planning_step": _sets("PLANNER.WAYPOINT_M", convert=lambda metres: max(float(metres), 0.3)),
     ANS + "thresh_obstacle": _sets("MAPPER.THRESHOLD"),

@@ -54,5 +54,5 @@ def _by_dotted_name(section: Section, prefix: str = "") -> dict[str, Key]:
     return keys
 
 
-#: Every key by its dotted name, such as "MAPPER.ADAM.LR".
+#: Every key by its dotted name, such as "MAPPER.ADAM.LR". `plugin_keys.declare_keys` adds the user's.
 KEYS = _by_dotted_name(_ROOT)

@@ -76,10 +76,10 @@ GLOBAL: Section = {
         between(0.1, 1000),
     ),
     "REWARD": Key(
-        "area_seen",
-        "The reward on which the global policy is trained. `area_seen` is the task's own reward, which in exploration "
-        "is the newly seen area. `map_accuracy` is the gain in correctly mapped area. Both areas are in square metres.",
-        one_of("area_seen", "map_accuracy"),
+        "task",
+        "The reward on which the global policy is trained. `task` is the task's own reward, which in exploration is "
+        "the newly seen area. `map_accuracy` is the gain in correctly mapped area. Both areas are in square metres. "
+        "You can also register your own.",
     ),
     "REWARD_SCALE": Key(0.05, "A multiplier for the global policy's reward.", POSITIVE),
     **learner_keys(period=20, learning_rate=1e-3, max_gradient_norm=0.5, is_policy=True),

@@ -13,6 +13,7 @@ from gymnasium.envs.registration import EnvSpec
 
 from exploration.distributed.signals import STOP_SIGNALS
 from exploration.envs.gym.registration import register_our_tasks
+from exploration.runtime.user_modules import NotRegistered
 from exploration.runtime.webm import WebmWriter
 from mapper.errors import InputError, did_you_mean
 
@@ -42,8 +43,8 @@ def find_spec(name: str) -> EnvSpec:
         raise InputError(f"GYM.ID cannot name a module. Set it to {env_id}, and add --import {module} to the command.")
     register_our_tasks()
     if name not in gymnasium.registry:
-        hint = did_you_mean(name, gymnasium.registry) or " If a package registers it, add --import PACKAGE."
-        raise InputError(f"GYM.ID: no environment is registered as {name!r}.{hint}")
+        hint = did_you_mean(name, gymnasium.registry).strip() or "If a package registers it, add --import PACKAGE."
+        raise NotRegistered(f"GYM.ID: no environment is registered as {name!r}.", advice=hint)
     return gymnasium.spec(name)
 
 

@@ -13,6 +13,7 @@ from exploration.config.tasks import has_own_metrics
 from exploration.distributed.workers import Workers
 from exploration.training.algorithms.optimiser import UpdateHardware
 from exploration.training.builders.learners import build_learners
+from exploration.training.builders.rewards import build_reward, check_reward_names
 from exploration.training.compute import check_compiler, compile_convolutions
 from exploration.training.learners.interface import Learner
 from mapper.errors import InputError
@@ -20,6 +21,7 @@ from mapper.errors import InputError
 
 def build_agent_and_learners(config: CfgNode, workers: Workers) -> tuple[Actor, list[Learner]]:
     """Return an agent on this worker's device, and a learner for each part that has weights and is not frozen."""
+    check_reward_names(config)
     device = worker_device(config, workers.place.local_rank)
     workers.use_device(device)
     acts_on_cpu = config.COMPUTE.ACT_ON_CPU
@@ -65,7 +67,7 @@ def _build_training_agent(config: CfgNode, acting_device: str) -> Actor:
     if isinstance(agent, FlatAgent) and agent.mapper:
         # A flat policy never reads the map, and nobody looks at training's maps.
         learns_or_corrects_pose = agent.mapper.networks or agent.mapper.tracker.scanner
-        if not learns_or_corrects_pose:
+        if not learns_or_corrects_pose and not build_reward(config, "FLAT.REWARD").needs_map:
             agent.mapper = None
     return agent
 

@@ -16,11 +16,11 @@ from exploration.agents.gym import GymAgent
 from exploration.agents.hierarchical import Agent
 from exploration.builders.environments import batch_rows
 from exploration.distributed.workers import Workers
-from exploration.metrics.map_confusion import MapTracker
 from exploration.training.algorithms.loss_terms import AuxiliaryLoss
 from exploration.training.algorithms.optimiser import AdamSettings, Optimiser, UpdateHardware
 from exploration.training.algorithms.ppo import PpoSettings
 from exploration.training.algorithms.schedules import DecaySchedule
+from exploration.training.builders.rewards import build_reward
 from exploration.training.learners.anticipation_task import AnticipationTask
 from exploration.training.learners.completion_task import CompletionTask
 from exploration.training.learners.flat_learner import FlatLearner
@@ -137,8 +137,8 @@ def _build_global_learner(config: CfgNode, agent: Agent, optimiser: Optimiser) -
         optimiser,
         settings=_ppo_settings(section.PPO),
         schedule=_update_schedule(config, "GLOBAL", optimiser),
+        reward=build_reward(config, "GLOBAL.REWARD"),
         reward_scale=section.REWARD_SCALE,
-        accuracy_tracker=MapTracker(batch_rows(config)) if section.REWARD == "map_accuracy" else None,
     )
 
 
@@ -149,6 +149,7 @@ def _build_flat_learner(config: CfgNode, agent: FlatAgent | GymAgent, optimiser:
         optimiser,
         settings=_ppo_settings(section.PPO),
         schedule=_update_schedule(config, "FLAT", optimiser),
+        reward=build_reward(config, "FLAT.REWARD"),
         reward_scale=section.REWARD_SCALE,
         extra_terms=[_auxiliary_loss(section.AUX, agent)] if section.AUX.TASKS else [],
         hint_weight=section.HINT_WEIGHT,

@@ -34,6 +34,7 @@ class Checkpointer:
         learners: The learners whose optimisers are saved.
         clock: The run's counters of rounds and steps.
         episodes: The source of episodes, whose count is saved so that a resumed run gets new ones.
+        plugins: The modules of `--import`, whose names are saved.
     """
 
     def __init__(
@@ -45,6 +46,7 @@ class Checkpointer:
         learners: Sequence[Learner],
         clock: Clock,
         episodes: TrainingEpisodes,
+        plugins: Sequence[str] = (),
     ) -> None:
         self._config = config
         self._config_text = dump_config(config)
@@ -54,6 +56,7 @@ class Checkpointer:
         self._learners = learners
         self._clock = clock
         self._episodes = episodes
+        self._plugins = tuple(plugins)
         self._manager: CheckpointManager | None = None  # Only the leader gets one.
         self._pending_milestones: list[int] = []
         self._last_saved_step: int | None = None
@@ -127,4 +130,4 @@ class Checkpointer:
             "score": score,
             "optimisers": {learner.name: learner.optimiser.state_dict() for learner in self._learners},
         }
-        return Checkpoint(path, self._config_text, weights, training).on_cpu()
+        return Checkpoint(path, self._config_text, weights, training, self._plugins).on_cpu()

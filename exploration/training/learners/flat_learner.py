@@ -9,12 +9,13 @@ import numpy as np
 
 from exploration.agents.flat import FlatAgent
 from exploration.agents.gym import GymAgent
-from exploration.rollout.loop import Transition
+from exploration.rollout.loop import StepContext, Transition
 from exploration.training.algorithms.loss_terms import HintLoss, LossTerm
 from exploration.training.algorithms.optimiser import Optimiser
 from exploration.training.algorithms.ppo import PpoSettings
 from exploration.training.algorithms.rollout_storage import RolloutBatch
 from exploration.training.learners.policy_learner import PolicyLearner, UpdateSchedule
+from exploration.training.rewards import TrainingReward, checked_rewards
 from mapper.errors import InputError
 from mapper.teams import team_sums
 from policies.flat.moments import RunningMeanStd
@@ -23,7 +24,7 @@ from policies.networks.distributions import ArraySpec
 
 
 class FlatLearner(PolicyLearner):
-    """Trains a flat policy by PPO on the task's own reward. Each step is one decision.
+    """Trains a flat policy by PPO. Each step is one decision.
 
     It also updates the network's running statistics, if it has them: those that normalise its inputs, and those of
     the discounted return, by whose standard deviation the rewards are divided.
@@ -33,6 +34,7 @@ class FlatLearner(PolicyLearner):
         optimiser: The optimiser of that network.
         settings: PPO's hyperparameters.
         schedule: How often the policy is updated.
+        reward: What the policy is paid.
         reward_scale: The factor by which rewards are multiplied.
         extra_terms: Terms that are added to PPO's loss.
         hint_weight: Above 0, the policy is pulled towards the hints that an environment gives as an episode ends.
@@ -47,6 +49,7 @@ class FlatLearner(PolicyLearner):
         optimiser: Optimiser,
         settings: PpoSettings,
         schedule: UpdateSchedule,
+        reward: TrainingReward,
         reward_scale: float = 1.0,
         extra_terms: Sequence[LossTerm] = (),
         hint_weight: float = 0.0,
@@ -61,11 +64,16 @@ class FlatLearner(PolicyLearner):
             extra_terms = [*extra_terms, HintLoss(distribution, hint_weight)]
         super().__init__(optimiser, settings, schedule, labels, extra_terms)
         self._agent = agent
+        self._reward = reward
         self._reward_scale = reward_scale
         self._normalised_reward_limit = normalised_reward_limit
         # The discounted sum of each row's rewards so far in its episode, and all its values since the last update.
         self._running_returns = np.zeros(schedule.num_rows)
         self._return_samples: list[np.ndarray] = []
+
+    def begin(self, context: StepContext) -> None:
+        """Reset the reward for the episodes that start."""
+        self._reward.reset(context)
 
     def observe(self, transition: Transition) -> None:
         """Store the decisions of one step with their rewards, and any hints from episodes that it ended."""
@@ -73,7 +81,7 @@ class FlatLearner(PolicyLearner):
         assert policy_output is not None
         rows = policy_output.rows
         starts = transition.decision.first[rows]
-        rewards = self._reward_scale * transition.step.reward
+        rewards = self._reward_scale * checked_rewards(self._reward, transition)
         is_joint_policy = len(rows) < len(transition.rows)
         if is_joint_policy:  # One row decides for its whole team, and gets the rewards of all.
             rewards = team_sums(rewards, transition.truth.team_size)

@@ -9,12 +9,12 @@ import numpy as np
 import torch
 
 from exploration.agents.hierarchical import Agent, AgentState
-from exploration.metrics.map_confusion import MapTracker, correct_area_m2
 from exploration.rollout.loop import StepContext, Transition
 from exploration.training.algorithms.optimiser import Optimiser
 from exploration.training.algorithms.ppo import PpoSettings
 from exploration.training.algorithms.rollout_storage import RolloutBatch
 from exploration.training.learners.policy_learner import PolicyLearner, UpdateSchedule
+from exploration.training.rewards import TrainingReward, checked_rewards
 from policies.goals import choose_without_side_effects
 from policies.networks.actor_critic import PolicyOutput
 
@@ -39,8 +39,8 @@ class GlobalLearner(PolicyLearner):
         optimiser: The optimiser of the global policy's network.
         settings: PPO's hyperparameters.
         schedule: How often the policy is updated.
+        reward: What the policy is paid.
         reward_scale: The factor by which rewards are multiplied.
-        accuracy_tracker: If given, the reward is the gain in the map's accuracy, in place of the task's reward.
     """
 
     name = "global"
@@ -51,20 +51,18 @@ class GlobalLearner(PolicyLearner):
         optimiser: Optimiser,
         settings: PpoSettings,
         schedule: UpdateSchedule,
+        reward: TrainingReward,
         reward_scale: float,
-        accuracy_tracker: MapTracker | None = None,
     ) -> None:
         super().__init__(optimiser, settings, schedule, labels={}, extra_terms=())
         self._agent = agent
+        self._reward = reward
         self._reward_scale = reward_scale
-        self._accuracy_tracker = accuracy_tracker
         self._has_privileged_critic = "truth" in self._network.critic_spec
 
     def begin(self, context: StepContext) -> None:
-        """Start to track the accuracy of new episodes' maps. What the first frame shows earns no reward."""
-        if self._accuracy_tracker is not None:
-            self._accuracy_tracker.begin(context.truth, context.rows)
-            self._accuracy_tracker.follow(context)
+        """Reset the reward for the episodes that start."""
+        self._reward.reset(context)
 
     def observe(self, transition: Transition) -> None:
         """Store the goals that the network chose in this step, and add the step's rewards to the standing goals."""
@@ -74,12 +72,7 @@ class GlobalLearner(PolicyLearner):
             if self._has_privileged_critic:
                 policy_output = replace(policy_output, inputs=_privileged_inputs(policy_output, transition))
             self._storage.add_decisions(policy_output, transition.decision.first[goals.rows])
-
-        if self._accuracy_tracker is None:
-            rewards = transition.step.reward
-        else:
-            rewards = accuracy_gains_m2(self._accuracy_tracker, transition)
-        self._record_rewards(transition, self._reward_scale * rewards)
+        self._record_rewards(transition, self._reward_scale * checked_rewards(self._reward, transition))
 
     def _take_rollouts(self) -> RolloutBatch:
         if self._has_privileged_critic:  # It had no truth while the agent acted, so its values are computed here.
@@ -105,13 +98,6 @@ class GlobalLearner(PolicyLearner):
             no_starts = to_tensor(np.zeros((1, num_decisions), bool))
             prediction = self._network(one_time_step, no_memory, no_starts)
             return prediction.values[0].float().cpu().numpy()
-
-
-def accuracy_gains_m2(tracker: MapTracker, transition: Transition) -> np.ndarray:
-    """Bring the tracker up to date, and return how much correctly mapped area each row has gained in this step."""
-    correct_before_m2 = correct_area_m2(tracker.confusion_matrices)
-    tracker.follow(transition.after)
-    return correct_area_m2(tracker.confusion_matrices) - correct_before_m2
 
 
 def _privileged_inputs(policy_output: PolicyOutput, transition: Transition) -> dict[str, np.ndarray]:

@@ -10,7 +10,7 @@ from policies.networks.distributions import ArraySpec
 
 
 class FeatureEncoder(nn.Module):
-    """Further inputs of a `RankingNetwork`, with the layers that turn them into features of each viewpoint.
+    """Further inputs of a `ViewpointNetwork`, with the layers that turn them into features of each viewpoint.
 
     A subclass implements `input_spec`, `describe` and `forward`. `forward` takes all of the network's inputs, as
     tensors by name, and returns features [..., viewpoint, width].

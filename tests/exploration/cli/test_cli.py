@@ -72,7 +72,7 @@ def test_config_prints_the_resolved_config(capsys):
     assert main(["config", "occant_depth", "TRAIN.TOTAL_STEPS", "1e7"]) == 0
     config = yaml.safe_load(capsys.readouterr().out)
     assert config["TRAIN"]["TOTAL_STEPS"] == 10_000_000
-    assert config["GLOBAL"]["REWARD"] == "area_seen"
+    assert config["GLOBAL"]["REWARD"] == "task"
 
 
 def test_scene_reports_sizes_and_areas_at_the_resolution_given(tmp_path, capsys):

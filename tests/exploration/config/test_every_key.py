@@ -116,6 +116,7 @@ OTHER_VALUES = {
     "PLANNER.CLEARANCE_M": 0.8,
     "GLOBAL.POLICY": "random",
     "GLOBAL.REWARD": "map_accuracy",
+    "FLAT.REWARD": "map_accuracy",
     "GLOBAL.MIN_GOAL_STEPS": 5,
     "LOCAL.POLICY": "follower",
     "LOCAL.TRAINING": "imitation",

@@ -18,8 +18,8 @@ from exploration.rollout.loop import Rollout
 from exploration.runtime.stopwatch import Stopwatch
 from exploration.sim.layout import find_layout
 from exploration.training.algorithms.rollout_storage import RolloutStorage
-from exploration.training.learners.global_learner import accuracy_gains_m2
 from exploration.training.learners.teacher import Teacher
+from exploration.training.rewards import accuracy_gains_m2
 from exploration.training.run import train
 from mapper.errors import InputError
 from mapper.robot import FORWARD, LEFT, Robot
