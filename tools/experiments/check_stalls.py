@@ -18,6 +18,7 @@ from exploration.config.overrides import as_overrides
 from exploration.evaluation.running import run_episodes
 from exploration.rollout.loop import Transition
 
+_AGENTS = ["frontier", "lookahead", "occant_depth"]
 _LIDAR = "ENV.RANGE_SENSOR=lidar METRICS.FOV_DEG=360 METRICS.SIDE_M=3.25"
 _SHORT_LIDAR = (
     "ENV.RANGE_SENSOR=lidar METRICS.FOV_DEG=360 METRICS.SIDE_M=2.5 METRICS.AHEAD_M=2.5 "
@@ -122,7 +123,7 @@ def check(agents: list[str], scenes: list[str], episodes: int, steps: int, seed:
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("agents", nargs="*", default=["frontier", "occant_depth"], help="configs or run folders")
+    parser.add_argument("agents", nargs="*", default=_AGENTS, help="configs or run folders")
     parser.add_argument("--scenes", nargs="+", default=["generated:val"], help="the scenes to evaluate in")
     parser.add_argument("--episodes", type=int, default=25, help="the number of episodes for each agent and robot")
     parser.add_argument("--steps", type=int, default=1000, help="the step limit of an episode")

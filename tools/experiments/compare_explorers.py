@@ -33,6 +33,8 @@ def explorers(flat_run: str | None) -> dict[str, Variant]:
     """Return the agents to compare, by the titles of their rows. `flat_run` is a run of `explore_flat`, if wanted."""
     variants = {
         "`frontier`": Variant("frontier"),
+        "`lookahead`": Variant("lookahead"),
+        "`lookahead`, told the layout": Variant("lookahead", {"LOOKAHEAD.LAYOUT": "truth"}),
         "`frontier`, egocentric window": Variant("frontier", {"MAPPER.METHOD": "window"}),
         "`random`": Variant("random"),
         "nearest frontier": Variant("frontier", {"GLOBAL.POLICY": "nearest_frontier"}),

@@ -16,7 +16,7 @@ import numpy as np
 
 from mapper.kernels import inner_kernel, kernel
 from policies.goals.lookahead.boards import count_bits, read_column, spill
-from policies.goals.lookahead.crop import IMPASSABLE, TIGHT, UNMAPPED
+from policies.goals.lookahead.crop import DOUBTFUL, IMPASSABLE, TIGHT, UNMAPPED
 from policies.goals.lookahead.views import NUM_HEADINGS, WORD_BITS, Views
 from policies.goals.lookahead.visibility import Occluders, cast_shadows
 
@@ -36,6 +36,7 @@ BEAM = np.dtype(
         ("sight", np.int32),  # the index of the mask of what can be seen from its block
         ("board", np.int32),
         ("next_in_crowd", np.int32),
+        ("shares_board", np.int32),  # whether an earlier beam has taken over its parent's board
         ("is_seed", np.int32),  # whether it has so far repeated the sequence that the search was seeded with
     ],
     align=True,
@@ -73,6 +74,7 @@ class SearchParams(NamedTuple):
     crowd_blocks: float
     crowd_headings: float
     tight_cost: float
+    scrap: float
 
 
 class _Sights(NamedTuple):
@@ -108,7 +110,7 @@ def search_beams(
         wanted: The board of the samples that count.
         values: The value of ending in each block, in samples, float32 [y, x, channel].
         views: What the robot has in view at each heading.
-        moves: The `MOVE` records to choose from.
+        moves: The `MOVE` records to choose from. The last is the widest turn.
         repeats: For each depth of the search, how many times in a row the move is made that is chosen there.
         seed: The indices of the moves of a sequence that is never pruned, such as the rest of the last best one.
         start: The robot's pose (x, y, yaw).
@@ -123,8 +125,8 @@ def search_beams(
         count=np.ones(1, np.int32),
     )
     max_turns = 0
-    for move in moves:
-        max_turns = max(max_turns, repeats.sum() * abs(move.turns))
+    for count in repeats:
+        max_turns += count * abs(moves[-1].turns)
     directions, headings = _tabulate_turns(start[2], params.turn_rad, max_turns)
 
     beams = np.zeros((max_depth + 1, max_beams), BEAM)
@@ -150,7 +152,7 @@ def search_beams(
         parents = beams[depth, :num_beams]
         seed_move = seed[depth] if depth < len(seed) else _NONE
         # The robot drives only onto mapped floor. By the time of any later move, it will have looked there.
-        barred = IMPASSABLE | UNMAPPED if depth == 0 else IMPASSABLE
+        barred = IMPASSABLE | (UNMAPPED if depth == 0 else DOUBTFUL)
         num_candidates = _try_moves(
             candidates, parents, moves, repeats[depth], seed_move, directions, headings, occluders.flags, barred, params
         )
@@ -159,7 +161,7 @@ def search_beams(
         tried = candidates[:num_candidates]
         for candidate in tried:
             candidate.sight = _sight_from(sights, occluders, wanted, candidate.x, candidate.y, int(params.stride))
-        _score(tried, parents, boards, sights.masks, views, values, directions)
+        _score(tried, parents, boards, sights.masks, views, values, directions, np.float32(params.scrap * repeats[depth]))
         _thin_crowds(priorities[:num_candidates], tried, crowds, params)
         depth += 1
         num_beams = _keep_best(beams[depth], tried, priorities[:num_candidates])
@@ -270,6 +272,7 @@ def _score(
     views: Views,
     values: np.ndarray,
     directions: np.ndarray,
+    scrap: float,
 ) -> None:
     """Add to each candidate's gain the samples in its view that its parent has not covered, and work out its score."""
     view_masks, view_columns = views
@@ -283,7 +286,7 @@ def _score(
             covered = read_column(boards[board, strip, x + column], boards[board, next_strip, x + column], shift)
             count += count_bits(sight_masks[sight, column] & view_masks[heading, column] & ~covered)
         candidate.last_gain = count
-        candidate.gain += candidate.discount * np.float32(candidate.last_gain)
+        candidate.gain += candidate.discount * max(np.float32(candidate.last_gain) - scrap, np.float32(candidate.last_gain) * np.float32(0.3))
         turns = np.uint32(candidate.turns)
         facing = values[y, x, COSINE] * directions[turns, 0] + values[y, x, SINE] * directions[turns, 1]
         candidate.score = candidate.gain + candidate.discount * (values[y, x, MEAN] + facing)
@@ -371,11 +374,11 @@ def _hand_down_boards(
     for board in range(len(is_taken)):
         is_taken[board] = False
     for beam in beams:
-        beam.next_in_crowd = is_taken[np.uint32(beam.board)]
+        beam.shares_board = is_taken[np.uint32(beam.board)]
         is_taken[np.uint32(beam.board)] = True
     spare = 0
     for beam in beams:
-        if beam.next_in_crowd:
+        if beam.shares_board:
             while is_taken[spare]:
                 spare += 1
             is_taken[spare] = True

@@ -22,6 +22,7 @@ IMPASSABLE = 2  # the robot's centre cannot be here
 TIGHT = 4  # the robot may touch an obstacle here
 UNMAPPED = 8
 WANTED = 16  # if it is floor, it has yet to be covered
+DOUBTFUL = 32  # it is unmapped, and not so surely floor that a move may be planned across it
 
 _TIGHT_PENALTY = int(RING_PENALTIES[2])
 
@@ -71,7 +72,7 @@ def crop_costmap(costmap: Costmap, row: int, viewed: np.ndarray, corners_m: np.n
     window[2:] += 1
     left, bottom = (window[:2] * stride - costmap.extents[row, :2]).tolist()
     width, height = ((window[2:] - window[:2]) * stride).tolist()
-    flags = np.full((height, width), UNMAPPED | WANTED, np.uint8)
+    flags = np.full((height, width), UNMAPPED | DOUBTFUL | WANTED, np.uint8)
     _copy_flags(flags, costmap.layers[row], viewed, left, bottom)
     return Crop(flags, window, stride, block_m)
 
@@ -96,6 +97,6 @@ def _copy_flags(flags: np.ndarray, layers: np.ndarray, viewed: np.ndarray, left:
                 OPAQUE * opaque
                 | IMPASSABLE * (opaque | (penalty[x] >= SQUEEZE))
                 | TIGHT * (penalty[x] >= _TIGHT_PENALTY)
-                | UNMAPPED * unmapped
+                | (UNMAPPED | DOUBTFUL) * unmapped
                 | WANTED * ~(opaque | is_covered | was_viewed[x])
             )

@@ -10,8 +10,9 @@ import numpy as np
 
 from mapper.grid.occupancy import FREE
 from policies.goals import GlobalSituation
-from policies.goals.lookahead.blocks import COST_PER_BLOCK, link_blocks, spread_costs
+from policies.goals.lookahead.blocks import COST_PER_BLOCK, MAX_WEIGHT, link_blocks, spread_costs
 from policies.goals.lookahead.crop import IMPASSABLE, OPAQUE, UNMAPPED, Crop
+from policies.goals.lookahead.walls import wall_chances
 
 _FOUR_NEIGHBOURS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 _TRUE_SAMPLES_PER_SIDE = 2  # a costmap cell counts as floor only if the layout has floor at all of its samples
@@ -49,18 +50,21 @@ class LayoutModel(Protocol):
 class FadingLayout:
     """Takes floor to be the less likely the deeper it lies in the unknown, because a wall may come first.
 
-    Depth is measured along the way that the robot would drive, so nothing is expected behind a mapped wall.
+    Depth is measured along the way that the robot would drive, so nothing is expected behind a mapped wall. It grows
+    fast where such a wall is likely to go on.
 
     Attributes:
         first_chance: The chance at the edge of the mapped floor.
-        fade_m: It falls by a factor of e over this distance.
-        reach_m: Beyond this depth it is 0.
+        reach_m: It falls evenly, to 0 at this depth.
+        wall_depth_m: The depth that is added by crossing a block which is sure to hold a wall.
+        wall_fade_m: The distance over which the evidence for a wall falls by a factor of e.
         sensors: Empty, because it reads only the map.
     """
 
     first_chance: float = 0.9
-    fade_m: float = 3.5
-    reach_m: float = 4.5
+    reach_m: float = 6.5
+    wall_depth_m: float = 2.4
+    wall_fade_m: float = 1.0
     sensors: frozenset[str] = frozenset()
 
     def floor_chances(self, situation: GlobalSituation, row: int, crop: Crop) -> np.ndarray:
@@ -71,8 +75,10 @@ class FadingLayout:
         edge = np.flatnonzero(is_floor & cv2.dilate(is_unmapped, _FOUR_NEIGHBOURS).view(bool))
         cost_m = crop.block_m / COST_PER_BLOCK
         max_cost = int(self.reach_m / cost_m)
-        costs, _, reached = spread_costs(link_blocks(crop), is_unmapped, edge, np.zeros(len(edge), np.int64), max_cost)
-        chance_by_cost = self.first_chance * np.exp(-np.arange(max_cost + 1) * cost_m / self.fade_m)
+        wall_weight = np.float32(min(self.wall_depth_m / crop.block_m, MAX_WEIGHT - 1))
+        weights = (1 + wall_weight * wall_chances(crop, self.wall_fade_m) ** 2).astype(np.uint8) * is_unmapped
+        costs, _, reached = spread_costs(link_blocks(crop), weights, edge, np.zeros(len(edge), np.int64), max_cost)
+        chance_by_cost = np.linspace(self.first_chance, 0, max_cost + 2, dtype=np.float32)
         chances = np.zeros(samples.size, np.float32)
         chances[reached] = chance_by_cost[costs[reached]]
         return chances.reshape(samples.shape)

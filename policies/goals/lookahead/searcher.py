@@ -14,7 +14,7 @@ from policies.goals import GlobalSituation
 from policies.goals.coverage import CoverageWindow
 from policies.goals.lookahead.beam import SearchParams, search_beams
 from policies.goals.lookahead.boards import dithered_board
-from policies.goals.lookahead.crop import OPAQUE, UNMAPPED, WANTED, Crop, crop_costmap
+from policies.goals.lookahead.crop import DOUBTFUL, OPAQUE, UNMAPPED, WANTED, Crop, crop_costmap
 from policies.goals.lookahead.layout import LayoutModel
 from policies.goals.lookahead.moves import moves_for_distance, moves_for_steps
 from policies.goals.lookahead.settings import LookaheadSettings
@@ -29,6 +29,7 @@ GIVEN_UP_RADIUS_M = 2.0
 _MIN_MARGIN_BLOCKS = 3
 _NO_MOVES = np.zeros(0, np.int64)
 _NO_LAYER = np.zeros((0, 0), bool)
+_NO_ORIGIN = np.zeros(2, np.int64)
 
 
 @dataclass(frozen=True)
@@ -71,17 +72,15 @@ class Searcher:
         corners_m = self._map_corners_m(situation, row).clip(pose[:2] - reach_m, pose[:2] + reach_m)
         crop = self._crop(situation, row, corners_m)
         chances = self._floor_chances(situation, row, crop)
-        if self.settings.drive_chance:
-            unlikely = (chances < self.settings.drive_chance).repeat(crop.stride, 0).repeat(crop.stride, 1)
-            crop.flags[:] |= (unlikely & ((crop.flags & UNMAPPED) != 0)) * np.uint8(2)
+        self._trust_sure_floor(crop, chances)
         occluders = find_occluders(crop.flags)
         self._strike_off_views(situation, row, crop, occluders)
 
         if memory.value_field is None or step >= memory.value_step + self.settings.value_moves * self.steps_per_move:
             self.renew_value_field(situation, row)
         assert memory.value_field is not None
-        values, priorities = self._crop_value_field(memory.value_field, crop)
-        shares = chances * priorities * ((crop.samples & WANTED) != 0)
+        values = self._crop_value_field(memory.value_field, crop)
+        shares = chances * ((crop.samples & WANTED) != 0)
         views = self._views(crop)
         wanted = dithered_board(shares, crop.window, views.radius)
 
@@ -95,6 +94,11 @@ class Searcher:
         memory = situation.states.get(LookaheadState).robots[row]
         crop = self._crop(situation, row, self._map_corners_m(situation, row))
         chances = self._floor_chances(situation, row, crop)
+        if memory.plan is not None:
+            # The value is for what comes after the horizon, by when most of the present plan will have been covered.
+            poses = _poses_in_blocks(crop, memory.plan.poses)
+            occluders = find_occluders(crop.flags)
+            strike_off_views(occluders, self._views(crop), poses, crop.stride, _NO_LAYER, _NO_ORIGIN)
         gains_m2 = chances * ((crop.samples & WANTED) != 0) * np.float32(crop.block_m**2)
         for point in memory.given_up:
             left, bottom = np.maximum(crop.in_blocks(point - GIVEN_UP_RADIUS_M), 0).astype(int)
@@ -121,6 +125,13 @@ class Searcher:
         samples = np.ascontiguousarray(crop.samples)
         return np.where(samples & UNMAPPED, predicted, np.float32(1)) * ((samples & OPAQUE) == 0)
 
+    def _trust_sure_floor(self, crop: Crop, chances: np.ndarray) -> None:
+        """Let the search drive across the unmapped blocks that are all but sure to be floor."""
+        is_sure = (chances >= self.settings.drive_chance) & ((crop.samples & UNMAPPED) != 0)
+        if is_sure.any():
+            in_sure_block = is_sure.repeat(crop.stride, axis=0).repeat(crop.stride, axis=1)
+            crop.flags[:] &= ~(in_sure_block * np.uint8(DOUBTFUL))
+
     def _strike_off_views(self, situation: GlobalSituation, row: int, crop: Crop, occluders: Occluders) -> None:
         """Strike off for good what the robot has had in view, and for this search what its teammates plan to see."""
         state = situation.states.get(LookaheadState)
@@ -138,7 +149,7 @@ class Searcher:
                 plan = state.robots[teammate].plan
                 if plan is not None:
                     poses = _poses_in_blocks(crop, plan.poses)
-                    strike_off_views(occluders, views, poses, crop.stride, _NO_LAYER, origin)
+                    strike_off_views(occluders, views, poses, crop.stride, _NO_LAYER, _NO_ORIGIN)
 
     def _repeats_and_seed(self, last_plan: Plan | None, step: int) -> tuple[np.ndarray, np.ndarray]:
         """Return how often the move at each depth is repeated, and the moves that carry on with the last plan.
@@ -158,18 +169,15 @@ class Searcher:
         repeats = np.array([1] * num_single + [run_length] * num_runs)
         return repeats, np.concatenate([moves_left[:num_single], moves_left[num_single::run_length]])
 
-    def _crop_value_field(self, value_field: ValueField, crop: Crop) -> tuple[np.ndarray, np.ndarray]:
-        """Return a field's values, in samples, and its priorities, for the blocks of a crop."""
+    def _crop_value_field(self, value_field: ValueField, crop: Crop) -> np.ndarray:
+        """Return a field's values [y, x, channel], in samples, for the blocks of a crop."""
         shape = crop.samples.shape
         values = np.zeros((*shape, value_field.values_m2.shape[-1]), np.float32)
-        priorities = np.ones(shape, np.float32)
         shared = intersect_windows(crop.window, value_field.window)
         values_m2 = crop_to_window(value_field.values_m2.transpose(2, 0, 1), value_field.window, shared)
         weight = np.float32(self.settings.value_weight / crop.block_m**2)
         np.multiply(values_m2, weight, out=crop_to_window(values.transpose(2, 0, 1), crop.window, shared))
-        shared_priorities = crop_to_window(value_field.priorities, value_field.window, shared)
-        crop_to_window(priorities, crop.window, shared)[:] = shared_priorities
-        return values, priorities
+        return values
 
     def _views(self, crop: Crop) -> Views:
         """Return the views for a crop's size of block. They are worked out only once."""
@@ -190,6 +198,7 @@ class Searcher:
             crowding=settings.crowding_m2 / sample_m2,
             crowd_blocks=settings.crowd_m / crop.block_m,
             crowd_headings=float(settings.crowd_headings),
+            scrap=settings.scrap_m2 / sample_m2,
             tight_cost=settings.tight_cost_m2 / sample_m2,
         )
 

@@ -21,7 +21,7 @@ class Plan:
         repeats: How many times in a row each is made.
         poses: The pose [move, (x, y, yaw)] after each, in the episode frame.
         end_steps: The step of the episode at which each is complete.
-        gains_m2: The area that each is expected to cover, weighted by its priority.
+        gains_m2: The area that each is expected to cover.
     """
 
     moves: np.ndarray

@@ -1,4 +1,4 @@
-"""The value past the search's horizon: how much is still to be gained from a pose, and what should be covered first."""
+"""The value past the search's horizon: how much is still to be gained from a pose."""
 
 from __future__ import annotations
 
@@ -28,14 +28,12 @@ class ValueField(NamedTuple):
         window: The blocks (x0, y0, x1, y1) that the arrays cover.
         values_m2: The discounted area that is still to be covered from a pose, float32 [y, x, channel]. At a heading
             `yaw`, it is `MEAN + COSINE * cos(yaw) + SINE * sin(yaw)`.
-        priorities: A factor from 0 to 1 on the gain of covering each sample within the horizon, float32 [y, x].
         destination: The point (x, y), in metres in the episode frame, to drive to if nothing is within the horizon.
             It is None if nothing much is left.
     """
 
     window: np.ndarray
     values_m2: np.ndarray
-    priorities: np.ndarray
     destination: np.ndarray | None
 
 
@@ -70,8 +68,6 @@ class TourValue:
         max_clusters: The tour visits this many, namely those that offer most for their distance.
         discount_m: Gains fall by a factor of e over this time.
         overhead_m: A fixed time that is added to each visit.
-        priority_m: The priority of a cluster falls off over this time until the tour gets to it.
-        min_priority: It falls towards this.
     """
 
     about_turn_m: float
@@ -79,10 +75,8 @@ class TourValue:
     tile_m: float = 4.0
     min_cluster_m2: float = 0.4
     max_clusters: int = 32
-    discount_m: float = 50.0
+    discount_m: float = 35.0
     overhead_m: float = 1.0
-    priority_m: float = 20.0
-    min_priority: float = 0.6
 
     def value_field(
         self, situation: GlobalSituation, row: int, crop: Crop, chances: np.ndarray, gains_m2: np.ndarray
@@ -99,7 +93,7 @@ class TourValue:
         stops = np.zeros(0, np.int64) if start == NO_PATCH else self._choose_clusters(patches, pairs, start, crop)
         if len(stops) == 0:
             values_m2 = np.zeros((*links.shape, _NUM_CHANNELS), np.float32)
-            return ValueField(crop.window, values_m2, np.ones(links.shape, np.float32), destination=None)
+            return ValueField(crop.window, values_m2, destination=None)
 
         clusters = patches[stops]
         travel_m = np.zeros((len(stops) + 1, len(stops) + 1))
@@ -111,15 +105,10 @@ class TourValue:
         tour, tail_values_m2 = plan_tour(stop_gains_m2, np.exp(-times_m / self.discount_m))
         in_order = tour[1:] - 1
 
-        leg_times_m = times_m[tour[:-1], tour[1:]]
-        waits_m = np.cumsum(leg_times_m) - leg_times_m[0]
-        priorities = np.full(len(patches) + 1, self.min_priority, np.float32)  # the last is for `NO_PATCH`
-        priorities[stops[in_order]] += (1 - self.min_priority) * np.exp(-waits_m / self.priority_m)
         first = clusters[in_order[0]]
         return ValueField(
             window=crop.window,
             values_m2=self._spread_values(links, weights, clusters["block"][in_order], tail_values_m2[1:], crop),
-            priorities=priorities[labels],
             destination=crop.in_metres(np.array([first["x"], first["y"]]) + 0.5),
         )
 

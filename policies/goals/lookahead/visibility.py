@@ -120,7 +120,8 @@ def cast_shadows(mask: np.ndarray, occluders: Occluders, cell_x: int, cell_y: in
             low, high = max(fan_low, below * per_near), min(fan_high, above * per_near)
             lowest = (eye_above_first + max(low * middle, below)) * per_stride
             highest = (eye_above_first + min(high * middle, above)) * per_stride
-            mask[column] |= _bits_between(lowest, highest) * np.uint64(has_samples)
+            is_lit = high - low > np.float32(_MIN_FAN_WIDTH)
+            mask[column] |= _bits_between(lowest, highest) * np.uint64(has_samples & is_lit)
             onward = fans[np.uint64(num_queued & (_QUEUE_SIZE - 1))]
             onward.dx = dx + (1 if dx > 0 else -1)
             onward.low = max(low, below * per_far)
