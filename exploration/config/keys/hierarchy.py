@@ -87,9 +87,9 @@ GLOBAL: Section = {
 }
 
 LOOKAHEAD: Section = {
-    "BEAMS": Key(64, "The number of sequences of moves that the `lookahead` policy's search keeps.", between(1, 1024)),
-    "HORIZON_MOVES": Key(56, "The number of moves that it looks ahead.", between(1, 256)),
-    "REPLAN_MOVES": Key(5, "The number of moves that the robot makes before it searches again.", between(1, 256)),
+    "BEAMS": Key(96, "The number of sequences of moves that the `lookahead` policy's search keeps.", between(1, 1024)),
+    "HORIZON_MOVES": Key(60, "The number of moves that it looks ahead.", between(1, 256)),
+    "REPLAN_MOVES": Key(4, "The number of moves that the robot makes before it searches again.", between(1, 256)),
     "DISCOUNT": Key(0.98, "The factor on all later gain, for each move.", between(0.5, 1)),
     "MINIMISE": Key(
         "steps",
@@ -98,7 +98,7 @@ LOOKAHEAD: Section = {
         one_of("steps", "distance"),
     ),
     "SAMPLE_M": Key(
-        0.2,
+        0.3,
         "The spacing, in metres, of the samples of floor whose coverage the search counts. It counts them up to 31 "
         "times this far away, so a long view needs a wider spacing.",
         between(0.1, 1),

@@ -74,7 +74,6 @@ class SearchParams(NamedTuple):
     crowd_blocks: float
     crowd_headings: float
     tight_cost: float
-    scrap: float
 
 
 class _Sights(NamedTuple):
@@ -161,7 +160,7 @@ def search_beams(
         tried = candidates[:num_candidates]
         for candidate in tried:
             candidate.sight = _sight_from(sights, occluders, wanted, candidate.x, candidate.y, int(params.stride))
-        _score(tried, parents, boards, sights.masks, views, values, directions, np.float32(params.scrap * repeats[depth]))
+        _score(tried, parents, boards, sights.masks, views, values, directions)
         _thin_crowds(priorities[:num_candidates], tried, crowds, params)
         depth += 1
         num_beams = _keep_best(beams[depth], tried, priorities[:num_candidates])
@@ -272,7 +271,6 @@ def _score(
     views: Views,
     values: np.ndarray,
     directions: np.ndarray,
-    scrap: float,
 ) -> None:
     """Add to each candidate's gain the samples in its view that its parent has not covered, and work out its score."""
     view_masks, view_columns = views
@@ -286,7 +284,7 @@ def _score(
             covered = read_column(boards[board, strip, x + column], boards[board, next_strip, x + column], shift)
             count += count_bits(sight_masks[sight, column] & view_masks[heading, column] & ~covered)
         candidate.last_gain = count
-        candidate.gain += candidate.discount * max(np.float32(candidate.last_gain) - scrap, np.float32(candidate.last_gain) * np.float32(0.3))
+        candidate.gain += candidate.discount * np.float32(candidate.last_gain)
         turns = np.uint32(candidate.turns)
         facing = values[y, x, COSINE] * directions[turns, 0] + values[y, x, SINE] * directions[turns, 1]
         candidate.score = candidate.gain + candidate.discount * (values[y, x, MEAN] + facing)

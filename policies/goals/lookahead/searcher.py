@@ -198,7 +198,6 @@ class Searcher:
             crowding=settings.crowding_m2 / sample_m2,
             crowd_blocks=settings.crowd_m / crop.block_m,
             crowd_headings=float(settings.crowd_headings),
-            scrap=settings.scrap_m2 / sample_m2,
             tight_cost=settings.tight_cost_m2 / sample_m2,
         )
 

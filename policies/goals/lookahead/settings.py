@@ -29,20 +29,19 @@ class LookaheadSettings(NamedTuple):
         assign: Whether to leave to a teammate what its own best sequence covers.
     """
 
-    beams: int = 64
-    horizon_moves: int = 56
-    replan_moves: int = 5
+    beams: int = 96
+    horizon_moves: int = 60
+    replan_moves: int = 4
     run_moves: int = 2
     drive_chance: float = 0.95
-    scrap_m2: float = 0.0
     discount: float = 0.98
     minimise_distance: bool = False
-    sample_m: float = 0.2
+    sample_m: float = 0.3
     crowding_m2: float = 0.3
     crowd_m: float = 0.8
     crowd_headings: int = 8
     tight_cost_m2: float = 0.05
     value_weight: float = 0.7
-    value_moves: int = 15
+    value_moves: int = 16
     min_gain_m2: float = 0.3
     assign: bool = True

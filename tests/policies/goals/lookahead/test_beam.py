@@ -108,7 +108,7 @@ def search(flags, shares, start, moves, repeats, beams, values=None, seed=NO_SEE
 
 
 class SlowWorld:
-    """Scores a sequence of moves with the robot's motion model and sets of cells. Its middle is where two strips meet."""
+    """Scores a sequence of moves with the motion model and sets of cells. The start is where two strips meet."""
 
     def __init__(self, seed):
         self.flags = cluttered_flags(seed, (170, 70), share=0.02) & ~np.uint8(IMPASSABLE)

@@ -42,7 +42,7 @@ def test_it_covers_two_rooms_and_stops(door_width_m, overrides):
 
 def test_every_key_of_the_search_changes_the_actions():
     def actions(*overrides):
-        return list(explore(two_rooms(), *overrides, steps=30)["actions"])
+        return list(explore(two_rooms(), *overrides, steps=45)["actions"])
 
     usual = actions()
     other_values = {
@@ -51,7 +51,7 @@ def test_every_key_of_the_search_changes_the_actions():
         "REPLAN_MOVES": 30,
         "DISCOUNT": 0.5,
         "MINIMISE": "distance",
-        "SAMPLE_M": 0.5,
+        "SAMPLE_M": 1.0,
         "LAYOUT": "truth",
     }
     for key, value in other_values.items():
