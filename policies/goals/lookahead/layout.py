@@ -69,19 +69,31 @@ class FadingLayout:
 
     def floor_chances(self, situation: GlobalSituation, row: int, crop: Crop) -> np.ndarray:
         """Return the chance [y, x] of floor at each sample of a crop."""
-        samples = np.ascontiguousarray(crop.samples)
-        is_unmapped = ((samples & UNMAPPED) != 0).view(np.uint8)
-        is_floor = (samples & (UNMAPPED | IMPASSABLE)) == 0
-        edge = np.flatnonzero(is_floor & cv2.dilate(is_unmapped, _FOUR_NEIGHBOURS).view(bool))
-        cost_m = crop.block_m / COST_PER_BLOCK
-        max_cost = int(self.reach_m / cost_m)
         wall_weight = np.float32(min(self.wall_depth_m / crop.block_m, MAX_WEIGHT - 1))
-        weights = (1 + wall_weight * wall_chances(crop, self.wall_fade_m) ** 2).astype(np.uint8) * is_unmapped
-        costs, _, reached = spread_costs(link_blocks(crop), weights, edge, np.zeros(len(edge), np.int64), max_cost)
-        chance_by_cost = np.linspace(self.first_chance, 0, max_cost + 2, dtype=np.float32)
-        chances = np.zeros(samples.size, np.float32)
-        chances[reached] = chance_by_cost[costs[reached]]
-        return chances.reshape(samples.shape)
+        weights = (1 + wall_weight * wall_chances(crop, self.wall_fade_m) ** 2).astype(np.uint8)
+        return fade_with_depth(crop, weights, self.first_chance, self.reach_m)
+
+
+def fade_with_depth(crop: Crop, weights: np.ndarray, first_chance: float, reach_m: float) -> np.ndarray:
+    """Return chances, float32 [y, x], that fall evenly with the depth of a crop's samples in the unknown.
+
+    Args:
+        crop: The crop.
+        weights: The factor on the depth across each block, uint8 [y, x], from 1 to `MAX_WEIGHT`.
+        first_chance: The chance at the edge of the mapped floor.
+        reach_m: The depth at which it is 0.
+    """
+    samples = np.ascontiguousarray(crop.samples)
+    is_unmapped = ((samples & UNMAPPED) != 0).view(np.uint8)
+    is_floor = (samples & (UNMAPPED | IMPASSABLE)) == 0
+    edge = np.flatnonzero(is_floor & cv2.dilate(is_unmapped, _FOUR_NEIGHBOURS).view(bool))
+    max_cost = int(reach_m / (crop.block_m / COST_PER_BLOCK))
+    edge_costs = np.zeros(len(edge), np.int64)
+    costs, _, reached = spread_costs(link_blocks(crop), weights * is_unmapped, edge, edge_costs, max_cost)
+    chance_by_cost = np.linspace(first_chance, 0, max_cost + 2, dtype=np.float32)
+    chances = np.zeros(samples.size, np.float32)
+    chances[reached] = chance_by_cost[costs[reached]]
+    return chances.reshape(samples.shape)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,6 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 
 from mapper.completion.layout import LAYOUT_CELL_M, PredictedLayout
@@ -14,8 +13,9 @@ from mapper.frames import YAW, compose, crop_to_window, intersect_windows, join_
 from mapper.grid.grids import CERTAIN, padded_to_extent
 from mapper.teams import team_of
 from policies.goals import GlobalSituation
-from policies.goals.lookahead.blocks import COST_PER_BLOCK, MAX_WEIGHT, link_blocks, spread_costs
-from policies.goals.lookahead.crop import IMPASSABLE, UNMAPPED, Crop
+from policies.goals.lookahead.blocks import MAX_WEIGHT
+from policies.goals.lookahead.crop import Crop
+from policies.goals.lookahead.layout import fade_with_depth
 from policies.goals.state import GlobalPolicyState
 
 _FLOOR, _WEIGHT = range(2)
@@ -23,7 +23,6 @@ _NUM_LAYERS = 2
 _NOT_PREDICTED = 0  # no predicted block has this weight
 _BORDER_CELLS = 4  # the network sees too little around a tile's outermost cells, so these are left out
 _MIN_CHANCE = 1e-3
-_FOUR_NEIGHBOURS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
 class Predictions(NamedTuple):
@@ -91,8 +90,8 @@ class LearnedLayout:
 
     period_steps: int = 25
     tile_cells: int = 112
-    ahead_m: float = 3.0
-    reach_m: float = 6.0
+    ahead_m: float = 5.0
+    reach_m: float = 5.5
     wall_depth_m: float = 2.0
     floor_exponent: float = 1.5
     unpredicted_chance: float = 0.5
@@ -153,25 +152,3 @@ def _merged(earlier: Predictions, latest: Predictions) -> Predictions:
     is_predicted = latest.layers[_WEIGHT] != _NOT_PREDICTED
     np.copyto(crop_to_window(layers, window, latest.window), latest.layers, where=is_predicted)
     return Predictions(window, layers)
-
-
-def fade_with_depth(crop: Crop, weights: np.ndarray, first_chance: float, reach_m: float) -> np.ndarray:
-    """Return chances, float32 [y, x], that fall evenly with the depth of a crop's samples in the unknown.
-
-    Args:
-        crop: The crop.
-        weights: The factor on the depth across each block, uint8 [y, x], from 1 to `MAX_WEIGHT`.
-        first_chance: The chance at the edge of the mapped floor.
-        reach_m: The depth at which it is 0.
-    """
-    samples = np.ascontiguousarray(crop.samples)
-    is_unmapped = ((samples & UNMAPPED) != 0).view(np.uint8)
-    is_floor = (samples & (UNMAPPED | IMPASSABLE)) == 0
-    edge = np.flatnonzero(is_floor & cv2.dilate(is_unmapped, _FOUR_NEIGHBOURS).view(bool))
-    max_cost = int(reach_m / (crop.block_m / COST_PER_BLOCK))
-    edge_costs = np.zeros(len(edge), np.int64)
-    costs, _, reached = spread_costs(link_blocks(crop), weights * is_unmapped, edge, edge_costs, max_cost)
-    chance_by_cost = np.linspace(first_chance, 0, max_cost + 2, dtype=np.float32)
-    chances = np.zeros(samples.size, np.float32)
-    chances[reached] = chance_by_cost[costs[reached]]
-    return chances.reshape(samples.shape)
