@@ -32,6 +32,7 @@ from policies.goals.coverage import CoverageEstimator
 from policies.goals.retreat import retreat_goals
 from policies.goals.second_look import SecondLook
 from policies.goals.state import GlobalPolicyStates
+from policies.goals.stopping import StopRule
 from policies.local import LocalPolicy, LocalSituation
 from policies.networks.actor_critic import PolicyOutput
 from policies.planning.costmap import Costmap
@@ -140,6 +141,7 @@ class Agent:
         coverage: Estimates what has been covered. With None, that is all that has been mapped.
         second_look: Sends a robot to look again at blocked doors before it stops. None turns that off.
         sample_actions: Whether networks sample their actions. Otherwise they take the most likely ones.
+        stop_rule: Stops a robot once what is left is not worth the trip. None leaves that to the global policy.
     """
 
     mapper: Mapper
@@ -152,6 +154,7 @@ class Agent:
     coverage: CoverageEstimator | None = None
     second_look: SecondLook | None = None
     sample_actions: bool = True
+    stop_rule: StopRule | None = None
 
     @property
     def sensors(self) -> frozenset[str]:
@@ -355,7 +358,20 @@ class Agent:
             if len(rows) == 0:
                 return _NewGoals(chosen, by_global_policy=None)
         policy_goals = checked_goals(self.global_policy, situation, rows)
-        return _NewGoals([*self._with_second_looks(situation, policy_goals), *chosen], by_global_policy=policy_goals)
+        explorer_goals, *halts = self._with_halts(situation, policy_goals)
+        explorer_goals, *looks = self._with_second_looks(situation, explorer_goals)
+        return _NewGoals([explorer_goals, *halts, *looks, *chosen], by_global_policy=policy_goals)
+
+    def _with_halts(self, situation: GlobalSituation, policy_goals: Goals) -> list[Goals]:
+        """Return the global policy's goals, followed by those that overrule it where its trip would not pay."""
+        if self.stop_rule is None:
+            return [policy_goals]
+        finished = self.stop_rule.finished(situation, policy_goals.rows)
+        if not finished.any():
+            return [policy_goals]
+        rows = policy_goals.rows[finished]
+        halts = Goals(rows, situation.poses[rows, :2], max_steps=1, through_unknown=False)
+        return [replace(policy_goals, nothing_left=policy_goals.nothing_left | finished), halts]
 
     def _with_second_looks(self, situation: GlobalSituation, policy_goals: Goals) -> list[Goals]:
         """Return the global policy's goals, followed by those that overrule it where it would stop too soon."""

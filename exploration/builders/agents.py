@@ -23,8 +23,8 @@ from exploration.agents.hierarchical import Agent
 from exploration.agents.joint import JointAgent
 from exploration.agents.policy_checks import check_policy_attributes
 from exploration.agents.traffic import NoTraffic, TrafficRules
-from exploration.builders import anticipators, global_policies
-from exploration.builders.coverage import build_coverage_estimator
+from exploration.builders import anticipators, global_policies, routes
+from exploration.builders.coverage import build_coverage_estimator, build_stop_rule
 from exploration.builders.environments import (
     BACKENDS,
     TASKS,
@@ -119,6 +119,7 @@ def build_hierarchical_agent(config: CfgNode, setup: RobotSetup) -> Agent:
         course_slack=_SLIPPING_COURSE_SLACK_RAD if setup.wheels_slip else 0.0,
     )
     coverage = None if needs.has_point_goal else build_coverage_estimator(config, setup.sensor)
+    explores = not (needs.has_point_goal or needs.has_object_goal)  # an object may lie in the smallest scrap
     return Agent(
         mapper=mapper,
         global_policy=global_policy,
@@ -128,6 +129,7 @@ def build_hierarchical_agent(config: CfgNode, setup: RobotSetup) -> Agent:
         goal_sources=goal_sources,
         recovery=Recovery(planner) if config.PLANNER.RECOVERY else None,
         coverage=coverage,
+        stop_rule=build_stop_rule(config) if explores and config.GLOBAL.LEFTOVER_SHARE else None,
         second_look=SecondLook(setup.robot) if coverage and config.PLANNER.RECOVERY else None,
     )
 
@@ -175,6 +177,9 @@ GLOBAL_POLICIES: dict[str, Callable[[CfgNode], GlobalPolicy]] = {
     "semantic": global_policies.build_semantic_policy,
     "oracle": global_policies.build_oracle_policy,
     "nearest_frontier": global_policies.build_nearest_frontier_policy,
+    "watchman": routes.build_watchman_policy,
+    "tour": routes.build_tour_policy,
+    "visibility": routes.build_visibility_policy,
     "random": global_policies.build_random_policy,
 }
 #: The choices for LOCAL.POLICY.

@@ -12,6 +12,7 @@ from exploration.config.tasks import task_needs
 from mapper.sensors.camera import Camera
 from mapper.sensors.lidar import Lidar
 from policies.goals.coverage import CoverageEstimator, CoverageWindow, Sector
+from policies.goals.stopping import StopRule
 
 _VIEW_MARGIN_RAD = 0.1  # the agent does not count on this much at each edge of the sensor's field of view
 # A camera's egocentric map is half as wide on each side as it is deep, so only this angle has the map's full range.
@@ -68,6 +69,14 @@ def covered_region(config: CfgNode) -> tuple[CoverageWindow, float]:
         return CoverageWindow(sensor.hfov_deg, ahead_m=size_m, side_m=side_m), range_m
     window = _task_window(config) or CoverageWindow(sensor.hfov_deg, ahead_m=range_m, side_m=range_m)
     return replace(window, fov_deg=min(window.fov_deg, sensor.hfov_deg)), range_m
+
+
+def build_stop_rule(config: CfgNode) -> StopRule:
+    """Return the rule for what an explorer may leave unexplored, scaled to what the config's robot covers."""
+    window, range_m = covered_region(config)
+    view = window.inner_sector()
+    range_m = min(range_m, view.range_m)
+    return StopRule(range_m, view_area_m2=view.half_angle_rad * range_m**2, max_share=config.GLOBAL.LEFTOVER_SHARE)
 
 
 def _task_window(config: CfgNode) -> CoverageWindow | None:

@@ -40,6 +40,8 @@ logger = logging.getLogger(__name__)
 
 #: The folder of the checkpoints that come with the package. Each has the name of its config.
 SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights"
+#: Shipped configs that use the weights of another, which has the same networks.
+_BORROWED_WEIGHTS = {"visibility_lidar": "lookahead_learned"}
 
 #: These keys say where a run was trained, and not what it is. Resetting them lets every agent meet the same episodes.
 _NOT_INHERITED = {"DEVICE": "auto", "THREADS": 0, "SEED": 0, "HABITAT.GPUS": "[]", "ENV.DECORATED_SHARE": 0}
@@ -169,6 +171,9 @@ def _find_config_and_weights(name: str, overrides: Sequence[object]) -> StoredAg
         checkpoint = load_checkpoint(checkpoint_path)
         config = _on_test_scenes(partial(_checkpoint_config, checkpoint, name), overrides)
         return StoredAgent(name, config, checkpoint)
+    if name in _BORROWED_WEIGHTS:
+        checkpoint = load_checkpoint(SHIPPED_WEIGHTS / f"{_BORROWED_WEIGHTS[name]}.pt")
+        return StoredAgent(name, _on_test_scenes(partial(load_config, name), overrides), checkpoint)
     if is_hydra_task(name):
         return StoredAgent(name, config_from_text("{}", name, with_hydra_task(name, overrides, evaluating=True)))
     if _is_meant_as_run_folder(name):

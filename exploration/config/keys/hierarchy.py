@@ -26,7 +26,15 @@ GLOBAL: Section = {
         "area per step, and `nearest_frontier` the closest that reveals any. `ranked` re-ranks the best viewpoints "
         "with a network, and `semantic` does so for ObjectNav. `learned` picks any map cell with a network. `oracle` "
         "knows the true layout, and `random` picks a nearby point. `lookahead` searches over the robot's actions. "
+        "`watchman` follows a short route from which a far-seeing sensor will see all that is left. Its baselines "
+        "are `tour`, a two-level tour planner, and `visibility`, which scores frontiers on a predicted map. "
         "You can also register your own.",
+    ),
+    "LEFTOVER_SHARE": Key(
+        0.005,
+        "An explorer stops when all that is left is scraps that are not worth the trip, and that add up to at most "
+        "this share of the mapped floor. With 0, it goes on for as long as its global policy has a goal.",
+        between(0, 0.5),
     ),
     "GOAL_STEPS": Key(
         25,

@@ -1,10 +1,4 @@
-"""The open travelling salesman's problem, solved by local search.
-
-A tour starts at the robot and ends at its last stop. Each stop may have an urgency, and the urgencies add up to at
-most 1. A metre costs 1 at the start, and less by the urgency of each stop that has been made. With no urgency, the best
-tour is the shortest. With urgencies that are the stops' shares of the area, it has the largest area under the coverage
-curve, which is known as the minimum latency problem.
-"""
+"""The open travelling salesman's problem, solved by local search. A tour starts at the robot, and does not return."""
 
 from __future__ import annotations
 
@@ -12,35 +6,51 @@ import numpy as np
 
 from mapper.kernels import inline_kernel, kernel
 
-_MIN_SAVING_M = 1e-6
+_ROUNDING_M = 1e-6
 # The kinds of change to a stretch of a tour. Any other number moves that many stops from its front to its back, or from
 # its back to its front if it is negative.
 _REVERSE = 0
 _MAX_MOVED_STOPS = 3
 
 
-@kernel
-def tour_cost(order: np.ndarray, first_legs_m: np.ndarray, legs_m: np.ndarray, urgencies: np.ndarray) -> float:
-    """Return the cost of a tour, in metres.
+def short_order(first_legs_m: np.ndarray, legs_m: np.ndarray, min_saving_m: float = 0.0) -> np.ndarray:
+    """Return the indices of some stops in the order of a short tour.
 
     Args:
-        order: The stops, as int64, in the order of their visits.
-        first_legs_m: The distance from the robot to each stop.
-        legs_m: The distances [stop, stop].
-        urgencies: Each stop's urgency.
+        first_legs_m: The distance from the robot to each stop, as float64.
+        legs_m: The distances [from stop, to stop], as float64.
+        min_saving_m: The stops keep their order unless another is shorter by more than this.
     """
-    cost_m = 0.0
-    weight = 1.0
-    for position, stop in enumerate(order):
-        cost_m += weight * (legs_m[order[position - 1], stop] if position else first_legs_m[stop])
-        weight -= urgencies[stop]
-    return cost_m
+    present = np.arange(len(first_legs_m))
+    orders = [present.copy(), _nearest_neighbour_order(first_legs_m, legs_m)]
+    lengths_m = [_improve(order, first_legs_m, legs_m) for order in orders]
+    saving_m = _length_m(present, first_legs_m, legs_m) - min(lengths_m)
+    return orders[int(np.argmin(lengths_m))] if saving_m > min_saving_m else present
+
+
+def _nearest_neighbour_order(first_legs_m: np.ndarray, legs_m: np.ndarray) -> np.ndarray:
+    order = np.empty(len(first_legs_m), np.int64)
+    barred_m = np.zeros(len(order))
+    next_legs_m = first_legs_m
+    for position in range(len(order)):
+        stop = order[position] = (next_legs_m + barred_m).argmin()
+        barred_m[stop] = np.inf
+        next_legs_m = legs_m[stop]
+    return order
 
 
 @kernel
-def improve_tour(order: np.ndarray, first_legs_m: np.ndarray, legs_m: np.ndarray, urgencies: np.ndarray) -> float:
-    """Change `order` in place until no 2-opt or Or-opt move helps, and return its `tour_cost`."""
-    cost_m = tour_cost(order, first_legs_m, legs_m, urgencies)
+def _length_m(order: np.ndarray, first_legs_m: np.ndarray, legs_m: np.ndarray) -> float:
+    length_m = 0.0
+    for position, stop in enumerate(order):
+        length_m += legs_m[order[position - 1], stop] if position else first_legs_m[stop]
+    return length_m
+
+
+@kernel
+def _improve(order: np.ndarray, first_legs_m: np.ndarray, legs_m: np.ndarray) -> float:
+    """Change `order` in place until no 2-opt or Or-opt move helps, and return its length."""
+    length_m = _length_m(order, first_legs_m, legs_m)
     trial = order.copy()
     has_improved = True
     while has_improved:
@@ -50,27 +60,15 @@ def improve_tour(order: np.ndarray, first_legs_m: np.ndarray, legs_m: np.ndarray
                 most_moved = min(_MAX_MOVED_STOPS, (end - first) // 2)
                 for change in range(-most_moved, most_moved + 1):
                     _rearrange(order, first, end, change, trial)
-                    trial_cost_m = tour_cost(trial, first_legs_m, legs_m, urgencies)
-                    is_better = trial_cost_m < cost_m - _MIN_SAVING_M
-                    source, copy = (trial, order) if is_better else (order, trial)
+                    trial_length_m = _length_m(trial, first_legs_m, legs_m)
+                    is_shorter = trial_length_m < length_m - _ROUNDING_M
+                    source, copy = (trial, order) if is_shorter else (order, trial)
                     for position in range(first, end):
                         copy[position] = source[position]
-                    if is_better:
-                        cost_m = trial_cost_m
+                    if is_shorter:
+                        length_m = trial_length_m
                         has_improved = True
-    return cost_m
-
-
-def nearest_neighbour_tour(first_legs_m: np.ndarray, legs_m: np.ndarray) -> np.ndarray:
-    """Return the order that always goes on to the nearest stop. `tour_cost` describes the arguments."""
-    order = np.empty(len(first_legs_m), np.int64)
-    barred_m = np.zeros(len(order))
-    next_legs_m = first_legs_m
-    for position in range(len(order)):
-        stop = order[position] = (next_legs_m + barred_m).argmin()
-        barred_m[stop] = np.inf
-        next_legs_m = legs_m[stop]
-    return order
+    return length_m
 
 
 @inline_kernel

@@ -11,9 +11,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.grid.occupancy import FREE, UNKNOWN
+from mapper.grid.occupancy import FREE
 from mapper.kernels import inline_kernel, kernel
-from policies.planning.layers import BLOCKED, COVERED, MAX_MISSES, MISSES, PENALTY, SEEN
+from policies.planning.layers import BLOCKED, PENALTY, SEEN
 
 NO_REGION = -1
 
@@ -23,15 +23,8 @@ _MAX_NEIGHBOURS = 14
 # The bits of a cell's kind.
 _FLOOR = 1
 _DRIVABLE = 2
-_UNCOVERED = 4
-_UNEXPLORED = 8  # unknown, and not given up on
 
-# The columns of the table of slots. Places are flat indices of drivable cells.
-_CENTRE = 0  # 0 marks an empty slot, since the costmap's outermost cells are never floor
-_TARGET = 1
-_UNCOVERED_CELLS = 2
-_FRONTIER_CELLS = 3
-_NUM_COLUMNS = 4
+_NO_CELL = 0  # the centre of an empty slot, since the costmap's outermost cells are never floor
 
 
 class Regions(NamedTuple):
@@ -39,9 +32,6 @@ class Regions(NamedTuple):
 
     Attributes:
         centres: The drivable cell nearest to the middle of each region.
-        targets: The drivable cell nearest to the middle of what is left in each region, or else its centre.
-        uncovered_m2: The mapped floor in each region that has yet to be covered.
-        frontier_m: The length of each region's border with the unknown.
         neighbours: The regions [region, neighbour] that adjoin each, filled up with `NO_REGION`.
         lengths_m: The distances [region, neighbour] to their centres.
         cell_slots: For `region_at`, each cell's slot [y, x], or 0. The graph's next update writes to this array.
@@ -49,9 +39,6 @@ class Regions(NamedTuple):
     """
 
     centres: np.ndarray
-    targets: np.ndarray
-    uncovered_m2: np.ndarray
-    frontier_m: np.ndarray
     neighbours: np.ndarray
     lengths_m: np.ndarray
     cell_slots: np.ndarray
@@ -85,33 +72,24 @@ class RegionGraph:
         self._block_m = block_m
         self._allocate((0, 0), block_cells=1)
 
-    def update(self, layers: np.ndarray, cell_m: float, given_up: np.ndarray) -> Regions:
-        """Bring the graph up to date, and return it.
-
-        Args:
-            layers: The robot's costmap, [layer, y, x].
-            cell_m: The side of its cells.
-            given_up: A mask [y, x] of the cells that do not count as left, whether they are unknown or not covered.
-        """
+    def update(self, layers: np.ndarray, cell_m: float) -> Regions:
+        """Bring the graph up to date with a costmap [layer, y, x], whose cells have a side of `cell_m`."""
         block_cells = max(round(self._block_m / cell_m), 2)
-        if self._kinds.shape != given_up.shape:
-            self._allocate(given_up.shape, block_cells)
-        changed = _find_changes(layers, given_up, self._kinds, block_cells)
-        _split_blocks(changed, self._kinds, block_cells, self._cell_slots, self._table)
+        if self._kinds.shape != layers.shape[1:]:
+            self._allocate(layers.shape[1:], block_cells)
+        changed = _find_changes(layers, self._kinds, block_cells)
+        _split_blocks(changed, self._kinds, block_cells, self._cell_slots, self._centres)
         _link_blocks(changed, self._kinds, block_cells, self._cell_slots, self._links)
 
-        slots = np.flatnonzero(self._table[:, _CENTRE])
-        slot_regions = np.full(len(self._table), NO_REGION, np.int32)
+        slots = np.flatnonzero(self._centres != _NO_CELL)
+        slot_regions = np.full(len(self._centres), NO_REGION, np.int32)
         slot_regions[slots] = np.arange(len(slots))
-        table = self._table[slots]
+        centres = self._centres[slots]
         neighbours = slot_regions[self._links[slots]]
-        y, x = np.divmod(table[:, _CENTRE], given_up.shape[1])
+        y, x = np.divmod(centres, layers.shape[2])
         centres_m = ((x + 1j * y) * cell_m).astype(np.complex64)
         return Regions(
-            centres=table[:, _CENTRE],
-            targets=table[:, _TARGET],
-            uncovered_m2=table[:, _UNCOVERED_CELLS] * cell_m**2,
-            frontier_m=table[:, _FRONTIER_CELLS] * cell_m,
+            centres=centres,
             neighbours=neighbours,
             lengths_m=np.abs(centres_m[neighbours] - centres_m[:, None]),
             cell_slots=self._cell_slots,
@@ -121,48 +99,38 @@ class RegionGraph:
     def _allocate(self, shape: tuple[int, ...], block_cells: int) -> None:
         num_blocks = -(-shape[0] // block_cells) * -(-shape[1] // block_cells)
         num_slots = 1 + num_blocks * _SLOTS_PER_BLOCK  # slot 0 stands for none
-        self._kinds = np.full(shape, _UNEXPLORED, np.uint8)
+        self._kinds = np.zeros(shape, np.uint8)
         self._cell_slots = np.zeros(shape, np.int32)
-        self._table = np.zeros((num_slots, _NUM_COLUMNS), np.int32)
+        self._centres = np.full(num_slots, _NO_CELL)
         self._links = np.zeros((num_slots, _MAX_NEIGHBOURS), np.int32)
 
 
 @kernel
-def _find_changes(layers: np.ndarray, given_up: np.ndarray, kinds: np.ndarray, block_cells: int) -> np.ndarray:
-    """Bring `kinds` [y, x] up to date, and return a mask of the blocks with a change in or beside them."""
+def _find_changes(layers: np.ndarray, kinds: np.ndarray, block_cells: int) -> np.ndarray:
+    """Bring `kinds` [y, x] up to date, and return a mask of the blocks that have changed."""
     height, width = kinds.shape
     changed = np.zeros((-(-height // block_cells), -(-width // block_cells)), np.bool_)
     line = np.empty(width, np.uint8)
     for y in range(1, height - 1):
-        seen, penalty, covered, misses = layers[SEEN, y], layers[PENALTY, y], layers[COVERED, y], layers[MISSES, y]
-        is_given_up, old_line = given_up[y], kinds[y]
+        seen, penalty, old_line = layers[SEEN, y], layers[PENALTY, y], kinds[y]
         any_changed = False
         for x in range(np.uint64(1), np.uint64(width - 1)):  # without branches, this loop is vectorised
-            is_floor = seen[x] == FREE
-            counts = not is_given_up[x]
-            line[x] = (
-                (_FLOOR if is_floor else 0)
-                + (_DRIVABLE if is_floor & (penalty[x] != BLOCKED) else 0)
-                + (_UNCOVERED if is_floor & (covered[x] == 0) & counts else 0)
-                + (_UNEXPLORED if (seen[x] == UNKNOWN) & (misses[x] < MAX_MISSES) & counts else 0)
-            )
+            line[x] = (_FLOOR + (_DRIVABLE if penalty[x] != BLOCKED else 0)) if seen[x] == FREE else 0
             any_changed |= line[x] != old_line[x]
         if not any_changed:
             continue
-        below, above = (y - 1) // block_cells, (y + 1) // block_cells
         for column in range(1, width - 1):
             if line[column] != old_line[column]:
                 old_line[column] = line[column]
-                left, right = (column - 1) // block_cells, (column + 1) // block_cells
-                changed[below, left] = changed[below, right] = changed[above, left] = changed[above, right] = True
+                changed[y // block_cells, column // block_cells] = True
     return changed
 
 
 @kernel
 def _split_blocks(
-    changed: np.ndarray, kinds: np.ndarray, block_cells: int, cell_slots: np.ndarray, table: np.ndarray
+    changed: np.ndarray, kinds: np.ndarray, block_cells: int, cell_slots: np.ndarray, centres: np.ndarray
 ) -> None:
-    """Find the regions of the changed blocks, and write them to `cell_slots` [y, x] and `table` [slot, column]."""
+    """Find the regions of the changed blocks, and write them to `cell_slots` [y, x] and `centres` [slot]."""
     height, width = kinds.shape
     queue = np.empty((block_cells**2, 2), np.int64)
     for block in range(changed.size):
@@ -173,7 +141,7 @@ def _split_blocks(
         y1, x1 = min(y0 + block_cells, height), min(x0 + block_cells, width)
         first_slot = 1 + block * _SLOTS_PER_BLOCK
         cell_slots[y0:y1, x0:x1] = 0
-        table[first_slot : first_slot + _SLOTS_PER_BLOCK] = 0
+        centres[first_slot : first_slot + _SLOTS_PER_BLOCK] = _NO_CELL
 
         # The queue ends up with all the block's cells that have a region, the drivable ones first.
         slot = first_slot
@@ -183,11 +151,11 @@ def _split_blocks(
                 if kinds[y, x] & _DRIVABLE and not cell_slots[y, x] and slot < first_slot + _SLOTS_PER_BLOCK:
                     cell_slots[y, x] = slot
                     queue[count, 0], queue[count, 1] = y, x
-                    count = _flood(kinds, np.int64(_DRIVABLE), (x0, y0, x1, y1), cell_slots, queue, count, count + 1)
+                    end = _flood(kinds, np.int64(_DRIVABLE), (x0, y0, x1, y1), cell_slots, queue, count, count + 1)
+                    centres[slot] = _middle(queue, count, end, width)
+                    count = end
                     slot += 1
-        count = _flood(kinds, np.int64(_FLOOR), (x0, y0, x1, y1), cell_slots, queue, np.int64(0), count)
-        for used_slot in range(first_slot, slot):
-            _describe(kinds, cell_slots, queue[:count], used_slot, table[used_slot])
+        _flood(kinds, np.int64(_FLOOR), (x0, y0, x1, y1), cell_slots, queue, np.int64(0), count)
 
 
 @kernel
@@ -215,34 +183,21 @@ def _flood(
 
 
 @inline_kernel
-def _describe(kinds: np.ndarray, cell_slots: np.ndarray, cells: np.ndarray, slot: int, columns: np.ndarray) -> None:
-    """Fill a slot's columns of the table, given its block's cells [cell, (y, x)]. Places are complex, x + iy."""
-    floor_sum = left_sum = 0j
-    num_floor = num_left = 0
-    for index in range(len(cells)):
-        y, x = cells[index, 0], cells[index, 1]
-        if cell_slots[y, x] != slot:
-            continue
-        is_uncovered = (kinds[y, x] & _UNCOVERED) > 0
-        is_frontier = ((kinds[y, x + 1] | kinds[y + 1, x] | kinds[y, x - 1] | kinds[y - 1, x]) & _UNEXPLORED) > 0
-        columns[_UNCOVERED_CELLS] += is_uncovered
-        columns[_FRONTIER_CELLS] += is_frontier
-        floor_sum += complex(x, y)
-        num_floor += 1
-        if is_uncovered or is_frontier:
-            left_sum += complex(x, y)
-            num_left += 1
-
-    middle = floor_sum * (1 / num_floor)
-    middle_of_left = left_sum * (1 / num_left) if num_left else middle
-    for column, place in ((_CENTRE, middle), (_TARGET, middle_of_left)):
-        least_squared = np.inf
-        for index in range(len(cells)):
-            y, x = cells[index, 0], cells[index, 1]
-            squared = (x - place.real) ** 2 + (y - place.imag) ** 2
-            if squared < least_squared and cell_slots[y, x] == slot and kinds[y, x] & _DRIVABLE:
-                least_squared = squared
-                columns[column] = y * kinds.shape[1] + x
+def _middle(queue: np.ndarray, first: int, end: int, width: int) -> int:
+    """Return the flat index of the cell of `queue[first:end]` that is nearest to their mean."""
+    sum_y = sum_x = 0
+    for index in range(first, end):
+        sum_y += queue[index, 0]
+        sum_x += queue[index, 1]
+    least_squared = np.inf
+    middle = 0
+    for index in range(first, end):
+        y, x = queue[index, 0], queue[index, 1]
+        squared = (y - sum_y / (end - first)) ** 2 + (x - sum_x / (end - first)) ** 2
+        if squared < least_squared:
+            least_squared = squared
+            middle = y * width + x
+    return middle
 
 
 @kernel
