@@ -79,7 +79,9 @@ class ToAndFro:
 @pytest.mark.parametrize(("share", "steps"), [(0.005, 1), (0.0, 20)])
 def test_the_rule_stops_a_policy_that_would_wander_on(share, steps):
     overrides = ["GLOBAL.LEFTOVER_SHARE", share, "METRICS.VIEW", "sensor"]
-    result = run(build(8, 8), (4, 4, 0), 20, overrides, "frontier_lidar", lambda agent: replace(agent, global_policy=ToAndFro()))
+    result = run(
+        build(8, 8), (4, 4, 0), 20, overrides, "frontier_lidar", lambda agent: replace(agent, global_policy=ToAndFro())
+    )
     assert result["steps"] == steps
 
 
