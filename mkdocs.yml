@@ -42,6 +42,7 @@ nav:
       - tutorial.md
   - How-to guides:
       - evaluation.md
+      - sweeps.md
       - pictures.md
       - training.md
       - scenes.md

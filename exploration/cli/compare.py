@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from exploration.evaluation.pooling import AgentResults
 
 _TABLE_FILES = ("comparison.md", "comparison.tex", "comparison.csv")
-_CURVE_FILES = ("curves.csv", "curves.png", "curves.pdf")
+_CURVE_FILES = ("curves.csv", "curve_differences.csv", "curves.png", "curves.pdf")
 
 
 class _Pool(NamedTuple):
@@ -34,7 +34,8 @@ def add_arguments(parser: ArgumentParser) -> None:
         "folders",
         nargs="+",
         metavar="DIR",
-        help="An evaluation's folder. Write [NAME=]DIR,DIR,... to pool several seeds of one agent.",
+        help="An evaluation's folder, or a sweep's for one setting. Write [NAME=]DIR,DIR,... to pool several seeds "
+        "of one agent.",
     )
     parser.add_argument(
         "--out",
@@ -57,7 +58,7 @@ def add_arguments(parser: ArgumentParser) -> None:
         nargs="+",
         default=[],
         metavar="NAME",
-        help="Show only these metrics in the printed, Markdown and LaTeX tables.",
+        help="Show only these metrics in the printed, Markdown and LaTeX tables, and draw a figure for each.",
     )
     parser.add_argument(
         "--overwrite", action="store_true", help="Replace files in FOLDER even if you made or edited them."
@@ -117,18 +118,28 @@ def _differences_as_json(table: ComparisonTable) -> str:
 
 
 def _write_files(table: ComparisonTable, agents: Sequence[AgentResults], out: Path, output: Output) -> None:
-    from exploration.evaluation.curves import write_curves
-    from exploration.viz.curves import curves_figure, save_figure
+    from exploration.evaluation.compared_curves import compare_curves, write_compared_curves
+    from exploration.viz.curves import save_figure
+    from exploration.viz.paper_figures import (
+        Point,
+        comparison_figures,
+        overview_figure,
+        replacing_figures,
+        save_figures,
+    )
 
-    curves_by_agent = {agent.name: agent.curves() for agent in agents}
-    with locked(out), output.staging(out) as staging:
-        table.write(staging)
-        if any(curves_by_agent.values()):
-            write_curves(staging / "curves.csv", curves_by_agent)
-            save_figure(curves_figure(curves_by_agent), staging / "curves")
-        else:
-            # No metric that has a curve is defined alike for all. The curves of an earlier comparison would mislead.
-            output.remove(out / name for name in _CURVE_FILES)
+    curves = compare_curves(agents)
+    points = [Point(agent.name, agent, table.differences.get(agent.name, {})) for agent in agents]
+    with locked(out):
+        with replacing_figures(output, out) as staging:
+            table.write(staging)
+            save_figures(comparison_figures(points, curves, table.paper_metrics), staging)
+            if curves:
+                write_compared_curves(staging, curves)
+                save_figure(overview_figure(curves), staging / "curves")
+            stale_files = [out / name for name in _CURVE_FILES if not (staging / name).exists()]
+        # If no metric that has a curve is defined alike for all, the curves of an earlier comparison would mislead.
+        output.remove(stale_files)
 
 
 def _parse_pool(word: str) -> _Pool:
@@ -142,10 +153,17 @@ def _parse_pool(word: str) -> _Pool:
     if "=" in word and not Path(word).exists() and not Path(first_part).exists():
         name, _, folders_text = word.partition("=")
     folder_texts = [folders_text] if Path(folders_text).exists() else folders_text.split(",")
-    folders = [Path(text) for text in folder_texts]
+    named_folders = [Path(text) for text in folder_texts]
     # The path is made absolute so that "." and ".." get the names of their folders.
-    default_name = Path(os.path.normpath(folders[0].absolute())).name
-    return _Pool(name or default_name, folders)
+    default_name = Path(os.path.normpath(named_folders[0].absolute())).name
+    return _Pool(name or default_name, [folder for named in named_folders for folder in _evaluations_in(named)])
+
+
+def _evaluations_in(folder: Path) -> list[Path]:
+    """Return the evaluation of each seed if the folder is one setting of a sweep, and otherwise the folder itself."""
+    if (folder / "summary.json").exists():
+        return [folder]
+    return sorted(path for path in folder.glob("seed-[0-9]*") if path.is_dir()) or [folder]
 
 
 def _with_distinct_names(pools: Sequence[_Pool]) -> list[_Pool]:

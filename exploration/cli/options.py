@@ -91,10 +91,16 @@ def add_episode_options(parser: ArgumentParser) -> None:
 
 def episode_overrides(arguments: Namespace) -> list[object]:
     """Return the episode options as KEY, VALUE pairs, followed by the overrides that the user gave."""
+    options, overrides_after_scenes = episode_options(arguments)
+    return with_habitat_task(arguments, [*options, *overrides_after_scenes, *arguments.overrides], evaluating=True)
+
+
+def episode_options(arguments: Namespace) -> tuple[list[object], list[str]]:
+    """Return the episode options as KEY, VALUE pairs, and the overrides that were written after `--scenes`."""
     for option in ("steps", "episodes"):
         if getattr(arguments, option) == "0":  # The config key would take 0 to mean its default.
             raise InputError(f"--{option} must be 1 or more.")
-    scenes, overrides_after_scenes = _split_scenes(arguments.scenes)
+    scenes, overrides_after_scenes = split_off_overrides(arguments.scenes)
     values_by_key = {
         "ENV.SCENES": scenes or None,
         "ENV.RESOLUTION_M": arguments.resolution,
@@ -106,11 +112,11 @@ def episode_overrides(arguments: Namespace) -> list[object]:
     for key, value in values_by_key.items():
         if value is not None:
             overrides += [key, value]
-    return with_habitat_task(arguments, [*overrides, *overrides_after_scenes, *arguments.overrides], evaluating=True)
+    return overrides, overrides_after_scenes
 
 
-def _split_scenes(words: list[str]) -> tuple[list[str], list[str]]:
-    """Divide the words after `--scenes` into scenes and the overrides that follow them, which argparse cannot do."""
+def split_off_overrides(words: list[str]) -> tuple[list[str], list[str]]:
+    """Divide the words after an option into its values and the overrides that follow them, which argparse cannot do."""
     for index in range(1, len(words)):
         if _is_config_key(words[index]):
             return words[:index], words[index:]

@@ -31,19 +31,34 @@ def differences(baseline: AgentResults, other: AgentResults) -> dict[str, Differ
     return {metric: _difference(baseline, other, metric) for metric in baseline.metrics if metric in other.metrics}
 
 
+def paired_difference(
+    baseline: AgentResults, metric: str, baseline_values: np.ndarray, other_values: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mean difference [...] and its 95% interval [(low, high), ...].
+
+    Args:
+        baseline: the agent that the other is set against.
+        metric: the metric's name.
+        baseline_values: the baseline's values, [training, episode, ...].
+        other_values: the other agent's in the same episodes, which may come from another number of trainings.
+    """
+    by_episode = other_values.mean(axis=0) - baseline_values.mean(axis=0)
+    mean = by_episode.mean(axis=0)
+    interval = bootstrap_interval(by_episode, baseline.scenes)
+    interval = widened_by_seeds(mean, interval, baseline_values.mean(axis=1), other_values.mean(axis=1))
+    return mean, clip_to_metric_range(interval, metric, baseline.budget, difference=True)
+
+
 def _difference(baseline: AgentResults, other: AgentResults, metric: str) -> Difference:
     baseline_values = baseline.values(metric)  # [training, episode]
     other_values = other.values(metric)
-    by_episode = other_values.mean(axis=0) - baseline_values.mean(axis=0)
-    mean = by_episode.mean()
-
-    interval = bootstrap_interval(by_episode, baseline.scenes)
-    interval = widened_by_seeds(mean, interval, baseline_values.mean(axis=1), other_values.mean(axis=1))
-    low, high = clip_to_metric_range(interval, metric, baseline.budget, difference=True).tolist()
+    mean, interval = paired_difference(baseline, metric, baseline_values, other_values)
+    low, high = interval.tolist()
     better = describe_metric(metric).better
     if better is Better.NEITHER:
         return Difference(mean=float(mean), interval=(low, high), won=None, lost=None)
 
+    by_episode = other_values.mean(axis=0) - baseline_values.mean(axis=0)
     improvements = -by_episode if better is Better.LOWER else by_episode
     _, scene_indices = np.unique(baseline.scenes, return_inverse=True)
     improvements_by_scene = np.bincount(scene_indices, weights=improvements)

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from tabulate import tabulate
 
-from exploration.evaluation.compare import differences
+from exploration.evaluation.compare import Difference, differences
 from exploration.evaluation.files import write_table
-from exploration.evaluation.pooling import AgentResults
+from exploration.evaluation.latex import TableRow, escape, latex_table
+from exploration.evaluation.pooling import AgentResults, Estimate
 from exploration.evaluation.tables import counted, format_estimate, headline_metrics
 from mapper.errors import InputError, did_you_mean
 from mapper.io.atomic import write_atomically
 
 _MARKDOWN_SPECIAL_CHARACTER = re.compile(r"([\\|*_<>&`\[\]$])")
-_SIGN_OF_NUMBER = re.compile(r"(?<=[\s(])([+-])(?=\d+\.\d)")
 
 
 class ComparisonTable:
@@ -29,17 +29,15 @@ class ComparisonTable:
 
     Attributes:
         differences: for each agent but the baseline, by its name, its difference in each metric.
+        paper_metrics: the metrics of the LaTeX table, which also get a figure each.
     """
 
     def __init__(self, agents: Sequence[AgentResults], metrics: Sequence[str] = ()) -> None:
         self._agents = agents
         self._baseline = agents[0]
-        measured = list(dict.fromkeys(metric for agent in agents for metric in agent.metrics))
-        for metric in metrics:
-            if metric not in measured:
-                raise InputError(f"No evaluation has the metric {metric}.{did_you_mean(metric, measured)}")
+        measured = measured_metrics(agents, required=metrics)
         self._text_metrics = list(metrics or measured)
-        self._latex_metrics = list(metrics or headline_metrics(measured))
+        self.paper_metrics = list(metrics or headline_metrics(measured))
         self._estimates = {agent.name: {metric: agent.estimate(metric) for metric in agent.metrics} for agent in agents}
         self.differences = {agent.name: differences(self._baseline, agent) for agent in agents[1:]}
 
@@ -52,11 +50,16 @@ class ComparisonTable:
         note = self._note()
         table = self._table_by_metric(list(self._estimates), markdown=True)
         markdown = f"{table}\n\n{note} Differences are paired, and against the first agent.\n"
-        latex = f"% {note} Needs booktabs.\n{self._latex_table()}\n"
+        latex_rows = [TableRow([agent.name], agent, self.differences.get(agent.name, {})) for agent in self._agents]
+        latex = f"% {escape(note)}\n{latex_table(['Agent'], latex_rows, self.paper_metrics)}"
         # An agent's name may come from a path, and so hold bytes that are not text.
         write_atomically(folder / "comparison.md", markdown.encode(errors="replace"))
         write_atomically(folder / "comparison.tex", latex.encode(errors="replace"))
-        rows = [self._csv_row(agent.name, metric) for agent in self._agents for metric in self._estimates[agent.name]]
+        rows = [
+            {"agent": name, **estimate_row(metric, estimate, self.differences.get(name, {}).get(metric))}
+            for name, estimates in self._estimates.items()
+            for metric, estimate in estimates.items()
+        ]
         write_table(folder / "comparison.csv", rows)
 
     def _note(self) -> str:
@@ -74,7 +77,7 @@ class ComparisonTable:
         """Return a table with a row for each metric."""
         headings = ["metric"]
         for name in agent_names:
-            headings.append(_MARKDOWN_SPECIAL_CHARACTER.sub(r"\\\1", name) if markdown else name)
+            headings.append(escape_markdown(name) if markdown else name)
             if name in self.differences:
                 headings += ["difference", "scenes won, lost"]
         rows = []
@@ -86,19 +89,6 @@ class ComparisonTable:
                     row += [self._difference_cell(name, metric), self._scenes_cell(name, metric)]
             rows.append(row)
         return tabulate(rows, headings, "github" if markdown else "simple", disable_numparse=True)
-
-    def _latex_table(self) -> str:
-        """Return a table with a row for each agent, as in a paper, and under each its difference from the baseline."""
-        metrics = self._latex_metrics
-        rows = []
-        for name in self._estimates:
-            rows.append([name] + [self._mean_cell(name, metric) for metric in metrics])
-            if name in self.differences:
-                rows.append(["difference"] + [self._difference_cell(name, metric) for metric in metrics])
-        alignments = ["left"] + ["center"] * len(metrics)
-        table = tabulate(rows, ["agent", *metrics], "latex_booktabs", disable_numparse=True, colalign=alignments)
-        table = _SIGN_OF_NUMBER.sub(r"$\1$", table)  # As mathematics, a minus sign is not set as a hyphen.
-        return table.replace("\n difference", "\n \\quad difference")
 
     def _mean_cell(self, name: str, metric: str) -> str:
         estimate = self._estimates[name].get(metric)
@@ -114,26 +104,39 @@ class ComparisonTable:
             return ""
         return f"{difference.won}, {difference.lost}"
 
-    def _csv_row(self, name: str, metric: str) -> dict[str, str | float]:
-        estimate = self._estimates[name][metric]
-        low, high = estimate.interval
-        row: dict[str, str | float] = {
-            "agent": name,
-            "metric": metric,
-            "mean": estimate.mean,
-            "ci95_low": low,
-            "ci95_high": high,
-            "difference": math.nan,
-            "difference_low": math.nan,
-            "difference_high": math.nan,
-            "won": math.nan,
-            "lost": math.nan,
-        }
-        difference = self.differences.get(name, {}).get(metric)
-        if difference is not None:
-            row["difference"] = difference.mean
-            row["difference_low"], row["difference_high"] = difference.interval
-            if difference.won is not None and difference.lost is not None:
-                row["won"] = difference.won
-                row["lost"] = difference.lost
-        return row
+
+def measured_metrics(agents: Sequence[AgentResults], required: Sequence[str]) -> list[str]:
+    """Return the metrics that any of the agents has. Raise an InputError if a `required` one is not among them."""
+    measured = list(dict.fromkeys(metric for agent in agents for metric in agent.metrics))
+    for metric in required:
+        if metric not in measured:
+            raise InputError(f"No evaluation has the metric {metric}.{did_you_mean(metric, measured)}")
+    return measured
+
+
+def escape_markdown(text: str) -> str:
+    """Return Markdown that shows a text as it is, also inside a table."""
+    return _MARKDOWN_SPECIAL_CHARACTER.sub(r"\\\1", text)
+
+
+def estimate_row(metric: str, estimate: Estimate, difference: Difference | None) -> dict[str, str | float]:
+    """Return the cells of a CSV file for one metric: its mean, and its difference from the baseline if it has one."""
+    low, high = estimate.interval
+    row: dict[str, str | float] = {
+        "metric": metric,
+        "mean": estimate.mean,
+        "ci95_low": low,
+        "ci95_high": high,
+        "difference": math.nan,
+        "difference_low": math.nan,
+        "difference_high": math.nan,
+        "won": math.nan,
+        "lost": math.nan,
+    }
+    if difference is not None:
+        row["difference"] = difference.mean
+        row["difference_low"], row["difference_high"] = difference.interval
+        if difference.won is not None and difference.lost is not None:
+            row["won"] = difference.won
+            row["lost"] = difference.lost
+    return row

@@ -69,15 +69,19 @@ class Curve:
 Curves = dict[CurveKey, Curve]
 
 
-def resample_curves(folders: Sequence[Path], budget: int) -> dict[CurveKey, CurveSamples]:
+def resample_curves(
+    folders: Sequence[Path], budget: int, longest_path_m: float | None = None
+) -> dict[CurveKey, CurveSamples]:
     """Read the episodes' steps.csv, and sample each curve that all of them have at the same points.
 
     Args:
         folders: the episodes' folders.
         budget: the most steps that an episode could take.
+        longest_path_m: where the curves against the path end. By default, that is at the end of the longest episode.
     """
     episodes = [_read_curve_columns(folder) for folder in folders]
-    longest_path_m = max(episode["path_m"][-1] if "path_m" in episode else 0 for episode in episodes)
+    if longest_path_m is None:
+        longest_path_m = max(episode["path_m"][-1] if "path_m" in episode else 0 for episode in episodes)
     axes = {
         "step": np.unique(np.linspace(0, budget, _POINTS_PER_CURVE).round()),
         "path_m": np.linspace(0, longest_path_m, _POINTS_PER_CURVE),

@@ -24,7 +24,7 @@ from exploration.sim.meshes.files import is_mesh, named_files
 #: Keys that change how an evaluation is carried out, and not its results.
 _KEYS_WITHOUT_EFFECT = ("THREADS", "DEVICE", "ENV.NUM_ENVS", "HABITAT.GPUS", "GYM.PROCESSES")
 #: The parts of `exploration` that cannot affect an episode.
-_SUBPACKAGES_OUTSIDE_EPISODES = ("cli", "distributed", "training", "viz")
+_SUBPACKAGES_OUTSIDE_EPISODES = ("cli", "distributed", "sweeps", "training", "viz")
 #: The files that habitat-sim reads beside a mesh. Each has the mesh's stem, followed by one of these endings.
 _MESH_COMPANIONS = (".navmesh", ".house", "_semantic.ply", ".semantic.glb", ".semantic.txt")
 _DIGEST_LENGTH = 16

@@ -11,7 +11,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from exploration.builders.environments import path_per_step_m
-from exploration.evaluation.curves import Curve, Curves, resample_curves
 from exploration.evaluation.files import Evaluation
 from exploration.metrics.statistics import (
     bootstrap_interval,
@@ -115,19 +114,26 @@ class AgentResults:
 
     def estimate(self, metric: str) -> Estimate:
         """Return a metric's mean, with an interval that allows for the scenes and for the training runs."""
-        mean, (low, high) = self._mean_and_interval(metric, self.values(metric))
+        mean, (low, high) = self.mean_and_interval(metric, self.values(metric))
         return Estimate(float(mean), (float(low), float(high)))
 
-    def curves(self) -> Curves:
-        """Return the mean curves, with the same kind of interval as `estimate`."""
-        folders = [training[key].folder for training in self.trainings for key in self.keys]
-        curves = {}
-        for key, samples in resample_curves(folders, self.budget).items():
-            if key.metric not in self.left_out:
-                values = samples.values.reshape(len(self.trainings), len(self.keys), len(samples.x))
-                mean, interval = self._mean_and_interval(key.metric, values)
-                curves[key] = Curve(x=samples.x, mean=mean, interval=interval)
-        return curves
+    def mean_and_interval(self, metric: str, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return the mean [...] and the interval [(low, high), ...] of `values` [training, episode, ...]."""
+        mean = values.mean(axis=(0, 1))
+        interval = bootstrap_interval(values.mean(axis=0), self.scenes)
+        interval = widen_to_wilson(interval, metric, mean, episodes=values.size)
+        interval = widened_by_seeds(mean, interval, values.mean(axis=1))
+        return mean, clip_to_metric_range(interval, metric, self.budget)
+
+    def means_by_seed(self, values: np.ndarray) -> np.ndarray:
+        """Return the means [seed, ...] of `values` [training, episode, ...].
+
+        The seeds are those of the trainings or, if there is only one training, those of its evaluations.
+        """
+        if len(self.trainings) > 1:
+            return values.mean(axis=1)
+        seeds = np.array([key.seed for key in self.keys])
+        return np.array([values[0, seeds == seed].mean(axis=0) for seed in np.unique(seeds)])
 
     def _stored_values(self, metric: str) -> np.ndarray:
         rows = []
@@ -135,14 +141,6 @@ class AgentResults:
             episodes = [training[key] for key in self.keys]
             rows.append([episode.evaluation.values[metric][episode.position] for episode in episodes])
         return np.array(rows)
-
-    def _mean_and_interval(self, metric: str, values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the mean [...] and the interval [(low, high), ...] of `values` [training, episode, ...]."""
-        mean = values.mean(axis=(0, 1))
-        interval = bootstrap_interval(values.mean(axis=0), self.scenes)
-        interval = widen_to_wilson(interval, metric, mean, episodes=values.size)
-        interval = widened_by_seeds(mean, interval, values.mean(axis=1))
-        return mean, clip_to_metric_range(interval, metric, self.budget)
 
 
 def _group_by_training(evaluations: Sequence[Evaluation]) -> list[TrainingEpisodes]:

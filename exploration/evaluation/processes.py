@@ -116,10 +116,10 @@ def _set_up_worker(shared: _SharedState) -> None:
     global _shared
     _shared = shared
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent gets Ctrl-C too, and stops all workers.
-    threading.Thread(target=_exit_with_parent, daemon=True).start()
+    threading.Thread(target=exit_with_parent, daemon=True).start()
 
 
-def _exit_with_parent() -> None:
+def exit_with_parent() -> None:
     """End this worker if its parent is killed, which would otherwise leave it running."""
     parent = multiprocessing.parent_process()
     assert parent is not None

@@ -83,7 +83,7 @@ def test_tables_count_scenes_by_the_better_direction_and_keep_names_as_text(base
     assert r"=1+1 \<b\>\|\_\&\$x\$" in (out / "comparison.md").read_text()
     latex = (out / "comparison.tex").read_text()
     assert r"\_\&\$x\$" in latex
-    assert re.search(r"\$\+\$0.500 \(\$-\$\d.\d{3} to \$\+\$\d.\d{3}\)", latex)
+    assert re.search(r"\$\+\$0.50* &.*\n & \{\\scriptsize \(\$-\$\d.\d+ to \$\+\$\d.\d+\)", latex)
     assert (out / "curves.pdf").read_bytes().startswith(b"%PDF")
     assert (out / "curves.png").read_bytes().startswith(b"\x89PNG")
 
