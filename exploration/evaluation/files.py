@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -33,6 +33,8 @@ FLOOR_MAP_FILES = "map_floor_*"
 #: What `explore viz` adds.
 PICTURES = ("report.html", "curves.png", "curves.pdf")
 EPISODE_PICTURES = ("map.png", "figure.png", "figure.pdf", "video.webm", "video.gif")
+#: A trajectory's action at step 0, to which no action leads.
+NO_ACTION = -1
 
 _REQUIRED_SUMMARY_KEYS = {"metrics", "agent", "weights", "config", "steps", "places"}
 _TRAJECTORY_HEADER = b"step,agent,x,y,yaw,est_x,est_y,est_yaw,action,collided,z\n"
@@ -113,6 +115,20 @@ class Evaluation:
         return self.folder / "episodes" / Path(episode).name
 
 
+class Trajectory(NamedTuple):
+    """What the robots of an episode really did, as trajectory.csv has it.
+
+    Attributes:
+        poses: the true poses [step, robot, (x, y, yaw)], in metres and radians in the scene's own frame.
+        actions: the action that led to each step, [step, robot].
+        collided: whether the robot collided in that action, [step, robot].
+    """
+
+    poses: np.ndarray
+    actions: np.ndarray
+    collided: np.ndarray
+
+
 def folder_names(names: Sequence[str]) -> list[str]:
     """Return a folder name for each name. They are safe in file systems and spreadsheets, and differ in any case."""
     folders = []
@@ -149,19 +165,37 @@ def write_trajectory(
     (folder / "trajectory.csv").write_bytes(_TRAJECTORY_HEADER + _csv_lines(table).replace(b"nan", b""))
 
 
+def read_trajectory(folder: Path, num_steps: int) -> Trajectory:
+    """Read the trajectory.csv of an episode that took `num_steps` actions. Its rows may have been sorted since."""
+    path = folder / "trajectory.csv"
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            rows = [row for row in csv.DictReader(file) if any(row.values())]
+        rows_by_key = {(int(row["step"]), int(row["agent"])): row for row in rows}
+        num_robots = 1 + max(robot for _, robot in rows_by_key)
+        rows = [rows_by_key[step, robot] for step in range(num_steps + 1) for robot in range(num_robots)]
+        poses = np.array([[float(row["x"]), float(row["y"]), float(row["yaw"])] for row in rows])
+        actions = np.array([int(row["action"] or NO_ACTION) for row in rows])
+        collided = np.array([int(row["collided"]) for row in rows], bool)
+    except (OSError, ValueError, KeyError, TypeError, csv.Error):
+        raise InputError(f"{path} is missing or damaged. Run the evaluation again.") from None
+    shape = (num_steps + 1, num_robots)
+    return Trajectory(poses=poses.reshape(*shape, -1), actions=actions.reshape(shape), collided=collided.reshape(shape))
+
+
 def write_by_step(folder: Path, by_step: Mapping[str, np.ndarray]) -> None:
     """Write an episode's steps.csv, with a line for each step and a column for each metric."""
     steps = np.arange(len(by_step["return"]))
-    metrics = _rounded_to_digits(np.column_stack(list(by_step.values())), _METRIC_DIGITS)
+    metrics = rounded_as_stored(np.column_stack(list(by_step.values())))
     header = f"step,{','.join(by_step)}\n"
     (folder / "steps.csv").write_bytes(header.encode() + _csv_lines(np.column_stack([steps, metrics])))
 
 
-def _rounded_to_digits(values: np.ndarray, digits: int) -> np.ndarray:
-    """Return float64 values, rounded to this many significant digits."""
+def rounded_as_stored(values: np.ndarray) -> np.ndarray:
+    """Return float64 values, rounded to the significant digits that steps.csv keeps."""
     values = values.astype(np.float64)
     with np.errstate(all="ignore"):  # 0, infinity and NaN have no scale, and stay as they are.
-        scales = 10 ** np.maximum(digits - 1 - np.floor(np.log10(np.abs(values))), 0)
+        scales = 10 ** np.maximum(_METRIC_DIGITS - 1 - np.floor(np.log10(np.abs(values))), 0)
         rounded = np.rint(values * scales) / scales
     return np.where(np.isfinite(rounded), rounded, values)
 

@@ -6,11 +6,19 @@ import math
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
+import numpy as np
+
+from exploration.evaluation.files import rounded_as_stored
+
 #: A table with little room shows the first few of these that were measured.
 _HEADLINE_METRICS = ("success", "spl", "coverage", "coverage_auc", "map_accuracy_m2", "explored_m2", "return")
 _NUM_HEADLINE_METRICS = 3
 #: The groupings of episodes in summary.json, each with the heading of its table's first column.
 _GROUP_HEADINGS = {"by_size": "explorable area", "by_class": "target"}
+#: In a single episode, these metrics are whole numbers.
+_COUNTS = ("success", "stalled", "collisions", "steps", "steps_to_90", "steps_to_99")
+#: Scaling by a power of ten may move a number off a tie, but only beyond this decimal.
+_EXACT_DECIMALS = 6
 
 
 def summary_rows(metrics: Mapping[str, Mapping[str, Any]]) -> list[dict[str, str]]:
@@ -60,6 +68,34 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def episode_decimals(metric: str, values: np.ndarray) -> int:
+    """Return how many decimals to show of a metric that has these values in the episodes. NaN is ignored."""
+    known = values[~np.isnan(values)]
+    if metric in _COUNTS and (known == known.round()).all():
+        return 0
+    return _decimals_for(np.abs(known).max(initial=0))
+
+
+def rounded_for_display(values: np.ndarray, decimals: int) -> np.ndarray:
+    """Round numbers as every table and the player show them. A tie goes away from zero, so 70.25 becomes 70.3."""
+    # The files keep different numbers of digits. Starting from the fewest makes them agree on what is a tie.
+    stored = rounded_as_stored(values)
+    scaled = np.round(np.abs(stored) * 10**decimals, _EXACT_DECIMALS)
+    # Adding 0.0 turns a negative zero, which rounding may leave, into a plain one.
+    return np.copysign(np.floor(scaled + 0.5), stored) / 10**decimals + 0.0
+
+
+def format_episode_value(value: float, decimals: int) -> str:
+    """Return a metric of one episode as text. NaN, for a level of coverage that was not reached, is "never"."""
+    if math.isnan(value):
+        return "never"
+    return f"{rounded_for_display(np.array(value), decimals):.{decimals}f}"
+
+
+def _decimals_for(largest: float) -> int:
+    return 3 if largest < 10 else 1
+
+
 def _group_cells(group: Mapping[str, Any]) -> dict[str, str]:
     # The interval of a group with a single scene is over its episodes, which the reader should know.
     is_over_episodes = group["scenes"] == 1 and group["episodes"] > 1
@@ -72,7 +108,6 @@ def _group_cells(group: Mapping[str, Any]) -> dict[str, str]:
 
 def _format_numbers(values: Sequence[float], signed: bool = False) -> list[str]:
     """Return the numbers as text, all with the same number of decimals."""
-    decimals = 3 if max(abs(value) for value in values) < 10 else 1
+    decimals = _decimals_for(max(abs(value) for value in values))
     sign = "+" if signed else "-"
-    # Adding 0.0 turns a negative zero, which rounding may leave, into a plain one.
-    return [f"{round(value, decimals) + 0.0:{sign}.{decimals}f}" for value in values]
+    return [f"{value:{sign}.{decimals}f}" for value in rounded_for_display(np.array(values), decimals)]

@@ -9,12 +9,19 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 from PIL import Image
 
 from exploration.evaluation.curves import mean_curves
-from exploration.evaluation.files import EPISODE_PICTURES, PICTURES, Evaluation, read_by_step, read_evaluation
+from exploration.evaluation.files import (
+    EPISODE_PICTURES,
+    PICTURES,
+    Evaluation,
+    read_by_step,
+    read_evaluation,
+    read_trajectory,
+)
 from exploration.evaluation.recording import has_recording, read_episode_recording
+from exploration.evaluation.tables import episode_decimals, rounded_for_display
 from exploration.runtime.log_entries import read_entries
 from exploration.runtime.machine import threads_per_process
 from exploration.runtime.outputs import Output
@@ -22,6 +29,7 @@ from exploration.runtime.progress import Progress
 from exploration.viz.canvas import Canvas
 from exploration.viz.curves import curves_figure, save_figure, training_figure
 from exploration.viz.maps import episode_figure
+from exploration.viz.outcomes import worst_first
 from exploration.viz.packing import pack
 from exploration.viz.report import evaluation_page, returns_page, training_page
 from exploration.viz.video import write_videos
@@ -112,20 +120,6 @@ def draw_run(run: Path, overwrite: bool = False) -> Path:
     return run / "report.html"
 
 
-def worst_first(evaluation: Evaluation) -> list[int]:
-    """Return the episodes' indices: first the stalled ones, then the others by rising SPL, coverage or return."""
-    values = evaluation.values
-    if "coverage" not in values:
-        return np.argsort(values["return"]).tolist()
-    if "spl" in values:
-        score = values["spl"]
-        tie_break = values["soft_spl"]
-    else:
-        score = values["coverage"]
-        tie_break = values["coverage_auc"]
-    return np.lexsort([tie_break, score, -values["stalled"]]).tolist()  # The last key is the first to count.
-
-
 def _featured_indices(evaluation: Evaluation, names: Sequence[str], order: Sequence[int]) -> list[int]:
     """Return the indices of the named episodes, each once. Without names, return the first and the last of `order`."""
     for name in names:
@@ -184,4 +178,10 @@ def _draw_episode(
             write_videos(recording, by_step, title, staging)
     if player_bytes is None:
         return None
-    return pack(recording, by_step, canvas, player_bytes)
+    shown_by_step = {
+        metric: rounded_for_display(by_step[metric], episode_decimals(metric, values))
+        for metric, values in evaluation.values.items()
+        if metric in by_step
+    }
+    trajectory = read_trajectory(folder, num_steps=len(recording.poses) - 1)
+    return pack(recording, shown_by_step, trajectory, canvas, player_bytes)

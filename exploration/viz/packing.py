@@ -16,12 +16,18 @@ from typing import Any, NamedTuple
 import cv2
 import numpy as np
 
+from exploration.evaluation.files import Trajectory
 from exploration.evaluation.recording import HEAT_WEIGHT, Recording, Snapshot
-from exploration.viz.canvas import Canvas
+from exploration.metrics.scorer import TRUE_POSE
+from exploration.viz.canvas import Canvas, floor_window
 from exploration.viz.palette import object_colours
+from mapper.frames import compose, relative
+from mapper.grid.occupancy import FREE, OCCUPIED, UNKNOWN
 
 #: The metrics that the player shows at each step, if the episode has them.
 _PLAYER_METRICS = (
+    "success",
+    "spl",
     "coverage",
     "distance_to_goal_m",
     "path_m",
@@ -31,6 +37,8 @@ _PLAYER_METRICS = (
     "pose_error_m",
     "overlap",
 )
+#: The overview of the whole building is coarsened to at most this many pixels along a side.
+_MAX_OVERVIEW_PIXELS = 800
 _SPRITE_SHEET_COLUMNS = 32
 _WEBP_QUALITY = 70
 _TYPICAL_FRAME_BYTES = 900
@@ -45,13 +53,16 @@ class _Table(NamedTuple):
     scale: int
 
 
-def pack(recording: Recording, by_step: Mapping[str, np.ndarray], canvas: Canvas, max_bytes: int) -> dict[str, Any]:
+def pack(
+    recording: Recording, by_step: Mapping[str, np.ndarray], trajectory: Trajectory, canvas: Canvas, max_bytes: int
+) -> dict[str, Any]:
     """Pack an episode. Poses and metrics are kept for every step, and snapshots and maps for as many steps as fit.
 
     Args:
         recording: the episode's recording.
-        by_step: the episode's metrics at each step.
-        canvas: gives the window of the scene to show.
+        by_step: the episode's metrics at each step, rounded as they are to be shown.
+        trajectory: the episode's actions and collisions, and its poses in the scene's own frame.
+        canvas: gives the window of the scene to show cell by cell.
         max_bytes: the size to keep to. It is exceeded if even a few frames need more.
     """
     snapshots = recording.snapshots
@@ -59,7 +70,7 @@ def pack(recording: Recording, by_step: Mapping[str, np.ndarray], canvas: Canvas
     while True:
         stride = math.ceil(len(snapshots) / num_frames)
         frames = [*snapshots[:-1:stride], snapshots[-1]]
-        packed = _pack_frames(recording, by_step, canvas, frames)
+        packed = _pack_frames(recording, by_step, trajectory, canvas, frames)
         num_bytes = len(packed["data"]) + len(packed["cameras"])
         if num_bytes <= max_bytes or num_frames <= _MIN_FRAMES:
             return packed
@@ -69,7 +80,11 @@ def pack(recording: Recording, by_step: Mapping[str, np.ndarray], canvas: Canvas
 
 
 def _pack_frames(
-    recording: Recording, by_step: Mapping[str, np.ndarray], canvas: Canvas, frames: Sequence[Snapshot]
+    recording: Recording,
+    by_step: Mapping[str, np.ndarray],
+    trajectory: Trajectory,
+    canvas: Canvas,
+    frames: Sequence[Snapshot],
 ) -> dict[str, Any]:
     """Pack an episode with exactly these of its snapshots."""
     changed_cells, new_classes = _changes_by_frame(recording, canvas, frames)
@@ -77,9 +92,15 @@ def _pack_frames(
         (frame.step, len(cells), len(frame.plan), len(frame.heat)) for frame, cells in zip(frames, changed_cells)
     ]
     metric_names = [name for name in _PLAYER_METRICS if name in by_step]
+    overview, overview_window = _overview(recording.kinds)
+    # The start is known in both frames, which gives the pose of the grid in the scene's own.
+    grid_from_start = relative(recording.poses[0][0, TRUE_POSE], np.zeros(3))
+    grid_origin = compose(trajectory.poses[0, 0], grid_from_start)
     tables = {
         "poses": _Table(np.array(recording.poses).reshape(len(recording.poses), -1), scale=100),
         "metrics": _Table(np.column_stack([by_step[name] for name in metric_names]), scale=1000),
+        "actions": _Table(trajectory.actions, scale=1),
+        "collided": _Table(trajectory.collided, scale=1),
         "frames": _Table(np.array(frame_rows), scale=1),
         "changedCells": _Table(np.concatenate(changed_cells)[:, None], scale=1),
         "goals": _Table(np.nan_to_num([frame.goal for frame in frames]), scale=50),
@@ -88,12 +109,16 @@ def _pack_frames(
     }
     grids = {
         "kinds": canvas.kinds,
+        "overview": overview,
         "newClasses": np.concatenate(new_classes),
         "egos": np.array([frame.ego for frame in frames]),
     }
     blocks = [_delta_encoded(table) for table in tables.values()] + [grid.tobytes() for grid in grids.values()]
     return {
         "window": canvas.window.tolist(),
+        "overviewWindow": overview_window,
+        "overviewShape": overview.shape,
+        "gridOrigin": grid_origin.tolist(),
         "mapped": recording.mapped,
         "targets": recording.targets.tolist(),
         "wanted": recording.wanted,
@@ -105,6 +130,18 @@ def _pack_frames(
         "cameraShape": frames[0].camera.shape,
         "cameras": base64.b64encode(_sprite_sheet([frame.camera for frame in frames])).decode(),
     }
+
+
+def _overview(kinds: np.ndarray) -> tuple[np.ndarray, list[int]]:
+    """Return the whole building's true layout, coarsened so that its walls stay, and the window that this covers."""
+    x0, y0, x1, y1 = floor_window(kinds).clip(min=0).tolist()
+    building = kinds[y0:y1, x0:x1]
+    layout = np.where((building == FREE) | (building == OCCUPIED), building, np.uint8(UNKNOWN))
+    cells_per_pixel = math.ceil(max(layout.shape) / _MAX_OVERVIEW_PIXELS)
+    for axis in (0, 1):
+        layout = np.maximum.reduceat(layout, np.arange(0, layout.shape[axis], cells_per_pixel), axis=axis)
+    height, width = layout.shape
+    return layout, [x0, y0, x0 + width * cells_per_pixel, y0 + height * cells_per_pixel]
 
 
 def _changes_by_frame(

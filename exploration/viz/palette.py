@@ -6,6 +6,9 @@ tell them apart.
 
 from __future__ import annotations
 
+import itertools
+
+import cv2
 import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import to_hex, to_rgb
@@ -43,8 +46,17 @@ OVERLAY_COLOURS = {
 }
 #: The agents in a plot of curves take these in turn.
 AGENT_COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#000000")
-#: The true paths of a team's robots take these in turn.
-ROBOT_COLOURS = (OVERLAY_COLOURS["true path"], "#d55e00", "#0072b2", "#cc79a7", "#e69f00", "#56b4e9")
+#: The ring round the place of a stall, and its steps on the player's timeline.
+STALL_COLOUR = "#e6002e"
+
+# The colours of robots and object classes are chosen in CIELAB, where a distance of about 2 is just noticeable.
+_MIN_DISTANCE_FROM_MAP = 28
+_LEVELS_PER_CHANNEL = 12
+_MIN_LIGHTNESS = 30
+_MAX_LINE_LIGHTNESS = 70  # A thin line that is any lighter is lost on white.
+_MAX_AREA_LIGHTNESS = 85
+_MAX_CHROMA = 85
+_NUM_ROBOT_COLOURS = 8
 
 
 def rgb(*colours: str) -> np.ndarray:
@@ -52,11 +64,28 @@ def rgb(*colours: str) -> np.ndarray:
     return (np.array([to_rgb(colour) for colour in colours]) * 255).round().astype(np.uint8)
 
 
-def _object_colours() -> list[str]:
-    # Matplotlib's "tab20" alternates dark and light shades of ten hues. The dark ones are used first.
-    shades = [to_hex(colormaps["tab20"](index)) for index in range(20)]
-    dark_then_light = shades[0::2] + shades[1::2]
-    return [dark_then_light[index % len(shades)] for index in range(MAX_CLASSES)]
+def _cielab(colours: np.ndarray) -> np.ndarray:
+    """Convert RGB [colour, 3], from 0 to 1, to [colour, (lightness, a, b)]."""
+    return cv2.cvtColor(colours[None].astype(np.float32), cv2.COLOR_RGB2Lab)[0]
+
+
+def _distinct_colours(count: int, max_lightness: float) -> list[str]:
+    """Return colours that are far from all of the map's. Each is as far as can be from those before it."""
+    candidates = np.array(list(itertools.product(np.linspace(0, 1, _LEVELS_PER_CHANNEL), repeat=3)))
+    lab = _cielab(candidates)
+    map_lab = _cielab(rgb(*CELL_COLOURS.values(), *OVERLAY_COLOURS.values(), STALL_COLOUR) / 255)
+    distances = np.linalg.norm(lab[:, None] - map_lab, axis=2).min(axis=1)
+    lightness = lab[:, 0]
+    chroma = np.linalg.norm(lab[:, 1:], axis=1)
+    is_legible = (lightness >= _MIN_LIGHTNESS) & (lightness <= max_lightness) & (chroma <= _MAX_CHROMA)
+    distances[~is_legible | (distances < _MIN_DISTANCE_FROM_MAP)] = 0
+
+    colours = []
+    for _ in range(count):
+        farthest = distances.argmax()
+        colours.append(to_hex(candidates[farthest]))
+        distances = np.minimum(distances, np.linalg.norm(lab - lab[farthest], axis=1))
+    return colours
 
 
 def _colour_index_table() -> np.ndarray:
@@ -81,9 +110,11 @@ def _depth_colours() -> np.ndarray:
     return rgba[:, :3]
 
 
+#: The true paths of a team's robots take these in turn.
+ROBOT_COLOURS = (OVERLAY_COLOURS["true path"], *_distinct_colours(_NUM_ROBOT_COLOURS - 1, _MAX_LINE_LIGHTNESS))
 #: The colour of each object class; label 1 has the first. So many are hard to tell apart, so the legend names them, and
 #: the wanted class is also marked with a star.
-OBJECT_COLOURS = _object_colours()
+OBJECT_COLOURS = _distinct_colours(MAX_CLASSES, _MAX_AREA_LIGHTNESS)
 #: All colours that a cell can have, as uint8 [colour index, 3].
 CELL_RGB = rgb(*CELL_COLOURS.values(), *OBJECT_COLOURS)
 #: A cell's index into `CELL_RGB`, by [class on the agent's map, true kind].

@@ -22,6 +22,13 @@ class Spinner(Mute):
         return LEFT
 
 
+class Rammer(Mute):
+    """Drives ahead for ever, whatever is in its way."""
+
+    def act(self, observation):
+        return FORWARD
+
+
 class Quitter(Mute):
     """Stops at once."""
 

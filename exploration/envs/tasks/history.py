@@ -8,7 +8,7 @@ import numpy as np
 
 from exploration.envs.records import EpisodeResult, TrueTrajectory, Truth
 from exploration.envs.tasks.coverage import FIRST_EXPLORED, FIRST_SEEN, OWN_EXPLORED, Coverage
-from exploration.envs.tasks.stalls import stalled
+from exploration.envs.tasks.stalls import stalled, task_done
 from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M
 from mapper.teams import team_of
@@ -23,9 +23,6 @@ _PATH_M = 7
 _RETURN = 8
 _HEIGHT_M = 9
 _NUM_COLUMNS = 10
-
-#: In a task that has no "success", the robot is done, and so cannot stall, once it has this coverage.
-_DONE_COVERAGE = 0.99
 
 
 class EpisodeHistory:
@@ -80,7 +77,7 @@ class EpisodeHistory:
         by_step = {**task_metrics, **self._shared_metrics(history, layout)}
         coverage = by_step["coverage"]
         poses = history[..., _POSE]
-        is_done = by_step.get("success", coverage >= _DONE_COVERAGE) > 0
+        is_done = task_done(by_step)
 
         metrics = {name: values[-1] for name, values in by_step.items()}
         # An episode that ends early keeps its last coverage for the rest of the budget.

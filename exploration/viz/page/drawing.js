@@ -1,12 +1,15 @@
 // Drawing on a canvas: images from cells, shapes, and a view of the scene in metres.
 
 const BLACK = "#1a1a1a";
+const WHITE = "#ffffff";
 const BYTES_PER_PIXEL = 4;
 // The floors of a building lie side by side. A path that jumps this far in one step has gone to another.
 const PANEL_JUMP_M = 3;
 const SCALE_BAR_HEIGHT_PIXELS = 20;
 // Cells that are smaller than this on the screen are smoothed.
 const SMOOTH_BELOW_PIXELS = 3;
+// Cells that are at least this large on the screen are outlined.
+const OUTLINE_FROM_PIXELS = 10;
 // The corners of a robot's marker, as [forward, left] in pixels.
 const ARROW = [[11, 0], [-7, 7], [-3, 0], [-7, -7]];
 
@@ -14,11 +17,28 @@ function element(id) {
   return document.getElementById(id);
 }
 
-// See `_player_palette` in report.py.
-const palette = JSON.parse(element("palette").textContent);
+function readJson(id) {
+  return JSON.parse(element(id).textContent);
+}
 
-function cssColour([red, green, blue]) {
-  return `rgb(${red}, ${green}, ${blue})`;
+// See `_player_palette` and `_metric_formats` in report.py.
+const palette = readJson("palette");
+const metricFormats = readJson("metrics");
+
+function clamp(value, lowest, highest) {
+  return Math.min(Math.max(value, lowest), highest);
+}
+
+// Returns the greatest number up to `limit` that is 1, 2 or 5 times a power of ten.
+function roundNumberUpTo(limit) {
+  const power = 10 ** Math.floor(Math.log10(limit));
+  const factor = [5, 2].find((candidate) => candidate * power <= limit) ?? 1;
+  return Number((factor * power).toPrecision(1));
+}
+
+// Turns [red, green, blue] into the form "#ff0000".
+function cssColour(channels) {
+  return `#${Array.from(channels, (channel) => channel.toString(16).padStart(2, "0")).join("")}`;
 }
 
 function robotColour(robot) {
@@ -51,8 +71,7 @@ function showImage(canvas, image) {
 
 // Clears a canvas and matches its pixels to the screen's. The context and the size are in CSS pixels.
 function fitToScreen(canvas) {
-  const style = getComputedStyle(canvas);
-  const width = canvas.clientWidth - parseFloat(style.paddingLeft) - parseFloat(style.paddingRight);
+  const width = canvas.clientWidth;
   const height = canvas.clientHeight;
   canvas.width = width * devicePixelRatio;
   canvas.height = height * devicePixelRatio;
@@ -87,34 +106,87 @@ function fillPolygon(context, corners, colour) {
   context.fill();
 }
 
-// Draws a bar of 1, 2 or 5 times a power of ten metres, in the lower left corner.
-function drawScaleBar(context, width, height, pixelsPerM) {
-  const longestM = width / 4 / pixelsPerM;
-  const power = 10 ** Math.floor(Math.log10(longestM));
-  const lengthM = [5, 2, 1].map((factor) => factor * power).find((metres) => metres <= longestM);
+// Writes text with a white edge, which can be read on any cell.
+function drawLabel(context, text, x, y) {
+  context.strokeStyle = WHITE;
+  context.lineWidth = 3;
+  context.strokeText(text, x, y);
   context.fillStyle = BLACK;
-  context.fillRect(8, height - 11, lengthM * pixelsPerM, 3);
-  context.fillText(`${lengthM} m`, 14 + lengthM * pixelsPerM, height - 5);
+  context.fillText(text, x, y);
 }
 
-// Draws a window of the scene, whose cells are the pixels of `cellCanvas`, and a scale bar.
-// Returns a context that works in metres with y pointing up, and the size of a pixel in metres.
-function drawScene(canvas, windowCells, cellCanvas) {
+function drawScaleBar(context, width, height, pixelsPerM) {
+  const lengthM = roundNumberUpTo(width / 4 / pixelsPerM);
+  context.fillStyle = WHITE;
+  context.fillRect(7, height - 12, lengthM * pixelsPerM + 2, 5);
+  context.fillStyle = BLACK;
+  context.fillRect(8, height - 11, lengthM * pixelsPerM, 3);
+  drawLabel(context, `${lengthM} m`, 14 + lengthM * pixelsPerM, height - 5);
+}
+
+// Turns a window [x0, y0, x1, y1] in cells into bounds in metres.
+function boundsOf(windowCells) {
+  return windowCells.map((cell) => cell * palette.cellM);
+}
+
+// A view is { x, y, pixelsPerM }: the point at the middle of a canvas, and the scale.
+// Returns the view in which bounds fill a canvas, above its scale bar.
+function fittedView(canvas, [x0, y0, x1, y1]) {
+  const height = canvas.clientHeight - SCALE_BAR_HEIGHT_PIXELS;
+  const pixelsPerM = Math.min(canvas.clientWidth / (x1 - x0), height / (y1 - y0));
+  return { x: (x0 + x1) / 2, y: (y0 + y1 - SCALE_BAR_HEIGHT_PIXELS / pixelsPerM) / 2, pixelsPerM };
+}
+
+// Returns the point [x, y] that a view shows at a position on a canvas, in CSS pixels from its upper left corner.
+function pointAt(canvas, view, [left, top]) {
+  const x = view.x + (left - canvas.clientWidth / 2) / view.pixelsPerM;
+  const y = view.y - (top - canvas.clientHeight / 2) / view.pixelsPerM;
+  return [x, y];
+}
+
+function visibleBounds(canvas, view) {
+  return [...pointAt(canvas, view, [0, canvas.clientHeight]), ...pointAt(canvas, view, [canvas.clientWidth, 0])];
+}
+
+// Draws a view of the scene and a scale bar. `drawContent` is given a context that works in metres with y pointing
+// up, and the size of a pixel in metres.
+function drawScene(canvas, view, drawContent) {
   const { context, width, height } = fitToScreen(canvas);
-  const [x0, y0, x1, y1] = windowCells.map((cell) => cell * palette.cellM);
-  const mapHeight = height - SCALE_BAR_HEIGHT_PIXELS;
-  const pixelsPerM = Math.min(width / (x1 - x0), mapHeight / (y1 - y0));
   context.fillStyle = cssColour(palette.cells[0]);
   context.fillRect(0, 0, width, height);
-  drawScaleBar(context, width, height, pixelsPerM);
+  context.save();
+  context.translate(width / 2, height / 2);
+  context.scale(view.pixelsPerM, -view.pixelsPerM);
+  context.translate(-view.x, -view.y);
+  drawContent(context, 1 / view.pixelsPerM);
+  context.restore();
+  drawScaleBar(context, width, height, view.pixelsPerM);
+}
 
-  context.translate(width / 2, mapHeight / 2);
-  context.scale(pixelsPerM, -pixelsPerM);
-  context.translate(-(x0 + x1) / 2, -(y0 + y1) / 2);
-  context.imageSmoothingEnabled = pixelsPerM * palette.cellM < SMOOTH_BELOW_PIXELS;
+// Draws the pixels of `cellCanvas` over a window of the scene.
+function drawCells(context, pixelM, cellCanvas, windowCells) {
+  const [x0, y0, x1, y1] = boundsOf(windowCells);
+  context.imageSmoothingEnabled = (x1 - x0) / cellCanvas.width / pixelM < SMOOTH_BELOW_PIXELS;
   context.imageSmoothingQuality = "high";
   context.drawImage(cellCanvas, x0, y0, x1 - x0, y1 - y0);
-  return { context, pixelM: 1 / pixelsPerM };
+}
+
+// Draws the lines between the cells within bounds, if the cells are large enough.
+function outlineCells(context, pixelM, [x0, y0, x1, y1]) {
+  const { cellM } = palette;
+  if (cellM / pixelM < OUTLINE_FROM_PIXELS) return;
+  context.fillStyle = "#88888840";
+  for (let x = Math.ceil(x0 / cellM) * cellM; x < x1; x += cellM) context.fillRect(x, y0, pixelM, y1 - y0);
+  for (let y = Math.ceil(y0 / cellM) * cellM; y < y1; y += cellM) context.fillRect(x0, y, x1 - x0, pixelM);
+}
+
+// Writes text upright, above and to the right of a point in metres.
+function labelPoint(context, pixelM, text, [x, y]) {
+  context.save();
+  context.translate(x, y);
+  context.scale(pixelM, -pixelM);
+  drawLabel(context, text, 9, -9);
+  context.restore();
 }
 
 // Draws a path of [x, y, yaw] up to a step, and an arrow for the robot at that step.

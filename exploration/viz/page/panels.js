@@ -1,57 +1,77 @@
 // The player's panels: the agent's map, the truth, the camera, the egocentric map and the metrics.
 
-// These classes have the same numbers in mapper/grid/occupancy.py, and are also indices into `palette.cells`.
+// Classes are numbered as in mapper/grid/occupancy.py, and are also indices into `palette.cells`.
 const UNKNOWN = 0;
-const FREE = 1;
-const OCCUPIED = 2;
 const MAX_HEAT_OPACITY = 0.8;
 // The truth's panel is the smaller one, and so are its markers.
 const TRUTH_MARKER_SCALE = 0.7;
+const STALL_RING_RADIUS_M = 0.75;
+const MIN_STALL_RING_RADIUS_PIXELS = 15;
 
 // The agent's map, with a pixel for each cell. With `againstTruth`, the colours show what is wrong or missing.
 class MapImage {
   constructor(episode, againstTruth) {
-    this.episode = episode;
+    this.floor = episode.floor;
+    this.frames = episode.frames;
     this.againstTruth = againstTruth;
     this.canvas = document.createElement("canvas");
-    this.blank = makeImage(episode.widthCells, episode.heightCells, (cell) => this.colourOf(UNKNOWN, cell));
+    this.blank = makeImage(this.floor.widthCells, this.floor.heightCells, (cell) => this.colourOf(UNKNOWN, cell));
+    // What lies beyond the window, where the agent has mapped nothing.
+    this.surroundings = makeOverviewCanvas(this.floor, (kind) => this.colourIndexOf(UNKNOWN, kind));
     this.clear();
   }
 
+  colourIndexOf(cellClass, kind) {
+    return this.againstTruth ? palette.colourIndex[cellClass][kind] : cellClass;
+  }
+
   colourOf(cellClass, cell) {
-    const index = this.againstTruth ? palette.colourIndex[cellClass][this.episode.kinds[cell]] : cellClass;
-    return palette.cells[index];
+    return palette.cells[this.colourIndexOf(cellClass, this.floor.kinds[cell])];
+  }
+
+  // Returns the colour of the cell at a point in metres, or null beyond the window.
+  colourAt([x, y]) {
+    const { window: [x0, y0], widthCells, heightCells } = this.floor;
+    const column = Math.floor(x / palette.cellM) - x0;
+    const row = Math.floor(y / palette.cellM) - y0;
+    if (column < 0 || column >= widthCells || row < 0 || row >= heightCells) return null;
+    const firstByte = BYTES_PER_PIXEL * (row * widthCells + column);
+    return cssColour(this.image.data.subarray(firstByte, firstByte + 3));
   }
 
   clear() {
     this.image = new ImageData(this.blank.data.slice(), this.blank.width);
     this.frameIndex = -1;
+    showImage(this.canvas, this.image);
   }
 
   // Going forward paints only the changes. Going back starts again from the blank map.
   seek(frameIndex) {
-    if (frameIndex === this.frameIndex) return;
     if (frameIndex < this.frameIndex) this.clear();
-    for (const { changedCells, newClasses } of this.episode.frames.slice(this.frameIndex + 1, frameIndex + 1)) {
+    let firstCell = Infinity;
+    let lastCell = -Infinity;
+    for (const { changedCells, newClasses } of this.frames.slice(this.frameIndex + 1, frameIndex + 1)) {
       for (let change = 0; change < changedCells.length; change++) {
         const cell = changedCells[change];
         this.image.data.set(this.colourOf(newClasses[change], cell), BYTES_PER_PIXEL * cell);
+        firstCell = Math.min(firstCell, cell);
+        lastCell = Math.max(lastCell, cell);
       }
     }
     this.frameIndex = frameIndex;
-    showImage(this.canvas, this.image);
+    if (lastCell < firstCell) return;
+    const { width } = this.image;
+    const firstRow = Math.floor(firstCell / width);
+    const numRows = Math.floor(lastCell / width) - firstRow + 1;
+    this.canvas.getContext("2d").putImageData(this.image, 0, 0, 0, firstRow, width, numRows);
   }
 }
 
-// Returns a canvas with a pixel for each cell of the true layout.
-function makeTruthCanvas(episode) {
-  const colourAt = (cell) => {
-    const kind = episode.kinds[cell];
-    const isInLayout = kind === FREE || kind === OCCUPIED;
-    return palette.cells[isInLayout ? kind : UNKNOWN];
-  };
+// Returns a canvas of the whole building. `colourIndexOf` turns a true kind into an index into `palette.cells`.
+function makeOverviewCanvas(floor, colourIndexOf) {
+  const { width, height, kinds } = floor.overview;
   const canvas = document.createElement("canvas");
-  showImage(canvas, makeImage(episode.widthCells, episode.heightCells, colourAt));
+  showImage(canvas, makeImage(width, height, (pixel) => palette.cells[colourIndexOf(kinds[pixel])]));
   return canvas;
 }
 
@@ -77,28 +97,67 @@ function drawPlan(context, pixelM, episode, frame) {
 function drawTruePaths(context, pixelM, episode, step) {
   for (const [robot, { truePath }] of episode.robots.entries()) {
     drawPath(context, pixelM, truePath, step, robotColour(robot));
+    if (episode.robots.length > 1) labelPoint(context, pixelM, String(robot), truePath[step]);
+  }
+}
+
+function stallPosition(episode, stall) {
+  return episode.robots[stall.robot].truePath[Math.floor((stall.firstStep + stall.lastStep) / 2)];
+}
+
+function drawStalls(context, pixelM, episode) {
+  context.strokeStyle = palette.stall;
+  context.lineWidth = 2.5 * pixelM;
+  for (const stall of episode.stalls) {
+    const [x, y] = stallPosition(episode, stall);
+    traceCircle(context, x, y, Math.max(STALL_RING_RADIUS_M, MIN_STALL_RING_RADIUS_PIXELS * pixelM));
+    context.stroke();
   }
 }
 
 // `shownLayers` says, for the name of each overlay, whether to draw it.
-function drawMapPanel(episode, mapCanvas, step, frame, shownLayers) {
-  const { context, pixelM } = drawScene(element("map"), episode.window, mapCanvas);
-  if (shownLayers["goal heat map"]) drawHeatMap(context, pixelM, frame.heat);
-  if (shownLayers["goal and plan"] && frame.plan.length > 0) drawPlan(context, pixelM, episode, frame);
-  for (const target of episode.targets) drawStar(context, pixelM, target);
-  if (shownLayers["estimated path"]) {
-    for (const { estimatedPath } of episode.robots) {
-      drawPath(context, pixelM, estimatedPath, step, palette.overlays["estimated path"]);
+function drawMapPanel(episode, mapImage, view, step, frame, shownLayers) {
+  const canvas = element("map");
+  drawScene(canvas, view, (context, pixelM) => {
+    drawCells(context, pixelM, mapImage.surroundings, episode.floor.overview.window);
+    drawCells(context, pixelM, mapImage.canvas, episode.floor.window);
+    outlineCells(context, pixelM, visibleBounds(canvas, view));
+    if (shownLayers["goal heat map"]) drawHeatMap(context, pixelM, frame.heat);
+    if (shownLayers["goal and plan"] && frame.plan.length > 0) drawPlan(context, pixelM, episode, frame);
+    for (const target of episode.targets) drawStar(context, pixelM, target);
+    drawStalls(context, pixelM, episode);
+    if (shownLayers["estimated path"]) {
+      for (const { estimatedPath } of episode.robots) {
+        drawPath(context, pixelM, estimatedPath, step, palette.overlays["estimated path"]);
+      }
     }
-  }
-  if (shownLayers["true path"]) drawTruePaths(context, pixelM, episode, step);
+    if (shownLayers["true path"]) drawTruePaths(context, pixelM, episode, step);
+  });
 }
 
-function drawTruthPanel(episode, truthCanvas, step) {
-  const { context, pixelM } = drawScene(element("truth"), episode.window, truthCanvas);
-  const markerPixelM = TRUTH_MARKER_SCALE * pixelM;
-  for (const target of episode.targets) drawStar(context, markerPixelM, target);
-  drawTruePaths(context, markerPixelM, episode, step);
+function truthView(episode) {
+  return fittedView(element("truth"), boundsOf(episode.floor.overview.window));
+}
+
+// Draws the whole building. If the map's panel shows only a part of it, that part is framed.
+function drawTruthPanel(episode, truthCanvas, mapView, step) {
+  const [x0, y0, x1, y1] = visibleBounds(element("map"), mapView);
+  const [left, bottom, right, top] = boundsOf(episode.floor.overview.window);
+  const view = truthView(episode);
+  // The overview may reach a fraction of a pixel further than the building does.
+  const isCropped = Math.max(x0 - left, y0 - bottom, right - x1, top - y1) * view.pixelsPerM > 1;
+  element("truth-caption").textContent = isCropped ? "the truth; the map shows the frame" : "the truth";
+  drawScene(element("truth"), view, (context, pixelM) => {
+    const markerPixelM = TRUTH_MARKER_SCALE * pixelM;
+    drawCells(context, pixelM, truthCanvas, episode.floor.overview.window);
+    for (const target of episode.targets) drawStar(context, markerPixelM, target);
+    drawStalls(context, markerPixelM, episode);
+    drawTruePaths(context, markerPixelM, episode, step);
+    if (!isCropped) return;
+    context.strokeStyle = palette.overlays["goal and plan"];
+    context.lineWidth = 1.5 * pixelM;
+    context.strokeRect(x0, y0, x1 - x0, y1 - y0);
+  });
 }
 
 function drawCameraPanel(episode, frameIndex) {
@@ -124,34 +183,32 @@ function drawEgoMapPanel(frame) {
   showImage(element("ego"), makeImage(sideCells, sideCells, (cell) => palette.cells[frame.ego[cell]]));
 }
 
-function formatNumber(value) {
-  if (Number.isInteger(value)) return String(value);
-  return value.toFixed(value < 10 ? 3 : 1);
+// Returns a metric's title, with its explanation as a tooltip.
+function makeMetricTitle(metric) {
+  const title = document.createElement("abbr");
+  title.textContent = metricFormats[metric].title;
+  title.title = metricFormats[metric].explanation;
+  return title;
 }
 
-function fillMetricsTable(episode, step) {
+function describeAction({ actions, collided }, step) {
+  if (step === 0) return "none";
+  const name = new Map(palette.actionNames).get(actions[step]) ?? String(actions[step]);
+  return collided[step] ? `${name}, collided` : name;
+}
+
+function fillMetricsTable(episode, step, robot) {
   const table = element("now");
-  const addRow = (name, value) => {
+  const addRow = (title, text) => {
     const row = table.insertRow();
-    row.insertCell().textContent = name;
-    row.insertCell().textContent = formatNumber(value);
+    row.insertCell().append(title);
+    row.insertCell().append(text);
   };
   table.replaceChildren();
-  addRow("step", step);
-  for (const [name, values] of Object.entries(episode.metrics)) addRow(name, values[step]);
-}
-
-// Draws the task's main metric above the slider, in colour up to the current step.
-function drawProgress(episode, step) {
-  const name = "distance_to_goal_m" in episode.metrics ? "distance_to_goal_m" : "coverage";
-  const values = episode.metrics[name];
-  const largest = values.reduce((a, b) => Math.max(a, b), 1e-9);
-  const { context, width, height } = fitToScreen(element("progress"));
-  const lastStep = values.length - 1;
-  const curve = Array.from(values, (value, index) => [(width * index) / lastStep, height * (1 - value / largest)]);
-  const [currentX] = curve[step];
-  fillPolygon(context, [[0, height], ...curve, [width, height]], "#ececec");
-  fillPolygon(context, [[0, height], ...curve.slice(0, step + 1), [currentX, height]], "#b5ddf5");
-  context.fillStyle = "#555";
-  context.fillText(name, 2, 12);
+  addRow("Step", String(step));
+  addRow(episode.robots.length > 1 ? `Action of robot ${robot}` : "Action", describeAction(episode.robots[robot], step));
+  for (const [metric, values] of Object.entries(episode.metrics)) {
+    // The values come rounded, by the same code as the tables' are.
+    addRow(makeMetricTitle(metric), values[step].toFixed(metricFormats[metric].decimals));
+  }
 }

@@ -1,16 +1,23 @@
-// The player's state and its controls: the slider, the play button, the legend and the layers' checkboxes.
+// The player's state and its controls: the account of the episode, the slider, the buttons, the legend and the layers.
 
 const STEPS_PER_SECOND = 40;
 const TRUTH_LAYER = "against the truth";
+// The view of a robot or a stall is at least this close.
+const CLOSE_PIXELS_PER_M = 60;
 const slider = element("step");
+// What the page says of each episode. See `_episode_accounts` in report.py.
+const accounts = readJson("accounts");
+const viewport = new Viewport(element("map"), onPlayerMoved);
 
 const player = {
   // The episode that is shown, and its images. They are null while there is none.
   episode: null,
   mapImage: null,
   truthCanvas: null,
-  // The index of the episode that was asked for last.
-  requestedIndex: null,
+  // The account of the episode that was asked for last.
+  account: null,
+  // The robot of a team whose actions are shown.
+  robot: 0,
   // The timer that advances the slider, or null while paused.
   timer: null,
   // Whether each layer's checkbox is ticked, by the layer's name.
@@ -31,10 +38,40 @@ function drawPlayer() {
 
   drawCameraPanel(episode, frameIndex);
   drawEgoMapPanel(frame);
-  drawMapPanel(episode, player.mapImage.canvas, step, frame, shownLayers);
-  drawTruthPanel(episode, player.truthCanvas, step);
-  fillMetricsTable(episode, step);
-  drawProgress(episode, step);
+  drawMapPanel(episode, player.mapImage, viewport.view, step, frame, shownLayers);
+  drawTruthPanel(episode, player.truthCanvas, viewport.view, step);
+  fillMetricsTable(episode, step, player.robot);
+  drawTimeline(episode, step, player.robot);
+}
+
+function currentAddress() {
+  return { episode: player.account.name, step: slider.valueAsNumber, view: viewport.chosenView };
+}
+
+// Follows a change of the step or the view.
+function onPlayerMoved() {
+  if (player.episode === null) return;
+  drawPlayer();
+  replaceAddress(currentAddress());
+}
+
+function goToStep(step) {
+  slider.value = step;
+  onPlayerMoved();
+}
+
+function zoomTo([x, y]) {
+  viewport.show({ x, y, pixelsPerM: Math.max(viewport.view.pixelsPerM, CLOSE_PIXELS_PER_M) });
+}
+
+// Goes to the start of the first stall after this step, or else of the first of all.
+function goToNextStall() {
+  const { stalls } = player.episode;
+  const stall = stalls.find(({ firstStep }) => firstStep > slider.valueAsNumber) ?? stalls[0];
+  pause();
+  player.robot = stall.robot;
+  slider.value = stall.firstStep;
+  zoomTo(stallPosition(player.episode, stall));
 }
 
 function isAtEnd() {
@@ -48,8 +85,7 @@ function pause() {
 }
 
 function advance() {
-  slider.stepUp();
-  drawPlayer();
+  goToStep(slider.valueAsNumber + 1);
   if (isAtEnd()) pause();
 }
 
@@ -57,6 +93,11 @@ function play() {
   if (isAtEnd()) slider.value = 0;
   player.timer = setInterval(advance, 1000 / STEPS_PER_SECOND);
   element("play").textContent = "Pause";
+}
+
+function togglePlaying() {
+  if (player.timer === null) play();
+  else pause();
 }
 
 // Returns an element with this text, after a swatch if there is a colour.
@@ -72,17 +113,35 @@ function makeLabel(tagName, text, colour) {
   return label;
 }
 
+// Returns [name, colour] for each colour that a cell of the episode's map can have.
+function cellColours(episode) {
+  const names = episode.mapped ? palette.cellNames.mapped : palette.cellNames.seen;
+  return [...names.map((name, index) => [name, cssColour(palette.cells[index])]), ...Object.entries(episode.objects)];
+}
+
+// Says where the pointer is, in the scene's own frame, and what the map has there.
+function describePointedCell(event) {
+  const { episode, mapImage } = player;
+  if (episode === null) return;
+  const [gridX, gridY] = pointAt(element("map"), viewport.view, positionOn(element("map"), event));
+  const [originX, originY, yaw] = episode.gridOrigin;
+  const x = originX + gridX * Math.cos(yaw) - gridY * Math.sin(yaw);
+  const y = originY + gridX * Math.sin(yaw) + gridY * Math.cos(yaw);
+  const pointedColour = mapImage.colourAt([gridX, gridY]);
+  const [name] = cellColours(episode).find(([, colour]) => colour === pointedColour) ?? ["far from the episode"];
+  element("pointed-cell").textContent = `x = ${x.toFixed(2)} m, y = ${y.toFixed(2)} m: ${name}`;
+}
+
 function fillLegend(episode) {
   const legend = element("legend");
   const addEntry = (text, colour) => legend.append(makeLabel("span", text, colour));
   legend.replaceChildren();
-  const cellNames = episode.mapped ? palette.cellNames.mapped : palette.cellNames.seen;
-  for (const [index, name] of cellNames.entries()) addEntry(name, cssColour(palette.cells[index]));
-  for (const [name, colour] of Object.entries(episode.objects)) addEntry(name, colour);
+  for (const [name, colour] of cellColours(episode)) addEntry(name, colour);
   if (episode.robots.length > 1) {
     for (const robot of episode.robots.keys()) addEntry(`robot ${robot}`, robotColour(robot));
   }
   if (episode.targets.length > 0) addEntry(`★ ${episode.wanted}`);
+  if (episode.stalls.length > 0) addEntry("stall", palette.stall);
 }
 
 function addLayerCheckbox(name, colour) {
@@ -107,40 +166,98 @@ function hideCheckboxesOfEmptyLayers(episode) {
   for (const label of element("layers").children) label.hidden = isEmpty[label.textContent] ?? false;
 }
 
-// Shows an episode at its last step, or says that the page has no recording of it.
-async function openEpisode(index, name) {
-  pause();
-  player.requestedIndex = index;
-  const source = element(`episode-${index}`);
-  const episode = source === null ? null : await unpackEpisode(JSON.parse(source.textContent));
-  // Another episode may have been chosen while this one was being unpacked.
-  if (player.requestedIndex !== index) return;
-
-  player.episode = episode;
-  player.mapImage = null;
-  player.truthCanvas = null;
+// States an episode's results, how it ended, and its stalls.
+function fillAccount({ name, scene, results, ending, stalls }) {
   element("playing").textContent = name;
+  element("results").replaceChildren();
+  for (const [metric, text] of Object.entries(results)) {
+    const result = document.createElement("span");
+    result.append(makeMetricTitle(metric), " ", makeLabel("strong", text));
+    element("results").append(result);
+  }
+  const sceneLabel = makeLabel("span", `Scene: ${scene}`);
+  sceneLabel.className = "muted";
+  element("results").append(sceneLabel);
+  const sentences = [ending, ...stalls.map((stall) => stall.text)];
+  element("account").replaceChildren(...sentences.map((sentence) => makeLabel("p", sentence)));
+  element("next-stall").textContent = stalls.length > 1 ? "Go to the next stall" : "Go to the stall";
+}
+
+function explainMissingRecording({ command }) {
+  if (command) {
+    element("notice").append("This page has no room for its recording. To add it, run ", makeLabel("code", command));
+  } else {
+    element("notice").append("It was not recorded. To play it, evaluate again with EVAL.VIEWS above 0.");
+  }
+}
+
+// Makes the images of the episode's floor, and lets the view move over it.
+function showFloor({ floor }) {
+  player.mapImage = null;
+  player.truthCanvas = makeOverviewCanvas(floor, (kind) => kind);
+  viewport.setBounds(boundsOf(floor.window), boundsOf(floor.overview.window));
+}
+
+// Shows an episode, or says why the page cannot play it. By default, it is at its last step, and all of it is in view.
+async function openEpisode(index, { step = null, view = null } = {}) {
+  const account = accounts[index];
+  pause();
+  player.account = account;
+  player.episode = null;
+  const id = `episode-${index}`;
+  const episode = element(id) && { ...(await unpackEpisode(readJson(id))), stalls: account.stalls };
+  // Another episode may have been chosen while this one was being unpacked.
+  if (player.account !== account) return;
+
+  fillAccount(account);
+  element("notice").replaceChildren();
   element("player").hidden = episode === null;
+  element("play").hidden = episode === null;
+  element("next-stall").hidden = episode === null || account.stalls.length === 0;
   if (episode === null) {
-    element("notice").textContent =
-      `This page has no recording of it. If the evaluation has one, explore viz --episodes ${name} adds it.`;
+    explainMissingRecording(account);
     return;
   }
-  element("notice").textContent = "";
+  player.episode = episode;
+  player.robot = account.stalls[0]?.robot ?? 0;
   element("map-caption").textContent = episode.mapped ? "the agent's map" : "what has been seen";
-  player.truthCanvas = makeTruthCanvas(episode);
+  showFloor(episode);
   fillLegend(episode);
   hideCheckboxesOfEmptyLayers(episode);
-  slider.max = episode.robots[0].truePath.length - 1;
-  slider.value = slider.max;
+  slider.max = episode.lastStep;
+  slider.value = step ?? episode.lastStep;
+  viewport.setView(view);
   drawPlayer();
+}
+
+// Handles an event only while an episode is shown, and not while the next is being unpacked.
+function listen(id, type, handler) {
+  element(id).addEventListener(type, (event) => {
+    if (player.episode !== null) handler(event);
+  });
 }
 
 addLayerCheckbox(TRUTH_LAYER);
 for (const [name, colour] of Object.entries(palette.overlays)) addLayerCheckbox(name, colour);
-slider.oninput = drawPlayer;
 window.onresize = drawPlayer;
-element("play").onclick = () => {
-  if (player.timer === null) play();
-  else pause();
-};
+listen("step", "input", onPlayerMoved);
+listen("play", "click", togglePlaying);
+listen("next-stall", "click", goToNextStall);
+listen("timeline", "click", (event) => goToStep(stepAt(player.episode, event.offsetX)));
+listen("zoom-in", "click", () => viewport.zoom(ZOOM_STEP));
+listen("zoom-out", "click", () => viewport.zoom(1 / ZOOM_STEP));
+listen("zoom-to-fit", "click", () => viewport.show(null));
+listen("zoom-to-robot", "click", () => zoomTo(player.episode.robots[player.robot].truePath[slider.valueAsNumber]));
+listen("map", "pointermove", describePointedCell);
+listen("map", "pointerdown", describePointedCell);
+listen("truth", "click", (event) => {
+  const [x, y] = pointAt(element("truth"), truthView(player.episode), positionOn(element("truth"), event));
+  viewport.show({ ...viewport.view, x, y });
+});
+for (const id of ["step", "map"]) {
+  listen(id, "keydown", (event) => {
+    if (event.key !== " ") return;
+    event.preventDefault();
+    togglePlaying();
+  });
+}

@@ -55,17 +55,19 @@ function transpose(columns) {
   return Array.from(columns[0], (_, row) => columns.map((column) => column[row]));
 }
 
-// Returns each robot's true and estimated path, as an [x, y, yaw] for every step.
-function unpackRobots(poseColumns) {
+// Returns each robot's true and estimated path, as an [x, y, yaw] for every step, and its actions and collisions.
+function unpackRobots(tables) {
+  const poseColumns = tables.poses;
   const paths = [];
   for (let first = 0; first < poseColumns.length; first += COLUMNS_PER_POSE) {
     paths.push(transpose(poseColumns.slice(first, first + COLUMNS_PER_POSE)));
   }
-  const robots = [];
-  for (let index = 0; index < paths.length; index += 2) {
-    robots.push({ truePath: paths[index], estimatedPath: paths[index + 1] });
-  }
-  return robots;
+  return tables.actions.map((actions, robot) => ({
+    truePath: paths[2 * robot],
+    estimatedPath: paths[2 * robot + 1],
+    actions,
+    collided: tables.collided[robot],
+  }));
 }
 
 // Returns the frames: the steps at which the map, the views and the plan were kept.
@@ -99,21 +101,33 @@ function unpackFrames(tables, grids) {
   return frames;
 }
 
-async function unpackEpisode(packed) {
-  const { tables, grids } = await decodeData(packed);
+// Returns the true layout: cell by cell in the window round the episode, and as a coarser overview of the building.
+function unpackFloor(packed, grids) {
   const [x0, y0, x1, y1] = packed.window;
-  const [cameraHeight, cameraWidth] = packed.cameraShape;
+  const [overviewHeight, overviewWidth] = packed.overviewShape;
   return {
     window: packed.window,
     widthCells: x1 - x0,
     heightCells: y1 - y0,
     kinds: grids.kinds,
+    overview: { window: packed.overviewWindow, width: overviewWidth, height: overviewHeight, kinds: grids.overview },
+  };
+}
+
+async function unpackEpisode(packed) {
+  const { tables, grids } = await decodeData(packed);
+  const [cameraHeight, cameraWidth] = packed.cameraShape;
+  return {
+    floor: unpackFloor(packed, grids),
+    // The pose [x, y, yaw] of the scene's grid in the scene's own frame, which the result files use.
+    gridOrigin: packed.gridOrigin,
+    lastStep: tables.poses[0].length - 1,
     mapped: packed.mapped,
     targets: packed.targets,
     wanted: packed.wanted,
     objects: packed.objects,
     metrics: Object.fromEntries(packed.metricNames.map((name, column) => [name, tables.metrics[column]])),
-    robots: unpackRobots(tables.poses),
+    robots: unpackRobots(tables),
     frames: unpackFrames(tables, grids),
     camera: {
       width: cameraWidth,

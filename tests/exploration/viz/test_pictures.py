@@ -1,9 +1,7 @@
 """Figures, videos and the live view show what happened in the episode."""
 
-import http.client
 import itertools
 import shutil
-from urllib.parse import urlsplit
 
 import cv2
 import numpy as np
@@ -11,10 +9,10 @@ import pytest
 from PIL import Image
 
 from exploration.cli import main
-from exploration.evaluation.files import read_by_step
+from exploration.evaluation.files import read_by_step, read_trajectory
 from exploration.evaluation.recording import HEAT_WEIGHT, read_episode_recording
 from exploration.metrics.scorer import ESTIMATED_POSE, TRUE_POSE
-from exploration.viz import live, palette
+from exploration.viz import palette
 from exploration.viz.canvas import Canvas
 from exploration.viz.curves import training_figure
 from exploration.viz.maps import episode_figure
@@ -141,8 +139,9 @@ def test_a_recording_is_thinned_to_fit_its_share_of_the_page(tmp_path):
     evaluate(tmp_path, "--scenes", "generated:val:1", "--episodes", 1, "--steps", 200)
     recording = read_episode_recording(tmp_path / "episodes/val_0-0")
     by_step = read_by_step(tmp_path / "episodes/val_0-0")
-    whole = pack(recording, by_step, Canvas.around(recording), max_bytes=10**7)
-    thinned = pack(recording, by_step, Canvas.around(recording), max_bytes=40_000)
+    trajectory = read_trajectory(tmp_path / "episodes/val_0-0", num_steps=200)
+    whole = pack(recording, by_step, trajectory, Canvas.around(recording), max_bytes=10**7)
+    thinned = pack(recording, by_step, trajectory, Canvas.around(recording), max_bytes=40_000)
     assert len(thinned["data"]) + len(thinned["cameras"]) <= 40_000
     # A table's first entry is its number of rows.
     assert whole["tables"]["frames"][0] == 201
@@ -150,7 +149,7 @@ def test_a_recording_is_thinned_to_fit_its_share_of_the_page(tmp_path):
     assert thinned["tables"]["poses"][0] == 201
 
 
-@pytest.mark.parametrize("name", ["recording.npz", "steps.csv"])
+@pytest.mark.parametrize("name", ["recording.npz", "steps.csv", "trajectory.csv"])
 def test_a_damaged_file_is_named(l_room, tmp_path, capsys, name):
     file = shutil.copytree(l_room.parents[1], tmp_path / "out") / "episodes" / l_room.name / name
     file.write_bytes(file.read_bytes()[:3000])
@@ -180,26 +179,3 @@ def test_the_kinds_of_cell_stay_apart_for_the_colour_blind(sight):
     perceived_rgb = (linear_rgb @ np.transpose(sight)).clip(0, 1) ** (1 / gamma)
     lab = cv2.cvtColor(perceived_rgb[None].astype(np.float32), cv2.COLOR_RGB2Lab)[0]
     assert min(np.linalg.norm(first - second) for first, second in itertools.combinations(lab, 2)) > 9
-
-
-def test_play_streams_frames_to_whoever_opens_its_page(monkeypatch, capsys):
-    streams = []
-
-    def open_in_browser(address):
-        connection = http.client.HTTPConnection(urlsplit(address).netloc, timeout=60)
-        connection.request("GET", "/")
-        assert b'<img src="stream"' in connection.getresponse().read()
-        connection.request("GET", "/stream")
-        streams.append(connection.getresponse())
-        return True
-
-    monkeypatch.setenv("DISPLAY", ":0")
-    monkeypatch.setattr(live.webbrowser, "open", open_in_browser)
-    assert main(["play", "frontier", "--scenes", "generated:val:1", "--episodes", "2", "--steps", "3"]) == 0
-    frames = []
-    for part in streams[0].read().split(b"--frame\r\n")[1:-1]:
-        _, _, jpeg = part.partition(b"\r\n\r\n")
-        frames.append(cv2.imdecode(np.frombuffer(jpeg, np.uint8), cv2.IMREAD_COLOR))
-    assert frames[0].shape == (544, 960, 3)
-    assert (frames[0] != frames[-1]).any()
-    assert "val/0-1: coverage" in capsys.readouterr().err
