@@ -1,6 +1,7 @@
 // Zooming and panning a canvas by wheel, mouse, fingers and keys. See `fittedView` in drawing.js for what a view is.
 
 const MAX_PIXELS_PER_CELL = 40;
+const MAX_PIXELS_PER_M = MAX_PIXELS_PER_CELL / palette.cellM;
 const ZOOM_STEP = 2;
 const WHEEL_PIXELS_PER_DOUBLING = 200;
 const WHEEL_PIXELS_PER_LINE = 33;
@@ -11,7 +12,8 @@ const ARROW_KEY_DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: 
 // Returns where an event happened on a canvas, as [left, top] in CSS pixels.
 function positionOn(canvas, event) {
   const { left, top } = canvas.getBoundingClientRect();
-  return [event.clientX - left, event.clientY - top];
+  // A wheel's events have whole pixels, and a pointer's have fractions. They must agree on the place.
+  return [Math.floor(event.clientX) - left, Math.floor(event.clientY) - top];
 }
 
 class Viewport {
@@ -47,19 +49,26 @@ class Viewport {
     this.limits = home.map((edge, index) => (index < 2 ? Math.min : Math.max)(edge, surroundings[index]));
   }
 
-  limitedScale(pixelsPerM) {
-    return clamp(pixelsPerM, fittedView(this.canvas, this.limits).pixelsPerM, MAX_PIXELS_PER_CELL / palette.cellM);
+  // The view that shows all that there is to see.
+  get widestView() {
+    return fittedView(this.canvas, this.limits);
   }
 
-  // Takes the allowed view that is nearest to this one, or with null the fitted view.
-  setView(view) {
+  get isZoomedIn() {
+    return this.chosenView !== null && this.chosenView.pixelsPerM > this.widestView.pixelsPerM;
+  }
+
+  // Returns the allowed view that is nearest to this one.
+  limited({ x, y, pixelsPerM }) {
+    if (pixelsPerM <= this.widestView.pixelsPerM) return this.widestView;
     const [x0, y0, x1, y1] = this.limits;
-    this.chosenView = view && {
-      x: clamp(view.x, x0, x1),
-      y: clamp(view.y, y0, y1),
-      pixelsPerM: this.limitedScale(view.pixelsPerM),
-    };
-    this.canvas.classList.toggle("zoomed", view !== null);
+    return { x: clamp(x, x0, x1), y: clamp(y, y0, y1), pixelsPerM: Math.min(pixelsPerM, MAX_PIXELS_PER_M) };
+  }
+
+  // Takes a view, or with null the fitted one.
+  setView(view) {
+    this.chosenView = view && this.limited(view);
+    this.canvas.classList.toggle("zoomed", this.isZoomedIn);
   }
 
   show(view) {
@@ -71,7 +80,7 @@ class Viewport {
   zoom(factor, position = [this.canvas.clientWidth / 2, this.canvas.clientHeight / 2]) {
     const { view } = this;
     const [x, y] = pointAt(this.canvas, view, position);
-    const pixelsPerM = this.limitedScale(factor * view.pixelsPerM);
+    const pixelsPerM = Math.min(factor * view.pixelsPerM, MAX_PIXELS_PER_M);
     const ratio = view.pixelsPerM / pixelsPerM;
     this.show({ x: x + ratio * (view.x - x), y: y + ratio * (view.y - y), pixelsPerM });
   }
@@ -114,7 +123,7 @@ class Viewport {
     if (other) {
       const distanceTo = ([left, top]) => Math.max(Math.hypot(left - other[0], top - other[1]), 1);
       this.zoom(distanceTo(after) / distanceTo(before), other);
-    } else if (event.pointerType !== "touch" || this.chosenView !== null) {
+    } else if (event.pointerType !== "touch" || this.isZoomedIn) {
       this.pan(before[0] - after[0], after[1] - before[1]);
     }
   }

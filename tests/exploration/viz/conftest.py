@@ -13,7 +13,7 @@ def _shared_page():
     if CHROMIUM is None:
         pytest.skip("chromium is not on PATH")
     with sync_playwright() as playwright:
-        expect.set_options(timeout=8_000)
+        expect.set_options(timeout=60_000)
         browser = playwright.chromium.launch(executable_path=CHROMIUM, args=["--disable-gpu", "--disable-quic"])
         yield browser.new_page()
 

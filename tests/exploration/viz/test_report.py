@@ -165,9 +165,10 @@ def test_scrubbing_either_way_shows_the_map_the_views_and_the_numbers_of_that_st
         assert shown.pop("Step") == str(step)
         assert shown.pop("Action").partition(",")[0] == ACTION_WORDS[trajectory[step]["action"]]
         by_title = {DESCRIPTIONS[key].title: values[step] for key, values in by_step.items() if key != "step"}
-        assert {title: float(value) for title, value in shown.items()} == pytest.approx(
-            {title: by_title[title] for title in shown}, rel=0.01, abs=1e-3
-        )
+        assert len(shown) == 6
+        for title, text in shown.items():
+            last_digit = 10 ** -len(text.partition(".")[2])
+            assert float(text) == pytest.approx(by_title[title], abs=0.501 * last_digit)
         drawn.add(page.locator("#map").screenshot())
     assert len(drawn) == 5
 
@@ -256,8 +257,7 @@ def test_the_truth_shows_the_whole_building_and_frames_what_the_map_shows(visit,
         x, _, _ = point_at(page, page.locator("#map").bounding_box()["width"] / 2, 200)
         assert x == pytest.approx(HALL_ORIGIN[0] + end_m, abs=1.5)
         assert has_colour(page, "map", CELL_COLOURS["floor not mapped"]).sum() > 5000
-    page.get_by_role("button", name="Zoom out").click()
-    page.locator("#truth").click(position={"x": width / 2, "y": 95})
+    page.get_by_role("button", name="Zoom out").click(click_count=2)
     expect(page.locator("#truth-caption")).to_have_text("the truth")
 
 
