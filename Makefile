@@ -3,7 +3,8 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 HABITAT := .venv-habitat
 # In tests, kernels check their indices and are optimised less, so they get a cache apart from the fast ones.
-CHECKED := NUMBA_BOUNDSCHECK=1 NUMBA_OPT=1 NUMBA_CACHE_DIR=.venv/checked-kernels
+# Its path is absolute, because many tests change the working directory.
+CHECKED := NUMBA_BOUNDSCHECK=1 NUMBA_OPT=1 NUMBA_CACHE_DIR="$(CURDIR)/.venv/checked-kernels"
 
 # Tests start many processes, each of which would compile what it imports anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -15,13 +16,8 @@ demo: $(INSTALLED)
 
 test: test-core test-habitat
 
-test-core: .venv/warmed
+test-core: $(INSTALLED)
 	$(CHECKED) $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
-
-# Both of pytest's processes would otherwise begin by compiling the same kernels.
-.venv/warmed: $(INSTALLED)
-	$(CHECKED) $(BIN)/explore eval occant_depth --scenes generated:val/0 --episodes 1 --steps 30 --out .venv/warm-up --overwrite > /dev/null
-	touch $@
 
 # These run on the wheel, with the tests and tools but not the packages' sources on the path.
 test-habitat: $(HABITAT)/installed

@@ -6,12 +6,15 @@ only watches the file in which the kernel is defined. This one adds a digest of 
 
 from __future__ import annotations
 
+import contextlib
 import enum
 import hashlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
-from typing import Any
+from typing import Any, Callable
 
+import filelock
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
@@ -19,10 +22,36 @@ from numba.core.caching import FunctionCache
 # numba has its own implementations of what these offer, so their source says nothing about the compiled code.
 _LIBRARIES = ("numpy", "numba", "llvmlite", "math", "random")
 _CONSTANT_TYPES = (int, float, complex, str, bytes, slice, np.generic, np.dtype, enum.Enum, numba.types.Type)
+_LOCK_SUFFIX = ".nbl"  # numba's own files end in .nbi and .nbc.
+_MAX_WAIT_S = 120.0  # A process that holds a lock for longer has probably been suspended.
 
 
 class KernelCache(FunctionCache):
-    """A numba cache that returns a compiled kernel only if everything that went into it is unchanged."""
+    """A numba cache that returns a compiled kernel only if everything that went into it is unchanged.
+
+    Args:
+        function: The kernel's Python function.
+        options: The options with which numba compiles it.
+
+    Raises:
+        RuntimeError: If no folder can be written.
+    """
+
+    def __init__(self, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
+        super().__init__(function)
+        self._options = options
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep other processes from this kernel's files, so that one compiles it and the others load the result."""
+        path = Path(self._cache_file._index_path).with_suffix(_LOCK_SUFFIX)
+        # A kernel that calls itself may take its lock twice, which only the same lock object allows.
+        lock = filelock.FileLock(path, timeout=_MAX_WAIT_S, is_singleton=True)
+        with contextlib.ExitStack() as stack:
+            # The lock only saves work, so a file system that has no locks is no reason to stop.
+            with contextlib.suppress(OSError, NotImplementedError):
+                stack.enter_context(lock)
+            yield
 
     def _index_key(self, signature: Sequence[Any], codegen: Any) -> tuple[Any, ...]:
         """Return numba's own key for a kernel, followed by a digest of what numba overlooks."""
@@ -30,6 +59,7 @@ class KernelCache(FunctionCache):
         for argument_type in signature:
             description.extend(_field_names(argument_type))
         description.append(f"NUMBA_BOUNDSCHECK={bool(numba.config.BOUNDSCHECK)} NUMBA_OPT={int(numba.config.OPT)}")
+        description.append(repr(sorted(self._options.items())))
         digest = hashlib.sha256("\n".join(description).encode()).hexdigest()
         return (*super()._index_key(signature, codegen), digest)
 

@@ -22,7 +22,7 @@ from numba.core import cgutils, event
 from numba.extending import intrinsic
 from numba.typed import List
 
-from mapper.kernel_cache import KernelCache
+from mapper.kernel_compiler import InnerDispatcher, KernelDispatcher
 
 logger = logging.getLogger(__name__)
 
@@ -70,10 +70,10 @@ def kernel(function: Function) -> Function:
     Returns:
         The kernel, which is called like the function. Division by zero gives inf or NaN in it, as in NumPy.
     """
-    compiled = numba.njit(nogil=True, error_model="numpy")(function)
-    try:
-        compiled._cache = KernelCache(function)  # `enable_caching` does the same, but with numba's own class.
-    except RuntimeError:
+    if numba.config.DISABLE_JIT:
+        return function
+    compiled = KernelDispatcher(function)
+    if not compiled.is_cached:
         _CompilationNotice.message = (
             "Compiling kernels. No folder can keep them for next time; NUMBA_CACHE_DIR names one."
         )
@@ -92,10 +92,11 @@ def inner_kernel(function: Function) -> Function:
     """Decorate a function that only kernels call, and that neither makes nor returns an array.
 
     It does not count references to its arrays, which in a loop with many branches can take longer than the work itself.
-    It also compiles in a fraction of the time, since it has no interface to Python. So never call it from there.
+    It has no interface to Python, and a call from there raises a `TypeError`.
     """
-    options = {"_nrt": False, "no_cpython_wrapper": True, "no_cfunc_wrapper": True, "forceinline": True}
-    return cast(Function, numba.njit(error_model="numpy", **options)(function))
+    if numba.config.DISABLE_JIT:
+        return function
+    return cast(Function, InnerDispatcher(function, _nrt=False, forceinline=True))
 
 
 @intrinsic
@@ -177,7 +178,7 @@ class Ragged:
 
     def __init__(self, rows: int, placeholder: np.ndarray) -> None:
         self._arrays = [placeholder] * rows
-        self.packed: Sequence[np.ndarray] = _repeat(placeholder, rows)
+        self.packed: Sequence[np.ndarray] = _repeat(placeholder, numba.typeof(placeholder), rows)
 
     def __getitem__(self, row: int) -> np.ndarray:
         return self._arrays[row]
@@ -195,8 +196,8 @@ class Ragged:
 
 # A typed list's own methods would be compiled anew in every process, whereas these two come from the disk cache.
 @kernel
-def _repeat(array: np.ndarray, count: int) -> Any:
-    arrays = List()
+def _repeat(array: np.ndarray, array_type: Any, count: int) -> Any:
+    arrays = List.empty_list(array_type)
     for _ in range(count):
         arrays.append(array)
     return arrays

@@ -28,7 +28,7 @@ _SYSTEM_FOLDERS = [Path(name) for name in ("/proc", "/sys", "/dev", "/etc", "/ru
 _USER_MOUNTS = ("/dev/shm", "/run/media")
 _LIBRARY_FOLDER_NAMES = {"site-packages", "dist-packages"}
 #: The files in which Python and numba cache compiled code.
-_COMPILER_CACHE_SUFFIXES = (".pyc", ".nbi", ".nbc")
+_COMPILER_CACHE_SUFFIXES = (".pyc", ".nbi", ".nbc", ".nbl")
 #: The audit events that Python raises when it is about to use a file.
 _FILE_EVENTS = ("open", "exec", "import")
 

@@ -77,6 +77,8 @@ def _render(
     horizon_pixel = up_slopes[0] * focal_pixels
     depth_per_rise = 1 / up_slopes
     floor_depths = (-camera_height_m * depth_per_rise).astype(np.float32)
+    ceiling_depths = np.empty(len(up_slopes), np.float32)
+    ceiling_depths_in_range = np.empty(len(up_slopes), np.float32)
 
     for row in rows:
         image = columns[row]
@@ -85,9 +87,9 @@ def _render(
         cos, sin = np.cos(poses[row, 2]), np.sin(poses[row, 2])
 
         ceiling_m = max(ceilings_m[row], camera_height_m + MIN_HEADROOM_M)
-        ceiling_depths = np.where(up_slopes > 0, (ceiling_m - camera_height_m) / up_slopes, np.inf).astype(np.float32)
-        ceiling_depths_in_range = ceiling_depths.copy()
-        ceiling_depths_in_range[ceiling_depths >= max_depth_m] = 0
+        for pixel, up_slope in enumerate(up_slopes):
+            ceiling_depths[pixel] = (ceiling_m - camera_height_m) / up_slope if up_slope > 0 else np.inf
+            ceiling_depths_in_range[pixel] = 0 if ceiling_depths[pixel] >= max_depth_m else ceiling_depths[pixel]
 
         for column in range(len(left_slopes)):
             # The ray's direction is scaled so that its parameter is the depth.
