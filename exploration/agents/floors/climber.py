@@ -33,11 +33,13 @@ _ROUGHNESS_M = 0.02
 # A robot that returns to an area goes to where it was this many moves before it left.
 _MOVES_BEFORE_LEAVING = 3
 _ARRIVAL_M = 0.4
+_NEAR_FLIGHT_M = 0.6
 _STILL_M = 0.01
 
 # The radius and half the height of each kind of mark.
 _TRIED_M = (0.3, 0.3)
 _GIVEN_UP_M = (0.5, 0.5)
+_FURNITURE_M = (1.2, 0.5)
 _TAKEN_M = (0.9, 0.2)
 _ROAMED_M = (3.0, 0.1)
 _ROAMED_EVERY_M = 1.0
@@ -74,6 +76,8 @@ class Area:
         has_leads: False once no untried way up or down is known there.
         looking_steps: How many steps the robot has spent there on looking for one.
         is_reachable: False once the robot has failed to return there.
+        next_flights_m: By the direction in which the robot came, where the next flight would begin if it lay right
+            above or below the last, as in a stairwell. The entry goes once the robot has been there.
         stairs_m: Places [(x, y, z)] on stairs next to it, which the 2-D agent is to keep out of.
     """
 
@@ -82,6 +86,7 @@ class Area:
     has_leads: bool = True
     looking_steps: float = 0
     is_reachable: bool = True
+    next_flights_m: dict[int, np.ndarray] = field(default_factory=dict)
     stairs_m: list[np.ndarray] = field(default_factory=list)
 
 
@@ -293,7 +298,8 @@ class Climber:
         trail_m = np.array(trip.trail_m)
         from_floors_m = np.abs(trail_m[:, 2, None] - [self.floor_m, self.position_m[2]]).min(axis=1)
         self.voxels.mark(TAKEN, trail_m[from_floors_m > OFF_FLOOR_M], *_TAKEN_M)
-        self._areas.append(Area(self.position_m))
+        next_flight_m = np.append(self.area.position_m[:2], self.position_m[2])
+        self._areas.append(Area(self.position_m, next_flights_m={UP if self.rise_m > 0 else DOWN: next_flight_m}))
         self._arrive(self._areas[-1], trip)
 
     def _arrive(self, area: Area, trip: _Trip) -> None:
@@ -359,7 +365,8 @@ class Climber:
         direction = UP if self.rise_m > 0 else DOWN
         is_hopeless |= is_off_floor and direction not in trip.directions
         if last_target_m is not None and (is_hopeless or trip.bumps >= _MAX_BUMPS_PER_TARGET):
-            self.voxels.mark(TRIED, last_target_m[None], *_GIVEN_UP_M)
+            is_furniture = not is_off_floor and last_target_m[2] > self.floor_m + OFF_FLOOR_M
+            self.voxels.mark(TRIED, last_target_m[None], *(_FURNITURE_M if is_furniture else _GIVEN_UP_M))
             trip.bumps = 0
         is_on_stairs = abs(self.rise_m) > _LEVEL_M
         trip.moves_left = _MOVES_PER_PLAN_ON_STAIRS if is_on_stairs else _MOVES_PER_PLAN_ON_FLOOR
@@ -383,6 +390,11 @@ class Climber:
         routes = self._routes(closed_flags=TAKEN)
         min_rise_m = OFF_FLOOR_M if trip.purpose is _Purpose.LOOK else _ABOVE_SEATS_M
         route_m = routes.off_the_floor(trip.directions, last_target_m, min_rise_m=min_rise_m)
+        for direction, flight_m in list(self.area.next_flights_m.items()):
+            if trip.bumps or math.dist(flight_m, self.position_m) < _NEAR_FLIGHT_M:
+                del self.area.next_flights_m[direction]
+            elif route_m is None and direction in trip.directions:
+                route_m = routes.to(flight_m)
         if route_m is None and trip.purpose is _Purpose.PEEK:
             return routes.to_unseen_ground(last_target_m, hidden_only=True)
         if route_m is not None or trip.purpose is not _Purpose.LOOK:

@@ -25,6 +25,8 @@ SPARE_CLEARANCE = 2
 _MAX_PRESUMED_NODES = 15
 # Over presumed ground, the height may change by this many layers for each node, which is a slope of 45°.
 _LAYERS_PER_NODE = round(SIDE_M / LAYER_M)
+# Near the floor it may rise by only this many, which allows for one tread that has not been seen.
+_SLACK_ON_FLOOR = 3
 # Ground is presumed only where no ray has passed through this many layers beneath it.
 _SOLID_LAYERS = 3
 _MAX_NODES_PER_COLUMN = 4  # on average
@@ -90,8 +92,8 @@ class SurfaceGraph:
             voxels: The map.
             body: The robot.
             start_m: The place (x, y, z).
-            floor_m: The level of the floor that the robot is leaving. Within two steps of it, presumed ground does not
-                rise, or the top of every bed with unseen floor beside it would be the end of a ramp.
+            floor_m: The level of the floor that the robot is leaving. Within two steps of it, presumed ground hardly
+                rises, or the top of every bed with unseen floor beside it would be the end of a ramp.
             reach_m: The graph ends this far from the start along x and y.
             closed_flags: Voxels with any of these flags are left out, and no ground is presumed beneath them.
         """
@@ -202,7 +204,7 @@ def _flood(
         z, run, seen_z = nodes[node, _Z], nodes[node, _RUN], nodes[node, _SEEN_Z]
         slack = run * _LAYERS_PER_NODE
         low = seen_z - limits.step - slack
-        high = z + limits.step + (slack if abs(z - limits.floor_z) > 2 * limits.step else 0)
+        high = z + limits.step + (slack if abs(z - limits.floor_z) > 2 * limits.step else min(slack, _SLACK_ON_FLOOR))
         for move, (move_x, move_y) in enumerate(MOVES):
             links[node, move] = NOWHERE
             x, y = nodes[node, _X] + move_x, nodes[node, _Y] + move_y

@@ -37,6 +37,9 @@ _LEAP_COST = 15.0
 _START_M = 0.25
 # A metre of height is worth this many of open floor.
 _HEIGHT_VALUE = 20.0
+# Ground that lies further down than this is worth no more. The treads in between are seldom in view, so the shortest
+# route to it would lead over the side of the stairs.
+_MAX_GAIN_DOWN_M = 0.35
 # On stairs, presumed ground is expected to go on at this slope for this far.
 _EXPECTED_SLOPE = 0.3
 _EXPECTED_RUN_M = 0.8
@@ -85,7 +88,7 @@ class Routes:
         self._is_untried = (self._graph.spare_clearance >= 0) & (self._graph.flags & TRIED == 0)
 
     def to(self, point_m: np.ndarray) -> np.ndarray | None:
-        """Return the route to a point (x, y, z), or None if there is none."""
+        """Return the route to a point (x, y, z), or None if none leads near it."""
         distances_m = np.linalg.norm(self._graph.points_m - point_m, axis=1)
         return self._to_best(np.where(distances_m < _ARRIVAL_M, -distances_m, -np.inf))
 
@@ -110,7 +113,9 @@ class Routes:
         is_lead = (is_off_floor & (graph.flags & ROAMED == 0)) | is_in_hole
         is_lead &= self._is_untried & np.isin(np.sign(self._rises_m), list(directions))
         # How far presumed ground has sunk says more of the rays than of the ground, so that does not count.
-        gains_m = np.abs(self._rises_m + graph.sunk_m) + _EXPECTED_SLOPE * np.minimum(graph.presumed_m, _EXPECTED_RUN_M)
+        seen_rises_m = self._rises_m + graph.sunk_m
+        gains_m = np.abs(np.maximum(seen_rises_m, self._rises_m[0] - _MAX_GAIN_DOWN_M))
+        gains_m += _EXPECTED_SLOPE * np.minimum(graph.presumed_m, _EXPECTED_RUN_M)
         values_m = _HEIGHT_VALUE * gains_m - self._costs_m + self._bonus_near(last_target_m)
         if yaw is not None:
             x, y, _ = (graph.points_m - graph.points_m[0]).T
