@@ -50,6 +50,7 @@ nav:
       - robot.md
       - recordings.md
       - objectnav.md
+      - floors.md
       - teams.md
       - workers.md
       - habitat.md

@@ -62,7 +62,7 @@ class MapState:
                 self.keyframes[row] = Keyframes()
 
     def take_row(self, row: int, source: MapState, source_row: int) -> None:
-        """Move the map and the pose of a robot that is in no team here from another batch. Do not use it there again."""
+        """Move here from another batch the map and the pose of a robot without a team. Nothing is copied."""
         self.grids.take_row(row, source.grids, source_row)
         self.evidence.take_row(row, source.evidence, source_row)
         self.poses[row] = source.poses[source_row]

@@ -119,7 +119,7 @@ class SingleAgent:
             action = self._turn_on_the_spot()  # if the robot obeys after all, and is up against glass, this shows it
         is_exploring = self._checker.goal is None and self._checker.target is None
         found_no_floor = action == STOP and is_exploring and self._mapped_floor_m2() < _MIN_EXPLORED_M2
-        if self._mounting_check and not is_frame_blank:
+        if self._mounting_check and not is_frame_blank and not self._is_off_floor():
             is_stopping = action == STOP and not found_no_floor
             self._mounting_check.add(arrays["depth"], arrays["odometry"], is_stopping)
         if found_no_floor:
@@ -238,6 +238,10 @@ class SingleAgent:
             lowest_obstacle_m,
             maps_drops=bool(self._mapper.tracers),
         )
+
+    def _is_off_floor(self) -> bool:
+        """Return whether the robot may be on stairs, from where the floor does not show its camera's height."""
+        return isinstance(self._state, MultiFloorState) and self._state.journeys[0].is_off_floor
 
     def _is_blind(self, depth_m: np.ndarray) -> bool:
         """Return whether a frame [1, height, width] has too few readings to tell what is left to see."""

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mapper.errors import InputError
 from mapper.kernels import inner_kernel, kernel
 from mapper.sensors.camera import Camera
 
@@ -34,6 +35,7 @@ BUMPED = 16
 #: The lowest of the three flags that are left for a planner's own marks.
 FIRST_SPARE_FLAG = 32
 
+MAX_VOXELS = 1_000_000_000
 _RANGE_M = 6.0
 _MAX_ABOVE_CAMERA_M = 1.2
 _MAX_IMAGE_SIDE = 128  # larger images are thinned out
@@ -141,6 +143,10 @@ class VoxelMap:
         before = np.ceil(np.maximum(self.corner - low, 0) / _CHUNK).astype(int) * _CHUNK
         after = np.ceil(np.maximum(high - old_high, 0) / _CHUNK).astype(int) * _CHUNK
         if before.any() or after.any():
+            shape = (before + self.flags.shape + after).astype(float)
+            if shape.prod() > MAX_VOXELS:
+                span = " × ".join(f"{side_m:,.0f}" for side_m in shape * _SIZE_M)
+                raise InputError(f"With ROBOT.STAIRS true, a map of {span} m has more than {MAX_VOXELS:,} voxels.")
             self.flags = np.pad(self.flags, np.column_stack([before, after]))
             self.corner = self.corner - before
 

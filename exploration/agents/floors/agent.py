@@ -65,6 +65,11 @@ class Journey:
     num_closed: int = 0
 
     @property
+    def is_off_floor(self) -> bool:
+        """Whether the robot is on its way elsewhere, or stands on a step above or below its floor."""
+        return not self.is_mapping or abs(self.climber.rise_m) > _RAISED_M
+
+    @property
     def wanted_direction(self) -> int:
         """1 if the goal is on a higher floor, -1 if it is on a lower one, and otherwise 0."""
         rise_m = 0.0 if self.goal_m is None else self.goal_m[2] - self.climber.floor_m
@@ -283,9 +288,9 @@ class MultiFloorAgent(Agent):
         climber = journey.climber
         direction = journey.wanted_direction
         is_stopping = action == STOP
-        if state.plans.stop_within_m[row] > 0:
-            if not is_stopping or math.dist(state.plans.goals[row], state.poses[row, :2]) < _NEAR_GOAL_M:
-                return action
+        has_given_up = is_stopping and math.dist(state.plans.goals[row], state.poses[row, :2]) > _NEAR_GOAL_M
+        if state.plans.stop_within_m[row] > 0 and not has_given_up:
+            return action
         if is_stopping or journey.progress.has_dried_up(state.costmap, row, climber.area.rounds):
             climber.leave_explored_floor(direction, is_finished=is_stopping and not journey.exits.are_closed)
             if not climber.is_driving and journey.exits.reopen(state.costmap, row):

@@ -34,7 +34,8 @@ _ROUGHNESS_M = 0.02
 _MOVES_BEFORE_LEAVING = 3
 _ARRIVAL_M = 0.4
 _NEAR_FLIGHT_M = 0.6
-_STILL_M = 0.01
+_MOVE_SHARE = 0.5  # of a step; less than this does not count as a move
+_MAX_TRAIL_M = 1.5  # places that are further apart say nothing about the ground between them
 
 # The radius and half the height of each kind of mark.
 _TRIED_M = (0.3, 0.3)
@@ -185,14 +186,15 @@ class Climber:
             wanted_direction: `UP` or `DOWN` if its goal is on another floor, and otherwise 0.
         """
         last_m, self.position_m = self.position_m, position_m
-        has_moved = math.dist(last_m, position_m) > _STILL_M
-        if has_moved:
+        if 0 < math.dist(last_m, position_m) < _MAX_TRAIL_M:
             mark_trail(self.voxels, last_m, position_m)
+        has_moved = math.dist(self._recent_m[-1], position_m) > _MOVE_SHARE * self._settings.robot.forward_m
+        if has_moved:
             self._recent_m.append(position_m)
         if self._trip is None:
             self._follow_floor(last_m, wanted_direction)
         else:
-            self._follow_trip(self._trip, commanded_m - (position_m - last_m)[:2], bool(commanded_m.any()))
+            self._follow_trip(self._trip, commanded_m - (position_m - last_m)[:2], bool(commanded_m.any()), has_moved)
         if has_moved and all(abs(recent_m[2] - self.floor_m) < _LEVEL_M for recent_m in self._recent_m):
             self.area.position_m = self._recent_m[0]
 
@@ -263,7 +265,7 @@ class Climber:
             is_wanted = self.rise_m * wanted_direction > 0
             self._trip = _Trip(_Purpose.CLIMB) if is_wanted else _Trip(_Purpose.RETURN, destination=self.area)
 
-    def _follow_trip(self, trip: _Trip, missing_m: np.ndarray, was_pushed: bool) -> None:
+    def _follow_trip(self, trip: _Trip, missing_m: np.ndarray, was_pushed: bool, has_moved: bool) -> None:
         """Learn from a move, given what (x, y) is missing of the commanded one, and see if the trip is over."""
         settings = self._settings
         trip.idle_steps += settings.step_worth
@@ -280,7 +282,7 @@ class Climber:
             mark_bump(self.voxels, self.position_m, missing_m, settings.body.radius_m)
             trip.bumps += 1
             trip.moves_left = 0
-        trip.moves_left -= was_pushed
+        trip.moves_left -= was_pushed or has_moved
         if trip.route_m is not None and math.dist(trip.route_m[-1, :2], self.position_m[:2]) < settings.robot.forward_m:
             trip.moves_left = 0
         if trip.idle_steps > _MAX_STEPS_WITHOUT_PROGRESS:
@@ -290,7 +292,7 @@ class Climber:
             offset_m = trip.destination.position_m - self.position_m
             if np.linalg.norm(offset_m) < _ARRIVAL_M and abs(offset_m[2]) < _LEVEL_M:
                 self._arrive(trip.destination, trip)
-        elif was_pushed and abs(self.rise_m) > OFF_FLOOR_M and self._is_on_a_floor():
+        elif (was_pushed or has_moved) and abs(self.rise_m) > OFF_FLOOR_M and self._is_on_a_floor():
             self._arrive_at_new_area(trip)
 
     def _arrive_at_new_area(self, trip: _Trip) -> None:
