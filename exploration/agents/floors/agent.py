@@ -293,13 +293,17 @@ class MultiFloorAgent(Agent):
             return action
         if is_stopping or journey.progress.has_dried_up(state.costmap, row, climber.area.rounds):
             climber.leave_explored_floor(direction, is_finished=is_stopping and not journey.exits.are_closed)
-            if not climber.is_driving and journey.exits.reopen(state.costmap, row):
-                state.global_states.forget_views(row)
-                state.schedule.expire([row])
-                return LEFT
-        elif direction and state.steps[row] % _SEARCH_EVERY_STEPS == 0:
-            climber.leave_if_possible(direction)
-        return action
+        elif climber.is_leaving:
+            climber.keep_leaving(direction)
+        else:
+            if direction and state.steps[row] % _SEARCH_EVERY_STEPS == 0:
+                climber.leave_if_possible(direction)
+            return action
+        if climber.is_driving or not journey.exits.reopen(state.costmap, row):
+            return action
+        state.global_states.forget_views(row)
+        state.schedule.expire([row])
+        return LEFT
 
     def _climb(self, state: MultiFloorState, row: int) -> int:
         """Return the action along a climber's route, and put that route into the plans, for those who show them."""

@@ -17,13 +17,10 @@ from mapper.grid.voxels import BUMPED, VoxelMap
 from mapper.robot import Robot
 from mapper.sensors.camera import Camera
 from policies.planning.stairs.driving import mark_bump, mark_trail, next_aim
-from policies.planning.stairs.graph import Body, level_area_m2
+from policies.planning.stairs.graph import Body, is_on_a_floor
 from policies.planning.stairs.routes import DOWN, OFF_FLOOR_M, ROAMED, TAKEN, TRIED, UP, Routes
 
 _EITHER_WAY = (UP, DOWN)
-# Ground is a floor, and not a landing, once this much of it has been seen nearby.
-_MIN_FLOOR_M2 = 3.5
-_FLOOR_REACH_M = 4.0
 _LEVEL_M = 0.12
 # A way up that ends lower than this may be a sofa, and is left until the robot has to look for stairs.
 _ABOVE_SEATS_M = 0.65
@@ -151,6 +148,7 @@ class Climber:
         position_m: Where the robot is.
         area: The area that it is on, or was last on.
         floor_m: The elevation of that area's floor, where the robot is or where it left.
+        is_leaving: True from when a floor has been explored until the robot has found another, or has no more to try.
     """
 
     def __init__(self, settings: ClimberSettings, position_m: np.ndarray) -> None:
@@ -158,6 +156,7 @@ class Climber:
         self.position_m = position_m
         self.area = Area(position_m)
         self.floor_m = float(position_m[2])
+        self.is_leaving = False
         self._settings = settings
         self._yaw = 0.0
         self._areas = [self.area]
@@ -226,6 +225,11 @@ class Climber:
             is_finished: Whether the 2-D agent has nothing at all left to do. Otherwise the robot may come back.
         """
         self.area.rounds = math.inf if is_finished else self.area.rounds + 1
+        self.keep_leaving(wanted_direction)
+
+    def keep_leaving(self, wanted_direction: int) -> None:
+        """Start the next trip away from an explored floor, if there is any. Set `is_leaving` accordingly."""
+        self.is_leaving = True
         if wanted_direction and self._start_here([wanted_direction], may_look=True):
             return
         if self._start_anywhere():
@@ -236,6 +240,7 @@ class Climber:
             for area in self._areas:
                 area.has_leads = area.is_reachable = True
             self._start_anywhere()
+        self.is_leaving = self.is_driving
 
     def steer(self) -> tuple[np.ndarray, int] | None:
         """Return the route [point, (x, y, z)] and the index of the point to aim at, or None if the trip is over."""
@@ -250,7 +255,7 @@ class Climber:
         return trip.route_m, next_aim(trip.route_m, self.position_m)
 
     def _is_on_a_floor(self) -> bool:
-        return level_area_m2(self.voxels, self._settings.body, self.position_m, _FLOOR_REACH_M) >= _MIN_FLOOR_M2
+        return is_on_a_floor(self.voxels, self._settings.body, self.position_m)
 
     def _follow_floor(self, last_m: np.ndarray, wanted_direction: int) -> None:
         """Keep the floor's level up to date, and take over if the 2-D agent has strayed onto stairs."""
@@ -300,6 +305,7 @@ class Climber:
         trail_m = np.array(trip.trail_m)
         from_floors_m = np.abs(trail_m[:, 2, None] - [self.floor_m, self.position_m[2]]).min(axis=1)
         self.voxels.mark(TAKEN, trail_m[from_floors_m > OFF_FLOOR_M], *_TAKEN_M)
+        self.is_leaving = False
         next_flight_m = np.append(self.area.position_m[:2], self.position_m[2])
         self._areas.append(Area(self.position_m, next_flights_m={UP if self.rise_m > 0 else DOWN: next_flight_m}))
         self._arrive(self._areas[-1], trip)

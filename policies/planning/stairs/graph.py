@@ -29,6 +29,8 @@ _LAYERS_PER_NODE = round(SIDE_M / LAYER_M)
 _SLACK_ON_FLOOR = 3
 # Ground is presumed only where no ray has passed through this many layers beneath it.
 _SOLID_LAYERS = 3
+_MIN_FLOOR_M2 = 3.5
+_FLOOR_REACH_M = 4.0
 _MAX_NODES_PER_COLUMN = 4  # on average
 
 # The columns of the kernel's table of nodes. The last three are the number of presumed nodes since the last surface
@@ -97,7 +99,7 @@ class SurfaceGraph:
             reach_m: The graph ends this far from the start along x and y.
             closed_flags: Voxels with any of these flags are left out, and no ground is presumed beneath them.
         """
-        start = voxel_of(start_m) - voxels.corner
+        start = (voxel_of(start_m) - voxels.corner).clip(0, np.array(voxels.flags.shape) - 1)
         limits = _Limits(
             step=math.ceil(body.step_m / LAYER_M),
             height=math.floor(body.height_m / LAYER_M) - 1,
@@ -125,13 +127,15 @@ class SurfaceGraph:
         )
 
 
-def level_area_m2(voxels: VoxelMap, body: Body, point_m: np.ndarray, reach_m: float) -> float:
-    """Return the area of the clear ground that has been seen at the height of a point, within a square round it."""
-    ground, _ = voxels.around(point_m, reach_m, below_m=LAYER_M, above_m=LAYER_M)
-    lowest_obstacle_m = point_m + np.array([0, 0, body.step_m + LAYER_M])
-    above, _ = voxels.around(lowest_obstacle_m, reach_m, below_m=0, above_m=body.height_m - body.step_m - LAYER_M)
-    is_clear_ground = (ground & TOP).any(axis=2) & ~(above & HIT).any(axis=2)
-    return np.count_nonzero(is_clear_ground) * SIDE_M**2
+def is_on_a_floor(voxels: VoxelMap, body: Body, position_m: np.ndarray) -> bool:
+    """Return whether a robot at (x, y, z) has seen more level ground within its reach than a landing would have."""
+    min_columns = _MIN_FLOOR_M2 / SIDE_M**2
+    level_flags, _ = voxels.around(position_m, _FLOOR_REACH_M, below_m=LAYER_M, above_m=LAYER_M)
+    if np.count_nonzero((level_flags & TOP).any(axis=2)) < min_columns:  # this is quick, but counts beds too
+        return False
+    graph = SurfaceGraph.flood(voxels, body, position_m, position_m[2], _FLOOR_REACH_M)
+    is_level = np.abs(graph.points_m[:, 2] - graph.points_m[0, 2]) < 1.5 * LAYER_M
+    return bool(np.count_nonzero(is_level & (graph.presumed_m == 0)) >= min_columns)
 
 
 def _clearance(links: np.ndarray, limit: int) -> np.ndarray:
