@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 import torch
 from torch import Tensor
@@ -15,7 +15,7 @@ _NUM_ITERATIONS = 5
 _MIN_NORM = 1e-12
 
 
-class Muon(torch.optim.Optimizer):
+class Muon:
     """Takes a step of the same size in every direction that the gradient spans.
 
     A convolution's weight counts as a matrix with a row for each output channel. This class is written by hand
@@ -23,37 +23,39 @@ class Muon(torch.optim.Optimizer):
 
     Args:
         parameters: Tensors with two or more dimensions.
-        lr: The learning rate, on the scale of the AdamW that steps the network's other parameters.
-        lr_scale: The size of a step, as a multiple of `lr`.
+        lr_scale: The size of a step, as a multiple of the learning rate of the network's other parameters.
         momentum: The decay of the running mean of the gradient.
-        weight_decay: Each step shrinks the weights by the share `lr * weight_decay`, as in AdamW.
+        weight_decay: Each step shrinks the weights by this times the learning rate, as in AdamW.
+
+    Attributes:
+        parameters: The tensors to train.
+        state: The running mean, "exp_avg", of each parameter that has had a gradient.
     """
 
-    def __init__(
-        self, parameters: Iterable[Tensor], lr: float, lr_scale: float, momentum: float, weight_decay: float
-    ) -> None:
-        defaults = {"lr": lr, "lr_scale": lr_scale, "momentum": momentum, "weight_decay": weight_decay}
-        super().__init__(parameters, defaults)
+    def __init__(self, parameters: Sequence[Tensor], lr_scale: float, momentum: float, weight_decay: float) -> None:
+        self.parameters = parameters
+        self.state: dict[Tensor, dict[str, Tensor]] = {}
+        self._lr_scale = lr_scale
+        self._momentum = momentum
+        self._weight_decay = weight_decay
 
     @torch.no_grad()
-    def step(self) -> None:  # type: ignore[override]
+    def step(self, learning_rate: float) -> None:
         """Update each parameter that has a gradient."""
-        for group in self.param_groups:
-            for parameter in group["params"]:
-                if parameter.grad is None:
-                    continue
-                nesterov_gradient = self._nesterov_gradient(parameter, parameter.grad, group["momentum"])
-                direction = _orthogonalise(nesterov_gradient.flatten(1)).view(parameter.shape)
-                parameter.mul_(1 - group["lr"] * group["weight_decay"])
-                parameter.sub_(direction, alpha=group["lr"] * group["lr_scale"])
+        for parameter in self.parameters:
+            if parameter.grad is None:
+                continue
+            nesterov_gradient = self._nesterov_gradient(parameter, parameter.grad)
+            direction = _orthogonalise(nesterov_gradient.flatten(1)).view(parameter.shape)
+            parameter.mul_(1 - learning_rate * self._weight_decay)
+            parameter.sub_(direction, alpha=learning_rate * self._lr_scale)
 
-    def _nesterov_gradient(self, parameter: Tensor, gradient: Tensor, momentum: float) -> Tensor:
+    def _nesterov_gradient(self, parameter: Tensor, gradient: Tensor) -> Tensor:
         """Update the running mean of a parameter's gradient, and return the gradient with Nesterov momentum."""
-        state = self.state[parameter]
-        if not state:
-            state["exp_avg"] = torch.zeros_like(parameter)
-        running_mean = state["exp_avg"].lerp_(gradient, 1 - momentum)
-        return gradient.lerp(running_mean, momentum)
+        if parameter not in self.state:
+            self.state[parameter] = {"exp_avg": torch.zeros_like(parameter)}
+        running_mean = self.state[parameter]["exp_avg"].lerp_(gradient, 1 - self._momentum)
+        return gradient.lerp(running_mean, self._momentum)
 
 
 def _orthogonalise(matrix: Tensor) -> Tensor:

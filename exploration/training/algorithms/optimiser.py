@@ -1,4 +1,4 @@
-"""The optimiser of every learner: torch's AdamW, with gradients that are averaged over the workers and clipped."""
+"""The optimiser of every learner: AdamW, with gradients that are averaged over the workers and clipped."""
 
 from __future__ import annotations
 
@@ -13,6 +13,7 @@ import torch
 from torch import Tensor, nn
 
 from exploration.distributed.workers import Workers
+from exploration.training.algorithms.adamw import AdamW
 from exploration.training.algorithms.muon import Muon
 from exploration.training.algorithms.schedules import DecaySchedule
 from mapper.devices import HOST, to_device
@@ -102,7 +103,7 @@ class Optimiser:
         self._settings = settings
         self._hardware = hardware or UpdateHardware()
         self._parameters = [parameter for parameter in network.parameters() if parameter.requires_grad]
-        self._torch_optimisers = _build_torch_optimisers(self._parameters, settings)
+        self._update_rules = _build_update_rules(self._parameters, settings)
         self._kl_factor = 1.0
         # Reading a number from a GPU waits for it, so its gradient norms are checked once an update, not once a step.
         self._unchecked_norms: list[Tensor] = []
@@ -155,10 +156,9 @@ class Optimiser:
                 loss.backward()
             self.workers.average_gradients(self._parameters, samples)
             self._clip_gradient()
-            for torch_optimiser in self._torch_optimisers:
-                torch_optimiser.param_groups[0]["lr"] = self.learning_rate
-                torch_optimiser.step()
-        for parameter in self._parameters:  # `zero_grad` does the same, but its wrappers cost more than this loop.
+            for rule in self._update_rules:
+                rule.step(self.learning_rate)
+        for parameter in self._parameters:
             parameter.grad = None
         self.steps += 1
 
@@ -169,14 +169,14 @@ class Optimiser:
     def state_dict(self) -> dict[str, Any]:
         """Return what a checkpoint needs in order to resume.
 
-        Of torch's state dicts only the "state" is kept, since the settings come from the config. AdamW's and Muon's
-        are merged, with each parameter under its index among all those that are trained.
+        The settings are left out, since they come from the config. The states of AdamW and of Muon are merged, with
+        each parameter under its index among all those that are trained.
         """
+        index_of = self._parameter_indices()
         moments: _MomentsByIndex = {}
-        for torch_optimiser in self._torch_optimisers:
-            indices = self._parameter_indices(torch_optimiser)
-            for position, tensors in torch_optimiser.state_dict()["state"].items():
-                moments[indices[position]] = tensors
+        for rule in self._update_rules:
+            for parameter, tensors in rule.state.items():
+                moments[index_of[parameter]] = tensors
         return {
             "adam": {"state": moments},
             "rng": self.rng.bit_generator.state,
@@ -186,9 +186,8 @@ class Optimiser:
 
     def load_state_dict(self, state: Mapping[str, Any]) -> None:
         """Go on from the leader's `state_dict`. The other workers' random streams start far along the leader's."""
-        with self._on_update_device():  # torch puts each parameter's state on the device where that parameter is.
-            for torch_optimiser in self._torch_optimisers:
-                self._load_moments(torch_optimiser, state["adam"]["state"])
+        with self._on_update_device():  # Each parameter's state goes to the device where that parameter is.
+            self._load_moments(state["adam"]["state"])
         self.steps = state["steps"]
         self._kl_factor = state["adapted"]
 
@@ -198,20 +197,19 @@ class Optimiser:
             stream = stream.jumped(self.workers.rank)
         self.rng.bit_generator.state = stream.state
 
-    def _load_moments(self, torch_optimiser: torch.optim.Optimizer, moments: _MomentsByIndex) -> None:
-        """Give one of torch's optimisers the stored state of its own parameters."""
-        state_dict = torch_optimiser.state_dict()
-        state_dict["state"] = {
-            position: _in_layout_of(self._parameters[index], moments[index])
-            for position, index in enumerate(self._parameter_indices(torch_optimiser))
-            if index in moments  # A parameter that has never had a gradient has no state.
-        }
-        torch_optimiser.load_state_dict(state_dict)
+    def _load_moments(self, moments: _MomentsByIndex) -> None:
+        """Give AdamW and Muon the stored state of their own parameters."""
+        index_of = self._parameter_indices()
+        for rule in self._update_rules:
+            rule.state = {
+                parameter: _in_layout_of(parameter, moments[index_of[parameter]])
+                for parameter in rule.parameters
+                if index_of[parameter] in moments  # A parameter that has never had a gradient has no state.
+            }
 
-    def _parameter_indices(self, torch_optimiser: torch.optim.Optimizer) -> list[int]:
-        """Return the index, among all trained parameters, of each parameter that one of torch's optimisers steps."""
-        index_of = {parameter: index for index, parameter in enumerate(self._parameters)}
-        return [index_of[parameter] for parameter in torch_optimiser.param_groups[0]["params"]]
+    def _parameter_indices(self) -> dict[Tensor, int]:
+        """Return the index of each parameter among all those that are trained."""
+        return {parameter: index for index, parameter in enumerate(self._parameters)}
 
     def _clip_gradient(self) -> None:
         """Scale the gradient down to the largest norm that is allowed, and see that its norm gets checked."""
@@ -259,8 +257,8 @@ class Optimiser:
             self.network.to(acting_device)
 
 
-def _build_torch_optimisers(parameters: Sequence[Tensor], settings: AdamSettings) -> list[torch.optim.Optimizer]:
-    """Return AdamW, and Muon if the settings ask for it. Each has one group, and each parameter is in one of them."""
+def _build_update_rules(parameters: Sequence[Tensor], settings: AdamSettings) -> list[AdamW | Muon]:
+    """Return AdamW, and Muon if the settings ask for it. Each parameter is in one of them."""
     muon_parameters = []
     adam_parameters = []
     for parameter in parameters:
@@ -269,35 +267,23 @@ def _build_torch_optimisers(parameters: Sequence[Tensor], settings: AdamSettings
         else:
             adam_parameters.append(parameter)
 
-    optimisers: list[torch.optim.Optimizer] = []
+    rules: list[AdamW | Muon] = []
     if muon_parameters:
-        muon = Muon(
-            muon_parameters,
-            lr=settings.learning_rate,
-            lr_scale=settings.muon_lr_scale,
-            momentum=settings.betas[0],
-            weight_decay=settings.weight_decay,
-        )
-        optimisers.append(muon)
+        momentum = settings.betas[0]
+        rules.append(Muon(muon_parameters, settings.muon_lr_scale, momentum, settings.weight_decay))
     if adam_parameters:
-        adam = torch.optim.AdamW(
-            adam_parameters,
-            lr=settings.learning_rate,
-            betas=settings.betas,
-            eps=settings.eps,
-            weight_decay=settings.weight_decay,
-            fused=True,
-        )
-        optimisers.append(adam)
-    return optimisers
+        rules.append(AdamW(adam_parameters, settings.betas, settings.eps, settings.weight_decay))
+    return rules
 
 
 def _in_layout_of(parameter: Tensor, state: Mapping[str, Tensor]) -> dict[str, Tensor]:
-    """Return a copy of a parameter's optimiser state, with the moments in the parameter's own memory layout.
+    """Return a copy of a parameter's optimiser state, on the parameter's device and in its memory layout.
 
     Fused AdamW walks through a parameter and its moments in memory order, and some convolutions are channels-last.
     """
     return {
-        name: tensor.clone() if name == "step" else torch.empty_like(parameter).copy_(tensor)
+        name: tensor.to(parameter.device, torch.float32, copy=True)
+        if name == "step"
+        else torch.empty_like(parameter).copy_(tensor)
         for name, tensor in state.items()
     }
