@@ -30,6 +30,7 @@ _MAX_BLOCK_M = 1.2
 _PROBE_DEPTH_PER_FRONTIER = 0.4
 _ONWARD_WEIGHT = 0.8
 _RETURN_WEIGHT = 0.4
+_HOME_WEIGHT = 0.5
 
 
 def build_watchman_policy(config: CfgNode) -> RouteGoals:
@@ -38,6 +39,7 @@ def build_watchman_policy(config: CfgNode) -> RouteGoals:
     settings = RouteSettings(
         onward_weight=_ONWARD_WEIGHT,
         return_weight=_RETURN_WEIGHT,
+        home_weight=_HOME_WEIGHT,
         switch_saving_m=_SWITCH_SAVING * range_m,
         scrap_reach_m=range_m,
     )

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mapper.grid.occupancy import FREE, UNKNOWN
-from mapper.kernels import inline_kernel, kernel
+from mapper.kernels import as_signed, inline_kernel, kernel
 from policies.goals import GlobalSituation
 from policies.goals.leftovers import Leftovers, corner_area_m2, find_leftovers
 from policies.goals.state import GlobalPolicyState
@@ -131,13 +131,13 @@ def _narrowest_passage_cells(layers: np.ndarray, widest_cells: float) -> float:
     for y in range(height):
         trail = layers[TRAIL, y]
         for x in range(np.uint64(width)):
-            if not trail[x] or not _is_drivable(layers, y, np.int64(x)):
+            if not trail[x] or not _is_drivable(layers, y, as_signed(x)):
                 continue
             for dy, dx in _DIRECTIONS:
                 step = np.sqrt(dy**2 + dx**2)
                 length = step
                 for way in (1, -1):
-                    at_y, at_x = y + way * dy, np.int64(x) + way * dx
+                    at_y, at_x = y + way * dy, as_signed(x) + way * dx
                     # The outermost cells are unknown, so this stays on the costmap.
                     while length < narrowest and _is_drivable(layers, at_y, at_x):
                         length += step

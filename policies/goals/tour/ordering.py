@@ -1,4 +1,4 @@
-"""The open travelling salesman's problem, solved by local search. A tour starts at the robot, and does not return."""
+"""The open travelling salesman's problem, solved by local search. A tour starts at the robot, and may end anywhere."""
 
 from __future__ import annotations
 
@@ -7,25 +7,36 @@ import numpy as np
 from mapper.kernels import inline_kernel, kernel
 
 _ROUNDING_M = 1e-6
+_NO_WAY_M = 1e6
 # The kinds of change to a stretch of a tour. Any other number moves that many stops from its front to its back, or from
 # its back to its front if it is negative.
 _REVERSE = 0
 _MAX_MOVED_STOPS = 3
 
 
-def short_order(first_legs_m: np.ndarray, legs_m: np.ndarray, min_saving_m: float = 0.0) -> np.ndarray:
+def short_order(
+    first_legs_m: np.ndarray, legs_m: np.ndarray, last_legs_m: np.ndarray, min_saving_m: float = 0.0
+) -> np.ndarray:
     """Return the indices of some stops in the order of a short tour.
 
     Args:
         first_legs_m: The distance from the robot to each stop, as float64.
         legs_m: The distances [from stop, to stop], as float64.
+        last_legs_m: The cost of ending the tour at each stop.
         min_saving_m: The stops keep their order unless another is shorter by more than this.
     """
-    present = np.arange(len(first_legs_m))
-    orders = [present.copy(), _nearest_neighbour_order(first_legs_m, legs_m)]
+    # The end is one more stop, from which no leg leads on.
+    end = len(first_legs_m)
+    first_legs_m = np.append(first_legs_m, _NO_WAY_M)
+    legs_m = np.pad(legs_m, (0, 1), constant_values=_NO_WAY_M)
+    legs_m[:end, end] = last_legs_m
+    present = np.arange(end + 1)
+    nearest_first = np.append(_nearest_neighbour_order(first_legs_m[:end], legs_m[:end, :end]), end)
+    orders = [present.copy(), nearest_first]
     lengths_m = [_improve(order, first_legs_m, legs_m) for order in orders]
     saving_m = _length_m(present, first_legs_m, legs_m) - min(lengths_m)
-    return orders[int(np.argmin(lengths_m))] if saving_m > min_saving_m else present
+    best = orders[int(np.argmin(lengths_m))] if saving_m > min_saving_m else present
+    return best[:end]
 
 
 def _nearest_neighbour_order(first_legs_m: np.ndarray, legs_m: np.ndarray) -> np.ndarray:

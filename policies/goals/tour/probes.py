@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mapper.grid.occupancy import FREE, OCCUPIED
-from mapper.kernels import inline_kernel, kernel
+from mapper.kernels import as_signed, inline_kernel, kernel
 from policies.goals.leftovers import Leftovers
 from policies.planning.layers import COVERED, SEEN
 
@@ -119,7 +119,7 @@ def find_views(
             dy, dx = y - places_y[index], x - (place - places_y[index] * width)
             is_in_front = dy * (y - origin_y) + dx * (x - origin_x) >= 0
             if is_in_front and dy**2 + dx**2 <= ranges_cells[probe] ** 2:
-                views[probe, index] = _is_clear(flat_seen, width, np.int64(place), dy, dx, max_unknown_cells)
+                views[probe, index] = _is_clear(flat_seen, width, as_signed(place), dy, dx, max_unknown_cells)
     return views
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mapper.grid.occupancy import FREE
-from mapper.kernels import inline_kernel, kernel
+from mapper.kernels import as_signed, inline_kernel, kernel
 from policies.planning.layers import BLOCKED, PENALTY, SEEN
 
 NO_REGION = -1
@@ -151,11 +151,11 @@ def _split_blocks(
                 if kinds[y, x] & _DRIVABLE and not cell_slots[y, x] and slot < first_slot + _SLOTS_PER_BLOCK:
                     cell_slots[y, x] = slot
                     queue[count, 0], queue[count, 1] = y, x
-                    end = _flood(kinds, np.int64(_DRIVABLE), (x0, y0, x1, y1), cell_slots, queue, count, count + 1)
+                    end = _flood(kinds, as_signed(_DRIVABLE), (x0, y0, x1, y1), cell_slots, queue, count, count + 1)
                     centres[slot] = _middle(queue, count, end, width)
                     count = end
                     slot += 1
-        _flood(kinds, np.int64(_FLOOR), (x0, y0, x1, y1), cell_slots, queue, np.int64(0), count)
+        _flood(kinds, as_signed(_FLOOR), (x0, y0, x1, y1), cell_slots, queue, as_signed(0), count)
 
 
 @kernel

@@ -20,12 +20,15 @@ class RouteSettings(NamedTuple):
     Attributes:
         onward_weight: The weight of the way from a stop on to the frontier that it looks at.
         return_weight: The weight of the way from a stop to the next one.
+        home_weight: The weight, in the choice of the order, of the way from the last stop back to the robot's start.
+            A route that is to end near there finishes each far wing before it leaves.
         switch_saving_m: A new order must save this much, or the robot would waver between two.
         scrap_reach_m: A stop is moved or added only for scraps within this distance of it, or of the robot.
     """
 
     onward_weight: float
     return_weight: float
+    home_weight: float
     switch_saving_m: float
     scrap_reach_m: float
 
@@ -85,7 +88,8 @@ class Route:
         if len(self.stops) < 2:
             return False
         old_stops = self.stops
-        order = short_order(*self._distances.legs_m(old_stops), self._settings.switch_saving_m)
+        last_legs_m = self._settings.home_weight * self._distances.from_region_m(self._survey.home)[old_stops]
+        order = short_order(*self._distances.legs_m(old_stops), last_legs_m, self._settings.switch_saving_m)
         self.stops = [old_stops[index] for index in order]
         return self.stops != old_stops
 

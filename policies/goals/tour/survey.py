@@ -35,6 +35,7 @@ class Survey(NamedTuple):
         views: A mask [probe, region] of the regions from whose centres each would be seen.
         prices_m: The longest detour that each is worth, or `MUST_SEE_M`.
         distances: The distances between the regions.
+        home: The region in which the robot began to explore.
     """
 
     probes: Probes
@@ -42,6 +43,7 @@ class Survey(NamedTuple):
     views: np.ndarray
     prices_m: np.ndarray
     distances: Distances
+    home: int
 
     def best_view(self, wanted: np.ndarray) -> int:
         """Return the region that sees most of a mask of probes, and of several such the nearest to the robot."""
@@ -58,11 +60,13 @@ class SurveyState(GlobalPolicyState):
 
     Attributes:
         graphs: The graph of each robot that has made a survey.
+        starts: Where (x, y) it made its first, in metres in the episode frame.
         failures: For each cell of floor, how often a robot has gone to see what is left there.
     """
 
     def __init__(self, num_robots: int, sharing: int) -> None:
         self.graphs: dict[int, RegionGraph] = {}
+        self.starts = np.zeros((num_robots, 2))
         self.failures = GrowingLayer(num_robots, np.uint8, sharing)
 
     def reset(self, rows: np.ndarray) -> None:
@@ -109,6 +113,7 @@ class Surveyor:
         state = situation.states.get(SurveyState)
         if row not in state.graphs:
             state.graphs[row] = RegionGraph(self.block_m)
+            state.starts[row] = situation.poses[row, :2]
         regions = state.graphs[row].update(layers, costmap.cell_m)
         leftovers = find_leftovers(layers, costmap.cell_m)
         if len(regions.centres) == 0 or len(leftovers.cells) == 0:
@@ -141,7 +146,7 @@ class Surveyor:
         probe_regions = regions.region_at(probes.origins)
         hidden = np.flatnonzero(~views.any(axis=1))
         views[hidden, probe_regions[hidden]] = True
-        return Survey(probes, probe_regions, views, prices_m, distances)
+        return Survey(probes, probe_regions, views, prices_m, distances, home=distances.region_near(state.starts[row]))
 
     def note_visit(self, situation: GlobalSituation, row: int, origins_m: np.ndarray) -> None:
         """Note that a robot has been where it should have seen some probes, so that it does not go there for ever.

@@ -53,14 +53,14 @@ class TwoLevelPlanner:
         if last_stops:
             clusters.sort(key=lambda cluster: int(distances.from_region_m(cluster.seed)[last_stops].argmin()))
         legs = distances.legs_m([cluster.seed for cluster in clusters])
-        return [clusters[index] for index in short_order(*legs, self.switch_saving_m)]
+        return [clusters[index] for index in short_order(*legs, np.zeros(len(clusters)), self.switch_saving_m)]
 
     def _fine_tour(self, survey: Survey, stops: list[int], exits: list[int]) -> list[int]:
         """Return stops in the order of a short path from the robot. If `exits` holds a region, the path ends there."""
-        first_legs_m, legs_m = survey.distances.legs_m([*stops, *exits])
-        legs_m[len(stops) :] = MUST_SEE_M  # so no leg leads away from the exit
-        order = short_order(first_legs_m, legs_m, self.switch_saving_m)
-        return [stops[index] for index in order if index < len(stops)]
+        last_legs_m = survey.distances.from_region_m(exits[0])[stops] if exits else np.zeros(len(stops))
+        return [
+            stops[index] for index in short_order(*survey.distances.legs_m(stops), last_legs_m, self.switch_saving_m)
+        ]
 
 
 def _greedy_cover(survey: Survey, wanted: np.ndarray, last_stops: list[int]) -> list[int]:

@@ -57,8 +57,8 @@ def test_tours_are_nearly_as_short_as_the_best_of_all_orders():
     ratios = []
     for _ in range(20):
         places = rng.random(7) + 1j * rng.random(7)
-        lengths = np.abs(np.diff(places[orders], prepend=0.5)).sum(axis=1)
-        order = short_order(np.abs(places - 0.5), np.abs(places[:, None] - places))
+        lengths = np.abs(np.diff(places[orders], prepend=0.5, append=1j)).sum(axis=1)
+        order = short_order(np.abs(places - 0.5), np.abs(places[:, None] - places), np.abs(places - 1j))
         ratios.append(lengths[(orders == order).all(axis=1)].item() / lengths.min())
     assert np.mean(ratios) < 1.01
 
