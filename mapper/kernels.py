@@ -43,7 +43,7 @@ _thread_pool: ThreadPoolExecutor | None = None
 class _CompilationNotice(event.Listener):
     """Tells the user, once, why the program pauses when the first kernel is compiled."""
 
-    message = "Compiling kernels, which takes a minute or two. They are kept, so later runs start at once."
+    message = "Compiling kernels, which takes about a minute. They are kept, so later runs start at once."
 
     def on_start(self, started: Any) -> None:
         """Log the message if the function that is about to be compiled is one of this project's."""
