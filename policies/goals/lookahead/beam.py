@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.kernels import inner_kernel, kernel
+from mapper.kernels import as_signed, inner_kernel, kernel
 from policies.goals.lookahead.boards import count_bits, read_column, spill
 from policies.goals.lookahead.crop import DOUBTFUL, IMPASSABLE, TIGHT, UNMAPPED
 from policies.goals.lookahead.views import NUM_HEADINGS, WORD_BITS, Views
@@ -82,12 +82,12 @@ class _Sights(NamedTuple):
     Attributes:
         indices: The index of each block's mask, [y, x]. It is 0 until that is known.
         masks: The masks [sight, column].
-        count: How many masks are in use, as an array of one number.
+        num_masks: How many masks are in use, as an array of one number.
     """
 
     indices: np.ndarray
     masks: np.ndarray
-    count: np.ndarray
+    num_masks: np.ndarray
 
 
 @kernel
@@ -121,7 +121,7 @@ def search_beams(
     sights = _Sights(
         indices=np.zeros((height, width), np.int32),
         masks=np.empty((max_sights, views.masks.shape[1]), np.uint64),
-        count=np.ones(1, np.int32),
+        num_masks=np.ones(1, np.int32),
     )
     max_turns = 0
     for count in repeats:
@@ -249,11 +249,11 @@ def _sight_from(sights: _Sights, occluders: Occluders, wanted: np.ndarray, x: fl
     """
     block_x, block_y = np.uint32(x), np.uint32(y)
     if sights.indices[block_y, block_x] == 0:
-        sights.indices[block_y, block_x] = sights.count[0]
-        mask = sights.masks[sights.count[0]]
-        sights.count[0] += 1
-        cell_x = min(int(x * stride), block_x * stride + stride - 1)
-        cell_y = min(int(y * stride), block_y * stride + stride - 1)
+        sights.indices[block_y, block_x] = sights.num_masks[0]
+        mask = sights.masks[sights.num_masks[0]]
+        sights.num_masks[0] += 1
+        cell_x = min(int(x * stride), as_signed(block_x) * stride + stride - 1)
+        cell_y = min(int(y * stride), as_signed(block_y) * stride + stride - 1)
         cast_shadows(mask, occluders, cell_x, cell_y, stride)
         strip, shift = block_y // WORD_BITS, np.uint64(block_y % WORD_BITS)
         lower, upper = wanted[strip, block_x:], wanted[strip + 1, block_x:]
@@ -321,7 +321,7 @@ def _thin_crowds(priorities: np.ndarray, candidates: np.ndarray, crowds: np.ndar
 
 
 @inner_kernel
-def _crowd_of(candidate: np.record, per_crowd: float, num_sectors: int) -> tuple[np.uint32, np.uint32, np.uint32]:
+def _crowd_of(candidate: np.record, per_crowd: np.float32, num_sectors: int) -> tuple[np.uint32, np.uint32, np.uint32]:
     sector = np.uint32(np.uint32(candidate.heading * num_sectors) // np.uint32(NUM_HEADINGS))
     return np.uint32(candidate.y * per_crowd), np.uint32(candidate.x * per_crowd), sector
 

@@ -61,7 +61,7 @@ class FadingLayout:
         sensors: Empty, because it reads only the map.
     """
 
-    first_chance: float = 0.9
+    first_chance: float = 0.8
     reach_m: float = 6.5
     wall_depth_m: float = 2.4
     wall_fade_m: float = 1.0

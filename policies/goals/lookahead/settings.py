@@ -37,11 +37,11 @@ class LookaheadSettings(NamedTuple):
     discount: float = 0.98
     minimise_distance: bool = False
     sample_m: float = 0.3
-    crowding_m2: float = 0.3
+    crowding_m2: float = 0.25
     crowd_m: float = 0.8
     crowd_headings: int = 8
-    tight_cost_m2: float = 0.05
-    value_weight: float = 0.7
+    tight_cost_m2: float = 0.15
+    value_weight: float = 0.8
     value_moves: int = 16
     min_gain_m2: float = 0.3
     assign: bool = True

@@ -75,7 +75,7 @@ class TourValue:
     tile_m: float = 4.0
     min_cluster_m2: float = 0.4
     max_clusters: int = 32
-    discount_m: float = 35.0
+    discount_m: float = 30.0
     overhead_m: float = 1.0
 
     def value_field(

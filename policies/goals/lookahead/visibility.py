@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.kernels import inner_kernel, kernel
+from mapper.kernels import as_signed, inner_kernel, kernel
 from policies.goals.lookahead.crop import OPAQUE
 
 _QUEUE_SIZE = 4096  # a power of two, and more than the fans that can be waiting at once
@@ -104,11 +104,11 @@ def cast_shadows(mask: np.ndarray, occluders: Occluders, cell_x: int, cell_y: in
         middle = np.float32(abs(dx))
         near, far = middle - half, middle + half
         per_near, per_far = np.float32(1) / near, np.float32(1) / far
-        column = np.uint32((np.float32(x - first_x) + half) * per_stride)
+        column = as_signed((np.float32(x - first_x) + half) * per_stride)
         has_samples = column * stride == x - first_x
 
-        y = max(np.int64(eye_y + fan_low * near), min_y)
-        last_y = min(np.int64(eye_y + fan_high * near), end_y - 1)
+        y = max(as_signed(eye_y + fan_low * near), min_y)
+        last_y = min(as_signed(eye_y + fan_high * near), end_y - 1)
         while y <= last_y:
             at_y, at_x = np.uint64(y), np.uint64(x)
             y = run_ends[at_y, at_x]
@@ -121,7 +121,7 @@ def cast_shadows(mask: np.ndarray, occluders: Occluders, cell_x: int, cell_y: in
             lowest = (eye_above_first + max(low * middle, below)) * per_stride
             highest = (eye_above_first + min(high * middle, above)) * per_stride
             is_lit = high - low > np.float32(_MIN_FAN_WIDTH)
-            mask[column] |= _bits_between(lowest, highest) * np.uint64(has_samples & is_lit)
+            mask[np.uint64(column)] |= _bits_between(lowest, highest) * np.uint64(has_samples & is_lit)
             onward = fans[np.uint64(num_queued & (_QUEUE_SIZE - 1))]
             onward.dx = dx + (1 if dx > 0 else -1)
             onward.low = max(low, below * per_far)
@@ -130,8 +130,8 @@ def cast_shadows(mask: np.ndarray, occluders: Occluders, cell_x: int, cell_y: in
 
 
 @inner_kernel
-def _bits_between(lowest: float, highest: float) -> np.uint64:
+def _bits_between(lowest: np.floating, highest: np.floating) -> np.uint64:
     """Return a word in which the bits are set whose numbers lie between two bounds, both of them below 63."""
-    first = np.uint64(min(max(np.int64(np.ceil(lowest)), 0), 63))
-    end = np.uint64(max(np.int64(np.floor(highest)) + 1, 0))
+    first = np.uint64(min(max(as_signed(np.ceil(lowest)), 0), 63))
+    end = np.uint64(max(as_signed(np.floor(highest)) + 1, 0))
     return ((np.uint64(1) << end) - np.uint64(1)) >> first << first

@@ -35,7 +35,7 @@ def wall_chances(crop: Crop, fade_m: float) -> np.ndarray:
     # The kernel's anchor is its middle cell, which is where a block has its sample.
     in_block = cv2.dilate(opaque, np.ones((crop.stride, crop.stride), np.uint8))
     is_wall = np.ascontiguousarray(in_block[middle :: crop.stride, middle :: crop.stride])
-    is_floor = ((crop.samples & (UNMAPPED | IMPASSABLE)) == 0).view(np.uint8) & ~is_wall
+    is_floor = (((crop.samples & (UNMAPPED | IMPASSABLE)) == 0) & (is_wall == 0)).view(np.uint8)
     slope = math.tan(wall_direction(is_wall * np.uint8(OCCUPIED)))
     decay = np.float32(math.exp(-crop.block_m / fade_m))
     along_y = _continue_walls(cv2.dilate(is_wall, _ACROSS), is_floor, -slope, decay)
@@ -44,7 +44,7 @@ def wall_chances(crop: Crop, fade_m: float) -> np.ndarray:
 
 
 @kernel
-def _continue_walls(is_wall: np.ndarray, is_floor: np.ndarray, slope: float, decay: float) -> np.ndarray:
+def _continue_walls(is_wall: np.ndarray, is_floor: np.ndarray, slope: float, decay: np.float32) -> np.ndarray:
     """Return the chance [y, x] of a wall along the lines `x = slope * y + constant`, for a slope within ±1.
 
     The masks are sheared so that those lines become columns, and smoothed by a recursive filter up and down each.
