@@ -3,11 +3,13 @@
 _BASE_: lookahead.yaml
 LOOKAHEAD:
   LAYOUT: learned
+  # The narrower search pays for the network.
+  BEAMS: 64
 ENV:
   SCENES: [generated:train_floors]
 MAPPER:
   ANTICIPATOR: layout
-  ANTICIPATE_EVERY: 25
+  ANTICIPATE_EVERY: 20
   WIDTH: 32
   PATCH: 4
   LEVELS: 3

@@ -82,19 +82,16 @@ class LearnedLayout:
         ahead_m: The tile's centre lies this far ahead of the robot.
         reach_m: The chance of floor falls evenly, to 0 at this depth in the unknown.
         wall_depth_m: The depth that is added by crossing a block which is sure to hold a wall.
-        floor_exponent: The predicted chance of floor is raised to this power. The search seeks out the places where
-            the network is too hopeful, and does better if it distrusts those that the network is unsure of.
         unpredicted_chance: The chance of floor in a block that no tile has held.
         sensors: Empty, because it reads only the map.
     """
 
-    period_steps: int = 25
+    period_steps: int = 20
     tile_cells: int = 112
     ahead_m: float = 5.0
-    reach_m: float = 5.5
-    wall_depth_m: float = 2.0
-    floor_exponent: float = 1.5
-    unpredicted_chance: float = 0.5
+    reach_m: float = 8.0
+    wall_depth_m: float = 3.0
+    unpredicted_chance: float = 0.8
     sensors: frozenset[str] = frozenset()
 
     def predict_if_due(self, situation: GlobalSituation, rows: np.ndarray) -> None:
@@ -139,7 +136,7 @@ class LearnedLayout:
         wall_ahead = tile.wall / np.maximum(tile.wall + tile.free, _MIN_CHANCE)
         weights = 1 + min(self.wall_depth_m / block_m, MAX_WEIGHT - 1) * wall_ahead**2
         is_inner = np.pad(np.ones(np.subtract(tile.free.shape, 2 * _BORDER_CELLS), np.uint8), _BORDER_CELLS)
-        values = (CERTAIN * tile.free**self.floor_exponent, weights, is_inner)
+        values = (CERTAIN * tile.free, weights, is_inner)
         floor, weights, is_inner = (tile.resample(layer.astype(np.uint8), window, block_m, 0) for layer in values)
         return Predictions(window, np.stack([floor, weights]) * is_inner)
 

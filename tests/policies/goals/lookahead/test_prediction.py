@@ -18,7 +18,7 @@ from policies.goals.lookahead.prediction import LearnedLayout
 from policies.goals.state import GlobalPolicyStates
 from tests.support.worlds import ONE, TINY, build, run
 
-MODEL = LearnedLayout(period_steps=10, tile_cells=60, ahead_m=0, reach_m=8, wall_depth_m=2, floor_exponent=2)
+MODEL = LearnedLayout(period_steps=10, tile_cells=60, ahead_m=0, reach_m=8, wall_depth_m=2)
 
 
 class Scripted:
@@ -57,7 +57,7 @@ DEPTHS_M = 0.2 * np.arange(1, 51)
 
 def test_the_chance_is_the_prediction_faded_with_depth_and_a_default_beyond_the_tile():
     chances = chances_along_x(Scripted(0.9), GlobalPolicyStates(1))
-    assert chances[:25] == pytest.approx(0.81 * fading(DEPTHS_M[:25]), abs=0.01)
+    assert chances[:25] == pytest.approx(0.9 * fading(DEPTHS_M[:25]), abs=0.01)
     assert chances[30:] == pytest.approx(MODEL.unpredicted_chance * fading(DEPTHS_M[30:]), abs=0.01)
 
 
@@ -72,7 +72,7 @@ def test_a_prediction_stands_until_a_later_tile_holds_its_place():
     predictor = Scripted(1.0, 0.5, 0.1, 0.8)
 
     def predicted(step, robot_y_m):
-        return (chances_along_x(predictor, states, step, robot_y_m)[0] / fading(0.2)) ** 0.5
+        return chances_along_x(predictor, states, step, robot_y_m)[0] / fading(0.2)
 
     history = [predicted(0, 0), predicted(9, 0), predicted(12, 1), predicted(20, -30)]
     assert history == pytest.approx([1.0, 1.0, 0.5, 0.5], abs=0.01)
