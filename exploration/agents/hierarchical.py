@@ -141,7 +141,7 @@ class Agent:
         coverage: Estimates what has been covered. With None, that is all that has been mapped.
         second_look: Sends a robot to look again at blocked doors before it stops. None turns that off.
         sample_actions: Whether networks sample their actions. Otherwise they take the most likely ones.
-        stop_rule: Stops a robot once what is left is not worth the trip. None leaves that to the global policy.
+        stop_rule: Stops a global policy that `explores`, once what is left is not worth the trip. None never does.
     """
 
     mapper: Mapper
@@ -364,7 +364,7 @@ class Agent:
 
     def _with_halts(self, situation: GlobalSituation, policy_goals: Goals) -> list[Goals]:
         """Return the global policy's goals, followed by those that overrule it where its trip would not pay."""
-        if self.stop_rule is None:
+        if self.stop_rule is None or not getattr(self.global_policy, "explores", False):
             return [policy_goals]
         finished = self.stop_rule.finished(situation, policy_goals.rows)
         if not finished.any():

@@ -104,7 +104,10 @@ class Goals:
 
 
 class GlobalPolicy(Protocol):
-    """Chooses goals. A policy that reads the observation may also name what it needs there, in a set `sensors`."""
+    """Chooses goals. A policy that reads the observation may also name what it needs there, in a set `sensors`.
+
+    A policy that sets `explores = True` is stopped by the agent once what is left is not worth the trip.
+    """
 
     @property
     def network(self) -> ActorCritic | None:

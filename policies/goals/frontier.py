@@ -19,6 +19,8 @@ class FrontierGoals:
         network: None, because the policy has nothing to learn.
     """
 
+    explores = True  # so the agent's stop rule applies
+
     finder: ViewpointFinder
     network: None = None
 

@@ -138,6 +138,8 @@ class LearnedGoals:
         min_steps: A goal that has been reached is replaced after this many steps.
     """
 
+    explores = True  # so the agent's stop rule applies
+
     network: GlobalNetwork
     crop_m: float = 12.8
     max_steps: int = 25

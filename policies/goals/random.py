@@ -20,6 +20,8 @@ class RandomGoals:
         network: None, because the policy has nothing to learn.
     """
 
+    explores = True  # so the agent's stop rule applies
+
     span_m: float = 12.8
     max_steps: int = 25
     min_steps: int = 5

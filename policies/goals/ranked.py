@@ -169,6 +169,8 @@ class RankedGoals:
         features: Describes them to the network.
     """
 
+    explores = True  # so the agent's stop rule applies
+
     network: ViewpointNetwork
     finder: ViewpointFinder
     features: ViewpointFeatures

@@ -1,7 +1,7 @@
 """Compare explorers with a lidar of 20 m by the distance that they drive, in the setting of DARE's test maps.
 
-MAPS is a folder of ROS maps. If it holds `starts.json`, the episodes of that file are run. If it holds `peer_paths.csv`,
-the distances of another planner are printed too. That file has a row for each `map`, with the columns
+MAPS is a folder of ROS maps. If it holds `starts.json`, the episodes of that file are run. If it holds
+`peer_paths.csv`, the distances of another planner are printed too. That file has a row for each `map`, with the columns
 `tour_planner_to_90_m`, `tour_planner_to_99_m` and `tour_planner_total_m`.
 
 Evaluations that are already in FOLDER are not run again.

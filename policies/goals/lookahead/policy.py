@@ -48,6 +48,8 @@ class LookaheadGoals:
         network: None, because the policy has nothing to learn.
     """
 
+    explores = True  # so the agent's stop rule applies
+
     searcher: Searcher
     fallback: GlobalPolicy
     network: None = None

@@ -96,6 +96,8 @@ class RouteGoals:
         network: None, because the policy has nothing to learn.
     """
 
+    explores = True  # so the agent's stop rule applies
+
     surveyor: Surveyor
     planner: RoutePlanner
     robot: Robot

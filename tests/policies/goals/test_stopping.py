@@ -72,15 +72,23 @@ class ToAndFro:
 
     network = None
 
+    def __init__(self, explores):
+        self.explores = explores
+
     def choose(self, situation, rows):
         return Goals(rows, np.where(situation.poses[rows, :1] > 0, -1.0, 1.0) * [1, 0], max_steps=10)
 
 
-@pytest.mark.parametrize(("share", "steps"), [(0.005, 1), (0.0, 20)])
-def test_the_rule_stops_a_policy_that_would_wander_on(share, steps):
+@pytest.mark.parametrize(("share", "explores", "steps"), [(0.005, True, 1), (0.0, True, 20), (0.005, False, 20)])
+def test_the_rule_stops_an_explorer_that_would_wander_on(share, explores, steps):
     overrides = ["GLOBAL.LEFTOVER_SHARE", share, "METRICS.VIEW", "sensor"]
     result = run(
-        build(8, 8), (4, 4, 0), 20, overrides, "frontier_lidar", lambda agent: replace(agent, global_policy=ToAndFro())
+        build(8, 8),
+        (4, 4, 0),
+        20,
+        overrides,
+        "frontier_lidar",
+        lambda agent: replace(agent, global_policy=ToAndFro(explores)),
     )
     assert result["steps"] == steps
 
