@@ -78,8 +78,8 @@ def fill_frontier_features(
                 out[columns.FRONTIER_NEAR_VIEWPOINT + 2 * scale] += length_m * np.exp(-from_viewpoint_m / scale_m)
                 out[columns.FRONTIER_NEAR_ROBOT + 2 * scale] += length_m * np.exp(-from_robot_m / scale_m)
 
-        frontier_columns = out[columns.FRONTIER_IN_VIEW :]
-        frontier_columns[:] = np.sign(frontier_columns) * np.log1p(np.abs(frontier_columns))
+        for column in range(columns.FRONTIER_IN_VIEW, len(out)):
+            out[column] = np.sign(out[column]) * np.log1p(np.abs(out[column]))
         out[columns.FRONTIER_IN_VIEW] -= 1.5
         out[columns.FRONTIER_ELSEWHERE] -= 1.5
         out[columns.NEAREST_FRONTIER] = 1.5 * np.log(1 + nearest_m) - 2.5

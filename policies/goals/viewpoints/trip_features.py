@@ -128,8 +128,8 @@ def fill_trip_features(
         total_m2 = out[columns.FIRST_TURN_GAIN] + out[columns.FIRST_LOOK_GAIN] + out[columns.LATER_LOOKS_GAIN]
         out[columns.GAIN_PER_STEP] = 6 * total_m2 / (steps + 3)
         out[columns.TRIP_STEPS] = steps / 8
-        trip_columns = out[columns.FIRST_TURN_GAIN : columns.TRIP_STEPS + 1]
-        trip_columns[:] = np.sqrt(trip_columns) - 0.7
+        for column in range(columns.FIRST_TURN_GAIN, columns.TRIP_STEPS + 1):
+            out[column] = np.sqrt(out[column]) - 0.7
         _fill_surroundings(out, viewpoint, trip_map, rays, yaw)
 
 
