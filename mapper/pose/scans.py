@@ -32,8 +32,8 @@ _REFERENCE_IMAGE_HEIGHT = 128
 # A pixel agrees with the median within this distance, and this much more for each m² of the depth's square.
 _AGREEMENT_M = 0.005
 _AGREEMENT_AT_1_M = 0.005
-# Lower points may be floor.
-_MIN_WALL_HEIGHT_M = 0.15
+#: Points may be floor if they are lower than both this and half the camera's height.
+MIN_WALL_HEIGHT_M = 0.15
 
 # A point's variance is how far its neighbours scatter about their line, plus the errors that they share and that no fit
 # reveals. These are the least of those: for any sensor, for a lidar's range and bearing, and for a camera's depth,
@@ -184,7 +184,7 @@ def _scan_images(rows: np.ndarray, depth_columns: np.ndarray, geometry: _ScanGeo
     such a staircase turns with the camera. The mean of many pixels smooths it out.
     """
     median_rows, mean_rows, image_columns, ahead_slopes, up_slopes, left_slopes, mount_height_m, max_depth_m = geometry
-    min_height_m = min(_MIN_WALL_HEIGHT_M, mount_height_m / 2)
+    min_height_m = min(MIN_WALL_HEIGHT_M, mount_height_m / 2)
     min_readings = len(median_rows) // 3 + 1
     sorted_ahead_m = np.empty(len(median_rows))
     for row in rows:

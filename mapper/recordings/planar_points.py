@@ -5,6 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from mapper.frames import X, Y
+from mapper.pose.scans import MIN_WALL_HEIGHT_M
 from mapper.recordings.logs import Scan
 from mapper.recordings.transforms import Z
 from mapper.sensors.intrinsics import Intrinsics
@@ -16,8 +17,6 @@ MAX_LIDAR_TILT_DEG = 15
 _NUM_BEARINGS = 128
 _RAY_ELEVATIONS = np.radians(np.linspace(-3, 3, 9))
 _MIN_RAYS_WITH_A_READING = 4
-# Lower points may be floor.
-_MIN_WALL_HEIGHT_M = 0.15
 
 
 def is_level(lidar_to_frame: np.ndarray) -> bool:
@@ -65,7 +64,8 @@ def points_of_depth(
     depths_m = np.full(is_in_view.shape, np.nan)
     depths_m[is_in_view] = depth_m[rows[is_in_view].astype(int), columns[is_in_view].astype(int)]
     offsets = (_pixel_rays(intrinsics, columns, rows) * depths_m[..., None]) @ rotation.T
-    is_wall = (depths_m > 0) & (depths_m < max_depth_m) & (position[Z] + offsets[..., Z] > _MIN_WALL_HEIGHT_M)
+    min_height_m = min(MIN_WALL_HEIGHT_M, position[Z] / 2)
+    is_wall = (depths_m > 0) & (depths_m < max_depth_m) & (position[Z] + offsets[..., Z] > min_height_m)
 
     ranges_m = np.where(is_wall, np.hypot(offsets[..., X], offsets[..., Y]), np.inf)
     num_readings = is_wall.sum(axis=1)
