@@ -72,6 +72,7 @@ class ObservationChecker:
             for name, sensor in {"depth": projector.sensor, "scan": second_lidar}.items()
             if isinstance(sensor, Lidar) and name in sensors
         }
+        self._robot_radius_m = mapper.robot_radius_m
         self._sensors = sensors
         self._other_images = sorted((sensors & self._formats.keys()) - {"depth"})
         self._class_mapper = mapper.classes
@@ -100,7 +101,9 @@ class ObservationChecker:
         if self._second_lidar and "scan" in arrays:
             has_readings(arrays["scan"], self._second_lidar.max_depth_m)  # This refuses millimetres.
         for name, dropout_filter in self._dropout_filters.items():
-            arrays[name] = dropout_filter.filtered(arrays[name], arrays["odometry"])
+            # Scan matching would take the robot's own mast for a wall that moves along with it.
+            ranges_m = np.where(arrays[name] < self._robot_radius_m, 0, arrays[name])
+            arrays[name] = dropout_filter.filtered(ranges_m, arrays["odometry"])
         if "elevation_m" in self._sensors:
             arrays["elevation_m"] = _checked_height(observation, "elevation_m")
         if observation.get("goal") is not None:

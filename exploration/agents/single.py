@@ -101,34 +101,23 @@ class SingleAgent:
         if isinstance(self._sensor, Lidar):  # drivers report a beam without an echo as infinite
             arrays["depth"] = arrays["depth"].clip(max=self._sensor.max_depth_m)
         batch = {name: array[None] for name, array in arrays.items()}
-        self._blind_steps = self._blind_steps + 1 if self._is_blind(batch["depth"]) else 0
+        self._count_blind_steps(batch["depth"])
 
         self._notice_driver(arrays["odometry"])
         self._agent.perceive(self._state, batch, self._rows)
         if is_first and "goal" in arrays:
             self._task_goal = from_frame(self.pose, arrays["goal"])
-        if self._blind_steps > _MAX_BLIND_STEPS:
-            logger.warning("The depth image has no reading, or next to none.")
-            has_working_lidar = "scan" in arrays and (arrays["scan"] > 0).any()
-            if is_frame_blank and not has_working_lidar:
-                return self._turn_on_the_spot()
+        has_working_lidar = "scan" in arrays and (arrays["scan"] > 0).any()
+        if is_frame_blank and self._blind_steps > _MAX_BLIND_STEPS and not has_working_lidar:
+            return self._turn_on_the_spot()
 
-        self._last_decision = self._agent.decide(self._state, batch, self._rows, self._watch)
-        action = int(self._last_decision.actions[0])
-        if action == FORWARD and self._driver and self._driver.stood_still and not self._driver.follows_actions:
-            action = self._turn_on_the_spot()  # if the robot obeys after all, and is up against glass, this shows it
+        action = self._choose_action(batch)
         is_exploring = self._checker.goal is None and self._checker.target is None
         found_no_floor = action == STOP and is_exploring and self._mapped_floor_m2() < _MIN_EXPLORED_M2
         if self._mounting_check and not is_frame_blank and not self._is_off_floor():
             is_stopping = action == STOP and not found_no_floor
             self._mounting_check.add(arrays["depth"], arrays["odometry"], is_stopping)
-        if found_no_floor:
-            if self._mounting_check:
-                if not self._mounting_check.is_settled:
-                    return self._turn_on_the_spot()  # once the robot has looked round, the check may name the cause
-                self._mounting_check.blame_if_possible()
-            raise self._no_floor_error()
-        return action
+        return self._look_for_the_floor() if found_no_floor else action
 
     def give_up_goal(self) -> None:
         """Tell an explorer that your controller cannot reach `goal`. The next `act` chooses one elsewhere.
@@ -209,6 +198,22 @@ class SingleAgent:
             return None
         return decision.plans
 
+    def _choose_action(self, batch: Mapping[str, np.ndarray]) -> int:
+        """Return the agent's action, or a turn in place of a step that a waiting controller is not going to take."""
+        self._last_decision = self._agent.decide(self._state, batch, self._rows, self._watch)
+        action = int(self._last_decision.actions[0])
+        if action == FORWARD and self._driver and self._driver.stood_still and not self._driver.follows_actions:
+            return self._turn_on_the_spot()  # if the robot obeys after all, and is up against glass, this shows it
+        return action
+
+    def _look_for_the_floor(self) -> int:
+        """Return a turn for an explorer that has found no floor, or raise an InputError once it has looked round."""
+        if self._mounting_check:
+            if not self._mounting_check.is_settled:
+                return self._turn_on_the_spot()
+            self._mounting_check.blame_if_possible()
+        raise self._no_floor_error()
+
     def _notice_driver(self, odometry: np.ndarray) -> None:
         """Keep a move that was not the agent's last action from counting as a bump, or as a sign of being stuck."""
         driver = self._driver
@@ -243,9 +248,12 @@ class SingleAgent:
         """Return whether the robot may be on stairs, from where the floor does not show its camera's height."""
         return isinstance(self._state, MultiFloorState) and self._state.journeys[0].is_off_floor
 
-    def _is_blind(self, depth_m: np.ndarray) -> bool:
-        """Return whether a frame [1, height, width] has too few readings to tell what is left to see."""
-        return self._reads_depth and reading_shares(depth_m, self._sensor)[0] <= blind_share(self._sensor)
+    def _count_blind_steps(self, depth_m: np.ndarray) -> None:
+        """Count the frames [1, height, width] in a row that have too few readings, and warn once if they go on."""
+        is_blind = self._reads_depth and reading_shares(depth_m, self._sensor)[0] <= blind_share(self._sensor)
+        self._blind_steps = self._blind_steps + 1 if is_blind else 0
+        if self._blind_steps == _MAX_BLIND_STEPS + 1:
+            logger.warning("The depth image has no reading, or next to none.")
 
     def _turn_on_the_spot(self) -> int:
         """Return a turn, which is safe if the sensor has failed, and brings something into view if it has not."""

@@ -22,6 +22,7 @@ from mapper.recordings.floor import Floor
 from mapper.recordings.folder_log import FolderLog
 from mapper.recordings.log_floor import floor_of
 from mapper.recordings.opening import ReaderOptions, open_log
+from mapper.recordings.self_filter import SelfFilteredLog
 from mapper.recordings.trajectory import Trajectory
 from mapper.sensors.intrinsics import Intrinsics
 
@@ -119,15 +120,16 @@ def map_recording(
             _check_folder(log, max_depth_m, trust_poses)
         floor = floor_of(log, max_depth_m, up, floor_m)
         world_to_map = floor.world_to_map()
+        filtered_log = SelfFilteredLog(log)
 
         corrections = None
         if correct_poses or (log.has_odometry and not trust_poses):
             progress = _Progress(on_correction, total=log.sensors[0].num_readings)
-            corrections = correct_odometry(log, world_to_map, max_depth_m, progress.reach)
+            corrections = correct_odometry(filtered_log, world_to_map, max_depth_m, progress.reach)
             progress.finish()
 
         progress = _Progress(on_frame, total=sum(sensor.num_readings for sensor in log.sensors))
-        drawer = LogDrawer(log, builder, max_depth_m, max_range_m)
+        drawer = LogDrawer(filtered_log, builder, max_depth_m, max_range_m)
         trajectory = drawer.draw(world_to_map, corrections, progress.reach)
         progress.finish()
 

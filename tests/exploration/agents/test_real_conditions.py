@@ -151,6 +151,18 @@ def test_a_robot_whose_camera_has_failed_explores_with_its_lidar_and_stops():
     assert np.hypot(*(pose - START)[:2]) > 1
 
 
+def test_a_lidar_that_sees_its_own_robot_keeps_the_pose_and_leaves_no_trail():
+    lidar = Lidar(width=180)
+    agent = load_agent("frontier", lidar, ["ROBOT.RADIUS_M", 0.2])
+    bearings = lidar.bearings()
+    for x in np.arange(2, 5, 0.15):
+        pose = np.array([x, 2, 0])
+        to_walls_m = ranges_at(box(0, 0, 8, 4), pose, bearings)
+        agent.act({"depth": np.where(np.abs(bearings) > 2.4, -0.12 / np.cos(bearings), to_walls_m), "odometry": pose})
+    assert agent.pose == pytest.approx(pose, abs=0.02)
+    assert OCCUPIED not in [class_at(agent.map, x, 2.1) for x in np.arange(1.025, 6, 0.05)]
+
+
 def test_scan_matching_reads_the_lidar_beside_a_camera_that_sees_no_wall():
     looking_down = ["CAMERA.PITCH_DOWN_DEG", 90, "CAMERA.WIDTH", 16, "CAMERA.HEIGHT", 16, "CAMERA.HFOV_DEG", 20]
     result = run(flat(), START, 100, [*BOTH_SENSORS, *looking_down, "ENV.NOISE", "locobot"])

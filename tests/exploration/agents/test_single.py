@@ -51,7 +51,7 @@ def test_a_blind_camera_is_announced_and_not_taken_for_a_finished_map(caplog):
     agent = load_agent("frontier")
     blank = np.full((128, 128), np.nan)
     assert STOP not in [agent.act({"depth": blank, "odometry": (0, 0, step / 6)}) for step in range(60)]
-    assert "no reading" in caplog.text
+    assert caplog.text.count("no reading") == 1
 
 
 def test_a_goal_that_changes_is_refused():

@@ -14,8 +14,10 @@ from mapper.errors import InputError
 from mapper.frames import relative
 from mapper.grid.occupancy import FREE, OCCUPIED, UNKNOWN
 from mapper.io.ros_map import read_ros_map
+from mapper.recordings.carmen import CarmenLog
 from mapper.recordings.layouts import read_recording
 from mapper.recordings.planar_points import points_of_depth
+from mapper.recordings.self_filter import SelfFilteredLog
 from mapper.recordings.trajectory import Trajectory
 from tests.support.logs import (
     BAG_FORMATS,
@@ -98,6 +100,28 @@ def test_two_lidars_back_to_back_and_one_upside_down_make_one_map(tmp_path):
     result = mapper.map_recording(bag.path, topics=mapper.BagTopics(scan=["/front", "/rear"]))
     assert_shows_the_hall(result.map)
     assert np.less(largest_errors(result.trajectory.poses, POSES), (0.05, 0.5)).all()
+
+
+def test_a_lidars_echoes_from_its_own_robot_neither_hold_the_robot_back_nor_leave_a_trail(tmp_path):
+    rng = np.random.default_rng(0)
+    is_behind = np.abs(BEARINGS) > 2.4
+    with writing_bag(tmp_path, "mcap") as bag:
+        for time_s, pose, odometry in zip(TIMES_S, POSES, drifted(POSES)):
+            to_battery_m = -0.2 / np.cos(BEARINGS) + rng.normal(0, 0.01, len(BEARINGS))
+            to_battery_m[rng.random(len(BEARINGS)) < 0.3] = np.inf
+            bag.odometry(time_s, transform_of_pose(odometry))
+            ranges_m = np.where(is_behind, to_battery_m, ranges_from(pose, BEARINGS))
+            bag.scan(time_s, ranges_m, BEARINGS, frame="base_link")
+    result = mapper.map_recording(bag.path)
+    assert_shows_the_hall(result.map)
+    assert np.less(largest_errors(result.trajectory.poses, POSES), (0.05, 0.5)).all()
+
+
+def test_a_wall_that_the_robot_follows_closely_is_not_taken_for_the_robot(tmp_path):
+    poses = np.column_stack([np.linspace(0, 4, 20), np.full(20, -1.7), np.zeros(20)])
+    (tmp_path / "run.clf").write_text("".join(carmen_lines(poses=poses)))
+    log = SelfFilteredLog(CarmenLog(tmp_path / "run.clf"))
+    assert [reading.measurement.ranges_m[0] for reading in log.readings(log.sensors)] == pytest.approx([0.3] * 20)
 
 
 def bag_of_folder(folder, tmp_path, bag_format, world_frame):
@@ -186,9 +210,11 @@ def test_a_folders_poses_are_corrected_only_on_request(tmp_path):
     assert np.degrees(last_yaws) == pytest.approx([-24.5, -30], abs=1)
 
 
-@pytest.mark.parametrize(("pitch_deg", "roll_deg"), [(0, 0), (35, 0), (10, 90), (0, 180)])
-def test_a_depth_image_gives_points_on_the_walls_however_the_camera_is_held(pitch_deg, roll_deg):
-    camera_to_room = transform(0.5, 0, 1.3, roll_deg, pitch_deg, yaw_deg=140) @ OPTICAL_TO_BODY
+@pytest.mark.parametrize(
+    ("height_m", "pitch_deg", "roll_deg"), [(1.3, 0, 0), (1.3, 35, 0), (1.3, 10, 90), (1.3, 0, 180), (0.08, 0, 0)]
+)
+def test_a_depth_image_gives_points_on_the_walls_however_the_camera_is_held(height_m, pitch_deg, roll_deg):
+    camera_to_room = transform(0.5, 0, height_m, roll_deg, pitch_deg, yaw_deg=140) @ OPTICAL_TO_BODY
     points = points_of_depth(depth_from(camera_to_room), LENS, camera_to_room, max_depth_m=6)
     assert len(points) > 80
     assert np.abs(points[:, None] - ROOM[:, :2]).min(axis=(1, 2)).max() < 1e-6
