@@ -20,6 +20,9 @@ from exploration.viz.picture import Picture
 from mapper.frames import join_windows, window_around
 from mapper.grid.occupancy import FREE, UNKNOWN, OccupancyMap
 
+#: What a picture of a cropped canvas says.
+CROPPED_NOTE = "only a part of the building is shown"
+
 _MARGIN_CELLS = 12
 _SURROUNDINGS_CELLS = 600  # 30 m
 
@@ -33,6 +36,7 @@ class Canvas:
 
     Attributes:
         window: the part that is shown.
+        is_cropped: whether some of the explorable floor lies beyond the window.
         kinds: the true kinds within the window, [y, x].
         classes: the classes that the agent's map has within the window, [y, x]. All are unknown at first.
     """
@@ -42,6 +46,7 @@ class Canvas:
         # Resampling fills in zeros beyond the scene. The values are mirrored around it, so that these become SOLID.
         mirrored = OccupancyMap(SOLID - kinds, CELL_M).resampled(window, CELL_M).cells
         self.kinds = SOLID - mirrored
+        self.is_cropped = np.count_nonzero(self.kinds == FREE) < np.count_nonzero(kinds == FREE)
         self.classes = np.zeros_like(self.kinds)
         self._pixels = CELL_RGB[COLOUR_INDEX[UNKNOWN]].take(self.kinds, axis=0)
 

@@ -16,7 +16,7 @@ from exploration.evaluation.floor_panels import split_by_panel
 from exploration.evaluation.recording import Recording
 from exploration.sim.layout import Layout
 from exploration.sim.scene import CELL_M, WALL_CM, Thing
-from exploration.viz.canvas import Canvas
+from exploration.viz.canvas import CROPPED_NOTE, Canvas
 from exploration.viz.palette import (
     BLACK,
     CELL_COLOURS,
@@ -66,6 +66,8 @@ def episode_figure(recording: Recording) -> Figure:
     _draw_cells_and_legend(axes, canvas.colour_indices, CELL_M, colours, legend_marks)
     _name_floors(axes, recording.floor_levels_m, recording.kinds.shape[1] * CELL_M, left_m=-corner_m[0])
     _add_scale_bar(axes, map_width_m=canvas.kinds.shape[1] * CELL_M)
+    if canvas.is_cropped:
+        axes.set_title(CROPPED_NOTE, loc="right", fontsize=8)
     axes.set_axis_off()
     return figure
 

@@ -19,6 +19,7 @@ import numpy as np
 from exploration.evaluation.files import Trajectory
 from exploration.evaluation.recording import HEAT_WEIGHT, Recording, Snapshot
 from exploration.metrics.scorer import TRUE_POSE
+from exploration.sim.scene import CELL_M
 from exploration.viz.canvas import Canvas, floor_window
 from exploration.viz.palette import object_colours
 from mapper.frames import compose, relative
@@ -93,9 +94,7 @@ def _pack_frames(
     ]
     metric_names = [name for name in _PLAYER_METRICS if name in by_step]
     overview, overview_window = _overview(recording.kinds)
-    # The start is known in both frames, which gives the pose of the grid in the scene's own.
-    grid_from_start = relative(recording.poses[0][0, TRUE_POSE], np.zeros(3))
-    grid_origin = compose(trajectory.poses[0, 0], grid_from_start)
+    panel_width_m = recording.kinds.shape[1] * CELL_M / len(recording.floor_levels_m)
     tables = {
         "poses": _Table(np.array(recording.poses).reshape(len(recording.poses), -1), scale=100),
         "metrics": _Table(np.column_stack([by_step[name] for name in metric_names]), scale=1000),
@@ -118,7 +117,9 @@ def _pack_frames(
         "window": canvas.window.tolist(),
         "overviewWindow": overview_window,
         "overviewShape": overview.shape,
-        "gridOrigin": grid_origin.tolist(),
+        "gridOrigin": _grid_origin(recording, trajectory, panel_width_m).tolist(),
+        "floorLevelsM": list(recording.floor_levels_m),
+        "panelWidthM": panel_width_m,
         "mapped": recording.mapped,
         "targets": recording.targets.tolist(),
         "wanted": recording.wanted,
@@ -130,6 +131,13 @@ def _pack_frames(
         "cameraShape": frames[0].camera.shape,
         "cameras": base64.b64encode(_sprite_sheet([frame.camera for frame in frames])).decode(),
     }
+
+
+def _grid_origin(recording: Recording, trajectory: Trajectory, panel_width_m: float) -> np.ndarray:
+    """Return the pose of the scene's grid in the scene's own frame. It follows from the start, which both hold."""
+    x, y, yaw = recording.poses[0][0, TRUE_POSE].tolist()
+    start_in_grid = np.array([x % panel_width_m, y, yaw])  # A building's floors lie side by side.
+    return compose(trajectory.poses[0, 0], relative(start_in_grid, np.zeros(3)))
 
 
 def _overview(kinds: np.ndarray) -> tuple[np.ndarray, list[int]]:

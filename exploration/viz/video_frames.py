@@ -16,7 +16,7 @@ from exploration.evaluation.floor_panels import split_by_panel
 from exploration.evaluation.recording import LAST_OCCUPANCY_CLASS, Recording, Snapshot
 from exploration.metrics.map_confusion import CHANGE_CLASS
 from exploration.metrics.scorer import ESTIMATED_POSE, TRUE_POSE
-from exploration.viz.canvas import Canvas
+from exploration.viz.canvas import CROPPED_NOTE, Canvas
 from exploration.viz.palette import (
     BLACK,
     CELL_COLOURS,
@@ -107,6 +107,9 @@ class FrameRenderer:
         pen.text((_FRAME_WIDTH - _MARGIN, _TITLE_BASELINE), caption, BLACK, _font(15), anchor="rs")
         _draw_scale_bar(pen, picture.pixels_per_m)
         self._draw_object_legend(pen)
+        if self._canvas.is_cropped:
+            corner = (_MAP_BOX.left + _MAP_BOX.width - 6, _MAP_BOX.top + _MAP_BOX.height - 6)
+            pen.text(corner, CROPPED_NOTE, BLACK, _font(12), anchor="rd", stroke_width=2, stroke_fill=WHITE)
         return np.asarray(image)
 
     def _paint_map_up_to(self, step: int) -> None:

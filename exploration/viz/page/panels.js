@@ -5,19 +5,21 @@ const UNKNOWN = 0;
 const MAX_HEAT_OPACITY = 0.8;
 // The truth's panel is the smaller one, and so are its markers.
 const TRUTH_MARKER_SCALE = 0.7;
-const STALL_RING_RADIUS_M = 0.75;
+const FLOOR_NAME_WIDTH_PIXELS = 100;
+const FLOOR_NAME_HEIGHT_PIXELS = 24;
+const STALL_RING_RADIUS_M = 1;
 const MIN_STALL_RING_RADIUS_PIXELS = 15;
 
 // The agent's map, with a pixel for each cell. With `againstTruth`, the colours show what is wrong or missing.
 class MapImage {
   constructor(episode, againstTruth) {
-    this.floor = episode.floor;
+    this.layout = episode.layout;
     this.frames = episode.frames;
     this.againstTruth = againstTruth;
     this.canvas = document.createElement("canvas");
-    this.blank = makeImage(this.floor.widthCells, this.floor.heightCells, (cell) => this.colourOf(UNKNOWN, cell));
+    this.blank = makeImage(this.layout.widthCells, this.layout.heightCells, (cell) => this.colourOf(UNKNOWN, cell));
     // What lies beyond the window, where the agent has mapped nothing.
-    this.surroundings = makeOverviewCanvas(this.floor, (kind) => this.colourIndexOf(UNKNOWN, kind));
+    this.surroundings = makeOverviewCanvas(this.layout, (kind) => this.colourIndexOf(UNKNOWN, kind));
     this.clear();
   }
 
@@ -26,12 +28,12 @@ class MapImage {
   }
 
   colourOf(cellClass, cell) {
-    return palette.cells[this.colourIndexOf(cellClass, this.floor.kinds[cell])];
+    return palette.cells[this.colourIndexOf(cellClass, this.layout.kinds[cell])];
   }
 
   // Returns the colour of the cell at a point in metres, or null beyond the window.
   colourAt([x, y]) {
-    const { window: [x0, y0], widthCells, heightCells } = this.floor;
+    const { window: [x0, y0], widthCells, heightCells } = this.layout;
     const column = Math.floor(x / palette.cellM) - x0;
     const row = Math.floor(y / palette.cellM) - y0;
     if (column < 0 || column >= widthCells || row < 0 || row >= heightCells) return null;
@@ -68,8 +70,8 @@ class MapImage {
 }
 
 // Returns a canvas of the whole building. `colourIndexOf` turns a true kind into an index into `palette.cells`.
-function makeOverviewCanvas(floor, colourIndexOf) {
-  const { width, height, kinds } = floor.overview;
+function makeOverviewCanvas(layout, colourIndexOf) {
+  const { width, height, kinds } = layout.overview;
   const canvas = document.createElement("canvas");
   showImage(canvas, makeImage(width, height, (pixel) => palette.cells[colourIndexOf(kinds[pixel])]));
   return canvas;
@@ -115,12 +117,24 @@ function drawStalls(context, pixelM, episode) {
   }
 }
 
+// Names each floor of a building that has several, in the upper left corner of what is in view of it.
+function nameFloors(context, pixelM, episode, [viewLeft, , , viewTop]) {
+  if (episode.floorLevelsM.length === 1) return;
+  const [left, , , top] = boundsOf(episode.layout.overview.window);
+  for (const [floor, levelM] of episode.floorLevelsM.entries()) {
+    const x = Math.max(left + floor * episode.panelWidthM, viewLeft);
+    const y = Math.min(top, viewTop - FLOOR_NAME_HEIGHT_PIXELS * pixelM);
+    const hasRoom = x + FLOOR_NAME_WIDTH_PIXELS * pixelM < (floor + 1) * episode.panelWidthM;
+    if (hasRoom) labelPoint(context, pixelM, `floor ${floor + 1}, at ${levelM.toFixed(1)} m`, [x, y]);
+  }
+}
+
 // `shownLayers` says, for the name of each overlay, whether to draw it.
 function drawMapPanel(episode, mapImage, view, step, frame, shownLayers) {
   const canvas = element("map");
   drawScene(canvas, view, (context, pixelM) => {
-    drawCells(context, pixelM, mapImage.surroundings, episode.floor.overview.window);
-    drawCells(context, pixelM, mapImage.canvas, episode.floor.window);
+    drawCells(context, pixelM, mapImage.surroundings, episode.layout.overview.window);
+    drawCells(context, pixelM, mapImage.canvas, episode.layout.window);
     outlineCells(context, pixelM, visibleBounds(canvas, view));
     if (shownLayers["goal heat map"]) drawHeatMap(context, pixelM, frame.heat);
     if (shownLayers["goal and plan"] && frame.plan.length > 0) drawPlan(context, pixelM, episode, frame);
@@ -132,24 +146,25 @@ function drawMapPanel(episode, mapImage, view, step, frame, shownLayers) {
       }
     }
     if (shownLayers["true path"]) drawTruePaths(context, pixelM, episode, step);
+    nameFloors(context, pixelM, episode, visibleBounds(canvas, view));
   });
 }
 
 function truthView(episode) {
-  return fittedView(element("truth"), boundsOf(episode.floor.overview.window));
+  return fittedView(element("truth"), boundsOf(episode.layout.overview.window));
 }
 
 // Draws the whole building. If the map's panel shows only a part of it, that part is framed.
 function drawTruthPanel(episode, truthCanvas, mapView, step) {
   const [x0, y0, x1, y1] = visibleBounds(element("map"), mapView);
-  const [left, bottom, right, top] = boundsOf(episode.floor.overview.window);
+  const [left, bottom, right, top] = boundsOf(episode.layout.overview.window);
   const view = truthView(episode);
   // The overview may reach a fraction of a pixel further than the building does.
   const isCropped = Math.max(x0 - left, y0 - bottom, right - x1, top - y1) * view.pixelsPerM > 1;
-  element("truth-caption").textContent = isCropped ? "the truth; the map shows the frame" : "the truth";
+  element("truth-caption").textContent = isCropped ? "the truth, and the map's view" : "the truth";
   drawScene(element("truth"), view, (context, pixelM) => {
     const markerPixelM = TRUTH_MARKER_SCALE * pixelM;
-    drawCells(context, pixelM, truthCanvas, episode.floor.overview.window);
+    drawCells(context, pixelM, truthCanvas, episode.layout.overview.window);
     for (const target of episode.targets) drawStar(context, markerPixelM, target);
     drawStalls(context, markerPixelM, episode);
     drawTruePaths(context, markerPixelM, episode, step);

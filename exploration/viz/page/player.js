@@ -5,6 +5,8 @@ const TRUTH_LAYER = "against the truth";
 // The view of a robot or a stall is at least this close.
 const CLOSE_PIXELS_PER_M = 60;
 const slider = element("step");
+// Chooses the robot of a team whose actions are shown.
+const robotChooser = element("robot");
 // What the page says of each episode. See `_episode_accounts` in report.py.
 const accounts = readJson("accounts");
 const viewport = new Viewport(element("map"), onPlayerMoved);
@@ -16,8 +18,6 @@ const player = {
   truthCanvas: null,
   // The account of the episode that was asked for last.
   account: null,
-  // The robot of a team whose actions are shown.
-  robot: 0,
   // The timer that advances the slider, or null while paused.
   timer: null,
   // Whether each layer's checkbox is ticked, by the layer's name.
@@ -40,8 +40,8 @@ function drawPlayer() {
   drawEgoMapPanel(frame);
   drawMapPanel(episode, player.mapImage, viewport.view, step, frame, shownLayers);
   drawTruthPanel(episode, player.truthCanvas, viewport.view, step);
-  fillMetricsTable(episode, step, player.robot);
-  drawTimeline(episode, step, player.robot);
+  fillMetricsTable(episode, step, robotChooser.selectedIndex);
+  drawTimeline(episode, step, robotChooser.selectedIndex);
 }
 
 function currentAddress() {
@@ -69,7 +69,7 @@ function goToNextStall() {
   const { stalls } = player.episode;
   const stall = stalls.find(({ firstStep }) => firstStep > slider.valueAsNumber) ?? stalls[0];
   pause();
-  player.robot = stall.robot;
+  robotChooser.selectedIndex = stall.robot;
   slider.value = stall.firstStep;
   zoomTo(stallPosition(player.episode, stall));
 }
@@ -123,11 +123,14 @@ function cellColours(episode) {
 function describePointedCell(event) {
   const { episode, mapImage } = player;
   if (episode === null) return;
-  const [gridX, gridY] = pointAt(element("map"), viewport.view, positionOn(element("map"), event));
+  const point = pointAt(element("map"), viewport.view, positionOn(element("map"), event));
+  const floor = clamp(Math.floor(point[0] / episode.panelWidthM), 0, episode.floorLevelsM.length - 1);
+  const gridX = point[0] - floor * episode.panelWidthM;
+  const gridY = point[1];
   const [originX, originY, yaw] = episode.gridOrigin;
   const x = originX + gridX * Math.cos(yaw) - gridY * Math.sin(yaw);
   const y = originY + gridX * Math.sin(yaw) + gridY * Math.cos(yaw);
-  const pointedColour = mapImage.colourAt([gridX, gridY]);
+  const pointedColour = mapImage.colourAt(point);
   const [name] = cellColours(episode).find(([, colour]) => colour === pointedColour) ?? ["far from the episode"];
   element("pointed-cell").textContent = `x = ${x.toFixed(2)} m, y = ${y.toFixed(2)} m: ${name}`;
 }
@@ -191,13 +194,6 @@ function explainMissingRecording({ command }) {
   }
 }
 
-// Makes the images of the episode's floor, and lets the view move over it.
-function showFloor({ floor }) {
-  player.mapImage = null;
-  player.truthCanvas = makeOverviewCanvas(floor, (kind) => kind);
-  viewport.setBounds(boundsOf(floor.window), boundsOf(floor.overview.window));
-}
-
 // Shows an episode, or says why the page cannot play it. By default, it is at its last step, and all of it is in view.
 async function openEpisode(index, { step = null, view = null } = {}) {
   const account = accounts[index];
@@ -213,15 +209,19 @@ async function openEpisode(index, { step = null, view = null } = {}) {
   element("notice").replaceChildren();
   element("player").hidden = episode === null;
   element("play").hidden = episode === null;
+  robotChooser.hidden = episode === null || episode.robots.length === 1;
   element("next-stall").hidden = episode === null || account.stalls.length === 0;
   if (episode === null) {
     explainMissingRecording(account);
     return;
   }
   player.episode = episode;
-  player.robot = account.stalls[0]?.robot ?? 0;
+  robotChooser.replaceChildren(...episode.robots.map((_, robot) => new Option(`Actions of robot ${robot}`)));
+  robotChooser.selectedIndex = account.stalls[0]?.robot ?? 0;
   element("map-caption").textContent = episode.mapped ? "the agent's map" : "what has been seen";
-  showFloor(episode);
+  player.mapImage = null;
+  player.truthCanvas = makeOverviewCanvas(episode.layout, (kind) => kind);
+  viewport.setBounds(boundsOf(episode.layout.window), boundsOf(episode.layout.overview.window));
   fillLegend(episode);
   hideCheckboxesOfEmptyLayers(episode);
   slider.max = episode.lastStep;
@@ -247,7 +247,10 @@ listen("timeline", "click", (event) => goToStep(stepAt(player.episode, event.off
 listen("zoom-in", "click", () => viewport.zoom(ZOOM_STEP));
 listen("zoom-out", "click", () => viewport.zoom(1 / ZOOM_STEP));
 listen("zoom-to-fit", "click", () => viewport.show(null));
-listen("zoom-to-robot", "click", () => zoomTo(player.episode.robots[player.robot].truePath[slider.valueAsNumber]));
+listen("zoom-to-robot", "click", () => {
+  zoomTo(player.episode.robots[robotChooser.selectedIndex].truePath[slider.valueAsNumber]);
+});
+listen("robot", "change", drawPlayer);
 listen("map", "pointermove", describePointedCell);
 listen("map", "pointerdown", describePointedCell);
 listen("truth", "click", (event) => {

@@ -98,5 +98,9 @@ element("previous-episode").onclick = () => {
 element("episode").onkeydown = (event) => {
   if (event.key === "Escape") chosenRow().focus();
 };
+element("skip").onclick = () => {
+  chosenRow().focus();
+  element("episodes-heading").scrollIntoView();
+};
 window.onhashchange = followAddress;
 followAddress();

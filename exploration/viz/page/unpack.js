@@ -102,7 +102,7 @@ function unpackFrames(tables, grids) {
 }
 
 // Returns the true layout: cell by cell in the window round the episode, and as a coarser overview of the building.
-function unpackFloor(packed, grids) {
+function unpackLayout(packed, grids) {
   const [x0, y0, x1, y1] = packed.window;
   const [overviewHeight, overviewWidth] = packed.overviewShape;
   return {
@@ -118,9 +118,12 @@ async function unpackEpisode(packed) {
   const { tables, grids } = await decodeData(packed);
   const [cameraHeight, cameraWidth] = packed.cameraShape;
   return {
-    floor: unpackFloor(packed, grids),
+    layout: unpackLayout(packed, grids),
     // The pose [x, y, yaw] of the scene's grid in the scene's own frame, which the result files use.
     gridOrigin: packed.gridOrigin,
+    // The floors of a building lie side by side, each on a panel of this width.
+    floorLevelsM: packed.floorLevelsM,
+    panelWidthM: packed.panelWidthM,
     lastStep: tables.poses[0].length - 1,
     mapped: packed.mapped,
     targets: packed.targets,

@@ -91,6 +91,8 @@ class Viewport {
   }
 
   onWheel(event) {
+    // With nothing left to zoom out to, the wheel scrolls the page.
+    if (event.deltaY > 0 && this.view.pixelsPerM <= this.widestView.pixelsPerM) return;
     event.preventDefault();
     const pixels = event.deltaY * (event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : WHEEL_PIXELS_PER_LINE);
     this.zoom(2 ** (-pixels / WHEEL_PIXELS_PER_DOUBLING), positionOn(this.canvas, event));

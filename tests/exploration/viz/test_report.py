@@ -12,11 +12,14 @@ import pytest
 from playwright.sync_api import expect
 
 from exploration.cli import main
-from exploration.evaluation.files import read_by_step
+from exploration.evaluation.files import read_by_step, read_evaluation, read_trajectory, write_table
 from exploration.evaluation.recording import read_episode_recording
 from exploration.metrics.descriptions import DESCRIPTIONS
-from exploration.viz.canvas import Canvas
+from exploration.viz.canvas import CROPPED_NOTE, Canvas
+from exploration.viz.maps import episode_figure
+from exploration.viz.packing import pack
 from exploration.viz.palette import CELL_COLOURS, CELL_RGB, DEPTH_RGB, STALL_COLOUR, rgb
+from exploration.viz.report import evaluation_page
 from mapper.io.ros_map import write_ros_map
 from tests.support.evaluating import AGENTS, L_SHAPE, evaluate, table
 
@@ -250,7 +253,7 @@ def test_two_fingers_zoom_the_map(visit, hall_and_corridor):
 
 def test_the_truth_shows_the_whole_building_and_frames_what_the_map_shows(visit, hall_and_corridor):
     page = visit(hall_and_corridor, f"#episode={HALL}_map-0")
-    expect(page.locator("#truth-caption")).to_contain_text("the map shows the frame")
+    expect(page.locator("#truth-caption")).to_have_text("the truth, and the map's view")
     width = page.locator("#truth").bounding_box()["width"]
     for left, end_m in [(3, 0), (width - 3, HALL_LENGTH_M)]:
         page.locator("#truth").click(position={"x": left, "y": 95})
@@ -259,6 +262,34 @@ def test_the_truth_shows_the_whole_building_and_frames_what_the_map_shows(visit,
         assert has_colour(page, "map", CELL_COLOURS["floor not mapped"]).sum() > 5000
     page.get_by_role("button", name="Zoom out").click(click_count=2)
     expect(page.locator("#truth-caption")).to_have_text("the truth")
+
+
+def test_a_figure_says_if_it_shows_only_a_part_of_the_building(hall_and_corridor):
+    for name, note in [(HALL, CROPPED_NOTE), ("corridor", "")]:
+        figure = episode_figure(read_episode_recording(hall_and_corridor / f"episodes/{name}_map-0"))
+        assert figure.axes[0].get_title(loc="right") == note
+
+
+def test_a_point_on_an_upper_floor_is_stated_in_the_scenes_frame(visit, hall_and_corridor, tmp_path):
+    evaluation = read_evaluation(hall_and_corridor)
+    folder = evaluation.folder_of("corridor_map-0")
+    trajectory = read_trajectory(folder, num_steps=40)
+    # The same episode, on the upper of two floors.
+    recording = read_episode_recording(folder)
+    width_cells = recording.kinds.shape[1]
+    recording.kinds = np.hstack([recording.kinds] * 2)
+    recording.floor_levels_m = [0.0, 3.0]
+    recording.poses = [poses + np.array([width_cells * 0.05, 0, 0]) for poses in recording.poses]
+    packed = pack(recording, read_by_step(folder), trajectory, Canvas.around(recording), max_bytes=10**6)
+    index = evaluation.episodes.index(folder.name)
+    curves_png = (hall_and_corridor / "curves.png").read_bytes()
+    (tmp_path / "report.html").write_bytes(evaluation_page(evaluation, [index, 1 - index], curves_png, {index: packed}))
+
+    page = visit(tmp_path)
+    page.get_by_role("button", name="Robot", exact=True).click()
+    box = page.locator("#map").bounding_box()
+    middle = point_at(page, box["width"] / 2, box["height"] / 2)
+    assert middle[:2] == pytest.approx(trajectory.poses[-1, 0, :2], abs=0.04)
 
 
 def test_a_link_or_a_reload_opens_at_the_same_episode_step_and_view(visit, out):
@@ -320,6 +351,29 @@ def test_a_failure_is_explained_by_its_stall_its_actions_and_its_scores(visit, t
     assert point_at(page, *ring_middle)[:2] == pytest.approx((x, y), abs=0.1)
 
 
+def test_a_stall_in_a_team_names_its_robot_and_each_robots_actions_can_be_shown(visit, tmp_path):
+    words = ["--scenes", "generated:val/0", "--episodes", 1, "--steps", 3, "ENV.NUM_AGENTS", 2]
+    evaluate(tmp_path / "out", *words, agent="team")
+    # Robot 1 is made to have turned on the spot, and robot 0 to have driven.
+    folder = tmp_path / "out/episodes/val_0-0"
+    for row in (rows := table(folder / "trajectory.csv")):
+        is_stalled = row["agent"] == "1"
+        row.update(x="2" if is_stalled else row["step"], y="3", action="2" if is_stalled else "1", collided="0")
+    write_table(folder / "trajectory.csv", rows[::-1])
+    write_table(
+        tmp_path / "out/episodes.csv", [{**row, "stalled": "1"} for row in table(tmp_path / "out/episodes.csv")]
+    )
+
+    recording = read_episode_recording(folder)
+    packed = pack(recording, read_by_step(folder), read_trajectory(folder, 3), Canvas.around(recording), 10**6)
+    (tmp_path / "report.html").write_bytes(evaluation_page(read_evaluation(tmp_path / "out"), [0], b"", {0: packed}))
+    page = visit(tmp_path)
+    expect(page.locator("#account")).to_contain_text("Robot 1 stalled from step 0 to step 3, at x = 2.0 m, y = 3.0 m.")
+    assert numbers_now(page)["Action of robot 1"] == "left"
+    page.locator("#robot").select_option(label="Actions of robot 0")
+    assert numbers_now(page)["Action of robot 0"] == "forward"
+
+
 def test_the_worst_episode_is_not_simply_that_in_the_largest_building(visit, hall_and_corridor):
     hall, corridor = sorted(table(hall_and_corridor / "episodes.csv"), key=lambda row: row["episode"])
     assert float(hall["coverage"]) < float(corridor["coverage"])
@@ -359,7 +413,7 @@ def test_metrics_have_titles_and_explanations_and_no_raw_keys(visit, hall_and_co
     for table_id in ("episodes", "now"):
         tooltip = page.locator(f"#{table_id}").get_by_text("Map error (m²)").get_attribute("title")
         assert tooltip == f"{explanation} Lower is better."
-    page.get_by_text("What the metrics mean").click()
+    page.get_by_text("Meanings and keys of the metrics").click()
     expect(page.locator("#glossary")).to_contain_text(f"Map error (m²) map_error_m2{explanation}")
 
 
@@ -394,7 +448,10 @@ def test_nothing_is_off_the_screen_at_any_width(visit, hall_and_corridor):
 def test_play_is_one_key_from_the_table(visit, out):
     page = visit(out)
     rows = page.locator("#episodes tbody tr")
-    page.get_by_role("button", name="Episode", exact=True).focus()
+    page.get_by_role("button", name="Go to the episodes").press("Enter")
+    expect(rows.first).to_be_focused()
+    page.keyboard.press("Shift+Tab")
+    expect(page.get_by_role("button", name="Episode", exact=True)).to_be_focused()
     page.keyboard.press("Tab")
     expect(rows.first).to_be_focused()
     page.keyboard.press("Tab")
