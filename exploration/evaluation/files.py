@@ -174,8 +174,9 @@ def read_trajectory(folder: Path, num_steps: int) -> Trajectory:
         rows_by_key = {(int(row["step"]), int(row["agent"])): row for row in rows}
         num_robots = 1 + max(robot for _, robot in rows_by_key)
         rows = [rows_by_key[step, robot] for step in range(num_steps + 1) for robot in range(num_robots)]
-        poses = np.array([[float(row["x"]), float(row["y"]), float(row["yaw"])] for row in rows])
-        actions = np.array([int(row["action"] or NO_ACTION) for row in rows])
+        poses = np.asarray_chkfinite([[float(row["x"]), float(row["y"]), float(row["yaw"])] for row in rows])
+        # The column has empty cells, so pandas saves it again with decimal points.
+        actions = np.asarray_chkfinite([float(row["action"] or NO_ACTION) for row in rows]).astype(int)
         collided = np.array([int(row["collided"]) for row in rows], bool)
     except (OSError, ValueError, KeyError, TypeError, csv.Error):
         raise InputError(f"{path} is missing or damaged. Run the evaluation again.") from None

@@ -69,7 +69,8 @@ def glossary(names: Iterable[str]) -> str:
         description = _describe(name)
         key = "" if name in _OTHER_COLUMNS else f" <code>{escape(name)}</code>"
         entries.append(f"<dt>{escape(description.title)}{key}</dt><dd>{escape(explanation(description))}</dd>")
-    return f'<details id="glossary"><summary>Meanings and keys of the metrics</summary><dl>{"".join(entries)}</dl></details>'
+    heading = "<summary>Meanings and keys of the metrics</summary>"
+    return f'<details id="glossary">{heading}<dl>{"".join(entries)}</dl></details>'
 
 
 def explanation(description: MetricDescription) -> str:

@@ -12,7 +12,7 @@ import pytest
 from playwright.sync_api import expect
 
 from exploration.cli import main
-from exploration.evaluation.files import read_by_step, read_evaluation, read_trajectory, write_table
+from exploration.evaluation.files import read_by_step, read_evaluation, read_trajectory
 from exploration.evaluation.recording import read_episode_recording
 from exploration.metrics.descriptions import DESCRIPTIONS
 from exploration.viz.canvas import CROPPED_NOTE, Canvas
@@ -84,10 +84,14 @@ def hall_and_corridor(tmp_path_factory):
         patch.chdir(folder)
         evaluate(out, "--scenes", f"{HALL}/map.yaml", "corridor/map.yaml", "--episodes", 1, "--steps", 40)
     for path in [out / "episodes.csv", *out.glob("episodes/*/steps.csv")]:
-        rows = [{**row, "map_accuracy_m2": "70.25"} for row in table(path)]
-        path.write_text("\n".join(",".join(cells) for cells in [rows[0], *(row.values() for row in rows)]))
+        rewrite(path, [{**row, "map_accuracy_m2": "70.25"} for row in table(path)])
     assert main(["viz", str(out), "--no-video", "--episodes", "corridor_map-0"]) == 0
     return out
+
+
+def rewrite(path, rows):
+    """Replace a CSV file with rows of texts that hold no commas."""
+    path.write_text("\n".join(",".join(cells) for cells in [rows[0], *(row.values() for row in rows)]))
 
 
 def column(page, number):
@@ -356,13 +360,12 @@ def test_a_stall_in_a_team_names_its_robot_and_each_robots_actions_can_be_shown(
     evaluate(tmp_path / "out", *words, agent="team")
     # Robot 1 is made to have turned on the spot, and robot 0 to have driven.
     folder = tmp_path / "out/episodes/val_0-0"
-    for row in (rows := table(folder / "trajectory.csv")):
+    rows = table(folder / "trajectory.csv")
+    for row in rows:
         is_stalled = row["agent"] == "1"
-        row.update(x="2" if is_stalled else row["step"], y="3", action="2" if is_stalled else "1", collided="0")
-    write_table(folder / "trajectory.csv", rows[::-1])
-    write_table(
-        tmp_path / "out/episodes.csv", [{**row, "stalled": "1"} for row in table(tmp_path / "out/episodes.csv")]
-    )
+        row.update(x="2" if is_stalled else row["step"], y="3", action="2.0" if is_stalled else "1.0", collided="0")
+    rewrite(folder / "trajectory.csv", rows[::-1])
+    rewrite(tmp_path / "out/episodes.csv", [{**row, "stalled": "1"} for row in table(tmp_path / "out/episodes.csv")])
 
     recording = read_episode_recording(folder)
     packed = pack(recording, read_by_step(folder), read_trajectory(folder, 3), Canvas.around(recording), 10**6)
