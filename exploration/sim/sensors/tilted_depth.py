@@ -82,6 +82,7 @@ def _render(
 ) -> None:
     """Fill in `columns` [batch, image column, image row] for some rows."""
     camera_height_cm = min(max(math.floor(CM_PER_M * rays.height_m), _LOWEST_OBSTACLE_CM), WALL_CM)
+    end_depths = np.empty(len(rays.up_slopes))
     for row in rows:
         height_cm = heights_cm[row]
         x, y = poses[row, 0] / CELL_M, poses[row, 1] / CELL_M
@@ -92,8 +93,9 @@ def _render(
         clear_above_cells = _clear_ranges(height_cm, camera_height_cm, x, y, fan_yaws)
 
         headroom_m = max(ceilings_m[row] - rays.height_m, MIN_HEADROOM_M)
-        plane_depths = np.where(rays.up_slopes < 0, rays.height_m, headroom_m) / np.abs(rays.up_slopes)
-        end_depths = np.minimum(plane_depths, rays.max_depth_m)
+        for pixel, up_slope in enumerate(rays.up_slopes):
+            to_plane_m = rays.height_m if up_slope < 0 else headroom_m
+            end_depths[pixel] = min(to_plane_m / abs(up_slope), rays.max_depth_m)
 
         for column, left_slope in enumerate(rays.left_slopes):
             for pixel, up_slope in enumerate(rays.up_slopes):
