@@ -6,6 +6,7 @@ from yacs.config import CfgNode
 
 from exploration.builders.coverage import build_stop_rule, covered_region
 from exploration.builders.environments import build_robot
+from exploration.builders.global_policies import build_frontier_policy
 from mapper.errors import InputError
 from policies.goals.tour.following import RouteGoals, RoutePlanner
 from policies.goals.tour.route import RouteSettings
@@ -79,4 +80,11 @@ def _build_route_goals(config: CfgNode, planner: RoutePlanner) -> RouteGoals:
         max_unknown_m=_MAX_UNKNOWN * range_m,
     )
     window, _ = covered_region(config)
-    return RouteGoals(surveyor, planner, robot, replan_m=_REPLAN * range_m, sees_all_round=window.fov_deg == 360)
+    return RouteGoals(
+        surveyor,
+        planner,
+        robot,
+        replan_m=_REPLAN * range_m,
+        sees_all_round=window.fov_deg == 360,
+        fallback=build_frontier_policy(config),
+    )

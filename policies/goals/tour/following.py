@@ -11,7 +11,7 @@ import numpy as np
 
 from mapper.frames import wrap
 from mapper.robot import Robot
-from policies.goals import GlobalSituation, Goals
+from policies.goals import GlobalPolicy, GlobalSituation, Goals
 from policies.goals.state import GlobalPolicyState
 from policies.goals.tour.survey import Survey, Surveyor
 
@@ -93,6 +93,7 @@ class RouteGoals:
         robot: The robot's step and turn.
         replan_m: The route is planned again after this distance, or later on the way to a distant stop.
         sees_all_round: If false, the robot turns towards its probes at a stop.
+        fallback: Is asked when there is no route, since a graph of blocks can miss a tight way out. It may be None.
         network: None, because the policy has nothing to learn.
     """
 
@@ -103,6 +104,7 @@ class RouteGoals:
     robot: Robot
     replan_m: float
     sees_all_round: bool
+    fallback: GlobalPolicy | None
     network: None = None
 
     def choose(self, situation: GlobalSituation, rows: np.ndarray) -> Goals:
@@ -123,6 +125,13 @@ class RouteGoals:
             look_yaws[index] = leg.look_yaw
             remaining_m = leg.replan_m - math.dist(leg.start, situation.poses[row, :2])
             max_steps[index] = max(round(remaining_m / self.robot.forward_m), 1)
+        if self.fallback is not None and nothing_left.any():
+            is_asked = nothing_left.copy()
+            others = self.fallback.choose(situation, rows[is_asked])
+            points[is_asked] = others.points
+            look_yaws[is_asked] = others.look_yaws
+            max_steps[is_asked] = others.max_steps
+            nothing_left[is_asked] = others.nothing_left
         return Goals(rows, points, max_steps, look_yaws=look_yaws, through_unknown=False, nothing_left=nothing_left)
 
     def _is_over(self, leg: _Leg, situation: GlobalSituation, row: int) -> bool:

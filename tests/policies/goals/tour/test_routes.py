@@ -1,5 +1,6 @@
 """The region graph, the order of the stops, and the routes that are made of them."""
 
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -77,14 +78,14 @@ def corridor_with_doors(doors_x_m, robot_x_m):
 
 @pytest.mark.parametrize("build_policy", [build_watchman_policy, build_tour_policy])
 def test_the_short_end_of_a_corridor_is_finished_first_although_another_door_is_nearer(build_policy):
-    policy = build_policy(load_config("lookahead_lidar", SHORT_LIDAR))
+    policy = replace(build_policy(load_config("lookahead_lidar", SHORT_LIDAR)), fallback=None)
     goals = policy.choose(corridor_with_doors([2, 22, 35, 48], robot_x_m=14), ONE)
     assert goals.points[0, 0] == pytest.approx(2, abs=2)
     assert policy.choose(corridor_with_doors([], robot_x_m=14), ONE).nothing_left.all()
 
 
 def test_a_frontier_that_never_shows_anything_is_given_up():
-    policy = build_watchman_policy(load_config("lookahead_lidar", SHORT_LIDAR))
+    policy = replace(build_watchman_policy(load_config("lookahead_lidar", SHORT_LIDAR)), fallback=None)
     situation = corridor_with_doors([10], robot_x_m=14)
     for _ in range(12):
         goals = policy.choose(situation, ONE)
