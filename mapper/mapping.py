@@ -160,7 +160,7 @@ class Mapper:
         odometry = _checked_odometry(observation, rows)
         frame = self._project(observation, rows)
         prediction = self._anticipate(state, observation, frame, rows)
-        tracked_columns = self._tracked_columns(observation, frame)
+        tracked_columns = self.tracked_columns(observation, frame)
         pose = self.tracker.update(state.track, state.poses, state.started, tracked_columns, odometry, rows)
         map_poses = self._ego_map_poses(pose.poses)
 
@@ -267,7 +267,7 @@ class Mapper:
             groups = [SensorGroup(rows=rows, projector=self.projector)]
         return ProjectedFrame(depth_columns=depth_columns, groups=groups)
 
-    def _tracked_columns(self, observation: Observation, frame: ProjectedFrame) -> np.ndarray:
+    def tracked_columns(self, observation: Observation, frame: ProjectedFrame) -> np.ndarray:
         """Return the readings [batch, column, row] that the pose tracker works on."""
         if self.tracker.reading == "depth":
             return frame.depth_columns

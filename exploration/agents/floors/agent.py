@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -17,11 +17,13 @@ from exploration.agents.floors.climber import Climber, ClimberSettings
 from exploration.agents.floors.outdoors import Exits
 from exploration.agents.floors.progress import Progress
 from exploration.agents.floors.storeys import Storey, Storeys
+from exploration.agents.floors.walls import shows_wall
 from exploration.agents.hierarchical import Agent, AgentState
 from exploration.runtime.stopwatch import Stopwatch
 from mapper.errors import InputError
-from mapper.frames import compose, from_frame, range_and_bearing, relative
+from mapper.frames import LOW_CORNER, compose, from_frame, range_and_bearing, relative
 from mapper.grid.pieces import new_piece_masks
+from mapper.pose.tracking import TrackState
 from mapper.records import MapUpdate
 from mapper.robot import LEFT, STOP
 from policies.local import Follower
@@ -49,7 +51,7 @@ class Journey:
         goal_m: The point (x, y, z) that its task has given it, or None.
         progress: How much it has covered since it came to its floor.
         odometry: Its last odometry (x, y, yaw).
-        odometry_frame: The pose of the odometry's frame on the map, as of the robot's arrival on its floor.
+        odometry_frame: The pose of the odometry's frame on the map, as of the last time that the robot changed drivers.
         is_mapping: Whether its last frame went on a 2-D map.
         num_closed: How many of its area's places on stairs are closed in the costmap.
     """
@@ -75,12 +77,27 @@ class Journey:
         rise_m = 0.0 if self.goal_m is None else self.goal_m[2] - self.climber.floor_m
         return int(np.sign(rise_m)) if abs(rise_m) > _GOAL_ON_FLOOR_M else 0
 
+    def anchor_odometry(self, pose: np.ndarray) -> None:
+        """Place the odometry's frame so that the last odometry means this pose, from which a tracker can go on."""
+        self.odometry_frame = compose(pose, relative(self.odometry, _ORIGIN))
+
 
 @dataclass
 class MultiFloorState(AgentState):
-    """The state of the 2-D agents, each on its robot's present floor, and the `journeys` of the robots by row."""
+    """The state of the 2-D agents, each on its robot's present floor, and of the robots' travels between floors.
+
+    Attributes:
+        journeys: What each robot that has had a frame remembers of its building, by row.
+        trip_track: The pose tracking of the robots that their climbers drive. It begins afresh with each trip.
+    """
 
     journeys: dict[int, Journey] = field(default_factory=dict)
+    trip_track: TrackState = field(default_factory=lambda: TrackState(0))
+
+    def split(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Return those of some rows whose last frame went on a 2-D map, and the others."""
+        is_mapping = np.array([self.journeys[row].is_mapping for row in rows.tolist()], bool)
+        return rows[is_mapping], rows[~is_mapping]
 
 
 class MultiFloorAgent(Agent):
@@ -94,6 +111,7 @@ class MultiFloorAgent(Agent):
     def __init__(self, agent: Agent, settings: ClimberSettings) -> None:
         super().__init__(**vars(agent))
         self._settings = settings
+        self._trip_tracker = replace(agent.mapper.tracker, close_loops=False)
         self._follower = Follower(settings.robot)
 
     @property
@@ -103,7 +121,7 @@ class MultiFloorAgent(Agent):
 
     def new_state(self, num_robots: int) -> MultiFloorState:
         """Return the state of a batch of robots."""
-        return MultiFloorState(**vars(super().new_state(num_robots)))
+        return MultiFloorState(**vars(super().new_state(num_robots)), trip_track=TrackState(num_robots))
 
     def reset(self, state: AgentState, rows: np.ndarray, rngs: Sequence[np.random.Generator]) -> None:
         """Start a new episode for `rows`, each with its own random generator."""
@@ -116,31 +134,40 @@ class MultiFloorAgent(Agent):
         """Add an observation to the 3-D maps of `rows`, and to the 2-D map of each that is not on its way elsewhere."""
         assert isinstance(state, MultiFloorState)
         _check_readings(observation, rows)
-        poses = state.poses.copy()
-        state.maps.poses = state.poses.copy()  # the last decision holds the old array
-        odometry = np.array(observation["odometry"], float)
+        last_poses = state.poses
+        state.maps.poses = last_poses.copy()  # the last decision holds the old array
         actions = state.last_actions.copy()
+        was_driving = np.zeros(len(actions), bool)
+        odometry = np.array(observation["odometry"], float)
         swapped_rows = []
         for row in rows.tolist():
-            poses[row] = self._follow(state, observation, row)
+            was_driving[row] = row in state.journeys and not state.journeys[row].is_mapping
+            pose = self._follow(state, observation, row)
             journey = state.journeys[row]
-            if not journey.climber.is_driving and self._settle(state, row, poses[row]):
+            if not journey.climber.is_driving and self._settle(state, row, pose):
                 swapped_rows.append(row)
             journey.is_mapping = not journey.climber.is_driving
+            if not journey.is_mapping and not was_driving[row]:
+                journey.anchor_odometry(pose)
             odometry[row] = compose(journey.odometry_frame, journey.odometry)
 
-        is_mapping = np.array([state.journeys[row].is_mapping for row in rows.tolist()], bool)
+        floor_rows, trip_rows = state.split(rows)
+        camera_heights_m = observation.get(
+            "camera_height_m", np.full(len(actions), self._settings.camera.mount_height_m)
+        )
         readings = {name: values for name, values in observation.items() if name != "goal"}
         readings["odometry"] = odometry
-        camera_heights_m = observation.get("camera_height_m", np.full(len(poses), self._settings.camera.mount_height_m))
-        rises_m = np.zeros(len(poses))
-        rises_m[rows[is_mapping]] = [state.journeys[row].climber.rise_m for row in rows[is_mapping].tolist()]
-        if np.abs(rises_m).max() > _RAISED_M:  # from the first tread of a flight, the floor would look like a drop
-            readings["camera_height_m"] = np.maximum(camera_heights_m + rises_m.round(2), _RAISED_M)
-        map_update = super().perceive(state, readings, rows[is_mapping])
+        readings["camera_height_m"] = _above_floors(state, camera_heights_m, floor_rows)
+        map_update = super().perceive(state, readings, floor_rows)
         state.last_actions[:] = actions
-        state.poses[rows[~is_mapping]] = poses[rows[~is_mapping]]
-        map_update.windows[rows[~is_mapping]] = np.tile(state.maps.grids.written[rows[~is_mapping], :2], 2)
+
+        if len(trip_rows):
+            columns = self.mapper.tracked_columns(readings, map_update.frame)
+            if self._trip_tracker.scanner is not None and self._trip_tracker.reading == "depth":
+                columns = np.where(shows_wall(columns, self._settings.camera)[..., None], columns, np.float32(0))
+            tracked = self._trip_tracker.update(state.trip_track, last_poses, was_driving, columns, odometry, trip_rows)
+            state.poses[trip_rows] = tracked.poses[trip_rows]
+            map_update.windows[trip_rows] = np.tile(state.maps.grids.written[trip_rows, LOW_CORNER], 2)  # empty
         for row in swapped_rows:
             self._notice_whole_map(state, map_update, row)
         for row in rows.tolist():
@@ -150,9 +177,9 @@ class MultiFloorAgent(Agent):
     def decide(self, state: AgentState, observation: Observation, rows: np.ndarray, watch: Stopwatch) -> Decision:
         """Let the 2-D agent choose the actions of the robots on a floor, and the climbers those of the others."""
         assert isinstance(state, MultiFloorState)
-        is_mapping = np.array([state.journeys[row].is_mapping for row in rows.tolist()], bool)
-        decision = super().decide(state, observation, rows[is_mapping], watch)
-        state.steps[rows[~is_mapping]] += 1
+        floor_rows, trip_rows = state.split(rows)
+        decision = super().decide(state, observation, floor_rows, watch)
+        state.steps[trip_rows] += 1
         with watch("planner"):
             for row in rows.tolist():
                 journey = state.journeys[row]
@@ -224,7 +251,7 @@ class MultiFloorAgent(Agent):
 
         # To the pose tracker, the robot comes in one move from where it last mapped this floor.
         state.poses[row] = state.maps.track.odometry[row] = storey.pose
-        journey.odometry_frame = compose(pose, relative(journey.odometry, _ORIGIN))
+        journey.anchor_odometry(pose)
         state.last_actions[row] = STOP
         rows = np.array([row])
         state.schedule.expire(rows)
@@ -319,6 +346,15 @@ class MultiFloorAgent(Agent):
         plans.stop_within_m[row] = 0
         _, bearings = range_and_bearing(state.poses[row, None], route_m[aim, None, :2])
         return int(self._follower.towards(bearings)[0])
+
+
+def _above_floors(state: MultiFloorState, camera_heights_m: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return the cameras' heights [robot] above their floors. From a first tread, the floor would look like a drop."""
+    heights_m = np.array(camera_heights_m, float)
+    for row in rows.tolist():
+        if state.journeys[row].is_off_floor:
+            heights_m[row] = max(heights_m[row] + round(state.journeys[row].climber.rise_m, 2), _RAISED_M)
+    return heights_m
 
 
 def _check_readings(observation: Observation, rows: np.ndarray) -> None:

@@ -8,7 +8,9 @@ from mapper.frames import from_frame
 from mapper.sensors.camera import Camera
 from policies.planning.costmap import Costmap
 
-# The robot faces open sky if this share of the image's top row has no reading, although that looks this high.
+# The robot faces open sky if this share of a row of the image has no reading, although it looks this high. The
+# row is near the top, but inside the border in which some cameras never have readings.
+_ROW_SHARE = 0.1
 _SKY_SHARE = 0.9
 _MIN_SKY_HEIGHT_M = 5.0
 # It then closes a disc with this centre (ahead, left) and radius, which reaches back past its sides.
@@ -25,8 +27,9 @@ class Exits:
 
     def __init__(self, camera: Camera) -> None:
         _, up_slopes = camera.row_slopes()
+        self._row = int(_ROW_SHARE * camera.height)
         self._max_depth_m = camera.max_depth_m
-        self._is_active = camera.mount_height_m + up_slopes[0] * camera.max_depth_m >= _MIN_SKY_HEIGHT_M
+        self._is_active = camera.mount_height_m + up_slopes[self._row] * camera.max_depth_m >= _MIN_SKY_HEIGHT_M
         self._closed_m: list[np.ndarray] = []
 
     @property
@@ -36,7 +39,7 @@ class Exits:
 
     def close_if_outdoors(self, costmap: Costmap, row: int, pose: np.ndarray, depth_m: np.ndarray) -> bool:
         """Close the way ahead of a robot at (x, y, yaw) if its depth image shows open sky. Return whether it does."""
-        has_reading = (depth_m[0] > 0) & (depth_m[0] < self._max_depth_m)
+        has_reading = (depth_m[self._row] > 0) & (depth_m[self._row] < self._max_depth_m)
         if not self._is_active or has_reading.mean() > 1 - _SKY_SHARE:
             return False
         self._closed_m.append(costmap.close(row, from_frame(pose, _CLOSED_CENTRE_M), _CLOSED_RADIUS_M))
