@@ -37,6 +37,7 @@ from mapper.grid.occupancy import FREE, OCCUPIED, OccupancyMap
 #: The colours of a scene's picture. The first three are those of UNKNOWN, FREE and OCCUPIED in its layout.
 _SCENE_COLOURS = {"solid": GREY, "explorable": WHITE, "wall": BLACK, "free, out of reach": SAND}
 _OUT_OF_REACH = 3
+_TITLE_ABOVE_FLOORS_POINTS = 18
 _MIN_FIGURE_WIDTH_INCHES = 6  # The legend needs this much.
 _LEGEND_HEIGHT_INCHES = 1.1
 #: A map with at least this many cells along a side is smoothed. A smaller one goes into a PDF cell by cell.
@@ -93,7 +94,7 @@ def save_scene_picture(layout: Layout, title: str, path: Path) -> None:
     figure, axes = _map_figure(colour_indices.shape, longer_side_inches=11)
     _draw_cells_and_legend(axes, colour_indices, CELL_M, colours, legend_marks=[])
     _name_floors(axes, [floor.scene.floor_m for floor in floors], colour_indices.shape[1] * CELL_M)
-    axes.set_title(title, parse_math=False)
+    axes.set_title(title, parse_math=False, pad=_TITLE_ABOVE_FLOORS_POINTS if len(floors) > 1 else None)
     path.parent.mkdir(parents=True, exist_ok=True)
     figure.savefig(path, format="png")
 
@@ -167,7 +168,7 @@ def _name_floors(axes: Axes, levels_m: Sequence[float], width_m: float, left_m: 
     for number, level_m in enumerate(levels_m):
         middle_m = left_m + (number + 0.5) * width_m / len(levels_m)
         name = f"floor {number + 1}, at {level_m:.1f} m"
-        axes.text(middle_m, 0.99, name, transform=axes.get_xaxis_transform(), ha="center", va="top", fontsize=9)
+        axes.text(middle_m, 1.01, name, transform=axes.get_xaxis_transform(), ha="center", va="bottom", fontsize=7)
 
 
 def _add_scale_bar(axes: Axes, map_width_m: float) -> None:
