@@ -41,7 +41,7 @@ def build_array_network(config: CfgNode) -> ArrayNetwork:
     """Return a network that fits the observation space and the action space of the config's Gymnasium environment."""
     _refuse_keys(config, _ROBOT_ONLY_KEYS, "does not work with ENV.BACKEND gymnasium")
     observation_space, action_space = gym_spaces(config)
-    specs = _observation_specs(observation_space)
+    specs = observation_specs(observation_space)
     return ArrayNetwork(specs, _build_settings(config), build_distribution(config, action_space))
 
 
@@ -104,7 +104,7 @@ def _build_settings(config: CfgNode) -> FlatSettings:
     )
 
 
-def _observation_specs(space: spaces.Space) -> dict[str, ObservationSpec]:
+def observation_specs(space: spaces.Space) -> dict[str, ObservationSpec]:
     """Return the shape and type of each array of an observation space.
 
     Arrays in nested Dicts and Tuples are named by their path, with dots.

@@ -16,7 +16,7 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from exploration.cli import check_habitat, compare, config, episodes, evaluate, play, scene, sweep, train, viz
+from exploration.cli import check_habitat, compare, config, episodes, evaluate, export, play, scene, sweep, train, viz
 from exploration.cli import map as map_command
 from exploration.cli.console import is_disk_full, logging_to_console, silencing_full_disk_in_threads
 from exploration.distributed.signals import Interrupted
@@ -31,6 +31,7 @@ COMMANDS = {
     "sweep": sweep,
     "viz": viz,
     "play": play,
+    "export": export,
     "scene": scene,
     "episodes": episodes,
     "map": map_command,

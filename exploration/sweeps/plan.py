@@ -113,7 +113,7 @@ def plan_trials(sweep: Sweep) -> list[Trial]:
         InputError: If the sweep contradicts itself, is too large, or has a trial whose config is not valid.
     """
     _check_sweep(sweep)
-    trials = []
+    trials: list[Trial] = []
     for values in itertools.product(*sweep.varied.values()):
         setting = dict(zip(sweep.varied, values))
         overrides = [*sweep.overrides, *as_overrides(setting)]

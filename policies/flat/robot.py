@@ -108,7 +108,7 @@ class FlatNetwork(Trunk):
         if "features" in self.input_spec:
             with torch.inference_mode():
                 images = {name: to_device(array, self.device) for name, array in inputs.items()}
-                inputs = {"features": self._encode(images).half().cpu().numpy()}
+                inputs = {"features": self.encode(images).half().cpu().numpy()}
         for name, spec in self.input_spec.items():
             if name in other_inputs:
                 inputs[name] = other_inputs[name][rows].astype(spec.dtype, copy=False)
@@ -126,12 +126,12 @@ class FlatNetwork(Trunk):
         if "features" in inputs:
             embeddings.append(self.vision(inputs["features"].float()))
         elif self.settings.sensors:
-            features = self._encode({name: inputs[name].flatten(0, 1) for name in self.settings.sensors})
+            features = self.encode({name: inputs[name].flatten(0, 1) for name in self.settings.sensors})
             embeddings.append(self.vision(features).unflatten(0, starts.shape))
         # The last embedding is that of the images or, for a blind robot, of the goal.
         return self._predict(inputs, embeddings, observation_embedding=embeddings[-1], memory=memory, starts=starts)
 
-    def _encode(self, images: Mapping[str, Tensor]) -> Tensor:
+    def encode(self, images: Mapping[str, Tensor]) -> Tensor:
         """Return the encoder's features [sample, feature] of each sensor's images [sample, ...], chunk by chunk."""
         any_images = next(iter(images.values()))
         size = chunk_size(any_images, math.prod(self.settings.image_shape))

@@ -107,6 +107,10 @@ class Distribution(nn.Module):
         """Return drawn actions [sample, ...] in the range that the environment accepts."""
         raise NotImplementedError
 
+    def best_actions(self, outputs: Tensor) -> Tensor:
+        """Return what `draw` without generators and then `bounded` would, in torch alone so that it can be exported."""
+        raise NotImplementedError
+
     def divergence(self, hints: Tensor, outputs: Tensor) -> Tensor:
         """Return KL(hint ‖ policy) for each sample, given hints [sample, parameter, size] from `read_hint`."""
         raise NotImplementedError
@@ -177,6 +181,14 @@ class Categorical(Distribution):
     def bounded(self, actions: np.ndarray) -> np.ndarray:
         """Return the actions unchanged, since every index is valid."""
         return actions
+
+    def best_actions(self, outputs: Tensor) -> Tensor:
+        """Return the index [sample] of the most likely action."""
+        return self._log_probabilities(outputs).argmax(-1)
+
+    def probabilities(self, outputs: Tensor) -> Tensor:
+        """Return the probabilities [sample, action]."""
+        return self._log_probabilities(outputs).exp()
 
     def divergence(self, hints: Tensor, outputs: Tensor) -> Tensor:
         """Return KL(hint ‖ policy) for each sample."""
@@ -252,6 +264,14 @@ class Normal(Distribution):
             actions = self._low + (self._high - self._low) * (actions + 1) / 2
         return actions.clip(self._low, self._high)
 
+    def best_actions(self, outputs: Tensor) -> Tensor:
+        """Return the means [sample, size] in the environment's units, clipped to its bounds."""
+        means, _ = self._means_and_log_stds(outputs)
+        low, high = means.new_tensor(self._low), means.new_tensor(self._high)
+        if self._scaled:
+            means = low + (high - low) * (means + 1) / 2
+        return means.maximum(low).minimum(high)
+
     def divergence(self, hints: Tensor, outputs: Tensor) -> Tensor:
         """Return KL(hint ‖ policy) for each sample."""
         means, log_stds = self._means_and_log_stds(outputs)
@@ -321,6 +341,12 @@ class Beta(Distribution):
         """Return the actions, stretched from between 0 and 1 to the environment's bounds."""
         return (self._low + (self._high - self._low) * actions).clip(self._low, self._high)
 
+    def best_actions(self, outputs: Tensor) -> Tensor:
+        """Return the means [sample, size], stretched to the environment's bounds."""
+        alphas, betas = self._alphas_and_betas(outputs)
+        low, high = alphas.new_tensor(self._low), alphas.new_tensor(self._high)
+        return low + (high - low) * alphas / (alphas + betas)
+
     def divergence(self, hints: Tensor, outputs: Tensor) -> Tensor:
         """Return KL(hint ‖ policy) for each sample."""
         hint_alphas, hint_betas = hints.unbind(dim=1)
@@ -332,12 +358,15 @@ class Beta(Distribution):
         return bool(parameters.min() > 0)
 
     def _torch_beta(self, outputs: Tensor) -> distributions.Beta:
+        return distributions.Beta(*self._alphas_and_betas(outputs), validate_args=False)
+
+    def _alphas_and_betas(self, outputs: Tensor) -> tuple[Tensor, Tensor]:
         unconstrained, temperature = self._split_temperature(outputs)
         above_floor = F.softplus(unconstrained)
         if temperature is not None:
             above_floor = above_floor / temperature
         alphas, betas = (self._floor + above_floor).chunk(2, dim=-1)
-        return distributions.Beta(alphas, betas, validate_args=False)
+        return alphas, betas
 
     def _log_density(self, policy: distributions.Beta, actions: Tensor) -> Tensor:
         """Return the log-density [sample] of the mixture of `policy` and the uniform distribution."""
