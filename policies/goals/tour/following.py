@@ -93,7 +93,7 @@ class RouteGoals:
         robot: The robot's step and turn.
         replan_m: The route is planned again after this distance, or later on the way to a distant stop.
         sees_all_round: If false, the robot turns towards its probes at a stop.
-        fallback: Is asked when there is no route, since a graph of blocks can miss a tight way out. It may be None.
+        fallback: Is asked when there is no route, since probes can be given up or missed. It may be None.
         network: None, because the policy has nothing to learn.
     """
 

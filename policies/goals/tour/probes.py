@@ -19,7 +19,7 @@ class Probes(NamedTuple):
     """Points to be seen. Cells are given by their flat indices in the costmap.
 
     Attributes:
-        origins: The cell of mapped floor in the middle of what each probe stands for.
+        origins: The cell of reachable floor that is nearest to the middle of what each probe stands for.
         cells: The cell to be seen. It is the origin if that has yet to be covered, and otherwise lies in the unknown.
         areas_m2: The area for which the probe stands.
         pieces: The piece of the `Leftovers` to which it belongs.
@@ -35,11 +35,14 @@ class Probes(NamedTuple):
         return Probes(*(field[indices] for field in self))
 
 
-def place_probes(leftovers: Leftovers, layers: np.ndarray, spacing_cells: int, depths_cells: np.ndarray) -> Probes:
-    """Return a probe for each piece of what is left in each square of a lattice.
+def place_probes(
+    leftovers: Leftovers, is_reachable: np.ndarray, layers: np.ndarray, spacing_cells: int, depths_cells: np.ndarray
+) -> Probes:
+    """Return a probe for each piece of what is left in each square of a lattice, if the robot can get to any of it.
 
     Args:
         leftovers: What is left on the costmap.
+        is_reachable: A mask of the cells of `leftovers` to which the robot can get.
         layers: The costmap, [layer, y, x].
         spacing_cells: The side of the squares.
         depths_cells: How far behind its frontier the probes of each piece lie, if nothing mapped comes first.
@@ -52,7 +55,8 @@ def place_probes(leftovers: Leftovers, layers: np.ndarray, spacing_cells: int, d
     _, groups, sizes = np.unique(square_and_piece, return_inverse=True, return_counts=True)
 
     off_middle = np.hypot(*(place - (np.bincount(groups, place) / sizes)[groups] for place in (x, y)))
-    middles = np.lexsort((off_middle, groups))[np.cumsum(sizes) - sizes]
+    # The very middle may be cut off from the rest, as is the thin line of floor that a few rays map through a gap.
+    middles = np.lexsort((off_middle, ~is_reachable, groups))[np.cumsum(sizes) - sizes]
     origins = cells[middles]
     pieces = leftovers.pieces[middles]
 
@@ -60,7 +64,8 @@ def place_probes(leftovers: Leftovers, layers: np.ndarray, spacing_cells: int, d
     normals_x = np.bincount(groups, unexplored[cells + 1] - unexplored[cells - 1])
     normals_y = np.bincount(groups, unexplored[cells + width] - unexplored[cells - width])
     probe_cells = _behind(layers, origins, normals_x, normals_y, depths_cells[pieces])
-    return Probes(origins=origins, cells=probe_cells, areas_m2=np.bincount(groups, leftovers.areas_m2), pieces=pieces)
+    probes = Probes(origins=origins, cells=probe_cells, areas_m2=np.bincount(groups, leftovers.areas_m2), pieces=pieces)
+    return probes.subset(is_reachable[middles])
 
 
 @kernel

@@ -174,12 +174,12 @@ class Surveyor:
     ) -> Probes:
         """Return the probes that are within reach, and have not been given up."""
         depths_m = np.minimum(self.depth_per_length * leftovers.frontiers_m, self.max_depth_m)
-        probes = place_probes(leftovers, layers, max(round(self.spacing_m / cell_m), 1), depths_m / cell_m)
-        probe_regions = regions.region_at(probes.origins)
+        cell_regions = regions.region_at(leftovers.cells)
+        is_reachable = (cell_regions != NO_REGION) & np.isfinite(distances.from_robot_m[cell_regions])
+        spacing_cells = max(round(self.spacing_m / cell_m), 1)
+        probes = place_probes(leftovers, is_reachable, layers, spacing_cells, depths_m / cell_m)
         return probes.subset(
-            (probe_regions != NO_REGION)
-            & np.isfinite(distances.from_robot_m[probe_regions])
-            & (failures[probes.origins] < len(_RANGE_SHARES))
+            (failures[probes.origins] < len(_RANGE_SHARES))
             & (leftovers.piece_areas_m2[probes.pieces] >= _MIN_PIECE_CELLS * cell_m**2)
         )
 

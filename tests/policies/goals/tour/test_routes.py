@@ -6,6 +6,7 @@ from itertools import permutations
 import numpy as np
 import pytest
 
+from exploration.builders.global_policies import build_frontier_policy
 from exploration.builders.routes import build_tour_policy, build_watchman_policy
 from exploration.builders.stored import open_agent
 from exploration.config import load_config
@@ -13,9 +14,10 @@ from mapper.grid.occupancy import FREE, OCCUPIED, UNKNOWN
 from mapper.robot import STOP
 from policies.goals.tour.ordering import short_order
 from policies.goals.tour.regions import RegionGraph
+from policies.goals.tour.survey import SurveyState
 from policies.goals.tour.visibility import information_gain
 from policies.goals.viewpoints.rays import cast_rays
-from policies.planning.layers import BLOCKED, PENALTY, SEEN
+from policies.planning.layers import BLOCKED, COVERED, PENALTY, SEEN
 from policies.planning.search import COST_PER_CELL
 from tests.support.costmaps import scipy_costs
 from tests.support.situations import partly_mapped_building, situation_of
@@ -92,6 +94,34 @@ def test_a_frontier_that_never_shows_anything_is_given_up():
         situation.poses[0, :2] = goals.points[0]
         situation.steps[0] += 100
     assert goals.nothing_left.all()
+
+
+@pytest.mark.parametrize("build_policy", [build_watchman_policy, build_tour_policy])
+def test_a_frontier_whose_middle_is_cut_off_still_gets_a_route(build_policy):
+    # A small room has one open corner, from which a ray has mapped a diagonal line of floor, too thin to drive on.
+    situation = situation_of(np.zeros((120, 120), bool), np.ones((120, 120), bool), (0.5, 0.5, 0))
+    layers = situation.costmap.layers[0]
+    y, x = np.array(divmod(situation.costmap.index_of(0, situation.poses[0]), layers.shape[2])) // 30 * 30 + 1
+    patch = layers[:, y : y + 29, x : x + 29]
+    situation.poses[0, :2] = situation.costmap.centres_of(0, np.array([(y + 3) * layers.shape[2] + x + 3]))[0]
+    patch[SEEN, :14, :14], patch[PENALTY, :14, :14] = OCCUPIED, BLOCKED
+    for floor in (np.s_[1:13, 1:13], np.s_[11:14, 11:14], (np.arange(14, 29), np.arange(14, 29))):
+        patch[SEEN][floor], patch[PENALTY][floor], patch[COVERED][floor] = FREE, 0, 1
+    policy = replace(build_policy(load_config("lookahead_lidar")), fallback=None)
+    assert not policy.choose(situation, ONE).nothing_left.any()
+
+
+@pytest.mark.parametrize("build_policy", [build_watchman_policy, build_tour_policy])
+def test_a_robot_that_has_given_up_its_probes_is_not_done_while_frontier_would_go_on(build_policy):
+    config = load_config("lookahead_lidar", SHORT_LIDAR)
+    policy = build_policy(config)
+    situation = corridor_with_doors([10], robot_x_m=14)
+    situation.states.get(SurveyState).failures.over(situation.costmap, 0)[:] = 3  # every try has failed
+    assert replace(policy, fallback=None).choose(situation, ONE).nothing_left.all()
+    goals = policy.choose(situation, ONE)
+    assert not goals.nothing_left.any()
+    expected = build_frontier_policy(config).choose(corridor_with_doors([10], robot_x_m=14), ONE)
+    assert goals.points == pytest.approx(expected.points)
 
 
 @pytest.mark.parametrize(("occupancy", "radius_m"), [(0.0, 5.0), (0.021, 3.0)])
