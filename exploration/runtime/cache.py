@@ -6,6 +6,7 @@ import hashlib
 import io
 import os
 import zipfile
+import zlib
 from contextlib import suppress
 from pathlib import Path
 from typing import Callable
@@ -17,6 +18,8 @@ from mapper.io.atomic import write_atomically
 #: Arrays by name, as an .npz file holds them.
 Arrays = dict[str, np.ndarray]
 _KEY_DIGITS = 32
+# zipfile raises a RuntimeError if damage makes an entry look encrypted, or packed in an unknown way.
+_UNREADABLE = (OSError, ValueError, EOFError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 def user_cache_folder() -> Path:
@@ -33,8 +36,8 @@ def cached(source: Path, recipe: str, make: Callable[[], Arrays]) -> Arrays:
         make: Computes the arrays.
     """
     path = cache_path(source, recipe)
-    with suppress(OSError, ValueError, EOFError, zipfile.BadZipFile), np.load(path, allow_pickle=False) as stored:
-        return dict(stored)
+    with suppress(*_UNREADABLE), path.open("rb") as file:
+        return dict(np.load(file, allow_pickle=False))
 
     arrays = make()
     buffer = io.BytesIO()

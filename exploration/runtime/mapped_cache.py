@@ -86,7 +86,8 @@ def _next_array(contents: mmap.mmap) -> np.ndarray:
 def _make_room(folder: Path, needed_bytes: int) -> None:
     """Delete the entries that have gone unused for longest, until a new one fits. Whoever has one mapped keeps it."""
     entries = []
-    for path in folder.glob(f"*{_SUFFIX}"):
+    # A process that is killed while it writes an entry leaves its temporary file behind.
+    for path in (*folder.glob(f"*{_SUFFIX}"), *folder.glob(f".*{_SUFFIX}.*.partial")):
         with suppress(FileNotFoundError):  # another process may be deleting it
             entries.append((path.stat(), path))
     for status, path in sorted(entries, key=lambda entry: entry[0].st_mtime_ns, reverse=True):

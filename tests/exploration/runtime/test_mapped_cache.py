@@ -79,6 +79,17 @@ def test_a_full_cache_drops_the_entry_that_has_gone_unused_for_longest(source, m
     assert not is_made_anew(source, "first")
 
 
+def test_a_full_cache_drops_what_a_killed_process_left_but_no_other_file(source, monkeypatch):
+    is_made_anew(source)
+    (entry,) = entries(source)
+    left = entry.rename(entry.with_name(f".{entry.name}.1.partial"))
+    other = entry.with_name("notes.partial")
+    other.write_text("mine")
+    monkeypatch.setattr(mapped_cache, "MAX_CACHE_BYTES", 0)
+    is_made_anew(source)
+    assert (left.exists(), other.exists()) == (False, True)
+
+
 def test_an_entry_is_closed_with_its_arrays(source):
     arrays = cached_mapped(source, "", lambda: ARRAYS)
     open_files = psutil.Process().num_fds()
