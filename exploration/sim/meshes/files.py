@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import logging
 import os
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,12 +17,16 @@ from exploration.sim.meshes.axes import TO_Z_UP, Frame, infer_frame
 from exploration.sim.meshes.formats.by_suffix import MESH_SUFFIXES, open_mesh_file
 from exploration.sim.meshes.formats.gltf import UNLIT
 from exploration.sim.meshes.formats.model import Model, lay_out
-from exploration.sim.meshes.formats.scene_dataset import INSTANCE_ENDING
+from exploration.sim.meshes.formats.scene_dataset import INSTANCE_ENDING, dataset_of
 from exploration.sim.meshes.formats.scene_instance import open_scene_instance
 from exploration.sim.meshes.mesh import Mesh
 from mapper.io.atomic import write_atomically
 
+logger = logging.getLogger(__name__)
+
 _DEFAULT_GREY = 180
+# The user is warned if a mesh lies so far from the origin that float32 rounds its corners to more than this.
+_MAX_ROUNDING_M = 0.01
 
 
 def is_mesh(path: str | Path) -> bool:
@@ -57,6 +62,7 @@ def read_mesh(path: Path, up: str = "auto", unit_m: float = 0.0, *, colours: boo
     elif up == "auto" or not unit_m:
         frame = infer_frame(path, mesh.triangles(), frame, stated_up, stated_unit_m)
     vertices = mesh.vertices @ np.array(TO_Z_UP[frame.up], np.float32).T * np.float32(frame.unit_m)
+    _warn_of_rounding(path, vertices)
     return replace(mesh, vertices=vertices, up=frame.up, unit_m=frame.unit_m)
 
 
@@ -67,12 +73,14 @@ def named_files(path: Path) -> list[Path]:
         files = _open(path).named_files
         return {"files": np.array([str(file) for file in files], str), "stamp": np.array(_stamp(files))}
 
-    # A file that has changed may name further files, so each state of them has a list of its own.
     recipe = f"files named by {path.absolute()}"
+    if is_scene_instance(path):
+        recipe += _stamp(dataset_of(path).optional_files())  # They may be downloaded later than the scene.
     listing = cached(path, recipe, list_files)
-    stamp = _stamp(listing["files"].tolist())
-    if stamp != str(listing["stamp"]):
-        listing = cached(path, f"{recipe} {stamp}", list_files)
+    # A file that has changed may name further files, so each state of them has a list of its own.
+    while (stamp := _stamp(listing["files"].tolist())) != str(listing["stamp"]):
+        recipe += stamp
+        listing = cached(path, recipe, list_files)
     return [Path(file) for file in listing["files"].tolist()]
 
 
@@ -101,6 +109,18 @@ def write_glb(path: Path, triangles: np.ndarray, colours: np.ndarray | None = No
 
 def _open(path: Path) -> Model:
     return open_scene_instance(path) if is_scene_instance(path) else open_mesh_file(path)
+
+
+def _warn_of_rounding(path: Path, vertices: np.ndarray) -> None:
+    """Warn of a mesh whose shape is lost to rounding, as that of a scan in map coordinates is."""
+    distance_m = np.abs(vertices).min(axis=0).max()
+    if np.spacing(distance_m) > _MAX_ROUNDING_M:
+        logger.warning(
+            "%s: it lies %.0f km from its origin, so its corners are rounded to %.2f m. Give it a nearer origin.",
+            path,
+            distance_m / 1000,
+            np.spacing(distance_m),
+        )
 
 
 def _stamp(files: Sequence[Path | str]) -> str:

@@ -126,6 +126,8 @@ def _unpack(file: GltfFile, primitive: Json) -> Geometry:
     for name in ("POSITION", "COLOR_0", uv_name):
         if name in primitive["attributes"] and name not in attributes:
             attributes[name] = file.array(primitive["attributes"][name])
+    if "COLOR_0" in attributes and attributes["COLOR_0"].shape[1] < _ALPHA:
+        raise ValueError("its vertex colours have too few channels")
 
     return Geometry(
         vertices=attributes["POSITION"].astype(np.float32),

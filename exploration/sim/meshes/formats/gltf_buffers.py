@@ -171,12 +171,13 @@ class GltfFile:
         return rows.reshape(-1).view(np.uint8).data
 
     def _rows(self, entry: Json, shape: tuple[int, int], component_type: int) -> np.ndarray:
-        """Return the array at an entry's place in its buffer view. NumPy checks that it lies within the view."""
+        """Return the array at an entry's place in its buffer view, within which it must lie."""
         dtype = np.dtype(_COMPONENT_TYPES[component_type])
         stride = self.tree["bufferViews"][entry["bufferView"]].get("byteStride") or shape[1] * dtype.itemsize
         view = self._view(entry["bufferView"])
-        if not len(view) and shape[0]:
-            raise ValueError("a buffer view is empty")
+        # NumPy's own check passes an empty view, and overflows with a huge stride.
+        if shape[0] and not 0 <= stride * (shape[0] - 1) < len(view):
+            raise ValueError("an accessor does not lie within its buffer view")
         return np.ndarray(shape, dtype, view, offset=entry.get("byteOffset", 0), strides=(stride, dtype.itemsize))
 
 

@@ -37,9 +37,9 @@ def named_file(name: str, folder: Path, suffixes: tuple[str, ...], root: Path | 
     return path
 
 
-def named_image(name: str, folder: Path) -> EncodedImage:
+def named_image(name: str, folder: Path, root: Path | None = None) -> EncodedImage:
     """Return the texture that a name stands for, as `named_file` finds it."""
-    return named_file(name, folder, _IMAGE_SUFFIXES) or b""
+    return named_file(name, folder, _IMAGE_SUFFIXES, root) or b""
 
 
 def normalised(path: Path) -> Path:

@@ -17,15 +17,14 @@ from typing import NamedTuple
 import numpy as np
 
 from exploration.sim.meshes.formats.model import MAX_MESH_BYTES, Geometry, Model, Part, check_triangles
-from exploration.sim.meshes.formats.mtl import read_mtl
-from exploration.sim.meshes.formats.named_files import named_file
+from exploration.sim.meshes.formats.mtl import read_mtl, without_comments
+from exploration.sim.meshes.formats.named_files import named_file, normalised
 from exploration.sim.meshes.formats.polygons import triangulate
 from exploration.sim.meshes.formats.textures import NO_TINT, MaterialSource, from_top_left, to_bytes
 from exploration.sim.meshes.mesh import Material
 from mapper.io.text_files import read_bytes
 
 _CHUNK_BYTES = 4_000_000
-_COMMENT = re.compile(rb"#[^\n]*")
 _INDENT = re.compile(rb"\n +")
 _LIBRARY = re.compile(rb"\nmtllib ([^\n]*)")
 _USE_MATERIAL = re.compile(rb"\nusemtl ([^\n]*)")
@@ -72,7 +71,8 @@ def open_obj(path: Path) -> Model:
     """Return an OBJ file as one part."""
     text = _plain_text(read_bytes(path, MAX_MESH_BYTES))
     libraries = _libraries(text, path.parent)
-    defined = {name: source for library in libraries for name, source in read_mtl(library).items()}
+    root = normalised(path.parent).parent
+    defined = {name: source for library in libraries for name, source in read_mtl(library, root).items()}
 
     first_vertex = _FIRST_VERTEX.search(text)
     has_colours = first_vertex is not None and _COLOURED_VERTEX.match(first_vertex[0]) is not None
@@ -90,7 +90,7 @@ def open_obj(path: Path) -> Model:
 def _plain_text(content: bytes) -> bytes:
     """Return a file's text with a newline before each line, and without tabs, indents, comments or continued lines."""
     text = b"\n" + content.removeprefix(codecs.BOM_UTF8).replace(b"\r\n", b"\n").translate(_PLAIN_BLANKS)
-    return _INDENT.sub(b"\n", _COMMENT.sub(b"", text).replace(b"\\\n", b" "))
+    return _INDENT.sub(b"\n", without_comments(text).replace(b"\\\n", b" "))
 
 
 def _libraries(text: bytes, folder: Path) -> list[Path]:
@@ -169,6 +169,8 @@ def _parse_rows(text: bytes, needed: int, width: int, fill: float) -> np.ndarray
 def _parse_faces(text: bytes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return each face's number of corners, and the v and the vt of each corner "v/vt/vn". A missing vt is 0."""
     text = text.replace(b"//", b"/0/")
+    # Some exporters write the slash before a vn that is not there.
+    text = text.replace(b"/ ", b" ").replace(b"/\n", b"\n").removesuffix(b"/")
     starts, sizes = _words(text)
     slashes_before = np.flatnonzero(np.frombuffer(text, np.uint8) == _SLASH).searchsorted(starts)
     num_slashes = text.count(b"/")

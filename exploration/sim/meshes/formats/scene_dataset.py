@@ -87,6 +87,11 @@ class SceneDataset:
         """Return the meshes that it lists as stages, which are the scenes of a dataset of scans."""
         return [file for file in self._listed(STAGES).values() if file.suffix != ".json"]
 
+    def optional_files(self) -> list[Path]:
+        """Return those of its files that a scene can be read without: articulated objects, and the lexicon."""
+        with reporting_damage(self.path):
+            return [*self._listed(ARTICULATED_OBJECTS).values(), *([self.lexicon] if self.lexicon else [])]
+
     def template(self, section: str, name: str) -> Template | None:
         """Return the template that a scene means by a name, or None. As in habitat-sim, a part of its path will do."""
         made_here = {entry["template_handle"]: entry for entry in self._made_here(section)}

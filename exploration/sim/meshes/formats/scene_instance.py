@@ -109,9 +109,11 @@ class _Assembler:
         """Add an articulated object with all its joints at zero, and return whether it was found."""
         template = self._template(ARTICULATED_OBJECTS, entry)
         urdf = template and self._dataset.named(template.attributes["urdf_filepath"], template.source, (".urdf",))
-        if template is None or not isinstance(urdf, Path) or not urdf.is_file():
+        if template is None or not isinstance(urdf, Path):
             return False
         self._named_files.append(urdf)
+        if not urdf.is_file():
+            return False
         scale = template.attributes.get("uniform_scale", 1) * entry.get("uniform_scale", 1)
         pose = _pose(entry) @ transform_of(scale=np.full(3, scale))
         for name, transform in read_visuals(urdf):

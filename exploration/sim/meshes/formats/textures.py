@@ -34,7 +34,7 @@ NO_TINT = (1.0, 1.0, 1.0)
 EncodedImage = Union[Path, bytes]
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TGA", "TIFF", "GIF", "PPM", "DDS")
-_UNDECODABLE = (OSError, ValueError, SyntaxError, EOFError, NotImplementedError, Image.DecompressionBombError)
+_UNDECODABLE = (OSError, ValueError, TypeError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError)
 _OPAQUE_ALPHA = 255
 
 

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import trimesh
+from PIL import Image
 
 from exploration.sim.meshes.files import read_mesh
 from exploration.sim.meshes.formats import model, obj
@@ -128,6 +129,45 @@ def test_a_concave_polygon_leaves_its_doorway_open_and_keeps_its_vertices_colour
 def test_an_obj_file_with_a_bad_line_is_refused(tmp_path, line):
     with pytest.raises(InputError, match=r"a\.obj: damaged"):
         read_mesh(write(tmp_path / "a.obj", f"v 0 0 0\nv 1 0 0\nv 0 1 0\nf 1 2 3\n{line}\n"), "z", 1)
+
+
+TRIANGLE = "v 0 0 0\nv 1 0 0\nv 0 1 0\nvt 0 0\n"
+
+
+def test_an_obj_corner_may_end_with_a_slash(tmp_path):
+    mesh = read_mesh(write(tmp_path / "a.obj", TRIANGLE + "f 1/1/ 2/1/ 3/1/\nf 3// 2// 1//"), "z", 1)
+    assert mesh.faces.tolist() == [[0, 1, 2], [2, 1, 0]]
+
+
+def test_a_number_sign_in_the_name_of_a_material_or_a_texture_begins_no_comment(tmp_path):
+    write(tmp_path / "a.mtl", "newmtl Material_#1 # red\nKd 1 0 0 #red\nnewmtl Material_#2\nmap_Kd Map #3.png\n")
+    write(tmp_path / "Map #3.png", image_bytes([[(1, 2, 3)]]))
+    faces = "usemtl Material_#1\nf 1 2 3 #first\nusemtl Material_#2 # oak\nf 1 2 3\n"
+    mesh = read_mesh(write(tmp_path / "a.obj", "mtllib a.mtl\n" + TRIANGLE + faces), "z", 1)
+    red, oak = (mesh.materials[number] for number in mesh.material_ids)
+    assert (red.colour, red.texture, oak.texture.tolist()) == ((1, 0, 0), None, [[[1, 2, 3]]])
+
+
+def test_an_mtl_file_in_the_folder_above_leads_no_further_up(tmp_path):
+    write(tmp_path / "private.png", image_bytes([[(1, 2, 3)]]))
+    write(tmp_path / "house/a.mtl", "newmtl a\nmap_Kd ../private.png\n")
+    path = write(tmp_path / "house/meshes/a.obj", f"mtllib ../a.mtl\n{TRIANGLE}usemtl a\nf 1 2 3\n")
+    assert all(material.texture is None for material in read_mesh(path, "z", 1).materials)
+
+
+def test_a_tiff_whose_offsets_have_the_wrong_type_costs_only_its_colour(tmp_path):
+    Image.new("RGB", (2, 2)).save(tmp_path / "a.tif")
+    offsets_as_integers, offsets_as_text = b"\x11\x01\x04\x00", b"\x11\x01\x02\x00"
+    write(tmp_path / "a.tif", (tmp_path / "a.tif").read_bytes().replace(offsets_as_integers, offsets_as_text))
+    write(tmp_path / "a.mtl", "newmtl a\nmap_Kd a.tif\n")
+    path = write(tmp_path / "a.obj", f"mtllib a.mtl\n{TRIANGLE}usemtl a\nf 1 2 3\n")
+    assert all(material.texture is None for material in read_mesh(path, "z", 1).materials)
+
+
+@pytest.mark.parametrize(("north_m", "is_rounded"), [(100_000, False), (5_400_000, True)])
+def test_a_mesh_in_map_coordinates_is_read_with_a_warning(tmp_path, caplog, north_m, is_rounded):
+    read_mesh(write(tmp_path / "a.obj", f"v 0 {north_m} 0\nv 1 {north_m} 0\nv 0 {north_m} 1\nf 1 2 3\n"), "z", 1)
+    assert ("rounded to 0.50 m" in caplog.text) == bool(caplog.text) == is_rounded
 
 
 def ply_square(vertex_properties, vertex_values, comment=""):

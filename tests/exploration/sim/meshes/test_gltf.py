@@ -176,12 +176,21 @@ def test_triangles_are_counted_before_any_is_unpacked(tmp_path):
         ("accessors", {"count": 2}),
         ("accessors", {"count": 5000}),
         ("accessors", {"byteOffset": 40}),
+        ("bufferViews", {"byteStride": 2**64 // 3 + 1}),
     ],
 )
 def test_a_damaged_tree_is_named(tmp_path, section, change):
     gltf = Gltf()
     gltf.add("scenes", nodes=[gltf.add("nodes", mesh=gltf.mesh())])
     gltf.tree[section][0].update(change)
+    with pytest.raises(InputError, match=r"a\.glb: damaged"):
+        read(gltf, tmp_path)
+
+
+def test_vertex_colours_of_two_channels_are_named_as_damage(tmp_path):
+    gltf = Gltf()
+    gltf.add("nodes", mesh=gltf.mesh())
+    gltf.tree["meshes"][0]["primitives"][0]["attributes"]["COLOR_0"] = gltf.accessor(np.ones((4, 2), np.float32))
     with pytest.raises(InputError, match=r"a\.glb: damaged"):
         read(gltf, tmp_path)
 

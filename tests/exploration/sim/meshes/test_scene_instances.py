@@ -8,7 +8,7 @@ import trimesh
 
 from exploration.envs.datasets.habitat_files import file_for_habitat
 from exploration.envs.datasets.scenes import find_scenes
-from exploration.sim.meshes.files import named_files, read_mesh
+from exploration.sim.meshes.files import named_files, named_files_stamp, read_mesh
 from exploration.sim.meshes.mesh import NO_CLASS
 from exploration.sim.scene_files import find_scene_files
 from mapper.errors import InputError
@@ -97,6 +97,18 @@ def test_an_articulated_object_has_its_joints_at_zero_and_a_missing_one_is_left_
     assert mesh.class_names == ("cupboard",)
     assert np.allclose(bounds_in_habitat(mesh, 0), [(11, 1, -2), (14, 3, 0)], atol=1e-5)
     assert "left out: fridge" in caplog.text
+
+
+@pytest.mark.parametrize("has_config", [False, True])
+def test_the_stamp_changes_when_an_articulated_object_is_downloaded_later(dataset, has_config):
+    if has_config:
+        config = dataset / "flats.scene_dataset_config.json"
+        write(config, config.read_bytes().replace(b'".urdf"', b'".json"'))
+        write(dataset / "urdf/fridge/fridge.ao_config.json", {"urdf_filepath": "fridge.urdf"})
+    path = scene(dataset, articulated_object_instances=[{"template_name": "fridge"}])
+    before = named_files_stamp(path)
+    write(dataset / "urdf/fridge/fridge.urdf", CUPBOARD.encode())
+    assert named_files_stamp(path) != before
 
 
 def test_a_missing_object_an_asset_outside_the_dataset_and_a_missing_config_are_named(dataset, tmp_path):
