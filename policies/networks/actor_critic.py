@@ -13,7 +13,11 @@ import torch
 from torch import Tensor, nn
 
 from mapper.devices import queue_to_host, to_device
+from policies.networks.cuda_graphs import GraphedFunction
 from policies.networks.distributions import ArraySpec, Distribution
+
+# The hidden state travels beside the inputs under this name, which has a space so that no input shares it.
+_MEMORY = "hidden state"
 
 
 class Beliefs(NamedTuple):
@@ -91,6 +95,7 @@ class ActorCritic(nn.Module):
     input_spec: dict[str, ArraySpec]
     critic_spec: Mapping[str, ArraySpec] = MappingProxyType({})
     memory_size: int = 0
+    _graphed_step: GraphedFunction | None = None
 
     def __init__(self, distribution: Distribution) -> None:
         super().__init__()
@@ -126,6 +131,18 @@ class ActorCritic(nn.Module):
         """
         return [next(self.parameters())]
 
+    def act_by_cuda_graph(self) -> None:
+        """Make `choose` replay `forward` as a CUDA graph. The weights must be on their GPU already, and stay there."""
+        self._graphed_step = GraphedFunction(self._step, self.device)
+
+    def _step(self, tensors: Mapping[str, Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the logits, the values and the new memory, for one step's inputs and memory, all [batch, ...]."""
+        memory = tensors[_MEMORY]
+        sequences = {name: tensor[None] for name, tensor in tensors.items() if name != _MEMORY}
+        starts = torch.zeros(1, len(memory), dtype=torch.bool, device=self.device)
+        prediction = self(sequences, memory, starts)
+        return prediction.logits[0], prediction.values[0], prediction.memory
+
     def choose(
         self,
         rows: np.ndarray,
@@ -148,14 +165,17 @@ class ActorCritic(nn.Module):
         if memory is None:
             memory = np.zeros((len(rows), self.memory_size), np.float32)
         row_rngs = None if rngs is None else [rngs[row] for row in rows]
-        device = self.device
+        arrays = {**inputs, _MEMORY: memory}
         with torch.inference_mode():
-            sequences = {name: to_device(array[None], device) for name, array in inputs.items()}
-            starts = torch.zeros(1, len(rows), dtype=torch.bool, device=device)
-            prediction = self(sequences, to_device(memory, device), starts)
+            if self._graphed_step is None:
+                device = self.device
+                tensors = {name: to_device(array, device) for name, array in arrays.items()}
+                logits, values, memory_after = self._step(tensors)
+            else:
+                logits, values, memory_after = self._graphed_step(arrays)
             # These copies are not waited for here. They are complete once `draw` has waited for its own.
-            values, memory_after = queue_to_host(prediction.values[0], prediction.memory)
-            draw = self.distribution.draw(prediction.logits[0], row_rngs)
+            values, memory_after = queue_to_host(values, memory_after)
+            draw = self.distribution.draw(logits, row_rngs)
         return PolicyOutput(
             rows=rows,
             inputs=inputs,

@@ -151,6 +151,15 @@ COMPUTE: Section = {
         "Whether the convolutional layers are compiled with `torch.compile`. This needs a C++ compiler.",
     ),
     "ACT_ON_CPU": Key(False, "Whether the networks choose actions on the CPU, and move to `DEVICE` only for updates."),
+    "CUDA_GRAPHS": Key(
+        False,
+        "Whether a flat or local policy that acts on a GPU in training is replayed as a CUDA graph. Its `forward` must "
+        "not read values from the GPU.",
+    ),
+    "STORE_ON_DEVICE": Key(
+        False,
+        "Whether the replay buffer, and the rollouts during an update, are kept in the GPU's memory.",
+    ),
     "PROFILE_ROUNDS": Key(
         0,
         "The number of rounds to record with PyTorch's profiler, starting from the second round. The trace is written "

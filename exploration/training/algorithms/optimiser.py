@@ -61,10 +61,12 @@ class UpdateHardware:
     Attributes:
         device: The device to which the network is moved for each update, or None to leave it where it acts.
         mixed_precision: Whether an update's forward passes use bfloat16.
+        storage_device: The GPU on which the examples of updates are kept, or None to keep them in the host's memory.
     """
 
     device: torch.device | None = None
     mixed_precision: bool = False
+    storage_device: torch.device | None = None
 
 
 class Optimiser:
@@ -112,6 +114,11 @@ class Optimiser:
     def learning_rate(self) -> float:
         """The present learning rate, after the schedule and the adaptation to the KL divergence."""
         return self._settings.learning_rate * self._settings.decay(self.share_done) * self._kl_factor
+
+    @property
+    def storage_device(self) -> torch.device | None:
+        """The GPU on which the examples of updates are kept, or None if they stay in the host's memory."""
+        return self._hardware.storage_device
 
     def adapt_learning_rate(self, kl: float) -> None:
         """Raise or lower the learning rate if the last update's KL divergence was off its target by more than 2×."""

@@ -72,6 +72,27 @@ class _StepRecord(NamedTuple):
     logged: Mapping[str, Tensor]
 
 
+class _RolloutInputs:
+    """The network's inputs in a batch of rollouts, from which minibatches are taken.
+
+    With a storage device, they travel there once for all passes. Otherwise each minibatch travels when it is needed.
+    """
+
+    def __init__(self, arrays: Mapping[str, np.ndarray], optimiser: Optimiser) -> None:
+        self._arrays = arrays
+        self._to_tensor = optimiser.to_tensor
+        self._on_device = None
+        if optimiser.storage_device is not None:
+            self._on_device = {name: optimiser.to_tensor(array) for name, array in arrays.items()}
+
+    def at(self, times: np.ndarray, rows: np.ndarray) -> dict[str, Tensor]:
+        """Return the inputs [time, batch, ...] of the decisions at these indices, on the network's device."""
+        if self._on_device is None:
+            return {name: self._to_tensor(array[times, rows]) for name, array in self._arrays.items()}
+        indices = self._to_tensor(times), self._to_tensor(rows)
+        return {name: tensor[indices] for name, tensor in self._on_device.items()}
+
+
 class Ppo:
     """Updates an actor-critic network from batches of rollouts.
 
@@ -99,6 +120,7 @@ class Ppo:
             The scalars to log: the learning rate, and the means of the losses and diagnostics over all samples.
         """
         targets = self._stack_targets(rollouts)
+        inputs = _RolloutInputs(rollouts.inputs, self._optimiser)
         sequences = _sequences(rollouts)
         num_minibatches = self._num_minibatches(len(sequences), num_decisions=int(rollouts.valid.sum()))
         target_kl = self._settings.target_kl
@@ -106,7 +128,7 @@ class Ppo:
         records: list[_StepRecord] = []
         for _ in range(self._settings.epochs):
             minibatches = np.array_split(self._optimiser.rng.permutation(sequences), num_minibatches)
-            epoch_records = [self._gradient_step(rollouts, targets, minibatch) for minibatch in minibatches]
+            epoch_records = [self._gradient_step(rollouts, inputs, targets, minibatch) for minibatch in minibatches]
             records += epoch_records
             if target_kl and self._pooled_means(epoch_records).get("kl", 0) > target_kl:
                 break
@@ -140,7 +162,9 @@ class Ppo:
             wanted = max(round(sum(decision_counts) / self._settings.minibatch_size), 1)
         return min(wanted, max(sequence_counts))
 
-    def _gradient_step(self, rollouts: RolloutBatch, targets: np.ndarray, sequences: np.ndarray) -> _StepRecord:
+    def _gradient_step(
+        self, rollouts: RolloutBatch, inputs: _RolloutInputs, targets: np.ndarray, sequences: np.ndarray
+    ) -> _StepRecord:
         """Take a gradient step on the minibatch that is made of these sequences."""
         times, rows = _time_and_row_indices(sequences, length=len(rollouts.valid))
         num_samples = int(rollouts.valid[times, rows].sum())
@@ -148,7 +172,7 @@ class Ppo:
             self._optimiser.step(None)
             return _StepRecord(num_samples=0, logged={})
 
-        minibatch = self._run_network(rollouts, times, rows)
+        minibatch = self._run_network(rollouts, inputs.at(times, rows), times, rows)
         terms = [term(minibatch) for term in self._extra_terms]
         if self._settings.use_rewards:
             sample_targets = self._optimiser.to_tensor(targets[:, times, rows][:, minibatch.valid])
@@ -161,12 +185,13 @@ class Ppo:
         logged = {name: value.detach() for term in terms for name, value in term.logged.items()}
         return _StepRecord(num_samples, logged)
 
-    def _run_network(self, rollouts: RolloutBatch, times: np.ndarray, rows: np.ndarray) -> Minibatch:
+    def _run_network(
+        self, rollouts: RolloutBatch, inputs: Mapping[str, Tensor], times: np.ndarray, rows: np.ndarray
+    ) -> Minibatch:
         """Run the network on the stored decisions at these indices, from the recurrent state of the first of them."""
         to_tensor = self._optimiser.to_tensor
         valid = rollouts.valid[times, rows]
         starts = rollouts.starts[times, rows]
-        inputs = {name: to_tensor(array[times, rows]) for name, array in rollouts.inputs.items()}
         first_memory = to_tensor(rollouts.memory[times[0], rows[0]])
         return Minibatch(
             prediction=self._network(inputs, first_memory, to_tensor(starts)),

@@ -16,7 +16,9 @@ from exploration.training.builders.learners import build_learners
 from exploration.training.builders.rewards import build_reward, check_reward_names
 from exploration.training.compute import check_compiler, compile_convolutions
 from exploration.training.learners.interface import Learner
+from mapper.devices import HOST
 from mapper.errors import InputError
+from policies.networks.actor_critic import ActorCritic
 
 
 def build_agent_and_learners(config: CfgNode, workers: Workers) -> tuple[Actor, list[Learner]]:
@@ -28,13 +30,27 @@ def build_agent_and_learners(config: CfgNode, workers: Workers) -> tuple[Actor, 
     agent = _build_training_agent(config, acting_device="cpu" if acts_on_cpu else str(device))
     _check_best_metric(config, agent)
 
-    hardware = UpdateHardware(device=device if acts_on_cpu else None, mixed_precision=config.COMPUTE.MIXED_PRECISION)
+    hardware = UpdateHardware(
+        device=device if acts_on_cpu else None,
+        mixed_precision=config.COMPUTE.MIXED_PRECISION,
+        storage_device=device if config.COMPUTE.STORE_ON_DEVICE and device != HOST else None,
+    )
     learners = build_learners(config, agent, workers, hardware)
     if config.COMPUTE.COMPILE:
         check_compiler()
         for network in agent.networks.values():
             compile_convolutions(network)
+    if config.COMPUTE.CUDA_GRAPHS:
+        _act_by_cuda_graphs(agent)
     return agent, learners
+
+
+def _act_by_cuda_graphs(agent: Actor) -> None:
+    """Capture those policies that act at every step, if they do so on a GPU."""
+    for part in ("flat", "local"):
+        network = agent.networks.get(part)
+        if isinstance(network, ActorCritic) and network.device.type == "cuda":
+            network.act_by_cuda_graph()
 
 
 def worker_device(config: CfgNode, local_rank: int) -> torch.device:

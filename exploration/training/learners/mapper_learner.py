@@ -12,7 +12,7 @@ from torch import Tensor
 
 from exploration.rollout.loop import Transition
 from exploration.training.algorithms.optimiser import Optimiser
-from exploration.training.algorithms.replay_buffer import ReplayBuffer
+from exploration.training.algorithms.replay_buffer import DeviceReplayBuffer, ReplayBuffer
 from policies.networks.distributions import ArraySpec
 
 
@@ -94,7 +94,11 @@ class MapperLearner:
         self.optimiser = optimiser
         self._tasks = tasks
         self._settings = settings
-        self._replay = ReplayBuffer(replay_spec(tasks), settings.capacity)
+        self._replay: ReplayBuffer | DeviceReplayBuffer
+        if optimiser.storage_device is None:
+            self._replay = ReplayBuffer(replay_spec(tasks), settings.capacity)
+        else:
+            self._replay = DeviceReplayBuffer(replay_spec(tasks), settings.capacity, optimiser.storage_device)
 
     @property
     def storage_bytes(self) -> int:
@@ -139,8 +143,11 @@ class MapperLearner:
         return scalars
 
     def _losses_of_next_batch(self) -> dict[str, Tensor]:
-        examples = self._replay.sample(self._settings.batch_size, self.optimiser.rng)
-        batch = {name: self.optimiser.to_tensor(array) for name, array in examples.items()}
+        if isinstance(self._replay, DeviceReplayBuffer):
+            batch = self._replay.sample(self._settings.batch_size, self.optimiser.rng)
+        else:
+            examples = self._replay.sample(self._settings.batch_size, self.optimiser.rng)
+            batch = {name: self.optimiser.to_tensor(array) for name, array in examples.items()}
         losses = {}
         for task in self._tasks:
             losses.update(task.losses(batch))

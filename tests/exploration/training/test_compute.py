@@ -1,5 +1,6 @@
 """Devices, precision, the compiler and the profiler."""
 
+import copy
 import functools
 import json
 
@@ -12,6 +13,7 @@ from exploration.config import load_config
 from exploration.distributed.placement import Placement
 from exploration.distributed.signals import Interrupted
 from exploration.distributed.workers import Workers
+from exploration.runtime.checkpoints import load_checkpoint
 from exploration.training.algorithms.optimiser import AdamSettings, Optimiser
 from exploration.training.builders.agent import build_agent_and_learners, worker_device
 from exploration.training.run import open_run, train
@@ -189,3 +191,57 @@ def test_auxiliary_tasks_and_continuous_actions_train_in_mixed_precision(tmp_pat
 def test_compiled_layers_train_on_cuda(tmp_path):
     train(flat("DEVICE", "cuda", "COMPUTE.COMPILE", True), tmp_path)
     assert has_finite_weights(tmp_path)
+
+
+def trained_weights(run, words, *overrides):
+    train(load_config(words[0], [*TINY, *words[1:], *overrides]), run)
+    return load_checkpoint(run).weights
+
+
+@pytest.mark.parametrize("words", [("mapper_only",), ("pointnav_ddppo",)], ids=lambda words: words[0])
+def test_stores_on_the_gpu_change_no_weight_and_send_it_less(tmp_path, pretend_gpu, monkeypatch, words):
+    sent_bytes = []
+    from_numpy = torch.from_numpy
+    monkeypatch.setattr(torch, "from_numpy", lambda array: sent_bytes.append(array.nbytes) or from_numpy(array))
+    many_passes = ["MAPPER.BATCHES", 12, "FLAT.PPO.EPOCHS", 4]
+    on_host = trained_weights(tmp_path / "host", words, *many_passes)
+    sent_from_host = sum(sent_bytes)
+    sent_bytes.clear()
+    on_device = trained_weights(tmp_path / "device", words, *many_passes, "COMPUTE.STORE_ON_DEVICE", True)
+    torch.testing.assert_close(on_device, on_host, rtol=0, atol=0)
+    assert sum(sent_bytes) < 0.8 * sent_from_host
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize("words", [*RUNS, ("pointnav_aux",), ("gym_pendulum",)], ids=lambda words: words[0])
+def test_graphs_and_stores_on_the_gpu_train_the_same_weights(tmp_path, words):
+    # With a large epsilon, Adam does not blow up the rounding errors of gradients that are nearly zero.
+    smooth = [word for part in ("MAPPER", "GLOBAL", "LOCAL", "FLAT") for word in (f"{part}.ADAM.EPS", 1e-3)]
+    keys = ["DEVICE", "cuda", "COMPUTE.DETERMINISTIC", True, *smooth]
+    plain = trained_weights(tmp_path / "plain", words, *keys)
+    switches = ["COMPUTE.CUDA_GRAPHS", True, "COMPUTE.STORE_ON_DEVICE", True]
+    torch.testing.assert_close(trained_weights(tmp_path / "fast", words, *keys, *switches), plain, rtol=0, atol=1e-3)
+
+
+@pytest.mark.cuda
+def test_a_graph_acts_as_the_network_does_for_any_batch_and_after_its_weights_change():
+    torch.manual_seed(0)
+    plain = LocalNetwork(8, 8).cuda()
+    graphed = copy.deepcopy(plain)
+    graphed.act_by_cuda_graph()
+    forward_calls = []
+    graphed.register_forward_hook(lambda *_: forward_calls.append(None))
+    rng = np.random.default_rng(0)
+    for num_rows in (4, 3, 1, 7, 4, 5):
+        inputs = {
+            name: rng.uniform(0, 3, (num_rows, *shape)).astype(dtype)
+            for name, (shape, dtype) in plain.input_spec.items()
+        }
+        memory = rng.normal(size=(num_rows, 8)).astype(np.float32)
+        forward_calls.clear()
+        found, expected = (network.choose(np.arange(num_rows), inputs, memory) for network in (graphed, plain))
+        for field in ("values", "memory_after", "all_log_probabilities"):
+            assert getattr(found, field) == pytest.approx(getattr(expected, field), abs=2e-3)
+        for network in (graphed, plain):
+            network.critic.bias.data += 1
+    assert not forward_calls
