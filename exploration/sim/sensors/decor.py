@@ -118,7 +118,7 @@ def _background(rng: Generator) -> np.ndarray:
     """Return a decal that is clear, or mottled all over as stone, wood or wallpaper is."""
     decal = np.zeros((DECAL_TEXELS, DECAL_TEXELS, 4), np.uint8)
     if rng.random() < _MOTTLED_PROBABILITY:
-        mottle = value_noise(rng, knots=2 ** rng.integers(2, 6))
+        mottle = value_noise(rng, knots=2 ** int(rng.integers(2, 6)))
         repeats = DECAL_TEXELS // len(mottle)
         decal[..., :3] = _random_colour(rng)
         decal[..., 3] = np.tile(mottle, (repeats, repeats)) * rng.uniform(0, OPAQUE)
