@@ -1,7 +1,7 @@
 """Print the table of Active Neural SLAM and Occupancy Anticipation: their mappers, with and without noise.
 
-Every row is driven by the same policies, so that only the mapper differs. Evaluations that are already in FOLDER are
-not run again.
+Every row is driven by the same policies, so that only the mapper differs. The learned rows are trained first. Runs and
+evaluations that are already in FOLDER are not repeated.
 """
 
 from __future__ import annotations
@@ -21,7 +21,7 @@ EPISODE_STEPS = 500
 #: The values of ENV.NOISE, by the titles of their parts of the table.
 NOISES = {"none": "none", "noisy": "rough"}
 #: The configs of the rows, by the papers' names for them. The first is the baseline.
-SHIPPED_ROWS = {
+ROWS = {
     "ANS (depth)": "mapper_ans_depth",
     "ANS (RGB)": "mapper_ans_rgb",
     "OccAnt (RGB)": "mapper_occant_rgb",
@@ -29,7 +29,8 @@ SHIPPED_ROWS = {
     "OccAnt (RGB-D)": "mapper_occant_rgbd",
     "OccAnt (ground truth)": "mapper_occant_gt",
 }
-#: These have no shipped weights, because they are too large.
+#: The rows whose mappers have no weights.
+UNTRAINED_CONFIGS = ("mapper_ans_depth", "mapper_occant_gt")
 RESNET_ROWS = {
     "OccAnt (RGB), ResNet": "mapper_occant_rgb_resnet",
     "OccAnt (RGB-D), ResNet": "mapper_occant_rgbd_resnet",
@@ -72,10 +73,13 @@ if __name__ == "__main__":
     parser.add_argument("--scenes", nargs="+", default=["generated:test"], help="the scenes to evaluate in")
     parser.add_argument("--episodes", type=int, default=2, help="the number of episodes in each scene")
     parser.add_argument("--workers", type=int, help="the number of processes for each evaluation")
-    parser.add_argument("--resnet", action="store_true", help="also train the ResNet rows, which takes a GPU")
+    parser.add_argument("--resnet", action="store_true", help="add the rows with a pretrained ResNet-18")
+    parser.add_argument("--train", nargs="+", default=[], metavar="KEY VALUE", help="overrides for the trainings")
     arguments = vars(parser.parse_args())
-    chosen = dict(SHIPPED_ROWS)
-    if arguments.pop("resnet"):
-        for row_title, config in RESNET_ROWS.items():
-            chosen[row_title] = train_once(arguments["folder"], config, config, keys={})
+    chosen = {**ROWS, **RESNET_ROWS} if arguments.pop("resnet") else dict(ROWS)
+    words = arguments.pop("train")
+    training_keys = dict(zip(words[::2], words[1::2]))
+    for row_title, config in chosen.items():
+        if config not in UNTRAINED_CONFIGS:
+            chosen[row_title] = train_once(arguments["folder"], config, config, training_keys)
     compare(chosen, **arguments)
