@@ -18,7 +18,7 @@ from tabulate import tabulate
 
 from exploration.evaluation.files import Evaluation, read_evaluation
 
-HEADINGS = ["agent", "`coverage_auc`", "against the released", "against `lookahead`", "final `coverage`", "ms a step"]
+HEADINGS = ["agent", "`coverage_auc`", "against the released", "against `lookahead`", "final `coverage`"]
 
 
 def evaluate_released(checkout: Path, keys: Mapping[str, object], out: Path) -> Evaluation:
@@ -31,7 +31,7 @@ def evaluate_released(checkout: Path, keys: Mapping[str, object], out: Path) -> 
 
 
 def compare(folder: Path, released: Path, agents: list[str], scenes: list[str], episodes: int, noise: str) -> None:
-    """Evaluate the agents on the same episodes, each on one core, and print a row for each."""
+    """Evaluate the agents on the same episodes, and print a row for each."""
     scenes = [scene if scene.startswith("generated:") else str(Path(scene).resolve()) for scene in scenes]
     keys = {"ENV.SCENES": scenes, "EVAL.EPISODES": episodes, "ENV.NOISE": noise, "EVAL.VIEWS": 0, "THREADS": 1}
     setting_folder = folder / f"{Path(scenes[0]).name}-{episodes}-{noise}"
@@ -53,7 +53,6 @@ def compare(folder: Path, released: Path, agents: list[str], scenes: list[str], 
             relative_gain(areas, baseline.values["coverage_auc"], evaluation.scenes),
             relative_gain(areas, lookahead.values["coverage_auc"], evaluation.scenes),
             f"{evaluation.values['coverage'].mean():.3f}",
-            f"{1000 / evaluation.summary['steps_per_second']:.2f}",
         ]
         rows.append(row)
     print(tabulate(rows, HEADINGS, "github", disable_numparse=True))
