@@ -74,6 +74,7 @@ def checked_value(name: str, raw: Any, source: str) -> Any:
     """
     key = KEYS[name]
     scalar_type = _scalar_type(key)
+    value: Any
     try:
         if isinstance(key.default, list):
             value = [parse_scalar(scalar_type, item) for item in parse_list(scalar_type, raw)]

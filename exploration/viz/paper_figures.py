@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.axes import Axes
@@ -209,7 +209,7 @@ def _lay_out_x_axis(axes: Axes, values: Sequence[float | str]) -> dict[float | s
     if len(numbers) < max(len(values), 2):
         labels = [plain_text(str(value)) for value in values]
         is_crowded = sum(map(len, labels)) > _MAX_LEVEL_CHARACTERS
-        slant = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
+        slant: dict[str, Any] = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if is_crowded else {}
         axes.set_xticks(range(len(values)), labels, parse_math=False, **slant)
         axes.set_xlim(-0.5, len(values) - 0.5)
         return {value: place for place, value in enumerate(values)}

@@ -55,7 +55,7 @@ def to_onnx(policy: StandalonePolicy) -> bytes:
             torch.onnx.export(
                 policy,
                 example,
-                content,  # type: ignore[arg-type]
+                content,
                 input_names=list(inputs),
                 output_names=policy.output_names,
                 opset_version=_OPSET,
