@@ -15,8 +15,8 @@ _RELIABLE_RANGE_SHARE = 0.8
 class DropoutFilter:
     """Decides, from how the robot has moved, whether a scan without any echo shows open space or a dropout.
 
-    A `LidarTracer` knows only the one scan, and takes it for a dropout. A robot could then never cross a hall that is
-    wider than its lidar reaches.
+    Drivers report a beam without an echo as infinite, and such a beam is free up to the lidar's range. A lidar that
+    has failed reports the same for all beams, which would clear a whole disc of the map.
 
     Args:
         max_range_m: The lidar's range.

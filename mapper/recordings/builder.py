@@ -17,6 +17,7 @@ from mapper.sensors.camera import has_readings
 from mapper.sensors.camera_rays import CameraTracer
 from mapper.sensors.fans import tilted_fan
 from mapper.sensors.intrinsics import Intrinsics
+from mapper.sensors.lidar import is_echo
 from mapper.sensors.lidar_rays import LidarTracer
 from mapper.sensors.rays import RayTracer
 
@@ -161,6 +162,8 @@ class MapBuilder:
         if not 0 < max_range_m <= MAX_RANGE_M:
             raise InputError(f"A scan is mapped up to {MAX_RANGE_M} m at most, not {max_range_m}.")
 
+        if not is_echo(ranges_m).any():  # This may be a dropout, which must not clear a whole disc of the map.
+            ranges_m = np.zeros_like(ranges_m)
         lidar_key = (bearings.tobytes(), max_range_m)
         if lidar_key != self._lidar_key:
             self._lidar_tracer = LidarTracer(bearings, max_range_m, self._grids.cell_m)

@@ -9,7 +9,6 @@ import numpy as np
 from mapper.errors import InputError
 from mapper.kernels import kernel, parallel_for
 from mapper.sensors.columns import JoinParams, join_columns, new_columns
-from mapper.sensors.lidar import is_echo
 from mapper.sensors.rays import FLOOR, MAX_WEDGE_RAD, Rays, empty_rays
 
 # Beams that are further apart than this many usual gaps say nothing of the ground between them.
@@ -22,7 +21,6 @@ class LidarTracer:
     """The `RayTracer` of a planar lidar, at any height.
 
     A range of 0 or NaN says nothing. One from `max_range_m` on says that the beam hit nothing, so that its way is free.
-    That may be an infinite one, but a scan without any finite range is taken for a dropout, and says nothing.
 
     Args:
         bearings: Each beam's angle [beam] to the left of the sensor's heading, in radians and in any order.
@@ -65,7 +63,6 @@ class LidarTracer:
         if readings_m.shape[1:] not in ((num_beams,), (1, num_beams)):
             raise InputError(f"The scan has shape {readings_m.shape[1:]}, but the lidar has {num_beams} beams.")
         ranges_m = np.ascontiguousarray(readings_m, np.float32).reshape(len(readings_m), num_beams)
-        ranges_m = np.where(is_echo(ranges_m).any(axis=1, keepdims=True), ranges_m, np.float32(0))
         parallel_for(_trace, rows, ranges_m, self._beam_of_column, self._max_range_m, self._join_params, rays)
 
 

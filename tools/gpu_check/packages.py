@@ -11,16 +11,21 @@ from pathlib import Path
 
 #: The module that each package provides.
 MODULES = {
+    "dracopy": "DracoPy",
     "einops": "einops",
     "filelock": "filelock",
     "gymnasium": "gymnasium",
     "isal": "isal",
+    "mapbox-earcut": "mapbox_earcut",
     "matplotlib": "matplotlib",
+    "meshopt": "meshopt",
     "numba": "numba",
     "numpy": "numpy",
     "opencv-python-headless": "cv2",
+    "orjson": "orjson",
     "pillow": "PIL",
     "psutil": "psutil",
+    "pycollada": "collada",
     "pyyaml": "yaml",
     "rosbags": "rosbags",
     "scipy": "scipy",

@@ -305,7 +305,7 @@ def test_the_key_changes_evaluation(key, tiny_run):
 def test_sensors_adds_images_to_the_observation():
     config = load_config("frontier", [*TINY, "ENV.SENSORS", "[semantic]"])
     envs = environment_builders.build_environments(config, EpisodeQueue(plan_episodes(config)), 5)
-    assert set(envs.reset().observation) == {"depth", "odometry", "semantic"}
+    assert set(envs.reset().observation) == {"depth", "odometry", "elevation_m", "semantic"}
 
 
 def test_threads_caps_torch(tmp_path):
