@@ -32,7 +32,7 @@ class DropoutFilter:
         self._nearest_echo_m = math.inf
 
     def filtered(self, ranges_m: np.ndarray, odometry: np.ndarray) -> np.ndarray:
-        """Return a scan with the lidar's range in place of infinite ones, or zeros if it is a dropout.
+        """Return a scan as it is, or zeros if it is a dropout.
 
         Args:
             ranges_m: The scan's ranges, of any shape.
@@ -44,7 +44,7 @@ class DropoutFilter:
             self._nearest_echo_m = float(echoes_m.min())
         elif not self._may_have_faded(odometry):
             return np.zeros_like(ranges_m)
-        return np.where(np.isposinf(ranges_m), self._max_range_m, ranges_m)
+        return ranges_m
 
     def _may_have_faded(self, odometry: np.ndarray) -> bool:
         """Return whether the robot can have driven out of range of its last echo."""

@@ -162,7 +162,8 @@ class EmbeddedBackend:
             scene = with_dark_surfaces(scene, self._disturbances.dark_share, episode.rng("dark surfaces"))
         if self._disturbances.glass_share:
             scene = with_glass(scene, self._disturbances.glass_share, episode.rng("glass"))
-        if episode.rng("decoration").random() < self._disturbances.decorated_share:
+        decorated_share = self._disturbances.decorated_share
+        if decorated_share and episode.rng("decoration").random() < decorated_share:
             scene = replace(scene, decorated=True)
         return layout if scene is layout.scene else replace(layout, scene=scene)
 
