@@ -12,6 +12,7 @@ import os
 import sys
 import sysconfig
 import threading
+import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -45,6 +46,7 @@ class UserFiles:
         self._digests = {path: file_digest(Path(path)) for path in known if Path(path).is_file()}
         self._everything = everything
         self._written: set[str] = set()
+        self._callers: set[FrameType] = set()  # the functions that were running when the watch began
 
     def digests(self) -> dict[str, str]:
         """Return the SHA-256 of each file by its absolute path. A file that the code also writes is no input."""
@@ -57,29 +59,36 @@ class UserFiles:
             yield self
             return
         _install_hook()
+        self._callers = {frame for frame, _line in traceback.walk_stack(sys._getframe())}
         _watchers.append(self)
         try:
             yield self
         finally:
             _watchers.remove(self)
+            self._callers = set()
 
-    def note(self, path: str, is_written: bool) -> None:
-        """Take note of a file that the running code is about to use."""
+    def note(self, path: str, is_written: bool, is_run: bool) -> None:
+        """Take note of a file that the running code is about to write, to run, or else to read."""
         if is_written:
             self._written.add(path)
             return
         if path in self._digests:
+            return
+        # Importing torch inspects the call stack, which reads the script that started this program.
+        if not is_run and any(frame.f_code.co_filename == path for frame in self._callers):
             return
         is_used_by_user = self._everything or self._called_by_user()
         if is_used_by_user and _is_input(Path(path)):
             self._digests[path] = file_digest(Path(path))
 
     def _called_by_user(self) -> bool:
-        """Return whether any function on the call stack is from one of the user's files."""
+        """Return whether a function of the user's is running, apart from a script that has called this program."""
         frame: FrameType | None = sys._getframe()
-        while frame is not None and frame.f_code.co_filename not in self._digests:
+        while frame is not None and frame not in self._callers:
+            if frame.f_code.co_filename in self._digests:
+                return True
             frame = frame.f_back
-        return frame is not None
+        return False
 
 
 #: The collections that are watching at present.
@@ -113,7 +122,7 @@ def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
     try:
         with suppress(OSError):  # The user's own call is about to report it.
             for watcher in _watchers:
-                watcher.note(str(Path(os.fsdecode(name)).absolute()), is_written)
+                watcher.note(str(Path(os.fsdecode(name)).absolute()), is_written, is_run=event != "open")
     finally:
         _thread.in_hook = False
 

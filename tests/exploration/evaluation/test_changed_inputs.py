@@ -3,6 +3,7 @@
 import gzip
 import json
 import os
+import runpy
 import shutil
 import sys
 import tempfile
@@ -138,6 +139,16 @@ def test_it_resumes_after_changes_that_do_not_matter(capsys):
     change("lab/map.yaml")
     assert explore() == 0
     assert "1 of 2 episodes are done already" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("script", ["launcher.py", "my_parts.py"])
+def test_the_script_that_starts_the_command_does_not_make_its_results_into_inputs(script):
+    Path("my_parts.py").write_text("import inspect\ninspect.stack()\n")  # as importing torch does
+    with Path(script).open("a") as file:
+        file.write("if __name__ == '__main__':\n    status = explore()\n")
+    assert runpy.run_path(os.path.abspath(script), {"explore": explore}, "__main__")["status"] == 0
+    user_files = json.loads(Path("out/summary.json").read_text())["inputs"]["user_files"]
+    assert {Path(path).name for path in user_files} == set(FILES)
 
 
 @pytest.mark.parametrize("first_try", [interrupted, explore])
