@@ -41,12 +41,27 @@ class KernelCache(FunctionCache):
         super().__init__(function)
         self._options = options
 
+    def is_empty(self) -> bool:
+        """Return whether nothing is kept for the kernel since its file was last changed, or numba was."""
+        return not self._cache_file._load_index()
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        """Keep a compiled kernel, after deleting the code of the kernel's outdated versions.
+
+        numba reuses their file names and writes its index first, so a process that was killed in between would leave
+        an entry that leads to outdated code.
+        """
+        index_path = Path(self._cache_file._index_path)
+        if self.is_empty():
+            for path in index_path.parent.glob(f"{index_path.stem}.*.nbc"):
+                path.unlink(missing_ok=True)
+        super().save_overload(signature, compiled)
+
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         """Keep other processes from this kernel's files, so that one compiles it and the others load the result."""
         path = Path(self._cache_file._index_path).with_suffix(_LOCK_SUFFIX)
-        # A kernel that calls itself may take its lock twice, which only the same lock object allows.
-        lock = filelock.FileLock(path, timeout=_MAX_WAIT_S, is_singleton=True)
+        lock = filelock.FileLock(path, timeout=_MAX_WAIT_S)
         with contextlib.ExitStack() as stack:
             # The lock only saves work, so a file system that has no locks is no reason to stop.
             with contextlib.suppress(OSError, NotImplementedError):

@@ -8,8 +8,6 @@ such as named tuples of arrays takes longer than the function itself.
 from __future__ import annotations
 
 import contextlib
-import gc
-from collections.abc import Iterator
 from typing import Any, Callable
 
 from numba import types
@@ -17,12 +15,13 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import CPUDispatcher
 
 from mapper.kernel_cache import KernelCache
+from mapper.kernel_shortcuts import KernelCompiler, taking_shortcuts
 
 _OPTIONS = {"nopython": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 class InnerDispatcher(CPUDispatcher):
-    """Compiles a function without an interface to Python, for kernels to call.
+    """Compiles a function without an interface to Python, for kernels to call. It is kept on disk as part of those.
 
     Args:
         function: A function that numba can compile in nopython mode.
@@ -30,35 +29,15 @@ class InnerDispatcher(CPUDispatcher):
     """
 
     def __init__(self, function: Callable[..., Any], **options: Any) -> None:
-        super().__init__(function, targetoptions={**_OPTIONS, "no_cpython_wrapper": True, **options})
+        all_options = {**_OPTIONS, "no_cpython_wrapper": True, **options}
+        super().__init__(function, targetoptions=all_options, pipeline_class=KernelCompiler)
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         """Refuse a call from Python, which would jump to an interface that does not exist."""
         raise TypeError(f"Only kernels can call {self.__name__}. Decorate it with `kernel` to call it from Python.")
 
 
-class _CachingDispatcher(CPUDispatcher):
-    """Keeps what it compiles on disk, and waits for another process that is compiling the same function."""
-
-    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
-        super().__init__(function, targetoptions={**_OPTIONS, **options})
-        with contextlib.suppress(RuntimeError):  # No folder can be written.
-            self._cache = KernelCache(function, self.targetoptions)
-
-    @property
-    def is_cached(self) -> bool:
-        """Whether a folder was found to keep the machine code in."""
-        return isinstance(self._cache, KernelCache)
-
-    def compile(self, signature: Any) -> Any:
-        """Load or compile the function for these argument types, and return its entry point."""
-        file_lock = self._cache.locked() if self.is_cached else contextlib.nullcontext()
-        # Every thread takes numba's lock before the file's, so that no two of them can wait for each other.
-        with global_compiler_lock, file_lock, _collector_paused():
-            return super().compile(signature)
-
-
-class _CalleeDispatcher(_CachingDispatcher):
+class _CalleeDispatcher(InnerDispatcher):
     """Compiles a kernel for the kernels that call it."""
 
     def get_call_template(self, argument_types: Any, keyword_types: Any) -> Any:
@@ -72,32 +51,41 @@ class _CalleeDispatcher(_CachingDispatcher):
         return super().get_call_template(tuple(general), keyword_types)
 
 
-class KernelDispatcher(_CachingDispatcher):
+class KernelDispatcher(CPUDispatcher):
     """Compiles a function that Python and kernels may both call, with an interface to Python only if Python does.
+
+    It keeps what it compiles on disk, and waits for another process that is compiling the same function.
 
     Args:
         function: A function that numba can compile in nopython mode.
     """
 
     def __init__(self, function: Callable[..., Any]) -> None:
-        self._callee = _CalleeDispatcher(function, no_cpython_wrapper=True)
-        super().__init__(function, nogil=True)
+        self._callee = _CalleeDispatcher(function)
+        super().__init__(function, targetoptions={**_OPTIONS, "nogil": True}, pipeline_class=KernelCompiler)
         # By this counter numba recognises a function that calls itself.
         self._callee._compiling_counter = self._compiling_counter
+        with contextlib.suppress(RuntimeError):  # No folder can be written.
+            self._cache = KernelCache(function, self.targetoptions)
+
+    @property
+    def is_cached(self) -> bool:
+        """Whether a folder was found to keep the machine code in."""
+        return isinstance(self._cache, KernelCache)
+
+    @property
+    def is_cache_empty(self) -> bool:
+        """Whether that folder exists, and holds no code from the present version of the kernel's file."""
+        return self.is_cached and self._cache.is_empty()
+
+    def compile(self, signature: Any) -> Any:
+        """Load or compile the function for these argument types, and return its entry point."""
+        file_lock = self._cache.locked() if self.is_cached else contextlib.nullcontext()
+        # Every thread takes numba's lock before the file's, so that no two of them can wait for each other.
+        with global_compiler_lock, file_lock, taking_shortcuts():
+            return super().compile(signature)
 
     @property
     def _numba_type_(self) -> Any:
         """What numba takes this object for when it meets it in another kernel."""
         return types.Dispatcher(self._callee)
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Pause the garbage collector, which would search the compiler's many live objects again and again."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            gc.enable()

@@ -11,7 +11,6 @@ arithmetic into double precision.
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, Callable, TypeVar, cast
 
@@ -20,8 +19,8 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, event
 from numba.extending import intrinsic
-from numba.typed import List
 
+from mapper.kernel_arrays import PackedArrays
 from mapper.kernel_compiler import InnerDispatcher, KernelDispatcher
 
 logger = logging.getLogger(__name__)
@@ -43,7 +42,7 @@ _thread_pool: ThreadPoolExecutor | None = None
 class _CompilationNotice(event.Listener):
     """Tells the user, once, why the program pauses when the first kernel is compiled."""
 
-    message = "Compiling kernels, which takes about a minute. They are kept, so later runs start at once."
+    message = "Compiling kernels, which takes up to a minute. They are kept, so later runs start at once."
 
     def on_start(self, started: Any) -> None:
         """Log the message if the function that is about to be compiled is one of this project's."""
@@ -78,6 +77,11 @@ def kernel(function: Function) -> Function:
             "Compiling kernels. No folder can keep them for next time; NUMBA_CACHE_DIR names one."
         )
     return cast(Function, compiled)
+
+
+def was_never_compiled(compiled: Callable[..., Any]) -> bool:
+    """Return whether a `kernel` is yet to be compiled and kept on disk. It is false if no folder can keep it."""
+    return isinstance(compiled, KernelDispatcher) and compiled.is_cache_empty
 
 
 def inline_kernel(function: Function) -> Function:
@@ -173,36 +177,20 @@ class Ragged:
         placeholder: The array that every row starts with. Later arrays must have its dtype and number of axes.
 
     Attributes:
-        packed: The same arrays, in a list that numba can read.
+        packed: The same arrays, in a form that kernels can index.
     """
 
     def __init__(self, rows: int, placeholder: np.ndarray) -> None:
-        self._arrays = [placeholder] * rows
-        self.packed: Sequence[np.ndarray] = _repeat(placeholder, numba.typeof(placeholder), rows)
+        self.packed = PackedArrays([placeholder] * rows)
 
     def __getitem__(self, row: int) -> np.ndarray:
-        return self._arrays[row]
+        return self.packed[row]
 
     def __setitem__(self, row: int, array: np.ndarray) -> None:
-        self._arrays[row] = np.ascontiguousarray(array)
-        _replace(self.packed, row, self._arrays[row])
+        self.packed[row] = np.ascontiguousarray(array)
 
     def share(self, rows: slice, array: np.ndarray) -> None:
         """Give all of these rows the same array, so that each sees what the others write."""
         array = np.ascontiguousarray(array)
         for row in range(rows.start, rows.stop):
             self[row] = array
-
-
-# A typed list's own methods would be compiled anew in every process, whereas these two come from the disk cache.
-@kernel
-def _repeat(array: np.ndarray, array_type: Any, count: int) -> Any:
-    arrays = List.empty_list(array_type)
-    for _ in range(count):
-        arrays.append(array)
-    return arrays
-
-
-@kernel
-def _replace(arrays: Any, row: int, array: np.ndarray) -> None:
-    arrays[row] = array

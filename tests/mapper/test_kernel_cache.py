@@ -5,6 +5,7 @@ import sys
 
 import numba
 import pytest
+from numba.core.caching import IndexDataCacheFile
 
 SOURCES = {
     "robot_constants": """
@@ -94,3 +95,16 @@ def test_asking_for_checked_indices_does_not_return_a_kernel_without_them(run_wi
     assert run_with_edit() == (123, True)
     monkeypatch.setattr(numba.config, "BOUNDSCHECK", 1)
     assert run_with_edit() == (123, True)
+
+
+def test_an_interruption_while_a_kernel_is_saved_does_not_bring_back_its_old_code(run_with_edit, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    edit = ("+ size.width", "+ 10 * size.width")
+    assert run_with_edit() == (123, True)
+    with monkeypatch.context() as patch:
+        patch.setattr(IndexDataCacheFile, "_save_data", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            run_with_edit(*edit)
+    assert run_with_edit(*edit) == (150, True)

@@ -6,15 +6,16 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from numba import types
 
 from mapper.kernels import inner_kernel, kernel
 from tests.support.worlds import ROOT
 
 PROGRAM = """
 import logging, numpy
-from mapper.kernels import Ragged
+from mapper.grid.pieces import mark_windows, new_piece_masks
 logging.basicConfig(level=logging.INFO)
-Ragged(1, numpy.zeros(1))
+mark_windows(numpy.arange(1), new_piece_masks(1), numpy.zeros((1, 4), numpy.int64))
 """
 
 
@@ -60,3 +61,26 @@ def test_calling_an_inner_kernel_from_python_is_an_error_that_names_it():
     doubled_factorials()
     with pytest.raises(TypeError, match="Only kernels can call doubled"):
         doubled(1)
+
+
+@kernel
+def print_sum_of_squares(count):
+    def square(number):
+        return number * number
+
+    print(square(count - 1) + square(count))
+
+
+@kernel
+def print_through_a_callee():
+    print_sum_of_squares(3)
+
+
+def test_a_kernel_that_another_calls_can_print_and_have_closures(capsys):
+    print_through_a_callee()
+    assert capsys.readouterr().out == "13\n"
+
+
+def test_numba_is_left_as_it_was_for_the_users_own_functions():
+    doubled_factorials()
+    assert types.Function.get_call_type.__module__.startswith("numba.")
