@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping
+from contextlib import nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -40,7 +41,9 @@ def run(arguments: Namespace) -> None:
     """Evaluate the agent and print the summary or, with `--follow`, evaluate each checkpoint of its run."""
     check_worker_count(arguments.workers)
 
+    from exploration.agents.external import is_class_name
     from exploration.builders.stored import find_agent
+    from exploration.cli.first_run import compiling_ahead
     from exploration.evaluation.evaluate import evaluate
 
     overrides = episode_overrides(arguments)
@@ -53,7 +56,10 @@ def run(arguments: Namespace) -> None:
         # A checkpoint that an earlier `--follow` has evaluated is not run again.
         follow(Path(arguments.agent), arguments.out, overrides, partial(evaluate_as_asked, again=False))
     else:
-        summary = evaluate_as_asked(find_agent(arguments.agent, overrides), arguments.out)
+        stored = find_agent(arguments.agent, overrides)
+        has_user_code = arguments.modules or is_class_name(stored.name)
+        with nullcontext() if has_user_code else compiling_ahead(stored.config):
+            summary = evaluate_as_asked(stored, arguments.out)
         _print_summary(summary, arguments.out)
 
 

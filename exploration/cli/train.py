@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import logging
 from argparse import ArgumentParser, Namespace
+from contextlib import nullcontext
 from pathlib import Path
 
 from exploration.cli.options import (
@@ -75,8 +76,11 @@ def _train(arguments: Namespace, placement: Placement | None, workers_on_machine
     if backend_offers(config).has_scenes:
         check_images_fit(config, config.ENV.NUM_ENVS, processes=workers_on_machine)
 
+    from exploration.cli.first_run import compiling_ahead
     from exploration.training.run import train
     from exploration.viz.canvas import episode_picture
 
     explicit_keys = given_keys(arguments.config, overrides)
-    train(config, arguments.out, placement, explicit_keys, draw_episode=episode_picture, plugins=arguments.modules)
+    is_first_worker = placement is None or placement.rank == 0
+    with compiling_ahead(config) if is_first_worker and not arguments.modules else nullcontext():
+        train(config, arguments.out, placement, explicit_keys, draw_episode=episode_picture, plugins=arguments.modules)

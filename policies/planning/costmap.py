@@ -112,9 +112,7 @@ class Costmap:
             rows: The batch rows to update.
             changed_pieces: The mapper's piece masks, which spare reading all of each window.
         """
-        for row in rows_that_differ(self.extents * self._stride, grids.extents, rows):
-            if row % grids.sharing == 0:
-                self._grow(team_of(row, grids.sharing), grids.extents[row] // self._stride)
+        self.grow_with(grids, rows)
         parallel_for(
             update_costmaps,
             rows,
@@ -130,6 +128,12 @@ class Costmap:
             grids.prediction_layer,
             together=grids.sharing,
         )
+
+    def grow_with(self, grids: Grids, rows: np.ndarray) -> None:
+        """Enlarge the costmaps of `rows` to the extents of their grids. The new cells are unknown."""
+        for row in rows_that_differ(self.extents * self._stride, grids.extents, rows):
+            if row % grids.sharing == 0:
+                self._grow(team_of(row, grids.sharing), grids.extents[row] // self._stride)
 
     def scratch(self, row: int) -> SearchScratch:
         """Return working memory that is large enough to search a robot's costmap."""
