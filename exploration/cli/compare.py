@@ -145,18 +145,23 @@ def _write_files(table: ComparisonTable, agents: Sequence[AgentResults], out: Pa
 def _parse_pool(word: str) -> _Pool:
     """Parse [NAME=]DIR,DIR,... A folder that exists is taken as it is, even if its name holds "=" or ",".
 
-    Without a NAME, the agent is named after its first folder.
+    A NAME may hold "=" too. Without one, the agent is named after its first folder.
     """
-    name = ""
-    folders_text = word
-    first_part, _, _ = word.partition(",")
-    if "=" in word and not Path(word).exists() and not Path(first_part).exists():
-        name, _, folders_text = word.partition("=")
+    splits = [(word[:index], word[index + 1 :]) for index, character in enumerate(word) if character == "="]
+    readings = [("", word), *splits]
+    existing = [(name, text) for name, text in readings if _starts_with_folder(text)]
+    name, folders_text = (existing or splits or readings)[0]
     folder_texts = [folders_text] if Path(folders_text).exists() else folders_text.split(",")
     named_folders = [Path(text) for text in folder_texts]
     # The path is made absolute so that "." and ".." get the names of their folders.
     default_name = Path(os.path.normpath(named_folders[0].absolute())).name
     return _Pool(name or default_name, [folder for named in named_folders for folder in _evaluations_in(named)])
+
+
+def _starts_with_folder(text: str) -> bool:
+    """Return whether a text is a folder, or a list DIR,DIR,... whose first folder exists."""
+    first_part, _, _ = text.partition(",")
+    return any(Path(candidate).is_dir() for candidate in (text, first_part) if candidate)
 
 
 def _evaluations_in(folder: Path) -> list[Path]:

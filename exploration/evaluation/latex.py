@@ -3,12 +3,16 @@
 from __future__ import annotations
 
 import math
+import re
 import unicodedata
 from collections.abc import Collection, Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
+
 from exploration.evaluation.compare import Difference
 from exploration.evaluation.pooling import AgentResults
+from exploration.evaluation.tables import rounded_for_display
 from exploration.metrics.descriptions import Better, describe_metric
 
 _ARROWS = {Better.HIGHER: r" $\uparrow$", Better.LOWER: r" $\downarrow$", Better.NEITHER: ""}
@@ -16,6 +20,7 @@ _ARROWS = {Better.HIGHER: r" $\uparrow$", Better.LOWER: r" $\downarrow$", Better
 _BOLD = r"\fontseries{b}\selectfont"
 _SMALL_NUMBERS_BELOW = 10  # A column of such numbers has three decimals, and any other has one.
 
+_OPENING_QUOTE = re.compile(r'(?<![^ (\[=])"(?=\S)')
 _ESCAPES = {
     **{character: f"\\{character}" for character in "#$%&_{}"},
     # After a line break, these would be taken for its options.
@@ -25,6 +30,9 @@ _ESCAPES = {
     "^": r"\textasciicircum{}",
     "~": r"\textasciitilde{}",
     '"': "''",
+    "\N{LEFT DOUBLE QUOTATION MARK}": "``",
+    "\N{RIGHT DOUBLE QUOTATION MARK}": "''",
+    "\N{RIGHT SINGLE QUOTATION MARK}": "'",
     "`": r"\textasciigrave{}",
     "²": "$^2$",
     "°": r"$^\circ$",
@@ -109,6 +117,7 @@ def latex_table(
 def escape(text: str) -> str:
     """Return LaTeX that prints a text. A character that the default font lacks is printed as its code, like U+4E2D."""
     one_line = " ".join(unicodedata.normalize("NFC", text).split())
+    one_line = _OPENING_QUOTE.sub("\N{LEFT DOUBLE QUOTATION MARK}", one_line)
     # Two hyphens would be joined into a dash.
     return "{}".join("".join(map(_escape_character, part)) for part in one_line.replace("--", "-\n-").split("\n"))
 
@@ -135,7 +144,7 @@ def _column(rows: Sequence[TableRow], metric: str, is_ranked: bool) -> _Column:
     }
     means = {index: float(rows[index].agent.values(metric).mean()) for index in seed_means}
     decimals = 3 if max(map(abs, means.values()), default=0) < _SMALL_NUMBERS_BELOW else 1
-    spreads = {index: f"{values.std(ddof=1):.{decimals}f}" for index, values in seed_means.items() if len(values) > 1}
+    spreads = {index: _number(values.std(ddof=1), decimals) for index, values in seed_means.items() if len(values) > 1}
     spread_length = max(map(len, spreads.values()), default=0)
     no_spread = f"\\phantom{{{_spread(max(spreads.values(), key=len), spread_length)}}}" if spreads else ""
     best = _best(means, description.better, decimals) if is_ranked else []
@@ -154,7 +163,7 @@ def _column(rows: Sequence[TableRow], metric: str, is_ranked: bool) -> _Column:
 
 def _best(means: Mapping[int, float], better: Better, decimals: int) -> list[int]:
     """Return the rows whose mean, as it is printed, is the best. If all are alike, none is."""
-    printed = {index: round(mean, decimals) for index, mean in means.items()}
+    printed = {index: _rounded(mean, decimals) for index, mean in means.items()}
     if better is Better.NEITHER or len(set(printed.values())) < 2:
         return []
     best_mean = max(printed.values()) if better is Better.HIGHER else min(printed.values())
@@ -163,8 +172,12 @@ def _best(means: Mapping[int, float], better: Better, decimals: int) -> list[int
 
 def _number(value: float, decimals: int, plus_sign: str = "") -> str:
     """Return a number whose sign is set as mathematics, so that a minus does not become a hyphen."""
-    rounded = round(value, decimals)
+    rounded = _rounded(value, decimals)
     return f"{'$-$' if rounded < 0 else plus_sign}{abs(rounded):.{decimals}f}"
+
+
+def _rounded(value: float, decimals: int) -> float:
+    return float(rounded_for_display(np.array(value), decimals))
 
 
 def _spread(number: str, length: int) -> str:

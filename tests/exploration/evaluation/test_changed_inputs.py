@@ -146,7 +146,7 @@ def test_the_script_that_starts_the_command_does_not_make_its_results_into_input
     Path("my_parts.py").write_text("import inspect\ninspect.stack()\n")  # as importing torch does
     with Path(script).open("a") as file:
         file.write("if __name__ == '__main__':\n    status = explore()\n")
-    assert runpy.run_path(os.path.abspath(script), {"explore": explore}, "__main__")["status"] == 0
+    assert runpy.run_path(str(Path(script).resolve()), {"explore": explore}, "__main__")["status"] == 0
     user_files = json.loads(Path("out/summary.json").read_text())["inputs"]["user_files"]
     assert {Path(path).name for path in user_files} == set(FILES)
 

@@ -65,6 +65,12 @@ def test_a_steady_gain_has_no_spread_however_much_the_episodes_differ(base, tmp_
     assert not list(tmp_path.glob("*/comparison"))
 
 
+def test_a_name_and_a_folder_may_both_hold_equals_signs_and_commas(base, tmp_path, capsys):
+    folder = changed_copy(base, tmp_path / "lr=3,b=1")
+    found = compare(capsys, base, folder, f"Ours (k=2, b=0.1)={folder}", f"k=3={base}")
+    assert list(found) == ["lr=3,b=1", "Ours (k=2, b=0.1)", "k=3"]
+
+
 def test_tables_count_scenes_by_the_better_direction_and_keep_names_as_text(base, tmp_path):
     gains = [1, 1, 3, -1, 0, -1]  # two episodes in each of three scenes
     other = changed_copy(base, tmp_path / "=1+1 <b>|_&$x$", explored_m2=gains, collisions=gains)

@@ -62,6 +62,12 @@ def test_seeds_give_a_standard_deviation_and_other_rows_keep_its_room():
 def test_a_name_is_printed_as_it_is():
     assert escape("a_b & 5% \\x") == r"a\_b \& 5\% \textbackslash{}x"
     assert escape(AWKWARD_NAMES[1]) == r"{*}-{}-é $\beta$=1 U+4E2D U+00F0"
+    assert escape('"deep" ("wide"), 5"') == "``deep'' (``wide''), 5''"
+
+
+def test_a_tie_is_rounded_as_in_the_other_tables():
+    rows = [row("a", path_m=[70.25]), row("b", path_m=[-70.25])]
+    assert cells(latex_table(["Agent"], rows, ["path_m"]))[1:] == [["a", "70.3"], ["b", "$-$70.3"]]
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex, with the package booktabs")
