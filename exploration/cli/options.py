@@ -115,15 +115,18 @@ def episode_options(arguments: Namespace) -> tuple[list[object], list[str]]:
     return overrides, overrides_after_scenes
 
 
-def split_off_overrides(words: list[str]) -> tuple[list[str], list[str]]:
-    """Divide the words after an option into its values and the overrides that follow them, which argparse cannot do."""
+def split_off_overrides(words: list[str], may_be_capitals: bool = False) -> tuple[list[str], list[str]]:
+    """Divide the words after an option into its values and the overrides that follow them, which argparse cannot do.
+
+    With `may_be_capitals`, a word such as LSTM is a value, and not a misspelt key.
+    """
     for index in range(1, len(words)):
-        if _is_config_key(words[index]):
+        if _is_config_key(words[index], may_be_capitals):
             return words[:index], words[index:]
     return words, []
 
 
-def _is_config_key(word: str) -> bool:
+def _is_config_key(word: str, may_be_capitals: bool) -> bool:
     """Return whether a word is a config key, or is no file and looks like a misspelt key."""
     from exploration.config.keys import KEYS
 
@@ -132,4 +135,6 @@ def _is_config_key(word: str) -> bool:
         return True
     if Path(word).exists():
         return False
-    return name.upper() in KEYS or _KEY_PATTERN.fullmatch(name) is not None
+    if name.upper() in KEYS:
+        return True
+    return _KEY_PATTERN.fullmatch(name) is not None and ("." in name or not may_be_capitals)

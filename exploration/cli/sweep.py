@@ -18,7 +18,7 @@ from exploration.cli.options import (
 from exploration.distributed.launcher import check_worker_count
 from exploration.runtime.locks import locked
 from exploration.runtime.outputs import Output
-from mapper.errors import InputError
+from mapper.errors import InputError, did_you_mean
 
 if TYPE_CHECKING:
     from exploration.sweeps.plan import Sweep
@@ -66,6 +66,14 @@ def add_arguments(parser: ArgumentParser) -> None:
         help="The metrics of the figures and of the printed, Markdown and LaTeX tables.",
     )
     parser.add_argument(
+        "--title",
+        nargs=2,
+        action="append",
+        default=[],
+        metavar=("KEY", "TEXT"),
+        help="What those figures and tables call a varied key. This may be given several times.",
+    )
+    parser.add_argument(
         "--overwrite",
         action="store_true",
         help="Replace different evaluations in DIR, and result files that you have edited, but never a training.",
@@ -85,6 +93,10 @@ def run(arguments: Namespace) -> None:
 
     metrics, overrides_after_metrics = split_off_overrides(arguments.metrics)
     sweep = _read_sweep(arguments, overrides_after_metrics)
+    titles = {key.strip().upper(): text for key, text in arguments.title}
+    for key in titles:
+        if key not in sweep.varied:
+            raise InputError(f"--title {key}: no --vary has this key.{did_you_mean(key, sweep.varied)}")
     trials = plan_trials(sweep)
     out = sweep.out
     if any((out / name).exists() for name in ("summary.json", "metrics.jsonl", UNFINISHED)):
@@ -94,7 +106,7 @@ def run(arguments: Namespace) -> None:
 
     with locked(out):
         run_trials(sweep, trials, arguments.workers)
-        results = SweepResults(trials, metrics)
+        results = SweepResults(trials, metrics, titles)
         print(results.text())
         with replacing_figures(output, out) as staging:
             results.write(staging)
@@ -112,7 +124,7 @@ def _read_sweep(arguments: Namespace, overrides_after_metrics: list[str]) -> Swe
     overrides: list[object] = [*overrides_after_scenes, *overrides_after_seeds, *overrides_after_metrics]
     varied_words = []
     for key, *words in arguments.vary:
-        values, overrides_after_values = split_off_overrides(words)
+        values, overrides_after_values = split_off_overrides(words, may_be_capitals=True)
         varied_words.append([key, *values])
         overrides += overrides_after_values
     overrides += arguments.overrides

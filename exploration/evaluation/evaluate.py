@@ -65,6 +65,8 @@ def evaluate(
     config = stored.config
     modules = _user_modules(stored, modules)
     user_files = files_of(modules)
+    if stored.checkpoint is not None:
+        stored.checkpoint.warn_of_changed_plugins(modules)
     with user_files.watching():
         agent = stored.build()
         episodes = plan_episodes(config)

@@ -301,6 +301,9 @@ def _read_summary_and_rows(out: Path) -> tuple[dict[str, Any], list[dict[str, st
         version = summary["format_version"]
         is_too_new = version > FORMAT_VERSION
     except (FileNotFoundError, NotADirectoryError) as error:
+        trial = min([*out.glob("seed-*/summary.json"), *out.glob("*/seed-*/summary.json")], default=None)
+        if trial is not None:
+            raise InputError(f"{out} holds a sweep's evaluations. Name one of them, such as {trial.parent}.") from None
         raise InputError(f"{out} is not a folder written by `explore eval`: {error.filename} is missing.") from None
     except (ValueError, KeyError, TypeError, csv.Error):
         raise damaged from None

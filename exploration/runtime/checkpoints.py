@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import io
+import logging
 import warnings
 import zipfile
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import nn
 
+from exploration.runtime.user_modules import changed_since
 from exploration.runtime.weight_names import with_current_names
 from mapper.errors import InputError
 from mapper.io.atomic import write_atomically
+
+logger = logging.getLogger(__name__)
 
 FORMAT_VERSION = 2
 #: Format 1 differs only in the names of some weights, which `Checkpoint.restore_weights` translates.
@@ -39,6 +43,7 @@ class Checkpoint:
         weights: The state dict of each network, by the name of its part, such as "mapper" or "global".
         training: The trainer's counters and the optimisers' states. Shipped weights do not have all of these.
         plugins: The modules that the training was given with `--import`. They are named in errors, and never imported.
+        plugin_versions: The names of those modules' files, by the digests that they had when the training began.
     """
 
     path: Path
@@ -46,6 +51,7 @@ class Checkpoint:
     weights: dict[str, dict[str, torch.Tensor]]
     training: dict[str, Any]
     plugins: tuple[str, ...] = ()
+    plugin_versions: Mapping[str, str] = field(default_factory=dict)
 
     def save(self) -> None:
         """Write the checkpoint to its path, atomically."""
@@ -55,6 +61,7 @@ class Checkpoint:
             "weights": self.weights,
             "training": self.training,
             "plugins": list(self.plugins),
+            "plugin_versions": dict(self.plugin_versions),
         }
         buffer = io.BytesIO()
         torch.save(content, buffer)
@@ -63,6 +70,11 @@ class Checkpoint:
     def on_cpu(self) -> Checkpoint:
         """Return the checkpoint with all its tensors on the CPU, so that it opens on any machine."""
         return replace(self, weights=_on_cpu(self.weights), training=_on_cpu(self.training))
+
+    def warn_of_changed_plugins(self, modules: Sequence[str]) -> None:
+        """Warn if a file of these modules of `--import` is not the one with which the training began."""
+        for name in changed_since(self.plugin_versions, modules):
+            logger.warning("%s has changed since the training of %s began.", name, self.path)
 
     def restore_weights(self, networks: Mapping[str, nn.Module]) -> None:
         """Load the stored weights into each of `networks`, which are given by the names of their parts.
@@ -128,6 +140,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
         weights=content["weights"],
         training=content["training"],
         plugins=tuple(content.get("plugins", [])),
+        plugin_versions=content.get("plugin_versions", {}),
     )
 
 
@@ -156,6 +169,8 @@ def _has_expected_fields(content: Mapping[str, Any]) -> bool:
         return False
     plugins = content.get("plugins", [])
     if not isinstance(plugins, list) or not all(isinstance(name, str) for name in plugins):
+        return False
+    if not isinstance(content.get("plugin_versions", {}), dict):
         return False
     return all(_is_state_dict(weights) for weights in content["weights"].values())
 

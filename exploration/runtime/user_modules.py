@@ -6,15 +6,17 @@ import importlib
 import shlex
 import sys
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 from types import ModuleType
 
+from exploration.runtime.outputs import file_digest
 from exploration.runtime.user_files import UserFiles
 from mapper.errors import InputError, did_you_mean
 
-#: The files that importing each module ran or read. They are kept, because Python runs a module only once.
-_files_by_module: dict[ModuleType, set[str]] = defaultdict(set)
+#: The files that importing each module ran or read, with their digests at that time. They are kept, because Python
+#: runs a module only once.
+_files_by_module: dict[ModuleType, dict[str, str]] = defaultdict(dict)
 
 
 class NotRegistered(InputError):
@@ -45,17 +47,37 @@ def import_user_module(name: str) -> ModuleType:
     except (ModuleNotFoundError, ValueError) as error:
         raise InputError(f"Cannot import {name}: {error}.") from None
 
-    _files_by_module[module].update(used_files.digests())
     # The package that was named is the user's, even if it is installed among the libraries.
-    _files_by_module[module].update(_package_sources(module, set(sys.modules) - names_before))
+    sources = UserFiles(_package_sources(module, set(sys.modules) - names_before))
+    _files_by_module[module] = {**used_files.digests(), **sources.digests(), **_files_by_module[module]}
     return module
 
 
 def files_of(module_names: Iterable[str]) -> UserFiles:
     """Import these modules, and return the files that importing them ran or read."""
+    return UserFiles(sorted(_digests_at_import(module_names)))
+
+
+def imported_versions(module_names: Iterable[str]) -> dict[str, str]:
+    """Return the names of these modules' files, by the digests that they had when this process imported them."""
+    return {digest: Path(path).name for path, digest in _digests_at_import(module_names).items()}
+
+
+def changed_since(versions: Mapping[str, str], module_names: Iterable[str]) -> list[str]:
+    """Return the names of these modules' files of which `versions`, from `imported_versions`, has another version."""
+    current = imported_versions(module_names)
+    return sorted({name for digest, name in current.items() if digest not in versions and name in versions.values()})
+
+
+def edited_since_import(module_names: Iterable[str]) -> list[str]:
+    """Return the names of these modules' files that are no longer as this process imported them."""
+    digests = {Path(path): digest for path, digest in _digests_at_import(module_names).items()}
+    return [path.name for path, digest in digests.items() if not path.is_file() or file_digest(path) != digest]
+
+
+def _digests_at_import(module_names: Iterable[str]) -> dict[str, str]:
     modules = [import_user_module(name) for name in module_names]
-    paths = {path for module in modules for path in _files_by_module[module]}
-    return UserFiles(sorted(paths))
+    return {path: digest for module in modules for path, digest in _files_by_module[module].items()}
 
 
 def _package_sources(module: ModuleType, new_names: Iterable[str]) -> list[str]:

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from tabulate import tabulate
 
 from exploration.evaluation.comparability import check_comparable
@@ -47,11 +48,15 @@ class SweepResults:
     Args:
         trials: The trials, setting by setting.
         metrics: The metrics of the figures and of the tables for readers. By default, they are the three main ones.
+        titles: What those figures and tables call a varied key, in place of its dotted name.
     """
 
-    def __init__(self, trials: Sequence[Trial], metrics: Sequence[str] = ()) -> None:
+    def __init__(
+        self, trials: Sequence[Trial], metrics: Sequence[str] = (), titles: Mapping[str, str] | None = None
+    ) -> None:
         self._trials = trials
         self._keys = list(trials[0].setting)
+        self._titles = {key: (titles or {}).get(key, key) for key in self._keys}
         self._evaluations = [read_evaluation(trial.folder) for trial in trials]
         settings = {trial.folder.parent: trial.setting for trial in trials}
         agents = [
@@ -65,11 +70,14 @@ class SweepResults:
             _SettingResults(setting, agent, _differences_if_paired(agents[0], agent, self._keys))
             for setting, agent in zip(settings.values(), agents)
         ]
+        for key in self._keys:
+            if _has_no_effect(key, self._rows):
+                logger.warning("Every value of %s gave exactly the same results. Does this agent use the key?", key)
 
     def text(self, markdown: bool = False) -> str:
         """Return a table with a row for each setting, for the terminal or as Markdown."""
         has_differences = any(row.differences for row in self._rows)
-        headings = list(self._label_headings)
+        headings = [escape_markdown(heading) if markdown else heading for heading in self._label_headings]
         for metric in self._metrics:
             headings += [metric, "difference"] if has_differences else [metric]
         lines = []
@@ -95,12 +103,12 @@ class SweepResults:
         table_rows = [TableRow(row.labels, row.agent, row.differences) for row in self._rows]
         latex = latex_table(self._label_headings, table_rows, self._metrics, unranked=self._redefined)
         write_atomically(folder / "sweep.tex", latex.encode())
-        x_label = self._keys[0] if self._keys else ""
+        x_label = self._titles[self._keys[0]] if self._keys else ""
         save_figures({metric: values_figure(metric, self._series(), x_label) for metric in self._metrics}, folder)
 
     @property
     def _label_headings(self) -> list[str]:
-        return self._keys or ["Setting"]
+        return list(self._titles.values()) or ["Setting"]
 
     def _trial_row(self, trial: Trial, evaluation: Evaluation) -> dict[str, str | float]:
         means = {metric: entry["mean"] for metric, entry in evaluation.summary["metrics"].items()}
@@ -127,7 +135,7 @@ class SweepResults:
         """Return a series of points along the first key for each combination of the other keys' values."""
         series: dict[str, list[Point]] = {}
         for row in self._rows:
-            name = ", ".join(f"{key} {value_text(row.setting[key])}" for key in self._keys[1:])
+            name = ", ".join(f"{self._titles[key]} {value_text(row.setting[key])}" for key in self._keys[1:])
             x = _number_or_text(row.setting[self._keys[0]]) if self._keys else row.agent.name
             series.setdefault(name, []).append(Point(x, row.agent, row.differences))
         return series
@@ -147,6 +155,22 @@ def _differences_if_paired(first: AgentResults, other: AgentResults, keys: Seque
         for metric, difference in differences(first, other).items()
         if not definition_change(metric, first.evaluations[0].config, other.evaluations[0].config)
     }
+
+
+def _has_no_effect(key: str, rows: Sequence[_SettingResults]) -> bool:
+    """Return whether a key has several values, and the settings that differ only in it are alike in every episode."""
+    groups: dict[str, list[AgentResults]] = {}
+    for row in rows:
+        other_values = [value for other_key, value in row.setting.items() if other_key != key]
+        groups.setdefault(value_text(other_values), []).append(row.agent)
+    pairs = [(first, other) for first, *others in groups.values() for other in others]
+    return bool(pairs) and all(_have_same_results(first, other) for first, other in pairs)
+
+
+def _have_same_results(first: AgentResults, other: AgentResults) -> bool:
+    if first.metrics != other.metrics:
+        return False
+    return all(np.array_equal(first.values(metric), other.values(metric), equal_nan=True) for metric in first.metrics)
 
 
 def _redefined_metrics(agents: Sequence[AgentResults], metrics: Sequence[str]) -> set[str]:

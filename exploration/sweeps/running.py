@@ -10,7 +10,7 @@ import sys
 import threading
 from collections import deque
 from collections.abc import Generator, Sequence
-from contextlib import closing
+from contextlib import closing, suppress
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
 from pathlib import Path
@@ -25,8 +25,9 @@ from exploration.config import load_config, with_overrides
 from exploration.config.loader import given_keys
 from exploration.evaluation.evaluate import evaluate
 from exploration.evaluation.processes import exit_with_parent
+from exploration.runtime.checkpoints import LATEST, load_checkpoint
 from exploration.runtime.machine import threads_per_process
-from exploration.runtime.user_modules import import_user_module
+from exploration.runtime.user_modules import changed_since, edited_since_import, import_user_module
 from exploration.sweeps.plan import Sweep, Trial
 from exploration.training.run import train
 from exploration.viz.canvas import episode_picture
@@ -56,8 +57,16 @@ def run_trials(sweep: Sweep, trials: Sequence[Trial], workers: int | None = None
             evaluation chooses its own number of processes.
 
     Raises:
-        InputError: After the last trial, if any has failed.
+        InputError: Before the first trial, if the trainings would differ in the code of a plug-in. After the last
+            trial, if any has failed.
     """
+    changed_plugins = _describe_changed_plugins(sweep, trials)
+    if changed_plugins and not sweep.overwrite:
+        raise InputError(
+            f"{changed_plugins} To train with the new code, choose another --out. If the change does not affect those "
+            "trainings, add --overwrite, which keeps them and evaluates them again."
+        )
+
     num_processes = min(workers or 1, len(trials))
     if num_processes > 1:
         logger.info("Running %d trials, %d at a time. Their logs are in %s.", len(trials), num_processes, _logs(sweep))
@@ -71,9 +80,28 @@ def run_trials(sweep: Sweep, trials: Sequence[Trial], workers: int | None = None
             logger.info("Trial %d of %d, %s, %s.", count, len(trials), trial.name, "failed" if failure else "is done")
             if failure:
                 failures.append(f"{trial.name}: {failure}")
+    if changed_plugins:
+        logger.warning("%s They were not repeated.", changed_plugins)
+    for name in edited_since_import(sweep.modules):
+        logger.warning("%s was edited while the sweep ran, so its trials may differ in their code.", name)
     if failures:
         summary = f"{len(failures)} of {len(trials)} trials failed. The same command runs only what is not finished."
         raise InputError("\n".join([summary, *failures[:_MAX_FAILURES_SHOWN]]))
+
+
+def _describe_changed_plugins(sweep: Sweep, trials: Sequence[Trial]) -> str:
+    """Return a sentence on the trainings that began with another version of a plug-in, or an empty text."""
+    changes_by_run = {}
+    for run in (trial.run for trial in trials if trial.run is not None and sweep.modules):
+        with suppress(InputError):  # The run has not begun, or has a fault that its own trial will report.
+            checkpoint = load_checkpoint(run / LATEST)
+            changed = changed_since(checkpoint.plugin_versions, sweep.modules)
+            if changed and checkpoint.training.get("steps"):
+                changes_by_run[run] = changed
+    if not changes_by_run:
+        return ""
+    names = " and ".join(sorted(set().union(*changes_by_run.values())))
+    return f"{names} changed after {len(changes_by_run)} of the {len(trials)} trainings in {sweep.out} began."
 
 
 def _run_trial(sweep: Sweep, trial: Trial, evaluation_workers: int | None, num_processes: int) -> _Outcome:
@@ -90,6 +118,10 @@ def _run_trial(sweep: Sweep, trial: Trial, evaluation_workers: int | None, num_p
         evaluate(stored, trial.folder, sweep.overwrite, evaluation_workers, sweep.modules, again=False)
     except InputError as error:
         return _Outcome(trial, failure=str(error))
+    except Exception as error:  # A plug-in may raise anything, and perhaps in this setting alone.
+        logger.exception("%s has crashed.", trial.name)
+        details = "above" if num_processes == 1 else f"in {_log_path(sweep, trial)}"
+        return _Outcome(trial, failure=f"{error!r}. The traceback is {details}.")
     return _Outcome(trial, failure="")
 
 

@@ -12,6 +12,7 @@ from exploration.config import dump_config
 from exploration.distributed.workers import Workers
 from exploration.envs.datasets.episodes import TrainingEpisodes
 from exploration.runtime.checkpoints import LATEST, Checkpoint
+from exploration.runtime.user_modules import imported_versions
 from exploration.training.checkpointing.initial_weights import load_initial_weights
 from exploration.training.checkpointing.manager import CheckpointManager, milestone_path, milestones_ahead, recent_mean
 from exploration.training.checkpointing.resuming import checkpoint_to_resume
@@ -34,7 +35,7 @@ class Checkpointer:
         learners: The learners whose optimisers are saved.
         clock: The run's counters of rounds and steps.
         episodes: The source of episodes, whose count is saved so that a resumed run gets new ones.
-        plugins: The modules of `--import`, whose names are saved.
+        plugins: The modules of `--import`, whose names and versions are saved.
     """
 
     def __init__(
@@ -57,6 +58,7 @@ class Checkpointer:
         self._clock = clock
         self._episodes = episodes
         self._plugins = tuple(plugins)
+        self._plugin_versions: Mapping[str, str] = imported_versions(plugins)
         self._manager: CheckpointManager | None = None  # Only the leader gets one.
         self._pending_milestones: list[int] = []
         self._last_saved_step: int | None = None
@@ -70,6 +72,9 @@ class Checkpointer:
         self._clock.rounds = state["rounds"]
         self._clock.steps = state["steps"]
         self._episodes.count = state["episodes"]
+        if self._clock.steps:  # What was learned with an earlier version of a plug-in stays in the weights.
+            checkpoint.warn_of_changed_plugins(self._plugins)
+            self._plugin_versions = checkpoint.plugin_versions
         for learner in self._learners:
             learner.optimiser.load_state_dict(state["optimisers"][learner.name])
         self._pending_milestones = sorted(set(milestones_ahead(self._config.TRAIN.CHECKPOINT_STEPS, self._clock.steps)))
@@ -130,4 +135,4 @@ class Checkpointer:
             "score": score,
             "optimisers": {learner.name: learner.optimiser.state_dict() for learner in self._learners},
         }
-        return Checkpoint(path, self._config_text, weights, training, self._plugins).on_cpu()
+        return Checkpoint(path, self._config_text, weights, training, self._plugins, self._plugin_versions).on_cpu()
