@@ -70,8 +70,9 @@ def test_the_page_shows_the_start_the_progress_and_the_results_and_keeps_the_las
     result = dict(zip(headings, second))
     assert result.items() >= {"Episode": "val/0-1", "Outcome": "out of steps", "Steps": "3"}.items()
     assert f"val/0-1: coverage {result['Coverage']}" in capsys.readouterr().err
-    page.set_viewport_size({"width": 390, "height": 800})
-    assert page.evaluate("document.documentElement.scrollWidth") == 390
+    for width in (390, 800, 1280):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth") == width
 
 
 def test_a_crash_is_named_and_what_came_before_it_is_kept(page, watch, monkeypatch):
