@@ -20,6 +20,8 @@ SAME_FLOOR_M = 0.75
 #: How far a listed start may be moved. Other simulators leave a robot more or less room at a wall than this one does.
 SEARCH_RADIUS_CELLS = 7
 
+_FILLED = 2  # marks the cells of a mask that a flood fill has reached
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -181,6 +183,9 @@ def nearest_cell(mask: np.ndarray, point: np.ndarray) -> np.ndarray | None:
 
 def _connected_region(mask: np.ndarray, start: np.ndarray | None) -> np.ndarray:
     """Return the connected part of a uint8 mask that is at or close to `start`, or else its largest part."""
+    dominant_part = _dominant_part(mask) if start is None else None
+    if dominant_part is not None:
+        return dominant_part
     num_labels, labels = cv2.connectedComponents(mask, connectivity=4)
     if num_labels == 1:  # there is only the background
         return np.zeros(mask.shape, bool)
@@ -189,6 +194,20 @@ def _connected_region(mask: np.ndarray, start: np.ndarray | None) -> np.ndarray:
         return labels == np.bincount(labels[labels > 0]).argmax()
     x, y = start_cell
     return labels == labels[y, x]
+
+
+def _dominant_part(mask: np.ndarray) -> np.ndarray | None:
+    """Return the connected part of a mask of 0 and 1 that holds most of it, or None if a first try does not find one.
+
+    Nearly all of a building is usually connected, and one flood fill is several times faster than labelling all parts.
+    """
+    if not mask.any():
+        return None
+    y = int(cv2.reduce(mask, 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S).argmax())
+    xs = np.flatnonzero(mask[y])
+    seed = (int(xs[len(xs) // 2]), y)
+    num_cells, filled, _, _ = cv2.floodFill(mask.copy(), None, seed, (_FILLED,), flags=4)  # type: ignore[call-overload]
+    return filled == _FILLED if 2 * num_cells > cv2.countNonZero(mask) else None
 
 
 def true_map(explorable: np.ndarray, free: np.ndarray) -> OccupancyMap:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Literal, NamedTuple
 
 import numpy as np
@@ -81,13 +80,20 @@ def connect_spaces(rng: Generator, spaces: list[Space]) -> Blueprint:
 def _adjacencies(rng: Generator, spaces: list[Space]) -> list[_Adjacency]:
     """Return the pairs of spaces that could have a door between them."""
     adjacencies = []
-    for first, second in combinations(range(len(spaces)), 2):
+    for first, second in _touching_pairs([space.box for space in spaces]):
         wall = _shared_wall(spaces[first].box, spaces[second].box)
         if wall is not None:
             num_rooms = [spaces[first].kind, spaces[second].kind].count("room")
             cost = num_rooms + rng.random()
             adjacencies.append(_Adjacency(cost=cost, num_rooms=num_rooms, first=first, second=second, wall=wall))
     return adjacencies
+
+
+def _touching_pairs(boxes: list[Box]) -> list[list[int]]:
+    """Return the indices (lower, higher) of each two boxes that touch or overlap, in ascending order."""
+    x0, y0, x1, y1 = np.transpose(boxes)
+    starts_before_end = (x0[:, None] - x1 < _TOUCHING_M) & (y0[:, None] - y1 < _TOUCHING_M)
+    return np.argwhere(np.triu(starts_before_end & starts_before_end.T, k=1)).tolist()
 
 
 def _shared_wall(first: Box, second: Box) -> Box | None:

@@ -49,6 +49,5 @@ class Box(NamedTuple):
 
 def bounding_box(points: np.ndarray) -> Box:
     """Return the smallest box that holds some points [n, (x, y)]."""
-    x0, y0 = points.min(axis=0).tolist()
-    x1, y1 = points.max(axis=0).tolist()
-    return Box(x0, y0, x1, y1)
+    xs, ys = points.T.tolist()  # For an outline's few points, NumPy's reductions take several times as long.
+    return Box(min(xs), min(ys), max(xs), max(ys))

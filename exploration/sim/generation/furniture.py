@@ -24,6 +24,8 @@ _OPEN_SPACE_DENSITY = 0.2
 _OPEN_SPACE_DENSITY_WITH_FITTINGS = 0.5
 _TURNED_PROBABILITY = 0.5
 _ELLIPSE_CORNERS = 12
+_ELLIPSE_ANGLES = np.linspace(0, 2 * np.pi, _ELLIPSE_CORNERS, endpoint=False)
+_CIRCLE_IN_UNIT_SQUARE = (1 + np.column_stack([np.cos(_ELLIPSE_ANGLES), np.sin(_ELLIPSE_ANGLES)])) / 2
 
 # Each building has one of these probabilities that a room or a hall has a corner cut off.
 _CUT_CORNER_PROBABILITIES = (0.0, 0.1, 0.3)
@@ -145,15 +147,16 @@ def _pieces_that_fit(candidates: list[Piece], floor: Box, doors: list[Box]) -> l
 
 def _random_piece(rng: Generator, model: _Model, floor: Box) -> Piece:
     """Return a piece of some kind, with a random size, at a random place on the floor of a space."""
-    size = np.array([rng.uniform(*model.length_m), rng.uniform(*model.depth_m)])
-    position = rng.random(2)  # along x and y, from 0 at one wall to 1 at the opposite one
+    size_x, size_y = rng.uniform(*model.length_m), rng.uniform(*model.depth_m)
+    place_x, place_y = rng.random(), rng.random()  # from 0 at one wall to 1 at the opposite one
     if rng.random() < model.at_wall:
-        position[1] = rng.integers(2)
+        place_y = float(rng.integers(2))
     if rng.random() < _TURNED_PROBABILITY:
-        size = size[::-1]
-        position = position[::-1]
-    x0, y0 = [floor.x0, floor.y0] + position * ([floor.width, floor.height] - size)
-    box = Box(x0, y0, x0 + size[0], y0 + size[1])
+        size_x, size_y = size_y, size_x
+        place_x, place_y = place_y, place_x
+    x0 = floor.x0 + place_x * (floor.width - size_x)
+    y0 = floor.y0 + place_y * (floor.height - size_y)
+    box = Box(x0, y0, x0 + size_x, y0 + size_y)
     outline = _ellipse_in(box) if model.is_round else box.corners()
     return Piece(outline, model.thing, height_cm=int(rng.integers(*model.height_cm)))
 
@@ -195,6 +198,4 @@ def _grid_of_boxes(floor: Box, size: np.ndarray, gap: np.ndarray) -> list[Box]:
 
 def _ellipse_in(box: Box) -> np.ndarray:
     """Return the corners [corner, (x, y)] of a polygon that follows the largest ellipse in a box."""
-    angles = np.linspace(0, 2 * np.pi, _ELLIPSE_CORNERS, endpoint=False)
-    in_unit_square = (1 + np.column_stack([np.cos(angles), np.sin(angles)])) / 2
-    return [box.x0, box.y0] + in_unit_square * [box.width, box.height]
+    return [box.x0, box.y0] + _CIRCLE_IN_UNIT_SQUARE * [box.width, box.height]

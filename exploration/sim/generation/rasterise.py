@@ -77,11 +77,11 @@ def rasterise(blueprint: Blueprint, furniture: list[Piece], warp: Warp) -> tuple
     # OpenCV fills every cell that an outline touches, so the floors are drawn half a cell smaller.
     pieces = [Piece(box.grown(-CELL_M / 2).corners(), Thing.FLOOR, height_cm=0) for box in floors] + furniture
 
-    outlines = [_subdivide(piece.outline) for piece in pieces]
-    points_cells = warp(np.vstack(outlines)) / CELL_M
+    points, ends = _subdivide([piece.outline for piece in pieces])
+    points_cells = warp(points) / CELL_M
     points_cells -= points_cells.min(axis=0) - _BORDER_CELLS
     fixed_points = (points_cells * 2**_SUBPIXEL_BITS).astype(np.int32)
-    polygons = np.split(fixed_points, np.cumsum([len(outline) for outline in outlines]))
+    polygons = [fixed_points[start:end] for start, end in zip([0, *ends], ends)]
 
     num_columns, num_rows = points_cells.max(axis=0).astype(int) + _BORDER_CELLS + 1
     height_cm = np.full((num_rows, num_columns), WALL_CM, np.uint8)
@@ -92,9 +92,24 @@ def rasterise(blueprint: Blueprint, furniture: list[Piece], warp: Warp) -> tuple
     return height_cm, things
 
 
-def _subdivide(outline: np.ndarray) -> np.ndarray:
-    """Return the same outline [corner, (x, y)] with a corner about every metre, so that its edges can bend."""
-    parts_per_edge = int(np.ptp(outline, axis=0).max()) + 1
-    shares = np.arange(parts_per_edge) / parts_per_edge
-    edges = np.roll(outline, -1, axis=0) - outline
-    return (outline[:, None] + edges[:, None] * shares[:, None]).reshape(-1, 2)
+def _subdivide(outlines: list[np.ndarray]) -> tuple[np.ndarray, list[int]]:
+    """Give outlines [corner, (x, y)] a corner about every metre, so that their edges can bend.
+
+    Returns:
+        The new corners of all outlines in one array [corner, (x, y)], and the index at which each outline ends.
+    """
+    corners = np.concatenate(outlines)
+    num_corners = np.array([len(outline) for outline in outlines])
+    firsts = num_corners.cumsum() - num_corners
+    next_corners = np.roll(corners, -1, axis=0)
+    next_corners[firsts + num_corners - 1] = corners[firsts]
+
+    # All edges of an outline are cut into the same number of parts.
+    extents_m = np.maximum.reduceat(corners, firsts) - np.minimum.reduceat(corners, firsts)
+    parts_by_outline = extents_m.max(axis=1).astype(int) + 1
+    parts_by_edge = parts_by_outline.repeat(num_corners)
+    edges = np.arange(len(corners)).repeat(parts_by_edge)
+    parts_before = np.arange(len(edges)) - (parts_by_edge.cumsum() - parts_by_edge)[edges]
+    shares = parts_before / parts_by_edge[edges]
+    points = corners[edges] + (next_corners - corners)[edges] * shares[:, None]
+    return points, (parts_by_outline * num_corners).cumsum().tolist()
