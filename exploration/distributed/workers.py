@@ -1,4 +1,4 @@
-"""The collective operations of a job's workers, on top of torch.distributed.
+"""The collective operations of a job's workers, through torch.distributed or, on one host, through shared memory.
 
 Every worker must make the same calls in the same order, or the job hangs.
 """
@@ -21,6 +21,7 @@ from torch import Tensor, nn
 
 from exploration.distributed.launcher import WorkerLost
 from exploration.distributed.placement import Placement
+from exploration.distributed.shared_memory import IdleWork, SharedMemoryGroup, open_shared_memory
 from exploration.distributed.signals import Interrupted, StopRequest
 from mapper.errors import InputError
 
@@ -40,22 +41,30 @@ class Workers:
         place: This worker's place in the job.
         store: The key-value store of torch.distributed that the workers share, or None without a process group.
         stop: Where this worker's signal handler records a stop signal.
+        shared_memory: If the workers share memory, this carries all that is not on a GPU.
 
     Attributes:
         rank: This worker's number, from 0.
         size: The number of workers.
-        backend: The backend of torch.distributed that carries gradients, "gloo" or "nccl".
+        backend: What carries the gradients: "shared memory", "gloo" or "nccl".
         device: The device on which this worker updates its networks.
     """
 
-    def __init__(self, place: Placement | None = None, store: Any = None, stop: StopRequest | None = None) -> None:
+    def __init__(
+        self,
+        place: Placement | None = None,
+        store: Any = None,
+        stop: StopRequest | None = None,
+        shared_memory: SharedMemoryGroup | None = None,
+    ) -> None:
         self.place = place or Placement()
         self.stop = stop or StopRequest()
         self.rank = self.place.rank
         self.size = self.place.size
-        self.backend = "gloo"
+        self.backend = "gloo" if shared_memory is None else "shared memory"
         self.device = torch.device("cpu")
         self._store = store
+        self._shared_memory = shared_memory
         self._gradient_group = None  # None stands for the default group, which uses gloo.
         self._round = 0
 
@@ -64,11 +73,16 @@ class Workers:
         """Whether this is worker 0, which writes the run's files."""
         return self.rank == 0
 
-    def all_sum(self, *numbers: float) -> np.ndarray:
-        """Return the sum over all workers of each of the numbers, as float64."""
+    def all_sum(self, *numbers: float, idle_work: IdleWork | None = None) -> np.ndarray:
+        """Return the sum over all workers of each of the numbers, as float64.
+
+        Args:
+            *numbers: This worker's numbers.
+            idle_work: Is called again and again for as long as a worker is late, and it has something to do.
+        """
         totals = np.array(numbers, np.float64)
         if self.size > 1:
-            self._all_reduce(torch.from_numpy(totals))
+            self._all_reduce(torch.from_numpy(totals), idle_work=idle_work)
         return totals
 
     def barrier(self) -> None:
@@ -80,6 +94,8 @@ class Workers:
         values = [value] * self.size
         if self.size > 1:
             with self._communicating():
+                if self._shared_memory is not None:
+                    return self._shared_memory.all_gather(value)
                 dist.all_gather_object(values, value)
         return values
 
@@ -103,7 +119,9 @@ class Workers:
             torch.cuda.set_device(device)
             gpu_identity = f"{socket.gethostname()} {torch.cuda.get_device_properties(device).uuid}"
         self.device = device
-        self.backend = backend_for(self.all_gather(gpu_identity))
+        gpus = self.all_gather(gpu_identity)
+        if any(gpus):
+            self.backend = backend_for(gpus)
         if self.backend == "nccl" and self._store is not None:
             self._gradient_group = dist.new_group(backend="nccl", timeout=self._store.timeout)
 
@@ -163,39 +181,41 @@ class Workers:
 
     def _exchange_gradients(self, parameters: Sequence[Tensor], samples: int) -> bool:
         """Average the gradients in a single all-reduce, and return whether any worker has had a stop signal."""
-        gradients = [
-            torch.zeros_like(parameter) if parameter.grad is None else parameter.grad for parameter in parameters
-        ]
-        flattened = [gradient.flatten() for gradient in gradients]
+        gradients = [_flat_gradient(parameter) for parameter in parameters]
         # Multiplying by `samples` turns each mean into a sum, and the 1 into the number of samples.
         trailer = torch.tensor([1.0, 0.0], device=gradients[0].device)
-        message = torch.cat([*flattened, trailer]).mul_(samples)
+        message = torch.cat([*gradients, trailer]).mul_(samples)
         message[_STOP_FLAG_INDEX] = float(self.stop.is_requested)
-        self._all_reduce(message, self._gradient_group)
+        if self.backend == "shared memory":
+            self._all_reduce(message)
+        else:
+            with self._communicating():
+                dist.all_reduce(message, group=self._gradient_group)
 
-        flat_means = message[:_NUM_SAMPLES_INDEX] / message[_NUM_SAMPLES_INDEX]
-        means = flat_means.split([parameter.numel() for parameter in parameters])
-        for parameter, gradient, mean in zip(parameters, gradients, means):
-            parameter.grad = gradient.copy_(mean.view(parameter.shape))
+        means = message[:_NUM_SAMPLES_INDEX].div_(message[_NUM_SAMPLES_INDEX])
+        start = 0
+        for parameter in parameters:
+            parameter.grad = means.as_strided(parameter.shape, parameter.stride(), start)
+            start += parameter.numel()
         return bool(message[_STOP_FLAG_INDEX])
 
-    def _all_reduce(self, tensor: Tensor, group: Any = None) -> None:
-        """Replace a tensor by its sum over all workers."""
+    def _all_reduce(self, tensor: Tensor, idle_work: IdleWork | None = None) -> None:
+        """Replace a flat tensor on the CPU by its sum over all workers."""
         with self._communicating():
-            if self.size == 2 and tensor.device.type == "cpu":
-                # Swapping the two tensors takes one exchange, where gloo's ring would make several.
-                both = [torch.empty_like(tensor), torch.empty_like(tensor)]
-                dist.all_gather(both, tensor)
-                torch.add(both[0], both[1], out=tensor)
-            else:
-                dist.all_reduce(tensor, group=group)
+            if self._shared_memory is not None:
+                self._shared_memory.all_reduce(tensor.numpy(), idle_work)
+                return
+            request = dist.all_reduce(tensor, async_op=True)
+            while idle_work is not None and not request.is_completed() and idle_work():
+                pass
+            request.wait()
 
     @contextmanager
     def _communicating(self) -> Iterator[None]:
-        """Turn the errors of torch.distributed in the block into `WorkerLost`."""
+        """Turn the errors of torch.distributed and of the pipes in the block into `WorkerLost`."""
         try:
             yield
-        except RuntimeError as error:
+        except (RuntimeError, ConnectionError, TimeoutError) as error:
             raise WorkerLost(f"Worker {self.rank} has lost the others: {_first_line(error)}") from error
 
 
@@ -227,7 +247,9 @@ def join(place: Placement, stop: StopRequest, timeout_s: float) -> Iterator[Work
     importlib.import_module("torch.distributed.nn")
     store = _init_process_group(place, timedelta(seconds=timeout_s))
     try:
-        yield Workers(place, store, stop)
+        over_gloo = Workers(place, store, stop)
+        with open_shared_memory(place.rank, place.size, over_gloo.all_gather, timeout_s) as shared_memory:
+            yield Workers(place, store, stop, shared_memory)
     finally:
         dist.destroy_process_group()
 
@@ -249,6 +271,19 @@ def _init_process_group(place: Placement, timeout: timedelta) -> dist.Store:
             f"{_first_line(error)}"
         ) from None
     return store
+
+
+def _flat_gradient(parameter: Tensor) -> Tensor:
+    """Return a parameter's gradient, or zeros, in the order in which the parameter lies in memory.
+
+    `flatten` would have to reorder the gradient of a channels-last convolution, which is several times slower.
+    """
+    gradient = parameter.grad
+    if gradient is None:
+        return parameter.new_zeros(parameter.numel())
+    if gradient.stride() != parameter.stride():
+        gradient = torch.empty_like(parameter).copy_(gradient)
+    return gradient.as_strided((gradient.numel(),), (1,))
 
 
 def _weight_digests(networks: Mapping[str, nn.Module]) -> dict[str, bytes]:

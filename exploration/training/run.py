@@ -16,7 +16,7 @@ from exploration.distributed.stopping import stopping_on_signals
 from exploration.distributed.workers import Workers, join
 from exploration.runtime.locks import locked
 from exploration.runtime.machine import keep_freed_memory, limit_threads, usable_cores
-from exploration.training.builders.collection import build_collector, open_environments
+from exploration.training.builders.collection import build_collector, build_idle_work, open_environments
 from exploration.training.builders.hooks import build_hooks
 from exploration.training.builders.parts import RunParts, build_run_parts
 from exploration.training.checkpointing.resuming import values_to_keep
@@ -110,7 +110,7 @@ def open_run(
                 hook.callback()
         episode_logger = EpisodeLogger(log, run, workers.rank, path_per_step_m(config), draw_episode)
         collector = build_collector(parts, environments, episode_logger)
-        yield Trainer(collector, parts.learners, parts.clock, log, parts.watch, workers, hooks)
+        yield Trainer(collector, parts.learners, parts.clock, log, parts.watch, workers, hooks, build_idle_work(parts))
 
 
 def _agree_on_config(config: CfgNode, run: Path, workers: Workers, explicit_keys: frozenset[str]) -> CfgNode:

@@ -11,6 +11,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Callable
 
+from exploration.distributed.shared_memory import IdleWork
 from exploration.distributed.signals import Interrupted
 from exploration.distributed.workers import Workers
 from exploration.runtime.stopwatch import Stopwatch
@@ -82,6 +83,8 @@ class Trainer:
         watch: Times the stages of a round.
         workers: The job's workers, which all run their rounds together.
         hooks: The hooks by name, in the order in which they are called.
+        idle_work: What this worker does while it waits for the others to finish a round. How much of it gets done
+            depends on timing, so it must not change any result.
     """
 
     collector: Collector
@@ -91,6 +94,7 @@ class Trainer:
     watch: Stopwatch
     workers: Workers
     hooks: Mapping[str, Hook] = field(default_factory=dict)
+    idle_work: IdleWork | None = None
 
     def train(self) -> None:
         """Run rounds until the budget is used up.
@@ -126,7 +130,7 @@ class Trainer:
         """Wait for the other workers, count the round, and return the learners that are ready on any worker."""
         with self.watch("waiting"):
             readiness = [float(learner.ready) for learner in self.learners]
-            steps_of_all, *ready_counts = self.workers.all_sum(steps_taken, *readiness)
+            steps_of_all, *ready_counts = self.workers.all_sum(steps_taken, *readiness, idle_work=self.idle_work)
             self.clock.advance(int(steps_of_all))
             self.workers.stop_if_requested()
         return [learner for learner, num_ready in zip(self.learners, ready_counts) if num_ready > 0]

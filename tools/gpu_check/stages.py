@@ -90,10 +90,10 @@ def train_agent(config_name: str, run: Path, device: str, workers: int, tiny: bo
     if idle:
         raise CheckFailed(f"These learners were never updated: {', '.join(idle)}.")
     found = f"{training['steps']:,} steps of {config_name} on {device}"
-    if workers == 1:
+    if workers == 1 or device != "cuda":
         return found
     # nccl refuses two workers on one GPU.
-    backend = "nccl" if device == "cuda" and torch.cuda.device_count() >= workers else "gloo"
+    backend = "nccl" if torch.cuda.device_count() >= workers else "gloo"
     if f"gradients go by {backend}" not in (run / "logs" / "worker-0.log").read_text(encoding="utf-8"):
         raise CheckFailed(f"The gradients should have gone by {backend}.")
     return f"{found}, with gradients by {backend}"

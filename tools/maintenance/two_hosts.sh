@@ -14,9 +14,11 @@ for rank in 0 1; do
     ip -n "${hosts[rank]}" link set cable up
     ip -n "${hosts[rank]}" link set lo up
 done
+# Each host gets a /dev/shm of its own, or else the workers would share memory and send nothing through the cable.
+with_own_memory=(unshare --mount sh -c 'mount -t tmpfs tmpfs /dev/shm && exec "$@"' sh)
 for rank in 0 1; do
     RANK=$rank WORLD_SIZE=2 MASTER_ADDR=10.77.0.1 MASTER_PORT=29500 GLOO_SOCKET_IFNAME=cable \
-        ip netns exec "${hosts[rank]}" explore train occant_depth --out "$out/host-$rank" \
+        ip netns exec "${hosts[rank]}" "${with_own_memory[@]}" explore train occant_depth --out "$out/host-$rank" \
         THREADS 1 WORKERS.CHECK_PERIOD 1 TRAIN.TOTAL_STEPS 16000 "$@" &
     workers+=($!)
 done

@@ -4,18 +4,22 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import Callable, Protocol
 
 import numpy as np
 
 from exploration.envs.datasets.episode_files import ListedEpisode
 from exploration.envs.datasets.scenes import SceneSource
+from exploration.sim.layout import Layout
 from exploration.sim.noise import NoiseStreams
 
 _DEFAULT_EPISODES_PER_SCENE = 4
 # A worker's rank goes above this many bits of the seed, so that workers and runs with different seeds never coincide.
 _SEED_BITS = 32
+#: The buildings of this many visits may be generated in advance. Each takes a few megabytes.
+_MAX_VISITS_AHEAD = 16
 
 
 @dataclass(frozen=True)
@@ -26,11 +30,13 @@ class Episode:
         scene: The scene that it takes place in.
         number: Its number among that scene's episodes, from 0 on.
         seed: The seed of the run.
+        ready_layout: The largest region of its scene, if that was loaded in advance. It only saves loading it again.
     """
 
     scene: SceneSource
     number: int
     seed: int
+    ready_layout: Layout | None = field(default=None, compare=False, repr=False)
 
     @property
     def listed(self) -> ListedEpisode | None:
@@ -137,6 +143,7 @@ class TrainingEpisodes:
         self._per_visit = per_visit
         self._suits = suits
         self._latest_by_row: dict[int, Episode] = {}
+        self._ready_layouts: dict[SceneSource, Layout] = {}
 
     def next_for(self, row: int) -> Episode:
         """Return the next episode of this row's visit, or else the first of a new visit."""
@@ -148,15 +155,39 @@ class TrainingEpisodes:
         self._latest_by_row[row] = episode
         return _shuffle_listed(episode)
 
+    def generate_ahead(self, robot_radius_m: float) -> bool:
+        """Generate the floor plan of one of the next visits, and return whether there was one left to generate.
+
+        A building depends only on its name, so this changes when the work is done, and nothing else.
+        """
+        upcoming = [self._scene_of(visit) for visit in range(self.count, self.count + _MAX_VISITS_AHEAD)]
+        # The others were skipped, or a curriculum has changed the order.
+        self._ready_layouts = {scene: layout for scene, layout in self._ready_layouts.items() if scene in upcoming}
+        for scene in upcoming:
+            if scene not in self._ready_layouts and scene.generated and not (scene.is_mesh or scene.listed):
+                self._ready_layouts[scene] = scene.load(robot_radius_m)
+                return True
+        return False
+
     def _begin_visit(self) -> Episode:
         """Return the first episode of a visit to the next scene that suits."""
         while True:
-            epoch, position = divmod(self.count, len(self.scenes))
+            epoch = self.count // len(self.scenes)
+            scene = self._scene_of(self.count)
             self.count += 1
-            order = np.random.default_rng([self._seed, epoch]).permutation(len(self.scenes))
-            scene = self.scenes[order[position]]
             if self._suits(scene):
-                return Episode(scene, number=epoch * self._per_visit, seed=self._seed)
+                ready_layout = self._ready_layouts.pop(scene, None)
+                return Episode(scene, number=epoch * self._per_visit, seed=self._seed, ready_layout=ready_layout)
+
+    def _scene_of(self, visit: int) -> SceneSource:
+        """Return the scene of a visit, by its number as `count` counts them."""
+        epoch, position = divmod(visit, len(self.scenes))
+        return self.scenes[_epoch_order(self._seed, epoch, len(self.scenes))[position]]
+
+
+@lru_cache(maxsize=_MAX_VISITS_AHEAD)
+def _epoch_order(seed: int, epoch: int, num_scenes: int) -> np.ndarray:
+    return np.random.default_rng([seed, epoch]).permutation(num_scenes)
 
 
 def _num_evaluation_episodes(scene: SceneSource, per_scene: int) -> int:

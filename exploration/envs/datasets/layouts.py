@@ -58,6 +58,8 @@ class LayoutCache:
         """
         start = np.array(episode.listed.start) if episode.listed else None
         layout = self._find_loaded(episode.scene, start)
+        if layout is None and episode.ready_layout is not None and episode.ready_layout.radius_m == self._radius_m:
+            layout = episode.ready_layout
         if layout is None:
             layout = episode.scene.load(self._radius_m, start)
         self._loaded_by_row[row] = _Loaded(episode.scene, layout)

@@ -6,12 +6,14 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from exploration.agents.acting import Actor
 from exploration.agents.hierarchical import Agent
-from exploration.builders.environments import build_environments, training_steps
+from exploration.builders.environments import backend_offers, build_environments, training_steps
+from exploration.distributed.shared_memory import IdleWork
 from exploration.envs.background import InBackground
 from exploration.envs.records import Environments
 from exploration.rollout.loop import Observer, Rollout
@@ -53,6 +55,17 @@ def build_collector(parts: RunParts, environments: Sequence[Environments], episo
     # Preemption depends on timing, so a deterministic run goes without it.
     preempt_share = 1.0 if parts.config.COMPUTE.DETERMINISTIC else parts.config.WORKERS.PREEMPT_SHARE
     return Collector(rollouts, parts.round_steps, parts.workers, preempt_share)
+
+
+def build_idle_work(parts: RunParts) -> IdleWork | None:
+    """Return what a worker does while it waits for the others: it generates the buildings of its next visits.
+
+    Buildings differ widely in cost, and so does the number that a round needs. A worker that was quick in one round
+    thus has less to do in a later one.
+    """
+    if not backend_offers(parts.config).has_scenes:
+        return None
+    return partial(parts.episodes.generate_ahead, parts.config.ROBOT.RADIUS_M)
 
 
 def _collecting_agent(parts: RunParts) -> Actor:

@@ -10,7 +10,7 @@ from exploration.builders import environments as environment_builders
 from exploration.config import load_config
 from exploration.distributed.placement import find_placement
 from exploration.distributed.signals import StopRequest
-from exploration.distributed.workers import join
+from exploration.distributed.workers import Workers, join
 from exploration.envs.embedded import EmbeddedBackend
 from exploration.training.run import open_run
 from tests.support.ppo_updates import ROW_LENGTHS, ppo_update, random_rollouts
@@ -29,6 +29,18 @@ def message_for_differing_weights(workers):
         workers.check_equal({"part": network})
     except RuntimeError as error:
         return str(error)
+
+
+def sum_with_idle_work(workers, signal_file):
+    """Return the sum of the ranks, to which the last worker comes only once the leader has done some idle work."""
+
+    def idle_work():
+        signal_file.touch()
+        return True
+
+    while workers.rank == 2 and not signal_file.exists():
+        time.sleep(0.01)
+    return workers.all_sum(workers.rank, idle_work=idle_work if workers.is_leader else None).item()
 
 
 def train_with_straggler(workers, run, config_name, *overrides):
@@ -62,6 +74,10 @@ if __name__ == "__main__":
     with join(find_placement(), StopRequest(), 120) as workers:
         rollouts = {case: random_rollouts(workers.rank, lengths[workers.rank]) for case, lengths in ROW_LENGTHS.items()}
         results = {case: ppo_update(rollouts[case], workers) for case in ROW_LENGTHS}
+        results["backend"] = workers.backend
+        over_gloo = Workers(workers.place, torch.distributed.HashStore())  # as on several hosts
+        results["over gloo"] = {case: ppo_update(rollouts[case], over_gloo) for case in ROW_LENGTHS}
+        results["idle work"] = [sum_with_idle_work(group, folder / group.backend) for group in (workers, over_gloo)]
         if workers.is_leader:
             time.sleep(1)  # It comes late, as if it had been evaluating.
         results["early stop"] = ppo_update(rollouts["unequal"], workers, epochs=50, minibatches=4, target_kl=0.05)

@@ -30,10 +30,19 @@ def test_the_workers_together_make_the_update_that_one_makes_on_all_their_rollou
     batches = [random_rollouts(rank, lengths) for rank, lengths in enumerate(ROW_LENGTHS[case])]
     alone = ppo_update(concatenate_rollouts(batches))
     on_first_batch = ppo_update(batches[0])
-    for worker in results:
+    for worker in [*results, *(worker["over gloo"] for worker in results)]:
         torch.testing.assert_close(worker[case]["weights"], alone["weights"], rtol=0, atol=2e-6)
         assert worker[case]["scalars"] == pytest.approx(alone["scalars"], abs=1e-5)
     assert (alone["weights"]["actor.bias"] - on_first_batch["weights"]["actor.bias"]).abs().max() > 1e-3
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/shm")
+def test_workers_on_one_host_share_memory(results):
+    assert [worker["backend"] for worker in results] == ["shared memory"] * 3
+
+
+def test_a_worker_does_idle_work_until_the_last_one_comes(results):
+    assert [worker["idle work"] for worker in results] == [[3, 3]] * 3
 
 
 def test_a_target_divergence_a_short_rollout_and_a_late_worker_leave_the_weights_equal(results):

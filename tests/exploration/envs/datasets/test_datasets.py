@@ -13,6 +13,7 @@ from exploration.envs.datasets import episode_files
 from exploration.envs.datasets.episode_files import ListedEpisode
 from exploration.envs.datasets.episodes import TrainingEpisodes
 from exploration.envs.datasets.habitat_files import file_for_habitat
+from exploration.envs.datasets.layouts import LayoutCache
 from exploration.envs.datasets.scenes import SceneSource, find_scenes
 from exploration.parallel_env import TeamEnv
 from exploration.sim.categories import label_of_category
@@ -37,6 +38,30 @@ def test_training_shuffles_listed_episodes_anew_for_each_pass_and_worker(per_vis
     assert [sorted(order) for order in passes] == [list(range(20))] * 4
     assert len({tuple(order) for order in [*passes, range(20)]}) == 5
     assert two_passes(0) == passes[:2]
+
+
+def test_generating_ahead_changes_no_episode_and_no_building_is_generated_twice():
+    scenes = find_scenes(["generated:val_homes:3"])
+    plain, ahead = (TrainingEpisodes(scenes, 0, per_visit=2) for _ in range(2))
+    assert [ahead.generate_ahead(0.1) for _ in range(4)] == [True, True, True, False]
+    for _ in range(6):
+        episode = ahead.next_for(0)
+        assert episode == plain.next_for(0)
+        with mock.patch.object(SceneSource, "load", side_effect=AssertionError):
+            layout = LayoutCache(0.1).load(0, episode)
+        assert np.array_equal(layout.map.cells, episode.scene.load(0.1).map.cells)
+    assert LayoutCache(0.2).load(0, episode).radius_m == 0.2
+    assert ahead.count == plain.count
+
+
+def test_buildings_that_a_curriculum_has_dropped_are_not_kept():
+    scenes = find_scenes(["generated:val_homes:2"])
+    episodes = TrainingEpisodes(scenes[:1], 0)
+    episodes.generate_ahead(0.1)
+    episodes.scenes = scenes[1:]
+    episodes.generate_ahead(0.1)
+    episodes.scenes = scenes[:1]
+    assert episodes.next_for(0).ready_layout is None
 
 
 def test_a_gymnasium_environment_plays_every_listed_episode_in_an_order_that_its_seed_fixes(tmp_path):
