@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exploration.sim.mesh_rendering.lanes import LANES, Lanes, lane, load, minimum, store
 from mapper.kernels import as_signed, inner_kernel, kernel
+from mapper.lanes import LANES, Lanes, lane, load, minimum, store
 
 #: The fields of `Bvh.boxes`.
 CENTRE, HALF_SIZE = range(2)

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from exploration.sim.mesh_rendering.lanes import LANES, Lanes, aligned_empty, lane_numbers, to_floats
 from mapper.kernels import inner_kernel
+from mapper.lanes import LANES, Lanes, aligned_empty, lane_numbers, to_floats
 
 #: A tile's side in pixels, and its logarithm to base 2. A pixel's lane is `TILE * column + row` within its tile.
 TILE = 4

@@ -12,7 +12,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from exploration.sim.mesh_rendering.lanes import (
+from exploration.sim.mesh_rendering.vectors import Vector
+from mapper.kernels import inner_kernel
+from mapper.lanes import (
     Lanes,
     float_bits,
     floor,
@@ -22,8 +24,6 @@ from exploration.sim.mesh_rendering.lanes import (
     to_floats,
     to_ints,
 )
-from exploration.sim.mesh_rendering.vectors import Vector
-from mapper.kernels import inner_kernel
 
 #: The largest textures of a mesh are halved until all together have at most this many texels, of 4 bytes each.
 MAX_TEXELS = 2**26

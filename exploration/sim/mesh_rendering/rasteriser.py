@@ -17,7 +17,10 @@ import numpy as np
 
 from exploration.sim.mesh_rendering.bvh import CENTRE, HALF_SIZE, MAX_LEVELS, NO_TRIANGLE, Bvh
 from exploration.sim.mesh_rendering.framebuffer import TILE, TILE_BITS, Framebuffer, lane_pixels
-from exploration.sim.mesh_rendering.lanes import (
+from exploration.sim.mesh_rendering.vectors import Vector, box_reach, cross, dot, load_vector, subtract
+from exploration.sim.mesh_rendering.view import NEAR_M, View, project
+from mapper.kernels import as_signed, inner_kernel, kernel
+from mapper.lanes import (
     LANES,
     Lanes,
     absolute,
@@ -35,9 +38,6 @@ from exploration.sim.mesh_rendering.lanes import (
     to_ints,
     where,
 )
-from exploration.sim.mesh_rendering.vectors import Vector, box_reach, cross, dot, load_vector, subtract
-from exploration.sim.mesh_rendering.view import NEAR_M, View, project
-from mapper.kernels import as_signed, inner_kernel, kernel
 
 # Every edge is moved outwards by this much, which is far more than rounding moves it, so neighbours leave no crack.
 _SLACK_PIXELS = 1 / 512

@@ -7,9 +7,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from exploration.sim.mesh_rendering.bvh import CENTRE, HALF_SIZE, MAX_LEVELS, Bvh
-from exploration.sim.mesh_rendering.lanes import LANES, bits, first_lane, lane, least, maximum, minimum, where
 from exploration.sim.mesh_rendering.vectors import Vector, cross, dot, load_vector, subtract
 from mapper.kernels import as_signed, inner_kernel, kernel
+from mapper.lanes import LANES, bits, first_lane, lane, least, maximum, minimum, where
 
 # A ray that passes a triangle by this share of its size still hits it, so that none slips between two neighbours.
 _SLACK = 1e-4

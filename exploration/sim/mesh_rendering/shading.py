@@ -8,7 +8,12 @@ import numpy as np
 
 from exploration.sim.mesh_rendering.bvh import NO_TRIANGLE
 from exploration.sim.mesh_rendering.framebuffer import TILE, Framebuffer, lane_pixels
-from exploration.sim.mesh_rendering.lanes import (
+from exploration.sim.mesh_rendering.mipmaps import WHITE, Mipmaps, channels, make_mipmaps, sample
+from exploration.sim.mesh_rendering.vectors import Vector, cross, dot, subtract
+from exploration.sim.mesh_rendering.view import View, project
+from exploration.sim.meshes.mesh import Mesh
+from mapper.kernels import inner_kernel, kernel
+from mapper.lanes import (
     LANES,
     Lanes,
     absolute,
@@ -22,11 +27,6 @@ from exploration.sim.mesh_rendering.lanes import (
     to_ints,
     where,
 )
-from exploration.sim.mesh_rendering.mipmaps import WHITE, Mipmaps, channels, make_mipmaps, sample
-from exploration.sim.mesh_rendering.vectors import Vector, cross, dot, subtract
-from exploration.sim.mesh_rendering.view import View, project
-from exploration.sim.meshes.mesh import Mesh
-from mapper.kernels import inner_kernel, kernel
 
 # Texture 0 is a white texel, for the triangles that have no texture.
 _NO_TEXTURE = 0

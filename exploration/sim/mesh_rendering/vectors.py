@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from exploration.sim.mesh_rendering.lanes import Lanes, absolute, load
 from mapper.kernels import inner_kernel
+from mapper.lanes import Lanes, absolute, load
 
 Vector = tuple[Any, Any, Any]
 
