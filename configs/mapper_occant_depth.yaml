@@ -1,19 +1,22 @@
-# The mapper of Occupancy Anticipation that reads one depth image. The other learned mapper_* rows train as it does.
+# The mapper of Occupancy Anticipation that reads one depth image. The other learned mapper_* rows train as it does: on
+# the same frames, with the same number of updates, in a few minutes of one CPU core.
 _BASE_: mapper_ans_depth.yaml
 MAPPER:
   ANTICIPATOR: depth
-  IMAGE_ENCODER: deep
-  WIDTH: 32
-  REPLAY_SIZE: 40000
-  REPLAY_EVERY: 2
-  BATCH_SIZE: 128
-  BATCHES: 48
+  COLLECT_BY_DEPTH: true
+  REPLAY_SIZE: 16000
+  REPLAY_EVERY: 3
+  PERIOD: 1
+  BATCH_SIZE: 16
+  BATCHES: 80
   ADAM:
-    LR: 0.002
-    MUON: 3
+    LR: 0.006
+    MUON: 4
     WEIGHT_DECAY: 0.1
     EPS: 1.0e-8
     SCHEDULE: linear
 TRAIN:
-  TOTAL_STEPS: 480000
-  EPISODE_STEPS: 120
+  TOTAL_STEPS: 48000
+  # Short episodes show the network more buildings, and so more looks.
+  EPISODE_STEPS: 90
+  LOG_PERIOD: 5

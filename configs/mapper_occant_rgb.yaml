@@ -2,3 +2,4 @@
 _BASE_: mapper_occant_rgbd.yaml
 MAPPER:
   ANTICIPATOR: rgb
+  WALL_GROWTH_M: 0.1

@@ -294,7 +294,8 @@ class Mapper:
             return _Prediction(visible=None, anticipated=None, rows=rows)
         state.enable_predictions()
         # An anticipator that reads only RGB also supplies the observed map, so it cannot skip a frame.
-        period = 1 if self.anticipator.inputs == ("rgb",) else self.anticipate_every
+        supplies_observed_map = self.anticipator.inputs == ("rgb",) and not self.always_use_depth
+        period = 1 if supplies_observed_map else self.anticipate_every
         due_rows = rows[state.frames[rows] % period == 0]
         if not len(due_rows):
             return _Prediction(visible=None, anticipated=None, rows=due_rows)

@@ -2,9 +2,19 @@
 
 from __future__ import annotations
 
+from functools import partial
+from typing import Callable
+
 from yacs.config import CfgNode
 
 from exploration.builders.environments import build_camera, ego_cells
+from mapper.anticipation.encoders import (
+    ImageEncoder,
+    edge_encoder,
+    frozen_resnet_encoder,
+    resnet_encoder,
+    small_encoder,
+)
 from mapper.anticipation.images import ImageToMap
 from mapper.anticipation.unet import UNet
 from mapper.anticipation.variants import DepthAnticipator, DilatingAnticipator, RgbAnticipator
@@ -64,7 +74,14 @@ def _build_unet(config: CfgNode) -> UNet:
 def _build_image_to_map(config: CfgNode) -> ImageToMap:
     section = config.MAPPER
     half_width_slope = build_camera(config).half_width_slope
-    return ImageToMap(section.IMAGE_ENCODER, section.WIDTH, ego_cells(config), section.PATCH, half_width_slope)
+    encoders: dict[str, Callable[[], ImageEncoder]] = {
+        "small": partial(small_encoder, section.WIDTH),
+        "edges": edge_encoder,
+        "resnet18": resnet_encoder,
+        "frozen_resnet18": frozen_resnet_encoder,
+    }
+    encoder = encoders[section.IMAGE_ENCODER]()
+    return ImageToMap(encoder, section.WIDTH, ego_cells(config), section.PATCH, half_width_slope)
 
 
 def _build_rgb_network(config: CfgNode, unet: UNet | None) -> RgbAnticipator:

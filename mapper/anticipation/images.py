@@ -8,19 +8,9 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from mapper.anticipation.resnet import ResNet18
-from mapper.anticipation.unet import conv_relu
+from mapper.anticipation.encoders import IMAGE_SIZE, ROW_STRIDE, ImageEncoder
 from mapper.frames import ego_cell_centres
 
-#: Images are resized to a square of this many pixels.
-IMAGE_SIZE = 128
-
-# Both encoders divide the image's height by 8.
-_FEATURE_ROWS = IMAGE_SIZE // 8
-# The later stages of a ResNet have too few columns left.
-_RESNET_STAGES = 2
-_RESNET_CHANNELS = 128
-_DILATIONS = (2, 4, 8, 1)
 _RANGE_BINS = 16
 _HIDDEN_UNITS_PER_WIDTH = 8
 _IMAGENET_MEAN = (123.7, 116.3, 103.5)
@@ -35,11 +25,14 @@ class ImageToMap(nn.Module):
     So the perspective is all that has to be learned.
 
     Args:
-        encoder: The CNN that reads the image: "small", "deep" or "resnet18".
+        encoder: The CNN that reads the image.
         width: The number of features for each patch.
         cells: The side of the egocentric map, in cells.
         patch: The side of a patch, in cells.
         half_width_slope: The tangent of half the camera's horizontal field of view.
+
+    Attributes:
+        frozen: The encoder's first layers, if training leaves them as they are.
     """
 
     encoder: nn.Module
@@ -47,18 +40,16 @@ class ImageToMap(nn.Module):
     mean: Tensor
     std: Tensor
 
-    def __init__(self, encoder: str, width: int, cells: int, patch: int, half_width_slope: float) -> None:
+    def __init__(self, encoder: ImageEncoder, width: int, cells: int, patch: int, half_width_slope: float) -> None:
         super().__init__()
-        if encoder == "resnet18":
-            self.encoder = ResNet18(stages=_RESNET_STAGES)
-            encoder_channels = _RESNET_CHANNELS
-        else:
-            self.encoder = _deep_encoder(width) if encoder == "deep" else _small_encoder(width)
-            encoder_channels = width
+        self.encoder = encoder.network
+        self.frozen = encoder.frozen
+        self._top_row = encoder.top_row
+        feature_rows = (IMAGE_SIZE - encoder.top_row) // ROW_STRIDE
         hidden_units = _HIDDEN_UNITS_PER_WIDTH * width
         # The MLP from an image column to a ray of the polar map.
         self.column_mlp = nn.Sequential(
-            nn.Linear(encoder_channels * _FEATURE_ROWS, hidden_units),
+            nn.Linear(encoder.channels * feature_rows, hidden_units),
             nn.ReLU(),
             nn.Linear(hidden_units, _RANGE_BINS * width),
         )
@@ -68,39 +59,22 @@ class ImageToMap(nn.Module):
 
     def forward(self, rgb: Tensor) -> Tensor:
         """Return the features [batch, width, patches, patches] of images, which are uint8 [batch, height, width, 3]."""
-        images = rearrange(rgb.contiguous().float(), "batch y x colour -> batch colour y x")
+        return self.from_prepared(self.prepare(rgb))
+
+    def prepare(self, rgb: Tensor) -> Tensor:
+        """Do all that training does not change: resize, crop and normalise images, and apply any frozen layers."""
+        images = rearrange(rgb.contiguous(), "batch y x colour -> batch colour y x")
         if images.shape[2:] != (IMAGE_SIZE, IMAGE_SIZE):
-            images = F.interpolate(images, (IMAGE_SIZE, IMAGE_SIZE), mode="area")
-        features = self.encoder((images - self.mean) / self.std)
+            images = F.interpolate(images.float(), (IMAGE_SIZE, IMAGE_SIZE), mode="area")
+        normalised = (images[:, :, self._top_row :].float() - self.mean) / self.std
+        return normalised if self.frozen is None else self.frozen(normalised)
+
+    def from_prepared(self, prepared: Tensor) -> Tensor:
+        """Return what `forward` does, given the result of `prepare`."""
+        features = self.encoder(prepared)
         columns = rearrange(features, "batch feature y x -> batch x (y feature)")
         polar = rearrange(self.column_mlp(columns), "batch x (bin feature) -> batch feature bin x", bin=_RANGE_BINS)
         return F.grid_sample(polar, self.sampling_grid.expand(len(polar), -1, -1, -1), align_corners=False)
-
-
-def _small_encoder(width: int) -> nn.Module:
-    """Return a CNN that divides an image's height by 8 and its width by 4."""
-    return nn.Sequential(
-        nn.Conv2d(3, width, kernel_size=4, stride=4),
-        nn.ReLU(inplace=True),
-        conv_relu(width, width, stride=(2, 1)),
-        conv_relu(width, width),
-    )
-
-
-def _deep_encoder(width: int) -> nn.Module:
-    """Return the small encoder with dilated layers on top, which see enough of the image to tell a rug from a box."""
-    return nn.Sequential(_small_encoder(width), *(_DilatedBlock(width, dilation) for dilation in _DILATIONS))
-
-
-class _DilatedBlock(nn.Module):
-    """A residual block of one dilated 3×3 convolution."""
-
-    def __init__(self, width: int, dilation: int) -> None:
-        super().__init__()
-        self.convolution = nn.Conv2d(width, width, kernel_size=3, padding=dilation, dilation=dilation)
-
-    def forward(self, features: Tensor) -> Tensor:
-        return features + F.relu(self.convolution(features))
 
 
 def _polar_coordinates(cells: int, patch: int, half_width_slope: float) -> Tensor:

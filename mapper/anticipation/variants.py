@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from mapper.anticipation import Anticipator, MapLogits
 from mapper.anticipation.images import ImageToMap
-from mapper.anticipation.unet import UNet, conv_relu
+from mapper.anticipation.unet import UNet, conv_relu, put_channels_last
 from mapper.frames import EXPLORED_CHANNEL, NUM_CHANNELS
 from mapper.grid.occupancy import OCCUPIED, UNKNOWN
 
@@ -33,7 +33,7 @@ class DepthAnticipator(Anticipator):
 
     def forward(self, inputs: Mapping[str, Tensor]) -> MapLogits:
         """Return the logits of the anticipated map."""
-        features = None if self.image is None else self.image(inputs["rgb"])
+        features = None if self.image is None else _read_image(self.image, inputs)
         return MapLogits(anticipated=self.unet(inputs["projection"].float(), features))
 
 
@@ -61,10 +61,11 @@ class RgbAnticipator(Anticipator):
             nn.Conv2d(width, NUM_CHANNELS * patch**2, kernel_size=1),
             nn.PixelShuffle(patch),
         )
+        put_channels_last(self.visible)
 
     def forward(self, inputs: Mapping[str, Tensor]) -> MapLogits:
         """Return the logits of the visible map and, with a U-Net, of the anticipated map."""
-        features = self.image(inputs["rgb"])
+        features = _read_image(self.image, inputs)
         visible_logits = self.visible(features)[..., : self._cells, : self._cells]
         if self.unet is None:
             return MapLogits(visible=visible_logits)
@@ -107,6 +108,14 @@ class DilatingAnticipator(Anticipator):
             dilated = F.max_pool2d(ego_map, kernel_size=3, stride=1, padding=1)
             ego_map = torch.where(is_explored, ego_map, dilated)
         return MapLogits(anticipated=_certain_logits(ego_map > 0))
+
+
+def _read_image(image: ImageToMap, inputs: Mapping[str, Tensor]) -> Tensor:
+    """Return the features of "rgb". In training, a "prepared_image" from `ImageToMap.prepare` may take its place."""
+    if "prepared_image" in inputs:
+        prepared = inputs["prepared_image"].to(torch.float32, memory_format=torch.channels_last)
+        return image.from_prepared(prepared)
+    return image(inputs["rgb"])
 
 
 def _certain_logits(mask: Tensor) -> Tensor:

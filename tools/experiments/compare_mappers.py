@@ -1,7 +1,7 @@
 """Print the table of Active Neural SLAM and Occupancy Anticipation: their mappers, with and without noise.
 
-Every row is driven by the same policies, so that only the mapper differs. The learned rows are trained first. Runs and
-evaluations that are already in FOLDER are not repeated.
+Every row is driven by the same policies, so that only the mapper differs. The learned rows use the shipped weights.
+Runs and evaluations that are already in FOLDER are not repeated.
 """
 
 from __future__ import annotations
@@ -31,11 +31,19 @@ ROWS = {
 }
 #: The rows whose mappers have no weights.
 UNTRAINED_CONFIGS = ("mapper_ans_depth", "mapper_occant_gt")
-RESNET_ROWS = {
-    "OccAnt (RGB), ResNet": "mapper_occant_rgb_resnet",
-    "OccAnt (RGB-D), ResNet": "mapper_occant_rgbd_resnet",
-}
-HEADINGS = ["noise", "mapper", "map accuracy, m²", "against ANS (depth)", "map error, m²", "IoU", "area seen, m²"]
+#: No weights are shipped for this row, since they would contain the ResNet's.
+RESNET_TITLE = "OccAnt (RGB), ResNet"
+RESNET_CONFIG = "mapper_occant_rgb_resnet"
+HEADINGS = [
+    "noise",
+    "mapper",
+    "map accuracy, m²",
+    "against ANS (depth)",
+    "map error, m²",
+    "IoU",
+    "area seen, m²",
+    "steps",
+]
 
 
 def scores(evaluation: Evaluation, baseline: Evaluation) -> list[str]:
@@ -49,7 +57,28 @@ def scores(evaluation: Evaluation, baseline: Evaluation) -> list[str]:
         f"{values['map_error_m2'].mean():.1f}",
         f"{values['iou'].mean():.3f}",
         f"{values['area_seen_m2'].mean():.1f}",
+        f"{values['steps'].mean():.0f}",
     ]
+
+
+def choose_agents(folder: Path, resnet: bool, train: list[str] | None) -> dict[str, str]:
+    """Return each row's config or run folder by its title, after training the rows that need it.
+
+    Args:
+        folder: Where the runs are kept.
+        resnet: Whether to add the row with a pretrained ResNet, which is always trained.
+        train: Config keys and their values in turn, with which every learned row is trained. With None, the shipped
+            weights are used.
+    """
+    words = train or []
+    keys = dict(zip(words[::2], words[1::2]))
+    agents = dict(ROWS)
+    for title, config in ROWS.items():
+        if train is not None and config not in UNTRAINED_CONFIGS:
+            agents[title] = train_once(folder, config, config, keys)
+    if resnet:
+        agents[RESNET_TITLE] = train_once(folder, RESNET_CONFIG, RESNET_CONFIG, keys)
+    return agents
 
 
 def compare(agents: Mapping[str, str], folder: Path, scenes: list[str], episodes: int, workers: int | None) -> None:
@@ -71,15 +100,14 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path, metavar="FOLDER", help="where runs and evaluations are kept")
     parser.add_argument("--scenes", nargs="+", default=["generated:test"], help="the scenes to evaluate in")
-    parser.add_argument("--episodes", type=int, default=2, help="the number of episodes in each scene")
+    parser.add_argument("--episodes", type=int, default=1, help="the number of episodes in each scene")
     parser.add_argument("--workers", type=int, help="the number of processes for each evaluation")
-    parser.add_argument("--resnet", action="store_true", help="add the rows with a pretrained ResNet-18")
-    parser.add_argument("--train", nargs="+", default=[], metavar="KEY VALUE", help="overrides for the trainings")
+    parser.add_argument("--resnet", action="store_true", help="train and add the row with a pretrained ResNet-18")
+    parser.add_argument(
+        "--train", nargs="*", metavar="KEY VALUE", help="train the learned rows anew, with any overrides that follow"
+    )
     arguments = vars(parser.parse_args())
-    chosen = {**ROWS, **RESNET_ROWS} if arguments.pop("resnet") else dict(ROWS)
-    words = arguments.pop("train")
-    training_keys = dict(zip(words[::2], words[1::2]))
-    for row_title, config in chosen.items():
-        if config not in UNTRAINED_CONFIGS:
-            chosen[row_title] = train_once(arguments["folder"], config, config, training_keys)
+    if len(arguments["train"] or []) % 2:
+        parser.error("--train takes keys and their values in turn.")
+    chosen = choose_agents(arguments["folder"], arguments.pop("resnet"), arguments.pop("train"))
     compare(chosen, **arguments)

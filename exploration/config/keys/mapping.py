@@ -97,6 +97,12 @@ MAPPER: Section = {
         "Whether the observed map comes from the depth image even if the anticipator can estimate it from RGB. This "
         "lets the robot explore well while such an anticipator is still untrained.",
     ),
+    "COLLECT_BY_DEPTH": Key(
+        False,
+        "Whether the robots in training drive on the depth image's map alone, without a single-frame anticipator's "
+        "output. All such anticipators then learn from the same frames, which are gathered faster. Validation and "
+        "evaluation are not affected.",
+    ),
     "LABELS": Key(
         "full",
         "The part of the true layout that a single-frame anticipator is trained to predict: the `visible` cells, those "
@@ -108,16 +114,24 @@ MAPPER: Section = {
         "How far, in metres, `grown` labels and the `dilated` anticipator reach beyond the visible cells.",
         between(0, 10),
     ),
+    "WALL_GROWTH_M": Key(
+        0.0,
+        "How far, in metres, obstacles grow into the unseen cells behind them, in the labels from which `rgb` and "
+        "`rgb_visible` learn the visible map. A wall that is one cell thick is seldom placed surely enough to be "
+        "mapped.",
+        between(0, 1),
+    ),
     "IMAGE_ENCODER": Key(
         "small",
-        "The convolutional network with which an anticipator encodes RGB images. `deep` adds four dilated layers to "
-        "the three of `small`.",
-        one_of("small", "deep", "resnet18"),
+        "The convolutional network with which an anticipator encodes RGB images. `edges` learns fastest on a CPU. "
+        "`frozen_resnet18` is like it, but starts from the fixed features of a ResNet. Those two skip most of the "
+        "image's upper half.",
+        one_of("small", "edges", "resnet18", "frozen_resnet18"),
     ),
     "IMAGE_WEIGHTS": Key(
         "",
-        "A file or a Hugging Face repository with pretrained weights, from which a new run's `resnet18` image encoder "
-        "starts. If empty, it starts from random weights.",
+        "A file or a Hugging Face repository with pretrained weights, from which the ResNet of a new run's image "
+        "encoder starts. If empty, it starts from random weights.",
     ),
     "PATCH": Key(
         4,

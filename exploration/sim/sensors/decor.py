@@ -31,6 +31,7 @@ _DECAL_SIDE_M = DECAL_TEXELS / DECAL_TEXELS_PER_M
 
 # How often a building has each of these.
 _UNTEXTURED_PROBABILITY = 0.3
+_MUTED_PROBABILITY = 0.5
 _PALE_WALLS_PROBABILITY = 0.4
 _ONE_COLOUR_PROBABILITY = 0.15
 _NO_CEILING_PROBABILITY = 0.15
@@ -39,6 +40,7 @@ _BAND_PROBABILITY = 0.4
 _LIGHT_EFFECT_PROBABILITY = 0.4
 _PATTERNED_PANEL_PROBABILITY = 0.5
 
+_MAX_MUTED_SATURATION = 0.5
 _PALE_RANGE = (190, 255)
 _EXPOSURE_RANGE = (0.5, 1.25)
 _MAX_SHADOW = 0.5
@@ -66,6 +68,9 @@ def decorate(materials: Materials, row: int, scene: Scene, rng: Generator) -> np
 def _vary_colours(materials: Materials, row: int, rng: Generator) -> None:
     """Bring in the looks of real rooms and of untextured models, which plain materials never have."""
     colours = materials.colours[row]
+    if rng.random() < _MUTED_PROBABILITY:
+        greys = colours.mean(axis=-1, keepdims=True)
+        colours[:] = greys + rng.uniform(0, _MAX_MUTED_SATURATION) * (colours - greys)
     if rng.random() < _PALE_WALLS_PROBABILITY:
         colours[[Thing.WALL, Thing.CEILING]] = rng.uniform(*_PALE_RANGE)
     if rng.random() < _ONE_COLOUR_PROBABILITY:

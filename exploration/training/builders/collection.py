@@ -23,6 +23,9 @@ from exploration.training.learners.local_learner import LocalLearner
 from mapper.teams import rows_of
 from policies.goals.lookahead.policy import LookaheadGoals
 
+#: Under MAPPER.COLLECT_BY_DEPTH, the anticipator runs on only one in so many samples, to score it for the log.
+_SAMPLES_PER_SCORE = 8
+
 
 @contextmanager
 def open_environments(parts: RunParts) -> Iterator[list[Environments]]:
@@ -80,4 +83,8 @@ def _collecting_agent(parts: RunParts) -> Actor:
         return agent
     if agent.mapper.layout_predictor and isinstance(agent.global_policy, LookaheadGoals):
         agent = replace(agent, global_policy=agent.global_policy.fallback)
+    if parts.config.MAPPER.COLLECT_BY_DEPTH and agent.mapper.anticipator is not None:
+        score_every = _SAMPLES_PER_SCORE * parts.config.MAPPER.REPLAY_EVERY
+        mapper = replace(agent.mapper, always_use_depth=True, anticipation_fusion=None, anticipate_every=score_every)
+        agent = replace(agent, mapper=mapper)
     return replace(agent, recovery=None) if trains_local_policy else agent

@@ -98,7 +98,8 @@ def _build_mapper_learner(config: CfgNode, agent: Actor, optimiser: Optimiser) -
     if mapper.anticipator is not None and "mapper" in agent.networks:
         grow_m_by_labels = {"visible": 0.0, "grown": section.GROW_M, "full": None}
         grow_m = grow_m_by_labels[section.LABELS]
-        tasks.append(AnticipationTask(mapper, mapper.anticipator, grow_m, section.OCCUPIED_WEIGHT))
+        task = AnticipationTask(mapper, mapper.anticipator, grow_m, section.OCCUPIED_WEIGHT, section.WALL_GROWTH_M)
+        tasks.append(task)
     if mapper.completer is not None:
         tasks.append(CompletionTask(mapper.completer, optimiser.rng))
     if mapper.layout_predictor is not None:

@@ -77,7 +77,10 @@ def _load_image_encoder(agent: Actor, source: str) -> None:
     modules = agent.networks["mapper"].modules() if "mapper" in agent.networks else ()
     encoders = [module for module in modules if isinstance(module, ResNet18)]
     if not encoders:
-        raise InputError("MAPPER.IMAGE_WEIGHTS needs MAPPER.IMAGE_ENCODER resnet18 and an anticipator that reads RGB.")
+        raise InputError(
+            "MAPPER.IMAGE_WEIGHTS needs MAPPER.IMAGE_ENCODER resnet18 or frozen_resnet18, and an anticipator that "
+            "reads RGB."
+        )
     encoders[0].load_pretrained(source)
 
 

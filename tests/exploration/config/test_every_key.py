@@ -96,6 +96,7 @@ OTHER_VALUES = {
     "NOISE.RGB": 0.2,
     "MAPPER.POSE": "odometry",
     "MAPPER.LABELS": "visible",
+    "MAPPER.WALL_GROWTH_M": 0.2,
     "MAPPER.IMAGE_ENCODER": "resnet18",
     "LOCAL.IMAGE": "rgb",
     "ENV.SCENES": "generated:train/8",
@@ -144,7 +145,7 @@ NEEDS = {
         ["NOISE.CONTROLLER", "NOISE.ACTUATION", "NOISE.ODOMETRY", "NOISE.DEPTH", "MAPPER.POSE"], ("ENV.NOISE", "rough")
     ),
     **dict.fromkeys(["NOISE.RGB", "MAPPER.IMAGE_ENCODER", "MAPPER.ALWAYS_USE_DEPTH"], ("MAPPER.ANTICIPATOR", "rgb")),
-    "ENV.DECORATED_SHARE": ("MAPPER.ANTICIPATOR", "rgb"),
+    **dict.fromkeys(["ENV.DECORATED_SHARE", "MAPPER.WALL_GROWTH_M"], ("MAPPER.ANTICIPATOR", "rgb")),
     **{key: FLAT for key in KEYS if key.startswith("FLAT.")},
     **{key: ("ENV.TASK", "pointnav", "POINTNAV.SUCCESS_M", 10) for key in KEYS if key.startswith("POINTNAV.")},
     **{key: GYM for key in KEYS if key.startswith(("GYM.", "FLAT.ACTIONS.", "FLAT.MLP", "FLAT.NORMALISE_OBS"))},

@@ -15,6 +15,7 @@ from exploration.runtime.checkpoints import load_checkpoint
 from exploration.training.algorithms.replay_buffer import ReplayBuffer
 from exploration.training.run import open_run, train
 from mapper.anticipation import anticipation_loss
+from mapper.anticipation.encoders import EdgeFeatures, small_encoder
 from mapper.anticipation.images import ImageToMap
 from mapper.anticipation.unet import UNet
 from mapper.anticipation.variants import DilatingAnticipator
@@ -102,9 +103,59 @@ def test_labels_are_the_layout_within_the_stated_distance_of_what_is_visible(tmp
         assert full["label"][away_m > reach_m].any()
 
 
+def frames_of_a_round(config, folder, monkeypatch):
+    """Return the examples that the first round of a training adds to its replay buffer, as an array for each name."""
+    added = []
+    monkeypatch.setattr(ReplayBuffer, "add", lambda _, examples: added.append(examples))
+    with open_run(config, folder) as trainer:
+        trainer.collector.collect()
+    return {name: np.concatenate([examples[name] for examples in added]) for name in added[0]}
+
+
+def test_walls_grow_only_into_the_unseen_cells_within_the_stated_distance(tmp_path, monkeypatch):
+    config = load_config("mapper_ans_rgb", [*TINY, "MAPPER.WALL_GROWTH_M", 0.15])
+    frames = frames_of_a_round(config, tmp_path, monkeypatch)
+    for (occupied, explored), label in zip(frames["projection"], frames["visible_label"]):
+        away_m = 0.05 * cv2.distanceTransform(1 - occupied, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
+        assert np.array_equal(label == FREE, explored > occupied)
+        assert np.array_equal(label == OCCUPIED, (away_m <= 0.15 + 1e-4) & (label != FREE))
+    assert (frames["visible_label"] == OCCUPIED).sum() > frames["projection"][:, 0].sum() > 0
+
+
+def test_collecting_by_depth_gives_every_anticipator_the_same_frames(tmp_path, monkeypatch):
+    def labels(row, *overrides):
+        config = load_config(row, [*TINY, "TRAIN.ROUND_STEPS", 12, *overrides])
+        return frames_of_a_round(config, tmp_path / f"{row}{len(overrides)}", monkeypatch)["label"]
+
+    by_depth = labels("mapper_occant_depth")
+    assert np.array_equal(labels("mapper_occant_rgb"), by_depth)
+    assert not np.array_equal(labels("mapper_occant_rgb", "MAPPER.COLLECT_BY_DEPTH", False), by_depth)
+
+
+def test_stored_features_of_a_frozen_resnet_give_the_same_map_as_their_images(tmp_path, monkeypatch):
+    config = load_config("mapper_occant_rgb_resnet", [*TINY, "MAPPER.IMAGE_WEIGHTS="])
+    stored = frames_of_a_round(config, tmp_path / "resnet", monkeypatch)
+    images = frames_of_a_round(load_config("mapper_occant_rgb", TINY), tmp_path / "edges", monkeypatch)["rgb"]
+    network = build_agent(config).networks["mapper"]
+    from_features = network({"prepared_image": torch.from_numpy(stored["prepared_image"])}).visible
+    from_images = network({"rgb": torch.from_numpy(images)}).visible
+    assert "rgb" not in stored
+    assert (from_features - from_images).abs().max() < 0.01 * (from_images[0] - from_images[1]).abs().max()
+
+
+def test_an_edge_shows_in_its_own_block_and_its_strength_saturates():
+    images = torch.zeros(3, 3, 16, 16)
+    images[1, :, 9:] = 1
+    images[2, :, 9:] = 4
+    features = EdgeFeatures()(images)[:, 3:]
+    faint, vivid = (features[1:] - features[0]).sum(dim=(1, 3))
+    assert faint.nonzero().tolist() == [[9 // 4]]
+    assert faint.sum() < vivid.sum() < 1.2 * faint.sum()
+
+
 def test_the_left_of_the_image_reaches_the_left_of_the_map():
     torch.manual_seed(0)
-    network = ImageToMap("small", width=8, cells=65, patch=4, half_width_slope=1.0)
+    network = ImageToMap(small_encoder(8), width=8, cells=65, patch=4, half_width_slope=1.0)
     images = torch.zeros(2, 128, 128, 3, dtype=torch.uint8)
     images[1, :, 20:40] = 255
     changed = network(images).diff(dim=0).abs().sum(dim=(0, 1)) > 1e-5

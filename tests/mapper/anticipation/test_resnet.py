@@ -6,6 +6,7 @@ import torch
 from matplotlib import cbook
 from safetensors.torch import save_file
 
+from exploration.builders.agents import build_agent
 from exploration.config import load_config
 from exploration.runtime.checkpoints import load_checkpoint
 from exploration.training.run import train
@@ -33,6 +34,14 @@ def test_a_new_run_takes_the_encoders_weights_from_a_file(tmp_path, file, save):
     path.write_bytes(b"nonsense")
     with pytest.raises(InputError, match="damaged"):
         ResNet18().load_pretrained(str(path))
+
+
+def test_training_changes_all_but_a_frozen_resnet(tmp_path):
+    config = load_config("mapper_occant_rgb_resnet", [*TINY, "TRAIN.TOTAL_STEPS=20", "MAPPER.IMAGE_WEIGHTS="])
+    train(config, tmp_path)
+    trained = load_checkpoint(tmp_path).weights["mapper"]
+    for name, weights in build_agent(config).networks["mapper"].state_dict().items():
+        assert torch.equal(weights, trained[name]) == name.startswith("image.frozen."), name
 
 
 def test_the_weights_have_the_names_that_checkpoints_store():
