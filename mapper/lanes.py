@@ -169,6 +169,16 @@ def _call_llvm(builder: Any, name: str, vector: Any) -> Any:
     return builder.call(function, [vector])
 
 
+def _reduce(builder: Any, vector: Any, combine: Callable[[Any, Any], Any]) -> Any:
+    """Emit what combines all lanes of a vector into one number, half with half."""
+    distance = LANES // 2
+    while distance:
+        partners = ir.VectorType(_INT32, LANES)([number ^ distance for number in range(LANES)])
+        vector = combine(vector, builder.shuffle_vector(vector, vector, partners))
+        distance //= 2
+    return builder.extract_element(vector, _INT32(0))
+
+
 @intrinsic
 def load(_: Any, array: Any, index: Any) -> Any:
     """Return `array[index]`, where the tuple `index` names every axis but the last, which holds the lanes."""
@@ -235,14 +245,20 @@ def least(_: Any, lanes: Any) -> Any:
     """Return the least value of some float lanes, none of which is NaN."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        vector = arguments[0]
-        distance = LANES // 2
-        while distance:
-            partners = ir.VectorType(_INT32, LANES)([number ^ distance for number in range(LANES)])
-            other = builder.shuffle_vector(vector, vector, partners)
-            vector = builder.select(builder.fcmp_ordered("<", vector, other), vector, other)
-            distance //= 2
-        return builder.extract_element(vector, _INT32(0))
+        def lesser(left: Any, right: Any) -> Any:
+            return builder.select(builder.fcmp_ordered("<", left, right), left, right)
+
+        return _reduce(builder, arguments[0], lesser)
+
+    return types.float32(lanes), generate
+
+
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    """Return the sum of some float lanes."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return _reduce(builder, arguments[0], builder.fadd)
 
     return types.float32(lanes), generate
 

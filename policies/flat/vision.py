@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from mapper.errors import InputError
 from policies.flat.settings import FlatSettings
 from policies.networks.encoders import ENCODERS, TIMM_PREFIX, feature_count, timm_encoder
+from policies.networks.small_batches import SmallBatchLinear
 
 _CPU_CHUNK_PIXELS = 2**19  # the activations of this many pixels stay in the cache from one layer to the next
 _MIN_CHUNK_IMAGES = 8
@@ -47,7 +48,7 @@ def build_vision(
     if settings.coordinates:
         channels += Coordinates.added_channels
     encoder, num_features = _build_encoder(settings.encoder, channels, image_shape)
-    linear = nn.Linear(num_features, settings.hidden)
+    linear = SmallBatchLinear(num_features, settings.hidden)
     projection = nn.Sequential(linear)
     if settings.layer_norm:
         projection.append(nn.LayerNorm(settings.hidden))

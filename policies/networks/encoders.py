@@ -10,6 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from mapper.errors import InputError, did_you_mean
+from policies.networks.convolution import IndirectConv2d
 
 #: An encoder's name that begins with this stands for a model of the timm library.
 TIMM_PREFIX = "timm:"
@@ -47,11 +48,11 @@ def fine_cnn(channels: int, side: int) -> nn.Sequential:
 def simple_cnn(channels: int, side: int) -> nn.Sequential:
     """Return the layers of habitat-baselines' SimpleCNN."""
     return nn.Sequential(
-        nn.Conv2d(channels, 32, kernel_size=8, stride=4),
+        IndirectConv2d(channels, 32, kernel_size=8, stride=4),
         nn.ReLU(inplace=True),
-        nn.Conv2d(32, 64, kernel_size=4, stride=2),
+        IndirectConv2d(32, 64, kernel_size=4, stride=2),
         nn.ReLU(inplace=True),
-        nn.Conv2d(64, 32, kernel_size=3),
+        IndirectConv2d(64, 32, kernel_size=3),
         nn.Flatten(),
     )
 

@@ -14,11 +14,24 @@ The three `input_` terms are a linear function of the input, and the three `hidd
 
 from __future__ import annotations
 
-from typing import Any, NamedTuple
+from itertools import cycle
+from typing import Any, Callable, NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+
+from policies.networks.small_batches import is_small_batch, small_batch_linear
+
+
+def gru_step(cell: nn.GRU, features: Tensor, memory: Tensor) -> Tensor:
+    """Return a single-layer GRU's state [batch, hidden] after one step, from the inputs [batch, feature]."""
+    input_weight, hidden_weight, input_bias, hidden_bias = cell.all_weights[0]
+    if not is_small_batch(memory, hidden_weight):
+        return torch.gru_cell(features, memory, input_weight, hidden_weight, input_bias, hidden_bias)
+    input_terms = small_batch_linear(features, input_weight, input_bias)
+    state, _ = _apply_gates(input_terms, small_batch_linear(memory, hidden_weight, hidden_bias), memory)
+    return state
 
 
 def gru_sequence(cell: nn.GRU, features: Tensor, memory: Tensor, starts: Tensor) -> Tensor:
@@ -50,6 +63,26 @@ class _Activations(NamedTuple):
     hidden_candidate: Tensor
 
 
+def _apply_gates(input_terms: Tensor, hidden_terms: Tensor, previous: Tensor) -> tuple[Tensor, _Activations]:
+    """Return the next state [batch, hidden], from the two kinds of terms [batch, 3 * hidden]."""
+    widths = (2 * previous.shape[1], previous.shape[1])
+    input_gates, input_candidate = input_terms.split_with_sizes(widths, dim=1)
+    hidden_gates, hidden_candidate = hidden_terms.split_with_sizes(widths, dim=1)
+    reset, update = (input_gates + hidden_gates).sigmoid_().chunk(2, dim=1)
+    candidate = torch.addcmul(input_candidate, reset, hidden_candidate).tanh_()
+    return candidate.lerp(previous, update), _Activations(previous, reset, update, candidate, hidden_candidate)
+
+
+def _repeated_product(matrix: Tensor, example: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
+    """Return a function `(start, vectors)` of `start + vectors @ matrix`, for many vectors like `example` in turn."""
+    if not is_small_batch(example, matrix.T):
+        row_major = matrix.contiguous()
+        return lambda start, vectors: torch.addmm(start, vectors, row_major)
+    weight = matrix.T.contiguous()
+    directions = cycle((False, True))
+    return lambda start, vectors: small_batch_linear(vectors, weight, start, backwards=next(directions))
+
+
 class _GruRecurrence(torch.autograd.Function):
     """The part of a GRU that has to run step by step."""
 
@@ -60,19 +93,14 @@ class _GruRecurrence(torch.autograd.Function):
         `input_terms` [time, batch, 3 * hidden] holds those of the reset gate, the update gate and the candidate, in
         that order. `masks` [time, batch, 1] is 0 where the state is cleared, and 1 elsewhere.
         """
-        gates_width = 2 * state.shape[1]
-        transposed_weight = weight.T.contiguous()
-        all_input_gates, all_input_candidates = input_terms.split(gates_width, dim=2)
+        add_product = _repeated_product(weight.T, state)
         states = []
         activations = []
-        for input_gates, input_candidate, mask in zip(all_input_gates, all_input_candidates, masks):
+        for step_input_terms, mask in zip(input_terms, masks):
             previous = state * mask
-            hidden_gates, hidden_candidate = torch.addmm(bias, previous, transposed_weight).split(gates_width, dim=1)
-            reset, update = (input_gates + hidden_gates).sigmoid_().chunk(2, dim=1)
-            candidate = torch.addcmul(input_candidate, reset, hidden_candidate).tanh_()
-            state = candidate.lerp(previous, update)
+            state, step_activations = _apply_gates(step_input_terms, add_product(bias, previous), previous)
             states.append(state)
-            activations.append(_Activations(previous, reset, update, candidate, hidden_candidate))
+            activations.append(step_activations)
         stacked_activations = [torch.stack(over_time) for over_time in zip(*activations)]
         ctx.save_for_backward(masks, weight, *stacked_activations)
         return torch.stack(states)
@@ -92,6 +120,7 @@ class _GruRecurrence(torch.autograd.Function):
         by_input_terms = torch.stack([by_reset, by_update, by_candidate], dim=2)
 
         # A state gets a gradient as an output, and another from the step after it.
+        add_product = _repeated_product(weight, by_hidden_terms[0].flatten(1))
         reversed_state_grads = []
         previous_grad = torch.zeros_like(previous[0])
         steps = list(zip(output_grads, by_hidden_terms, update, masks))
@@ -99,7 +128,7 @@ class _GruRecurrence(torch.autograd.Function):
             state_grad = output_grad + previous_grad
             reversed_state_grads.append(state_grad)
             step_hidden_grads = (step_by_hidden_terms * state_grad[:, None]).flatten(1)
-            previous_grad = torch.addmm(state_grad * step_update, step_hidden_grads, weight).mul_(mask)
+            previous_grad = add_product(state_grad * step_update, step_hidden_grads).mul_(mask)
         state_grads = torch.stack(reversed_state_grads[::-1])[:, :, None]
 
         input_grads = (by_input_terms * state_grads).flatten(2)

@@ -9,7 +9,7 @@ from einops import rearrange
 from torch import Tensor, nn
 from torch.nn.utils.rnn import PackedSequence
 
-from policies.networks.gru import gru_sequence
+from policies.networks.gru import gru_sequence, gru_step
 
 _CELL_TYPES = {"gru": nn.GRU, "lstm": nn.LSTM}
 
@@ -58,9 +58,15 @@ class Recurrent(nn.Module):
         """
         continues_mask = ~starts[0, :, None]
         memory = memory * continues_mask
+        is_plain_gru = not self._is_lstm and self._num_layers == 1 and features.device.type == "cpu"
+        if len(starts) == 1 and is_plain_gru and torch.is_inference_mode_enabled():
+            # For one step of acting, the layer takes longer to check its arguments than the cell does to compute.
+            memory = gru_step(self.cells, features[0], memory)
+            return memory[None], memory
         if len(starts) == 1:
             return self._run_cells(features, memory)
-        if isinstance(self.cells, nn.GRU) and self._num_layers == 1 and features.device.type == "cpu":
+        if is_plain_gru:
+            assert isinstance(self.cells, nn.GRU)
             states = gru_sequence(self.cells, features, memory, starts)
             return states, states[-1]
         return self._run_packed(features, memory, starts)
