@@ -30,6 +30,8 @@ from mapper.io.paths import user_path
 from mapper.io.ros_map import RosMap, is_image, read_ros_map
 from mapper.robot import Robot
 
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
+
 
 @dataclass(frozen=True)
 class SceneSource:
@@ -197,7 +199,7 @@ def find_scenes(
             other_scenes += _expand_spec(spec, scenes_dir, bare_images)
     other_scenes = _merge_duplicates(other_scenes)
     if len(other_scenes) >= workers:
-        other_scenes = other_scenes[rank::workers]
+        other_scenes = _dealt_to(rank, workers, other_scenes)
 
     scenes = _merge_duplicates(dataset_scenes + other_scenes)
     options = mesh or MeshOptions()
@@ -207,6 +209,20 @@ def find_scenes(
 def free_space_of(scene: Scene) -> RosMap:
     """Return a map of the cells of a floor plan that nothing stands on."""
     return RosMap(scene.height_cm == 0, CELL_M, scene.origin)
+
+
+def _dealt_to(rank: int, workers: int, scenes: Sequence[SceneSource]) -> list[SceneSource]:
+    """Return a worker's share, which is one of every `workers` consecutive scenes.
+
+    Generated buildings take their styles in turn. A worker that always got the same place in the deal would get only
+    some styles, and be slower or faster than the others in every round. So the place moves on by an irrational step.
+    """
+    share = []
+    for deal, first in enumerate(range(0, len(scenes), workers)):
+        index = first + (rank + int(workers * deal * _GOLDEN_RATIO)) % workers
+        if index < len(scenes):
+            share.append(scenes[index])
+    return share
 
 
 def _is_episode_spec(spec: str) -> bool:

@@ -17,6 +17,7 @@ from exploration.envs.datasets.layouts import LayoutCache
 from exploration.envs.datasets.scenes import SceneSource, find_scenes
 from exploration.parallel_env import TeamEnv
 from exploration.sim.categories import label_of_category
+from exploration.sim.generation.styles import STYLES
 from exploration.sim.meshes.export import export_scene
 from mapper.errors import InputError
 from tests.support.episode_files import entry, write
@@ -38,6 +39,15 @@ def test_training_shuffles_listed_episodes_anew_for_each_pass_and_worker(per_vis
     assert [sorted(order) for order in passes] == [list(range(20))] * 4
     assert len({tuple(order) for order in [*passes, range(20)]}) == 5
     assert two_passes(0) == passes[:2]
+
+
+@pytest.mark.parametrize("workers", [2, 3, 4, 8])
+def test_each_scene_goes_to_one_worker_and_each_worker_gets_every_style_as_often(workers):
+    shares = [find_scenes(["generated:train:801"], rank=rank, workers=workers) for rank in range(workers)]
+    numbers = [np.array([int(scene.name.split("/")[1]) for scene in share]) for share in shares]
+    assert sorted(np.concatenate(numbers)) == list(range(801))
+    for share in numbers:
+        assert np.bincount(share % len(STYLES)) == pytest.approx([200 / workers] * len(STYLES), abs=4)
 
 
 def test_generating_ahead_changes_no_episode_and_no_building_is_generated_twice():
