@@ -149,13 +149,15 @@ def _prepare_process() -> None:
     importlib.import_module("stand_in")
 
 
-def benchmark(repeats: int, updates: int) -> None:
+def benchmark(repeats: int, updates: int, like_for_like: bool) -> None:
     """Print each trainer's median speed, and its median ratio to the speed of habitat-baselines."""
     os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
     # The faster setups run more updates, so that each is timed for long enough.
     tests: dict[str, SpeedTest] = {
         BASELINES_TITLE: partial(baselines_speed, updates=updates),
         "ours, with their network and settings": partial(our_speed, updates=updates, keys=LIKE_BASELINES),
+    }
+    other_setups: dict[str, SpeedTest] = {
         "the same, with `COMPUTE.MIXED_PRECISION`": partial(
             our_speed, updates=updates, keys={**LIKE_BASELINES, "COMPUTE.MIXED_PRECISION": True}
         ),
@@ -164,6 +166,8 @@ def benchmark(repeats: int, updates: int) -> None:
         ),
         "`pointnav_ddppo` as shipped (embedded)": partial(our_speed, updates=4 * updates, keys={}),
     }
+    if not like_for_like:
+        tests.update(other_setups)
     speeds: dict[str, list[float]] = {title: [] for title in tests}
     with tempfile.TemporaryDirectory() as folder:
         episode_file = Path(folder, "train.json.gz")
@@ -183,4 +187,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--repeats", type=int, default=3, help="how often each trainer is timed")
     parser.add_argument("--updates", type=int, default=3, help="the number of timed updates, after one untimed")
+    parser.add_argument("--like-for-like", action="store_true", help="time ours only with their network and settings")
     benchmark(**vars(parser.parse_args()))

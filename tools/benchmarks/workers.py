@@ -27,6 +27,7 @@ from exploration.builders.stored import SHIPPED_WEIGHTS, find_agent
 from exploration.envs.embedded import EmbeddedBackend
 from exploration.evaluation.evaluate import evaluate
 
+PARTS = ("training", "evaluation", "straggler")
 TURN_SECONDS = 2.0
 WARM_UP_ROUNDS = 4
 #: Under the `slowed` backend, the worker of this rank waits before each step.
@@ -161,18 +162,27 @@ def straggler_speeds(cores: Sequence[int], seconds: float) -> list[float]:
         return group_speeds(groups, seconds)
 
 
-def benchmark(seconds: float, scenes: list[str]) -> None:
-    """Print the table of speeds, and a line about the slow worker."""
+def evaluation_row(agent: str, scenes: list[str]) -> list[object]:
+    """Time an evaluation on two workers and on one, and return the table's row."""
+    pair_speed = evaluation_speed(agent, scenes, workers=2)
+    single_speed = evaluation_speed(agent, scenes, workers=1)
+    return [f"evaluating `{agent}`", single_speed, pair_speed, pair_speed / single_speed, None]
+
+
+def benchmark(seconds: float, scenes: list[str], only: Sequence[str]) -> None:
+    """Print the table of speeds, and a line about the slow worker, for those of `PARTS` that are in `only`."""
     cores = sorted(os.sched_getaffinity(0))[:2]
-    rows = [training_row(title, arguments, cores, seconds) for title, arguments in TRAININGS.items()]
-    for agent in ("frontier", "occant_depth"):
-        pair_speed = evaluation_speed(agent, scenes, workers=2)
-        single_speed = evaluation_speed(agent, scenes, workers=1)
-        rows.append([f"evaluating `{agent}`", single_speed, pair_speed, pair_speed / single_speed, None])
-    headings = ["steps a second", "1 worker", "2 workers", "ratio", "ratio of two separate runs"]
-    print(tabulate(rows, headings, "github", floatfmt=("", ".0f", ".0f", ".2f", ".2f")), flush=True)
-    waiting, preempting = straggler_speeds(cores, seconds / 2)
-    print(f"\nOne of three workers slowed: {waiting:.0f} steps a second without preemption, {preempting:.0f} with it.")
+    rows = []
+    if "training" in only:
+        rows += [training_row(title, arguments, cores, seconds) for title, arguments in TRAININGS.items()]
+    if "evaluation" in only:
+        rows += [evaluation_row(agent, scenes) for agent in ("frontier", "occant_depth")]
+    if rows:
+        headings = ["steps a second", "1 worker", "2 workers", "ratio", "ratio of two separate runs"]
+        print(tabulate(rows, headings, "github", floatfmt=("", ".0f", ".0f", ".2f", ".2f")), end="\n\n", flush=True)
+    if "straggler" in only:
+        waits, preempts = straggler_speeds(cores, seconds / 2)
+        print(f"One of three workers slowed: {waits:.0f} steps a second without preemption, {preempts:.0f} with it.")
 
 
 def _slowed(backend: EmbeddedBackend) -> EmbeddedBackend:
@@ -193,4 +203,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=30, help="how long each training is timed for")
     parser.add_argument("--scenes", nargs="+", default=["generated:test"], help="the scenes to evaluate in")
+    parser.add_argument("--only", nargs="+", choices=PARTS, default=PARTS, help="the parts to measure")
     benchmark(**vars(parser.parse_args()))
