@@ -206,7 +206,7 @@ def _dominant_part(mask: np.ndarray) -> np.ndarray | None:
     y = int(cv2.reduce(mask, 1, cv2.REDUCE_SUM, dtype=cv2.CV_32S).argmax())
     xs = np.flatnonzero(mask[y])
     seed = (int(xs[len(xs) // 2]), y)
-    num_cells, filled, _, _ = cv2.floodFill(mask.copy(), None, seed, (_FILLED,), flags=4)  # type: ignore[call-overload]
+    num_cells, filled, _, _ = cv2.floodFill(mask.copy(), None, seed, (_FILLED,), flags=4)
     return filled == _FILLED if 2 * num_cells > cv2.countNonZero(mask) else None
 
 
