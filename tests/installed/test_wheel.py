@@ -1,5 +1,6 @@
 """The installed command, outside the checkout. `make test-habitat` installs the wheel for it."""
 
+import importlib
 import json
 import os
 import subprocess
@@ -9,9 +10,11 @@ from pathlib import Path
 import pytest
 
 import exploration
-from tests.support.worlds import TINY
+from tests.support.worlds import ROOT, TINY
 
 PACKAGE = Path(exploration.__file__).parent
+PACKAGE_NAMES = ("exploration", "mapper", "policies")
+OPTIONAL_LIBRARIES = ("habitat_sim", "pettingzoo", "rosbags")
 pytestmark = pytest.mark.skipif("site-packages" not in PACKAGE.parts, reason="needs the wheel: `make test-habitat`")
 
 
@@ -28,3 +31,27 @@ def test_it_trains_evaluates_a_shipped_agent_and_writes_a_report(tmp_path):
     assert (tmp_path / "run/checkpoints/latest.pt").is_file()
     assert json.loads((tmp_path / "test/summary.json").read_text())["metrics"]["coverage"]["mean"] > 0.3
     assert "<script" in (tmp_path / "test/report.html").read_text(encoding="utf-8")
+
+
+def files_of_packages(folder):
+    paths = (path for name in PACKAGE_NAMES for path in (folder / name).rglob("*"))
+    return {path.relative_to(folder) for path in paths if path.is_file() and "__pycache__" not in path.parts}
+
+
+def test_this_python_can_import_every_module():
+    for path in sorted(files_of_packages(PACKAGE.parent)):
+        if path.suffix == ".py" and path.stem != "__main__":
+            try:
+                importlib.import_module(".".join(path.with_suffix("").parts).removesuffix(".__init__"))
+            except ModuleNotFoundError as error:
+                if error.name.partition(".")[0] not in OPTIONAL_LIBRARIES:
+                    raise
+
+
+@pytest.mark.skipif(not (ROOT / ".git").exists(), reason="needs a git clone")
+def test_installing_from_a_git_url_gives_the_wheels_configs_weights_and_pages(tmp_path):
+    install = [sys.executable, "-m", "pip", "install", "--quiet", "--no-compile", "--no-deps", "--target", tmp_path]
+    subprocess.run([*install, f"git+{ROOT.as_uri()}"], check=True)
+    not_committed = files_of_packages(PACKAGE.parent) - files_of_packages(tmp_path)
+    assert not {path for path in not_committed if path.suffix != ".py"}
+    assert (tmp_path / "exploration/weights/occant_depth.pt").is_file()
