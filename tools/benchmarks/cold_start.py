@@ -1,6 +1,7 @@
 """Time the first episode after installing, for which the kernels must be compiled, and then the same episode again.
 
 Each run is a new `explore eval` process. The first is given an empty folder for its kernels, which the second reuses.
+The processor time includes that of the helper, which compiles on a second core unless OMP_NUM_THREADS is 1.
 """
 
 from __future__ import annotations
