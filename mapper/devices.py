@@ -12,6 +12,8 @@ HOST = torch.device("cpu")
 def to_device(array: np.ndarray, device: torch.device | str) -> Tensor:
     """Return an array as a tensor on `device`. On the CPU, the two share their memory."""
     tensor = torch.from_numpy(array)
+    if device == HOST:
+        return tensor
     if torch.device(device).type == "cuda":
         # A copy from pinned memory is only queued, so the next array can be prepared while this one travels.
         tensor = tensor.pin_memory()

@@ -11,7 +11,6 @@ from typing import Protocol
 
 import numpy as np
 import torch
-from einops import rearrange
 from torch import Tensor, nn
 
 from mapper.robot import FORWARD, LEFT, RIGHT, Robot
@@ -136,9 +135,8 @@ class LocalNetwork(ActorCritic):
 
     def forward(self, inputs: Mapping[str, Tensor], memory: Tensor, starts: Tensor) -> Prediction:
         """Return the logits of `MOVES`, the values and the new memory, for inputs [time, batch, ...]."""
-        image = self.image(rearrange(inputs["image"], "time batch y x -> (time batch) 1 y x") / 128)
+        image = self.image(inputs["image"].flatten(0, 1)[:, None] / 128).unflatten(0, starts.shape)
         task = self.task(_task_features(inputs["task"]))
-        image = rearrange(image, "(time batch) feature -> time batch feature", time=len(task))
         recurrent_outputs, memory = self.recurrent(torch.cat([image, task], dim=-1), memory, starts)
         summary = torch.cat([recurrent_outputs, task], dim=-1)
         return Prediction(self.actor(summary), self.critic(summary)[..., 0], memory)
@@ -196,12 +194,9 @@ class LearnedLocalPolicy:
     def act(self, situation: LocalSituation, rows: np.ndarray) -> tuple[np.ndarray, PolicyOutput]:
         """Return the action for each of `rows`, and what the network was shown and chose."""
         range_m = self.range_scale * situation.waypoints.range_m
-        bearing = np.clip(self.bearing_scale * situation.waypoints.bearing, -np.pi, np.pi)
-        task = np.column_stack([range_m, bearing, situation.steps])
-        inputs = {
-            "image": self._thumbnails(situation.observation[self.sensor], rows),
-            "task": task[rows].astype(np.float32),
-        }
+        bearing = (self.bearing_scale * situation.waypoints.bearing).clip(-np.pi, np.pi)
+        task = np.array([range_m, bearing, situation.steps], np.float32).T
+        inputs = {"image": self._thumbnails(situation.observation[self.sensor], rows), "task": task[rows]}
         policy_output = self.network.choose(rows, inputs, situation.memory[rows], situation.rngs)
         return MOVES[policy_output.actions], policy_output
 

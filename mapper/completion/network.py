@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -11,6 +12,7 @@ from torch.nn import functional as F
 from mapper.anticipation.unet import conv_relu, encode_and_decode, put_channels_last
 from mapper.devices import HOST
 from mapper.grid.occupancy import FREE, OCCUPIED, UNKNOWN
+from mapper.kernels import kernel
 
 #: The training label, beside FREE and OCCUPIED, for the interior of walls and the world outside the building.
 SOLID = 3
@@ -18,6 +20,10 @@ SOLID = 3
 FREE_LOGIT, OCCUPIED_LOGIT = range(2)
 _NUM_LOGITS = 2
 _NUM_INPUT_CHANNELS = 2
+# The first two entries of a list of distinct patches: one with no observed cell, and one that is all free.
+_BLANK_PATCH, _FREE_PATCH = range(2)
+_IGNORED_TARGET = UNKNOWN - FREE
+_CELLS_PER_WORD = 8
 
 
 class CompletionNetwork(nn.Module):
@@ -56,7 +62,9 @@ class CompletionNetwork(nn.Module):
         Returns:
             Log odds against SOLID, [batch, patch y, patch x, (free, occupied), y in patch, x in patch].
         """
-        return self.logits(self._features(tiles)).unflatten(-1, (_NUM_LOGITS, self.patch, self.patch))
+        # As a convolution, the last layer adds its bias on the way. A linear layer takes another pass over the logits.
+        logits = F.conv2d(self._features(tiles), self.logits.weight[..., None, None], self.logits.bias)
+        return logits.permute(0, 2, 3, 1).contiguous().unflatten(-1, (_NUM_LOGITS, self.patch, self.patch))
 
     def loss(self, tiles: Tensor, labels: Tensor) -> Tensor:
         """Return the mean cross-entropy over the labelled cells.
@@ -65,34 +73,71 @@ class CompletionNetwork(nn.Module):
             tiles: Cell classes, uint8 [batch, y, x].
             labels: FREE, OCCUPIED or SOLID [batch, y, x], or UNKNOWN for a cell that has no label.
         """
-        labels = self._split_into_patches(labels)
-        # Most patches have no label, and on the CPU they are dropped. On a GPU, that would mean waiting for it.
-        kept_patches = labels.amax(-1) > UNKNOWN if labels.device == HOST else slice(None)
-        labels = labels[kept_patches]
-        logits = self.logits(self._features(tiles)[kept_patches]).float()
-        free_logits, occupied_logits = logits.chunk(_NUM_LOGITS, -1)
+        labels = self._split_into_patches(labels).flatten(0, 2)
+        features = self._features(tiles).permute(0, 2, 3, 1).flatten(0, 2)
+        if labels.device == HOST:  # Most patches have no label. Dropping them on a GPU would mean waiting for it.
+            kept_patches = labels.amax(-1).nonzero()[:, 0]
+            labels, features = labels[kept_patches], features.index_select(0, kept_patches)
 
-        # The logit of SOLID is 0, so the normaliser is log(1 + exp(free) + exp(occupied)).
-        log_normalisers = torch.logaddexp(F.softplus(free_logits), occupied_logits)
-        labelled_mask = labels != UNKNOWN
-        free_mask = labels == FREE
-        occupied_mask = labels == OCCUPIED
-        losses = log_normalisers * labelled_mask - free_logits * free_mask - occupied_logits * occupied_mask
-        return losses.sum() / labels.count_nonzero().clamp(1)
+        # The classes FREE, OCCUPIED and SOLID follow each other, and the logit of SOLID is 0.
+        logits = F.pad(self.logits(features).float().unflatten(-1, (_NUM_LOGITS, -1)), (0, 0, 0, 1))
+        total = F.cross_entropy(logits, labels.long() - FREE, ignore_index=_IGNORED_TARGET, reduction="sum")
+        return total / labels.count_nonzero().clamp(1)
 
     def _features(self, tiles: Tensor) -> Tensor:
-        """Return the features [batch, patch y, patch x, width] of tiles [batch, y, x]."""
+        """Return the features [batch, width, patch y, patch x] of tiles [batch, y, x]."""
+        features = self.first(self._embedded(tiles).permute(0, 3, 1, 2))
+        return self.last(encode_and_decode(features, self.down, self.up))
+
+    def _embedded(self, tiles: Tensor) -> Tensor:
+        """Return the embeddings [batch, patch y, patch x, width] of the patches of tiles [batch, y, x]."""
         patches = self._split_into_patches(tiles)
-        # Converting from uint8 is quicker than from bool.
-        one_hot = torch.cat([patches == FREE, patches == OCCUPIED], -1).view(torch.uint8).float()
-        features = self.first(self.embed(one_hot).relu().permute(0, 3, 1, 2))
-        features = self.last(encode_and_decode(features, self.down, self.up))
-        return features.permute(0, 2, 3, 1)
+        if tiles.device != HOST:
+            return self.embed(torch.cat([patches == FREE, patches == OCCUPIED], -1).float()).relu()
+        # Most patches are blank or all free, and those two are embedded only once.
+        cells = patches.flatten(0, 2).numpy()
+        one_hot = np.empty((_FREE_PATCH + 1 + len(cells), _NUM_INPUT_CHANNELS, self.patch**2), np.float32)
+        entries = np.empty(len(cells), np.int64)
+        num_entries = _list_distinct_patches(cells, one_hot, entries)
+        embeddings = self.embed(torch.from_numpy(one_hot[:num_entries]).flatten(1)).relu()
+        return embeddings.index_select(0, torch.from_numpy(entries)).unflatten(0, patches.shape[:3])
 
     def _split_into_patches(self, cells: Tensor) -> Tensor:
-        """Rearrange [batch, y, x] into [batch, patch y, patch x, cell in patch]."""
-        by_patch = cells.unflatten(2, (-1, self.patch)).unflatten(1, (-1, self.patch))
-        return by_patch.transpose(2, 3).flatten(3)
+        """Rearrange uint8 [batch, y, x] into [batch, patch y, patch x, cell in patch]."""
+        by_patch = cells.contiguous().unflatten(2, (-1, self.patch)).unflatten(1, (-1, self.patch))
+        if self.patch % _CELLS_PER_WORD == 0:  # Copying whole words is several times faster.
+            by_patch = by_patch.view(torch.int64)
+        return by_patch.transpose(2, 3).contiguous().flatten(3).view(torch.uint8)
+
+
+@kernel
+def _list_distinct_patches(patches: np.ndarray, one_hot: np.ndarray, entries: np.ndarray) -> int:
+    """List a blank patch, a free one, and each of `patches` [patch, cell] that is neither. Return the list's length.
+
+    Args:
+        patches: The classes of the patches' cells.
+        one_hot: Receives the list, [entry, (free, occupied), cell].
+        entries: Receives each patch's entry in the list.
+    """
+    num_cells = np.uint64(patches.shape[1])
+    for cell in range(num_cells):
+        one_hot[_BLANK_PATCH, 0, cell] = one_hot[_BLANK_PATCH, 1, cell] = one_hot[_FREE_PATCH, 1, cell] = 0
+        one_hot[_FREE_PATCH, 0, cell] = 1
+    count = _FREE_PATCH + 1
+    for patch in range(len(patches)):
+        any_observed, all_free = False, True
+        for cell in range(num_cells):
+            any_observed |= (patches[patch, cell] == FREE) | (patches[patch, cell] == OCCUPIED)
+            all_free &= patches[patch, cell] == FREE
+        if all_free or not any_observed:
+            entries[patch] = _FREE_PATCH if all_free else _BLANK_PATCH
+            continue
+        for cell in range(num_cells):
+            one_hot[count, 0, cell] = np.float32(patches[patch, cell] == FREE)
+            one_hot[count, 1, cell] = np.float32(patches[patch, cell] == OCCUPIED)
+        entries[patch] = count
+        count += 1
+    return count
 
 
 class _ResidualBlock(nn.Module):

@@ -7,6 +7,8 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from mapper.devices import HOST
+
 # The coefficients of the odd polynomial that each Newton-Schulz iteration applies to the singular values.
 _LINEAR = 3.4445
 _CUBIC = -4.775
@@ -64,8 +66,27 @@ def _orthogonalise(matrix: Tensor) -> Tensor:
     if num_rows > num_columns:  # The transpose has the smaller Gram matrix.
         return _orthogonalise(matrix.T).T
     matrix = matrix / matrix.norm().clamp(min=_MIN_NORM)
+    if matrix.device == HOST:
+        return _orthogonalising_factor(matrix @ matrix.T) @ matrix
     for _ in range(_NUM_ITERATIONS):
         gram = matrix @ matrix.T
         higher_terms = torch.addmm(gram, gram, gram, beta=_CUBIC, alpha=_QUINTIC)
         matrix = torch.addmm(matrix, higher_terms, matrix, beta=_LINEAR)
     return matrix
+
+
+def _orthogonalising_factor(gram: Tensor) -> Tensor:
+    """Return what the iterations multiply a matrix by in all, given its Gram matrix.
+
+    A convolution's matrix is about nine times as wide as that, so this takes less than half the arithmetic. But it
+    needs the full precision of float32, which a GPU's TensorFloat-32 lacks.
+    """
+    product = None
+    for iteration in range(_NUM_ITERATIONS):
+        factor = torch.addmm(gram, gram, gram, beta=_CUBIC, alpha=_QUINTIC)
+        factor.diagonal().add_(_LINEAR)
+        product = factor if product is None else factor @ product
+        if iteration + 1 < _NUM_ITERATIONS:
+            gram = factor @ gram @ factor
+    assert product is not None
+    return product

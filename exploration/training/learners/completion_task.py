@@ -82,8 +82,7 @@ class CompletionTask:
         true_classes = layout.map.square_at(corner_in_scene, tile_cells, cell_m).cells
         floor = layout.floor.square_at(corner_in_scene, tile_cells, cell_m).cells
         is_solid = (true_classes == UNKNOWN) & (floor == UNKNOWN)
-        labels = np.where(is_solid, np.uint8(SOLID), true_classes)
-        return np.where(tile.cells == UNOBSERVED, labels, np.uint8(UNKNOWN))
+        return (true_classes + is_solid * np.uint8(SOLID)) * (tile.cells == UNOBSERVED)  # UNKNOWN is 0.
 
 
 def loss_under_random_symmetry(
