@@ -88,25 +88,26 @@ class Recorder:
     def _record_step(self, context: StepContext, snapshot_rows: list[int], decision: Decision | None) -> None:
         truth = context.truth
         estimated_poses = compose(truth.starts, context.state.poses)
-        poses = np.stack([truth.poses, estimated_poses], axis=1)
+        poses = np.array([truth.poses, estimated_poses]).swapaxes(0, 1)
         if self._seen_cells:
             self._seen_cells.follow(context)
+        team_size = truth.team_size
         for row in truth.leaders(context.rows):
             recording = self.recordings[row]
             if len(recording.floor_levels_m) > 1:
-                for member in range(row, row + truth.team_size):
+                for member in range(row, row + team_size):
                     poses[member] = into_panel(poses[member], truth.layouts[member])
-            recording.poses.append(poses[row : row + truth.team_size])
-            recording.changes.append(self._team_changes(context, row, read_labels=row in snapshot_rows))
+            recording.poses.append(poses[row : row + team_size])
+            recording.changes.append(self._team_changes(context, row, team_size, read_labels=row in snapshot_rows))
         if snapshot_rows:
             self._take_snapshots(context, np.array(snapshot_rows), decision)
 
-    def _team_changes(self, context: StepContext, first_row: int, read_labels: bool) -> np.ndarray:
+    def _team_changes(self, context: StepContext, first_row: int, team_size: int, read_labels: bool) -> np.ndarray:
         """Return the cells [cell, (x, y, class)] of the recording that any robot of a team has changed in this step."""
         source = self._scorer.tracker or self._seen_cells
         assert source is not None
         team_changes = []
-        for row in range(first_row, first_row + context.truth.team_size):
+        for row in range(first_row, first_row + team_size):
             floor = source.layouts[row]
             changes = source.changes(row)
             if row in self._object_marks:

@@ -88,8 +88,9 @@ def likeliest_goals(heat: np.ndarray, start: np.ndarray) -> np.ndarray:
         heat: [goal, (x, y, side_m, weight)] in the episode frame.
         start: the pose of the episode frame in the frame of the scene's grid.
     """
-    heaviest = heat[np.argsort(heat[:, HEAT_WEIGHT])[-_MAX_HEAT_GOALS:]]
-    return np.column_stack([from_frame(start, heaviest), heaviest[:, HEAT_SIDE_M], heaviest[:, HEAT_WEIGHT]])
+    heaviest = heat.take(heat[:, HEAT_WEIGHT].argsort()[-_MAX_HEAT_GOALS:], axis=0).astype(float, copy=False)
+    heaviest[:, :HEAT_SIDE_M] = from_frame(start, heaviest)
+    return heaviest
 
 
 @functools.cache

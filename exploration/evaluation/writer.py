@@ -113,10 +113,12 @@ class EpisodeWriter:
 def _save_maps(folder: Path, maps: Mapping[int, OccupancyMap], layout: Layout) -> None:
     """Write the map of the first of some floors, and in a building of several, that of each by its number from 1."""
     placed = {number: _aligned_with_grid(each).placed_at(layout.scene.origin) for number, each in maps.items()}
-    next(iter(placed.values())).save(folder / "map.yaml")
+    files = next(iter(placed.values())).files(folder / "map.yaml")
     if len(layout.floors) > 1:
         for number, floor_map in placed.items():
-            floor_map.save(folder / f"map_floor_{number + 1}.yaml")
+            files.update(floor_map.files(folder / f"map_floor_{number + 1}.yaml"))
+    for path, content in files.items():  # The folder is published as a whole, so no file needs to be atomic itself.
+        path.write_bytes(content)
 
 
 def _aligned_with_grid(occupancy_map: OccupancyMap) -> OccupancyMap:

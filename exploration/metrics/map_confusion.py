@@ -47,9 +47,8 @@ def true_kinds(layout: Layout) -> np.ndarray:
 
     Cells of the true layout are FREE or OCCUPIED. Beyond it, floor is UNKNOWN and everything else is SOLID.
     """
-    kinds = layout.map.cells.copy()
-    np.putmask(kinds, (kinds == UNKNOWN) & (layout.scene.height_cm > 0), SOLID)
-    return kinds
+    is_solid = (layout.map.cells == UNKNOWN) & (layout.scene.height_cm > 0)
+    return layout.map.cells + is_solid.view(np.uint8) * np.uint8(SOLID)  # A sum is far faster than a masked assignment.
 
 
 def no_changes() -> np.ndarray:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Callable
 
@@ -55,9 +56,7 @@ class Scorer:
         self.tracker: MapTracker | None = None
         self._on_end = on_end
         self._measure_pose = measure_pose
-        self._pose_history = _History()
-        self._action_history = _History()
-        self._confusion_history = _History()
+        self._history = _History()
 
     def begin(self, context: StepContext) -> None:
         """Record step 0 of the episodes that are starting."""
@@ -79,11 +78,11 @@ class Scorer:
     def _record_step(self, context: StepContext, is_start: bool) -> None:
         if context.ground_truth is None:
             return
-        self._pose_history.add(context.state.poses, context.rows, is_start)
-        self._action_history.add(context.state.last_actions, context.rows, is_start)
+        values = {"poses": context.state.poses, "actions": context.state.last_actions}
         if self.tracker:
             self.tracker.follow(context)
-            self._confusion_history.add(self.tracker.confusion_matrices, context.rows, is_start)
+            values["confusion"] = self.tracker.confusion_matrices
+        self._history.add(values, context.rows, is_start)
 
     def _score(self, transition: Transition, row: int) -> Score:
         """Return the score of the episode that has just ended in `row`."""
@@ -91,11 +90,11 @@ class Scorer:
         if not transition.has_truth:
             return Score(metrics=result.metrics, by_step=result.by_step)
         team = team_of(row, transition.truth.team_size)
-        estimated_poses = compose(transition.truth.starts[row], self._pose_history.of_team(team))
+        estimated_poses = compose(transition.truth.starts[row], self._history.of_team("poses", team))
 
         measured_by_step = {}
         if self.tracker:
-            team_matrices = self._confusion_history.of_team(team).sum(axis=1)
+            team_matrices = self._history.of_team("confusion", team).sum(axis=1)
             measured_by_step.update(map_scores(team_matrices))
         if self._measure_pose:
             measured_by_step.update(pose_errors(result.poses, estimated_poses))
@@ -105,30 +104,33 @@ class Scorer:
             metrics={**result.metrics, **measured_at_end},
             by_step={**result.by_step, **measured_by_step},
             poses=np.stack([result.poses, estimated_poses], axis=2),
-            actions=self._action_history.of_team(team)[1:],
+            actions=self._history.of_team("actions", team)[1:],
         )
 
 
 class _History:
-    """The values that a batched quantity has had at each step of its rows' current episodes."""
+    """The values that some batched quantities have had at each step of their rows' current episodes."""
 
     def __init__(self) -> None:
-        self._values = np.zeros(0)  # [step, row, ...], once the first values have shown their shape
+        self._values: dict[str, np.ndarray] = {}  # each is [step, row, ...]
         self._lengths = np.zeros(0, np.int64)
+        self._capacity = 1
 
-    def add(self, values: np.ndarray, rows: np.ndarray, is_start: bool) -> None:
-        """Append `values[rows]` to the histories of `rows`, which begin afresh if `is_start`."""
-        if not len(self._values):
-            self._values = np.zeros((1, *values.shape), values.dtype)
-            self._lengths = np.zeros(len(values), np.int64)
+    def add(self, values: Mapping[str, np.ndarray], rows: np.ndarray, is_start: bool) -> None:
+        """Append `rows` of each of the `values` to their histories, which begin afresh if `is_start`."""
+        if not self._values:
+            self._values = {name: np.zeros_like(batch[None]) for name, batch in values.items()}
+            self._lengths = np.zeros(len(next(iter(values.values()))), np.int64)
         if is_start:
             self._lengths[rows] = 0
         steps = self._lengths[rows]
-        if steps.max() == len(self._values):
-            self._values = np.concatenate([self._values, self._values])  # Doubles the room; the copy is overwritten.
-        self._values[steps, rows] = values[rows]
+        if self._capacity in steps.tolist():
+            self._capacity *= 2  # The second copy is overwritten.
+            self._values = {name: np.concatenate([history, history]) for name, history in self._values.items()}
+        for name, batch in values.items():
+            self._values[name][steps, rows] = batch.take(rows, axis=0)
         self._lengths[rows] = steps + 1
 
-    def of_team(self, team: slice) -> np.ndarray:
-        """Return a copy of a team's history, [step, robot, ...]."""
-        return self._values[: self._lengths[team.start], team].copy()
+    def of_team(self, name: str, team: slice) -> np.ndarray:
+        """Return a copy of a team's history of one quantity, [step, robot, ...]."""
+        return self._values[name][: self._lengths[team.start], team].copy()

@@ -11,7 +11,7 @@ import numpy as np
 
 from exploration.sim.scene import CELL_M, Scene
 from exploration.sim.surface import NOWHERE, Surface
-from mapper.grid.occupancy import FREE, OCCUPIED, UNKNOWN, OccupancyMap
+from mapper.grid.occupancy import FREE, OCCUPIED, OccupancyMap
 
 #: The true map shows obstacles to this depth. What lies deeper inside them is unknown.
 OBSTACLE_MARGIN_M = 0.15
@@ -76,7 +76,7 @@ class Layout:
     @cached_property
     def floor(self) -> OccupancyMap:
         """A map that is `FREE` on all of the scene's floor, whether the robot can reach it or not."""
-        return OccupancyMap(np.where(self.scene.height_cm == 0, np.uint8(FREE), np.uint8(UNKNOWN)), CELL_M)
+        return OccupancyMap((self.scene.height_cm == 0) * np.uint8(FREE), CELL_M)
 
     def random_pose(self, rng: np.random.Generator) -> np.ndarray:
         """Return a pose (x, y, yaw) at the centre of a random cell where the robot fits, with a random heading."""
@@ -189,6 +189,8 @@ def _connected_region(mask: np.ndarray, start: np.ndarray | None) -> np.ndarray:
     num_labels, labels = cv2.connectedComponents(mask, connectivity=4)
     if num_labels == 1:  # there is only the background
         return np.zeros(mask.shape, bool)
+    if num_labels == 2:
+        return mask > 0
     start_cell = None if start is None else nearest_cell(labels, start)
     if start_cell is None:
         return labels == np.bincount(labels[labels > 0]).argmax()

@@ -132,7 +132,7 @@ class Scene:
             A scene whose `origin` makes up for the cropping, so that everything keeps its place in its own frame.
         """
         if things is None:
-            things = np.where(height_cm > 0, np.uint8(Thing.WALL), np.uint8(Thing.FLOOR))
+            things = (height_cm > 0) * np.uint8(Thing.WALL)  # FLOOR is 0.
         x, y, width, height = cv2.boundingRect((height_cm != WALL_CM).view(np.uint8))
         crop = np.s_[y : y + height, x : x + width]
         new_corner = np.array([x - BORDER_CELLS, y - BORDER_CELLS, 0]) * CELL_M

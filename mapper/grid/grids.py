@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import math
 
+import cv2
 import numpy as np
 
 from mapper.errors import InputError
@@ -165,14 +166,12 @@ class Grids:
         Contact overrules observations, and observations overrule predictions.
         """
         window = self.written[row]
-        is_set = self.part(row, window)[:LAYERS] >= self.level
-        cells = np.zeros(is_set.shape[1:], np.uint8)
-        cells[is_set[ANTICIPATED_EXPLORED]] = PREDICTED_FREE
-        cells[is_set[ANTICIPATED_EXPLORED] & is_set[ANTICIPATED]] = PREDICTED_OCCUPIED
-        cells[is_set[OBSERVED_EXPLORED]] = FREE
-        cells[is_set[OBSERVED_EXPLORED] & is_set[OBSERVED]] = OCCUPIED
-        cells[is_set[VISITED]] = FREE
-        cells[is_set[BUMPED]] = OCCUPIED
+        layers = self.part(row, window)
+        bits = np.zeros(layers.shape[1:], np.uint8)
+        for layer in reversed(range(LAYERS)):
+            bits += bits
+            bits += (layers[layer] >= self.level).view(np.uint8)
+        cells = cv2.LUT(bits, _classes_by_bits()) if bits.size else bits
         return OccupancyMap(cells, self.cell_m, window_origin(window, self.cell_m))
 
     def _join_within_teams(self, windows: np.ndarray) -> np.ndarray:
@@ -188,6 +187,19 @@ class Grids:
         team = team_of(row, self.sharing)
         self.layers.share(team, padded_to_extent(self.layers[row], self.extents[row], extent))
         self.extents[team] = extent
+
+
+def _classes_by_bits() -> np.ndarray:
+    """Return a cell's class for each byte, whose bits say which of the cell's layers count as true."""
+    is_set = np.unpackbits(np.arange(256, dtype=np.uint8)[None], axis=0, bitorder="little").view(bool)
+    classes = np.zeros(256, np.uint8)
+    classes[is_set[ANTICIPATED_EXPLORED]] = PREDICTED_FREE
+    classes[is_set[ANTICIPATED_EXPLORED] & is_set[ANTICIPATED]] = PREDICTED_OCCUPIED
+    classes[is_set[OBSERVED_EXPLORED]] = FREE
+    classes[is_set[OBSERVED_EXPLORED] & is_set[OBSERVED]] = OCCUPIED
+    classes[is_set[VISITED]] = FREE
+    classes[is_set[BUMPED]] = OCCUPIED
+    return classes
 
 
 @inner_kernel

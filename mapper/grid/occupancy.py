@@ -18,7 +18,8 @@ from mapper.frames import (
     into_frame,
     window_origin,
 )
-from mapper.io.ros_map import write_ros_map
+from mapper.io.atomic import write_together
+from mapper.io.ros_map import ros_map_files
 
 #: The classes of a cell. FREE and OCCUPIED were observed; the last two were only predicted.
 UNKNOWN, FREE, OCCUPIED, PREDICTED_FREE, PREDICTED_OCCUPIED = range(5)
@@ -93,11 +94,15 @@ class OccupancyMap:
             anticipated: Also write the predicted cells, as free or occupied. By default they are unknown, because a
                 ROS map cannot tell them from observed ones, and a planner would drive through predicted floor.
         """
+        write_together(self.files(Path(path), anticipated))
+
+    def files(self, path: Path, anticipated: bool = False) -> dict[Path, bytes]:
+        """Return the content of the files that `save` writes, by their paths."""
         if not self.cells.size:
             raise InputError(f"{path}: there is no map to save yet. It begins with the first observation.")
         cells = self.claims if anticipated else self.cells
-        write_ros_map(
-            Path(path), free=cells == FREE, occupied=cells == OCCUPIED, resolution_m=self.cell_m, origin=self.origin
+        return ros_map_files(
+            path, free=cells == FREE, occupied=cells == OCCUPIED, resolution_m=self.cell_m, origin=self.origin
         )
 
     def _sample(self, anchors_m: np.ndarray, width: int, height: int) -> np.ndarray:

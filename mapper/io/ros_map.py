@@ -25,8 +25,7 @@ YAML_SUFFIXES = (".yaml", ".yml")
 MAX_MAP_M2 = 250_000
 MAX_MAP_SIDE_M = 2000
 
-# The grey levels that ROS's map_saver writes.
-_OCCUPIED_GREY = 0
+# The grey levels that ROS's map_saver writes. Occupied is 0.
 _UNKNOWN_GREY = 205
 _FREE_GREY = 254
 # The unknown grey is an occupancy of 0.19608, so any rounder threshold would turn it into free space.
@@ -62,6 +61,8 @@ class _PixelRule(NamedTuple):
 
     def is_free(self, grey: np.ndarray) -> np.ndarray:
         """Return which grey levels are free. The unknown grey never is, whatever the threshold says."""
+        if grey.dtype == np.uint8:
+            return cv2.LUT(grey, self.is_free(np.arange(256)).view(np.uint8)).view(bool)
         if self.mode == "raw":
             occupancy = grey / 100
         elif self.negate:
@@ -125,11 +126,17 @@ def write_ros_map(path: Path, free: np.ndarray, occupied: np.ndarray, resolution
         resolution_m: The side of a cell.
         origin: The pose (x, y, yaw) of the outer corner of cell [0, 0].
     """
+    write_together(ros_map_files(path, free, occupied, resolution_m, origin))
+
+
+def ros_map_files(
+    path: Path, free: np.ndarray, occupied: np.ndarray, resolution_m: float, origin: np.ndarray
+) -> dict[Path, bytes]:
+    """Return the content of the two files that `write_ros_map` writes, by their paths."""
     if path.suffix.lower() not in YAML_SUFFIXES:
         raise InputError(f"{path}: a map's name must end in .yaml; its image is written beside it.")
-    grey = np.full(free.shape, _UNKNOWN_GREY, np.uint8)
-    grey[free] = _FREE_GREY
-    grey[occupied] = _OCCUPIED_GREY
+    # Arithmetic is several times faster than assigning through the masks.
+    grey = (_UNKNOWN_GREY + free * np.uint8(_FREE_GREY - _UNKNOWN_GREY)) * ~occupied
     _, encoded = cv2.imencode(".pgm", grey[::-1])
 
     image = path.with_suffix(".pgm")
@@ -142,7 +149,7 @@ def write_ros_map(path: Path, free: np.ndarray, occupied: np.ndarray, resolution
         "free_thresh": _FREE_THRESHOLD,
     }
     text = yaml.safe_dump(description, sort_keys=False, default_flow_style=None, allow_unicode=True)
-    write_together({image: encoded.tobytes(), path: text})
+    return {image: encoded.tobytes(), path: text.encode()}
 
 
 def _read_description(path: Path) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from exploration.sim.maps.outside import without_outside
@@ -29,7 +30,7 @@ def scene_from_ros_map(ros_map: RosMap, path: Path, outdoors: bool = False) -> S
     """
     pixels_per_cell = CELL_M / ros_map.resolution_m
     rows_resampled = _resample_rows(ros_map.free, pixels_per_cell)
-    free = np.ascontiguousarray(_resample_rows(rows_resampled.T, pixels_per_cell).T)
+    free = _transposed(_resample_rows(_transposed(rows_resampled), pixels_per_cell))
     # A last cell that the image covers only in part may hold the outer wall, so it counts in the search for the
     # outside. It is never floor, because the rest of it is unknown.
     height, width = (int(pixels / pixels_per_cell + _TOLERANCE_PIXELS) for pixels in ros_map.free.shape)
@@ -37,7 +38,12 @@ def scene_from_ros_map(ros_map: RosMap, path: Path, outdoors: bool = False) -> S
         raise InputError(f"{path}: the map has no free space. Check its resolution, negate and free_thresh.")
     if not outdoors:
         free = without_outside(free, path)
-    return Scene.enclosing(np.where(free[:height, :width], np.uint8(0), np.uint8(WALL_CM)), origin=ros_map.origin)
+    return Scene.enclosing(~free[:height, :width] * np.uint8(WALL_CM), origin=ros_map.origin)
+
+
+def _transposed(mask: np.ndarray) -> np.ndarray:
+    """Return a contiguous copy of a mask's transpose, which OpenCV makes far faster than NumPy."""
+    return cv2.transpose(mask.view(np.uint8)).view(bool) if mask.size else mask.T
 
 
 def _resample_rows(free: np.ndarray, pixels_per_cell: float) -> np.ndarray:
