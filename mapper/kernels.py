@@ -167,10 +167,10 @@ def parallel_for(batch_kernel: Callable[..., None], rows: np.ndarray, *arguments
         future.result()
 
 
-class Ragged:
+class Ragged(list[np.ndarray]):
     """A ragged batch: one array for each row, each with a size of its own.
 
-    Python code indexes this object. Kernels take `packed` instead.
+    Python code indexes this object, which is a list so that doing so costs no call. Kernels take `packed` instead.
 
     Args:
         rows: The number of rows in the batch.
@@ -181,13 +181,12 @@ class Ragged:
     """
 
     def __init__(self, rows: int, placeholder: np.ndarray) -> None:
-        self.packed = PackedArrays([placeholder] * rows)
+        super().__init__([placeholder] * rows)
+        self.packed = PackedArrays(self)
 
-    def __getitem__(self, row: int) -> np.ndarray:
-        return self.packed[row]
-
-    def __setitem__(self, row: int, array: np.ndarray) -> None:
-        self.packed[row] = np.ascontiguousarray(array)
+    def __setitem__(self, row: int, array: np.ndarray) -> None:  # type: ignore[override]  # It takes no slices.
+        self.packed[row] = array = np.ascontiguousarray(array)
+        super().__setitem__(row, array)
 
     def share(self, rows: slice, array: np.ndarray) -> None:
         """Give all of these rows the same array, so that each sees what the others write."""

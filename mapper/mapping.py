@@ -169,11 +169,10 @@ class Mapper:
         for row, window in redrawn.items():
             windows[row] = join_windows(windows[row], window)
         changed_pieces = new_piece_masks(len(windows))
-        ray_windows = []
         if self.tracers:
-            ray_windows = self._add_rays(state, observation, pose.poses, rows, changed_pieces)
+            observed_windows = self._add_rays(state, observation, pose.poses, rows, changed_pieces)
         else:
-            windows = join_windows(windows, self._register_observed(state.grids, frame, prediction, map_poses))
+            observed_windows = [self._register_observed(state.grids, frame, prediction, map_poses, changed_pieces)]
         if self.classes is not None:
             labelled = _register_classes(self.classes, state.grids, observation, frame, pose.poses, rows)
             windows = join_windows(windows, labelled)
@@ -185,9 +184,9 @@ class Mapper:
         if self.completer is not None:
             self._complete(self.completer, state, map_poses, rows, windows)
 
-        # Rays mark the pieces that they change. All else may have changed the whole of its window.
+        # Observations mark the pieces that they change. All else may have changed the whole of its window.
         mark_windows(rows, changed_pieces, windows)
-        windows = reduce(join_windows, ray_windows, windows)
+        windows = reduce(join_windows, observed_windows, windows)
         state.finish_frame(pose.poses, windows, rows)
         return MapUpdate(
             frame=frame,
@@ -317,7 +316,12 @@ class Mapper:
         return compose(poses, np.array([-self.projector.behind_m, 0, 0]))
 
     def _register_observed(
-        self, grids: Grids, frame: ProjectedFrame, prediction: _Prediction, map_poses: np.ndarray
+        self,
+        grids: Grids,
+        frame: ProjectedFrame,
+        prediction: _Prediction,
+        map_poses: np.ndarray,
+        changed_pieces: np.ndarray,
     ) -> np.ndarray:
         """Register the projection, or the anticipator's estimate of it, and return the windows that may have changed.
 
@@ -328,7 +332,15 @@ class Mapper:
         windows = None
         for rows, projector in frame.groups:
             group_windows = register(
-                grids, observed, map_poses, rows, self.fusion, OBSERVED, projector.blind_m, surfaces=is_projection
+                grids,
+                observed,
+                map_poses,
+                rows,
+                self.fusion,
+                OBSERVED,
+                projector.blind_m,
+                is_projection,
+                changed_pieces,
             )
             if windows is None:
                 windows = group_windows

@@ -29,6 +29,6 @@ def checked_goals(policy: GlobalPolicy, situation: GlobalSituation, rows: np.nda
     check_shape(policy, "choose", "Goals.points", goals.points, (len(rows), 2), "an (x, y) for each of `rows`")
     for field in _PER_GOAL_FIELDS:
         values = getattr(goals, field)
-        if np.ndim(values) > 0:
+        if not isinstance(values, (int, float)) and np.ndim(values) > 0:
             check_shape(policy, "choose", f"Goals.{field}", values, rows.shape, "or a single value for all goals")
     return goals

@@ -92,7 +92,7 @@ class Sensors:
             columns = noise_model.add_depth_noise(columns, rows)
         if self.min_depth_m:
             columns *= columns > self.min_depth_m  # Zeroes the nearer readings, faster than an assignment by mask.
-        return rearrange(columns, "batch column row -> batch row column")
+        return columns.swapaxes(1, 2)
 
     def _true_layouts(self, truth: Truth, rows: np.ndarray) -> np.ndarray:
         """Return [batch, ego_cells, ego_cells] true classes of the cells in front of each robot."""

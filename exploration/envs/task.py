@@ -68,6 +68,7 @@ class Task:
         self._team_size = backend.truth.team_size
         self._used = np.arange(batch_size) if used is None else used
         self._running = np.zeros(batch_size, bool)
+        self._running_rows = np.flatnonzero(self._running)
         self._actions = np.zeros(batch_size, np.int64)
         self._coverage = Coverage(batch_size, view, self._team_size)
         self._history = EpisodeHistory(batch_size, self._team_size, max_steps, self._coverage)
@@ -85,7 +86,7 @@ class Task:
 
     def receive(self) -> Step:
         """Move the robots, reward them, and start new episodes in place of those that end."""
-        rows = np.flatnonzero(self._running)
+        rows = self._running_rows
         self._backend.move(self._actions, rows)
         final_observation = self._observe(rows)
         final_truth = self._backend.truth
@@ -103,7 +104,7 @@ class Task:
         observation = self._restart(ended_rows, rows, final_observation) if results else final_observation
         truth = self._backend.truth
         return Step(
-            rows=np.flatnonzero(self._running),
+            rows=self._running_rows,
             episodes=truth.episodes,
             observation=observation,
             final_observation=final_observation,
@@ -136,8 +137,9 @@ class Task:
         """Return the backend's observation with the objective's additions. Poses and goals must be finite."""
         observation = {**self._backend.observe(rows), **checked_observation(self._objective, len(self._running))}
         for name in observation.keys() & {"odometry", "goal"}:
-            is_finite = np.isfinite(observation[name][rows]).all(axis=1)
-            for row in rows[~is_finite]:
+            is_finite = np.isfinite(observation[name][rows])
+            if np.count_nonzero(is_finite) < is_finite.size:
+                row = rows[is_finite.all(axis=1).argmin()]
                 scene = self._backend.truth.episodes[row].scene.path
                 message = f"{scene}: environment {row} gave the {name} {observation[name][row].tolist()}."
                 if name == "goal":
@@ -176,6 +178,7 @@ class Task:
         begun = self._place_robots(rows)
         self._running[rows] = False
         self._running[begun] = True
+        self._running_rows = np.flatnonzero(self._running)
         truth = self._backend.truth
         for row in begun:
             self._coverage.begin(row, truth.layouts[row])

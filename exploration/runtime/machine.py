@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import gc
 import os
 import platform
 
@@ -21,6 +22,8 @@ _M_MMAP_THRESHOLD = -3
 _MMAP_THRESHOLD_BYTES = 32 * 2**20
 #: The heap is not shrunk until this much of its top is free.
 _TRIM_THRESHOLD_BYTES = 512 * 2**20
+#: A collection searches all of torch's and numba's objects now and then, and steps leave next to no garbage.
+_OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
 
 def usable_cores() -> set[int]:
@@ -64,10 +67,11 @@ def limit_threads(threads: int, processes: int = 1) -> None:
 
 
 def keep_freed_memory() -> None:
-    """Tell glibc's allocator to keep freed memory for reuse. With another C library, do nothing.
+    """Tell glibc's allocator to keep freed memory for reuse, and Python to collect garbage seldom.
 
     By default glibc hands large blocks back to the system, and every minibatch and map then faults them in again.
     """
+    gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, _MMAP_THRESHOLD_BYTES)

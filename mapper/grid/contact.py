@@ -31,8 +31,8 @@ from mapper.grid.keyframes import Bump
 from mapper.kernels import Ragged, kernel
 from mapper.teams import team_of
 
-# A push that moves the robot by less than this share of its length has hit something.
-_MIN_MOVED_SHARE = 0.4
+#: A push that moves the robot by less than this share of its length has hit something.
+MIN_MOVED_SHARE = 0.4
 # Poses that are further apart say nothing about the ground between them.
 _MAX_TRAIL_M = 1.0
 # Half a cell's diagonal, so that even the smallest robot marks the cell that it stands in.
@@ -64,7 +64,7 @@ class ContactState:
 
 def push_failed(moved_m: np.ndarray, pushed_m: np.ndarray | float) -> np.ndarray:
     """Return which robots have hit something, given how far they moved and how far they were told to."""
-    return moved_m < _MIN_MOVED_SHARE * pushed_m
+    return moved_m < MIN_MOVED_SHARE * pushed_m
 
 
 def mark_contact(

@@ -24,7 +24,8 @@ _PIECES_PER_WORD = 32
 
 def new_piece_masks(rows: int, all_changed: bool = False) -> np.ndarray:
     """Return a piece mask for each row of a batch, in which either no piece or every piece is marked."""
-    return np.full((rows, _MASK_LINES), 2**_PIECES_PER_WORD - 1 if all_changed else 0, np.uint32)
+    masks = np.zeros((rows, _MASK_LINES), np.uint32)
+    return ~masks if all_changed else masks
 
 
 @inner_kernel
@@ -33,15 +34,19 @@ def mark_piece(mask: np.ndarray, x: int, y: int) -> None:
     mask[np.uint64(y % _MASK_LINES)] |= _bit_of(x)
 
 
+@inner_kernel
+def mark_line(mask: np.ndarray, x0: int, x1: int, y: int) -> None:
+    """Mark the pieces that hold the lattice cells from (x0, y) up to (x1, y)."""
+    for x in range(x0, x1 + PIECE_CELLS - 1, PIECE_CELLS):
+        mark_piece(mask, min(x, x1 - 1), y)
+
+
 @kernel
 def mark_windows(rows: np.ndarray, masks: np.ndarray, windows: np.ndarray) -> None:
     """Mark every piece that reaches into the `windows` [batch, 4] of `rows`."""
     for row in rows:
-        bits = 0
-        for x in range(windows[row, X0], windows[row, X1] + PIECE_CELLS - 1, PIECE_CELLS):
-            bits |= _bit_of(min(x, windows[row, X1] - 1))
         for y in range(windows[row, Y0], windows[row, Y1]):
-            masks[row, y % _MASK_LINES] |= bits
+            mark_line(masks[row], windows[row, X0], windows[row, X1], y)
 
 
 @kernel

@@ -32,6 +32,7 @@ from mapper.frames import (
 from mapper.grid.clipping import clip_steps
 from mapper.grid.fusion import Fusion, FusionParams, fuse_sample
 from mapper.grid.grids import CERTAIN, OBSERVED, Grids
+from mapper.grid.pieces import mark_line, new_piece_masks
 from mapper.kernels import inner_kernel, kernel, parallel_for, prefetch_line
 
 # The egocentric map gets a border of zeros, one cell wide before it and two after it. That spares the interpolation
@@ -80,6 +81,7 @@ def register(
     layer: int = OBSERVED,
     blind_m: float = 0.0,
     surfaces: bool = False,
+    changed_pieces: np.ndarray | None = None,
 ) -> np.ndarray:
     """Fuse each robot's egocentric map into its grid, which grows if necessary.
 
@@ -92,6 +94,7 @@ def register(
         layer: The pair of layers to write to: OBSERVED or ANTICIPATED.
         blind_m: Free space that is less than this far ahead fills unexplored cells, but erases nothing.
         surfaces: Whether occupied cells are the surfaces of things, with unknown space behind them, as in a projection.
+        changed_pieces: Piece masks [batch, ...], in which the cells whose values have changed are marked.
 
     Returns:
         The windows [batch, 4] in which cells may have changed.
@@ -111,6 +114,7 @@ def register(
         poses_cells,
         params,
         windows,
+        new_piece_masks(len(poses)) if changed_pieces is None else changed_pieces,
         together=grids.sharing,
     )
     return windows
@@ -133,6 +137,7 @@ def _register(
     poses_cells: np.ndarray,
     params: _RegistrationParams,
     windows: np.ndarray,
+    changed_pieces: np.ndarray,
 ) -> None:
     """Fuse the egocentric maps into their `windows`, and shrink those to the cells that were sampled."""
     layer, blind_cells, fusion = params
@@ -141,8 +146,8 @@ def _register(
     padded = np.zeros((NUM_CHANNELS, side * side), np.float32)
     is_uniform = np.ones(side * side, np.bool_)
     samples = np.empty((NUM_CHANNELS, 2 * cells + 2 * _VECTOR_LANES), np.float32)
-    # In a vectorised loop, loading these is quicker than converting the index.
-    float_indices = np.arange(samples.shape[1]).astype(np.float32)
+    # In a vectorised loop, loading these is quicker than counting.
+    indices = np.arange(samples.shape[1]).astype(np.int32)
     min_total = np.float32(0 if fusion.take_max else _THRESHOLD_SHARE * fusion.level / CERTAIN)
 
     for row in rows:
@@ -151,7 +156,7 @@ def _register(
         # Samples are taken only around the cells that could change the grid.
         box_top, box_left, box_right = _bounding_box(padded, cells + _BORDER_CELLS, min_total)
 
-        grid = grids[row]
+        grid, piece_mask = grids[row], changed_pieces[row]
         cos, sin = np.cos(poses_cells[row, YAW]), np.sin(poses_cells[row, YAW])
         x0, y0, x1, y1 = windows[row]
         changed = np.array([x1, y1, x0, y0])  # inside out, so that the first line replaces it
@@ -185,18 +190,29 @@ def _register(
             num_vectors = (end - first + _VECTOR_LANES - 1) // _VECTOR_LANES
             num_fused = min(num_vectors * _VECTOR_LANES, grid.shape[2] - first_grid_x)
             first_past_blind_cells = np.float32(cells + 0.5 - down_at_x0 + cos * first - blind_cells)
+            none_changed = np.int32(num_fused)
+            first_changed, last_changed = none_changed, np.int32(0)
             for index in range(np.uint64(num_fused)):
                 grid_x = np.uint64(first_grid_x) + index
+                position = indices[index]
+                old_occupied = np.int32(grid[layer + OCCUPIED_CHANNEL, grid_y, grid_x])
+                old_explored = np.int32(grid[layer + EXPLORED_CHANNEL, grid_y, grid_x])
                 occupied, explored = fuse_sample(
-                    np.float32(grid[layer + OCCUPIED_CHANNEL, grid_y, grid_x]),
-                    np.float32(grid[layer + EXPLORED_CHANNEL, grid_y, grid_x]),
+                    np.float32(old_occupied),
+                    np.float32(old_explored),
                     samples[OCCUPIED_CHANNEL, index],
                     samples[EXPLORED_CHANNEL, index],
-                    first_past_blind_cells + np.float32(cos) * float_indices[index] < 0,
+                    first_past_blind_cells + np.float32(cos) * np.float32(position) < 0,
                     fusion,
                 )
-                grid[layer + OCCUPIED_CHANNEL, grid_y, grid_x] = np.int32(occupied + _HALF)
-                grid[layer + EXPLORED_CHANNEL, grid_y, grid_x] = np.int32(explored + _HALF)
+                new_occupied, new_explored = np.int32(occupied + _HALF), np.int32(explored + _HALF)
+                grid[layer + OCCUPIED_CHANNEL, grid_y, grid_x] = new_occupied
+                grid[layer + EXPLORED_CHANNEL, grid_y, grid_x] = new_explored
+                has_changed = (new_occupied != old_occupied) | (new_explored != old_explored)
+                first_changed = np.int32(min(first_changed, position if has_changed else none_changed))
+                last_changed = np.int32(max(last_changed, position if has_changed else np.int32(0)))
+            if first_changed < none_changed:
+                mark_line(piece_mask, x0 + first + first_changed, x0 + first + last_changed + 1, y)
         if changed[X0] < changed[X1]:
             windows[row] = changed
 

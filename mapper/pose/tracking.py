@@ -47,15 +47,22 @@ class PoseUpdate:
         previous_poses: The poses [batch, 3] at the frame before, as they are estimated after this one. Closing a loop
             moves both, so the difference between them is the robot's own motion.
         moved_rows: The rows whose earlier poses have moved so far that their maps should be redrawn.
-        odometry_moves: The last move [batch, 3] according to the odometry alone, relative to the pose before it.
+        odometry: What the odometry reported [batch, 3] at this frame.
+        previous_odometry: The same at the frame before.
         view_pairs: The learned estimator's input [batch, point, feature], or None without an estimator.
     """
 
     poses: np.ndarray
     previous_poses: np.ndarray
     moved_rows: np.ndarray
-    odometry_moves: np.ndarray
+    odometry: np.ndarray
+    previous_odometry: np.ndarray
     view_pairs: np.ndarray | None
+
+    @property
+    def odometry_moves(self) -> np.ndarray:
+        """The last move [batch, 3] according to the odometry alone, relative to the pose before it."""
+        return relative(self.previous_odometry, self.odometry)
 
 
 @dataclass(frozen=True)
@@ -100,15 +107,16 @@ class PoseTracker:
         """
         new_rows = rows[~started[rows]]
         previous_poses = poses.copy()
-        previous_poses[new_rows] = odometry[new_rows]
-        state.odometry[new_rows] = odometry[new_rows]
-        odometry_moves = relative(state.odometry, odometry)
+        previous_odometry = state.odometry.copy()
+        if len(new_rows):
+            previous_poses[new_rows] = previous_odometry[new_rows] = odometry[new_rows]
         state.odometry[rows] = odometry[rows]
         update = PoseUpdate(
             poses=previous_poses.copy(),
             previous_poses=previous_poses,
             moved_rows=rows[:0],
-            odometry_moves=odometry_moves,
+            odometry=odometry,
+            previous_odometry=previous_odometry,
             view_pairs=None,
         )
         if self.scanner is None:
@@ -116,7 +124,7 @@ class PoseTracker:
             return update
 
         scans = self.scanner(depth_columns, rows)
-        moves = odometry_moves.copy()
+        moves = update.odometry_moves
         if self.estimator is not None:
             view_pairs = pair_points(state.scans, scans, moves, rows[started[rows]])
             with torch.inference_mode():

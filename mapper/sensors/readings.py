@@ -6,6 +6,7 @@ lidar, a beam without an echo is a reading too: it says that nothing is there.
 
 from __future__ import annotations
 
+import math
 from functools import cache
 
 import numpy as np
@@ -25,7 +26,8 @@ def reading_shares(depth_m: np.ndarray, sensor: Camera | Lidar) -> np.ndarray:
     num_rows = min(sensor.height, _SAMPLED_ROWS)
     column_stride = max(sensor.width * num_rows // _SAMPLED_PIXELS, 1)
     samples_m = depth_m[:, _sampled_rows(sensor), column_stride // 2 :: column_stride]
-    return _is_reading(samples_m, sensor).mean(axis=(1, 2))
+    samples_m = samples_m.copy("K")  # They are scattered all over the frames, so they are fetched only once.
+    return _is_reading(samples_m, sensor).sum(axis=(1, 2)) / math.prod(samples_m.shape[1:])
 
 
 def lidar_reading_shares(ranges_m: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ from __future__ import annotations
 import numpy as np
 
 from mapper.frames import EXPLORED_CHANNEL, OCCUPIED_CHANNEL
-from mapper.kernels import inner_kernel, kernel
+from mapper.kernels import inner_kernel, kernel, prefetch
 from mapper.sensors.ground import DROP_DEPTH_M
 from mapper.sensors.sector_geometry import (
     END_COLUMN,
@@ -39,6 +39,10 @@ _MAX_HEIGHT_ERROR_M = 0.3
 # These are float32, since plain numbers would turn the kernel's arithmetic into double precision.
 _ZERO = np.float32(0)
 _ONE = np.float32(1)
+# A vectorised loop takes this many pixels at a time.
+_PIXELS_PER_PASS = 32
+_PIXELS_PER_CACHE_LINE = 16
+_PREFETCH_COLUMNS_AHEAD = 4
 
 
 @kernel
@@ -109,6 +113,8 @@ def _trace_columns(
     obstacle_range_m = np.full(num_sectors, np.inf)
 
     for column in range(len(depth_columns)):
+        for pixel in range(0, height, _PIXELS_PER_CACHE_LINE):
+            prefetch(depth_columns, (column + _PREFETCH_COLUMNS_AHEAD) * height + pixel)
         left_slope = geometry.left_slopes[column]
         sectors_left = num_sectors * left_slope / (2 * geometry.half_width_slope)
 
@@ -226,23 +232,26 @@ def _find_relevant_pixels(
     top_pixel = np.int32(bottom)
     floor_top_pixel = np.int32(0)
     # The conditions use `&` and `|`, so that the loop has no branches and is vectorised.
-    for pixel in range(bottom):
-        below = pixel + np.uint64(1)
-        depth_m = depth_columns[column, pixel]
-        depth_below_m = depth_columns[column, below]
-        has_reading = (depth_m > 0) & (depth_m < max_depth_m)
+    # The last pixels get a pass of their own, which overlaps the first, since a remainder would not be vectorised.
+    pass_pixels = min(np.uint64(_PIXELS_PER_PASS), bottom)
+    for first, end in ((np.uint64(0), bottom - bottom % np.uint64(_PIXELS_PER_PASS)), (bottom - pass_pixels, bottom)):
+        for pixel in range(first, end):
+            below = pixel + np.uint64(1)
+            depth_m = depth_columns[column, pixel]
+            depth_below_m = depth_columns[column, below]
+            has_reading = (depth_m > 0) & (depth_m < max_depth_m)
 
-        is_floor = (depth_m > depth_limits_m[FLOOR_BEYOND, pixel]) & (
-            depth_m < depth_limits_m[MAYBE_DROP_BEYOND, pixel]
-        )
-        is_floor_below = depth_below_m > depth_limits_m[FLOOR_BEYOND, below]
-        is_plain_floor = has_reading & is_floor & (depth_m >= depth_below_m) & is_floor_below
+            is_floor = (depth_m > depth_limits_m[FLOOR_BEYOND, pixel]) & (
+                depth_m < depth_limits_m[MAYBE_DROP_BEYOND, pixel]
+            )
+            is_floor_below = depth_below_m > depth_limits_m[FLOOR_BEYOND, below]
+            is_plain_floor = has_reading & is_floor & (depth_m >= depth_below_m) & is_floor_below
 
-        is_too_high = depth_m > depth_limits_m[TOO_HIGH_BEYOND, pixel]
-        is_same_wall = (depth_m == depth_below_m) & (depth_below_m < depth_limits_m[NOT_FLOOR_WITHIN, below])
-        adds_nothing = has_reading & (is_too_high | is_same_wall)
+            is_too_high = depth_m > depth_limits_m[TOO_HIGH_BEYOND, pixel]
+            is_same_wall = (depth_m == depth_below_m) & (depth_below_m < depth_limits_m[NOT_FLOOR_WITHIN, below])
+            adds_nothing = has_reading & (is_too_high | is_same_wall)
 
-        index = pixel_indices[pixel]
-        top_pixel = np.int32(min(top_pixel, np.int32(bottom) if adds_nothing else index))
-        floor_top_pixel = np.int32(max(floor_top_pixel, np.int32(0) if is_plain_floor else np.int32(index + 1)))
+            index = pixel_indices[pixel]
+            top_pixel = np.int32(min(top_pixel, np.int32(bottom) if adds_nothing else index))
+            floor_top_pixel = np.int32(max(floor_top_pixel, np.int32(0) if is_plain_floor else np.int32(index + 1)))
     return int(top_pixel), int(floor_top_pixel)

@@ -82,12 +82,14 @@ class SecondLook:
         """
         state = situation.states.get(SecondLookState)
         rows = policy_goals.rows
-        is_finished = np.broadcast_to(policy_goals.nothing_left, rows.shape)
-        for row in rows[~is_finished].tolist():
-            state.found_none[row] = False
-            state.sweep_yaws[row].clear()
+        is_finished = np.zeros(len(rows), bool) | policy_goals.nothing_left
         chosen = []
-        for row in rows[is_finished & ~state.found_none[rows]].tolist():
+        for row, has_finished in zip(rows.tolist(), is_finished.tolist()):
+            if not has_finished:
+                state.found_none[row] = False
+                state.sweep_yaws[row].clear()
+            if not has_finished or state.found_none[row]:
+                continue
             if state.sweep_yaws[row]:
                 chosen.append(self._turn(situation, row, state.sweep_yaws[row].pop()))
                 continue

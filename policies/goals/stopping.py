@@ -6,6 +6,7 @@ only scraps are left, they add up to next to nothing, and none is near enough to
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -92,7 +93,7 @@ class StopRule:
 
     def _is_finished(self, situation: GlobalSituation, row: int, witnesses: np.ndarray) -> bool:
         costmap = situation.costmap
-        if not np.isnan(witnesses[0, 0]) and all(_is_left(costmap, row, point) for point in witnesses):
+        if not math.isnan(witnesses[0, 0]) and all(_is_left(costmap, row, point) for point in witnesses):
             return False
         leftovers = find_leftovers(costmap.layers[row], costmap.cell_m)
         points = costmap.centres_of(row, leftovers.cells)
@@ -114,13 +115,15 @@ def _is_left(costmap: Costmap, row: int, point: np.ndarray) -> bool:
     """Return whether a point (x, y) is on mapped floor that has yet to be covered, or that borders on the unknown."""
     layers = costmap.layers[row]
     y, x = divmod(costmap.index_of(row, point), layers.shape[2])
-    if layers[SEEN, y, x] != FREE:
+    layer_at = layers.item  # Python compares its own integers far faster than NumPy's.
+    if layer_at(SEEN, y, x) != FREE:
         return False
-    around = ((y, x + 1), (y + 1, x), (y, x - 1), (y - 1, x))
-    return not layers[COVERED, y, x] or any(
-        layers[SEEN, near_y, near_x] == UNKNOWN and layers[MISSES, near_y, near_x] < MAX_MISSES
-        for near_y, near_x in around
-    )
+    if not layer_at(COVERED, y, x):
+        return True
+    for near_y, near_x in ((y, x + 1), (y + 1, x), (y, x - 1), (y - 1, x)):
+        if layer_at(SEEN, near_y, near_x) == UNKNOWN and layer_at(MISSES, near_y, near_x) < MAX_MISSES:
+            return True
+    return False
 
 
 @kernel

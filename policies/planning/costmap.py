@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.frames import cell_of
+from mapper.frames import X0, Y0, X, Y, cell_of
 from mapper.grid.grids import CHUNK_CELLS, Grids, padded_to_extent, rows_that_differ
 from mapper.grid.occupancy import OCCUPIED, UNKNOWN
 from mapper.grid.pieces import new_piece_masks
@@ -147,11 +147,9 @@ class Costmap:
 
         The outermost cells are left out, so that the cell always has eight neighbours.
         """
-        height, width = self.layers[row].shape[1:]
-        x_m, y_m = point_m[:2].tolist()
-        left, bottom = self.extents[row, :2].tolist()
-        x = min(max(math.floor(x_m / self.cell_m) - left, 1), width - 2)
-        y = min(max(math.floor(y_m / self.cell_m) - bottom, 1), height - 2)
+        _, height, width = self.layers[row].shape
+        x = min(max(math.floor(point_m.item(X) / self.cell_m) - self.extents.item(row, X0), 1), width - 2)
+        y = min(max(math.floor(point_m.item(Y) / self.cell_m) - self.extents.item(row, Y0), 1), height - 2)
         return y * width + x
 
     def indices_of(self, row: int, points_m: np.ndarray) -> np.ndarray:

@@ -114,6 +114,11 @@ class Plans:
         self.worst_penalties = np.zeros(num_robots, np.int64)
         self.enclosed = np.zeros(num_robots, bool)
 
+    @property
+    def has_stops(self) -> bool:
+        """Whether any robot has a goal to stop at. In exploration none does, which spares each step some work."""
+        return np.count_nonzero(self.stop_within_m) > 0
+
     def reset(self, rows: np.ndarray) -> None:
         """Forget the last episode of `rows`. All other fields are overwritten when they get their first goal."""
         self.goals[rows] = 0
@@ -184,7 +189,8 @@ class Planner:
             for row in blocked_rows:
                 self._plan_path(plans, costmap, poses[row], row)
             self._advance(plans, costmap, poses, blocked_rows, points)
-        self._hold_course(costmap, poses, rows[plans.stop_within_m[rows] > 0], points)
+        if plans.has_stops:
+            self._hold_course(costmap, poses, rows[plans.stop_within_m[rows] > 0], points)
         arrived_rows = rows[self.arrived(plans, poses)[rows]]
         if len(arrived_rows):
             self._aim_after_arrival(plans, poses, arrived_rows, points)
@@ -205,6 +211,8 @@ class Planner:
 
     def should_stop(self, plans: Plans, poses: np.ndarray) -> np.ndarray:
         """Return whether each robot has a goal to stop at, and is near enough to it."""
+        if not plans.has_stops:
+            return np.zeros(len(poses), bool)
         return distances_between(plans.goals, poses) < plans.stop_within_m
 
     def _plan_path(self, plans: Plans, costmap: Costmap, pose: np.ndarray, row: int) -> None:
@@ -270,7 +278,9 @@ class Planner:
     def _aim_after_arrival(self, plans: Plans, poses: np.ndarray, rows: np.ndarray, points: np.ndarray) -> None:
         """Set the `points` of `rows` so that they turn as their goals ask or, by default, keep turning left."""
         yaws = np.where(np.isnan(plans.look_yaws), poses[:, 2] + np.pi / 2, plans.look_yaws)[rows]
-        points[rows] = poses[rows, :2] + _LOOK_M * np.column_stack([np.cos(yaws), np.sin(yaws)])
+        points[rows] = poses[rows, :2] + _LOOK_M * np.array([np.cos(yaws), np.sin(yaws)]).T
+        if not plans.has_stops:
+            return
         # A goal to stop at is worth the last few centimetres, and a push: a wall beside it may be mapped too near.
         homing_rows = rows[self.ends_near_goal(plans)[rows] & (plans.stop_within_m[rows] > 0)]
         points[homing_rows] = plans.goals[homing_rows]

@@ -12,19 +12,19 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, field
-from typing import Callable
+from typing import Callable, NamedTuple
 
 import numpy as np
 
 from mapper.frames import from_frame
-from mapper.grid.contact import push_failed
+from mapper.grid.contact import MIN_MOVED_SHARE
 from mapper.grid.occupancy import FREE
-from mapper.kernels import kernel
-from mapper.robot import FORWARD, LEFT, RIGHT, STOP
+from mapper.kernels import inner_kernel, kernel
+from mapper.robot import FORWARD, LEFT, STOP
 from policies.planning.costmap import Costmap
 from policies.planning.escape import Escape
 from policies.planning.layers import SEEN
-from policies.planning.planner import Planner, Plans, Waypoints, distances_between
+from policies.planning.planner import Planner, Plans, Waypoints
 
 #: A robot has made progress once it is this far from where it last did. No square of 1 m holds both places.
 PROGRESS_M = 1.5
@@ -66,6 +66,21 @@ class RecoveryHistory:
     floor_at_last_retry_m2: float = -math.inf
 
 
+class _Symptoms(NamedTuple):
+    """The arrays of a `RecoveryState` that are brought up to date at every step."""
+
+    recent_places: np.ndarray
+    steps: np.ndarray
+    last_places: np.ndarray
+    progress_places: np.ndarray
+    idle_steps: np.ndarray
+    reversals: np.ndarray
+    last_turns: np.ndarray
+    failed_pushes: np.ndarray
+    last_push_failed: np.ndarray
+    getting_nowhere: np.ndarray
+
+
 class RecoveryState:
     """Each robot's symptoms of being stuck, and its history. Places are (x, y) in metres in the episode frame.
 
@@ -83,6 +98,8 @@ class RecoveryState:
         last_turns: Its last turn since it last moved, `LEFT` or `RIGHT`, or `STOP` if there was none.
         failed_pushes: How many forward steps have failed since it last moved.
         last_push_failed: Whether its last action was one of those.
+        getting_nowhere: Whether it has stayed in a small square, or has made no progress, for too long.
+        symptoms: All of the above, as the kernel takes them.
         last_seen_shares: The share of pixels with a reading, in its last frame that was not blind.
         escaping: Whether an escape chooses its actions.
         histories: What recovery has done for it.
@@ -98,6 +115,8 @@ class RecoveryState:
         self.last_turns = np.full(num_robots, STOP)
         self.failed_pushes = np.zeros(num_robots, np.int64)
         self.last_push_failed = np.zeros(num_robots, bool)
+        self.getting_nowhere = np.zeros(num_robots, bool)
+        self.symptoms = _Symptoms(**{name: getattr(self, name) for name in _Symptoms._fields})
         self.last_seen_shares = np.ones(num_robots)
         self.escaping = np.zeros(num_robots, bool)
         self.histories = [RecoveryHistory() for _ in range(num_robots)]
@@ -195,12 +214,16 @@ class Recovery:
             A copy of `actions`, in which those of some of `rows` may be replaced.
         """
         actions = actions.copy()
-        self._update_symptoms(state, situation, rows)
+        is_stuck = self._update_symptoms(state, situation, rows)
+        needs_care = is_stuck | state.escaping | situation.blind | (actions == STOP)
+        if not np.count_nonzero(needs_care[rows]):
+            return actions
+
         in_outage = situation.blind & (state.last_seen_shares >= _SHARE_BEFORE_OUTAGE)
         for row in situation.renewed[in_outage[situation.renewed]]:
             state.histories[row].chose_blind = True
 
-        newly_stuck = self._stuck(state) & ~state.escaping & (actions != STOP)
+        newly_stuck = is_stuck & ~state.escaping & (actions != STOP)
         for row in rows[newly_stuck[rows]]:
             if not self._begin_remedy(state, situation, row):
                 actions[row] = STOP
@@ -228,35 +251,27 @@ class Recovery:
         driving_steps = 2 * PROGRESS_M / robot.forward_m
         return max(round(looking_round_steps + driving_steps), _MIN_PATIENCE_STEPS)
 
-    def _update_symptoms(self, state: RecoveryState, situation: RecoverySituation, rows: np.ndarray) -> None:
-        """Count what came of the last actions."""
+    def _update_symptoms(self, state: RecoveryState, situation: RecoverySituation, rows: np.ndarray) -> np.ndarray:
+        """Count what came of the last actions, and return whether each robot shows any symptom of being stuck."""
         seeing_rows = rows[~situation.blind[rows]]
         state.last_seen_shares[seeing_rows] = situation.reading_shares[seeing_rows]
-        moved_m = distances_between(situation.poses, state.last_places)
-        state.last_places[rows] = situation.poses[rows, :2]
-        failed = (situation.last_actions == FORWARD) & push_failed(moved_m, self.planner.robot.forward_m)
-        state.last_push_failed[rows] = failed[rows]
-        waiting = (situation.last_actions == STOP) | situation.in_traffic
-        _count_failures(
-            rows, situation.last_actions, failed, waiting, state.failed_pushes, state.reversals, state.last_turns
+        is_stuck = np.zeros(len(situation.poses), bool)
+        _count_symptoms(
+            rows,
+            situation.poses,
+            situation.last_actions,
+            situation.in_traffic,
+            float(self.planner.robot.forward_m),
+            state.symptoms,
+            is_stuck,
         )
-        _follow_places(
-            rows, state.last_places, waiting, state.recent_places, state.steps, state.progress_places, state.idle_steps
-        )
-        for row in rows[failed[rows]]:
-            state.histories[row].failed_yaws.append(situation.poses[row, 2])
-        for row in rows[state.idle_steps[rows] == 0]:
-            state.histories[row].failed_yaws.clear()
-
-    def _stuck(self, state: RecoveryState) -> np.ndarray:
-        """Return whether each robot shows any symptom of being stuck."""
-        swinging = state.reversals >= _MAX_REVERSALS
-        ramming = state.failed_pushes >= _MAX_FAILED_PUSHES
-        return swinging | ramming | self._getting_nowhere(state)
-
-    def _getting_nowhere(self, state: RecoveryState) -> np.ndarray:
-        """Return whether each robot has stayed in a small square, or has made no progress, for too long."""
-        return _are_confined(state.recent_places) | (state.idle_steps >= _PATIENCES_TO_PROGRESS * self.patience_steps)
+        has_failed, idle_steps = state.last_push_failed.tolist(), state.idle_steps.tolist()
+        for row in rows.tolist():
+            if not idle_steps[row]:
+                state.histories[row].failed_yaws.clear()
+            elif has_failed[row]:
+                state.histories[row].failed_yaws.append(situation.poses[row, 2])
+        return is_stuck
 
     def _begin_remedy(self, state: RecoveryState, situation: RecoverySituation, row: int) -> bool:
         """Choose the remedy for a robot that is stuck. Return False if it should stop where it is."""
@@ -279,7 +294,7 @@ class Recovery:
 
         length_m = min(_FIRST_ESCAPE_M * failures_here, PROGRESS_M)
         suspect_yaws = []
-        if self._getting_nowhere(state)[row]:
+        if state.getting_nowhere[row]:
             length_m = PROGRESS_M
             # The map shows glass and black walls only where the robot has touched them, so their rest looks open.
             suspect_yaws = history.failed_yaws
@@ -302,7 +317,7 @@ class Recovery:
         state.escaping[row] = False
         state.clear_symptoms(row)
         # After a long escape, the policies get a turn before the next. A short one must not put the long one off.
-        if escape.length_m >= PROGRESS_M and self._getting_nowhere(state)[row]:
+        if escape.length_m >= PROGRESS_M and state.getting_nowhere[row]:
             state.idle_steps[row] = 0
             state.recent_places[row] = np.nan
         return chosen
@@ -336,63 +351,71 @@ class Recovery:
 
 
 @kernel
-def _count_failures(
+def _count_symptoms(
     rows: np.ndarray,
+    poses: np.ndarray,
     actions: np.ndarray,
-    failed: np.ndarray,
-    waiting: np.ndarray,
-    failed_pushes: np.ndarray,
-    reversals: np.ndarray,
-    last_turns: np.ndarray,
+    in_traffic: np.ndarray,
+    forward_m: float,
+    symptoms: _Symptoms,
+    is_stuck: np.ndarray,
 ) -> None:
-    """Count each robot's failed pushes and reversed turns since it last moved or waited."""
+    """Bring the symptoms of `rows` up to date after their last `actions`, and fill in `is_stuck`."""
+    max_idle_steps = _PATIENCES_TO_PROGRESS * symptoms.recent_places.shape[2]
     for row in rows:
-        action = actions[row]
-        if waiting[row] or (action == FORWARD and not failed[row]):
-            failed_pushes[row] = reversals[row] = 0
-            last_turns[row] = STOP
-        elif failed[row]:
-            failed_pushes[row] += 1
-        elif action in (LEFT, RIGHT):
-            reversals[row] += last_turns[row] != STOP and last_turns[row] != action
-            last_turns[row] = action
+        x_m, y_m = poses[row, 0], poses[row, 1]
+        moved_m = math.hypot(x_m - symptoms.last_places[row, 0], y_m - symptoms.last_places[row, 1])
+        symptoms.last_push_failed[row] = actions[row] == FORWARD and moved_m < MIN_MOVED_SHARE * forward_m
+        is_waiting = actions[row] == STOP or in_traffic[row]
+        _count_failures(symptoms, row, actions[row], is_waiting)
+        _follow_place(symptoms, row, x_m, y_m, is_waiting)
+
+        is_idle = symptoms.idle_steps[row] >= max_idle_steps
+        symptoms.getting_nowhere[row] = is_idle or _is_confined(symptoms.recent_places, row)
+        is_swinging = symptoms.reversals[row] >= _MAX_REVERSALS
+        is_ramming = symptoms.failed_pushes[row] >= _MAX_FAILED_PUSHES
+        is_stuck[row] = is_swinging | is_ramming | symptoms.getting_nowhere[row]
 
 
-@kernel
-def _follow_places(
-    rows: np.ndarray,
-    places: np.ndarray,
-    waiting: np.ndarray,
-    recent_places: np.ndarray,
-    steps: np.ndarray,
-    progress_places: np.ndarray,
-    idle_steps: np.ndarray,
-) -> None:
-    """Add each robot's place to its recent ones, and note whether it is progress. Waiting counts as progress."""
-    for row in rows:
-        x_m, y_m = places[row, 0], places[row, 1]
-        slot = steps[row] % recent_places.shape[2]
-        recent_places[row, 0, slot], recent_places[row, 1, slot] = x_m, y_m
-        if waiting[row]:
-            recent_places[row] = np.nan
-        steps[row] += 1
-        idle_steps[row] += 1
-        if waiting[row] or math.hypot(x_m - progress_places[row, 0], y_m - progress_places[row, 1]) > PROGRESS_M:
-            idle_steps[row] = 0
-            progress_places[row, 0], progress_places[row, 1] = x_m, y_m
+@inner_kernel
+def _count_failures(symptoms: _Symptoms, row: int, action: int, is_waiting: bool) -> None:
+    """Count a robot's failed pushes and reversed turns since it last moved or waited."""
+    has_failed, last_turn = symptoms.last_push_failed[row], symptoms.last_turns[row]
+    if is_waiting or (action == FORWARD and not has_failed):
+        symptoms.failed_pushes[row] = symptoms.reversals[row] = 0
+        symptoms.last_turns[row] = STOP
+    elif has_failed:
+        symptoms.failed_pushes[row] += 1
+    else:
+        symptoms.reversals[row] += (last_turn != STOP) & (last_turn != action)
+        symptoms.last_turns[row] = action
 
 
-@kernel
-def _are_confined(recent_places: np.ndarray) -> np.ndarray:
-    """Return whether each robot's ring buffer of places is full, and all of them lie in a small square."""
-    confined = np.ones(len(recent_places), np.bool_)
-    for row in range(len(recent_places)):
-        for axis in range(2):
-            low_m = high_m = recent_places[row, axis, 0]
-            for slot in range(recent_places.shape[2]):
-                place_m = recent_places[row, axis, slot]
-                low_m, high_m = min(low_m, place_m), max(high_m, place_m)
-                if math.isnan(place_m) or high_m - low_m > _CONFINED_M:
-                    confined[row] = False
-                    break
-    return confined
+@inner_kernel
+def _follow_place(symptoms: _Symptoms, row: int, x_m: float, y_m: float, is_waiting: bool) -> None:
+    """Add a robot's place to its recent ones, and note whether it is progress. Waiting counts as progress."""
+    recent_places, progress_places = symptoms.recent_places, symptoms.progress_places
+    symptoms.last_places[row, 0], symptoms.last_places[row, 1] = x_m, y_m
+    slot = symptoms.steps[row] % recent_places.shape[2]
+    recent_places[row, 0, slot], recent_places[row, 1, slot] = x_m, y_m
+    if is_waiting:
+        for slot in range(recent_places.shape[2]):
+            recent_places[row, 0, slot] = recent_places[row, 1, slot] = np.nan
+    symptoms.steps[row] += 1
+    symptoms.idle_steps[row] += 1
+    if is_waiting or math.hypot(x_m - progress_places[row, 0], y_m - progress_places[row, 1]) > PROGRESS_M:
+        symptoms.idle_steps[row] = 0
+        progress_places[row, 0], progress_places[row, 1] = x_m, y_m
+
+
+@inner_kernel
+def _is_confined(recent_places: np.ndarray, row: int) -> bool:
+    """Return whether a robot's ring buffer of places is full, and all of them lie in a small square."""
+    for axis in range(2):
+        low_m = high_m = recent_places[row, axis, 0]
+        for slot in range(recent_places.shape[2]):
+            place_m = recent_places[row, axis, slot]
+            low_m, high_m = min(low_m, place_m), max(high_m, place_m)
+            if math.isnan(place_m) or high_m - low_m > _CONFINED_M:
+                return False
+    return True

@@ -11,7 +11,6 @@ from collections.abc import Sequence
 import numpy as np
 
 from exploration.sim.scene import CELL_M, PERSON_RADIUS_M
-from mapper.frames import wrap
 from mapper.kernels import Ragged, inline_kernel, kernel
 from mapper.robot import Robot
 
@@ -61,32 +60,17 @@ def move(
         The new poses, [batch, (x, y, yaw)], and whether each robot collided, bool [batch]. A slide is a collision.
     """
     motions = np.zeros_like(poses) if slips is None else slips.copy()
-    row_actions = actions[rows]
-    motions[rows, _AHEAD] += robot.commanded_drive_m(row_actions)
-    motions[rows, _YAW] += robot.commanded_turn_rad(row_actions)
+    motions[:, _AHEAD] += robot.commanded_drive_m(actions)
+    motions[:, _YAW] += robot.commanded_turn_rad(actions)
 
     poses = poses.copy()
     collided = np.zeros(len(poses), bool)
-    driving_rows = rows[motions[rows, :_YAW].any(axis=1)]
     radius_cells = robot.radius_m / CELL_M
     if people is None:
         people = np.empty((len(poses), 0, 2))
     if levels_m is None:
         levels_m = np.zeros(len(poses))
-    motions_cells = motions / CELL_M
-    _drive(
-        driving_rows,
-        heights_cm.packed,
-        people,
-        poses,
-        levels_m,
-        motions_cells,
-        radius_cells,
-        sliding,
-        team_size,
-        collided,
-    )
-    poses[rows, 2] = wrap(poses[rows, 2] + motions[rows, _YAW])
+    _drive(rows, heights_cm.packed, people, poses, levels_m, motions, radius_cells, sliding, team_size, collided)
     return poses, collided
 
 
@@ -104,19 +88,23 @@ def _drive(
     people: np.ndarray,
     poses: np.ndarray,
     levels_m: np.ndarray,
-    motions_cells: np.ndarray,
+    motions: np.ndarray,
     radius: float,
     sliding: bool,
     team_size: int,
     collided: np.ndarray,
 ) -> None:
-    """Update the positions in `poses`, and `collided`, in place. Places are in metres, and lengths in cells."""
+    """Update `poses` and `collided` in place. Poses and motions are in metres, and other lengths in cells."""
     for row in rows:
+        yaw = poses[row, 2]
+        poses[row, 2] = (yaw + motions[row, _YAW] + np.pi) % (2 * np.pi) - np.pi
+        ahead, left = motions[row, _AHEAD] / CELL_M, motions[row, _LEFT] / CELL_M
+        if not (ahead or left):
+            continue
         height_cm = heights_cm[row]
         first_teammate = row - row % team_size
-        ahead, left = motions_cells[row, _AHEAD], motions_cells[row, _LEFT]
         num_substeps = int(np.ceil(_SUBSTEPS_PER_RADIUS * np.hypot(ahead, left) / radius))
-        cos, sin = np.cos(poses[row, 2]), np.sin(poses[row, 2])
+        cos, sin = np.cos(yaw), np.sin(yaw)
         dx, dy = (cos * ahead - sin * left) / num_substeps, (sin * ahead + cos * left) / num_substeps
         x, y = poses[row, 0] / CELL_M, poses[row, 1] / CELL_M
 

@@ -50,8 +50,9 @@ class DepthRenderer:
             Depth in metres along the optical axis, float32 [batch, image column, image row]. It is 0 beyond the
             camera's range, and outside `rows`.
         """
-        allocate = np.empty if len(rows) == len(poses) else np.zeros
-        columns = allocate((len(poses), self.camera.width, self.camera.height), np.float32)
+        columns = np.empty((len(poses), self.camera.width, self.camera.height), np.float32)
+        for idle_row in set(range(len(poses))).difference(rows.tolist()):
+            columns[idle_row].fill(0)
         skipped_cells = skippable_depths(
             heights_cm, _FREE_CM, poses, rows, self._rays.left_slopes, self._max_depths_cells
         )

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from mapper.frames import LOW_CORNER, X0, X1, X, Y
 from mapper.kernels import inline_kernel
 
 # The corners of the path to a viewpoint, once it is pulled straight.
@@ -68,7 +69,8 @@ def points_of(viewpoints: np.ndarray, extents: np.ndarray, cell_m: float, poses:
         cell_m: The side of a costmap cell.
         poses: The poses [..., (x, y, yaw)] of their robots then. A turn on the spot is at the robot's exact position.
     """
-    widths = extents[..., 2] - extents[..., 0]
-    y, x = np.divmod(viewpoints["corners"][..., END], widths)
-    centres = (np.stack([x, y], axis=-1) + extents[..., :2] + 0.5) * cell_m
+    y, x = np.divmod(viewpoints["corners"][..., END], extents[..., X1] - extents[..., X0])
+    cells = np.empty((*x.shape, 2))
+    cells[..., X], cells[..., Y] = x, y
+    centres = (cells + extents[..., LOW_CORNER] + 0.5) * cell_m
     return np.where(viewpoints["node"][..., None] > 0, centres, poses[..., :2])

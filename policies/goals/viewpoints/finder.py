@@ -113,7 +113,7 @@ class ViewpointFinder:
             trees = [
                 self._search(groups, situation, row, _NOTHING_CLAIMED) for row, groups in zip(rows.tolist(), viewpoints)
             ]
-        order = np.argsort(-viewpoints["utility"], axis=1, kind="stable")
+        order = (-viewpoints["utility"]).argsort(axis=1, kind="stable")
         # `take` copies whole records, and indexing would copy them field by field.
         return viewpoints.take(order + NUM_GROUPS * np.arange(len(rows))[:, None]), trees
 
@@ -149,8 +149,9 @@ class ViewpointFinder:
         goals_chosen = situation.states.get(ViewpointState).goals_chosen
         for index, (row, robot_cell) in enumerate(zip(rows.tolist(), chosen["corners"][:, START].tolist())):
             counts = goals_chosen.over(costmap, row).ravel()
-            counts[robot_cell] += 1
-            max_steps[index] += max(counts[robot_cell] - _CHOICES_BEFORE_DITHERING, 0)
+            counts[robot_cell] = count = counts.item(robot_cell) + 1
+            if count > _CHOICES_BEFORE_DITHERING:
+                max_steps[index] += count - _CHOICES_BEFORE_DITHERING
 
         # The planner stops turning one turn short.
         look_yaws = chosen["arrival_yaw"] + chosen["sweep_rad"] + np.sign(chosen["sweep_rad"]) * self.robot.turn_rad
@@ -188,7 +189,7 @@ class ViewpointFinder:
         """Fill `groups` with one robot's best viewpoints, and return its search tree."""
         costmap = situation.costmap
         pose = situation.poses[row]
-        searcher = Searcher(cell=costmap.index_of(row, pose), yaw=float(pose[2]), claimed=claimed)
+        searcher = Searcher(cell=costmap.index_of(row, pose), yaw=pose.item(2), claimed=claimed)
         memory = situation.states.get(ViewpointState).search_memory(costmap, row)
         rays, params = self._rays_and_params(costmap.cell_m)
         # A controller that follows paths may never turn just to look, so it is asked to only if nothing else is left.

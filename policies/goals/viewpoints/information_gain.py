@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from mapper.grid.occupancy import OCCUPIED, UNKNOWN
+from mapper.grid.occupancy import FREE, OCCUPIED, UNKNOWN
 from mapper.kernels import inner_kernel, kernel
-from policies.goals.viewpoints.rays import Rays
-from policies.planning.layers import COVERED, MAX_MISSES, MISSES, PREDICTED, SEEN
+from policies.goals.viewpoints.rays import Rays, SightMap, steps_on_map
+from policies.planning.layers import MAX_MISSES, SEEN
 
 NUM_RAYS = 36
 #: The angle between two rays.
@@ -16,14 +16,11 @@ _ALL_BITS = -1
 
 
 @inner_kernel
-def measure_ray_gains(
-    layers: np.ndarray, unobservable: np.ndarray, rays: Rays, y: int, x: int, exhausted: int, gains_m2: np.ndarray
-) -> int:
+def measure_ray_gains(sight: SightMap, rays: Rays, y: int, x: int, exhausted: int, gains_m2: np.ndarray) -> int:
     """Work out the area not yet covered along each ray from a cell, weighted by the probability of getting there.
 
     Args:
-        layers: The robot's costmap, [layer, y, x]. All that lies beyond it is unknown.
-        unobservable: A mask [y, x] of the cells that do not count.
+        sight: The robot's costmap. All that lies beyond it is unknown.
         rays: `NUM_RAYS` rays.
         y: The cell's index in y.
         x: The cell's index in x.
@@ -34,27 +31,28 @@ def measure_ray_gains(
         The new value of `exhausted`.
     """
     dy, dx, _, area_m2, lengths, transmittance = rays
-    height, width = np.uint64(unobservable.shape[0]), np.uint64(unobservable.shape[1])
+    seen, covered, predicted, misses, is_unobservable, _, width = sight
     still_exhausted = _ALL_BITS
     for ray in range(NUM_RAYS):
         bit = 1 << (ray // 2)
         gain_m2 = 0.0
         visibility = 1.0
-        for step in range(np.uint64(0 if exhausted & bit else lengths[ray])):
-            # As unsigned numbers, indices below zero are too large, so one comparison checks both ends.
-            ray_y, ray_x = np.uint64(y + dy[ray, step]), np.uint64(x + dx[ray, step])
-            if (ray_y >= height) | (ray_x >= width):
+        length = 0 if exhausted & bit else lengths[ray]
+        on_map = steps_on_map(sight, rays, ray, length, y, x)
+        for step in range(on_map):
+            cell = np.uint64((y + dy[ray, step]) * width + x + dx[ray, step])
+            if seen[cell] == FREE:
+                if not (covered[cell] or is_unobservable[cell]):
+                    gain_m2 += visibility * area_m2[ray, step]
+            elif seen[cell] == OCCUPIED or misses[cell] == MAX_MISSES:
+                break
+            else:
+                gain_m2 += 0.0 if is_unobservable[cell] else visibility * area_m2[ray, step]
+                visibility *= transmittance[predicted[cell]]
+        else:
+            for step in range(on_map, np.uint64(length)):
                 gain_m2 += visibility * area_m2[ray, step]
                 visibility *= transmittance[UNKNOWN]
-            elif layers[SEEN, ray_y, ray_x] == OCCUPIED:
-                break
-            elif layers[SEEN, ray_y, ray_x] == UNKNOWN:
-                if layers[MISSES, ray_y, ray_x] == MAX_MISSES:
-                    break
-                gain_m2 += 0.0 if unobservable[ray_y, ray_x] else visibility * area_m2[ray, step]
-                visibility *= transmittance[layers[PREDICTED, ray_y, ray_x]]
-            elif not layers[COVERED, ray_y, ray_x] and not unobservable[ray_y, ray_x]:
-                gain_m2 += visibility * area_m2[ray, step]
         gains_m2[ray] = gain_m2
         if gain_m2 > 0:
             still_exhausted &= ~bit

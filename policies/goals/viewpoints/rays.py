@@ -6,6 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mapper.kernels import inner_kernel, kernel
+from policies.planning.layers import COVERED, MISSES, PREDICTED, SEEN
+
 _MAX_CELLS_PER_LENGTH = 1.5  # a ray that cuts no corner enters up to sqrt(2) cells per cell of its length
 
 
@@ -28,6 +31,48 @@ class Rays(NamedTuple):
     area_m2: np.ndarray
     lengths: np.ndarray
     transmittance: np.ndarray
+
+
+class SightMap(NamedTuple):
+    """The layers of a costmap that rays read, and the mask of the cells that do not count, all flattened.
+
+    One flat index serves all of them, which is far quicker than two indices into each.
+    """
+
+    seen: np.ndarray
+    covered: np.ndarray
+    predicted: np.ndarray
+    misses: np.ndarray
+    unobservable: np.ndarray
+    height: int
+    width: int
+
+
+@kernel
+def sight_map(layers: np.ndarray, unobservable: np.ndarray) -> SightMap:
+    """Return views of a costmap [layer, y, x], and of the mask [y, x] of its cells that do not count."""
+    height, width = unobservable.shape
+    return SightMap(
+        seen=layers[SEEN].ravel(),
+        covered=layers[COVERED].ravel(),
+        predicted=layers[PREDICTED].ravel(),
+        misses=layers[MISSES].ravel(),
+        unobservable=unobservable.ravel(),
+        height=height,
+        width=width,
+    )
+
+
+@inner_kernel
+def steps_on_map(sight: SightMap, rays: Rays, ray: int, length: int, y: int, x: int) -> np.uint64:
+    """Return how many of the first `length` steps of a ray from the cell (y, x) are on the map.
+
+    Nearly always that is all of them. Knowing it spares a loop along the ray its checks.
+    """
+    height, width = sight.height, sight.width
+    while length and not (0 <= y + rays.dy[ray, length - 1] < height and 0 <= x + rays.dx[ray, length - 1] < width):
+        length -= 1
+    return np.uint64(length)
 
 
 def cast_rays(num_rays: int, range_m: float, cell_m: float, transmittance: np.ndarray) -> Rays:

@@ -17,7 +17,7 @@ import numpy as np
 from mapper.kernels import inner_kernel, kernel
 from policies.goals.viewpoints.candidates import END, FIRST_BEND, LAST_BEND, TURN_LEFT_GROUP, TURN_RIGHT_GROUP, group_of
 from policies.goals.viewpoints.information_gain import NUM_RAYS, RAY_RAD, measure_ray_gains
-from policies.goals.viewpoints.rays import Rays
+from policies.goals.viewpoints.rays import Rays, sight_map
 from policies.goals.viewpoints.state import NOT_SCORED, RETIRED, SearchMemory
 from policies.goals.viewpoints.utility import (
     TO_THE_LEFT,
@@ -75,7 +75,7 @@ def score_turns_on_the_spot(
         group["utility"] = 0
     y, x = divmod(searcher.cell, layers.shape[2])
     gains_m2 = np.empty(NUM_RAYS)
-    measure_ray_gains(layers, unobservable, rays, y, x, 0, gains_m2)
+    measure_ray_gains(sight_map(layers, unobservable), rays, y, x, 0, gains_m2)
     for index, side in ((TURN_LEFT_GROUP, TO_THE_LEFT), (TURN_RIGHT_GROUP, TO_THE_RIGHT)):
         # It takes no steps to get here, and a sweep of less than one ray would show nothing new.
         utility, gain_m2, sweep_rad = best_sweep(gains_m2, searcher.yaw, 0.0, 1, side, params)
@@ -116,6 +116,7 @@ def score_nodes(
     cells, costs, parents, _, _ = tree
     unobservable, gain_cache, exhausted_rays, _ = memory
     start, yaw, claimed = searcher
+    sight = sight_map(layers, unobservable)
     penalty = layers[PENALTY]
     width = layers.shape[2]
     start_y, start_x = divmod(start, width)
@@ -156,7 +157,7 @@ def score_nodes(
             continue
 
         exhausted = exhausted_rays[y, x]
-        exhausted_rays[y, x] = measure_ray_gains(layers, unobservable, rays, int(y), int(x), exhausted, gains_m2)
+        exhausted_rays[y, x] = measure_ray_gains(sight, rays, int(y), int(x), exhausted, gains_m2)
         total_gain_m2 = gains_m2.sum()
         gain_cache[y, x] = total_gain_m2 if total_gain_m2 >= params.min_gain_m2 else RETIRED
         for side in (TO_THE_LEFT, TO_THE_RIGHT):

@@ -10,13 +10,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.grid.occupancy import OCCUPIED, UNKNOWN
+from mapper.grid.occupancy import FREE, OCCUPIED, UNKNOWN
 from mapper.kernels import inner_kernel, kernel
 from policies.goals.viewpoints import columns
 from policies.goals.viewpoints.candidates import END, FIRST_BEND, NUM_CORNERS, START
-from policies.goals.viewpoints.rays import Rays, cast_rays
+from policies.goals.viewpoints.rays import Rays, SightMap, cast_rays, sight_map, steps_on_map
 from policies.goals.viewpoints.utility import TO_THE_LEFT, TO_THE_RIGHT
-from policies.planning.layers import COVERED, PREDICTED, SEEN
 from policies.planning.lines import shortest_turn
 
 _NUM_RAYS = 108  # no patch falls between two of them
@@ -38,11 +37,8 @@ class TripParams(NamedTuple):
 class _TripMap(NamedTuple):
     """What a ray needs. `patches` [y, x] begins at the costmap cell (`patches_left`, `patches_bottom`)."""
 
-    layers: np.ndarray
-    unobservable: np.ndarray
-    dy: np.ndarray
-    dx: np.ndarray
-    transmittance: np.ndarray
+    sight: SightMap
+    rays: Rays
     patches: np.ndarray
     patches_bottom: int
     patches_left: int
@@ -108,15 +104,13 @@ def fill_trip_features(
     reach = int(_MAX_LOOKS * _LOOK_EVERY_M / params.cell_m) + rays.dy.shape[1] + 1
     num_patches = 2 * reach // _PATCH_CELLS + 1
     patches = np.empty((num_patches, num_patches), np.float32)
+    sight = sight_map(layers, unobservable)
     for index, viewpoint in enumerate(viewpoints):
         start_y, start_x = divmod(viewpoint["corners"][START], layers.shape[2])
         patches[:] = 0
         trip_map = _TripMap(
-            layers=layers,
-            unobservable=unobservable,
-            dy=rays.dy,
-            dx=rays.dx,
-            transmittance=rays.transmittance,
+            sight=sight,
+            rays=rays,
             patches=patches,
             patches_bottom=start_y - reach,
             patches_left=start_x - reach,
@@ -130,15 +124,15 @@ def fill_trip_features(
         out[columns.TRIP_STEPS] = steps / 8
         for column in range(columns.FIRST_TURN_GAIN, columns.TRIP_STEPS + 1):
             out[column] = np.sqrt(out[column]) - 0.7
-        _fill_surroundings(out, viewpoint, trip_map, rays, yaw)
+        _fill_surroundings(out, viewpoint, trip_map, yaw)
 
 
-@kernel
+@inner_kernel
 def _play_first_turn(
     out: np.ndarray, viewpoint: np.void, trip_map: _TripMap, view_lengths: np.ndarray, yaw: float, params: TripParams
 ) -> float:
     """Credit what the first turn shows, as the view's leading corner sweeps ray after ray, and return its steps."""
-    y, x = divmod(viewpoint["corners"][START], trip_map.layers.shape[2])
+    y, x = divmod(viewpoint["corners"][START], trip_map.sight.width)
     turn_rad, side = first_turn_of(viewpoint, yaw)
     turn_rays = round(abs(turn_rad) / _RAY_RAD)
     half_view_rays = view_lengths.shape[1] - 1
@@ -156,7 +150,7 @@ def _play_first_turn(
     return steps
 
 
-@kernel
+@inner_kernel
 def _play_drive(
     out: np.ndarray,
     viewpoint: np.void,
@@ -169,7 +163,7 @@ def _play_drive(
     """Credit what the drive shows, with a look every so often and one at its end, and return `steps` plus its own."""
     cell_m, forward_m, turn_rad = params
     corners = viewpoint["corners"]
-    width = trip_map.layers.shape[2]
+    width = trip_map.sight.width
     half_view_rays = view_lengths.shape[1] - 1
     patch_m2 = (_PATCH_CELLS * cell_m) ** 2
     start_y, start_x = divmod(corners[START], width)
@@ -206,11 +200,10 @@ def _play_drive(
     return steps
 
 
-@kernel
-def _fill_surroundings(out: np.ndarray, viewpoint: np.void, trip_map: _TripMap, rays: Rays, yaw: float) -> None:
+@inner_kernel
+def _fill_surroundings(out: np.ndarray, viewpoint: np.void, trip_map: _TripMap, yaw: float) -> None:
     """Fill the columns of what is left to see around the trip's end, and around its start."""
-    _, _, radii_m, area_m2, lengths, _ = rays
-    width = trip_map.layers.shape[2]
+    width = trip_map.sight.width
     start_y, start_x = divmod(viewpoint["corners"][START], width)
     end_y, end_x = divmod(viewpoint["corners"][END], width)
     travels = viewpoint["travel_steps"] > 0
@@ -222,12 +215,12 @@ def _fill_surroundings(out: np.ndarray, viewpoint: np.void, trip_map: _TripMap, 
             sample = sector * _RAYS_PER_SECTOR + ray_in_sector - 1  # the first sector is centred on the heading
             offset = side * (sample * _NUM_RAYS // (columns.NUM_SECTORS * _RAYS_PER_SECTOR))
             ray = (round(end_yaw / _RAY_RAD) + offset) % _NUM_RAYS
-            unseen_m2, wall_m = _unseen_along(trip_map, end_y, end_x, ray, lengths[ray], area_m2, radii_m)
+            unseen_m2, wall_m = _unseen_along(trip_map, end_y, end_x, ray)
             out[columns.UNKNOWN_AROUND_END + sector] += 3 * unseen_m2
             out[columns.WALL_DISTANCE_AROUND_END + sector] += (wall_m - 2) / _RAYS_PER_SECTOR
             if travels:
                 ray = (round(start_yaw / _RAY_RAD) + offset) % _NUM_RAYS
-                unseen_m2, wall_m = _unseen_along(trip_map, start_y, start_x, ray, lengths[ray], area_m2, radii_m)
+                unseen_m2, wall_m = _unseen_along(trip_map, start_y, start_x, ray)
             out[columns.UNKNOWN_AROUND_START + sector] += 3 * unseen_m2
         for column in (columns.UNKNOWN_AROUND_END + sector, columns.UNKNOWN_AROUND_START + sector):
             out[column] = 1.5 * np.sqrt(out[column]) - 0.5
@@ -250,50 +243,67 @@ def _patch_of(cells_from_edge: int) -> np.uint64:
 @inner_kernel
 def _reveal(trip_map: _TripMap, y: int, x: int, ray: int, length: int) -> float:
     """Raise the patches along a ray to its probability of seeing them, and return by how much they rose in all."""
-    layers, unobservable, dy, dx, transmittance, patches, bottom, left = trip_map
-    height, width = np.uint64(unobservable.shape[0]), np.uint64(unobservable.shape[1])
+    sight, rays = trip_map.sight, trip_map.rays
+    seen, covered, predicted, _, unobservable, _, width = sight
     total_rise = 0.0
     visibility = 1.0
-    for step in range(np.uint64(length)):
-        ray_y, ray_x = y + dy[ray, step], x + dx[ray, step]
-        # As unsigned numbers, indices below zero are too large, so one comparison checks both ends.
-        at_y, at_x = np.uint64(ray_y), np.uint64(ray_x)
-        on_map = (at_y < height) & (at_x < width)
-        seen = layers[SEEN, at_y, at_x] if on_map else UNKNOWN
-        if seen == OCCUPIED:
-            break
-        is_uncovered = seen == UNKNOWN or not layers[COVERED, at_y, at_x]
-        if is_uncovered and not (on_map and unobservable[at_y, at_x]):
-            patch_y, patch_x = _patch_of(ray_y - bottom), _patch_of(ray_x - left)
-            before = patches[patch_y, patch_x]
-            total_rise += max(visibility - before, 0.0)
-            patches[patch_y, patch_x] = max(visibility, before)
-        if seen == UNKNOWN:
-            visibility *= transmittance[layers[PREDICTED, at_y, at_x] if on_map else UNKNOWN]
+    on_map = steps_on_map(sight, rays, ray, length, y, x)
+    for step in range(on_map):
+        ray_y, ray_x = y + rays.dy[ray, step], x + rays.dx[ray, step]
+        cell = np.uint64(ray_y * width + ray_x)
+        if seen[cell] == FREE:
+            if not (covered[cell] or unobservable[cell]):
+                total_rise += _raise_patch(trip_map, ray_y, ray_x, visibility)
+        elif seen[cell] == OCCUPIED:
+            return total_rise
+        else:
+            if not unobservable[cell]:
+                total_rise += _raise_patch(trip_map, ray_y, ray_x, visibility)
+            visibility *= rays.transmittance[predicted[cell]]
+    for step in range(on_map, np.uint64(length)):
+        total_rise += _raise_patch(trip_map, y + rays.dy[ray, step], x + rays.dx[ray, step], visibility)
+        visibility *= rays.transmittance[UNKNOWN]
     return total_rise
 
 
 @inner_kernel
-def _unseen_along(
-    trip_map: _TripMap, y: int, x: int, ray: int, length: int, area_m2: np.ndarray, radii_m: np.ndarray
-) -> tuple[float, float]:
+def _raise_patch(trip_map: _TripMap, y: int, x: int, visibility: float) -> float:
+    """Raise the patch that holds a cell to at least `visibility`, and return by how much it rose."""
+    patch = _patch_of(y - trip_map.patches_bottom), _patch_of(x - trip_map.patches_left)
+    before = trip_map.patches[patch]
+    trip_map.patches[patch] = max(np.float32(visibility), before)
+    return max(visibility - before, 0.0)
+
+
+@inner_kernel
+def _unseen_along(trip_map: _TripMap, y: int, x: int, ray: int) -> tuple[float, float]:
     """Return the uncovered area along a ray that the trip has not seen, and the distance to a wall or the ray's end."""
-    layers, unobservable, dy, dx, transmittance, patches, bottom, left = trip_map
-    height, width = np.uint64(unobservable.shape[0]), np.uint64(unobservable.shape[1])
+    sight, rays = trip_map.sight, trip_map.rays
+    seen, covered, predicted, _, unobservable, _, width = sight
+    dy, dx, radii_m, area_m2, lengths, transmittance = rays
     unseen_m2 = 0.0
     visibility = 1.0
-    for step in range(np.uint64(length)):
+    on_map = steps_on_map(sight, rays, ray, lengths[ray], y, x)
+    for step in range(on_map):
         ray_y, ray_x = y + dy[ray, step], x + dx[ray, step]
-        at_y, at_x = np.uint64(ray_y), np.uint64(ray_x)
-        on_map = (at_y < height) & (at_x < width)
-        seen = layers[SEEN, at_y, at_x] if on_map else UNKNOWN
-        if seen == OCCUPIED:
-            return unseen_m2, radii_m[ray, step]
-        if seen == UNKNOWN or not layers[COVERED, at_y, at_x]:
-            patch_y, patch_x = _patch_of(ray_y - bottom), _patch_of(ray_x - left)
-            seen_on_trip = max(patch_y, patch_x) < np.uint64(len(patches)) and patches[patch_y, patch_x] > 0
-            if not (seen_on_trip or (on_map and unobservable[at_y, at_x])):
+        cell = np.uint64(ray_y * width + ray_x)
+        if seen[cell] == FREE:
+            if not (covered[cell] or unobservable[cell] or _is_seen_on_trip(trip_map, ray_y, ray_x)):
                 unseen_m2 += visibility * area_m2[ray, step]
-        if seen == UNKNOWN:
-            visibility *= transmittance[layers[PREDICTED, at_y, at_x] if on_map else UNKNOWN]
-    return unseen_m2, radii_m[ray, length - 1]
+        elif seen[cell] == OCCUPIED:
+            return unseen_m2, radii_m[ray, step]
+        else:
+            if not (unobservable[cell] or _is_seen_on_trip(trip_map, ray_y, ray_x)):
+                unseen_m2 += visibility * area_m2[ray, step]
+            visibility *= transmittance[predicted[cell]]
+    for step in range(on_map, np.uint64(lengths[ray])):
+        if not _is_seen_on_trip(trip_map, y + dy[ray, step], x + dx[ray, step]):
+            unseen_m2 += visibility * area_m2[ray, step]
+        visibility *= transmittance[UNKNOWN]
+    return unseen_m2, radii_m[ray, lengths[ray] - 1]
+
+
+@inner_kernel
+def _is_seen_on_trip(trip_map: _TripMap, y: int, x: int) -> bool:
+    patch_y, patch_x = _patch_of(y - trip_map.patches_bottom), _patch_of(x - trip_map.patches_left)
+    return max(patch_y, patch_x) < np.uint64(len(trip_map.patches)) and trip_map.patches[patch_y, patch_x] > 0
