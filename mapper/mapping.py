@@ -28,7 +28,9 @@ from mapper.grid.pieces import mark_windows, new_piece_masks
 from mapper.grid.registration import register
 from mapper.grid.semantics import SemanticMapper
 from mapper.pose.tracking import PoseTracker, PoseUpdate, TrackState
+from mapper.pose.walls import walls_only
 from mapper.records import MapState, MapUpdate, ProjectedFrame
+from mapper.sensors.camera import Camera
 from mapper.sensors.interface import RangeProjector, SensorGroup
 from mapper.sensors.rays import RayTracer
 from mapper.teams import team_of
@@ -150,7 +152,8 @@ class Mapper:
         Args:
             state: The maps and poses, which are updated in place.
             observation: Arrays for the whole batch: "depth" [batch, height, width] in metres, "odometry" [batch, 3] and
-                the other images in `sensors`. A "camera_height_m" [batch] replaces the camera's mounting height.
+                the other images in `sensors`. A "camera_height_m" [batch] replaces the camera's mounting height. The
+                poses of robots that are "on_stairs" [batch] are corrected by walls alone.
             pushed_m: How far [batch] each robot was told to drive forward since its last frame.
             rows: The rows of the batch to work on.
 
@@ -268,10 +271,13 @@ class Mapper:
 
     def tracked_columns(self, observation: Observation, frame: ProjectedFrame) -> np.ndarray:
         """Return the readings [batch, column, row] that the pose tracker works on."""
-        if self.tracker.reading == "depth":
-            return frame.depth_columns
-        ranges_m = observation[self.tracker.reading]
-        return np.asarray(ranges_m, np.float32).reshape(len(ranges_m), -1, 1)
+        if self.tracker.reading != "depth":
+            ranges_m = observation[self.tracker.reading]
+            return np.asarray(ranges_m, np.float32).reshape(len(ranges_m), -1, 1)
+        sensor = self.projector.sensor
+        if "on_stairs" in observation and self.tracker.scanner is not None and isinstance(sensor, Camera):
+            return walls_only(frame.depth_columns, sensor, np.flatnonzero(observation["on_stairs"]))
+        return frame.depth_columns
 
     def _add_rays(
         self, state: MapState, observation: Observation, poses: np.ndarray, rows: np.ndarray, changed_pieces: np.ndarray

@@ -62,15 +62,11 @@ class MapState:
                 self.keyframes[row] = Keyframes()
 
     def take_row(self, row: int, source: MapState, source_row: int) -> None:
-        """Move here from another batch the map and the pose of a robot without a team. Nothing is copied."""
+        """Move here from another batch the map and the past poses of a robot without a team. Nothing is copied."""
         self.grids.take_row(row, source.grids, source_row)
         self.evidence.take_row(row, source.evidence, source_row)
-        self.poses[row] = source.poses[source_row]
         self.frames[row] = source.frames[source_row]
         self.swept[row] = source.swept[source_row]
-        self.track.odometry[row] = source.track.odometry[source_row]
-        self.track.dead_reckoning[row] = source.track.dead_reckoning[source_row]
-        self.track.scans[row] = source.track.scans[source_row]
         if source_row in source.track.slams:
             self.track.slams[row] = source.track.slams[source_row]
         if self.keyframes:

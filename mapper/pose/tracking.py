@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -12,6 +13,15 @@ from mapper.frames import compose, relative
 from mapper.pose.learned import PoseEstimator, pair_points
 from mapper.pose.scans import ScanExtractor, empty_scans
 from mapper.pose.slam import GraphSlam
+
+
+class Handover(NamedTuple):
+    """One robot's entries of a `TrackState`, from which another can go on."""
+
+    odometry: np.ndarray
+    dead_reckoning: np.ndarray
+    scan: np.ndarray
+    slam: GraphSlam | None
 
 
 class TrackState:
@@ -25,6 +35,8 @@ class TrackState:
         dead_reckoning: The poses [batch, 3] that the moves add up to, after the learned estimator's corrections.
         scans: The last scans [batch, point, field], which the learned estimator compares with the next.
         slams: The scan matching of each robot that has begun it, by row.
+        handovers: By row, the robots whose last frame another state has tracked, such as that of another floor's map.
+            The next update goes on from there, and removes the entry.
     """
 
     def __init__(self, rows: int) -> None:
@@ -32,6 +44,16 @@ class TrackState:
         self.dead_reckoning = np.zeros((rows, 3))
         self.scans = empty_scans(rows)
         self.slams: dict[int, GraphSlam] = {}
+        self.handovers: dict[int, Handover] = {}
+
+    def handover(self, row: int) -> Handover:
+        """Return what another state needs to track a robot's next frame."""
+        return Handover(
+            odometry=self.odometry[row].copy(),
+            dead_reckoning=self.dead_reckoning[row].copy(),
+            scan=self.scans[row].copy(),
+            slam=self.slams.get(row),
+        )
 
     def past_poses(self, row: int, frames: np.ndarray) -> np.ndarray:
         """Return the present estimates [n, 3] of a robot's poses at some frames of its episode, which count from 0."""
@@ -97,7 +119,8 @@ class PoseTracker:
         Args:
             state: The tracker's memory, which is updated in place.
             poses: The estimates [batch, 3] at the previous frame, which are not modified.
-            started: Which rows [batch] have had a frame. The others take the odometry's frame as their episode frame.
+            started: Which rows [batch] have had a frame. The others take the odometry's frame as their episode frame,
+                unless they have a handover.
             depth_columns: The range readings [batch, column, row], from the projector's `columns_of`.
             odometry: The poses [batch, 3] that the odometry reports.
             rows: The rows of the batch to work on. The others keep their poses.
@@ -105,7 +128,15 @@ class PoseTracker:
         Returns:
             The new estimates, and what went into them.
         """
-        new_rows = rows[~started[rows]]
+        handovers, state.handovers = state.handovers, {}
+        has_last_frame = started.copy()
+        for row, handover in handovers.items():
+            has_last_frame[row] = True
+            state.odometry[row] = handover.odometry
+            state.dead_reckoning[row] = handover.dead_reckoning
+            state.scans[row] = handover.scan
+
+        new_rows = rows[~has_last_frame[rows]]
         previous_poses = poses.copy()
         previous_odometry = state.odometry.copy()
         if len(new_rows):
@@ -126,7 +157,7 @@ class PoseTracker:
         scans = self.scanner(depth_columns, rows)
         moves = update.odometry_moves
         if self.estimator is not None:
-            view_pairs = pair_points(state.scans, scans, moves, rows[started[rows]])
+            view_pairs = pair_points(state.scans, scans, moves, rows[has_last_frame[rows]])
             with torch.inference_mode():
                 corrections = self.estimator(to_device(view_pairs[rows], self.estimator.error_scale.device))
                 moves[rows] += corrections.cpu().numpy()
@@ -143,6 +174,8 @@ class PoseTracker:
         for row in rows.tolist():
             if not started[row]:
                 state.slams[row] = GraphSlam(self.close_loops)
+            if row in handovers and (last_slam := handovers[row].slam) is not None:
+                state.slams[row].take_over(last_slam)
             matched = state.slams[row].add(scans[row], state.dead_reckoning[row])
             update.poses[row] = matched.pose
             update.previous_poses[row] = matched.previous_pose

@@ -14,10 +14,10 @@ import numpy as np
 
 from exploration.agents.acting import Decision, Observation
 from exploration.agents.floors.climber import Climber, ClimberSettings
+from exploration.agents.floors.closed_stairs import ClosedStairs
 from exploration.agents.floors.outdoors import Exits
 from exploration.agents.floors.progress import Progress
 from exploration.agents.floors.storeys import Storey, Storeys
-from exploration.agents.floors.walls import shows_wall
 from exploration.agents.hierarchical import Agent, AgentState
 from exploration.runtime.stopwatch import Stopwatch
 from mapper.errors import InputError
@@ -25,7 +25,7 @@ from mapper.frames import LOW_CORNER, compose, from_frame, range_and_bearing, re
 from mapper.grid.pieces import new_piece_masks
 from mapper.pose.tracking import TrackState
 from mapper.records import MapUpdate
-from mapper.robot import LEFT, STOP
+from mapper.robot import FORWARD, LEFT, STOP
 from policies.local import Follower
 from policies.planning.layers import COVERED, MISSES
 
@@ -34,10 +34,9 @@ _GOAL_ON_FLOOR_M = 1.1
 # A 2-D agent that stops further than this from its goal has found no way there on its floor.
 _NEAR_GOAL_M = 0.6
 _SEARCH_EVERY_STEPS = 8  # for stairs that lead towards a goal
+_SLIPPING_COURSE_SLACK_RAD = math.radians(18)  # each turn slips too, so small ones are left out
 _RAISED_M = 0.05
 _MAX_LEAP_M = 3.0
-_CLOSED_STAIRS_RADIUS_M = 0.35
-_ORIGIN = np.zeros(3)
 
 
 @dataclass
@@ -48,38 +47,37 @@ class Journey:
         climber: Its 3-D map, and its travels between floors.
         storeys: Its 2-D maps.
         exits: The ways out of doors that it keeps away from.
+        closed_stairs: The stairs that it keeps away from.
         goal_m: The point (x, y, z) that its task has given it, or None.
         progress: How much it has covered since it came to its floor.
         odometry: Its last odometry (x, y, yaw).
-        odometry_frame: The pose of the odometry's frame on the map, as of the last time that the robot changed drivers.
         is_mapping: Whether its last frame went on a 2-D map.
-        num_closed: How many of its area's places on stairs are closed in the costmap.
     """
 
     climber: Climber
     storeys: Storeys
     exits: Exits
+    closed_stairs: ClosedStairs
     goal_m: np.ndarray | None
     progress: Progress
     odometry: np.ndarray
-    odometry_frame: np.ndarray = field(default_factory=_ORIGIN.copy)
     is_mapping: bool = True
-    num_closed: int = 0
+
+    @property
+    def is_on_stairs(self) -> bool:
+        """Whether the robot stands above or below the floor that it is on, or was last on."""
+        return abs(self.climber.rise_m) > _RAISED_M
 
     @property
     def is_off_floor(self) -> bool:
-        """Whether the robot is on its way elsewhere, or stands on a step above or below its floor."""
-        return not self.is_mapping or abs(self.climber.rise_m) > _RAISED_M
+        """Whether the robot is on its way elsewhere, or stands on a step."""
+        return not self.is_mapping or self.is_on_stairs
 
     @property
     def wanted_direction(self) -> int:
         """1 if the goal is on a higher floor, -1 if it is on a lower one, and otherwise 0."""
         rise_m = 0.0 if self.goal_m is None else self.goal_m[2] - self.climber.floor_m
         return int(np.sign(rise_m)) if abs(rise_m) > _GOAL_ON_FLOOR_M else 0
-
-    def anchor_odometry(self, pose: np.ndarray) -> None:
-        """Place the odometry's frame so that the last odometry means this pose, from which a tracker can go on."""
-        self.odometry_frame = compose(pose, relative(self.odometry, _ORIGIN))
 
 
 @dataclass
@@ -88,7 +86,7 @@ class MultiFloorState(AgentState):
 
     Attributes:
         journeys: What each robot that has had a frame remembers of its building, by row.
-        trip_track: The pose tracking of the robots that their climbers drive. It begins afresh with each trip.
+        trip_track: The pose tracking of the robots that their climbers drive. Each trip has walls of its own.
     """
 
     journeys: dict[int, Journey] = field(default_factory=dict)
@@ -138,33 +136,32 @@ class MultiFloorAgent(Agent):
         state.maps.poses = last_poses.copy()  # the last decision holds the old array
         actions = state.last_actions.copy()
         was_driving = np.zeros(len(actions), bool)
-        odometry = np.array(observation["odometry"], float)
+        on_stairs = np.zeros(len(actions), bool)
         swapped_rows = []
         for row in rows.tolist():
             was_driving[row] = row in state.journeys and not state.journeys[row].is_mapping
-            pose = self._follow(state, observation, row)
+            self._follow(state, observation, row)
             journey = state.journeys[row]
-            if not journey.climber.is_driving and self._settle(state, row, pose):
+            if not journey.climber.is_driving and self._settle(state, row):
                 swapped_rows.append(row)
             journey.is_mapping = not journey.climber.is_driving
             if not journey.is_mapping and not was_driving[row]:
-                journey.anchor_odometry(pose)
-            odometry[row] = compose(journey.odometry_frame, journey.odometry)
+                state.trip_track.handovers[row] = state.maps.track.handover(row)
+            on_stairs[row] = journey.is_on_stairs
 
         floor_rows, trip_rows = state.split(rows)
         camera_heights_m = observation.get(
             "camera_height_m", np.full(len(actions), self._settings.camera.mount_height_m)
         )
         readings = {name: values for name, values in observation.items() if name != "goal"}
-        readings["odometry"] = odometry
+        readings["on_stairs"] = on_stairs
         readings["camera_height_m"] = _above_floors(state, camera_heights_m, floor_rows)
         map_update = super().perceive(state, readings, floor_rows)
         state.last_actions[:] = actions
 
         if len(trip_rows):
             columns = self.mapper.tracked_columns(readings, map_update.frame)
-            if self._trip_tracker.scanner is not None and self._trip_tracker.reading == "depth":
-                columns = np.where(shows_wall(columns, self._settings.camera)[..., None], columns, np.float32(0))
+            odometry = np.asarray(observation["odometry"], float)
             tracked = self._trip_tracker.update(state.trip_track, last_poses, was_driving, columns, odometry, trip_rows)
             state.poses[trip_rows] = tracked.poses[trip_rows]
             map_update.windows[trip_rows] = np.tile(state.maps.grids.written[trip_rows, LOW_CORNER], 2)  # empty
@@ -199,8 +196,8 @@ class MultiFloorAgent(Agent):
         else:
             super().give_up_goal(state, row)
 
-    def _follow(self, state: MultiFloorState, observation: Observation, row: int) -> np.ndarray:
-        """Show a robot's move to its climber, and return its pose (x, y, yaw) by dead reckoning from the last."""
+    def _follow(self, state: MultiFloorState, observation: Observation, row: int) -> None:
+        """Show a robot's move to its climber, by dead reckoning from its last pose."""
         odometry = np.array(observation["odometry"][row], float)
         elevation_m = float(observation["elevation_m"][row])
         if row not in state.journeys:
@@ -210,13 +207,14 @@ class MultiFloorAgent(Agent):
             climber = Climber(self._settings, np.append(odometry[:2], elevation_m))
             state.journeys[row] = Journey(
                 climber=climber,
-                storeys=Storeys(elevation_m, odometry),
+                storeys=Storeys(elevation_m),
                 exits=Exits(self._settings.camera),
+                closed_stairs=ClosedStairs(self._settings.robot.radius_m),
                 goal_m=goal_m,
                 progress=Progress(self._settings.step_worth),
                 odometry=odometry,
             )
-            return odometry
+            return
 
         journey = state.journeys[row]
         if abs(elevation_m - journey.climber.position_m[2]) > _MAX_LEAP_M:
@@ -230,29 +228,27 @@ class MultiFloorAgent(Agent):
         ahead_m = self._settings.robot.commanded_drive_m(state.last_actions[row, None])
         commanded_m = ahead_m * [math.cos(last_pose[2]), math.sin(last_pose[2])]
         journey.climber.follow(np.append(pose[:2], elevation_m), commanded_m, journey.wanted_direction)
-        return pose
 
-    def _settle(self, state: MultiFloorState, row: int, pose: np.ndarray) -> bool:
-        """Prepare the 2-D agent for a frame at `pose`, and return whether it has been given another floor's map."""
+    def _settle(self, state: MultiFloorState, row: int) -> bool:
+        """Prepare the 2-D agent for the next frame, and return whether it has been given another floor's map."""
         journey = state.journeys[row]
         storeys = journey.storeys
         storey = storeys.at(journey.climber.floor_m)
         is_other_floor = storey is not storeys.current
         if journey.is_mapping and not is_other_floor:
             return False
+        last_track = state.maps.track if journey.is_mapping else state.trip_track
+        state.maps.track.handovers[row] = last_track.handover(row)
         if storey is None:
-            storey = Storey(journey.climber.floor_m, pose)
+            storey = Storey(journey.climber.floor_m)
             storeys.all.append(storey)
         if is_other_floor:
             self._swap_maps(state, row, storey)
             journey.exits.forget()
-        journey.num_closed = 0
+            journey.closed_stairs = ClosedStairs(self._settings.robot.radius_m)
         journey.progress = Progress(self._settings.step_worth)
 
-        # To the pose tracker, the robot comes in one move from where it last mapped this floor.
-        state.poses[row] = state.maps.track.odometry[row] = storey.pose
-        journey.anchor_odometry(pose)
-        state.last_actions[row] = STOP
+        state.last_actions[row] = STOP  # the move that has led here marks no bump on the map
         rows = np.array([row])
         state.schedule.expire(rows)
         state.sequences.start(rows)
@@ -269,9 +265,9 @@ class MultiFloorAgent(Agent):
         left.costmap_layers = state.costmap.layers[row]
 
         rows = np.array([row])
-        steps, follows_actions = state.steps[row], state.follows_actions
+        steps, pose, follows_actions = state.steps[row], state.poses[row].copy(), state.follows_actions
         super().reset(state, rows, [state.rngs[row]])
-        state.steps[row], state.follows_actions = steps, follows_actions
+        state.steps[row], state.poses[row], state.follows_actions = steps, pose, follows_actions
         storeys.current = storey
         if storey.maps is not None and storey.costmap_layers is not None:
             state.maps.take_row(row, storey.maps, 0)
@@ -294,12 +290,9 @@ class MultiFloorAgent(Agent):
         climber.look(depth_m, state.poses[row], camera_height_m)
         if not journey.is_mapping:
             return
-        journey.storeys.current.pose = state.poses[row].copy()
         if journey.goal_m is not None:
             state.task.goals[row] = np.nan if journey.wanted_direction else journey.goal_m[:2]
-        for place_m in climber.area.stairs_m[journey.num_closed :]:
-            state.costmap.close(row, place_m[:2], _CLOSED_STAIRS_RADIUS_M)
-        journey.num_closed = len(climber.area.stairs_m)
+        journey.closed_stairs.close(state.costmap, row, climber.area)
         if journey.goal_m is not None and not journey.wanted_direction:
             journey.exits.reopen(state.costmap, row)
         elif journey.exits.close_if_outdoors(state.costmap, row, state.poses[row], depth_m):
@@ -318,6 +311,8 @@ class MultiFloorAgent(Agent):
         has_given_up = is_stopping and math.dist(state.plans.goals[row], state.poses[row, :2]) > _NEAR_GOAL_M
         if state.plans.stop_within_m[row] > 0 and not has_given_up:
             return action
+        if is_stopping and journey.closed_stairs.make_room(state.costmap, row, state.poses[row]):
+            return _think_again(state, row)
         if is_stopping or journey.progress.has_dried_up(state.costmap, row, climber.area.rounds):
             climber.leave_explored_floor(direction, is_finished=is_stopping and not journey.exits.are_closed)
         elif climber.is_leaving:
@@ -328,9 +323,7 @@ class MultiFloorAgent(Agent):
             return action
         if climber.is_driving or not journey.exits.reopen(state.costmap, row):
             return action
-        state.global_states.forget_views(row)
-        state.schedule.expire([row])
-        return LEFT
+        return _think_again(state, row)
 
     def _climb(self, state: MultiFloorState, row: int) -> int:
         """Return the action along a climber's route, and put that route into the plans, for those who show them."""
@@ -345,7 +338,16 @@ class MultiFloorAgent(Agent):
         plans.look_yaws[row] = np.nan
         plans.stop_within_m[row] = 0
         _, bearings = range_and_bearing(state.poses[row, None], route_m[aim, None, :2])
+        if self._settings.wheels_slip and abs(bearings[0]) < _SLIPPING_COURSE_SLACK_RAD:
+            return FORWARD
         return int(self._follower.towards(bearings)[0])
+
+
+def _think_again(state: MultiFloorState, row: int) -> int:
+    """Have a robot choose a new goal, after a way has been opened for it. Return the turn that it makes meanwhile."""
+    state.global_states.forget_views(row)
+    state.schedule.expire([row])
+    return LEFT
 
 
 def _above_floors(state: MultiFloorState, camera_heights_m: np.ndarray, rows: np.ndarray) -> np.ndarray:

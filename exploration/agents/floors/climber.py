@@ -16,7 +16,7 @@ import numpy as np
 from mapper.grid.voxels import BUMPED, VoxelMap
 from mapper.robot import Robot
 from mapper.sensors.camera import Camera
-from policies.planning.stairs.driving import mark_bump, mark_trail, next_aim
+from policies.planning.stairs.driving import close_all_but_floor, is_bump, mark_bump, mark_trail, next_aim
 from policies.planning.stairs.graph import Body, is_on_a_floor
 from policies.planning.stairs.routes import DOWN, OFF_FLOOR_M, ROAMED, TAKEN, TRIED, UP, Routes
 
@@ -46,9 +46,11 @@ _ROAMED_EVERY_M = 1.0
 _MOVES_PER_PLAN_ON_STAIRS = 2
 _MOVES_PER_PLAN_ON_FLOOR = 5
 _REACH_ON_STAIRS_M = 3.0
-# A forward step that falls short by this share has met something. Slipping wheels can account for more.
-_BUMP_SHARE = 0.4
-_SLIPPING_BUMP_SHARE = 0.75
+# A robot that stays in a square of this side for this many steps is feeling its way along an edge that it cannot see,
+# or along furniture that looks like steps. It gives up all ways off the floor in a cylinder round it.
+_CONFINED_M = 1.1
+_MAX_CONFINED_STEPS = 60
+_GIVEN_UP_AROUND_M = (1.3, 0.5)
 _MAX_BUMPS_PER_TARGET = 4
 # These limits count the steps of a robot that turns by 10° and drives 0.25 m, and are scaled for others.
 _MAX_STEPS_WITHOUT_PROGRESS = 150
@@ -162,6 +164,7 @@ class Climber:
         self._areas = [self.area]
         self._trip: _Trip | None = None
         self._recent_m = deque([position_m], maxlen=_MOVES_BEFORE_LEAVING)
+        self._stay_m: deque[np.ndarray] = deque(maxlen=round(_MAX_CONFINED_STEPS / settings.step_worth))
         self._last_roamed_m = np.full(3, np.inf)
         self._has_second_try = True
         self._has_failed_climb = False
@@ -190,10 +193,13 @@ class Climber:
         has_moved = math.dist(self._recent_m[-1], position_m) > _MOVE_SHARE * self._settings.robot.forward_m
         if has_moved:
             self._recent_m.append(position_m)
+        self._stay_m.append(position_m)
         if self._trip is None:
             self._follow_floor(last_m, wanted_direction)
         else:
-            self._follow_trip(self._trip, commanded_m - (position_m - last_m)[:2], bool(commanded_m.any()), has_moved)
+            if not wanted_direction:  # a robot whose goal is on another floor has nothing better to do
+                self._give_up_if_confined(self._trip)
+            self._follow_trip(self._trip, commanded_m, (position_m - last_m)[:2], has_moved)
         if has_moved and all(abs(recent_m[2] - self.floor_m) < _LEVEL_M for recent_m in self._recent_m):
             self.area.position_m = self._recent_m[0]
 
@@ -257,6 +263,17 @@ class Climber:
     def _is_on_a_floor(self) -> bool:
         return is_on_a_floor(self.voxels, self._settings.body, self.position_m)
 
+    def _give_up_if_confined(self, trip: _Trip) -> None:
+        """Close the ways off the floor round a robot that has been in one place on it for too long."""
+        if len(self._stay_m) != self._stay_m.maxlen or abs(self.rise_m) > _LEVEL_M:
+            return
+        if np.ptp(np.array(self._stay_m), axis=0).max() < _CONFINED_M:
+            self.voxels.mark(TRIED, self.position_m[None], *_GIVEN_UP_AROUND_M)
+            close_all_but_floor(self.voxels, self.position_m, *_GIVEN_UP_AROUND_M)
+            self._stay_m.clear()
+            self._has_failed_climb = True
+            trip.moves_left = 0
+
     def _follow_floor(self, last_m: np.ndarray, wanted_direction: int) -> None:
         """Keep the floor's level up to date, and take over if the 2-D agent has strayed onto stairs."""
         change_m = self.position_m[2] - last_m[2]
@@ -270,9 +287,10 @@ class Climber:
             is_wanted = self.rise_m * wanted_direction > 0
             self._trip = _Trip(_Purpose.CLIMB) if is_wanted else _Trip(_Purpose.RETURN, destination=self.area)
 
-    def _follow_trip(self, trip: _Trip, missing_m: np.ndarray, was_pushed: bool, has_moved: bool) -> None:
-        """Learn from a move, given what (x, y) is missing of the commanded one, and see if the trip is over."""
+    def _follow_trip(self, trip: _Trip, commanded_m: np.ndarray, moved_m: np.ndarray, has_moved: bool) -> None:
+        """Learn from the move (x, y) that was commanded and the one that was made, and see if the trip is over."""
         settings = self._settings
+        was_pushed = bool(commanded_m.any())
         trip.idle_steps += settings.step_worth
         if trip.purpose is _Purpose.LOOK:
             self.area.looking_steps += settings.step_worth
@@ -282,9 +300,8 @@ class Climber:
         if trip.purpose is not _Purpose.RETURN:
             self.voxels.mark(TRIED, self.position_m[None], *_TRIED_M)
 
-        bump_share = _SLIPPING_BUMP_SHARE if settings.wheels_slip else _BUMP_SHARE
-        if was_pushed and np.linalg.norm(missing_m) > bump_share * settings.robot.forward_m:
-            mark_bump(self.voxels, self.position_m, missing_m, settings.body.radius_m)
+        if is_bump(commanded_m, moved_m, settings.wheels_slip):
+            mark_bump(self.voxels, self.position_m, commanded_m - moved_m, settings.body.radius_m)
             trip.bumps += 1
             trip.moves_left = 0
         trip.moves_left -= was_pushed or has_moved

@@ -34,13 +34,11 @@ class Storey:
 
     Attributes:
         elevation_m: Its height, where the robot first came to it.
-        pose: The last pose (x, y, yaw) from which it was mapped.
         maps: While the robot is elsewhere, its map, as a batch of one. Otherwise None.
         costmap_layers: While the robot is elsewhere, its costmap's layers, for what they say has been covered.
     """
 
     elevation_m: float
-    pose: np.ndarray
     maps: MapState | None = None
     costmap_layers: np.ndarray | None = None
 
@@ -50,15 +48,14 @@ class Storeys:
 
     Args:
         elevation_m: The height of the first.
-        pose: The robot's pose (x, y, yaw) there.
 
     Attributes:
         all: The floors, in the order in which the robot came to them.
         current: The one whose map is in the agent's state.
     """
 
-    def __init__(self, elevation_m: float, pose: np.ndarray) -> None:
-        self.current = Storey(elevation_m, pose)
+    def __init__(self, elevation_m: float) -> None:
+        self.current = Storey(elevation_m)
         self.all = [self.current]
 
     def at(self, elevation_m: float) -> Storey | None:

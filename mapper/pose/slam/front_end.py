@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import copy
 import math
 from typing import NamedTuple
 
 import numpy as np
 
-from mapper.frames import YAW, X, Y, relative
+from mapper.frames import YAW, X, Y, from_frame, relative
 from mapper.pose.slam.alignment import AXIS_SCALES, Alignment, align
 from mapper.pose.slam.filter import Belief, Prediction, correct, predict
 from mapper.pose.slam.odometry_faults import (
@@ -71,6 +72,30 @@ class FrontEnd:
         self._jump_detector = JumpDetector()
         self._num_doubted = 0
         self._has_jumped = False
+
+    @property
+    def has_begun(self) -> bool:
+        """Whether it has had a scan."""
+        return self._last is not None
+
+    def continued(self, frame: np.ndarray, walls: SurfelMap) -> FrontEnd:
+        """Return a front end that goes on from this one's last scan, on other walls. This one must not be used again.
+
+        Args:
+            frame: The pose of this front end's frame in the new one's. Its yaw must be small.
+            walls: The new one's map. The last scan is added to it, so that the next one has something to match.
+        """
+
+        def moved(pose: np.ndarray) -> np.ndarray:
+            return np.append(from_frame(frame, pose), frame[YAW] + pose[YAW])
+
+        assert self._last is not None
+        successor = copy.copy(self)
+        successor.walls = walls
+        successor.belief = self.belief._replace(pose=moved(self.belief.pose))
+        successor._last = self._last._replace(pose=moved(self._last.pose))
+        walls.insert(successor._last.scan, successor._last.pose)
+        return successor
 
     def track(self, scan: np.ndarray, odometry: np.ndarray) -> TrackedScan:
         """Return the pose at which a scan [point, field] was taken. The first scan's is (0, 0, 0)."""

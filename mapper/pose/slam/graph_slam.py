@@ -135,6 +135,18 @@ class GraphSlam:
         last_poses = compose(self._front_end_frame, np.reshape(self._tracked_poses[-6:], (-1, 3)))
         return SlamUpdate(pose=last_poses[-1], previous_pose=last_poses[0], has_moved_past=has_moved_past)
 
+    def take_over(self, other: GraphSlam) -> None:
+        """Go on from the last scan of another SLAM, which has followed the same robot since this one's last scan.
+
+        The two share the map's frame, and what is known of the odometry's biases is kept. Each keeps its own walls,
+        which may be those of different floors. `other` can get no more scans until it takes over in its turn.
+        """
+        if not self.front_end.has_begun:
+            self._front_end_frame = other._front_end_frame
+        frame = relative(self._front_end_frame, other._front_end_frame)
+        self.front_end = other.front_end.continued(frame, self.front_end.walls)
+        self._first_keyframes = None  # A replay would have only the odometry for the other's stretch.
+
     def finish(self) -> np.ndarray:
         """Use the last keyframes too, solve the graph once more, and return the final pose of every scan [scan, 3]."""
         if not self._builder.is_empty:
@@ -161,7 +173,7 @@ class GraphSlam:
 
     def _track(self, given: _Input) -> TrackedScan:
         """Pass a scan through the front end, and on into a submap and the graph."""
-        if given.scan_number == 0:
+        if not self.front_end.has_begun:
             self._front_end_frame = given.odometry
         tracked = self.front_end.track(given.scan, given.odometry)
         if tracked.is_keyframe:

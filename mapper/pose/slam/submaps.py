@@ -62,7 +62,7 @@ class SubmapBuilder:
     def __init__(self) -> None:
         self._keyframes: list[_Keyframe] = []
         self._since_anchor: list[_Keyframe] = []
-        self._last_pose = np.zeros(3)
+        self._last_pose: np.ndarray | None = None
         self._motion_m = 0.0
 
     @property
@@ -77,7 +77,8 @@ class SubmapBuilder:
 
     def add(self, scan_number: int, scan: np.ndarray, tracked: TrackedScan) -> None:
         """Add a keyframe."""
-        moved_m = max(motion_m(tracked.pose - self._last_pose), _MIN_KEYFRAME_MOTION_M)
+        last_pose = tracked.pose if self._last_pose is None else self._last_pose
+        moved_m = max(motion_m(tracked.pose - last_pose), _MIN_KEYFRAME_MOTION_M)
         unchecked = tracked.unobservable * _UNCHECKED_SIGMAS * moved_m
         self._keyframes.append(_Keyframe(scan_number, scan, tracked.pose, moved_m, unchecked, tracked.doubt))
         self._last_pose = tracked.pose

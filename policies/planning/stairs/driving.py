@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from mapper.grid.voxels import BUMPED, LAYER_M, SIDE_M, TRODDEN, VoxelMap, voxel_of
+from mapper.grid.voxels import BUMPED, LAYER_M, SIDE_M, TOP, TRODDEN, VoxelMap, voxel_of
 
 # The robot aims at a point of its route up to this far ahead, if the route strays no further than this from the
 # straight line there. Stairs are narrow, so both are less where the route rises or falls.
@@ -16,6 +16,9 @@ _STRAY_ON_FLOOR_M = 0.13
 _STRAY_ON_STAIRS_M = 0.09
 _MIN_AIM_M = 0.2
 _LEVEL_M = 0.12
+# A step has met something if this share of it is missing, or with slipping wheels this share along the heading.
+_BUMP_SHARE = 0.4
+_SLIPPING_BUMP_SHARE = 0.65
 # A bump closes this much of an edge on each side of the contact, up to this far above and below the robot's feet.
 _BUMP_HALF_WIDTH_M = 0.1
 _BUMP_HALF_HEIGHT_M = 0.5
@@ -46,6 +49,25 @@ def mark_trail(voxels: VoxelMap, start_m: np.ndarray, end_m: np.ndarray) -> None
     x, y, z = trail.clip(0, np.array(voxels.flags.shape) - 1).T
     voxels.flags[x, y, z] |= TRODDEN
     voxels.flags[x[1:], y[:-1], z[1:]] |= TRODDEN
+
+
+def is_bump(commanded_m: np.ndarray, moved_m: np.ndarray, wheels_slip: bool) -> bool:
+    """Return whether something has stopped a robot, given the move (x, y) that it was told to make and the one it made.
+
+    Wheels that slip also take the robot too far, and sideways, so then only a step that falls short counts.
+    """
+    missing_m = commanded_m - moved_m
+    if wheels_slip:
+        return bool(missing_m @ commanded_m > _SLIPPING_BUMP_SHARE * (commanded_m @ commanded_m))
+    return bool(commanded_m.any() and np.linalg.norm(missing_m) > _BUMP_SHARE * np.linalg.norm(commanded_m))
+
+
+def close_all_but_floor(voxels: VoxelMap, position_m: np.ndarray, radius_m: float, half_height_m: float) -> None:
+    """Mark as bumped those columns of a cylinder round (x, y, z) that have no known ground at that height."""
+    level_flags, _ = voxels.around(position_m, radius_m, LAYER_M, LAYER_M)
+    is_floor = (level_flags & (TOP | TRODDEN)).any(axis=2)
+    flags, distances_m = voxels.around(position_m, radius_m, half_height_m, half_height_m)
+    flags[~is_floor & (distances_m <= radius_m)] |= BUMPED
 
 
 def mark_bump(voxels: VoxelMap, position_m: np.ndarray, missing_m: np.ndarray, radius_m: float) -> None:

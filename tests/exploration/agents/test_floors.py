@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from exploration import load_agent
+from exploration.agents.floors.climber import Area, Climber, ClimberSettings
+from exploration.agents.floors.closed_stairs import ClosedStairs
 from exploration.builders.agents import build_agent
 from exploration.builders.environments import build_environments
 from exploration.builders.episodes import plan_episodes
@@ -16,8 +18,14 @@ from exploration.evaluation.recording import read_episode_recording
 from exploration.viz.canvas import Canvas
 from mapper.errors import InputError
 from mapper.grid.occupancy import FREE, OCCUPIED
+from mapper.grid.voxels import BUMPED, voxel_of
 from mapper.io.ros_map import read_ros_map
-from mapper.robot import STOP
+from mapper.robot import STOP, Robot
+from mapper.sensors.camera import Camera
+from policies.planning.layers import BLOCKED, PENALTY
+from policies.planning.stairs.driving import is_bump
+from policies.planning.stairs.graph import Body
+from tests.support.depth_images import wall_and_floor
 from tests.support.episode_files import entry, write
 from tests.support.meshes import box, flight, hall_with_mezzanine, ramp, written
 from tests.support.worlds import class_at
@@ -75,6 +83,38 @@ def test_a_bed_is_not_taken_for_stairs(halls):
     assert len(agent.floors) == 1
     assert result.metrics["coverage"] > 0.95
     assert result.metrics["collisions"] <= 2
+
+
+@pytest.mark.parametrize(("moved_m", "is_stopped"), [((0.45, 0), False), ((0.25, 0.2), False), ((0.03, 0.1), True)])
+def test_with_slipping_wheels_only_a_step_that_falls_short_is_a_bump(moved_m, is_stopped):
+    assert is_bump(np.array([0.25, 0]), np.array(moved_m), wheels_slip=True) == is_stopped
+
+
+def test_a_climber_that_gets_nowhere_gives_up_the_place_before_it_counts_as_stalled():
+    here_m = np.zeros(3)
+    climber = Climber(ClimberSettings(Robot(), Body(0.1, 1.5, 0.2), Camera()), here_m)
+    climber.look(np.zeros((128, 128)), here_m, 1.25)
+    climber.leave_explored_floor(0, is_finished=True)  # no ground has been seen, so there is some to look at
+    is_closed = []
+    for _ in range(70):
+        climber.follow(here_m, commanded_m=np.zeros(2), wanted_direction=0)
+        beside = voxel_of(np.array([1.0, 0, 0])) - climber.voxels.corner
+        is_closed.append(climber.voxels.flags[tuple(beside)] & BUMPED > 0)
+    assert is_closed[-1]
+    assert not any(is_closed[:40])
+
+
+def test_a_robot_among_closed_stairs_gets_room_and_the_rest_stay_closed():
+    agent = build_agent(load_config("frontier", KEYS))
+    state = agent.new_state(1)
+    readings = {"depth": wall_and_floor(Camera(), 3.0), "odometry": np.zeros((1, 3)), "elevation_m": np.zeros(1)}
+    agent.perceive(state, readings, np.array([0]))
+    stairs = ClosedStairs(robot_radius_m=0.1)
+    stairs.close(state.costmap, 0, Area(np.zeros(3), stairs_m=[np.array([x, 0, 0.4]) for x in (0.3, 0.4, 0.9)]))
+    places_m = np.array([[0.3, 0], [0.9, 0]])
+    assert (state.costmap.cells_at(0, places_m)[PENALTY] == BLOCKED).tolist() == [True, True]
+    assert [stairs.make_room(state.costmap, 0, np.zeros(3)) for _ in range(2)] == [True, False]
+    assert (state.costmap.cells_at(0, places_m)[PENALTY] == BLOCKED).tolist() == [False, True]
 
 
 def test_an_evaluation_covers_scores_saves_and_records_both_floors(halls, tmp_path):

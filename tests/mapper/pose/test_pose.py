@@ -17,6 +17,7 @@ from mapper.pose.slam.alignment import Alignment
 from mapper.pose.slam.filter import correct, first_belief, predict
 from mapper.pose.slam.linear_algebra import symmetric_eigen
 from mapper.pose.tracking import PoseTracker, TrackState
+from mapper.pose.walls import walls_only
 from mapper.robot import Robot
 from mapper.sensors.camera import Camera
 from tests.support.depth_images import wall_and_floor
@@ -67,6 +68,37 @@ def test_in_a_room_the_pose_is_corrected_and_the_odometrys_bias_is_learned():
     error, state = tracked(build(7, 7), (2.5, 2.5, 0.3), moves, np.sign(moves) * [0.04, 0, -0.02])
     assert (np.abs(error) < [0.02, 0.02, 0.003]).all()
     assert np.allclose(state.slams[0].front_end.belief.biases[:2], [0.04, -0.02], atol=0.004)
+
+
+@pytest.mark.parametrize("has_been_here", [False, True])
+def test_a_tracker_that_takes_over_knows_the_pose_and_the_odometrys_bias(has_been_here):
+    moves = ([(0.25, 0, 0)] * 8 + [(0, 0, np.pi / 18)] * 9) * 4
+    start = np.array([2.5, 2.5, 0.3])  # the moves lead back here
+    _, first = tracked(build(7, 7), start, moves, np.sign(moves) * [0.04, 0, 0])
+    second = tracked(build(7, 7), (4, 4, 2), [], [])[1] if has_been_here else TrackState(1)
+    second.handovers[0] = first.handover(0)
+
+    # Without a reading, only the bias that was learned keeps these 5 m from becoming 5.8 m.
+    tracker = PoseTracker(CameraScanner(Camera()), match_scans=True)
+    no_readings = np.zeros((1, 128, 128), np.float32)
+    odometry, estimate = first.odometry.copy(), start[None]
+    for step in range(20):
+        odometry = compose(odometry, np.array([0.29, 0, 0]))
+        started = np.array([has_been_here or step > 0])
+        estimate = tracker.update(second, estimate, started, no_readings, odometry, ONE).poses
+    assert relative(start, estimate[0]) == pytest.approx([5, 0, 0], abs=0.1)
+
+
+def test_on_stairs_the_scan_is_of_the_wall_above_them_and_not_of_their_risers():
+    camera = Camera()
+    _, up_slopes = camera.row_slopes()
+    risers_m = 0.25 * np.arange(1, 13)  # each is 0.18 m high, and a wall stands at 4 m
+    is_hit = camera.mount_height_m + up_slopes[:, None] * risers_m < 0.18 * np.arange(1, 13)
+    column_m = np.where(is_hit.any(axis=1), risers_m[is_hit.argmax(axis=1)], 4.0)
+    columns_m = np.tile(column_m.astype(np.float32), (2, 128, 1))
+    on_stairs, on_floor = CameraScanner(camera)(walls_only(columns_m, camera, ONE), np.arange(2))
+    assert on_stairs[:, 0] == pytest.approx(4, abs=0.01)
+    assert on_floor[:, 0] == pytest.approx(1.75, abs=0.26)  # the seventh riser ends at the camera's height
 
 
 @pytest.mark.parametrize("depth_noise", [0, 1])
