@@ -58,6 +58,7 @@ class Embree:
     def __init__(self, mesh: Mesh) -> None:
         self._scene = EmbreeScene()
         TriangleMesh(self._scene, mesh.vertices, mesh.faces)
+        self._origin_m = mesh.origin_m
         self.seconds = 0.0
 
     def depth(self, camera: Camera, stance: np.ndarray) -> np.ndarray:
@@ -65,7 +66,8 @@ class Embree:
         ahead, up = camera.row_slopes()
         rays = np.stack(np.broadcast_arrays(ahead, camera.column_slopes()[:, None], up), axis=-1).reshape(-1, 3)
         rays = Rotation.from_euler("z", stance[3]).apply(rays)
-        origins = (stance[:3] + np.array([0, 0, camera.mount_height_m]) + NEAR_M * rays).astype(np.float32)
+        eye_m = stance[:3] - self._origin_m + np.array([0, 0, camera.mount_height_m])
+        origins = (eye_m + NEAR_M * rays).astype(np.float32)
         directions = rays.astype(np.float32)
         reach_m = np.float32(camera.max_depth_m - NEAR_M)
         limits_m = np.full(len(rays), reach_m)
@@ -86,7 +88,7 @@ def standing(source: SceneSource, count: int, rng: np.random.Generator) -> np.nd
 
 def touching(mesh: Mesh, count: int, rng: np.random.Generator) -> np.ndarray:
     """Return stances like `standing`, whose cameras are so near to a surface that the near plane cuts it."""
-    surface = trimesh.Trimesh(mesh.vertices, mesh.faces, process=False)
+    surface = trimesh.Trimesh(mesh.vertices + mesh.origin_m, mesh.faces, process=False)
     points, faces = trimesh.sample.sample_surface(surface, count, seed=int(rng.integers(2**31)))
     eyes = points + surface.face_normals[faces] * rng.uniform(NEAR_M / 2, NEAR_M, (count, 1))
     return np.column_stack([eyes - np.array([0, 0, CAMERA.mount_height_m]), rng.uniform(-np.pi, np.pi, count)])

@@ -9,7 +9,8 @@ from pathlib import Path
 from exploration.envs.datasets.scene_datasets import NO_SCENE_DATASET, habitat_up_axis
 from exploration.envs.datasets.scenes import SceneSource
 from exploration.sim.meshes.export import export_mesh, export_scene
-from exploration.sim.meshes.files import write_glb
+from exploration.sim.meshes.files import FLOAT32_REACH_M, write_glb
+from mapper.errors import InputError
 from mapper.robot import Robot
 
 logger = logging.getLogger(__name__)
@@ -24,6 +25,11 @@ def is_built_from_grid(source: SceneSource) -> bool:
 def file_for_habitat(source: SceneSource, copy: Path) -> Path:
     """Return the scene's own file if habitat-sim reads it in the same frame, or else write it to `copy`, a GLB."""
     building = source.building()
+    if building is not None and abs(building.bounds_m).max() > FLOAT32_REACH_M:
+        raise InputError(
+            f"{source.path}: it lies too far from its origin for habitat-sim, which keeps positions as float32. "
+            "Export it with a nearer origin, or use the embedded backend."
+        )
     if building is None or is_built_from_grid(source):
         export_scene(source.read()[0], copy)
         return copy

@@ -15,18 +15,19 @@ from exploration.sim.mesh_rendering.shading import Paint, make_paint
 from exploration.sim.meshes.mesh import NO_CLASS, Mesh
 
 # Raise this whenever the same file would give other arrays, so that older ones in the cache are not used.
-_CACHE_VERSION = 1
+_CACHE_VERSION = 2
 
 
 class DrawableMesh(NamedTuple):
     """Everything that drawing a mesh needs, as plain arrays. Any number of rows and threads can share one.
 
     Attributes:
-        tree: The triangles, in the mesh's frame.
+        tree: The triangles, relative to `origin_m`.
         paint: Their colours and texture coordinates.
         mipmaps: The textures.
         class_ids: The index into `class_names` of the triangle in each slot, or `NO_CLASS`, int32 [slot].
         class_names: The classes, as the mesh names them.
+        origin_m: The mesh's `origin_m`.
     """
 
     tree: Bvh
@@ -34,6 +35,7 @@ class DrawableMesh(NamedTuple):
     mipmaps: Mipmaps
     class_ids: np.ndarray
     class_names: tuple[str, ...]
+    origin_m: np.ndarray
 
 
 def make_drawable(mesh: Mesh) -> DrawableMesh:
@@ -41,7 +43,7 @@ def make_drawable(mesh: Mesh) -> DrawableMesh:
     tree, triangles = build_bvh(mesh.vertices, mesh.faces)
     paint, mipmaps = make_paint(mesh, triangles)
     class_ids = np.full(len(triangles), NO_CLASS) if mesh.class_ids is None else mesh.class_ids[triangles]
-    return DrawableMesh(tree, paint, mipmaps, class_ids.astype(np.int32), mesh.class_names)
+    return DrawableMesh(tree, paint, mipmaps, class_ids.astype(np.int32), mesh.class_names, mesh.origin_m)
 
 
 def cached_drawable(source: Path, recipe: str, read: Callable[[], Mesh]) -> DrawableMesh:
@@ -61,6 +63,7 @@ def cached_drawable(source: Path, recipe: str, read: Callable[[], Mesh]) -> Draw
         mipmaps=Mipmaps._make(arrays[name] for name in Mipmaps._fields),
         class_ids=arrays["class_ids"],
         class_names=tuple(arrays["class_names"].tolist()),
+        origin_m=np.array(arrays["origin_m"]),
     )
 
 
@@ -71,4 +74,5 @@ def _to_arrays(drawable: DrawableMesh) -> Arrays:
         **drawable.mipmaps._asdict(),
         "class_ids": drawable.class_ids,
         "class_names": np.array(drawable.class_names, str),
+        "origin_m": drawable.origin_m,
     }

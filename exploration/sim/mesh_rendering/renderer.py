@@ -121,7 +121,8 @@ class MeshRenderer:
 
     def _models_around(self, row: int, position: np.ndarray) -> Iterator[tuple[_Model, np.ndarray]]:
         """Yield a row's scene and then its people, each with the robot's position (x, y, z) in that model's frame."""
-        yield self._scenes[row], position
+        scene = self._scenes[row]
+        yield scene, position - scene.mesh.origin_m
         for feet in self._people.get(row, ()):
             yield self._person, position - feet
 

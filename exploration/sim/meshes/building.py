@@ -26,7 +26,7 @@ from mapper.errors import InputError
 from mapper.io.ros_map import check_map_size
 
 # Raise this whenever the same file would give another scene, so that older results in the cache are not used.
-_CACHE_VERSION = 6
+_CACHE_VERSION = 7
 # A mesh that ends on a cell's edge gets no further cell, in spite of rounding.
 _ROUNDING_CELLS = 1e-3
 # A region that is not on the level of a floor and has less room than this is a stair tread or a piece of furniture.
@@ -174,7 +174,7 @@ class Building:
         return {
             "up": np.array(mesh.up),
             "unit_m": np.array(mesh.unit_m),
-            "bounds_m": np.array([corners_m.min(axis=0), corners_m.max(axis=0)], np.float64),
+            "bounds_m": np.array([corners_m.min(axis=0), corners_m.max(axis=0)]) + mesh.origin_m,
             "class_names": np.array(mesh.class_names, str),
         }
 

@@ -19,14 +19,18 @@ from exploration.sim.meshes.formats.gltf import UNLIT
 from exploration.sim.meshes.formats.model import Model, lay_out
 from exploration.sim.meshes.formats.scene_dataset import INSTANCE_ENDING, dataset_of
 from exploration.sim.meshes.formats.scene_instance import open_scene_instance
-from exploration.sim.meshes.mesh import Mesh
+from exploration.sim.meshes.mesh import Mesh, nearby_origin_m
+from exploration.sim.meshes.strays import stray_distances
+from mapper.errors import InputError
 from mapper.io.atomic import write_atomically
 
 logger = logging.getLogger(__name__)
 
 _DEFAULT_GREY = 180
-# The user is warned if a mesh lies so far from the origin that float32 rounds its corners to more than this.
-_MAX_ROUNDING_M = 0.01
+#: Beyond this distance from the origin, float32 rounds a position by more than 0.01 m.
+FLOAT32_REACH_M = 131_072.0
+# Triangles that stray less far than this stay in the scene, since they may be the view from a window.
+_MAX_STRAY_M = 100.0
 
 
 def is_mesh(path: str | Path) -> bool:
@@ -56,14 +60,23 @@ def read_mesh(path: Path, up: str = "auto", unit_m: float = 0.0, *, colours: boo
     stated_up, stated_unit_m = model.stated_up, model.stated_unit_m
     del model  # It holds the file's bytes.
 
+    triangles = mesh.triangles()
+    strays = stray_distances(triangles)
     frame = Frame(up, unit_m)
     if is_scene_instance(path):
         frame = Frame("y" if up == "auto" else up, unit_m or 1.0)
     elif up == "auto" or not unit_m:
-        frame = infer_frame(path, mesh.triangles(), frame, stated_up, stated_unit_m)
-    vertices = mesh.vertices @ np.array(TO_Z_UP[frame.up], np.float32).T * np.float32(frame.unit_m)
-    _warn_of_rounding(path, vertices)
-    return replace(mesh, vertices=vertices, up=frame.up, unit_m=frame.unit_m)
+        frame = infer_frame(
+            path, triangles[strays == 0] if strays.any() else triangles, frame, stated_up, stated_unit_m
+        )
+    del triangles
+    mesh = _without_strays(path, mesh, strays * frame.unit_m > _MAX_STRAY_M)
+
+    vertices_m = mesh.vertices @ np.array(TO_Z_UP[frame.up], float).T * frame.unit_m
+    _check_precision(path, mesh.vertices, vertices_m, frame)
+    origin_m = nearby_origin_m(vertices_m)
+    vertices_m = (vertices_m - origin_m).astype(np.float32)
+    return replace(mesh, vertices=vertices_m, origin_m=origin_m, up=frame.up, unit_m=frame.unit_m)
 
 
 def named_files(path: Path) -> list[Path]:
@@ -103,23 +116,55 @@ def write_glb(path: Path, triangles: np.ndarray, colours: np.ndarray | None = No
         colours = np.full((len(triangles), 3), _DEFAULT_GREY, np.uint8)
     vertices = triangles.reshape(-1, 3)
     faces = np.arange(len(vertices)).reshape(-1, 3)
-    mesh = trimesh.Trimesh(vertices, faces, vertex_colors=colours.repeat(3, axis=0), process=False)
-    write_atomically(path, trimesh.exchange.gltf.export_glb(trimesh.Scene(mesh), tree_postprocessor=_make_unlit))
+    # The format keeps corners as float32, but a node's translation in full.
+    origin_m = nearby_origin_m(vertices)
+    mesh = trimesh.Trimesh(vertices - origin_m, faces, vertex_colors=colours.repeat(3, axis=0), process=False)
+    scene = trimesh.Scene()
+    scene.add_geometry(mesh, transform=trimesh.transformations.translation_matrix(origin_m))
+    write_atomically(path, trimesh.exchange.gltf.export_glb(scene, tree_postprocessor=_make_unlit))
 
 
 def _open(path: Path) -> Model:
     return open_scene_instance(path) if is_scene_instance(path) else open_mesh_file(path)
 
 
-def _warn_of_rounding(path: Path, vertices: np.ndarray) -> None:
-    """Warn of a mesh whose shape is lost to rounding, as that of a scan in map coordinates is."""
-    distance_m = np.abs(vertices).min(axis=0).max()
-    if np.spacing(distance_m) > _MAX_ROUNDING_M:
+def _without_strays(path: Path, mesh: Mesh, is_stray: np.ndarray) -> Mesh:
+    """Return a mesh without some of its triangles, whose reach would make the scene's grid vast."""
+    if not is_stray.any():
+        return mesh
+    logger.warning(
+        "%s: %d of its triangles reach more than %g m beyond the rest, and are left out.",
+        path,
+        np.count_nonzero(is_stray),
+        _MAX_STRAY_M,
+    )
+    used, corners = np.unique(mesh.faces[~is_stray], return_inverse=True)
+    return replace(
+        mesh,
+        vertices=mesh.vertices[used],
+        faces=corners.reshape(-1, 3).astype(np.int32),
+        material_ids=mesh.material_ids[~is_stray],
+        uvs=None if mesh.uvs is None else mesh.uvs[used],
+        vertex_colours=None if mesh.vertex_colours is None else mesh.vertex_colours[used],
+        class_ids=None if mesh.class_ids is None else mesh.class_ids[~is_stray],
+    )
+
+
+def _check_precision(path: Path, in_file: np.ndarray, vertices_m: np.ndarray, frame: Frame) -> None:
+    """Refuse a mesh that is too high for float32, and warn of one that was rounded to that before it was saved."""
+    *_, height_m = distances_m = np.abs(vertices_m[0])
+    if height_m > FLOAT32_REACH_M:
+        raise InputError(
+            f"{path}: it lies {height_m / 1000:,.0f} km above or below its origin, given that {frame.up} is up and a "
+            f"unit is {frame.unit_m:g} m. Correct that with the MESH keys, or export it with a nearer origin."
+        )
+    if distances_m.max() > FLOAT32_REACH_M and (in_file == in_file.astype(np.float32)).all():
         logger.warning(
-            "%s: it lies %.0f km from its origin, so its corners are rounded to %.2f m. Give it a nearer origin.",
+            "%s: it lies %.0f km from its origin, and its corners seem to have been saved as float32, which rounds "
+            "them to %.2f m. Export it with a nearer origin, or in double precision.",
             path,
-            distance_m / 1000,
-            np.spacing(distance_m),
+            distances_m.max() / 1000,
+            np.spacing(np.abs(in_file[0]).max().astype(np.float32)) * frame.unit_m,
         )
 
 

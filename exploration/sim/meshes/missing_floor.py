@@ -40,14 +40,14 @@ def missing_floor(spans: Spans, corner_m: np.ndarray) -> np.ndarray:
         return none
     corners_m = np.array([box.corners() for box in rectangles((is_empty | walls).view(np.uint8))]) * CELL_M + corner_m
     quads = np.pad(corners_m, ((0, 0), (0, 0), (0, 1)), constant_values=foot_m)
-    return quads[:, QUAD_AS_TRIANGLES].reshape(-1, 3, 3).astype(np.float32)
+    return quads[:, QUAD_AS_TRIANGLES].reshape(-1, 3, 3)
 
 
 def with_triangles(mesh: Mesh, triangles: np.ndarray) -> Mesh:
     """Return a mesh with some more triangles [triangle, corner, (x, y, z)], which are grey and have no class."""
     if not len(triangles):
         return mesh
-    more = Mesh.from_triangles(triangles)
+    more = Mesh.from_triangles(triangles - mesh.origin_m)
     more_vertices = ((0, len(more.vertices)), (0, 0))
     more_faces = (0, len(more.faces))
     colours = mesh.vertex_colours

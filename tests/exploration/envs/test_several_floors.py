@@ -13,7 +13,7 @@ from exploration.envs.datasets.episodes import EpisodeQueue
 from exploration.sim.motion.surface_geodesic import SurfaceField
 from mapper.errors import InputError
 from mapper.frames import wrap
-from mapper.robot import FORWARD, STOP
+from mapper.robot import FORWARD, LEFT, STOP
 from tests.support.episode_files import entry, write
 from tests.support.meshes import flight, hall_with_mezzanine, written
 
@@ -41,6 +41,22 @@ def act(envs, *actions):
 def way_up(hall, **more):
     """Write an episode that starts in line with the stairs, and return the file."""
     return write(hall.parent / "up.json.gz", entry(0, (1, 0, -0.5), scene="hall.glb", start_rotation=FACING_X, **more))
+
+
+def test_a_hall_in_map_coordinates_gives_the_same_episode_at_its_own_place(tmp_path):
+    utm_m = np.array([512_345.65, 5_412_345.65, 300])
+    last_steps = []
+    for name, shift_m in (("near", np.zeros(3)), ("far", utm_m)):
+        parts = [part.apply_translation(shift_m) for part in hall_with_mezzanine(*flight(10, 0.25))]
+        folder = tmp_path / name / "scans"  # the scene's name, which seeds its episodes, includes its folder
+        folder.mkdir(parents=True)
+        envs = environments("ENV.SCENES", written(folder / "hall.obj", parts))
+        envs.reset()
+        last_steps.append([act(envs, action) for action in [FORWARD, LEFT] * 10][-1])
+    near, far = last_steps
+    assert far.observation["depth"] == pytest.approx(near.observation["depth"], abs=1e-3)
+    near_m, far_m = (step.truth.layouts[0].scene.in_own_frame(step.truth.position(0)) for step in last_steps)
+    assert far_m - utm_m == pytest.approx(near_m, abs=1e-3)
 
 
 def test_driving_up_the_stairs_changes_the_height_the_floor_and_the_view(hall):

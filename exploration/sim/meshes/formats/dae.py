@@ -15,12 +15,13 @@ import numpy as np
 from exploration.sim.meshes.formats.model import MAX_MESH_BYTES, Geometry, Model, Part, check_placements
 from exploration.sim.meshes.formats.named_files import named_image
 from exploration.sim.meshes.formats.polygons import triangulate
-from exploration.sim.meshes.formats.textures import MIN_OPACITY, NO_TINT, MaterialSource, from_top_left, to_colour
+from exploration.sim.meshes.formats.textures import NO_TINT, MaterialSource, from_top_left, to_colour
 from exploration.sim.meshes.mesh import DEFAULT_COLOUR, Material
 from mapper.errors import InputError
 from mapper.io.text_files import read_bytes
 
 _UP_AXES = {"X_UP": "x", "Y_UP": "y", "Z_UP": "z"}
+_MAX_FLOAT32_COORDINATE = 1000.0
 
 
 def open_dae(path: Path) -> Model:
@@ -39,7 +40,7 @@ def open_dae(path: Path) -> Model:
             for primitive in node.geometry.primitives:
                 placements[primitive, bound.get(primitive.material)].append(transform)
         elif hasattr(node, "children"):
-            pending += [(child, transform @ node.matrix) for child in reversed(node.children)]
+            pending += [(child, transform @ _transform(node)) for child in reversed(node.children)]
 
     sources = {material: _material(material.effect, path.parent) for _, material in placements if material is not None}
     parts = []
@@ -94,6 +95,31 @@ def _count_nodes(node: Any, counts: dict[int, int]) -> int:
     return counts[id(node)]
 
 
+def _transform(node: Any) -> np.ndarray:
+    """Return a node's transform [4, 4]. pycollada rounds shifts to float32, so those are read again."""
+    product = np.eye(4)
+    for step in getattr(node, "node", node).transforms:  # an instance stands for the node that it names
+        matrix = np.array(step.matrix, float)
+        if step.xmlnode.tag.endswith("translate"):
+            matrix[:3, 3] = _numbers(step.xmlnode)
+        elif step.xmlnode.tag.endswith("matrix"):
+            matrix = _numbers(step.xmlnode).reshape(4, 4)
+        product = product @ matrix
+    return product
+
+
+def _positions(primitive: Any) -> np.ndarray:
+    """Return a primitive's vertices [vertex, (x, y, z)]. Those that pycollada's float32 may spoil are read again."""
+    if np.abs(primitive.vertex).max(initial=0) < _MAX_FLOAT32_COORDINATE:
+        return primitive.vertex
+    *_, source = primitive.sources["VERTEX"][0]
+    return _numbers(source.xmlnode.find("{*}float_array")).reshape(primitive.vertex.shape)
+
+
+def _numbers(element: Any) -> np.ndarray:
+    return np.fromstring(element.text, np.float64, sep=" ")
+
+
 def _polygon_sizes(primitive: Any) -> np.ndarray:
     """Return the number of corners of each of a primitive's polygons. Lines have none."""
     if hasattr(primitive, "vcounts"):
@@ -103,11 +129,12 @@ def _polygon_sizes(primitive: Any) -> np.ndarray:
 
 def _unpack(primitive: Any, is_textured: bool) -> Geometry:
     corners = primitive.vertex_index.ravel()
-    triangles, _ = triangulate(primitive.vertex, corners, _polygon_sizes(primitive))
+    vertices = _positions(primitive)
+    triangles, _ = triangulate(vertices, corners, _polygon_sizes(primitive))
     if not (is_textured and primitive.texcoordset):
-        return Geometry(primitive.vertex, corners[triangles])
+        return Geometry(vertices, corners[triangles])
     uvs = primitive.texcoordset[0][primitive.texcoord_indexset[0].ravel(), :2]
-    return Geometry(primitive.vertex[corners], triangles, uvs=from_top_left(uvs))
+    return Geometry(vertices[corners], triangles, uvs=from_top_left(uvs))
 
 
 def _material(effect: Any, folder: Path) -> MaterialSource:
@@ -116,7 +143,4 @@ def _material(effect: Any, folder: Path) -> MaterialSource:
     if hasattr(paint, "sampler"):
         image = named_image(unquote(paint.sampler.surface.image.path or ""), folder)
         return MaterialSource(Material(colour=NO_TINT, unlit=unlit), image)
-    # Exporters disagree on what `transparency` means, but agree on the alpha of the colour `transparent`.
-    has_alpha = isinstance(effect.transparent, tuple) and effect.opaque_mode == "A_ONE"
-    see_through = has_alpha and 0 < effect.transparent[-1] < MIN_OPACITY
-    return MaterialSource(Material(colour=to_colour(paint or DEFAULT_COLOUR), unlit=unlit, see_through=see_through))
+    return MaterialSource(Material(colour=to_colour(paint or DEFAULT_COLOUR), unlit=unlit))

@@ -15,7 +15,6 @@ import numpy as np
 from exploration.sim.meshes.formats.gltf_buffers import DRACO, GltfFile, Json, extension
 from exploration.sim.meshes.formats.model import Geometry, Model, Part, check_placements, transform_of
 from exploration.sim.meshes.formats.textures import (
-    MIN_OPACITY,
     NO_TINT,
     EncodedImage,
     MaterialSource,
@@ -173,15 +172,8 @@ def _base_colour(material: Json) -> tuple[np.ndarray, Json]:
 
 def _material(tree: Json, entry: Json, images: list[EncodedImage]) -> MaterialSource:
     colour, texture = _base_colour(entry)
-    uses_alpha = entry.get("alphaMode", "OPAQUE") != "OPAQUE"
-    opacity = colour[_ALPHA] if uses_alpha else 1
-    transmission = (extension(entry, "KHR_materials_transmission") or {}).get("transmissionFactor", 0)
-    material = Material(
-        colour=to_colour(to_srgb(colour)),
-        unlit=extension(entry, UNLIT) is not None,
-        see_through=bool(opacity * (1 - transmission) < MIN_OPACITY),
-    )
-    return MaterialSource(material, _image(tree, texture, images) if texture else None, uses_alpha)
+    material = Material(colour=to_colour(to_srgb(colour)), unlit=extension(entry, UNLIT) is not None)
+    return MaterialSource(material, _image(tree, texture, images) if texture else None)
 
 
 def _image(tree: Json, reference: Json, images: list[EncodedImage]) -> EncodedImage:

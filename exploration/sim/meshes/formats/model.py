@@ -24,7 +24,10 @@ WHITE = 255
 
 
 class Geometry(NamedTuple):
-    """The arrays of one part, with the meanings that `Mesh` gives them. `material_ids` index the part's materials."""
+    """The arrays of one part, with the meanings that `Mesh` gives them. `material_ids` index the part's materials.
+
+    The vertices keep the precision that the file has.
+    """
 
     vertices: np.ndarray
     faces: np.ndarray
@@ -117,6 +120,8 @@ def transform_of(
 def lay_out(path: Path, parts: Sequence[Part], textures: bool) -> Mesh:
     """Unpack the parts of a file, and return them as one mesh in the file's axes and unit.
 
+    Its vertices are still float64, since they may be map coordinates.
+
     Raises:
         InputError: If there are too many triangles or none, or if a part is damaged.
     """
@@ -153,8 +158,8 @@ def _unpack_and_place(part: Part) -> Geometry:
         copies = len(part.placements)
         check_triangles(part.path, copies * len(geometry.faces))
         linear = part.placements[:, :3, :3]
-        vertices = (geometry.vertices @ linear.transpose(0, 2, 1) + part.placements[:, None, :3, 3]).astype(np.float32)
-        if not np.isfinite(vertices).all():
+        vertices = geometry.vertices @ linear.transpose(0, 2, 1) + part.placements[:, None, :3, 3]
+        if not _is_finite(vertices).all():
             raise ValueError("a transform is not finite")
         faces = geometry.faces + len(geometry.vertices) * np.arange(copies, dtype=np.int32)[:, None, None]
         is_mirrored = np.linalg.det(linear) < 0
@@ -177,7 +182,7 @@ def _without_waste(geometry: Geometry) -> Geometry:
     faces = geometry.faces
     if faces.size and (faces.min() < 0 or faces.max() >= len(geometry.vertices)):
         raise ValueError("a face names a vertex that is not there")
-    is_finite = np.isfinite(geometry.vertices).all(axis=1)[faces].all(axis=1)
+    is_finite = _is_finite(geometry.vertices).all(axis=1)[faces].all(axis=1)
     faces = faces[is_finite]
     is_used = np.zeros(len(geometry.vertices), bool)
     is_used[faces] = True
@@ -190,6 +195,11 @@ def _without_waste(geometry: Geometry) -> Geometry:
         vertex_colours=None if geometry.vertex_colours is None else geometry.vertex_colours[is_used],
         material_ids=material_ids[is_finite],
     )
+
+
+def _is_finite(coordinates: np.ndarray) -> np.ndarray:
+    """Return whether each coordinate is finite, and would be as a float32."""
+    return np.abs(coordinates) <= np.finfo(np.float32).max
 
 
 def _join(pieces: Sequence[np.ndarray | None], first_vertices: Sequence[int], fill: np.ndarray) -> np.ndarray | None:

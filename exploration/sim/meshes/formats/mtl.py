@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from exploration.sim.meshes.formats.named_files import named_image
-from exploration.sim.meshes.formats.textures import MIN_OPACITY, NO_TINT, MaterialSource, to_colour
+from exploration.sim.meshes.formats.textures import NO_TINT, MaterialSource, to_colour
 from exploration.sim.meshes.mesh import DEFAULT_COLOUR, Material
 from mapper.io.text_files import read_bytes
 
@@ -55,10 +55,7 @@ def _material(statements: dict[bytes, bytes], folder: Path, root: Path) -> Mater
         image = named_image(os.fsdecode(_TEXTURE_OPTIONS.sub(b"", statements[b"map_kd"])), folder, root)
         # Exporters write a grey or a black beside a texture, and do not mean it to darken that.
         colour = NO_TINT
-    # "Tr" is left out, because some programs write the opacity there and others the transparency.
-    opacity, *_ = _numbers(statements.get(b"d", b"")) or [1.0]
-    material = Material(colour=colour, unlit=statements.get(b"illum") == b"0", see_through=opacity < MIN_OPACITY)
-    return MaterialSource(material, image, uses_alpha=b"map_d" in statements)
+    return MaterialSource(Material(colour=colour, unlit=statements.get(b"illum") == b"0"), image)
 
 
 def _numbers(value: bytes) -> list[float]:

@@ -156,14 +156,14 @@ def _parse_numbers(text: bytes, count: int, dtype: type) -> np.ndarray:
 
 
 def _parse_rows(text: bytes, needed: int, width: int, fill: float) -> np.ndarray:
-    """Return the first `width` numbers of each line, float32 [line, width]. Those past the `needed` may be missing."""
+    """Return the first `width` numbers of each line, [line, width]. Those past the `needed` may be missing."""
     starts, sizes = _words(text)
     if (sizes < needed).any():
         raise ValueError("a vertex has too few numbers")
-    numbers = _parse_numbers(text, len(starts), np.float32)
+    numbers = _parse_numbers(text, len(starts), np.float64)
     columns = np.arange(width)
     rows = numbers.take((sizes.cumsum() - sizes)[:, None] + columns, mode="clip")
-    return np.where(columns < sizes[:, None], rows, np.float32(fill))
+    return np.where(columns < sizes[:, None], rows, fill)
 
 
 def _parse_faces(text: bytes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

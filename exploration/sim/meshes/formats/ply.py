@@ -50,7 +50,7 @@ def _unpack(path: Path, is_textured: bool) -> Geometry:
             raise InputError(
                 f"{path}: cut short, or it mixes kinds of polygon. Export it with triangles only."
             ) from None
-    vertices = np.asarray(loaded["vertices"], np.float32)
+    vertices = np.asarray(loaded["vertices"], np.float64)
     polygons = loaded["faces"]
     faces = np.asarray(triangulate_quads(polygons), np.int32).reshape(-1, 3)
 

@@ -32,5 +32,5 @@ def _unpack(path: Path) -> Geometry:
     with path.open("rb") as file:
         loaded = load_stl(file)
     solids = loaded["geometry"].values() if "geometry" in loaded else [loaded]
-    vertices = np.concatenate([solid["vertices"] for solid in solids], dtype=np.float32)
+    vertices = np.concatenate([solid["vertices"] for solid in solids])
     return Geometry(vertices, faces=np.arange(len(vertices), dtype=np.int32).reshape(-1, 3))

@@ -26,8 +26,6 @@ MAX_DECODED_PIXELS = 4_000_000_000
 #: and they are shrunk until no more than this are kept.
 MAX_KEPT_PIXELS = 128_000_000
 
-#: A surface that hides less than this share of what is behind it is see-through.
-MIN_OPACITY = 0.5
 NO_TINT = (1.0, 1.0, 1.0)
 
 #: An image that is not decoded yet: its file, or its bytes. Empty bytes stand for one that is out of reach.
@@ -35,7 +33,6 @@ EncodedImage = Union[Path, bytes]
 
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TGA", "TIFF", "GIF", "PPM", "DDS")
 _UNDECODABLE = (OSError, ValueError, TypeError, SyntaxError, EOFError, RuntimeError, Image.DecompressionBombError)
-_OPAQUE_ALPHA = 255
 
 
 class MaterialSource(NamedTuple):
@@ -44,19 +41,10 @@ class MaterialSource(NamedTuple):
     Attributes:
         material: The material without its texture.
         image: The texture, if it has one.
-        uses_alpha: Whether the texture's alpha channel says how transparent the surface is.
     """
 
     material: Material = Material()
     image: EncodedImage | None = None
-    uses_alpha: bool = False
-
-
-class _Texture(NamedTuple):
-    """The pixels of an image, uint8 [row, column, (red, green, blue)], and their mean alpha from 0 to 1."""
-
-    pixels: np.ndarray
-    opacity: float
 
 
 def to_srgb(linear: np.ndarray) -> np.ndarray:
@@ -95,11 +83,9 @@ def decode_materials(path: Path, sources: Sequence[MaterialSource]) -> tuple[Mat
         )
 
     materials = []
-    for material, image, uses_alpha in sources:
+    for material, image in sources:
         if image in textures:
-            pixels, opacity = textures[image]
-            see_through = material.see_through or (uses_alpha and opacity < MIN_OPACITY)
-            material = replace(material, texture=pixels, see_through=see_through)
+            material = replace(material, texture=textures[image])
         elif image is not None:
             # Without the light that its texture held, an unlit room would be one even colour.
             colour = DEFAULT_COLOUR if material.colour == NO_TINT else material.colour
@@ -108,8 +94,8 @@ def decode_materials(path: Path, sources: Sequence[MaterialSource]) -> tuple[Mat
     return tuple(materials)
 
 
-def _decode_all(images: Sequence[EncodedImage]) -> dict[EncodedImage, _Texture]:
-    """Return the images that can be decoded. Their sizes are read from their headers before any of them is."""
+def _decode_all(images: Sequence[EncodedImage]) -> dict[EncodedImage, np.ndarray]:
+    """Return the pixels of the images that can be decoded. Their sizes are read from their headers first."""
     accepted = []
     total_pixels = 0
     for encoded in images:
@@ -123,16 +109,8 @@ def _decode_all(images: Sequence[EncodedImage]) -> dict[EncodedImage, _Texture]:
     textures = {}
     for encoded in accepted:
         with suppress(*_UNDECODABLE), _opened(encoded) as image:
-            textures[encoded] = _decode(image, shrink_factor)
+            textures[encoded] = np.array(image.convert("RGB").reduce(shrink_factor))
     return textures
-
-
-def _decode(image: Image.Image, shrink_factor: int) -> _Texture:
-    opacity = 1.0
-    if image.has_transparency_data:
-        image = image.convert("RGBA")
-        opacity = float(np.asarray(image.getchannel("A")).mean()) / _OPAQUE_ALPHA
-    return _Texture(pixels=np.array(image.convert("RGB").reduce(shrink_factor)), opacity=opacity)
 
 
 @contextmanager

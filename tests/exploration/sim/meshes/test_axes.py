@@ -50,6 +50,40 @@ def test_a_building_stays_upright_however_tall_it_is(tmp_path, name, up):
     assert np.allclose(mesh.triangles(), BUILDINGS[name].triangles, atol=1e-5)
 
 
+STRAYS = {
+    "a speck": [[0, 1, 0], [0.1, 1, 0], [0, 1, 0.1]] * np.array([0.01, 1, 0.01]),
+    "a sheet": [[0, 1, 0], [0.5, 1, 0], [0, 1, 0.5]],
+    "a spike": [[0, 0, 0], [0.001, 0, 0.001], [0.1, 1, 0.1]],
+    "a wedge": [[0, 0, 0], [0.3, 1, 0], [0, 1, 0.3]],
+}
+
+
+@pytest.mark.parametrize("distance_m", [40, 4000])
+@pytest.mark.parametrize("name", STRAYS)
+def test_a_stray_triangle_changes_neither_axis_nor_unit_and_a_far_one_is_left_out(tmp_path, caplog, name, distance_m):
+    building = hall(10, 8, 2.7, furnished=True)
+    stray = trimesh.Trimesh(distance_m * np.array(STRAYS[name]), [[0, 1, 2]])
+    mesh = read_mesh(write(tmp_path / "a.stl", building + stray, "y"))
+    assert (mesh.up, mesh.unit_m) == ("y", 1)
+    is_left_out = distance_m > 100
+    assert len(mesh.faces) == len(building.faces) + (not is_left_out)
+    assert ("1 of its triangles" in caplog.text) == is_left_out
+
+
+@pytest.mark.parametrize(
+    "more",
+    [
+        trimesh.Trimesh([[-300, -300, 0], [300, -300, 0], [300, 300, 0], [-300, 300, 0]], [[0, 1, 2], [0, 2, 3]]),
+        hall(8, 6, 2.7).apply_translation([300, 0, 0]),
+        box(10, 0, 0, 300, 2, 2.7),
+    ],
+    ids=["wide ground", "a second building", "a long corridor"],
+)
+def test_what_belongs_to_a_scene_stays_however_far_it_reaches(tmp_path, more):
+    whole = hall(10, 8, 2.7, furnished=True) + more
+    assert len(read_mesh(write(tmp_path / "a.stl", whole), "z", 1).faces) == len(whole.faces)
+
+
 @pytest.mark.parametrize("suffix", ["glb", "stl"])
 @pytest.mark.parametrize("unit_m", [1, 0.01, 0.001, FOOT_M, 0.0254])
 def test_a_room_gets_its_true_size_in_every_usual_unit(tmp_path, suffix, unit_m):

@@ -5,7 +5,7 @@ import pytest
 import trimesh
 from PIL import Image
 
-from exploration.sim.meshes.files import read_mesh
+from exploration.sim.meshes.files import read_mesh, write_glb
 from exploration.sim.meshes.formats import model, obj
 from mapper.errors import InputError
 from tests.support.gltf import image_bytes
@@ -112,8 +112,8 @@ def test_an_obj_file_may_count_backwards_and_mix_kinds_of_corner(tmp_path, monke
     assert mesh.uvs[mesh.faces[0]].tolist() == [[0.25, 0.875], [0.5, 1], [0.25, 0.875]]
     assert mesh.uvs[mesh.faces[1, 1]].tolist() == [0.5, 1]
     wood, glass = (mesh.materials[number] for number in mesh.material_ids)
-    assert (wood.texture.tolist(), wood.colour, wood.see_through) == ([[[1, 2, 3]]], (1, 1, 1), False)
-    assert (glass.texture, glass.colour, glass.see_through) == (None, (0, 0.5, 1), True)
+    assert (wood.texture.tolist(), wood.colour) == ([[[1, 2, 3]]], (1, 1, 1))
+    assert (glass.texture, glass.colour) == (None, (0, 0.5, 1))
 
 
 def test_a_concave_polygon_leaves_its_doorway_open_and_keeps_its_vertices_colours(tmp_path):
@@ -164,10 +164,53 @@ def test_a_tiff_whose_offsets_have_the_wrong_type_costs_only_its_colour(tmp_path
     assert all(material.texture is None for material in read_mesh(path, "z", 1).materials)
 
 
-@pytest.mark.parametrize(("north_m", "is_rounded"), [(100_000, False), (5_400_000, True)])
-def test_a_mesh_in_map_coordinates_is_read_with_a_warning(tmp_path, caplog, north_m, is_rounded):
-    read_mesh(write(tmp_path / "a.obj", f"v 0 {north_m} 0\nv 1 {north_m} 0\nv 0 {north_m} 1\nf 1 2 3\n"), "z", 1)
-    assert ("rounded to 0.50 m" in caplog.text) == bool(caplog.text) == is_rounded
+UTM_M = np.array([512_345.678, 5_412_345.678, 321.0])
+
+
+def in_utm(path):
+    """Write the triangle of `TRIANGLE`, moved by `UTM_M`, with all its digits."""
+    corners = (np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0]]) + UTM_M).tolist()
+    lines = ["{} {} {}\n".format(*corner) for corner in corners]
+    if path.suffix == ".glb":
+        write_glb(path, np.array([corners]))
+        return path
+    properties = "".join(f"property double {axis}\n" for axis in "xyz")
+    faces = "element face 1\nproperty list uchar int vertex_indices\n"
+    texts = {
+        ".obj": "v ".join(["", *lines]) + "f 1 2 3\n",
+        ".ply": f"ply\nformat ascii 1.0\nelement vertex 3\n{properties}{faces}end_header\n{''.join(lines)}3 0 1 2\n",
+        ".stl": f"solid a\nfacet normal 0 0 1\nouter loop\n{'vertex '.join(['', *lines])}endloop\nendfacet\nendsolid\n",
+    }
+    return write(path, texts[path.suffix])
+
+
+@pytest.mark.parametrize("suffix", ["obj", "ply", "stl", "glb"])
+def test_a_mesh_in_map_coordinates_keeps_its_shape_and_its_place(tmp_path, caplog, suffix):
+    mesh = read_mesh(in_utm(tmp_path / f"a.{suffix}"), "z", 1)
+    assert mesh.triangles()[0] - UTM_M == pytest.approx(np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0]]), abs=1e-4)
+    assert not caplog.text
+
+
+@pytest.mark.parametrize("moved", ["points", "translate", "matrix"])
+def test_so_does_a_collada_file(tmp_path, moved):
+    x, y, z = UTM_M
+    text = collada()
+    near = read_mesh(write(tmp_path / "near.dae", text), "z", 1).triangles()
+    if moved == "points":
+        points = " ".join(f"{along + x / 2} {y / 2} {up + z / 2}" for along, up in DOORWAY)
+        text = COLLADA.format(points=points, nodes="", top=0)
+    else:
+        numbers = f"{x} {y} {z}" if moved == "translate" else f"1 0 0 {x} 0 1 0 {y} 0 0 1 {z} 0 0 0 1"
+        text = text.replace("<scale>", f"<{moved}>{numbers}</{moved}><scale>")
+    assert read_mesh(write(tmp_path / "a.dae", text), "z", 1).triangles() - UTM_M == pytest.approx(near, abs=1e-4)
+
+
+def test_a_mesh_that_its_own_file_has_rounded_gets_a_warning_and_one_far_up_is_refused(tmp_path, caplog):
+    trimesh.load(in_utm(tmp_path / "a.obj"), process=False).export(tmp_path / "binary.stl")
+    read_mesh(tmp_path / "binary.stl", "z", 1)
+    assert "rounds them to 0.50 m" in caplog.text
+    with pytest.raises(InputError, match="5,412 km above or below its origin, given that y is up"):
+        read_mesh(tmp_path / "a.obj", "y", 1)
 
 
 def ply_square(vertex_properties, vertex_values, comment=""):

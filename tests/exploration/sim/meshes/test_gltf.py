@@ -118,7 +118,7 @@ def test_a_webp_texture_is_decoded_and_its_coordinates_are_scaled_turned_and_shi
     assert read(gltf, tmp_path, colours=False).materials[0].texture is None
 
 
-def test_linear_colours_become_srgb_and_glass_is_see_through(tmp_path):
+def test_linear_colours_become_srgb(tmp_path):
     gltf = Gltf()
     colour = {"baseColorFactor": [0.2159, 0, 1, 0.1]}
     wall = gltf.add("materials", pbrMetallicRoughness=colour, extensions={"KHR_materials_unlit": {}})
@@ -130,7 +130,7 @@ def test_linear_colours_become_srgb_and_glass_is_see_through(tmp_path):
     mesh = read(gltf, tmp_path)
     wall, _, glass, _ = (mesh.materials[number] for number in mesh.material_ids)
     assert wall.colour == pytest.approx((128 / 255, 0, 1), abs=1e-3)
-    assert (wall.unlit, wall.see_through, glass.unlit, glass.see_through) == (True, False, False, True)
+    assert (wall.unlit, glass.unlit) == (True, False)
     assert mesh.vertex_colours[:, 0].tolist() == [255] * 4 + [128] * 4
 
 
