@@ -182,7 +182,7 @@ def _without_waste(geometry: Geometry) -> Geometry:
     faces = geometry.faces
     if faces.size and (faces.min() < 0 or faces.max() >= len(geometry.vertices)):
         raise ValueError("a face names a vertex that is not there")
-    is_finite = _is_finite(geometry.vertices).all(axis=1)[faces].all(axis=1)
+    is_finite = _is_finite(geometry.vertices)[faces].all(axis=1)
     faces = faces[is_finite]
     is_used = np.zeros(len(geometry.vertices), bool)
     is_used[faces] = True
@@ -197,9 +197,9 @@ def _without_waste(geometry: Geometry) -> Geometry:
     )
 
 
-def _is_finite(coordinates: np.ndarray) -> np.ndarray:
-    """Return whether each coordinate is finite, and would be as a float32."""
-    return np.abs(coordinates) <= np.finfo(np.float32).max
+def _is_finite(points: np.ndarray) -> np.ndarray:
+    """Return whether each point [..., (x, y, z)] is finite, and would be as a float32."""
+    return np.asarray((np.abs(points) <= np.finfo(np.float32).max).all(axis=-1))
 
 
 def _join(pieces: Sequence[np.ndarray | None], first_vertices: Sequence[int], fill: np.ndarray) -> np.ndarray | None:
