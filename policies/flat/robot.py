@@ -147,7 +147,7 @@ class FlatNetwork(Trunk):
         assert self.encoder is not None
         channels = []
         if "depth" in images:
-            channels.append(images["depth"][..., None] * _INVERSE_DEPTH_SCALE)
+            channels.append(images["depth"][..., None].to(torch.float32, copy=True).mul_(_INVERSE_DEPTH_SCALE))
         if "rgb" in images:
             channels.append(images["rgb"] / _RGB_HALF_RANGE)
         centred = concatenate(channels).sub_(1)

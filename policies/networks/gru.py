@@ -14,13 +14,15 @@ The three `input_` terms are a linear function of the input, and the three `hidd
 
 from __future__ import annotations
 
-from itertools import cycle
-from typing import Any, Callable, NamedTuple
+from typing import Any, NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from policies.networks.gru_kernels import run_backwards, run_forwards
+from policies.networks.own_kernels import as_array
 from policies.networks.small_batches import is_small_batch, small_batch_linear
 
 
@@ -30,8 +32,9 @@ def gru_step(cell: nn.GRU, features: Tensor, memory: Tensor) -> Tensor:
     if not is_small_batch(memory, hidden_weight):
         return torch.gru_cell(features, memory, input_weight, hidden_weight, input_bias, hidden_bias)
     input_terms = small_batch_linear(features, input_weight, input_bias)
-    state, _ = _apply_gates(input_terms, small_batch_linear(memory, hidden_weight, hidden_bias), memory)
-    return state
+    masks = torch.ones(1, len(memory), 1)
+    states, _ = _forwards_by_kernel(input_terms[None], memory, masks, hidden_weight, hidden_bias)
+    return states[0]
 
 
 def gru_sequence(cell: nn.GRU, features: Tensor, memory: Tensor, starts: Tensor) -> Tensor:
@@ -63,26 +66,6 @@ class _Activations(NamedTuple):
     hidden_candidate: Tensor
 
 
-def _apply_gates(input_terms: Tensor, hidden_terms: Tensor, previous: Tensor) -> tuple[Tensor, _Activations]:
-    """Return the next state [batch, hidden], from the two kinds of terms [batch, 3 * hidden]."""
-    widths = (2 * previous.shape[1], previous.shape[1])
-    input_gates, input_candidate = input_terms.split_with_sizes(widths, dim=1)
-    hidden_gates, hidden_candidate = hidden_terms.split_with_sizes(widths, dim=1)
-    reset, update = (input_gates + hidden_gates).sigmoid_().chunk(2, dim=1)
-    candidate = torch.addcmul(input_candidate, reset, hidden_candidate).tanh_()
-    return candidate.lerp(previous, update), _Activations(previous, reset, update, candidate, hidden_candidate)
-
-
-def _repeated_product(matrix: Tensor, example: Tensor) -> Callable[[Tensor, Tensor], Tensor]:
-    """Return a function `(start, vectors)` of `start + vectors @ matrix`, for many vectors like `example` in turn."""
-    if not is_small_batch(example, matrix.T):
-        row_major = matrix.contiguous()
-        return lambda start, vectors: torch.addmm(start, vectors, row_major)
-    weight = matrix.T.contiguous()
-    directions = cycle((False, True))
-    return lambda start, vectors: small_batch_linear(vectors, weight, start, backwards=next(directions))
-
-
 class _GruRecurrence(torch.autograd.Function):
     """The part of a GRU that has to run step by step."""
 
@@ -93,17 +76,10 @@ class _GruRecurrence(torch.autograd.Function):
         `input_terms` [time, batch, 3 * hidden] holds those of the reset gate, the update gate and the candidate, in
         that order. `masks` [time, batch, 1] is 0 where the state is cleared, and 1 elsewhere.
         """
-        add_product = _repeated_product(weight.T, state)
-        states = []
-        activations = []
-        for step_input_terms, mask in zip(input_terms, masks):
-            previous = state * mask
-            state, step_activations = _apply_gates(step_input_terms, add_product(bias, previous), previous)
-            states.append(state)
-            activations.append(step_activations)
-        stacked_activations = [torch.stack(over_time) for over_time in zip(*activations)]
-        ctx.save_for_backward(masks, weight, *stacked_activations)
-        return torch.stack(states)
+        forwards = _forwards_by_kernel if is_small_batch(state, weight) else _forwards
+        states, activations = forwards(input_terms, state, masks, weight, bias)
+        ctx.save_for_backward(masks, weight, *activations)
+        return states
 
     @staticmethod
     def backward(ctx: Any, output_grads: Tensor) -> tuple[Tensor | None, ...]:
@@ -119,20 +95,72 @@ class _GruRecurrence(torch.autograd.Function):
         by_hidden_terms = torch.stack([by_reset, by_update, by_candidate * reset], dim=2)
         by_input_terms = torch.stack([by_reset, by_update, by_candidate], dim=2)
 
-        # A state gets a gradient as an output, and another from the step after it.
-        add_product = _repeated_product(weight, by_hidden_terms[0].flatten(1))
-        reversed_state_grads = []
-        previous_grad = torch.zeros_like(previous[0])
-        steps = list(zip(output_grads, by_hidden_terms, update, masks))
-        for output_grad, step_by_hidden_terms, step_update, mask in reversed(steps):
-            state_grad = output_grad + previous_grad
-            reversed_state_grads.append(state_grad)
-            step_hidden_grads = (step_by_hidden_terms * state_grad[:, None]).flatten(1)
-            previous_grad = add_product(state_grad * step_update, step_hidden_grads).mul_(mask)
-        state_grads = torch.stack(reversed_state_grads[::-1])[:, :, None]
+        backwards = _backwards_by_kernel if is_small_batch(previous[0], weight) else _backwards
+        state_grads, previous_grad = backwards(output_grads, by_hidden_terms, update, masks, weight)
+        state_grads = state_grads[:, :, None]
 
         input_grads = (by_input_terms * state_grads).flatten(2)
         hidden_grads = (by_hidden_terms * state_grads).flatten(2).flatten(0, 1)
         weight_grad = hidden_grads.T @ previous.flatten(0, 1)
         bias_grad = hidden_grads.sum(0)
         return input_grads, previous_grad, None, weight_grad, bias_grad
+
+
+def _forwards(
+    input_terms: Tensor, state: Tensor, masks: Tensor, weight: Tensor, bias: Tensor
+) -> tuple[Tensor, _Activations]:
+    """Return the states and the activations of all steps."""
+    gates_width = 2 * state.shape[1]
+    transposed_weight = weight.T.contiguous()
+    all_input_gates, all_input_candidates = input_terms.split(gates_width, dim=2)
+    states = []
+    activations = []
+    for input_gates, input_candidate, mask in zip(all_input_gates, all_input_candidates, masks):
+        previous = state * mask
+        hidden_gates, hidden_candidate = torch.addmm(bias, previous, transposed_weight).split(gates_width, dim=1)
+        reset, update = (input_gates + hidden_gates).sigmoid_().chunk(2, dim=1)
+        candidate = torch.addcmul(input_candidate, reset, hidden_candidate).tanh_()
+        state = candidate.lerp(previous, update)
+        states.append(state)
+        activations.append(_Activations(previous, reset, update, candidate, hidden_candidate))
+    return torch.stack(states), _Activations._make(torch.stack(over_time) for over_time in zip(*activations))
+
+
+def _backwards(
+    output_grads: Tensor, by_hidden_terms: Tensor, update: Tensor, masks: Tensor, weight: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Return the gradients of the states of all steps, and of the state before the first.
+
+    A state gets a gradient as an output, and another from the step after it.
+    """
+    reversed_state_grads = []
+    previous_grad = torch.zeros_like(update[0])
+    steps = list(zip(output_grads, by_hidden_terms, update, masks))
+    for output_grad, step_by_hidden_terms, step_update, mask in reversed(steps):
+        state_grad = output_grad + previous_grad
+        reversed_state_grads.append(state_grad)
+        step_hidden_grads = (step_by_hidden_terms * state_grad[:, None]).flatten(1)
+        previous_grad = torch.addmm(state_grad * step_update, step_hidden_grads, weight).mul_(mask)
+    return torch.stack(reversed_state_grads[::-1]), previous_grad
+
+
+def _forwards_by_kernel(
+    input_terms: Tensor, state: Tensor, masks: Tensor, weight: Tensor, bias: Tensor
+) -> tuple[Tensor, _Activations]:
+    """Return what `_forwards` does, but for rounding."""
+    num_steps, batch_size, _ = input_terms.shape
+    assert state.shape[0] == masks.shape[1] == batch_size, "The kernel checks no index."
+    states = np.empty((num_steps, *state.shape), np.float32)
+    activations = np.empty((len(_Activations._fields), *states.shape), np.float32)
+    run_forwards(states, activations, *map(as_array, (input_terms, state, masks, weight, bias)))
+    return torch.from_numpy(states), _Activations._make(torch.from_numpy(activations).unbind())
+
+
+def _backwards_by_kernel(
+    output_grads: Tensor, by_hidden_terms: Tensor, update: Tensor, masks: Tensor, weight: Tensor
+) -> tuple[Tensor, Tensor]:
+    """Return what `_backwards` does, but for rounding."""
+    state_grads = as_array(output_grads).copy()
+    previous_grad = np.zeros_like(state_grads[0])
+    run_backwards(state_grads, previous_grad, *map(as_array, (by_hidden_terms, update, masks, weight.T)))
+    return torch.from_numpy(state_grads), torch.from_numpy(previous_grad)

@@ -13,6 +13,8 @@ from policies.networks.own_kernels import multiply_add
 #: A product is worked out in tiles of this many rows and columns. Their sums fill half of AVX-512's registers.
 TILE_ROWS = 8
 TILE_COLUMNS = 2 * LANES
+#: The terms of a sum are taken in blocks of at most this many, so that what a tile reads stays in the first cache.
+_MAX_BLOCK_TERMS = 72
 
 
 class Offsets(NamedTuple):
@@ -33,12 +35,24 @@ def add_product(sums: np.ndarray, in_sums: Offsets, left: np.ndarray, in_left: O
         in_left: Where it lies there.
         panels: The right factor, cut into groups of columns, [group, row, TILE_COLUMNS].
     """
+    num_terms = len(in_left.columns)
+    num_blocks = -(-num_terms // _MAX_BLOCK_TERMS)
+    for block in range(num_blocks):
+        first, end = block * num_terms // num_blocks, (block + 1) * num_terms // num_blocks
+        _add_block(sums, in_sums, left, Offsets(in_left.rows, in_left.columns[first:end]), panels, first)
+
+
+@kernel
+def _add_block(
+    sums: np.ndarray, in_sums: Offsets, left: np.ndarray, in_left: Offsets, panels: np.ndarray, first_term: int
+) -> None:
+    """Add the product of some columns of the left factor, and the rows of the right one from `first_term` on."""
     rows, columns = in_left
     last_row = len(rows) - 1
     sum_vectors = sums.reshape(-1, 2, LANES)
     zero = load(np.zeros((1, LANES), np.float32), (0,))
     for group in range(len(panels)):
-        panel = panels[group].reshape(-1, 2, LANES)
+        panel = panels[group, first_term:].reshape(-1, 2, LANES)
         group_offset = in_sums.columns[group * TILE_COLUMNS]
         for row in range(0, last_row + 1, TILE_ROWS):
             # Only variables stay in registers, so the tile's rows are written out. A short tile repeats its last.

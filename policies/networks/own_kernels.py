@@ -1,7 +1,8 @@
-"""What this package's kernels share: when they run in place of torch's, and their innermost step."""
+"""What this package's kernels share: when they run in place of torch's, their input, and their innermost step."""
 
 from __future__ import annotations
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 
@@ -23,6 +24,11 @@ def own_kernels_suit(*tensors: Tensor) -> bool:
         type(tensor) in (Tensor, nn.Parameter) and tensor.device == HOST and tensor.dtype == torch.float32
         for tensor in tensors
     )
+
+
+def as_array(tensor: Tensor) -> np.ndarray:
+    """Return a tensor as a contiguous array, if possible without a copy."""
+    return tensor.contiguous().numpy(force=True)
 
 
 @inline_kernel

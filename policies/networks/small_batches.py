@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from mapper.kernels import kernel, prefetch
 from mapper.lanes import LANES, load, total
-from policies.networks.own_kernels import multiply_add, own_kernels_suit
+from policies.networks.own_kernels import as_array, multiply_add, own_kernels_suit
 
 #: Fewer weights than this, a megabyte, stay in the cache from one call to the next.
 _MIN_WEIGHTS = 2**18
@@ -31,35 +31,34 @@ class SmallBatchLinear(nn.Linear):
 
 
 def is_small_batch(inputs: Tensor, weight: Tensor) -> bool:
-    """Return whether `small_batch_linear` would use its kernel, which computes no gradient."""
+    """Return whether `add_dot_products` should apply these weights to these inputs. It computes no gradient."""
     if torch.is_grad_enabled() or not own_kernels_suit(inputs, weight):
         return False
-    in_features = weight.shape[1]
-    is_large = weight.numel() >= _MIN_WEIGHTS and in_features % LANES == 0
-    return is_large and inputs.shape[1:] == (in_features,) and len(inputs) <= _MAX_SAMPLES
+    out_features, in_features = weight.shape
+    is_large = out_features * in_features >= _MIN_WEIGHTS and in_features % LANES == 0
+    return is_large and inputs.shape[1:] == (in_features,) and inputs.shape[0] <= _MAX_SAMPLES
 
 
-def small_batch_linear(inputs: Tensor, weight: Tensor, bias: Tensor, backwards: bool = False) -> Tensor:
-    """Return `F.linear(inputs, weight, bias)`, but for rounding.
-
-    Args:
-        inputs: [sample, in feature].
-        weight: [out feature, in feature].
-        bias: [out feature], or [sample, out feature].
-        backwards: Whether the weights are read from their end. That changes no result. If calls take turns at it, each
-            starts with the weights that the last has left in the cache.
-    """
+def small_batch_linear(inputs: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+    """Return `F.linear(inputs, weight, bias)`, but for rounding."""
     if not is_small_batch(inputs, weight):
         return F.linear(inputs, weight, bias)
-    outputs = np.empty((len(inputs), len(weight)), np.float32)
-    outputs[:] = bias.detach().numpy()
-    _add_dot_products(outputs, inputs.detach().contiguous().numpy(), weight.detach().contiguous().numpy(), backwards)
+    outputs = as_array(bias)[None].repeat(inputs.shape[0], axis=0)
+    add_dot_products(outputs, as_array(inputs), as_array(weight), False)
     return torch.from_numpy(outputs)
 
 
 @kernel
-def _add_dot_products(outputs: np.ndarray, inputs: np.ndarray, weight: np.ndarray, backwards: bool) -> None:
-    """Add `inputs @ weight.T` to `outputs`."""
+def add_dot_products(outputs: np.ndarray, inputs: np.ndarray, weight: np.ndarray, backwards: bool) -> None:
+    """Add `inputs @ weight.T` to `outputs`. All are float32, and nothing is checked.
+
+    Args:
+        outputs: [sample, out feature].
+        inputs: [sample, in feature], with a multiple of `LANES` features.
+        weight: [out feature, in feature].
+        backwards: Whether the weights are read from their end. That changes no result. If calls take turns at it, each
+            starts with the weights that the last has left in the cache.
+    """
     out_features, in_features = weight.shape
     samples = inputs.reshape(-1, in_features // LANES, LANES)
     rows = weight.reshape(out_features, -1, LANES)

@@ -24,6 +24,7 @@ _KL_ADAPTATION_STEP = 1.5
 _MIN_KL_FACTOR = 0.01
 _MAX_KL_FACTOR = 10.0
 _CONVOLUTION_NDIM = 4
+_LARGE_GRADIENT_SIZE = 2**18
 
 #: An optimiser's tensors by name, such as "exp_avg", for each parameter by its index.
 _MomentsByIndex = dict[int, dict[str, Tensor]]
@@ -220,8 +221,10 @@ class Optimiser:
 
     def _clip_gradient(self) -> None:
         """Scale the gradient down to the largest norm that is allowed, and see that its norm gets checked."""
-        gradients = [parameter.grad.flatten() for parameter in self._parameters if parameter.grad is not None]
-        norm = torch.cat(gradients).norm()
+        gradients = [parameter.grad for parameter in self._parameters if parameter.grad is not None]
+        # Small gradients are quicker to join than to measure one by one. A large one's norm can stand in for it.
+        parts = [gradient.norm() if gradient.numel() >= _LARGE_GRADIENT_SIZE else gradient for gradient in gradients]
+        norm = torch.cat([part.flatten() for part in parts]).norm()
         max_norm = self._settings.max_gradient_norm
         if norm.device != HOST:
             self._unchecked_norms.append(norm)

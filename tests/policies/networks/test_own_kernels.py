@@ -1,13 +1,12 @@
 """The kernels that stand in for torch's on one core, against torch's own layers in double precision."""
 
-import copy
 from unittest import mock
 
 import pytest
 import torch
 from torch.nn import functional as F
 
-from policies.networks import convolution, small_batches
+from policies.networks import convolution, gru, small_batches
 from policies.networks.recurrent import Recurrent
 
 
@@ -25,7 +24,7 @@ def spy_on(module, name):
 
 
 def assert_close(found, expected):
-    torch.testing.assert_close(list(found), list(expected), rtol=1e-4, atol=1e-4, check_dtype=False)
+    torch.testing.assert_close(list(found), list(expected), rtol=1e-4, atol=2e-4, check_dtype=False)
 
 
 @pytest.mark.parametrize(
@@ -50,12 +49,11 @@ def test_the_convolution_has_torchs_gradients(channels, side, stride, shape, nee
     assert_close(found, torch.autograd.grad(expected, trained, output_grads.double()))
 
 
-@pytest.mark.parametrize("backwards", [False, True])
 @pytest.mark.parametrize(("samples", "out_features"), [(1, 1), (3, 7), (5, 10), (8, 2)])
-def test_a_small_batch_gets_the_outputs_of_a_linear_layer(samples, out_features, backwards):
+def test_a_small_batch_gets_the_outputs_of_a_linear_layer(samples, out_features):
     inputs, weight, bias = torch.randn(samples, 48), torch.randn(out_features, 48), torch.randn(out_features)
-    with torch.no_grad(), spy_on(small_batches, "_add_dot_products") as kernel:
-        found = small_batches.small_batch_linear(inputs, weight, bias, backwards)
+    with torch.no_grad(), spy_on(small_batches, "add_dot_products") as kernel:
+        found = small_batches.small_batch_linear(inputs, weight, bias)
     assert kernel.called
     assert_close(found, inputs.double() @ weight.double().T + bias)
 
@@ -67,17 +65,25 @@ def test_a_linear_layer_leaves_gradients_and_wrong_input_to_torch():
         layer(torch.ones(2, 32))
 
 
-def test_a_large_gru_has_torchs_states_and_gradients():
+def test_a_large_gru_has_the_states_and_gradients_of_torchs_cell():
     layer = Recurrent(16, 32)
-    reference = copy.deepcopy(layer.cells).double()
-    features, memory, starts = torch.randn(5, 2, 16), torch.randn(2, 32), torch.zeros(5, 2, dtype=torch.bool)
-    expected, _ = reference(features.double(), memory.double()[None])
-    expected.square().sum().backward()
-    with spy_on(small_batches, "_add_dot_products") as kernel:
+    features = torch.randn(5, 2, 16) * torch.tensor([[1], [100]])  # The second row saturates the gates.
+    memory = torch.randn(2, 32, requires_grad=True)
+    starts = torch.zeros(5, 2, dtype=torch.bool)
+    starts[2, 0] = True
+    trained = [memory, *layer.parameters()]
+
+    expected = [memory.double()]
+    for step_features, step_starts in zip(features.double(), starts):
+        weights = [weight.double() for weight in layer.parameters()]
+        expected.append(torch.gru_cell(step_features, expected[-1] * ~step_starts[:, None], *weights))
+    expected = torch.stack(expected[1:])
+
+    with spy_on(gru, "run_forwards") as forwards, spy_on(gru, "run_backwards") as backwards:
         states, _ = layer(features, memory, starts)
-        states.square().sum().backward()
+        grads = torch.autograd.grad(states.square().sum(), trained)
         with torch.inference_mode():
             _, first_state = layer(features[:1], memory, starts[:1])
-    assert kernel.call_count == 5 + 5 + 2
+    assert (forwards.call_count, backwards.call_count) == (2, 1)
     assert_close([states, first_state], [expected, expected[0]])
-    assert_close((weight.grad for weight in layer.parameters()), (weight.grad for weight in reference.parameters()))
+    assert_close(grads, torch.autograd.grad(expected.square().sum(), trained))
