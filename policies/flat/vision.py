@@ -10,7 +10,7 @@ from policies.flat.settings import FlatSettings
 from policies.networks.encoders import ENCODERS, TIMM_PREFIX, feature_count, timm_encoder
 from policies.networks.small_batches import SmallBatchLinear
 
-_CPU_CHUNK_PIXELS = 2**19  # the activations of this many pixels stay in the cache from one layer to the next
+_CPU_CHUNK_PIXELS = 2**20  # the activations of this many pixels stay in the cache from one layer to the next
 _MIN_CHUNK_IMAGES = 8
 
 
