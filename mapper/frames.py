@@ -27,6 +27,8 @@ HIGH_CORNER = slice(X1, None)
 OCCUPIED_CHANNEL, EXPLORED_CHANNEL = range(2)
 NUM_CHANNELS = 2
 
+_CORNERS = np.array([[X0, Y0], [X1, Y0], [X1, Y1], [X0, Y1]])
+
 
 def wrap(angle: np.ndarray) -> np.ndarray:
     """Return the same angle within [-pi, pi)."""
@@ -88,7 +90,7 @@ def window_around(points: np.ndarray, cell_m: float) -> np.ndarray:
 
 def window_corners(window: np.ndarray, cell_m: float) -> np.ndarray:
     """Return the four corners [..., 4, (x, y)] of a window, in metres and counter-clockwise."""
-    return window[..., [[X0, Y0], [X1, Y0], [X1, Y1], [X0, Y1]]] * cell_m
+    return window.take(_CORNERS, axis=-1) * cell_m
 
 
 def window_origin(window: np.ndarray, cell_m: float) -> np.ndarray:

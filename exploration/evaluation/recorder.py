@@ -88,7 +88,7 @@ class Recorder:
     def _record_step(self, context: StepContext, snapshot_rows: list[int], decision: Decision | None) -> None:
         truth = context.truth
         estimated_poses = compose(truth.starts, context.state.poses)
-        poses = np.array([truth.poses, estimated_poses]).swapaxes(0, 1)
+        poses = np.concatenate([truth.poses[:, None], estimated_poses[:, None]], axis=1)
         if self._seen_cells:
             self._seen_cells.follow(context)
         team_size = truth.team_size

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mapper.grid.occupancy import FREE, UNKNOWN
-from mapper.kernels import as_signed, inline_kernel, kernel
+from mapper.kernels import inline_kernel, kernel
 from policies.goals import GlobalSituation
 from policies.goals.leftovers import Leftovers, corner_area_m2, find_leftovers
 from policies.goals.state import GlobalPolicyState
@@ -79,7 +79,9 @@ class StopRule:
         """
         areas_m2 = np.where(np.isfinite(distances_m), leftovers.piece_areas_m2, 0.0)
         widest_cells = _DOOR_PER_RANGE * self.view_range_m / _DOOR_PER_PASSAGE / costmap.cell_m
-        door_m = _DOOR_PER_PASSAGE * _narrowest_passage_cells(costmap.layers[row], widest_cells) * costmap.cell_m
+        layers = costmap.layers[row]
+        trail = np.flatnonzero(layers[TRAIL].view(bool))
+        door_m = _DOOR_PER_PASSAGE * _narrowest_passage_cells(layers, trail, widest_cells) * costmap.cell_m
         small = np.flatnonzero(areas_m2 <= corner_area_m2(door_m))
         small = small[np.argsort(areas_m2[small] / (distances_m[small] + self.view_range_m))]
         is_scrap = np.zeros(len(areas_m2), bool)
@@ -127,29 +129,30 @@ def _is_left(costmap: Costmap, row: int, point: np.ndarray) -> bool:
 
 
 @kernel
-def _narrowest_passage_cells(layers: np.ndarray, widest_cells: float) -> float:
-    """Return the length of the shortest drivable line between blocked cells that crosses the trail, up to a limit."""
-    height, width = layers.shape[1:]
+def _narrowest_passage_cells(layers: np.ndarray, trail: np.ndarray, widest_cells: float) -> float:
+    """Return the length of the shortest drivable line between blocked cells that crosses a trail, up to a limit.
+
+    The trail's cells are given as flat indices.
+    """
     narrowest = widest_cells
-    for y in range(height):
-        trail = layers[TRAIL, y]
-        for x in range(np.uint64(width)):
-            if not trail[x] or not _is_drivable(layers, y, as_signed(x)):
-                continue
-            for dy, dx in _DIRECTIONS:
-                step = np.sqrt(dy**2 + dx**2)
-                length = step
-                for way in (1, -1):
-                    at_y, at_x = y + way * dy, as_signed(x) + way * dx
-                    # The outermost cells are unknown, so this stays on the costmap.
-                    while length < narrowest and _is_drivable(layers, at_y, at_x):
-                        length += step
-                        at_y += way * dy
-                        at_x += way * dx
-                    if layers[PENALTY, at_y, at_x] != BLOCKED:
-                        length = np.inf
-                        break
-                narrowest = min(narrowest, length)
+    for cell in trail:
+        y, x = divmod(cell, layers.shape[2])
+        if not _is_drivable(layers, y, x):
+            continue
+        for dy, dx in _DIRECTIONS:
+            step = np.sqrt(dy**2 + dx**2)
+            length = step
+            for way in (1, -1):
+                at_y, at_x = y + way * dy, x + way * dx
+                # The outermost cells are unknown, so this stays on the costmap.
+                while length < narrowest and _is_drivable(layers, at_y, at_x):
+                    length += step
+                    at_y += way * dy
+                    at_x += way * dx
+                if layers[PENALTY, at_y, at_x] != BLOCKED:
+                    length = np.inf
+                    break
+            narrowest = min(narrowest, length)
     return narrowest
 
 

@@ -80,7 +80,7 @@ class Teacher:
         grids = Grids(self._num_rows, CELL_M)
         grids.make_room(rows, windows)
         occupied_layer, explored_layer = grids.part(row, windows[row])[OBSERVED : OBSERVED + 2]
-        occupied_layer[cells == OCCUPIED] = _CERTAIN
-        explored_layer[cells != UNKNOWN] = _CERTAIN
+        np.multiply(cells == OCCUPIED, _CERTAIN, out=occupied_layer)
+        np.multiply(cells != UNKNOWN, _CERTAIN, out=explored_layer)
         self._costmap.clear(rows)
         self._costmap.update(grids, windows, rows)

@@ -169,6 +169,25 @@ def test_the_loss_is_the_cross_entropy_of_the_labelled_cells(cells):
     assert network.loss(tiles, torch.full_like(labels, UNKNOWN)) == 0
 
 
+@pytest.mark.parametrize("patch", [4, 8])
+def test_each_patch_is_embedded_from_its_free_and_occupied_cells(patch):
+    """Blank and free patches take a shortcut, which must show neither in the logits nor in the gradient."""
+    torch.manual_seed(0)
+    network = CompletionNetwork(width=6, patch=patch, levels=1)
+    tiles = torch.randint(4, (2, 32, 32), dtype=torch.uint8)
+    tiles[:, :9], tiles[:, 15:25], tiles[0, :, :8], tiles[1, :, :8] = UNKNOWN, FREE, UNOBSERVED, OCCUPIED
+    one_hot = torch.stack([tiles == FREE, tiles == OCCUPIED], 1).float()
+    as_convolution = network.embed.weight.view(-1, 2, patch, patch)
+    expected = F.conv2d(one_hot, as_convolution, network.embed.bias, stride=patch).relu()
+
+    shown = []
+    network.first.register_forward_pre_hook(lambda _, inputs: shown.extend(inputs))
+    network(tiles)
+    torch.testing.assert_close(shown[0], expected)
+    gradients = [torch.autograd.grad(each.square().mean(), network.embed.weight) for each in (shown[0], expected)]
+    torch.testing.assert_close(*gradients)
+
+
 def test_labels_cover_the_hidden_cells_and_fit_what_was_seen(tmp_path):
     """Behind a wall's surface come two more of its cells, and only then its interior."""
     with (

@@ -12,10 +12,14 @@ HALL = [ground(), *walls((-28, 28), (-15, 15)), box((2, 3), (1, 2))]
 
 
 @pytest.mark.parametrize(
-    "sensor", [{"camera": Camera()}, {"lidar": Lidar(max_depth_m=30)}], ids=["camera", "lidar that wraps the mask"]
+    ("sensor", "uses_rays"),
+    [({"camera": Camera()}, True), ({"camera": Camera()}, False), ({"lidar": Lidar(max_depth_m=30)}, True)],
+    ids=["camera", "egocentric maps", "lidar that wraps the mask"],
 )
-def test_marked_pieces_hold_every_changed_cell(sensor):
+def test_marked_pieces_hold_every_changed_cell(sensor, uses_rays):
     robot = Robot(**sensor)
+    if not uses_rays:
+        robot.mapper.tracers = {}
     grids = robot.state.grids
     for pose in [(0, 0, 0), (-0.4, -0.3, 2), (-0.9, -0.5, 2.2), (-0.9, -0.5, -1)]:
         before, old_extent = grids.layers[0].copy(), grids.extents[0].copy()
