@@ -202,7 +202,7 @@ def _register(
                     np.float32(old_explored),
                     samples[OCCUPIED_CHANNEL, index],
                     samples[EXPLORED_CHANNEL, index],
-                    first_past_blind_cells + np.float32(cos) * np.float32(position) < 0,
+                    bool(first_past_blind_cells + np.float32(cos) * np.float32(position) < 0),
                     fusion,
                 )
                 new_occupied, new_explored = np.int32(occupied + _HALF), np.int32(explored + _HALF)

@@ -117,7 +117,7 @@ class Plans:
     @property
     def has_stops(self) -> bool:
         """Whether any robot has a goal to stop at. In exploration none does, which spares each step some work."""
-        return np.count_nonzero(self.stop_within_m) > 0
+        return bool(np.count_nonzero(self.stop_within_m))
 
     def reset(self, rows: np.ndarray) -> None:
         """Forget the last episode of `rows`. All other fields are overwritten when they get their first goal."""

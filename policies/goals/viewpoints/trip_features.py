@@ -306,4 +306,6 @@ def _unseen_along(trip_map: _TripMap, y: int, x: int, ray: int) -> tuple[float, 
 @inner_kernel
 def _is_seen_on_trip(trip_map: _TripMap, y: int, x: int) -> bool:
     patch_y, patch_x = _patch_of(y - trip_map.patches_bottom), _patch_of(x - trip_map.patches_left)
-    return max(patch_y, patch_x) < np.uint64(len(trip_map.patches)) and trip_map.patches[patch_y, patch_x] > 0
+    if max(patch_y, patch_x) >= np.uint64(len(trip_map.patches)):
+        return False
+    return trip_map.patches[patch_y, patch_x] > 0
