@@ -167,6 +167,7 @@ def _robot_keys(simulator: _Section) -> dict[str, Any]:
         "ROBOT.FORWARD_M": simulator["forward_step_size"],
         "ROBOT.TURN_DEG": simulator["turn_angle"],
         "ROBOT.SLIDING": simulator["habitat_sim_v0"]["allow_sliding"],
+        "ROBOT.STAIRS": True,
         "HABITAT.OVERRIDES": [f"habitat.simulator.{setting}={simulator[setting]}" for setting in changed],
     }
 

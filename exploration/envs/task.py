@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 
 from exploration.envs.datasets.episodes import Episode, EpisodeSource
-from exploration.envs.datasets.layouts import SKIP_ADVICE
+from exploration.envs.datasets.layouts import SKIP_ADVICE, STAIRS_ADVICE
 from exploration.envs.objective_checks import (
     checked_finished,
     checked_metrics,
@@ -226,7 +226,8 @@ class Task:
         assert episode.listed is not None
         problem = f"{episode.scene.path}: the robot cannot reach the goal of episode {episode.listed.id}."
         if not self._skip_unreachable:
-            raise InputError(f"{problem} There may be more such episodes. {SKIP_ADVICE}")
+            advice = "" if episode.scene.mesh.stairs else f" {STAIRS_ADVICE}"
+            raise InputError(f"{problem}{advice} There may be more such episodes. {SKIP_ADVICE}")
         if episode.scene.path not in self._scenes_with_skips:
             self._scenes_with_skips.add(episode.scene.path)
             logger.warning("%s It is left out, as are any others like it in this scene.", problem)

@@ -1,29 +1,32 @@
-"""A check of Habitat against the embedded simulator, step by step, in a building that both can load."""
+"""A check of Habitat against the embedded simulator: what ours sees and does from the poses of a walk in Habitat."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 from yacs.config import CfgNode
 
-from exploration.builders.environments import BACKENDS, build_camera, build_objective
-from exploration.config import with_overrides
+from exploration.builders.environments import BACKENDS, build_camera
 from exploration.envs.datasets.episodes import Episode
-from exploration.envs.datasets.scenes import find_scenes
-from exploration.envs.records import Backend, Start
-from exploration.sim.motion.geodesic import DistanceField
+from exploration.envs.datasets.habitat_files import needs_copy
+from exploration.envs.datasets.layouts import LayoutCache, standing_place
+from exploration.envs.datasets.scenes import SceneSource
+from exploration.envs.records import Start
+from exploration.evaluation.backend_walks import IMAGE_PERIOD, ROW, ROWS, Walk, distance_field, walking_config
+from exploration.sim.layout import Layout
+from exploration.sim.mesh_rendering.drawable import DrawableMesh, make_drawable
+from exploration.sim.mesh_rendering.renderer import MeshRenderer
+from exploration.sim.sensors.renderer import FloorPlanRenderer, Rendering
 from mapper.frames import wrap
-from mapper.robot import FORWARD, LEFT, RIGHT
+from mapper.robot import FORWARD
 
-_SCENE = "generated:val/0"
-_NUM_EPISODES = 4
-_STEPS_PER_EPISODE = 60
-_ACTION_PROBABILITIES = {FORWARD: 0.55, LEFT: 0.3, RIGHT: 0.15}
-_FIXED_SETTINGS = ["ENV.NUM_ENVS", 1, "ENV.TASK", "pointnav", "ENV.NOISE", "none", "NOISE.ALWAYS_DEPTH", False]
-_ROW = 0  # the only robot
+_SAME_DEPTH_M = 0.01
+_DISTANCE_LIMIT = 0.03
+#: A navigation mesh rounds heights to 0.2 m, and so cuts across the turn of a staircase. That saves about 0.5 m.
+_DISTANCE_LIMIT_WITH_STAIRS = 0.05
 
 
 class Finding(NamedTuple):
@@ -31,7 +34,7 @@ class Finding(NamedTuple):
 
     Attributes:
         what: the quantity, its unit, and how it was summarised over the steps.
-        value: the measured difference.
+        value: the measured difference. It is NaN if the walks had nothing to compare.
         limit: the largest difference that is acceptable.
     """
 
@@ -45,64 +48,112 @@ class Finding(NamedTuple):
         return bool(self.value <= self.limit)
 
 
-class _StepErrors(NamedTuple):
-    """How the simulators differ at one step."""
+class Views(NamedTuple):
+    """The embedded simulator's images from Habitat's cameras, in the shapes that a `Walk` has."""
 
-    depth_m: float
-    position_m: float
-    heading_rad: float
-    relative_goal_distance: float
+    depth: np.ndarray
+    rgb: np.ndarray
+    semantic: np.ndarray
 
 
-def compare_backends(config: CfgNode) -> list[Finding]:
-    """Drive a robot at random in both simulators, and return how their images, motion and path lengths differ."""
-    config = with_overrides(config, _FIXED_SETTINGS)
-    rng = np.random.default_rng(0)
-    (scene,) = find_scenes([_SCENE])
+def compare_walks(config: CfgNode, scene: SceneSource, walks: Sequence[Walk]) -> dict[str, Finding]:
+    """Return how the simulators differ along the walks of a scene's first episodes.
+
+    The keys are "depth", "position", "heading" and "distance", with "rgb" and "labels" if the walks have such images.
+    """
+    config = walking_config(config)
+    episodes = [Episode(scene, number, config.SEED) for number in range(len(walks))]
+    cache = LayoutCache(config.ROBOT.RADIUS_M)
+    layouts = [cache.load(ROW, episode) for episode in episodes]
+    step_errors = np.concatenate([_step_errors(config, *each) for each in zip(episodes, layouts, walks)])
+    is_forward = np.concatenate([walk.actions for walk in walks]) == FORWARD
+    distance_errors = np.concatenate([_distance_errors(layout, walk) for layout, walk in zip(layouts, walks)])
+    error_x, error_y, error_yaw = step_errors.T
+    position_m = float(np.nanpercentile(np.hypot(error_x, error_y)[is_forward], 90))
+    heading_deg = float(np.degrees(np.nanmax(np.abs(wrap(error_yaw)))))
+    distance_limit = _DISTANCE_LIMIT if len(layouts[0].floors) == 1 else _DISTANCE_LIMIT_WITH_STAIRS
+    return {
+        **_image_findings(embedded_views(config, scene, layouts, walks), walks),
+        "position": Finding("position after a step forward, m (90th percentile)", position_m, limit=0.06),
+        "heading": Finding("heading after a step, degrees (largest)", heading_deg, limit=0.1),
+        "distance": Finding("way to the goal, share (median)", float(np.median(distance_errors)), distance_limit),
+    }
+
+
+def embedded_views(config: CfgNode, scene: SceneSource, layouts: Sequence[Layout], walks: Sequence[Walk]) -> Views:
+    """Render the frames of some walks, each in its layout, from exactly where Habitat's camera was."""
+    drawable = None if layouts[0].region is None else _drawable_in_habitats_light(scene)
+    frames = [frame for layout, walk in zip(layouts, walks) for frame in _frames(config, drawable, layout, walk)]
+    return Views(
+        depth=np.array([frame.columns[ROW].T for frame in frames]),
+        rgb=np.array([frame.images["rgb"][ROW] for frame in frames if frame.images]),
+        semantic=np.array([frame.images["semantic"][ROW] for frame in frames if frame.images]),
+    )
+
+
+def _image_findings(ours: Views, walks: Sequence[Walk]) -> dict[str, Finding]:
+    depth_m = np.concatenate([walk.depth for walk in walks])
+    wrong_depths = np.abs(ours.depth - depth_m) > _SAME_DEPTH_M
+    findings = {"depth": Finding(f"depth by over {_SAME_DEPTH_M} m, share of pixels", wrong_depths.mean(), limit=0.02)}
+    if walks[0].rgb.size:
+        errors = np.abs(ours.rgb.astype(int) - np.concatenate([walk.rgb for walk in walks]))
+        findings["rgb"] = Finding("RGB, levels of 255 (mean)", errors.mean(), limit=10)
+    if walks[0].semantic.size:
+        # Ours has no labels where it has no depth.
+        labels = np.concatenate([walk.semantic for walk in walks]) * (depth_m > 0)
+        is_labelled = (ours.semantic > 0) | (labels > 0)
+        share = (ours.semantic != labels)[is_labelled].mean() if is_labelled.any() else 0.0
+        findings["labels"] = Finding("labels, share of the pixels that have one", share, limit=0.02)
+    return findings
+
+
+def _drawable_in_habitats_light(scene: SceneSource) -> DrawableMesh:
+    """Return a mesh ready for drawing. A copy for Habitat has our light painted on, but it lights no other file."""
+    building = scene.building()
+    if building is None or needs_copy(scene, building):
+        return scene.drawable()
+    mesh = building.mesh()
+    return make_drawable(replace(mesh, materials=tuple(replace(material, unlit=True) for material in mesh.materials)))
+
+
+def _frames(config: CfgNode, drawable: DrawableMesh | None, layout: Layout, walk: Walk) -> Iterator[Rendering]:
+    """Yield our rendering of each of a walk's frames. A floor plan has no `drawable`."""
+    for step in range(0, len(walk.poses), IMAGE_PERIOD):
+        # Habitat's navigation mesh floats above the ground, and lifts the camera by a height that varies.
+        camera = replace(build_camera(config), mount_height_m=float(walk.camera_heights_m[step]))
+        if drawable is None:
+            plan_renderer = FloorPlanRenderer(1, camera)
+            plan_renderer.load(ROW, layout.scene, np.random.default_rng(0))
+            rendering = plan_renderer.render(walk.poses[[step]], ROWS)
+        else:
+            mesh_renderer = MeshRenderer(1, camera, ("rgb", "semantic"), config.SEMANTIC.CLASSES)
+            mesh_renderer.load(ROW, drawable, layout.scene.origin)
+            rendering = mesh_renderer.render(walk.poses[[step]], ROWS, walk.heights_m[[step]])
+        yield rendering._replace(columns=rendering.columns * (rendering.columns > config.CAMERA.MIN_DEPTH_M))
+
+
+def _step_errors(config: CfgNode, episode: Episode, layout: Layout, walk: Walk) -> np.ndarray:
+    """Return our pose minus Habitat's after each action, [step, (x, y, yaw)], or NaN where ours cannot stand.
+
+    Our robot starts each step at Habitat's pose, or as near to it as it fits, so that the differences do not add up.
+    """
     embedded = BACKENDS["embedded"](config, frozenset())
-    objective = build_objective(config)
-    # A navigation mesh may float above the floor. That raises the camera, and moves all of the image but the horizon.
-    _, up_slopes = build_camera(config).row_slopes()
-    horizon_row = int(np.abs(up_slopes).argmin())
-
-    errors: list[_StepErrors] = []
-    with closing(BACKENDS["habitat"](config, frozenset())) as habitat:
-        for number in range(_NUM_EPISODES):
-            episode = Episode(scene, number, 0)
-            habitat.begin({_ROW: episode}, objective.place)
-            actions = rng.choice(
-                list(_ACTION_PROBABILITIES), size=(_STEPS_PER_EPISODE, 1), p=list(_ACTION_PROBABILITIES.values())
-            )
-            errors += _compare_steps(embedded, habitat, episode, actions, horizon_row)
-
-    depth_m, position_m, heading_rad, relative_goal_distance = np.transpose(errors)
-    return [
-        Finding("depth at the horizon, m (median)", float(np.median(depth_m)), limit=0.05),
-        Finding("position after a step, m (90th percentile)", float(np.percentile(position_m, 90)), limit=0.06),
-        Finding("heading after a step, degrees (largest)", float(np.degrees(heading_rad.max())), limit=0.1),
-        Finding("way to the goal, share (median)", float(np.median(relative_goal_distance)), limit=0.03),
-    ]
+    errors = np.full((len(walk.actions), 3), np.nan)
+    for step, action in enumerate(walk.actions):
+        x, y, yaw = walk.poses[step]
+        place = standing_place(layout, np.array(layout.scene.in_own_frame(np.array([x, y, walk.heights_m[step]]))))
+        if place is not None:
+            start = Start(np.append(place[:2], yaw), height_m=place[2])
+            embedded.begin({ROW: episode}, lambda *_, start=start: start)
+            embedded.move(np.array([action]), ROWS)
+            errors[step] = embedded.truth.poses[ROW] - walk.poses[step + 1]
+    return errors
 
 
-def _compare_steps(
-    embedded: Backend, habitat: Backend, episode: Episode, actions: np.ndarray, horizon_row: int
-) -> Iterator[_StepErrors]:
-    """Take `actions` [step, 1] in an episode that Habitat has begun, and yield the differences at each step."""
-    rows = np.array([_ROW])
-    distance_field = DistanceField(habitat.truth.layouts[_ROW], habitat.truth.goals[_ROW])
-    for action in actions:
-        # The embedded robot starts each step at Habitat's pose, so that the differences do not add up.
-        embedded.begin({_ROW: episode}, lambda *_: Start(habitat.truth.poses[_ROW]))
-        embedded_depth_m = embedded.observe(rows)["depth"][_ROW, horizon_row]
-        habitat_depth_m = habitat.observe(rows)["depth"][_ROW, horizon_row]
-        goal_distance_ratio = distance_field.at(habitat.truth.poses[_ROW]) / habitat.truth.to_goal_m[_ROW]
-
-        embedded.move(action, rows)
-        habitat.move(action, rows)
-        error_x, error_y, error_yaw = embedded.truth.poses[_ROW] - habitat.truth.poses[_ROW]
-        yield _StepErrors(
-            depth_m=float(np.median(np.abs(embedded_depth_m - habitat_depth_m))),
-            position_m=float(np.hypot(error_x, error_y)),
-            heading_rad=float(abs(wrap(error_yaw))),
-            relative_goal_distance=float(abs(goal_distance_ratio - 1)),
-        )
+def _distance_errors(layout: Layout, walk: Walk) -> np.ndarray:
+    """Return by what share our distance to the goal differs from Habitat's at each step. It is 1 if one has none."""
+    field = distance_field(layout, walk.goal)
+    ours_m = np.array([field.at(point) for point in np.column_stack([walk.poses[:, :2], walk.heights_m])])
+    both_have_one = np.isfinite(ours_m) & np.isfinite(walk.to_goal_m)
+    ratios = np.divide(ours_m, walk.to_goal_m, out=np.zeros(len(ours_m)), where=both_have_one & (walk.to_goal_m > 0))
+    return np.abs(ratios - 1)

@@ -38,6 +38,10 @@ class ClimbingStandIn(StandIn):
         columns = self._renderer.render(self._poses, ONE, self._heights_m + NAVMESH_LIFT_M).columns
         return self._suite.get_observations({"depth": np.ascontiguousarray(columns[0].T)})
 
+    def get_observations_at(self, position, rotation, keep_agent_at_new_pose):
+        self._heights_m = np.array([position[1] - NAVMESH_LIFT_M])
+        return super().get_observations_at(position, rotation, keep_agent_at_new_pose)
+
     @property
     def _lift_m(self):
         return self._heights_m[0] + NAVMESH_LIFT_M - self._layout.scene.floor_m

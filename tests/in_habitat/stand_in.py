@@ -125,6 +125,11 @@ class StandIn(habitat.Simulator):
             images["semantic"] = self._labeller(columns, self._poses, ONE)[0].astype(np.int32) * COUCH
         return self._suite.get_observations(images)
 
+    def get_observations_at(self, position, rotation, keep_agent_at_new_pose):
+        assert keep_agent_at_new_pose
+        self._poses[0] = [*self._on_grid(position), 2 * np.arctan2(rotation.y, rotation.w) + np.pi / 2]
+        return self.step(None)
+
     def step_physics(self, seconds):
         pass
 

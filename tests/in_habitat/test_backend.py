@@ -22,7 +22,6 @@ from exploration.envs.habitat.backend import HabitatBackend
 from exploration.envs.habitat.library import HabitatSettings, hydra_config
 from exploration.envs.habitat.pool import SimulatorPool
 from exploration.envs.sensors import Sensors
-from exploration.evaluation.backend_check import compare_backends
 from exploration.evaluation.running import run_episodes
 from exploration.metrics.scorer import Scorer
 from exploration.runtime.checkpoints import load_checkpoint
@@ -252,9 +251,9 @@ def test_a_program_that_does_not_close_its_environment_still_ends():
 
 
 def test_the_check_passes_on_a_faithful_simulator_and_fails_on_one_that_turns_too_far():
-    assert all(finding.passed for finding in compare_backends(load_config("frontier")))
-    wrong = compare_backends(load_config("frontier", ["HABITAT.OVERRIDES", "habitat.simulator.turn_angle=12"]))
-    assert not all(finding.passed for finding in wrong)
+    scenes = ["--scenes", "generated:val/0"]
+    assert main(["check-habitat", *scenes]) == 0
+    assert main(["check-habitat", "HABITAT.OVERRIDES", "habitat.simulator.turn_angle=12", *scenes]) == 1
 
 
 def test_a_listed_objectnav_episode_is_solved_from_habitats_own_labels_and_distances(tmp_path):

@@ -22,6 +22,7 @@ def test_a_benchmark_gives_its_robot_and_the_split_that_suits_the_command():
     assert {key: value_of(config, key) for key in OBJECTNAV_BENCHMARK_ROBOT} == OBJECTNAV_BENCHMARK_ROBOT
     assert (config.ENV.BACKEND, config.ENV.TASK, config.EVAL.EPISODE_STEPS) == ("habitat", "objectnav", 500)
     assert config.ENV.SCENES == ["data/datasets/objectnav/hm3d/v1/train/train.json.gz"]
+    assert config.ROBOT.STAIRS
     assert config.ENV.SENSORS == ["depth", "rgb"]
     assert find_agent(HM3D).config.ENV.SCENES == ["data/datasets/objectnav/hm3d/v1/val/val.json.gz"]
 

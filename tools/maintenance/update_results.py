@@ -6,6 +6,7 @@ Such a command stands alone on a line, in backticks, and is followed by as many 
 from __future__ import annotations
 
 import argparse
+import importlib.util
 import re
 import shlex
 import subprocess
@@ -16,6 +17,8 @@ ROOT = Path(__file__).parents[2]
 RESULTS_PAGE = ROOT / "docs" / "results.md"
 #: The page's commands write this in place of the folder that holds the scenes.
 _DATA_PREFIX = "DATA/"
+#: This script is run only where habitat-sim is installed.
+_NEEDS_HABITAT_SIM = "compare_habitat.py"
 _TABLE = r"(?:^\|.*\n)+"
 _COMMAND_AND_TABLES = re.compile(rf"^`python (?P<command>tools/[^`]+)`\n(?:\n{_TABLE})*", re.MULTILINE)
 
@@ -50,7 +53,9 @@ def update(only: str, data: Path) -> None:
     The page is written after each command, so that an interruption does not lose the tables made so far.
     """
     for command in _COMMAND_AND_TABLES.findall(RESULTS_PAGE.read_text(encoding="utf-8")):
-        if re.search(only, command):
+        if _NEEDS_HABITAT_SIM in command and importlib.util.find_spec("habitat_sim") is None:
+            print(f"Left as it is, since habitat-sim is not installed: {command}", file=sys.stderr)
+        elif re.search(only, command):
             print(command, file=sys.stderr)
             tables = tables_of(command, data)
             text = RESULTS_PAGE.read_text(encoding="utf-8")

@@ -43,6 +43,8 @@ def combined_keys(settings: SettingsReader, known: Mapping[str, Any], evaluating
     if needs.has_object_goal:
         # The robot is spelled out, or the benchmark's robot would replace the defaults that this config relies on.
         keys.update({name: known[name] for name in OBJECTNAV_BENCHMARK_ROBOT})
+    if needs.has_goal and known["ENV.BACKEND"] == "habitat":
+        keys["ROBOT.STAIRS"] = True  # Their goals may be on another floor.
     keys.update(noise_keys(settings))
     if known["MODE"] == "flat":
         agent_keys = flat_agent_keys(settings, known, workers)

@@ -25,6 +25,8 @@ logger = logging.getLogger(__name__)
 
 #: The end of every error about episodes that cannot be run.
 SKIP_ADVICE = "ENV.SKIP_UNREACHABLE true leaves them out."
+#: What such an error says of a robot that takes no stairs.
+STAIRS_ADVICE = "It takes stairs only with ROBOT.STAIRS true."
 
 # A point this near to the centre of one of a layout's cells cannot be on the other side of a wall.
 _ADJACENT_M = 1.5 * CELL_M
@@ -186,7 +188,7 @@ def checked_scenes(
     if unreachable:
         message = _unreachable_message(unreachable, robot_radius_m)
         if any(scene.is_mesh and not scene.mesh.stairs for scene in scenes):
-            message += " It takes stairs only with ROBOT.STAIRS true."
+            message += f" {STAIRS_ADVICE}"
         if not usable:
             raise InputError(message)
         if not skip_unreachable:

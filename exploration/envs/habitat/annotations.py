@@ -1,4 +1,4 @@
-"""Checking that Habitat has the semantic annotations that an episode needs."""
+"""The semantic annotations that an episode needs, and a check that Habitat has them."""
 
 from __future__ import annotations
 
@@ -9,9 +9,15 @@ from pathlib import Path
 from exploration.envs.datasets.episodes import Episode
 from exploration.envs.datasets.scene_datasets import NO_SCENE_DATASET
 from exploration.envs.datasets.scenes import SceneSource
+from exploration.sim.meshes.formats.scene_dataset import dataset_of
 from mapper.errors import InputError
 
 logger = logging.getLogger(__name__)
+
+
+def lexicon_of(scene_instance: Path) -> dict[int, str]:
+    """Return the category of each number in the semantic images of a scene instance. 0 is its stage, which has none."""
+    return {number: name for number, name in dataset_of(scene_instance).class_names().items() if number > 0}
 
 
 class AnnotationCheck:

@@ -6,19 +6,23 @@ import logging
 from collections.abc import Mapping
 from dataclasses import replace
 
+import cv2
 import numpy as np
 
 from exploration.envs.datasets.episodes import Episode
+from exploration.envs.datasets.habitat_axes import Point
 from exploration.envs.datasets.habitat_files import SceneFiles
 from exploration.envs.datasets.layouts import LayoutCache
-from exploration.envs.habitat.annotations import AnnotationCheck
+from exploration.envs.habitat.annotations import AnnotationCheck, lexicon_of
+from exploration.envs.habitat.climbing import Fence
 from exploration.envs.habitat.elevation import Elevation
 from exploration.envs.habitat.library import HabitatSettings, hydra_config, usable_gpus
 from exploration.envs.habitat.pool import SimulatorPool
-from exploration.envs.habitat.simulator import Command, Report, ResetCommand
+from exploration.envs.habitat.simulator import Command, PutBackCommand, Report, ResetCommand
 from exploration.envs.records import Placement, Start, Truth
 from exploration.envs.sensors import Sensors
 from exploration.sim.layout import Layout
+from exploration.sim.meshes.files import is_scene_instance
 from exploration.sim.noise import Noise, NoiseModel
 from exploration.sim.scene import CELL_M, Scene
 from exploration.sim.sensors.labels import LabelRenderer
@@ -69,10 +73,13 @@ class HabitatBackend:
         # This is read back from Habitat's config, because an override may have moved the camera. Its y axis is up.
         _, self._mount_height_m, _ = config.simulator.agents.main_agent.sim_sensors.depth_sensor.position
         self._simulators = SimulatorPool(config, usable_gpus(settings.gpus), noise, sensors.classes)
-        self._scene_files = SceneFiles()
+        self._scene_files = SceneFiles(textures="rgb" in sensors.names, annotations="semantic" in sensors.names)
         self._layouts = LayoutCache(robot.radius_m)
         self._annotations = AnnotationCheck(sensors.classes, settings.finds_objects)
         self._elevations: dict[int, Elevation] = {}
+        self._fences: dict[int, Fence] = {}
+        #: The rows whose goal lies up or down stairs that their robot does not take.
+        self._cut_off_rows: set[int] = set()
         #: The true poses in the grid frame. Unlike `truth.poses`, they may lie outside the grid.
         self._unclipped_poses = np.zeros((rows, 3))
 
@@ -87,7 +94,10 @@ class HabitatBackend:
         commands = {}
         for row, episode in episodes.items():
             layout = layouts[row]
-            commands[row] = self._reset_command(episode, layout, place(row, episode, layout))
+            self._fences[row] = Fence(layout, episode.scene.mesh.stairs)
+            commands[row] = self._without_fenced_goals(
+                row, self._reset_command(episode, layout, place(row, episode, layout))
+            )
             ground = None if layout.region is None else self._layouts.ground(episode.scene)
             self._elevations[row] = Elevation(layout, ground)
         self.truth = replace(
@@ -149,6 +159,8 @@ class HabitatBackend:
         """Return the command that starts an episode. `start` is in the grid frame."""
         scene_file = self._scene_files.file_of(episode.scene)
         scene_dataset = self._scene_files.scene_dataset_of(episode.scene)
+        is_instance = is_scene_instance(scene_file)
+        lexicon = lexicon_of(scene_file) if is_instance and "semantic" in self._sensors.names else None
         actuation_seed = int(episode.noise_streams().wheels.integers(2**32))
         listed = episode.listed
         if listed:
@@ -162,6 +174,7 @@ class HabitatBackend:
                 actuation_seed=actuation_seed,
                 view_points=listed.view_points if self._finds_objects else (),
                 scene_dataset=scene_dataset,
+                lexicon=lexicon,
             )
         scene = layout.scene
         _, _, yaw = compose(scene.origin, start.pose)
@@ -174,7 +187,21 @@ class HabitatBackend:
             snap_to_navmesh=True,
             actuation_seed=actuation_seed,
             scene_dataset=scene_dataset,
+            avoids_objects=is_instance,
+            floor_points=[_point_on(floor) for floor in layout.floors] if len(layout.floors) > 1 else (),
+            lexicon=lexicon,
         )
+
+    def _without_fenced_goals(self, row: int, command: ResetCommand) -> ResetCommand:
+        """Leave out the view points that a row's robot may not climb to, and note whether it has no goal left."""
+        goals = command.view_points if command.goal is None else [command.goal]
+        within_reach = self._fences[row].goals_within(command.start, goals)
+        self._cut_off_rows.discard(row)
+        if goals and not within_reach:
+            self._cut_off_rows.add(row)
+        elif command.view_points:
+            return command._replace(view_points=within_reach)
+        return command
 
     def _record_starts_and_goals(self, rows: list[int]) -> None:
         """Put into the truth where Habitat really placed the start and the goal of each row's new episode."""
@@ -212,7 +239,11 @@ class HabitatBackend:
             scene_path = before.episodes[row].scene.path
             report = self._simulators.receive(row, scene_path)
             is_reset = isinstance(command, ResetCommand)
+            is_admitted = self._fences[row].admit(self._elevations[row].feet_at(report.position))
             if not is_reset:
+                if not is_admitted:
+                    self._simulators.send(row, PutBackCommand(self.reports[row].position, self.reports[row].measures))
+                    report = self._simulators.receive(row, scene_path)
                 after.moved_m[row] = np.linalg.norm(np.subtract(report.position, self.reports[row].position))
             self._apply_report(after, row, report)
             if after.away[row] and is_reset:
@@ -235,7 +266,7 @@ class HabitatBackend:
         self._unclipped_poses[row] = pose
         truth.poses[row] = _clipped_to_grid(pose, scene)
         truth.collided[row] = report.collided
-        truth.to_goal_m[row] = report.measures.get("distance_to_goal", np.nan)
+        truth.to_goal_m[row] = np.inf if row in self._cut_off_rows else report.measures.get("distance_to_goal", np.nan)
         elevation = self._elevations[row]
         elevation.update(report.position)
         truth.heights_m[row] = z - elevation.lift_m
@@ -248,6 +279,13 @@ class HabitatBackend:
         labeller = LabelRenderer(1, camera, self._sensors.classes, _MESH_TOLERANCE_M)
         labeller.begin(0, self.truth.layouts[row].scene)
         return labeller(depth_columns[None], self.truth.poses[[row]], np.arange(1))[0]
+
+
+def _point_on(floor: Layout) -> Point:
+    """Return the place on a floor that is furthest from any obstacle, in the scene's own frame."""
+    clearance = cv2.distanceTransform(floor.fits.astype(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_3)
+    centre = floor.centres_of(floor.standable[clearance.take(floor.standable).argmax()])
+    return floor.scene.in_own_frame(np.append(centre, floor.height_at(centre)))
 
 
 def _clipped_to_grid(pose: np.ndarray, scene: Scene) -> np.ndarray:

@@ -5,11 +5,10 @@ from __future__ import annotations
 import numpy as np
 
 from exploration.envs.datasets.habitat_axes import Point
+from exploration.envs.habitat.climbing import SAME_LEVEL_M
 from exploration.sim.layout import SAME_FLOOR_M, Layout
 from exploration.sim.meshes.ground import Ground
 from exploration.sim.surface import NOWHERE
-
-_SAME_LEVEL_M = 0.1
 
 
 class Elevation:
@@ -32,6 +31,12 @@ class Elevation:
         self.is_off_level = False
         self._ground = ground
         self._is_at_start = True
+
+    def feet_at(self, position: Point) -> Point:
+        """Return the point on the ground under a position on the navigation mesh, which is near the robot's last."""
+        x, y, height_m = position
+        surface_m = None if self._ground is None else self._ground.height_under(position)
+        return x, y, height_m - self.lift_m if surface_m is None else surface_m
 
     def update(self, position: Point) -> None:
         """Take the robot's latest position, (x, y, z) in metres in the scene's frame, where z is up."""
@@ -56,7 +61,7 @@ class Elevation:
         if patch == NOWHERE:
             # Habitat's robot also gets to places beside ours, such as gaps that are narrower.
             patch = region.nearest_patch(feet)
-            self.is_off_level = bool(patch == NOWHERE or abs(region.surface.heights_m[patch] - feet[2]) > _SAME_LEVEL_M)
+            self.is_off_level = bool(patch == NOWHERE or abs(region.surface.heights_m[patch] - feet[2]) > SAME_LEVEL_M)
         else:
             self.is_off_level = False
         if not self.is_off_level and region.floor_numbers[patch] != self.layout.floor_number:

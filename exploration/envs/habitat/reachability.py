@@ -11,7 +11,7 @@ import numpy as np
 
 from exploration.envs.datasets.episode_files import ListedEpisode
 from exploration.envs.datasets.episodes import Episode
-from exploration.envs.datasets.layouts import SKIP_ADVICE
+from exploration.envs.datasets.layouts import SKIP_ADVICE, STAIRS_ADVICE
 from exploration.envs.datasets.scenes import SceneSource
 from exploration.envs.records import Backend, Placement
 from mapper.errors import InputError
@@ -44,6 +44,7 @@ def plan_reachable_episodes(
     """
     is_reachable: dict[tuple[SceneSource, ListedEpisode], bool] = {}
     unreachable_names: list[str] = []
+    advice = "" if all(scene.mesh.stairs for scene in scenes) else f" {STAIRS_ADVICE}"
     while True:
         episodes = plan(scenes)
         newly_unreachable = []
@@ -58,10 +59,10 @@ def plan_reachable_episodes(
             break
         unreachable_names += newly_unreachable
         if not skip_unreachable:
-            raise InputError(f"{_describe(unreachable_names)} {SKIP_ADVICE}")
+            raise InputError(f"{_describe(unreachable_names)} {SKIP_ADVICE}{advice}")
         scenes = _without_unreachable(scenes, is_reachable)
     if not episodes:
-        raise InputError(f"{_describe(unreachable_names)} No episode is left.")
+        raise InputError(f"{_describe(unreachable_names)} No episode is left.{advice}")
     if unreachable_names:
         logger.warning("%s They are left out.", _describe(unreachable_names))
     return episodes

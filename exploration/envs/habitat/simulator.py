@@ -20,6 +20,8 @@ from mapper.robot import FORWARD, LEFT, RIGHT, STOP
 
 #: Habitat's name for each action. It numbers them as `mapper.robot` does.
 _ACTION_NAMES = ("stop", "move_forward", "turn_left", "turn_right")
+#: The height of a navigation mesh's cells if Habitat's own, which is 0.2 m, is too coarse for a staircase.
+_FINE_CELL_HEIGHT_M = 0.05
 
 
 class ResetCommand(NamedTuple):
@@ -35,6 +37,9 @@ class ResetCommand(NamedTuple):
         view_points: In ObjectNav, the places from which the target counts as found. The distance to the goal is
             measured to the nearest.
         scene_dataset: The scene dataset config through which the mesh is loaded.
+        avoids_objects: Whether a scene instance's furniture is in the navigation mesh, whatever Habitat's config says.
+        lexicon: The category of each `semantic_id` of a scene instance's objects, which Habitat does not annotate.
+        floor_points: A point on each floor, if the robot is to get from one to another.
     """
 
     scene_file: str
@@ -45,10 +50,25 @@ class ResetCommand(NamedTuple):
     actuation_seed: int
     view_points: Sequence[Point] = ()
     scene_dataset: str = NO_SCENE_DATASET
+    avoids_objects: bool = False
+    lexicon: Mapping[int, str] | None = None
+    floor_points: Sequence[Point] = ()
 
 
-#: Either the start of an episode, or a discrete action.
-Command = Union[ResetCommand, int]
+class PutBackCommand(NamedTuple):
+    """Tells a simulator that its last move counts as a collision.
+
+    Attributes:
+        position: Where the robot was before it. The robot returns there, and keeps its new heading.
+        measures: habitat-lab's measures at that time.
+    """
+
+    position: Point
+    measures: dict[str, float]
+
+
+#: The start of an episode, a discrete action, or the undoing of one.
+Command = Union[ResetCommand, int, PutBackCommand]
 
 
 class Report(NamedTuple):
@@ -104,6 +124,7 @@ class Simulator:
         self._gpu = gpu
         self._noise = noise
         self._classes = classes
+        self._always_avoids_objects = config.simulator.navmesh_include_static_objects
         self._env: Any = None
         self._goal: Point | None = None
         self._actuation_seeds = np.random.default_rng(0)
@@ -114,7 +135,12 @@ class Simulator:
         """Carry out a command. The result takes the observation's place in Gym's (observation, reward, done, info)."""
         result: Report | Failure
         try:
-            result = self._begin(command) if isinstance(command, ResetCommand) else self._move(command)
+            if isinstance(command, ResetCommand):
+                result = self._begin(command)
+            elif isinstance(command, PutBackCommand):
+                result = self._put_back(command)
+            else:
+                result = self._move(command)
         except Exception:  # If it were raised, the other end of the pipe would see only that the pipe has closed.
             result = Failure(traceback.format_exc())
         return result, 0.0, False, {}
@@ -125,10 +151,13 @@ class Simulator:
             self._env.close()
 
     def _begin(self, command: ResetCommand) -> Report:
+        self._configure(command)
         if self._env is None:
             self._create_env(command)
         elif command.snap_to_navmesh and self._env.current_episode.scene_id != command.scene_file:
             self._reset(command)  # This loads the new scene's navigation mesh, which snapping needs.
+        if not self._are_joined(command.floor_points):
+            self._refine_navmesh()
         if command.snap_to_navmesh:
             start = self._snapped(command.start)
             goal = None if command.goal is None else self._snapped(command.goal)
@@ -137,7 +166,7 @@ class Simulator:
         self._goal = command.goal
         self._actuation_seeds = np.random.default_rng(command.actuation_seed)
         if "semantic" in images:
-            categories = _categories_of_instances(self._env.sim.semantic_annotations())
+            categories = _categories_of_instances(self._env.sim.semantic_annotations()) or command.lexicon or {}
             self._label_of_instance = _label_lookup_table(categories, self._classes)
             self._scene_labels = frozenset(self._label_of_instance[list(categories)].tolist())
         if self._noise.actuation:
@@ -153,25 +182,47 @@ class Simulator:
         collided = action != STOP and bool(self._env.sim.previous_step_collided)
         return self._report(images, collided)
 
+    def _put_back(self, command: PutBackCommand) -> Report:
+        sim = self._env.sim
+        rotation = sim.get_agent_state().rotation
+        images = sim.get_observations_at(to_world(command.position), rotation, keep_agent_at_new_pose=True)
+        return self._report(images, collided=True)._replace(measures=command.measures)
+
+    def _configure(self, command: ResetCommand) -> None:
+        """Put into habitat-lab's config what it does not take from an episode."""
+        import habitat
+
+        simulator = self._config.simulator
+        with habitat.config.read_write(self._config):
+            simulator.habitat_sim_v0.gpu_device_id = self._gpu
+            simulator.scene_dataset = command.scene_dataset
+            simulator.navmesh_include_static_objects = self._always_avoids_objects or command.avoids_objects
+
     def _create_env(self, command: ResetCommand) -> None:
         """Create the `habitat.Env`, which needs a first episode to know what scene to load."""
         import habitat
 
-        with habitat.config.read_write(self._config):
-            self._config.simulator.habitat_sim_v0.gpu_device_id = self._gpu
         dataset = habitat.make_dataset("PointNav-v1")
         dataset.episodes = [_habitat_episode(command)]
         self._env = habitat.Env(self._config, dataset)
 
     def _reset(self, command: ResetCommand) -> Any:
         """Reset the `habitat.Env` to the command's episode, and return its first images."""
-        import habitat
-
-        # habitat-lab would keep the scene dataset config of its first episode.
-        with habitat.config.read_write(self._config):
-            self._config.simulator.scene_dataset = command.scene_dataset
         self._env.current_episode = _habitat_episode(command)
         return self._env.reset()
+
+    def _are_joined(self, points: Sequence[Point]) -> bool:
+        """Return whether the navigation mesh has a path from each of some points to the next."""
+        pairs = zip(points, points[1:])
+        return all(np.isfinite(self._env.sim.geodesic_distance(to_world(a), [to_world(b)])) for a, b in pairs)
+
+    def _refine_navmesh(self) -> None:
+        """Make the navigation mesh anew with lower cells, unless it has them. It lasts until the scene changes."""
+        sim = self._env.sim
+        settings = sim.pathfinder.nav_mesh_settings
+        if settings is not None and settings.cell_height > 2 * _FINE_CELL_HEIGHT_M:
+            settings.cell_height = _FINE_CELL_HEIGHT_M
+            sim.recompute_navmesh(sim.pathfinder, settings)
 
     def _snapped(self, point: Point) -> Point:
         """Return the nearest point of the navigation mesh."""

@@ -11,6 +11,7 @@ from exploration.sim.mesh_rendering.framebuffer import TILE, Framebuffer, lane_p
 from exploration.sim.mesh_rendering.mipmaps import WHITE, Mipmaps, channels, make_mipmaps, sample
 from exploration.sim.mesh_rendering.vectors import Vector, cross, dot, subtract
 from exploration.sim.mesh_rendering.view import View, project
+from exploration.sim.meshes.light import AMBIENT_LIGHT, FADE_M, FADING_SHARE, SUNLIGHT, TOWARDS_SUN
 from exploration.sim.meshes.mesh import Mesh
 from mapper.kernels import inner_kernel, kernel
 from mapper.lanes import (
@@ -33,16 +34,6 @@ _NO_TEXTURE = 0
 _LANE_BITS = LANES.bit_length() - 1
 # The fourth byte of a corner's colour is 1 if its material is lit.
 _IS_LIT = 1 << 24
-
-# A lit surface has ambient light, and on both sides the light of a sun. That shines at a different angle to each axis,
-# so that the floor and two walls can be told apart where they meet.
-_AMBIENT_LIGHT = 0.55
-_SUNLIGHT = 0.5
-_TOWARDS_SUN = (0.168, 0.466, 0.869)
-# Light also fades with depth, so that a wall stands out from a parallel one behind it. Half of this share of it is
-# gone at `_FADE_M`.
-_FADING_SHARE = 0.3
-_FADE_M = 4.0
 
 
 class Paint(NamedTuple):
@@ -168,9 +159,9 @@ def _coordinate(uvs: np.ndarray, slots: Lanes, axis: int, weights: _Weights) -> 
 @inner_kernel
 def _light(normal: Vector, inverse_depths: Lanes) -> Lanes:
     """Return the brightness of a lit surface, whose normal has any length."""
-    cosine = absolute(dot(normal, _TOWARDS_SUN)) / sqrt(dot(normal, normal))
-    fade = 1 - _FADING_SHARE / (1 + _FADE_M * inverse_depths)
-    return (_AMBIENT_LIGHT + _SUNLIGHT * cosine) * fade
+    cosine = absolute(dot(normal, TOWARDS_SUN)) / sqrt(dot(normal, normal))
+    fade = 1 - FADING_SHARE / (1 + FADE_M * inverse_depths)
+    return (AMBIENT_LIGHT + SUNLIGHT * cosine) * fade
 
 
 @inner_kernel

@@ -1,4 +1,4 @@
-"""Reading and writing mesh files. The readers of the single formats are in `formats`."""
+"""Reading mesh files. The readers of the single formats are in `formats`."""
 
 from __future__ import annotations
 
@@ -8,25 +8,21 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from exploration.runtime.cache import Arrays, cached
 from exploration.sim.meshes.axes import TO_Z_UP, Frame, infer_frame
 from exploration.sim.meshes.formats.by_suffix import MESH_SUFFIXES, open_mesh_file
-from exploration.sim.meshes.formats.gltf import UNLIT
 from exploration.sim.meshes.formats.model import Model, lay_out
 from exploration.sim.meshes.formats.scene_dataset import INSTANCE_ENDING, dataset_of
 from exploration.sim.meshes.formats.scene_instance import open_scene_instance
 from exploration.sim.meshes.mesh import Mesh, nearby_origin_m
 from exploration.sim.meshes.strays import stray_distances
 from mapper.errors import InputError
-from mapper.io.atomic import write_atomically
 
 logger = logging.getLogger(__name__)
 
-_DEFAULT_GREY = 180
 #: Beyond this distance from the origin, float32 rounds a position by more than 0.01 m.
 FLOAT32_REACH_M = 131_072.0
 # Triangles that stray less far than this stay in the scene, since they may be the view from a window.
@@ -102,28 +98,6 @@ def named_files_stamp(path: Path) -> str:
     return _stamp(named_files(path))
 
 
-def write_glb(path: Path, triangles: np.ndarray, colours: np.ndarray | None = None) -> None:
-    """Write triangles as a GLB file with an unlit material.
-
-    Args:
-        path: The file to write.
-        triangles: The mesh, [triangle, corner, (x, y, z)], with z up, which is how habitat-sim reads a bare GLB file.
-        colours: An RGB colour for each triangle, uint8 [triangle, 3]. By default they are grey.
-    """
-    import trimesh
-
-    if colours is None:
-        colours = np.full((len(triangles), 3), _DEFAULT_GREY, np.uint8)
-    vertices = triangles.reshape(-1, 3)
-    faces = np.arange(len(vertices)).reshape(-1, 3)
-    # The format keeps corners as float32, but a node's translation in full.
-    origin_m = nearby_origin_m(vertices)
-    mesh = trimesh.Trimesh(vertices - origin_m, faces, vertex_colors=colours.repeat(3, axis=0), process=False)
-    scene = trimesh.Scene()
-    scene.add_geometry(mesh, transform=trimesh.transformations.translation_matrix(origin_m))
-    write_atomically(path, trimesh.exchange.gltf.export_glb(scene, tree_postprocessor=_make_unlit))
-
-
 def _open(path: Path) -> Model:
     return open_scene_instance(path) if is_scene_instance(path) else open_mesh_file(path)
 
@@ -173,12 +147,3 @@ def _stamp(files: Sequence[Path | str]) -> str:
     statuses = {file: file.stat() for file in map(Path, files) if file.is_file()}
     states = [f"{file} {status.st_size} {status.st_mtime_ns}" for file, status in statuses.items()]
     return hashlib.sha256(os.fsencode(" ".join(states))).hexdigest()
-
-
-def _make_unlit(gltf: dict[str, Any]) -> None:
-    """Give every mesh of a glTF tree an unlit material. Lighting would make a software renderer ten times slower."""
-    gltf["materials"] = [{"extensions": {UNLIT: {}}}]
-    gltf["extensionsUsed"] = [UNLIT]
-    for mesh in gltf["meshes"]:
-        for primitive in mesh["primitives"]:
-            primitive["material"] = 0

@@ -6,6 +6,7 @@ from unittest import mock
 import gymnasium
 import numpy as np
 import pytest
+import trimesh
 
 from exploration.builders.episodes import build_scenes, named_scenes
 from exploration.config import load_config
@@ -175,3 +176,14 @@ def test_an_objects_name_gives_the_class_of_the_thing_that_it_names(expected, ca
 def test_a_users_more_specific_class_wins():
     classes = ["chair", "office_chair", "couch"]
     assert [label_of_category(name, classes) for name in ("office chair", "dining chair", "couch")] == [2, 1, 3]
+
+
+@pytest.mark.parametrize(("extension", "is_copied"), [("KHR_texture_transform", False), ("EXT_texture_webp", True)])
+def test_habitat_gets_a_copy_of_a_glb_that_it_cannot_decode(tmp_path, extension, is_copied):
+    def declare_extension(tree):
+        tree["extensionsUsed"] = [extension]
+
+    model = trimesh.load_scene(house(tmp_path / "house.glb"))
+    (tmp_path / "house.glb").write_bytes(trimesh.exchange.gltf.export_glb(model, tree_postprocessor=declare_extension))
+    (scene,) = find_scenes([str(tmp_path / "house.glb")])
+    assert file_for_habitat(scene, tmp_path / "copy.glb").name == ("copy.glb" if is_copied else "house.glb")

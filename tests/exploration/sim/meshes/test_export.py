@@ -1,4 +1,4 @@
-"""Floor plans that are written as meshes."""
+"""Floor plans and meshes that are written for Habitat."""
 
 import numpy as np
 import pytest
@@ -6,8 +6,9 @@ import trimesh
 
 from exploration.sim.generation.generator import generate
 from exploration.sim.meshes.building import Building, MeshOptions
-from exploration.sim.meshes.export import export_scene
+from exploration.sim.meshes.export import export_annotations, export_mesh, export_scene
 from exploration.sim.meshes.files import read_mesh
+from exploration.sim.meshes.mesh import NO_CLASS, Material, Mesh
 from exploration.sim.scene import WALL_CM
 from tests.support.scene_facts import height_cm_at
 from tests.support.worlds import build
@@ -35,3 +36,40 @@ def test_every_exported_face_looks_into_the_open(tmp_path):
     normals, _ = trimesh.triangles.normals(triangles)
     for x, y, z in triangles.mean(axis=1) + 0.01 * normals:
         assert height_cm_at(scene, x, y) / 100 < z < scene.ceiling_m
+
+
+def two_triangles():
+    """Return a red wall of no class that is wound one way, and a textured, unlit sofa that is wound the other."""
+    texture = np.arange(4 * 2 * 3, dtype=np.uint8).reshape(4, 2, 3)
+    return Mesh(
+        vertices=np.float32([[0, 0, 0], [1, 0, 0], [0, 0, 1], [1, 0, 1]]),
+        faces=np.int32([[0, 1, 2], [1, 2, 3]]),
+        material_ids=np.int32([0, 1]),
+        materials=(Material(colour=(1, 0, 0)), Material(colour=(1, 1, 1), texture=texture, unlit=True)),
+        uvs=np.float32([[0, 0], [1, 0], [0, 0.25], [1, 0.25]]),
+        class_ids=np.int32([NO_CLASS, 1]),
+        class_names=("bed", 'a "big"\nsofa'),
+    )
+
+
+def test_an_exported_mesh_has_both_sides_its_texture_and_its_light(tmp_path):
+    mesh = two_triangles()
+    export_mesh(mesh, tmp_path / "a.glb")
+    copy = read_mesh(tmp_path / "a.glb", "z", 1)
+    normals, _ = trimesh.triangles.normals(copy.triangles())
+    assert sorted(normals[:, 1]) == [-1, -1, 1, 1]
+    is_textured = np.array([material.texture is not None for material in copy.materials])[copy.material_ids]
+    corners = copy.faces[is_textured].ravel()
+    assert np.array_equal(copy.materials[copy.material_ids[is_textured][0]].texture, mesh.materials[1].texture)
+    assert copy.uvs[corners] == pytest.approx(copy.vertices[corners][:, [0, 2]] * [1, 0.25])
+    assert copy.vertex_colours[corners].min() == 255
+    red, green, _ = copy.vertex_colours[copy.faces[~is_textured]].reshape(-1, 3).T
+    assert ((red > 128) & (red < 255) & (green == 0)).all()
+
+
+def test_each_class_is_an_object_whose_colour_its_triangles_have(tmp_path):
+    export_annotations(two_triangles(), tmp_path / "a.glb")
+    lines = (tmp_path / "a_semantic.txt").read_text().splitlines()
+    assert lines == ["HM3D Semantic Annotations", '1,000001,"bed",0', '2,000002,"a big sofa",0']
+    labelled = trimesh.load(tmp_path / "a_semantic.ply", process=False)
+    assert labelled.visual.vertex_colors[labelled.faces, 2].tolist() == [[0] * 3] * 2 + [[2] * 3] * 2

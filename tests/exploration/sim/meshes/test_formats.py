@@ -5,8 +5,9 @@ import pytest
 import trimesh
 from PIL import Image
 
-from exploration.sim.meshes.files import read_mesh, write_glb
+from exploration.sim.meshes.files import read_mesh
 from exploration.sim.meshes.formats import model, obj
+from exploration.sim.meshes.formats.glb_writer import Piece, write_glb
 from mapper.errors import InputError
 from tests.support.gltf import image_bytes
 from tests.support.meshes import house
@@ -172,7 +173,7 @@ def in_utm(path):
     corners = (np.array([[0, 0, 0], [1, 0, 0], [0, 1, 0]]) + UTM_M).tolist()
     lines = ["{} {} {}\n".format(*corner) for corner in corners]
     if path.suffix == ".glb":
-        write_glb(path, np.array([corners]))
+        write_glb(path, [Piece(np.array(corners), np.array([[0, 1, 2]]), np.zeros((3, 3), np.uint8))])
         return path
     properties = "".join(f"property double {axis}\n" for axis in "xyz")
     faces = "element face 1\nproperty list uchar int vertex_indices\n"
