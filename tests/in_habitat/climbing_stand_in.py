@@ -4,6 +4,7 @@ It renders depth from the mesh itself. Unlike Habitat's, its navigation mesh fol
 """
 
 import dataclasses
+from types import SimpleNamespace
 
 import numpy as np
 from stand_in import NAVMESH_LIFT_M, ONE, StandIn, _episode_at, habitat
@@ -60,3 +61,21 @@ class ClimbingStandIn(StandIn):
         region = self._layout.region
         patch = region.nearest_patch(np.append(self._on_grid(position), position[1] - NAVMESH_LIFT_M))
         return region.surface.points_of(patch)
+
+
+@habitat.registry.register_simulator(name="Spiral-v0")
+class SpiralStandIn(ClimbingStandIn):
+    """As on a tight spiral staircase in habitat-sim, only a navigation mesh with low cells joins the floors."""
+
+    cell_height_m = 0.2
+
+    @property
+    def nav_mesh_settings(self):
+        return SimpleNamespace(cell_height=self.cell_height_m)
+
+    def recompute_navmesh(self, pathfinder, settings):
+        self.cell_height_m = settings.cell_height
+
+    def geodesic_distance(self, position, goals, episode=None):
+        is_cut = self.cell_height_m > 0.1 and abs(position[1] - goals[0][1]) > 1
+        return np.inf if is_cut else super().geodesic_distance(position, goals, episode)

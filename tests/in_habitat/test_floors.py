@@ -61,3 +61,14 @@ def test_a_goal_upstairs_is_out_of_reach_for_a_robot_that_takes_no_stairs(tmp_pa
     episode = entry("up", (1, 0.2, -2), (9, 2.2, -3), "hall.glb")
     with pytest.raises(InputError, match=r"up of .*hall\..* It takes stairs only with ROBOT\.STAIRS true"):
         plan_episodes(config_without_stairs(tmp_path, episode, "ENV.TASK", "pointnav"))
+
+
+def test_a_navigation_mesh_that_leaves_the_floors_apart_is_made_finer(tmp_path):
+    importlib.import_module("climbing_stand_in")
+    hall = written(tmp_path / "hall.glb", hall_with_mezzanine(*flight(10, 0.25)))
+    keys = [*CLIMBING, "HABITAT.OVERRIDES", "[habitat.simulator.type=Spiral-v0]", "ENV.NUM_ENVS", 1]
+    config = load_config("frontier", [*keys, "ENV.SCENES", hall, "ENV.TASK", "pointnav", "ROBOT.STAIRS", True])
+    with closing(build_environments(config, EpisodeQueue(plan_episodes(config)), 50)) as envs:
+        truth = envs.reset().truth
+    assert abs(truth.goal_heights_m[0] - truth.heights_m[0]) == pytest.approx(2, abs=0.01)
+    assert np.isfinite(truth.to_goal_m[0])
