@@ -47,6 +47,8 @@ class _CalleeLibrary(JITCodeLibrary):
     Every caller takes a copy of the intermediate code, so the function's own machine code would never run.
     """
 
+    _final_module: llvm.ModuleRef
+
     def _finalize_final_module(self) -> None:
         """Set the code aside for the callers, and finish a module of only the variables that numba assigns to."""
         self._finalized = True

@@ -79,7 +79,7 @@ class EpisodeFacts:
             stored_metrics = content.pop("metrics")
             metrics = {name: math.nan if value is None else value for name, value in stored_metrics.items()}
             # After a power cut, files that were written before episode.json may still be empty.
-            paths = [folder / name for name in EPISODE_FILES]
+            paths = [*(folder / name for name in EPISODE_FILES), *folder.glob(FLOOR_MAP_FILES)]
             if any(path.exists() and path.stat().st_size == 0 for path in paths):
                 return None
             return cls(metrics=metrics, **content)

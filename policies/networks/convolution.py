@@ -18,6 +18,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.grad import conv2d_input, conv2d_weight
 
 from mapper.kernels import kernel, prefetch
 from mapper.lanes import LANES, load, store
@@ -75,6 +76,8 @@ class _Convolution(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, output_grads: Tensor) -> tuple[Tensor | None, ...]:
         """Return the gradients of `forward`'s arguments."""
+        if torch.is_grad_enabled():  # The gradients are to be differentiated in turn, which the kernel's cannot be.
+            return _differentiable_gradients(ctx, output_grads)
         images, weights = (_channels_last(tensor) for tensor in ctx.saved_tensors)
         out_channels, side, _, _ = weights.shape
         patches = _find_patches(images.shape[1:], side, ctx.stride)
@@ -98,6 +101,14 @@ class _Convolution(torch.autograd.Function):
         )
         image_grads = image_grads.permute(0, 3, 1, 2)
         return image_grads if needs_image_grads else None, weight_grads.permute(3, 2, 0, 1), bias_grads, None
+
+
+def _differentiable_gradients(ctx: Any, output_grads: Tensor) -> tuple[Tensor | None, ...]:
+    """Return what `_Convolution.backward` does, by torch's own operations."""
+    images, weights = ctx.saved_tensors
+    image_grads = conv2d_input(images.shape, weights, output_grads, ctx.stride)
+    weight_grads = conv2d_weight(images, weights.shape, output_grads, ctx.stride)
+    return image_grads, weight_grads, output_grads.sum((0, 2, 3)), None
 
 
 @kernel

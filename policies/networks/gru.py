@@ -19,6 +19,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 from torch.nn import functional as F
 
 from policies.networks.gru_kernels import run_backwards, run_forwards
@@ -82,6 +83,7 @@ class _GruRecurrence(torch.autograd.Function):
         return states
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, output_grads: Tensor) -> tuple[Tensor | None, ...]:
         """Return the gradients of `forward`'s arguments, by backpropagation through time."""
         masks, weight, *activations = ctx.saved_tensors

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from exploration.cli import main
-from exploration.evaluation.files import folder_names
+from exploration.evaluation.files import EpisodeFacts, folder_names
 from exploration.runtime.checkpoints import load_checkpoint
 from mapper.frames import cell_of, into_frame
 from mapper.io.ros_map import read_ros_map, write_ros_map
@@ -176,6 +176,15 @@ def test_a_crash_keeps_the_finished_episodes_and_the_same_command_does_only_the_
     assert rows == expected_rows
     assert summary["metrics"] == expected_summary["metrics"]
     assert "4 of 8 episodes are done already" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("name", ["map.pgm", "map_floor_2.pgm"])
+def test_an_episode_whose_map_a_power_cut_left_empty_is_unfinished(tmp_path, name):
+    facts = EpisodeFacts(metrics={}, start=[], goal=[], explorable_m2=1.0)
+    facts.save(tmp_path)
+    assert EpisodeFacts.find(tmp_path) == facts
+    (tmp_path / name).touch()
+    assert EpisodeFacts.find(tmp_path) is None
 
 
 def test_workers_give_the_results_of_one_process_and_a_killed_one_is_reported(tmp_path, monkeypatch, capsys):

@@ -49,6 +49,26 @@ def test_the_convolution_has_torchs_gradients(channels, side, stride, shape, nee
     assert_close(found, torch.autograd.grad(expected, trained, output_grads.double()))
 
 
+def test_a_penalty_on_the_convolutions_gradients_trains_its_weights():
+    layer = convolution.IndirectConv2d(32, 32, 3, 2)
+    images = torch.randn(2, 32, 6, 5, requires_grad=True)
+
+    def penalty_grads(outputs):
+        grads = torch.autograd.grad(outputs.square().mean(), [images, *layer.parameters()], create_graph=True)
+        return torch.autograd.grad(sum(grad.square().sum() for grad in grads), list(layer.parameters()))
+
+    assert_close(penalty_grads(layer(images)), penalty_grads(F.conv2d(images, layer.weight, layer.bias, 2)))
+
+
+def test_the_gru_refuses_a_second_derivative_that_would_be_wrong():
+    layer = Recurrent(16, 32)
+    features = torch.randn(3, 2, 16, requires_grad=True)
+    states, _ = layer(features, torch.zeros(2, 32), torch.zeros(3, 2, dtype=torch.bool))
+    (grads,) = torch.autograd.grad(states.square().sum(), features, create_graph=True)
+    with pytest.raises(RuntimeError, match="differentiate twice"):
+        grads.square().sum().backward()
+
+
 @pytest.mark.parametrize(("samples", "out_features"), [(1, 1), (3, 7), (5, 10), (8, 2)])
 def test_a_small_batch_gets_the_outputs_of_a_linear_layer(samples, out_features):
     inputs, weight, bias = torch.randn(samples, 48), torch.randn(out_features, 48), torch.randn(out_features)
