@@ -63,8 +63,10 @@ def needs_copy(source: SceneSource, building: Building) -> bool:
     if source.generated or building.unit_m != 1 or building.up != habitat_up_axis(path, source.scene_dataset):
         return True
     suffix = path.suffix.lower()
-    if suffix in (".glb", ".gltf") and _UNREADABLE_EXTENSIONS & set(GltfFile(path).tree.get("extensionsUsed", [])):
-        return True
+    if suffix in (".glb", ".gltf"):
+        extensions = GltfFile(path).tree.get("extensionsUsed", [])
+        if not isinstance(extensions, list) or any(name in extensions for name in _UNREADABLE_EXTENSIONS):
+            return True
     # Not every build of habitat-sim reads OBJ and PLY, so those are passed on only when they were made for it.
     made_for_habitat = bool(source.listed) or source.scene_dataset != NO_SCENE_DATASET
     return suffix != ".glb" and not made_for_habitat
