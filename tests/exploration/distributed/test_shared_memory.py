@@ -1,5 +1,6 @@
 """Collective operations through shared memory. Each worker is a thread here, with pipes and a mapping of its own."""
 
+import errno
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -92,3 +93,13 @@ def test_if_one_worker_cannot_see_the_folder_none_shares_memory(monkeypatch):
 def test_a_host_without_the_folder_shares_no_memory(tmp_path):
     tmp_path.rmdir()
     assert run_workers(2, lambda rank, group: group) == [None] * 2
+
+
+def test_a_full_folder_shares_no_memory_and_keeps_no_file(tmp_path, monkeypatch):
+    def run_out_of_space(path, content):
+        path.touch()
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(Path, "write_bytes", run_out_of_space)
+    assert run_workers(2, lambda rank, group: group) == [None] * 2
+    assert list(tmp_path.iterdir()) == []
