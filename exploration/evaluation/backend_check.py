@@ -59,7 +59,8 @@ class Views(NamedTuple):
 def compare_walks(config: CfgNode, scene: SceneSource, walks: Sequence[Walk]) -> dict[str, Finding]:
     """Return how the simulators differ along the walks of a scene's first episodes.
 
-    The keys are "depth", "position", "heading" and "distance", with "rgb" and "labels" if the walks have such images.
+    The keys are "depth", "position", "heading" and "distance". "rgb" is there if the walks have colours, and "labels"
+    if either simulator saw something that has one.
     """
     config = walking_config(config)
     episodes = [Episode(scene, number, config.SEED) for number in range(len(walks))]
@@ -102,8 +103,9 @@ def _image_findings(ours: Views, walks: Sequence[Walk]) -> dict[str, Finding]:
         # Ours has no labels where it has no depth.
         labels = np.concatenate([walk.semantic for walk in walks]) * (depth_m > 0)
         is_labelled = (ours.semantic > 0) | (labels > 0)
-        share = (ours.semantic != labels)[is_labelled].mean() if is_labelled.any() else 0.0
-        findings["labels"] = Finding("labels, share of the pixels that have one", share, limit=0.02)
+        if is_labelled.any():
+            share = (ours.semantic != labels)[is_labelled].mean()
+            findings["labels"] = Finding("labels, share of the pixels that have one", share, limit=0.02)
     return findings
 
 

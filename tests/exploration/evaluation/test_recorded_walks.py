@@ -48,6 +48,14 @@ def test_a_camera_that_is_two_degrees_off_is_noticed_in_depth_and_labels():
     assert not findings["labels"].passed
 
 
+def test_swapped_colours_other_moves_and_longer_ways_are_noticed():
+    config, scene, walk = recording("straight_stairs", "ROBOT.FORWARD_M", 0.35, "ROBOT.TURN_DEG", 12)
+    wrong = walk._replace(actions=walk.actions[:30], rgb=walk.rgb[..., ::-1], to_goal_m=1.1 * walk.to_goal_m)
+    findings = compare_walks(config, scene, [wrong])
+    failed = {name for name, finding in findings.items() if not finding.passed}
+    assert failed == {"rgb", "position", "heading", "distance"}
+
+
 def test_the_backend_follows_habitats_robot_up_the_stairs():
     config, scene, walk = recording("straight_stairs")
     layout = scene.load(config.ROBOT.RADIUS_M)
