@@ -1,5 +1,5 @@
 # The mapper of Occupancy Anticipation that reads one depth image. The other learned mapper_* rows train as it does: on
-# the same frames, with the same number of updates, in a few minutes of one CPU core.
+# as many frames, with as many updates, in a few minutes of one CPU core.
 _BASE_: mapper_ans_depth.yaml
 MAPPER:
   ANTICIPATOR: depth

@@ -100,8 +100,8 @@ MAPPER: Section = {
     "COLLECT_BY_DEPTH": Key(
         False,
         "Whether the robots in training drive on the depth image's map alone, without a single-frame anticipator's "
-        "output. All such anticipators then learn from the same frames, which are gathered faster. Validation and "
-        "evaluation are not affected.",
+        "output. An untrained anticipator then cannot stop them from exploring, and frames are gathered faster. "
+        "Validation and evaluation are not affected.",
     ),
     "LABELS": Key(
         "full",

@@ -122,9 +122,9 @@ def test_walls_grow_only_into_the_unseen_cells_within_the_stated_distance(tmp_pa
     assert (frames["visible_label"] == OCCUPIED).sum() > frames["projection"][:, 0].sum() > 0
 
 
-def test_collecting_by_depth_gives_every_anticipator_the_same_frames(tmp_path, monkeypatch):
+def test_collecting_by_depth_gives_the_same_frames_whatever_the_anticipator(tmp_path, monkeypatch):
     def labels(row, *overrides):
-        config = load_config(row, [*TINY, "TRAIN.ROUND_STEPS", 12, *overrides])
+        config = load_config(row, [*TINY, "TRAIN.ROUND_STEPS", 12, "MAPPER.THRESHOLD", 0.35, *overrides])
         return frames_of_a_round(config, tmp_path / f"{row}{len(overrides)}", monkeypatch)["label"]
 
     by_depth = labels("mapper_occant_depth")
