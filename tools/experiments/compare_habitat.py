@@ -45,13 +45,20 @@ class Trial(NamedTuple):
     metrics: tuple[str, ...]
 
 
-def as_scene_dataset(model: Path, folder: Path, two_sided: bool = False) -> Path:
+def painted_on_both_sides(mesh: trimesh.Trimesh, class_name: str) -> trimesh.Trimesh:
+    """Return a mesh with a back for each triangle, in a colour that depends on its class."""
+    colour = np.random.default_rng(list(class_name.encode())).integers(256, size=3, dtype=np.uint8)
+    paint = trimesh.visual.TextureVisuals(material=trimesh.visual.material.PBRMaterial(baseColorFactor=colour))
+    return trimesh.Trimesh(mesh.vertices, np.vstack([mesh.faces, mesh.faces[:, ::-1]]), visual=paint, process=False)
+
+
+def as_scene_dataset(model: Path, folder: Path, mended: bool = False) -> Path:
     """Split a y-up model into a stage and an object for each class, as in ReplicaCAD, and return the scene instance.
 
     Only trimesh touches the model here, so each simulator then reads and labels it by its own code. With
-    `two_sided`, every triangle gets a back, and the model loses its materials.
+    `mended`, every triangle gets a back, and each class gets a plain colour in place of its materials.
     """
-    folder = folder / "datasets" / (model.parent.name + ("-two-sided" if two_sided else "")) / "dataset"
+    folder = folder / "datasets" / (model.parent.name + ("-mended" if mended else "")) / "dataset"
     instance = folder / f"{model.stem}.scene_instance.json"
     if instance.exists():
         return instance
@@ -61,9 +68,7 @@ def as_scene_dataset(model: Path, folder: Path, two_sided: bool = False) -> Path
         transform, name = whole.graph[node]
         class_name = next((each for each in CLASSES if each in name.lower()), "stage")
         mesh = whole.geometry[name]
-        if two_sided:
-            mesh = trimesh.Trimesh(mesh.vertices, np.vstack([mesh.faces, mesh.faces[:, ::-1]]), process=False)
-        parts[class_name].add_geometry(mesh, transform=transform)
+        parts[class_name].add_geometry(painted_on_both_sides(mesh, class_name) if mended else mesh, transform=transform)
 
     folder.mkdir(parents=True, exist_ok=True)
     files: dict[str, object] = {}
@@ -112,8 +117,8 @@ def compare_scenes(folder: Path, models: Path) -> None:
         name = Path(model).parent.name
         instance = as_scene_dataset(models / model, folder)
         rows.append([name, "a scene instance", *agreement(instance, folder / "walks" / f"{name}-instance")])
-    mended = as_scene_dataset(models / DUPLEX, folder, two_sided=True)
-    rows.append(["duplex, with both sides", "a scene instance", *agreement(mended, folder / "walks" / "duplex-mended")])
+    mended = as_scene_dataset(models / DUPLEX, folder, mended=True)
+    rows.append(["duplex, mended", "a scene instance", *agreement(mended, folder / "walks" / "duplex-mended")])
     for model in (HOUSE, DRACO_HOUSE, DUPLEX):
         name = Path(model).parent.name
         rows.append([name, "our copy", *agreement(models / model, folder / "walks" / f"{name}-copy")])
