@@ -31,9 +31,11 @@ ROWS = {
 }
 #: The rows whose mappers have no weights.
 UNTRAINED_CONFIGS = ("mapper_ans_depth", "mapper_occant_gt")
-#: No weights are shipped for this row, since they would contain the ResNet's.
-RESNET_TITLE = "OccAnt (RGB), ResNet"
-RESNET_CONFIG = "mapper_occant_rgb_resnet"
+#: No weights are shipped for these rows, since they would contain the ResNet's.
+RESNET_ROWS = {
+    "OccAnt (RGB), ResNet": "mapper_occant_rgb_resnet",
+    "OccAnt (RGB-D), ResNet": "mapper_occant_rgbd_resnet",
+}
 HEADINGS = [
     "noise",
     "mapper",
@@ -66,7 +68,7 @@ def choose_agents(folder: Path, resnet: bool, train: list[str] | None) -> dict[s
 
     Args:
         folder: Where the runs are kept.
-        resnet: Whether to add the row with a pretrained ResNet, which is always trained.
+        resnet: Whether to add the rows with a pretrained ResNet, which are always trained.
         train: Config keys and their values in turn, with which every learned row is trained. With None, the shipped
             weights are used.
     """
@@ -77,7 +79,8 @@ def choose_agents(folder: Path, resnet: bool, train: list[str] | None) -> dict[s
         if train is not None and config not in UNTRAINED_CONFIGS:
             agents[title] = train_once(folder, config, config, keys)
     if resnet:
-        agents[RESNET_TITLE] = train_once(folder, RESNET_CONFIG, RESNET_CONFIG, keys)
+        for title, config in RESNET_ROWS.items():
+            agents[title] = train_once(folder, config, config, keys)
     return agents
 
 
@@ -102,7 +105,7 @@ if __name__ == "__main__":
     parser.add_argument("--scenes", nargs="+", default=["generated:test"], help="the scenes to evaluate in")
     parser.add_argument("--episodes", type=int, default=1, help="the number of episodes in each scene")
     parser.add_argument("--workers", type=int, help="the number of processes for each evaluation")
-    parser.add_argument("--resnet", action="store_true", help="train and add the row with a pretrained ResNet-18")
+    parser.add_argument("--resnet", action="store_true", help="train and add the rows with a pretrained ResNet-18")
     parser.add_argument(
         "--train", nargs="*", metavar="KEY VALUE", help="train the learned rows anew, with any overrides that follow"
     )

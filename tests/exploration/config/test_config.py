@@ -103,6 +103,7 @@ def test_the_shipped_configs_have_the_parts_that_their_names_promise():
         "mapper_occant_rgb": ["mapper", "rgb"],
         "mapper_occant_rgb_resnet": ["mapper", "rgb"],
         "mapper_occant_rgbd": ["mapper", "rgb"],
+        "mapper_occant_rgbd_resnet": ["mapper", "rgb"],
         "occant_depth": everything,
         "occant_gt": ["local", "global", "true_layout"],
         "occant_rgb": [*everything, "rgb"],
