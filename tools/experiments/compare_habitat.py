@@ -14,6 +14,7 @@ from typing import NamedTuple
 import numpy as np
 import trimesh
 from cached_runs import Variant, evaluate_once
+from PIL import Image
 from tabulate import tabulate
 
 from exploration.builders.episodes import named_scenes
@@ -46,9 +47,13 @@ class Trial(NamedTuple):
 
 
 def painted_on_both_sides(mesh: trimesh.Trimesh, class_name: str) -> trimesh.Trimesh:
-    """Return a mesh with a back for each triangle, in a colour that depends on its class."""
+    """Return a mesh with a back for each triangle, in a colour that depends on its class.
+
+    The colour is a texture, because Habitat's flat shader shows glTF's linear colour factors as if they were sRGB.
+    """
     colour = np.random.default_rng(list(class_name.encode())).integers(256, size=3, dtype=np.uint8)
-    paint = trimesh.visual.TextureVisuals(material=trimesh.visual.material.PBRMaterial(baseColorFactor=colour))
+    material = trimesh.visual.material.PBRMaterial(baseColorTexture=Image.fromarray(np.tile(colour, (2, 2, 1))))
+    paint = trimesh.visual.TextureVisuals(uv=np.zeros((len(mesh.vertices), 2)), material=material)
     return trimesh.Trimesh(mesh.vertices, np.vstack([mesh.faces, mesh.faces[:, ::-1]]), visual=paint, process=False)
 
 
