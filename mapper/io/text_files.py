@@ -6,7 +6,9 @@ parsers as bytes, because those parsers also recognise UTF-16.
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
+from typing import Any
 
 from mapper.errors import InputError
 
@@ -39,3 +41,15 @@ def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     except UnicodeDecodeError as error:
         line = error.object.count(b"\n", 0, error.start) + 1
         raise InputError(f"{path}, line {line}: not UTF-8 text ({error.reason}). Save the file as UTF-8.") from None
+
+
+def parse_json(content: bytes, path: Path) -> Any:
+    """Return the value in the `content` of the JSON file at `path`.
+
+    Raises:
+        InputError: If it is not JSON. The message gives the line and the column of a mistake.
+    """
+    try:
+        return json.loads(content)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path}: damaged, or not JSON: {error}.") from None

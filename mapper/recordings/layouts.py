@@ -6,7 +6,6 @@ the others, the images are numbered, and the poses are either the lines of pose.
 
 from __future__ import annotations
 
-import json
 import logging
 import re
 from collections.abc import Container
@@ -17,7 +16,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mapper.errors import InputError
-from mapper.io.text_files import read_bytes
+from mapper.io.text_files import parse_json, read_bytes
 from mapper.recordings.conventions import PoseConvention, WrittenPoses
 from mapper.recordings.frames import Recording
 from mapper.recordings.number_files import read_matrix, read_number_file
@@ -210,11 +209,11 @@ def _read_calibration(folder: Path) -> _Calibration:
 
 
 def _read_calibration_json(path: Path) -> _Calibration:
-    content = read_bytes(path)
+    content = parse_json(read_bytes(path), path)
     try:
-        fields = {key.lower(): value for key, value in json.loads(content).items()}
+        fields = {key.lower(): value for key, value in content.items()}
         parameters = {key: float(fields[key]) for key in ("fx", "fy", "cx", "cy")}
         units_per_m = float(fields["depth_units_per_m"]) if "depth_units_per_m" in fields else None
-    except (ValueError, KeyError, TypeError, AttributeError, RecursionError):
+    except (ValueError, KeyError, TypeError, AttributeError):
         raise InputError(f'{path}: expected JSON such as {{"fx": 525, "fy": 525, "cx": 320, "cy": 240}}.') from None
     return _Calibration(intrinsics=Intrinsics(**parameters), units_per_m=units_per_m)

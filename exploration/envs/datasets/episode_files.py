@@ -22,6 +22,7 @@ from exploration.envs.datasets.scene_paths import locate_scene_dataset, locate_s
 from exploration.sim.meshes.formats.scene_dataset import DATASET_ENDING, INSTANCE_ENDING
 from mapper.errors import InputError
 from mapper.io.atomic import write_atomically
+from mapper.io.text_files import parse_json
 
 logger = logging.getLogger(__name__)
 
@@ -179,13 +180,14 @@ def _read_json(path: Path) -> dict[str, Any]:
             file.seek(MAX_UNPACKED_BYTES)
             is_too_large = bool(file.read(1))
             file.seek(0)
-            document = None if is_too_large else json.loads(file.read())
+            content = b"" if is_too_large else file.read()
     except FileNotFoundError:
         raise InputError(f"{path}: no such episode file.") from None
-    except (ValueError, EOFError, gzip.BadGzipFile, zlib.error, RecursionError):
-        raise InputError(f"{path}: damaged, or not JSON.") from None
+    except (EOFError, gzip.BadGzipFile, zlib.error):
+        raise InputError(f"{path}: its gzip data is damaged or cut short.") from None
     if is_too_large:
         raise InputError(f"{path}: unpacked, it is larger than the {MAX_UNPACKED_BYTES:,} bytes that it may have.")
+    document = parse_json(content, path)
     if not isinstance(document, dict) or not isinstance(document.get("episodes"), list):
         raise InputError(f'{path}: not a Habitat episode file, which has a list of "episodes".')
     return document

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from exploration.sim.meshes.files import is_scene_instance
 from mapper.errors import InputError
 from mapper.io.paths import user_path
+from mapper.io.text_files import parse_json
 
 #: What Habitat calls the absence of a scene dataset config.
 NO_SCENE_DATASET = "default"
@@ -59,10 +59,10 @@ def _read_section(config: Path, keys: Sequence[str]) -> dict[str, Any]:
     """Return the section under some nested keys of one of Habitat's JSON configs, which is empty if it is not there."""
     if not config.is_file():
         return {}
+    section = parse_json(config.read_bytes(), config)
     try:
-        section = json.loads(config.read_bytes())
         for key in keys:
             section = section.get(key, {})
         return dict(section)
-    except (ValueError, TypeError, AttributeError, RecursionError):
+    except (ValueError, TypeError, AttributeError):
         raise InputError(f"{config}: damaged, or not one of Habitat's JSON configs.") from None

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import json
 from pathlib import Path
 
 import numpy as np
 
 from mapper.errors import InputError
 from mapper.io.ros_map import RosMap, check_map_size
-from mapper.io.text_files import MAX_TEXT_BYTES, read_bytes
+from mapper.io.text_files import MAX_TEXT_BYTES, parse_json, read_bytes
 
 _MIN_CORNERS = 3
 _MAX_CORNERS = 20_000
@@ -48,11 +47,11 @@ def read_house(path: Path) -> RosMap:
 
 def _read_outline(path: Path) -> np.ndarray:
     """Return the corners [corner, (x, y)] of a house's outline."""
-    content = read_bytes(path)
-    message = f'{path}: damaged, or its "verts" are not {_MIN_CORNERS} to {_MAX_CORNERS:,} points [x, y].'
+    content = parse_json(read_bytes(path), path)
+    message = f'{path}: its "verts" are not {_MIN_CORNERS} to {_MAX_CORNERS:,} points [x, y].'
     try:
-        corners = np.array(json.loads(content)["verts"], float)
-    except (ValueError, KeyError, TypeError, OverflowError, RecursionError):
+        corners = np.array(content["verts"], float)
+    except (ValueError, KeyError, TypeError, OverflowError):
         raise InputError(message) from None
     if corners.shape[1:] != (2,) or not _MIN_CORNERS <= len(corners) <= _MAX_CORNERS or not np.isfinite(corners).all():
         raise InputError(message)

@@ -3,7 +3,7 @@
 import pytest
 
 from mapper.errors import InputError
-from mapper.io.text_files import read_text
+from mapper.io.text_files import parse_json, read_text
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
@@ -26,3 +26,11 @@ def test_a_file_that_is_missing_or_too_large_is_named(tmp_path):
     (tmp_path / "a.txt").write_text("12345")
     with pytest.raises(InputError, match=r"a\.txt: larger than the 4 bytes"):
         read_text(tmp_path / "a.txt", max_bytes=4)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_json_is_read_in_any_unicode_encoding_and_a_mistake_is_given_its_line(tmp_path, encoding):
+    path = tmp_path / "a.json"
+    assert parse_json('{"café": 1.5}'.encode(encoding), path) == {"café": 1.5}
+    with pytest.raises(InputError, match=r"a\.json: .*line 3 column 2"):
+        parse_json('{\n "fx": 525,\n // the height\n "fy": 525}'.encode(encoding), path)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
@@ -11,7 +10,7 @@ from typing import Any, NamedTuple
 from exploration.sim.meshes.formats.model import reporting_damage
 from exploration.sim.meshes.formats.named_files import named_file, normalised
 from mapper.errors import InputError
-from mapper.io.text_files import read_bytes
+from mapper.io.text_files import parse_json, read_bytes
 
 DATASET_ENDING = ".scene_dataset_config.json"
 INSTANCE_ENDING = ".scene_instance.json"
@@ -51,7 +50,7 @@ class Template(NamedTuple):
 def read_config(path: Path) -> dict[str, Any]:
     """Return one of Habitat's JSON configs."""
     with reporting_damage(path):
-        return dict(json.loads(read_bytes(path, _MAX_JSON_BYTES)))
+        return dict(parse_json(read_bytes(path, _MAX_JSON_BYTES), path))
 
 
 def dataset_of(instance: Path) -> SceneDataset:
