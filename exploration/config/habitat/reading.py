@@ -107,7 +107,10 @@ def read_experiment(path: Path, overrides: Sequence[tuple[str, object]]) -> Expe
         task_files = str(stated.get("BASE_TASK_CONFIG_PATH", DEFAULTS[codebase]["BASE_TASK_CONFIG_PATH"]))
         for name in task_files.split(","):
             file = _find_task_file(name.strip(), path)
-            task_settings.update(_flattened(read_yaml_mapping(file), file, TASK_FILE_PREFIX))
+            task_content = read_yaml_mapping(file)
+            if not task_content:
+                raise InputError(f"{file}: it is empty, but {path} takes its task from it.")
+            task_settings.update(_flattened(task_content, file, TASK_FILE_PREFIX))
     return Experiment(
         path=path,
         codebase=codebase,

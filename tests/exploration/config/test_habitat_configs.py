@@ -53,6 +53,12 @@ def test_the_task_file_is_looked_for_in_the_working_folder_and_then_above_the_fi
         load_config(experiment, ["BASE_TASK_CONFIG_PATH", "other.yaml"])
 
 
+def test_an_empty_task_file_is_not_taken_for_the_default_task(experiment, tmp_path):
+    (tmp_path / "tasks/mine.yaml").write_text("")
+    with pytest.raises(InputError, match=r"mine\.yaml: it is empty"):
+        load_config(experiment)
+
+
 def test_updates_become_steps_and_overrides_may_name_habitats_settings_or_our_keys(experiment):
     plain = {
         "TRAIN.TOTAL_STEPS": 100 * 8 * 4,
