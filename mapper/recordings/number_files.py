@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -35,10 +36,17 @@ class DataLine(NamedTuple):
         """The file and the line, as an error message names them."""
         return f"{self.path}, line {self.line_number}"
 
-    def numbers(self) -> list[float]:
-        """Return the line's numbers, or raise an InputError if it holds anything else."""
+    def words(self) -> list[str]:
+        """Return the line's values as they are written."""
+        return _WORD.findall(self.text)
+
+    def numbers(self, columns: Sequence[int] | None = None) -> list[float]:
+        """Return the numbers in some columns, by default in all, or raise an InputError if one holds anything else."""
+        words = self.words()
+        if columns is not None:
+            words = [words[column] for column in columns]
         try:
-            return [float(word) for word in _WORD.findall(self.text)]
+            return [float(word) for word in words]
         except ValueError:
             raise InputError(f"{self.place}: expected numbers, not {self.text!r:.80}.") from None
 

@@ -48,7 +48,7 @@ def read_pose_list(path: Path, fields: list[str]) -> PoseList:
     Args:
         path: The file.
         fields: The columns that it is expected to have, ending in POSE_FIELDS. A heading that names all of them may
-            give another order, and further columns.
+            give another order, and further columns, which may hold numbers or single words.
 
     Raises:
         InputError: If a line has the wrong number of values, or no unit quaternion.
@@ -57,19 +57,20 @@ def read_pose_list(path: Path, fields: list[str]) -> PoseList:
     columns = fields
     for heading in content.headings:
         columns = _column_names(path, heading, fields) or columns
+    if len(content.lines[0].words()) == len(fields):
+        # There are no further columns, so any other words of the heading were prose.
+        columns = [name for name in columns if name in fields]
+    field_columns = [columns.index(field) for field in fields]
 
     rows = []
     for line in content.lines:
-        numbers = line.numbers()
-        if len(numbers) == len(fields):
-            # There are no further columns, so any other words of the heading were prose.
-            columns = [name for name in columns if name in fields]
-        if len(numbers) != len(columns):
+        num_values = len(line.words())
+        if num_values != len(columns):
             raise InputError(
-                f"{line.place}: expected `{' '.join(columns)}` with decimal points, not {len(numbers)} numbers. "
+                f"{line.place}: expected `{' '.join(columns)}` with decimal points, not {num_values} values. "
                 "A heading can name other columns."
             )
-        row = np.array([numbers[columns.index(field)] for field in fields])
+        row = np.array(line.numbers(field_columns))
         if not row[_POSE_COLUMNS].any():  # Some trackers write zeros where they are lost.
             row[_POSE_COLUMNS] = np.nan
         if abs(np.linalg.norm(row[_QUATERNION_COLUMNS]) - 1) > _ROTATION_TOLERANCE:

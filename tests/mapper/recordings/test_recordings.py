@@ -76,6 +76,10 @@ def test_frames_on_another_storey_are_left_out_with_a_warning(tmp_path, caplog):
         lambda text: (
             "Frame;X;Y;Z;QX;QY;QZ;QW\n" + "".join(f"7 {line}\n" for line in text.splitlines()).replace(" ", ";")
         ),
+        lambda text: (
+            "image,x,y,z,qx,qy,qz,qw,state\n"
+            + "".join(f"depth/a.png {line} tracked\n" for line in text.splitlines()).replace(" ", ",")
+        ),
         lambda text: "# each row is tx ty tz qx qy qz qw as usual\n" + text,
         lambda text: "My poses\n# made on Monday\n" + text.replace(" ", "\t").replace("\n", " # a frame\n"),
         lambda text: (
@@ -123,6 +127,7 @@ def test_frames_without_a_pose_are_left_out_and_counted(tmp_path, caplog):
         ("list", "pose.txt", "a b c qw qx qy qz\n0 0 0 1 0 0 0", "puts qw first"),
         ("list", "pose.txt", "x y z q0 q1 q2 q3\n0 0 0 1 0 0 0", "puts qw first"),
         ("list", "pose.txt", "N/A 0 0 0 0 0 1", "line 1: expected numbers"),
+        ("list", "pose.txt", "frame,x,y,z,qx,qy,qz,qw\n0,1,2,3,0,0,0,1\n1,,2,3,0,0,0,1", "line 3.*not 7 values"),
         ("list", "pose.txt", None, "no poses"),
         ("list", "pose.txt", "0,5 0 0 0 0 0 1", "line 1.*decimal points"),
         ("list", "pose.txt", "0 0 0 1 5 2 3", "unit quaternion"),
