@@ -33,11 +33,12 @@ def open_ply(path: Path) -> Model:
     image = named_image(os.fsdecode(textures[0]), path.parent) if len(textures) == 1 else None
     is_coloured = image is not None or _COLOUR.search(header) is not None
     material = MaterialSource(Material(colour=NO_TINT, unlit=True), image) if is_coloured else MaterialSource()
-    part = Part(path, int(faces[1]) if faces else 0, partial(_unpack, path, image is not None), (material,))
+    num_faces = int(faces[1]) if faces else 0
+    part = Part(path, num_faces, partial(_unpack, path, num_faces, image is not None), (material,))
     return Model([part], named_files=[image] if isinstance(image, Path) else [])
 
 
-def _unpack(path: Path, is_textured: bool) -> Geometry:
+def _unpack(path: Path, num_faces: int, is_textured: bool) -> Geometry:
     from trimesh.exchange.ply import load_ply
     from trimesh.geometry import triangulate_quads
 
@@ -52,6 +53,8 @@ def _unpack(path: Path, is_textured: bool) -> Geometry:
             ) from None
     vertices = np.asarray(loaded["vertices"], np.float64)
     polygons = loaded["faces"]
+    if len(polygons) < num_faces:  # trimesh reads a text file as far as it goes.
+        raise InputError(f"{path}: cut short, after {len(polygons):,} of its {num_faces:,} faces.")
     faces = np.asarray(triangulate_quads(polygons), np.int32).reshape(-1, 3)
 
     if is_textured and "visual" in loaded:

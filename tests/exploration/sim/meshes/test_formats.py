@@ -273,3 +273,14 @@ def test_a_file_with_too_many_triangles_or_cut_short_or_not_downloaded_is_refuse
         read_mesh(write(path, path.read_bytes()[:400]))
     with pytest.raises(InputError, match="git lfs pull"):
         read_mesh(write(path, "version https://git-lfs.github.com/spec/v1\n"))
+
+
+def test_a_text_ply_file_that_ends_before_its_last_face_is_refused(tmp_path):
+    header = "ply\nformat ascii 1.0\nelement vertex 5\nproperty float x\nproperty float y\nproperty float z\n"
+    header += "element face 2\nproperty list uchar int vertex_indices\nend_header\n"
+    without_last_face = header + "0 0 0\n4 0 0\n4 3 0\n0 3 0\n0 0 2\n4 0 1 2 3\n"
+    (tmp_path / "a.ply").write_text(without_last_face + "3 0 1 4\n")
+    assert len(read_mesh(tmp_path / "a.ply", "z", 1).faces) == 3
+    (tmp_path / "a.ply").write_text(without_last_face)
+    with pytest.raises(InputError, match=r"a\.ply: cut short, after 1 of its 2 faces"):
+        read_mesh(tmp_path / "a.ply", "z", 1)
