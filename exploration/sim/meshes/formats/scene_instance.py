@@ -121,6 +121,8 @@ class _Assembler:
         return True
 
     def _place(self, asset: Path, transform: np.ndarray, class_name: str | None) -> None:
+        if not np.isfinite(transform).all():
+            raise InputError(f"{self._path}: the position, rotation or scale that it gives {asset.name} is not finite.")
         self._num_triangles += sum(part.num_triangles * len(part.placements) for part in self._opened(asset).parts)
         check_triangles(self._path, self._num_triangles)
         self._placements[asset, class_name].append(transform)

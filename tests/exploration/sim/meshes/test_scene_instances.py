@@ -150,3 +150,8 @@ def test_an_episode_names_its_scene_without_a_suffix_and_habitat_gets_the_scene_
         (source,) = find_scenes([str(spec)], scenes_dir=str(tmp_path))
         assert (source.name, source.scene_dataset) == ("scenes/apt_0", str(config))
         assert file_for_habitat(source, tmp_path / "copy.glb") == path
+
+
+def test_a_position_that_is_no_number_is_blamed_on_the_scene_and_not_on_the_asset(dataset):
+    with pytest.raises(InputError, match=r"apt_0\.scene_instance\.json: .*block\.glb is not finite"):
+        read_mesh(scene(dataset, object_instances=[{"template_name": "chair", "translation": [None, 0, 0]}]))
