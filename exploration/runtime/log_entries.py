@@ -10,7 +10,7 @@ def read_entries(run: Path) -> list[dict[str, float]]:
     """Return the entries of a run's metrics.jsonl, oldest first, or none if it has no such file.
 
     Each entry maps "step" and the names of the logged numbers to their values. A line that is no such entry, as one
-    that a crash has cut short, is left out.
+    that a crash has cut short, is left out. So is a value that is no number.
     """
     path = run / "metrics.jsonl"
     if not path.exists():
@@ -21,6 +21,8 @@ def read_entries(run: Path) -> list[dict[str, float]]:
             entry = json.loads(line)
         except ValueError:
             continue
-        if isinstance(entry, dict) and "step" in entry:
-            entries.append(entry)
+        if isinstance(entry, dict):
+            numbers = {name: value for name, value in entry.items() if isinstance(value, (int, float))}
+            if "step" in numbers:
+                entries.append(numbers)
     return entries
