@@ -28,9 +28,9 @@ from exploration.config.keys import KEYS
 from exploration.config.loader import own_overrides, shipped_configs, translation_of, value_of
 from exploration.config.overrides import as_overrides
 from exploration.config.tasks import task_needs
+from exploration.envs.datasets.generated_specs import ALL_SPLITS
 from exploration.runtime.checkpoints import Checkpoint, is_checkpoint, load_checkpoint
 from exploration.runtime.user_modules import NotRegistered, missing_plugin_error
-from exploration.sim.generation.generator import SPLITS
 from mapper.errors import InputError
 from mapper.io.paths import user_path
 from mapper.sensors.camera import Camera
@@ -211,7 +211,7 @@ def _is_meant_as_run_folder(name: str) -> bool:
 
 def _has_generated_training_scenes(config: CfgNode) -> bool:
     """Return whether the config's scenes are nothing but whole training splits of the generator."""
-    training_splits = {f"generated:{split}" for split in SPLITS if split.startswith("train")}
+    training_splits = {f"generated:{split}" for split in ALL_SPLITS if split.startswith("train")}
     return training_splits.issuperset(config.ENV.SCENES)
 
 

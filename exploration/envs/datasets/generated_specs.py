@@ -12,9 +12,10 @@ from mapper.errors import InputError
 #: Every such name starts with this.
 GENERATED_PREFIX = "generated:"
 
-_ALL_SPLITS = SPLITS + STOREY_SPLITS
+#: The splits of floor plans, and those of houses with storeys.
+ALL_SPLITS = SPLITS + STOREY_SPLITS
 _SPEC = re.compile(
-    rf"{GENERATED_PREFIX}(?P<split>{'|'.join(_ALL_SPLITS)})"
+    rf"{GENERATED_PREFIX}(?P<split>{'|'.join(ALL_SPLITS)})"
     r"(?::(?P<count>[1-9]\d{0,4})|/(?P<number>\d{1,9}))?"
 )
 # How many buildings the name of a split alone stands for.
@@ -62,7 +63,7 @@ def generated_buildings(spec: str) -> list[GeneratedBuilding]:
     """Return the buildings that a name of any of the three forms stands for."""
     match = _SPEC.fullmatch(spec)
     if match is None:
-        splits = ", ".join(_ALL_SPLITS)
+        splits = ", ".join(ALL_SPLITS)
         raise InputError(f"{spec}: expected generated:SPLIT or generated:SPLIT:COUNT, with one of {splits}.")
     split = match["split"]
     if match["number"] is not None:

@@ -147,3 +147,12 @@ def test_a_key_that_the_user_changes_to_its_default_is_refused_like_any_other_ch
     assert main([*command, "MAPPER.POSE", "odometry"]) == 0
     assert main([*command, "MAPPER.POSE", "scan"]) == 2
     assert "MAPPER.POSE was odometry and is now scan" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("named", "evaluated"), [("train_varied", "test"), ("train_storeys", "test"), ("val_storeys", "val_storeys")]
+)
+def test_a_config_is_not_evaluated_on_a_whole_training_split(tmp_path, named, evaluated):
+    (tmp_path / "mine.yaml").write_text(f"_BASE_: frontier\nENV:\n  SCENES: generated:{named}\n")
+    scenes = find_agent(str(tmp_path / "mine.yaml")).config.ENV.SCENES
+    assert scenes == [f"generated:{evaluated}"]
