@@ -7,7 +7,8 @@ import io
 import json
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -19,6 +20,7 @@ from yacs.config import CfgNode
 
 from exploration.config import config_from_text
 from exploration.evaluation.inputs import Inputs, program_digest
+from exploration.metrics.descriptions import DESCRIPTIONS
 from mapper.errors import InputError
 from mapper.io.atomic import write_atomically
 
@@ -168,18 +170,15 @@ def write_trajectory(
 def read_trajectory(folder: Path, num_steps: int) -> Trajectory:
     """Read the trajectory.csv of an episode that took `num_steps` actions. Its rows may have been sorted since."""
     path = folder / "trajectory.csv"
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            rows = [row for row in csv.DictReader(file) if any(row.values())]
-        rows_by_key = {(int(row["step"]), int(row["agent"])): row for row in rows}
-        num_robots = 1 + max(robot for _, robot in rows_by_key)
+    with _reporting_changes(path):
+        rows_by_key = {(float(row["step"]), float(row["agent"])): row for row in csv.DictReader(_table_lines(path))}
+        num_robots = 1 + int(max(robot for _, robot in rows_by_key))
+        if len(rows_by_key) < (num_steps + 1) * num_robots:
+            raise ValueError("it lacks the rows of some steps")
         rows = [rows_by_key[step, robot] for step in range(num_steps + 1) for robot in range(num_robots)]
         poses = np.asarray_chkfinite([[float(row["x"]), float(row["y"]), float(row["yaw"])] for row in rows])
-        # The column has empty cells, so pandas saves it again with decimal points.
         actions = np.asarray_chkfinite([float(row["action"] or NO_ACTION) for row in rows]).astype(int)
-        collided = np.array([int(row["collided"]) for row in rows], bool)
-    except (OSError, ValueError, KeyError, TypeError, csv.Error):
-        raise InputError(f"{path} is missing or damaged. Run the evaluation again.") from None
+        collided = np.array([float(row["collided"]) for row in rows], bool)
     shape = (num_steps + 1, num_robots)
     return Trajectory(poses=poses.reshape(*shape, -1), actions=actions.reshape(shape), collided=collided.reshape(shape))
 
@@ -212,22 +211,46 @@ def _csv_lines(table: np.ndarray) -> bytes:
 
 
 def read_by_step(folder: Path) -> dict[str, np.ndarray]:
-    """Return the columns of an episode's steps.csv, by their names."""
+    """Return the columns of an episode's steps.csv, by their names. Its rows may have been sorted since."""
     path = folder / "steps.csv"
-    damaged = InputError(f"{path} is missing or damaged. Run the evaluation again.")
+    with _reporting_changes(path):
+        header, *lines = _table_lines(path)
+        table = np.loadtxt(lines, delimiter=",", quotechar='"', ndmin=2)
+        columns = dict(zip(next(csv.reader([header])), table.T))
+        is_from_scene = {"step", "coverage", "path_m"}.issubset(columns)
+        is_from_gymnasium = columns.keys() == {"step", "return"}
+        if not (is_from_scene or is_from_gymnasium):
+            raise ValueError("it lacks one of the columns step, coverage and path_m")
+        order = columns["step"].argsort()
+        if (columns["step"][order] != np.arange(len(order))).any():
+            raise ValueError("it does not have one row for each step")
+    return {name: column[order] for name, column in columns.items()}
+
+
+def _table_lines(path: Path) -> list[str]:
+    """Return the lines of a CSV file that are not blank. Raise a ValueError unless they are a heading and some rows."""
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        lines = [line for line in file if line.strip(", \t\n")]
+    if len(lines) < 2:
+        raise ValueError("it has no rows")
+    if "," not in lines[0]:
+        raise ValueError("its first line is not a heading with commas between the columns")
+    return lines
+
+
+@contextmanager
+def _reporting_changes(path: Path) -> Iterator[None]:
+    """Turn what goes wrong in reading one of an evaluation's CSV files into an InputError that gives the cause."""
     try:
-        header, *lines = path.read_text(encoding="utf-8-sig").splitlines()
-        if not lines:
-            raise damaged
-        table = np.loadtxt(lines, delimiter=",", ndmin=2)
-    except (OSError, ValueError):
-        raise damaged from None
-    columns = dict(zip(header.split(","), table.T))
-    is_from_scene = {"step", "coverage", "path_m"}.issubset(columns)
-    is_from_gymnasium = list(columns) == ["step", "return"]
-    if not (is_from_scene or is_from_gymnasium):
-        raise damaged
-    return columns
+        yield
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}. Run the evaluation again.") from None
+    except (ValueError, KeyError, TypeError, OverflowError, csv.Error) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise InputError(
+            f"{path} is damaged, or was saved in another form: {cause:.200}. Restore it, with commas and decimal "
+            "points, or run the evaluation again with --overwrite."
+        ) from None
 
 
 def write_table(path: Path, rows: Sequence[Mapping[str, str | float]]) -> None:
@@ -260,18 +283,13 @@ def read_evaluation(out: Path) -> Evaluation:
     """
     if (out / UNFINISHED).exists() and not (out / "summary.json").exists():
         raise InputError(_explain_unfinished(out))
-    summary, rows = _read_summary_and_rows(out)
-    try:
-        episodes = list(summary["places"])
-        rows_by_episode = {row["episode"]: row for row in rows}
+    summary = _read_summary(out)
+    episodes = list(summary["places"])
+    with _reporting_changes(out / "episodes.csv"):
+        rows_by_episode = {row["episode"]: row for row in csv.DictReader(_table_lines(out / "episodes.csv"))}
         rows = [rows_by_episode[episode] for episode in episodes]
-        values = {name: np.array([_parse_cell(row[name], name) for row in rows]) for name in summary["metrics"]}
+        values = {name: np.array([_metric_in(row, name) for row in rows]) for name in summary["metrics"]}
         scenes = [row["scene"] for row in rows]
-        _drop_intervals_of_one_episode(summary)
-    except (KeyError, ValueError, TypeError):
-        raise InputError(
-            f"{out / 'episodes.csv'} no longer has the rows and comma-separated columns it was given."
-        ) from None
     return Evaluation(folder=out, summary=summary, episodes=episodes, scenes=scenes, values=values)
 
 
@@ -291,13 +309,11 @@ def _explain_unfinished(out: Path) -> str:
     )
 
 
-def _read_summary_and_rows(out: Path) -> tuple[dict[str, Any], list[dict[str, str]]]:
-    """Return the content of summary.json, and the rows of episodes.csv that are not blank."""
-    damaged = InputError(f"{out}: summary.json or episodes.csv is damaged. Evaluate again with --overwrite.")
+def _read_summary(out: Path) -> dict[str, Any]:
+    """Return the content of an evaluation's summary.json."""
+    damaged = InputError(f"{out / 'summary.json'} is damaged. Evaluate again with --overwrite.")
     try:
-        summary = json.loads((out / "summary.json").read_text(encoding="utf-8-sig"))
-        with (out / "episodes.csv").open(encoding="utf-8-sig", errors="replace", newline="") as file:
-            rows = [row for row in csv.DictReader(file) if any(row.values())]
+        summary = json.loads((out / "summary.json").read_bytes())
         version = summary["format_version"]
         is_too_new = version > FORMAT_VERSION
     except (FileNotFoundError, NotADirectoryError) as error:
@@ -305,13 +321,17 @@ def _read_summary_and_rows(out: Path) -> tuple[dict[str, Any], list[dict[str, st
         if trial is not None:
             raise InputError(f"{out} holds a sweep's evaluations. Name one of them, such as {trial.parent}.") from None
         raise InputError(f"{out} is not a folder written by `explore eval`: {error.filename} is missing.") from None
-    except (ValueError, KeyError, TypeError, csv.Error):
+    except (ValueError, KeyError, TypeError):
         raise damaged from None
     if is_too_new:
         raise InputError(f"{out} has format {version}, and this release reads up to {FORMAT_VERSION}. Upgrade it.")
-    if not _REQUIRED_SUMMARY_KEYS.issubset(summary):
+    if not _REQUIRED_SUMMARY_KEYS.issubset(summary) or not isinstance(summary["places"], dict):
         raise damaged
-    return summary, rows
+    try:
+        _drop_intervals_of_one_episode(summary)
+    except (KeyError, TypeError, AttributeError):
+        raise damaged from None
+    return summary
 
 
 def _drop_intervals_of_one_episode(summary: dict[str, Any]) -> None:
@@ -326,10 +346,15 @@ def _drop_intervals_of_one_episode(summary: dict[str, Any]) -> None:
                 entry["ci95"] = None
 
 
-def _parse_cell(cell: str, metric: str) -> float:
-    if cell == "" and metric.startswith(("steps_to_", "path_to_")):
-        return math.nan  # The level of coverage was never reached.
-    return float(cell)
+def _metric_in(row: Mapping[str, str], metric: str) -> float:
+    """Return a metric from a row of episodes.csv. It is NaN, which means "never", if it may be empty and is."""
+    cell = row[metric]
+    is_a_tasks_own = metric not in DESCRIPTIONS
+    with suppress(ValueError, TypeError):
+        value = float(math.nan if cell == "" else cell)
+        if not math.isnan(value) or is_a_tasks_own or metric.startswith(("steps_to_", "path_to_")):
+            return value
+    raise ValueError(f"the {metric} of episode {row['episode']} is {cell!r}, which is no number")
 
 
 def _format_cell(value: str | float) -> str:
