@@ -73,7 +73,8 @@ def add_episode_options(parser: ArgumentParser) -> None:
         nargs="+",
         default=[],
         metavar="PATH",
-        help="Scene files, folders of them, episode files or generated sets. The default is generated:test.",
+        help="Scene files, folders of them, episode files or generated sets. The default is generated:test, or "
+        "generated:test_homes for ObjectNav.",
     )
     parser.add_argument("--resolution", metavar="M", help="The metres per pixel of scenes that are bare images.")
     parser.add_argument(
