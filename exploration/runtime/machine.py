@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import ctypes
 import gc
+import mmap
 import os
 import platform
 
@@ -22,6 +23,9 @@ _M_MMAP_THRESHOLD = -3
 _MMAP_THRESHOLD_BYTES = 32 * 2**20
 #: The heap is not shrunk until this much of its top is free.
 _TRIM_THRESHOLD_BYTES = 512 * 2**20
+#: This much of the heap asks for huge pages. It is less than the above, or freeing it would shrink the heap again.
+_HUGE_PAGE_HEAP_BYTES = 480 * 2**20
+_HEAP_BLOCK_BYTES = _MMAP_THRESHOLD_BYTES // 2
 #: A collection searches all of torch's and numba's objects now and then, and steps leave next to no garbage.
 _OBJECTS_BETWEEN_COLLECTIONS = 50_000
 
@@ -67,12 +71,30 @@ def limit_threads(threads: int, processes: int = 1) -> None:
 
 
 def keep_freed_memory() -> None:
-    """Tell glibc's allocator to keep freed memory for reuse, and Python to collect garbage seldom.
+    """Tell glibc's allocator to keep freed memory for reuse and to use huge pages, and Python to collect seldom.
 
     By default glibc hands large blocks back to the system, and every minibatch and map then faults them in again.
+    `NUMPY_MADVISE_HUGEPAGE=0` turns huge pages off here, as it does for NumPy's own large arrays.
     """
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     if platform.libc_ver()[0] == "glibc":
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_THRESHOLD, _MMAP_THRESHOLD_BYTES)
         libc.mallopt(_M_TRIM_THRESHOLD, _TRIM_THRESHOLD_BYTES)
+        if hasattr(mmap, "MADV_HUGEPAGE") and os.environ.get("NUMPY_MADVISE_HUGEPAGE") != "0":
+            _advise_huge_pages(libc)
+
+
+def _advise_huge_pages(libc: ctypes.CDLL) -> None:
+    """Grow the heap by addresses that Linux backs with huge pages once they are used, and not before.
+
+    A batch's maps are hundreds of arrays that are each too small for NumPy to ask this for them.
+    """
+    libc.malloc.restype = ctypes.c_void_p
+    num_blocks = _HUGE_PAGE_HEAP_BYTES // _HEAP_BLOCK_BYTES
+    blocks = [libc.malloc(ctypes.c_size_t(_HEAP_BLOCK_BYTES)) for _ in range(num_blocks)]
+    for address in filter(None, blocks):
+        page_start = address - address % mmap.PAGESIZE
+        length = ctypes.c_size_t(address + _HEAP_BLOCK_BYTES - page_start)
+        libc.madvise(ctypes.c_void_p(page_start), length, mmap.MADV_HUGEPAGE)
+        libc.free(ctypes.c_void_p(address))
