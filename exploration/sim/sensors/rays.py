@@ -75,31 +75,35 @@ def _skip_cells(
     A ray's major axis is the one of x and y along which it moves faster. Each step along that axis crosses one line
     of cells, a row or a column of the grid, and touches at most two cells of that line.
     """
+    # No other cell fits between two clear rays for as long as they are less than a cell apart.
+    one_cell_apart_depths = np.empty(len(order))
+    for ray, offset in zip(order, offsets):
+        one_cell_apart_depths[ray] = 1 / abs(left_slopes[ray + offset] - left_slopes[ray - offset])
+
     for row in rows:
         stride = grids[row].shape[1]
         values = grids[row].ravel()
         x, y = poses[row, 0] / CELL_M, poses[row, 1] / CELL_M
+        x_in_cell, y_in_cell = x % 1, y % 1
         cos, sin = np.cos(poses[row, 2]), np.sin(poses[row, 2])
         for ray, offset in zip(order, offsets):
             dx, dy = cos - sin * left_slopes[ray], sin + cos * left_slopes[ray]
 
-            # No other cell fits between two clear rays for as long as they are less than a cell apart.
             known_depth = 0.0
             if offset:
                 before, after = np.uint64(ray - offset), np.uint64(ray + offset)
-                one_cell_apart_depth = 1 / abs(left_slopes[after] - left_slopes[before])
-                known_depth = min(depths[row, before], depths[row, after], one_cell_apart_depth) - CELL_SPAN
+                known_depth = min(depths[row, before], depths[row, after], one_cell_apart_depths[ray]) - CELL_SPAN
 
             if abs(dx) > abs(dy):
-                major, minor = x, y
+                major, minor, major_in_cell = x, y, x_in_cell
                 major_speed, minor_speed = dx, dy
                 major_stride, minor_stride = 1, stride
             else:
-                major, minor = y, x
+                major, minor, major_in_cell = y, x, y_in_cell
                 major_speed, minor_speed = dy, dx
                 major_stride, minor_stride = stride, 1
             depth_per_line = 1 / abs(major_speed)
-            first_edge_depth = (1 - major % 1 if major_speed > 0 else major % 1) * depth_per_line
+            first_edge_depth = (1 - major_in_cell if major_speed > 0 else major_in_cell) * depth_per_line
 
             # A cell's flat index is that of its line, plus that of its place in the line.
             line_index = int(major) * major_stride

@@ -6,7 +6,7 @@ import numpy as np
 
 from mapper.grid.occupancy import FREE, OCCUPIED, UNKNOWN
 from mapper.kernels import inner_kernel, kernel
-from policies.goals.viewpoints.rays import Rays, SightMap, steps_on_map
+from policies.goals.viewpoints.rays import Rays, SightMap, steps_on_map, steps_over_covered_floor
 from policies.planning.layers import MAX_MISSES, SEEN
 
 NUM_RAYS = 36
@@ -30,8 +30,9 @@ def measure_ray_gains(sight: SightMap, rays: Rays, y: int, x: int, exhausted: in
     Returns:
         The new value of `exhausted`.
     """
-    dy, dx, _, area_m2, lengths, transmittance = rays
-    seen, covered, predicted, misses, is_unobservable, _, width = sight
+    _, _, _, area_m2, lengths, transmittance = rays
+    seen, covered, predicted, misses, is_unobservable, offsets, _, width = sight
+    centre = y * width + x
     still_exhausted = _ALL_BITS
     for ray in range(NUM_RAYS):
         bit = 1 << (ray // 2)
@@ -39,8 +40,8 @@ def measure_ray_gains(sight: SightMap, rays: Rays, y: int, x: int, exhausted: in
         visibility = 1.0
         length = 0 if exhausted & bit else lengths[ray]
         on_map = steps_on_map(sight, rays, ray, length, y, x)
-        for step in range(on_map):
-            cell = np.uint64((y + dy[ray, step]) * width + x + dx[ray, step])
+        for step in range(steps_over_covered_floor(sight, ray, on_map, centre), on_map):
+            cell = np.uint64(centre + offsets[ray, step])
             if seen[cell] == FREE:
                 if not (covered[cell] or is_unobservable[cell]):
                     gain_m2 += visibility * area_m2[ray, step]

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mapper.grid.occupancy import FREE
 from mapper.kernels import inner_kernel, kernel
 from policies.planning.layers import COVERED, MISSES, PREDICTED, SEEN
 
@@ -36,7 +37,8 @@ class Rays(NamedTuple):
 class SightMap(NamedTuple):
     """The layers of a costmap that rays read, and the mask of the cells that do not count, all flattened.
 
-    One flat index serves all of them, which is far quicker than two indices into each.
+    One flat index serves all of them, which is far quicker than two indices into each. `offsets` [ray, step] holds
+    what each step of some `Rays` adds to the flat index of their centre.
     """
 
     seen: np.ndarray
@@ -44,20 +46,26 @@ class SightMap(NamedTuple):
     predicted: np.ndarray
     misses: np.ndarray
     unobservable: np.ndarray
+    offsets: np.ndarray
     height: int
     width: int
 
 
 @kernel
-def sight_map(layers: np.ndarray, unobservable: np.ndarray) -> SightMap:
+def sight_map(layers: np.ndarray, unobservable: np.ndarray, rays: Rays) -> SightMap:
     """Return views of a costmap [layer, y, x], and of the mask [y, x] of its cells that do not count."""
     height, width = unobservable.shape
+    offsets = np.empty(rays.dy.shape, np.int32)
+    for ray in range(len(offsets)):
+        for step in range(np.uint64(offsets.shape[1])):
+            offsets[ray, step] = np.int32(rays.dy[ray, step]) * np.int32(width) + np.int32(rays.dx[ray, step])
     return SightMap(
         seen=layers[SEEN].ravel(),
         covered=layers[COVERED].ravel(),
         predicted=layers[PREDICTED].ravel(),
         misses=layers[MISSES].ravel(),
         unobservable=unobservable.ravel(),
+        offsets=offsets,
         height=height,
         width=width,
     )
@@ -73,6 +81,22 @@ def steps_on_map(sight: SightMap, rays: Rays, ray: int, length: int, y: int, x: 
     while length and not (0 <= y + rays.dy[ray, length - 1] < height and 0 <= x + rays.dx[ray, length - 1] < width):
         length -= 1
     return np.uint64(length)
+
+
+@inner_kernel
+def steps_over_covered_floor(sight: SightMap, ray: int, on_map: np.uint64, centre: int) -> np.uint64:
+    """Return for how many steps a ray from the flat index `centre` stays on covered floor, up to `on_map`.
+
+    That is most of a typical ray, and shows nothing. In a loop of its own it takes half the instructions.
+    """
+    seen, covered, offsets = sight.seen, sight.covered, sight.offsets[ray]
+    step = np.uint64(0)
+    while step < on_map:
+        cell = np.uint64(centre + offsets[step])
+        if (seen[cell] != FREE) | (covered[cell] == 0):
+            break
+        step += np.uint64(1)
+    return step
 
 
 def cast_rays(num_rays: int, range_m: float, cell_m: float, transmittance: np.ndarray) -> Rays:

@@ -75,7 +75,7 @@ def score_turns_on_the_spot(
         group["utility"] = 0
     y, x = divmod(searcher.cell, layers.shape[2])
     gains_m2 = np.empty(NUM_RAYS)
-    measure_ray_gains(sight_map(layers, unobservable), rays, y, x, 0, gains_m2)
+    measure_ray_gains(sight_map(layers, unobservable, rays), rays, y, x, 0, gains_m2)
     for index, side in ((TURN_LEFT_GROUP, TO_THE_LEFT), (TURN_RIGHT_GROUP, TO_THE_RIGHT)):
         # It takes no steps to get here, and a sweep of less than one ray would show nothing new.
         utility, gain_m2, sweep_rad = best_sweep(gains_m2, searcher.yaw, 0.0, 1, side, params)
@@ -116,7 +116,7 @@ def score_nodes(
     cells, costs, parents, _, _ = tree
     unobservable, gain_cache, exhausted_rays, _ = memory
     start, yaw, claimed = searcher
-    sight = sight_map(layers, unobservable)
+    sight = sight_map(layers, unobservable, rays)
     penalty = layers[PENALTY]
     width = layers.shape[2]
     start_y, start_x = divmod(start, width)

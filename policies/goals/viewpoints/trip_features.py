@@ -14,7 +14,7 @@ from mapper.grid.occupancy import FREE, OCCUPIED, UNKNOWN
 from mapper.kernels import inner_kernel, kernel
 from policies.goals.viewpoints import columns
 from policies.goals.viewpoints.candidates import END, FIRST_BEND, NUM_CORNERS, START
-from policies.goals.viewpoints.rays import Rays, SightMap, cast_rays, sight_map, steps_on_map
+from policies.goals.viewpoints.rays import Rays, SightMap, cast_rays, sight_map, steps_on_map, steps_over_covered_floor
 from policies.goals.viewpoints.utility import TO_THE_LEFT, TO_THE_RIGHT
 from policies.planning.lines import shortest_turn
 
@@ -104,7 +104,7 @@ def fill_trip_features(
     reach = int(_MAX_LOOKS * _LOOK_EVERY_M / params.cell_m) + rays.dy.shape[1] + 1
     num_patches = 2 * reach // _PATCH_CELLS + 1
     patches = np.empty((num_patches, num_patches), np.float32)
-    sight = sight_map(layers, unobservable)
+    sight = sight_map(layers, unobservable, rays)
     for index, viewpoint in enumerate(viewpoints):
         start_y, start_x = divmod(viewpoint["corners"][START], layers.shape[2])
         patches[:] = 0
@@ -244,11 +244,11 @@ def _patch_of(cells_from_edge: int) -> np.uint64:
 def _reveal(trip_map: _TripMap, y: int, x: int, ray: int, length: int) -> float:
     """Raise the patches along a ray to its probability of seeing them, and return by how much they rose in all."""
     sight, rays = trip_map.sight, trip_map.rays
-    seen, covered, predicted, _, unobservable, _, width = sight
+    seen, covered, predicted, _, unobservable, _, _, width = sight
     total_rise = 0.0
     visibility = 1.0
     on_map = steps_on_map(sight, rays, ray, length, y, x)
-    for step in range(on_map):
+    for step in range(steps_over_covered_floor(sight, ray, on_map, y * width + x), on_map):
         ray_y, ray_x = y + rays.dy[ray, step], x + rays.dx[ray, step]
         cell = np.uint64(ray_y * width + ray_x)
         if seen[cell] == FREE:
@@ -279,12 +279,12 @@ def _raise_patch(trip_map: _TripMap, y: int, x: int, visibility: float) -> float
 def _unseen_along(trip_map: _TripMap, y: int, x: int, ray: int) -> tuple[float, float]:
     """Return the uncovered area along a ray that the trip has not seen, and the distance to a wall or the ray's end."""
     sight, rays = trip_map.sight, trip_map.rays
-    seen, covered, predicted, _, unobservable, _, width = sight
+    seen, covered, predicted, _, unobservable, _, _, width = sight
     dy, dx, radii_m, area_m2, lengths, transmittance = rays
     unseen_m2 = 0.0
     visibility = 1.0
     on_map = steps_on_map(sight, rays, ray, lengths[ray], y, x)
-    for step in range(on_map):
+    for step in range(steps_over_covered_floor(sight, ray, on_map, y * width + x), on_map):
         ray_y, ray_x = y + dy[ray, step], x + dx[ray, step]
         cell = np.uint64(ray_y * width + ray_x)
         if seen[cell] == FREE:
