@@ -189,7 +189,7 @@ def _scene_digest(scene: SceneSource, episodes: Sequence[Episode]) -> str:
                 digest.update(file_digest(file).encode())
     elif path.is_file():
         # The digest is of what was read, because a map's YAML file stays the same when its image changes.
-        _, floor_plan = scene.read()
+        floor_plan = scene.read_map()
         geometry = [floor_plan.free.shape, floor_plan.resolution_m, floor_plan.origin.tolist()]
         digest.update(json.dumps(geometry).encode())
         digest.update(floor_plan.free.tobytes())

@@ -115,7 +115,7 @@ class SceneSource:
             scene = generate(generated.split, generated.number)
             free_space = free_space_of(scene)
         else:
-            free_space = self._read_map(resolution_m)
+            free_space = self.read_map(resolution_m)
             scene = scene_from_ros_map(free_space, path, self.outdoors)
         return self._furnish(scene), free_space
 
@@ -146,7 +146,7 @@ class SceneSource:
             raise InputError(f"{self.path}: a robot of radius {robot_radius_m} m fits nowhere in this scene.")
         return layout
 
-    def _read_map(self, resolution_m: float | None) -> RosMap:
+    def read_map(self, resolution_m: float | None = None) -> RosMap:
         """Read the scene's file, which is a HouseExpo house, a ROS map or a bare image."""
         path = Path(self.path)
         if is_house_file(path):
