@@ -139,7 +139,7 @@ class _Assembler:
         return _scale(template, entry) * self._centres[key]
 
     def _class_of(self, template: Template) -> str | None:
-        return self._class_names.get(template.attributes.get("semantic_id", 0))
+        return self._class_names.get(int(template.attributes.get("semantic_id", 0)))
 
     def _template(self, section: str, entry: _Entry) -> Template | None:
         key = (section, entry["template_name"])

@@ -91,6 +91,16 @@ def test_an_object_is_placed_by_its_origin_or_its_centre_of_mass(dataset, scene_
     assert np.allclose(stage, trimesh.util.concatenate(storey(0, 6)).triangles, atol=1e-5)
 
 
+def test_a_semantic_id_in_quotes_keeps_its_class_and_one_that_is_no_number_is_refused(dataset):
+    config = dataset / "configs/objects/chair.object_config.json"
+    path = scene(dataset, object_instances=[{"template_name": "chair"}])
+    write(config, {"render_asset": "../../objects/block.glb", "semantic_id": "7"})
+    assert read_mesh(path).class_names == ("chair",)
+    write(config, {"render_asset": "../../objects/block.glb", "semantic_id": "seven"})
+    with pytest.raises(InputError, match="seven"):
+        read_mesh(path)
+
+
 def test_an_articulated_object_has_its_joints_at_zero_and_a_missing_one_is_left_out(dataset, caplog):
     entries = [{"template_name": "cupboard", "translation": [10, 0, 0]}, {"template_name": "fridge"}]
     mesh = read_mesh(scene(dataset, articulated_object_instances=entries))
