@@ -101,4 +101,10 @@ def checked_metrics(objective: Objective, row: int, stopped: bool, path_m: np.nd
                 "use that name. Choose another."
             )
         check_shape(objective, "by_step", name, values, path_m.shape, "a value for the start and one for each step")
+        # Means count NaN as the most that the budget allows, which only these names give a unit to.
+        if np.isnan(values[-1]) and not name.startswith(("steps_to_", "path_to_")):
+            raise InputError(
+                f'{type(objective).__name__}.by_step ends the metric "{name}" on NaN, which has no mean. Return a '
+                'number, or begin the name with "steps_to_" or "path_to_" if NaN means that an event never happened.'
+            )
     return {name: np.asarray(values) for name, values in metrics.items()}

@@ -45,6 +45,7 @@ def refusal(out, capsys, *keys):
         ("rewards", None, "MyTask.rewards must return rewards of shape (1,)"),
         ("finished", False, "MyTask.finished must return booleans of shape (1,)"),
         ("by_step", {"knocks": np.ones(2)}, "MyTask.by_step must return knocks of shape (3,)"),
+        ("by_step", {"speed": np.array([0, 1, np.nan])}, 'MyTask.by_step ends the metric "speed" on NaN'),
         ("by_step", None, "MyTask.by_step must return a dict, not None"),
         ("by_step", {"coverage": np.ones(3)}, 'MyTask.by_step returns a metric "coverage"'),
     ],
@@ -53,6 +54,16 @@ def test_a_task_that_returns_the_wrong_thing_is_named(tmp_path, monkeypatch, cap
     monkeypatch.setattr(MyTask, method, lambda *_: returned)
     monkeypatch.setitem(TASKS, "mine", lambda config: MyTask())
     assert message in refusal(tmp_path, capsys, "ENV.TASK", "mine")
+
+
+def test_an_event_that_never_happens_counts_at_the_budget(tmp_path, monkeypatch):
+    never = np.full(3, np.nan)
+    monkeypatch.setattr(MyTask, "by_step", lambda *_: {"steps_to_door": never, "path_to_door_m": never})
+    monkeypatch.setitem(TASKS, "mine", lambda config: MyTask())
+    _, summary = evaluate(tmp_path, *TWO_STEPS, "ENV.TASK", "mine")
+    assert summary["metrics"]["steps_to_door"]["mean"] == 2
+    assert summary["metrics"]["path_to_door_m"]["mean"] == 2 * 0.25
+    assert summary["metrics"]["steps_to_door"]["reached"] == 0
 
 
 def test_every_column_that_all_tasks_share_is_reserved(tmp_path):
