@@ -9,7 +9,6 @@ import argparse
 from pathlib import Path
 
 import numpy as np
-from cached_runs import train_once
 from matplotlib.figure import Figure
 from tabulate import tabulate
 
@@ -22,7 +21,6 @@ from exploration.rollout.loop import Transition
 from mapper.grid.occupancy import OCCUPIED, UNKNOWN
 
 NUM_BINS = 10
-TRAINING_STEPS = 80_000
 #: Under these keys, every agent drives the same way and so sees the same frames.
 SAME_FRAMES = {
     "GLOBAL.POLICY": "frontier",
@@ -115,11 +113,8 @@ def score_run(run: str, overrides: list[object], plot: Path | None) -> dict[str,
     return frame_scores.take()
 
 
-def score(runs: list[str], scenes: list[str], plot: Path | None, train_in: Path | None, overrides: list[str]) -> None:
-    """Print a row for each run. With `train_in`, `runs` are configs, which are first trained briefly in that folder."""
-    if train_in:
-        keys = {"TRAIN.TOTAL_STEPS": TRAINING_STEPS}
-        runs = [train_once(train_in, Path(config).stem, config, keys) for config in runs]
+def score(runs: list[str], scenes: list[str], plot: Path | None, overrides: list[str]) -> None:
+    """Print a row for each run."""
     rows = []
     for index, run in enumerate(runs):
         scores = score_run(run, ["ENV.SCENES", scenes, *overrides], plot if index == 0 else None)
@@ -129,9 +124,8 @@ def score(runs: list[str], scenes: list[str], plot: Path | None, train_in: Path 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("runs", nargs="+", help="run folders, or configs with --train-in")
+    parser.add_argument("runs", nargs="+", help="run folders, or configs with shipped weights")
     parser.add_argument("--scenes", nargs="+", default=["generated:test"], help="the scenes to evaluate in")
     parser.add_argument("--plot", type=Path, help="draw the first run's calibration into this file")
-    parser.add_argument("--train-in", type=Path, metavar="FOLDER", help="train the configs briefly in this folder")
     parser.add_argument("--set", dest="overrides", nargs="+", default=[], metavar="KEY VALUE", help="config overrides")
     score(**vars(parser.parse_args()))
