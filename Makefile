@@ -7,6 +7,8 @@ HABITAT_PYTHON := $(PYTHON)
 # In tests, kernels check their indices and are optimised less, so they get a cache apart from the fast ones.
 # Its path is absolute, because many tests change the working directory.
 CHECKED := NUMBA_BOUNDSCHECK=1 NUMBA_OPT=1 NUMBA_CACHE_DIR="$(CURDIR)/.venv/checked-kernels"
+# Tests share the cores, and a thread that spins while it waits for another takes one from them.
+SHARING := OMP_WAIT_POLICY=passive OPENBLAS_NUM_THREADS=1
 
 # Tests start many processes, each of which would compile what it imports anew.
 unexport PYTHONDONTWRITEBYTECODE
@@ -19,13 +21,13 @@ demo: $(INSTALLED)
 test: test-core test-habitat
 
 test-core: $(INSTALLED)
-	$(CHECKED) $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
+	$(CHECKED) $(SHARING) $(BIN)/pytest --numprocesses 2 --dist loadfile $(ARGS)
 
 # These run on the wheel, with the tests and tools but not the packages' sources on the path.
 test-habitat: $(HABITAT)/installed
 	$(HABITAT)/bin/pip install --quiet --no-compile --no-deps --force-reinstall .
 	mkdir -p $(HABITAT)/beside && ln -sf ../../tests ../../tools $(HABITAT)/beside
-	NUMBA_OPT=1 $(HABITAT)/bin/pytest --override-ini pythonpath=$(HABITAT)/beside tests/in_habitat tests/installed
+	NUMBA_OPT=1 $(SHARING) $(HABITAT)/bin/pytest --override-ini pythonpath=$(HABITAT)/beside tests/in_habitat tests/installed
 
 lint: docs
 	$(BIN)/ruff check .
