@@ -1,4 +1,4 @@
-"""Train explorers anew, and compare them with `frontier`.
+"""Train explorers anew, and compare them with `frontier` on the same egocentric window.
 
 The table `seeds` trains `occant_depth` with other seeds, `ablations` trains it without one part at a time, and
 `heat_map` trains the config of that name. Runs and evaluations that are already in FOLDER are not repeated.
@@ -68,4 +68,5 @@ if __name__ == "__main__":
     parser.add_argument("table", choices=TABLES, help="the set of agents to train")
     arguments = vars(parser.parse_args())
     train_variants = TABLES[arguments.pop("table")]
-    compare({"`frontier`": Variant("frontier"), **train_variants(arguments["folder"])}, **arguments)
+    baseline = Variant("frontier", {"MAPPER.METHOD": "window"})
+    compare({"`frontier`, egocentric window": baseline, **train_variants(arguments["folder"])}, **arguments)
