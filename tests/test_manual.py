@@ -2,6 +2,7 @@
 
 import re
 import runpy
+import subprocess
 
 import pytest
 
@@ -73,3 +74,18 @@ def test_one_script_renews_the_results_and_touches_only_the_tables_of_its_comman
     assert re.findall(r"^[^|\n].*", renewed, re.MULTILINE) == re.findall(r"^[^|\n].*", page, re.MULTILINE)
     stale = [part.partition("\n")[0] for part in renewed.split("\n## ") if "|---" in part]
     assert stale == ["# Results", "Shipped weights", "Habitat"]
+
+
+def test_a_stall_keeps_its_table_but_any_other_failure_of_a_command_is_raised(monkeypatch):
+    tables_of = runpy.run_path(str(ROOT / "tools/maintenance/update_results.py"))["tables_of"]
+
+    def fail_after_printing(output):
+        monkeypatch.setattr(subprocess, "run", lambda words, **_: subprocess.CompletedProcess(words, 1, output))
+
+    fail_after_printing("|  stalled |\n|-------|\n|  1 |\n")
+    assert tables_of("check_stalls.py", ROOT) == "\n| stalled |\n|---|\n| 1 |\n"
+    with pytest.raises(subprocess.CalledProcessError):
+        tables_of("compare_teams.py", ROOT)
+    fail_after_printing("")
+    with pytest.raises(subprocess.CalledProcessError):
+        tables_of("check_stalls.py", ROOT)

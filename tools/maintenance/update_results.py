@@ -19,6 +19,8 @@ RESULTS_PAGE = ROOT / "docs" / "results.md"
 _DATA_PREFIX = "DATA/"
 #: This script is run only where habitat-sim is installed.
 _NEEDS_HABITAT_SIM = "compare_habitat.py"
+#: This script fails if an episode stalls, and its table is a result all the same.
+_FAILS_ON_A_FINDING = "check_stalls.py"
 _TABLE = r"(?:^\|.*\n)+"
 _COMMAND_AND_TABLES = re.compile(rf"^`python (?P<command>tools/[^`]+)`\n(?:\n{_TABLE})*", re.MULTILINE)
 
@@ -29,8 +31,11 @@ def tables_of(command: str, data: Path) -> str:
     for word in shlex.split(command):
         is_in_data = word.startswith(_DATA_PREFIX)
         words.append(f"{data.resolve()}/{word.removeprefix(_DATA_PREFIX)}" if is_in_data else word)
-    output = subprocess.run([sys.executable, *words], cwd=ROOT, check=True, stdout=subprocess.PIPE, text=True).stdout
-    return "".join(f"\n{_without_padding(table)}" for table in re.findall(_TABLE, output, re.MULTILINE))
+    process = subprocess.run([sys.executable, *words], cwd=ROOT, check=False, stdout=subprocess.PIPE, text=True)
+    tables = re.findall(_TABLE, process.stdout, re.MULTILINE)
+    if not (tables and _FAILS_ON_A_FINDING in command):
+        process.check_returncode()
+    return "".join(f"\n{_without_padding(table)}" for table in tables)
 
 
 def _without_padding(table: str) -> str:
