@@ -144,7 +144,7 @@ def _narrowest_passage_cells(layers: np.ndarray, trail: np.ndarray, widest_cells
             length = step
             for way in (1, -1):
                 at_y, at_x = y + way * dy, x + way * dx
-                # The outermost cells are unknown, so this stays on the costmap.
+                # The outermost cells are never floor, so this stays on the costmap.
                 while length < narrowest and _is_drivable(layers, at_y, at_x):
                     length += step
                     at_y += way * dy

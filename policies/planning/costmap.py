@@ -7,13 +7,19 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.frames import X0, Y0, X, Y, cell_of
+from mapper.frames import X0, X1, Y0, X, Y, cell_of
 from mapper.grid.grids import CHUNK_CELLS, Grids, padded_to_extent, rows_that_differ
 from mapper.grid.occupancy import OCCUPIED, UNKNOWN
 from mapper.grid.pieces import new_piece_masks
 from mapper.kernels import Ragged, kernel, parallel_for
 from mapper.teams import team_of
-from policies.planning.costmap_update import ever_free, forget_ever_free, inflation_rings, update_costmaps
+from policies.planning.costmap_update import (
+    ever_free,
+    forget_ever_free,
+    inflation_rings,
+    restore_former_edge,
+    update_costmaps,
+)
 from policies.planning.layers import (
     COVERED,
     NUM_LAYERS,
@@ -61,7 +67,7 @@ class Costmap:
     """A batch of costmaps, one for each robot. They grow with the mapper's grids, and are shared as those are.
 
     Points are in metres in the episode frame. A cell is often given by its flat index, `y * width + x`, which is valid
-    only until the next `update`.
+    only until the next `update`. The outermost cells are never floor, so every cell of floor has eight neighbours.
 
     Args:
         num_robots: The size of the batch.
@@ -229,6 +235,9 @@ class Costmap:
         self._ring_counts.share(team, padded_to_extent(self._ring_counts[first_row], old_extent, new_extent))
         summaries = padded_to_extent(self._summaries[first_row], old_extent * self._stride, new_extent * self._stride)
         self._summaries.share(team, summaries)
+        former = (old_extent - new_extent[[X0, Y0, X0, Y0]]) * self._stride
+        if former[X0] < former[X1]:
+            restore_former_edge(self.layers[first_row], self._ring_counts[first_row], summaries, self._rings, former)
         self.extents[team] = new_extent
 
 

@@ -132,6 +132,24 @@ def update_costmaps(
                 _apply_change(costmap, counts, summary, rings, y, first_x + offset, as_signed(new_summaries[offset]))
 
 
+@kernel
+def restore_former_edge(
+    costmap: np.ndarray, counts: np.ndarray, summary: np.ndarray, rings: np.ndarray, former: np.ndarray
+) -> None:
+    """Show the floor in the cells that were outermost until a costmap grew.
+
+    The arrays are one robot's, as in `update_costmaps`. `former` is the window of `summary` that it covered before.
+    """
+    x0, y0, x1, y1 = former
+    stride = len(rings)
+    for y in range(y0, y1):
+        is_edge_line = y < y0 + stride or y >= y1 - stride
+        for first_x, end_x in ((x0, x1 - stride if is_edge_line else x0 + stride), (x1 - stride, x1)):
+            for x in range(first_x, end_x):
+                if summary[y, x] & _EXPLORED:
+                    _apply_change(costmap, counts, summary, rings, np.uint64(y), np.uint64(x), as_signed(summary[y, x]))
+
+
 @inner_kernel
 def _summary(obstacle: bool, explored: bool, visited: bool, predicted: bool, predicted_obstacle: bool) -> int:
     """Pack what is known of a map cell into bits."""
@@ -178,7 +196,10 @@ def _apply_change(
             for part_x in range(x * stride, x * stride + stride):
                 bits |= summary[part_y, part_x]
     # OCCUPIED is above FREE, which is above UNKNOWN.
-    costmap[SEEN, y, x] = max(costmap[SEEN, y, x], _occupancy(bits, _OBSTACLE, _EXPLORED))
+    seen = _occupancy(bits, _OBSTACLE, _EXPLORED)
+    is_outermost = not (0 < as_signed(y) < costmap.shape[1] - 1 and 0 < as_signed(x) < costmap.shape[2] - 1)
+    if not (seen == FREE and is_outermost):  # Such floor waits for `restore_former_edge`.
+        costmap[SEEN, y, x] = max(costmap[SEEN, y, x], seen)
     costmap[PREDICTED, y, x] = max(costmap[PREDICTED, y, x], _occupancy(bits, _PREDICTED_OBSTACLE, _PREDICTED))
     costmap[TRAIL, y, x] |= 1 if bits & _VISITED else 0
 

@@ -1,7 +1,7 @@
 """Dijkstra's algorithm over mapped floor, which can be stopped at some cost and resumed later.
 
 Call `begin_dijkstra`, then `expand_dijkstra` with ever higher limits, and then `end_dijkstra`. Costs and the bucket
-queue are those of `policies.planning.search`. The costmap's outermost cells must be unknown, as a grid's margin is.
+queue are those of `policies.planning.search`. The costmap's outermost cells must not be floor.
 
 On open floor, most paths have twins of the same cost. Only the one that takes its diagonal steps first is followed, so
 a cell there has one or three neighbours to try, not eight (Sturtevant and Rabin's canonical orderings, 2016).
