@@ -55,9 +55,10 @@ class SightMap(NamedTuple):
 def sight_map(layers: np.ndarray, unobservable: np.ndarray, rays: Rays) -> SightMap:
     """Return views of a costmap [layer, y, x], and of the mask [y, x] of its cells that do not count."""
     height, width = unobservable.shape
-    offsets = np.empty(rays.dy.shape, np.int32)
-    for ray in range(len(offsets)):
-        for step in range(np.uint64(offsets.shape[1])):
+    num_rays, num_steps = rays.dy.shape
+    offsets = np.empty((num_rays, num_steps), np.int32)
+    for ray in range(num_rays):
+        for step in range(np.uint64(num_steps)):
             offsets[ray, step] = np.int32(rays.dy[ray, step]) * np.int32(width) + np.int32(rays.dx[ray, step])
     return SightMap(
         seen=layers[SEEN].ravel(),
