@@ -13,6 +13,8 @@ from exploration.runtime.part_checks import check_shape, check_type
 from exploration.sim.layout import Layout
 from mapper.errors import InputError
 
+#: Prefixes of the metrics that count steps or metres until an event. They are NaN if it never happened.
+TIME_TO_EVENT_PREFIXES = ("steps_to_", "path_to_")
 #: The metrics that are reported for any task, and the other columns of episodes.csv and steps.csv.
 RESERVED_METRIC_NAMES = frozenset(
     {
@@ -102,7 +104,7 @@ def checked_metrics(objective: Objective, row: int, stopped: bool, path_m: np.nd
             )
         check_shape(objective, "by_step", name, values, path_m.shape, "a value for the start and one for each step")
         # Means count NaN as the most that the budget allows, which only these names give a unit to.
-        if np.isnan(values[-1]) and not name.startswith(("steps_to_", "path_to_")):
+        if np.isnan(values[-1]) and not name.startswith(TIME_TO_EVENT_PREFIXES):
             raise InputError(
                 f'{type(objective).__name__}.by_step ends the metric "{name}" on NaN, which has no mean. Return a '
                 'number, or begin the name with "steps_to_" or "path_to_" if NaN means that an event never happened.'

@@ -19,6 +19,7 @@ import orjson
 from yacs.config import CfgNode
 
 from exploration.config import config_from_text
+from exploration.envs.objective_checks import TIME_TO_EVENT_PREFIXES
 from exploration.evaluation.inputs import Inputs, program_digest
 from exploration.metrics.descriptions import DESCRIPTIONS
 from mapper.errors import InputError
@@ -352,7 +353,7 @@ def _metric_in(row: Mapping[str, str], metric: str) -> float:
     is_a_tasks_own = metric not in DESCRIPTIONS
     with suppress(ValueError, TypeError):
         value = float(math.nan if cell == "" else cell)
-        if not math.isnan(value) or is_a_tasks_own or metric.startswith(("steps_to_", "path_to_")):
+        if not math.isnan(value) or is_a_tasks_own or metric.startswith(TIME_TO_EVENT_PREFIXES):
             return value
     raise ValueError(f"the {metric} of episode {row['episode']} is {cell!r}, which is no number")
 

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from exploration.envs.objective_checks import TIME_TO_EVENT_PREFIXES
 from mapper.robot import Robot
 
 _BOOTSTRAP_RESAMPLES = 4000
@@ -65,7 +66,7 @@ def summarise(
         interval = widen_to_wilson(interval, name, mean, episodes=len(table))
         interval = clip_to_metric_range(interval, name, budget)
         summary[name] = {"mean": float(mean), "ci95": interval_as_json(interval)}
-        if name.startswith(("steps_to_", "path_to_")):
+        if name.startswith(TIME_TO_EVENT_PREFIXES):
             summary[name]["reached"] = float(1 - np.isnan(values[name]).mean())
     return summary
 

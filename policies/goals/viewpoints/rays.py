@@ -53,7 +53,7 @@ class SightMap(NamedTuple):
 
 @kernel
 def sight_map(layers: np.ndarray, unobservable: np.ndarray, rays: Rays) -> SightMap:
-    """Return views of a costmap [layer, y, x], and of the mask [y, x] of its cells that do not count."""
+    """Return what `rays` read of a costmap [layer, y, x], and of the mask [y, x] of its cells that do not count."""
     height, width = unobservable.shape
     num_rays, num_steps = rays.dy.shape
     offsets = np.empty((num_rays, num_steps), np.int32)
@@ -88,7 +88,7 @@ def steps_on_map(sight: SightMap, rays: Rays, ray: int, length: int, y: int, x: 
 def steps_over_covered_floor(sight: SightMap, ray: int, on_map: np.uint64, centre: int) -> np.uint64:
     """Return for how many steps a ray from the flat index `centre` stays on covered floor, up to `on_map`.
 
-    That is most of a typical ray, and shows nothing. In a loop of its own it takes half the instructions.
+    That is most of a typical ray, and shows nothing. A loop of its own reads only two layers for it.
     """
     seen, covered, offsets = sight.seen, sight.covered, sight.offsets[ray]
     step = np.uint64(0)
