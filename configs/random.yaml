@@ -3,3 +3,6 @@
 _BASE_: frontier.yaml
 GLOBAL:
   POLICY: random
+MAPPER:
+  # Random goals cover less on a map of the sensor's whole range, so the baseline keeps the egocentric window.
+  METHOD: window
