@@ -22,6 +22,8 @@ from numba.core.caching import FunctionCache
 # numba has its own implementations of what these offer, so their source says nothing about the compiled code.
 _LIBRARIES = ("numpy", "numba", "llvmlite", "math", "random")
 _CONSTANT_TYPES = (int, float, complex, str, bytes, slice, np.generic, np.dtype, enum.Enum, numba.types.Type)
+# These files define operators for kernels, and a kernel's code does not lead to an operator's definition.
+_OPERATOR_FILES = [Path(__file__).with_name(name) for name in ("kernel_arrays.py", "lanes.py")]
 _LOCK_SUFFIX = ".nbl"  # numba's own files end in .nbi and .nbc.
 _MAX_WAIT_S = 120.0  # A process that holds a lock for longer has probably been suspended.
 
@@ -73,6 +75,7 @@ class KernelCache(FunctionCache):
         description = list(_describe(self._py_func, visited=set()))
         for argument_type in signature:
             description.extend(_field_names(argument_type))
+        description.extend(path.read_text(encoding="utf-8") for path in _OPERATOR_FILES)
         description.append(f"NUMBA_BOUNDSCHECK={bool(numba.config.BOUNDSCHECK)} NUMBA_OPT={int(numba.config.OPT)}")
         description.append(repr(sorted(self._options.items())))
         digest = hashlib.sha256("\n".join(description).encode()).hexdigest()

@@ -9,10 +9,7 @@ and bit operators apply, and a plain number beside them is repeated in every lan
 
 from __future__ import annotations
 
-import hashlib
-import inspect
 import operator
-import sys
 from typing import Any, Callable
 
 import numpy as np
@@ -27,8 +24,6 @@ Lanes = Any
 
 _VECTOR_BYTES = 4 * LANES
 _INT32 = ir.IntType(32)
-# The kernel cache cannot follow an operator to its definition here. It does see the names of types, which hold this.
-_SOURCE_DIGEST = hashlib.sha256(inspect.getsource(sys.modules[__name__]).encode()).hexdigest()[:8]
 
 
 class _LanesType(types.Type):
@@ -36,7 +31,7 @@ class _LanesType(types.Type):
 
     def __init__(self, dtype: Any) -> None:
         self.dtype = dtype
-        super().__init__(f"Lanes_{dtype}_{_SOURCE_DIGEST}")
+        super().__init__(f"Lanes_{dtype}")
 
 
 @register_model(_LanesType)

@@ -7,6 +7,8 @@ import numba
 import pytest
 from numba.core.caching import IndexDataCacheFile
 
+from mapper import kernel_cache
+
 SOURCES = {
     "robot_constants": """
 from typing import NamedTuple
@@ -88,6 +90,12 @@ def test_an_edit_to_something_that_a_kernel_does_not_use_compiles_nothing(run_wi
     assert run_with_edit() == (123, True)
     assert run_with_edit("UNUSED = 0", "UNUSED = 1") == (123, False)
     assert run_with_edit("@inline_kernel", "# A comment that moves every line.\n@inline_kernel") == (123, False)
+
+
+def test_an_edit_to_a_file_that_defines_operators_compiles_a_kernel_again(run_with_edit, monkeypatch, tmp_path):
+    monkeypatch.setattr(kernel_cache, "_OPERATOR_FILES", [tmp_path / "robot_constants.py"])
+    assert run_with_edit() == (123, True)
+    assert run_with_edit("UNUSED = 0", "UNUSED = 1") == (123, True)
 
 
 def test_asking_for_checked_indices_does_not_return_a_kernel_without_them(run_with_edit, monkeypatch):
