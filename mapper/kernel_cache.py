@@ -8,7 +8,9 @@ from __future__ import annotations
 
 import contextlib
 import enum
+import functools
 import hashlib
+import logging
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
@@ -17,7 +19,9 @@ from typing import Any, Callable
 import filelock
 import numba
 import numpy as np
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
+
+logger = logging.getLogger(__name__)
 
 # numba has its own implementations of what these offer, so their source says nothing about the compiled code.
 _LIBRARIES = ("numpy", "numba", "llvmlite", "math", "random")
@@ -26,6 +30,24 @@ _CONSTANT_TYPES = (int, float, complex, str, bytes, slice, np.generic, np.dtype,
 _OPERATOR_FILES = [Path(__file__).with_name(name) for name in ("kernel_arrays.py", "lanes.py")]
 _LOCK_SUFFIX = ".nbl"  # numba's own files end in .nbi and .nbc.
 _MAX_WAIT_S = 120.0  # A process that holds a lock for longer has probably been suspended.
+
+
+class _CacheFiles(IndexDataCacheFile):
+    """A kernel's index and code files. One that cannot be read counts as absent, and is written anew.
+
+    A power cut can damage them, and they name classes that may since have been renamed. Unpickling can raise anything.
+    """
+
+    def load(self, key: Any) -> Any:
+        """Return what is kept under this key, or None."""
+        with contextlib.suppress(Exception):
+            return super().load(key)
+        return None
+
+    def _load_index(self) -> Any:
+        with contextlib.suppress(Exception):
+            return super()._load_index()
+        return {}
 
 
 class KernelCache(FunctionCache):
@@ -42,6 +64,8 @@ class KernelCache(FunctionCache):
     def __init__(self, function: Callable[..., Any], options: Mapping[str, Any]) -> None:
         super().__init__(function)
         self._options = options
+        source_stamp = self._impl.locator.get_source_stamp()
+        self._cache_file = _CacheFiles(self.cache_path, self._impl.filename_base, source_stamp)
 
     def is_empty(self) -> bool:
         """Return whether nothing is kept for the kernel since its file was last changed, or numba was."""
@@ -51,13 +75,16 @@ class KernelCache(FunctionCache):
         """Keep a compiled kernel, after deleting the code of the kernel's outdated versions.
 
         numba reuses their file names and writes its index first, so a process that was killed in between would leave
-        an entry that leads to outdated code.
+        an entry that leads to outdated code. If the disk is full, the kernel is used without being kept.
         """
         index_path = Path(self._cache_file._index_path)
-        if self.is_empty():
-            for path in index_path.parent.glob(f"{index_path.stem}.*.nbc"):
-                path.unlink(missing_ok=True)
-        super().save_overload(signature, compiled)
+        try:
+            if self.is_empty():
+                for path in index_path.parent.glob(f"{index_path.stem}.*.nbc"):
+                    path.unlink(missing_ok=True)
+            super().save_overload(signature, compiled)
+        except OSError as error:
+            _warn_once(self.cache_path, error.strerror)
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -80,6 +107,11 @@ class KernelCache(FunctionCache):
         description.append(repr(sorted(self._options.items())))
         digest = hashlib.sha256("\n".join(description).encode()).hexdigest()
         return (*super()._index_key(signature, codegen), digest)
+
+
+@functools.cache
+def _warn_once(folder: str, reason: str | None) -> None:
+    logger.warning("Compiled kernels cannot be kept in %s: %s. NUMBA_CACHE_DIR names another folder.", folder, reason)
 
 
 def _describe(value: Any, visited: set[Any]) -> Iterator[str]:

@@ -47,15 +47,21 @@ class _CompilationNotice(event.Listener):
     def on_start(self, started: Any) -> None:
         """Log the message if the function that is about to be compiled is one of this project's."""
         package = started.data["dispatcher"].py_func.__module__.partition(".")[0]
-        if _CompilationNotice.message and package in _PROJECT_PACKAGES:
-            logger.info(_CompilationNotice.message)
-            _CompilationNotice.message = ""
+        if package in _PROJECT_PACKAGES:
+            announce_compilation()
 
     def on_end(self, ended: Any) -> None:
         """Do nothing. numba requires this method."""
 
 
 event.register("numba:compile", _CompilationNotice())
+
+
+def announce_compilation() -> None:
+    """Log that kernels are being compiled, unless this process has said so before."""
+    if _CompilationNotice.message:
+        logger.info(_CompilationNotice.message)
+        _CompilationNotice.message = ""
 
 
 def kernel(function: Function) -> Function:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 import multiprocessing
 import os
@@ -27,6 +28,7 @@ from exploration.runtime.machine import threads_per_process
 from exploration.runtime.memory import EVALUATION_ADVICE, explaining_memory_errors
 from exploration.runtime.progress import Progress
 from exploration.runtime.user_modules import files_of
+from mapper import kernels
 from mapper.errors import InputError
 
 # Forking would copy the threads of torch and of the kernels in whatever state they are.
@@ -65,6 +67,7 @@ class _SharedState:
         self.episodes_taken = _CONTEXT.Value("q")
         self.budget_used = _CONTEXT.Value("q")
         self.should_stop = _CONTEXT.Value("b")
+        self.has_compiled = _CONTEXT.Value("b")
 
 
 #: In a worker, the state that it shares with the others. Shared memory can be handed over only when a process starts.
@@ -105,6 +108,8 @@ def _wait_for_workers(
     while True:
         done, not_done = wait(futures, _POLL_SECONDS, FIRST_EXCEPTION)
         reports = [future.result() for future in futures if future in done]
+        if shared.has_compiled.get_obj().value:
+            kernels.announce_compilation()
         budget_used = shared.budget_used.get_obj().value
         if budget_used:
             progress.reach(budget_used)
@@ -112,9 +117,18 @@ def _wait_for_workers(
             return reports
 
 
+class _CompilationRelay(logging.Handler):
+    """Passes a worker's notice that it compiles kernels to the parent, which tells the user once for all workers."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        _shared.has_compiled.get_obj().value = True
+
+
 def _set_up_worker(shared: _SharedState) -> None:
     global _shared
     _shared = shared
+    kernels.logger.setLevel(logging.INFO)
+    kernels.logger.addHandler(_CompilationRelay())
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent gets Ctrl-C too, and stops all workers.
     threading.Thread(target=exit_with_parent, daemon=True).start()
 

@@ -1,5 +1,6 @@
 """A kernel is compiled again when something that it uses has been edited, and only then."""
 
+import errno
 import importlib
 import sys
 
@@ -21,6 +22,8 @@ UNUSED = 0
 class Size(NamedTuple):
     width: int
     length: int
+
+SIZE = Size(width=3, length=4)
 """,
     "robot_parts": """
 from mapper.kernels import inline_kernel, kernel
@@ -62,7 +65,7 @@ def run_with_edit(tmp_path, monkeypatch):
         importlib.invalidate_caches()
         try:
             total = importlib.import_module("robot_kernel").total
-            result = total(sys.modules["robot_constants"].Size(width=3, length=4))
+            result = total(sys.modules["robot_constants"].SIZE)
         finally:
             for name in SOURCES:
                 sys.modules.pop(name, None)
@@ -78,6 +81,7 @@ def run_with_edit(tmp_path, monkeypatch):
         pytest.param("[10, 20]", "[10, 50]", 153, id="an array read through its module"),
         pytest.param("100 *", "700 *", 723, id="a kernel that it calls"),
         pytest.param("spare=0", "spare=2", 323, id="an inlined kernel's default"),
+        pytest.param("Size", "Extent", 123, id="the name of an argument's class"),
         pytest.param("width: int\n    length", "length: int\n    width", 123, id="the order of an argument's fields"),
     ],
 )
@@ -96,6 +100,27 @@ def test_an_edit_to_a_file_that_defines_operators_compiles_a_kernel_again(run_wi
     monkeypatch.setattr(kernel_cache, "_OPERATOR_FILES", [tmp_path / "robot_constants.py"])
     assert run_with_edit() == (123, True)
     assert run_with_edit("UNUSED = 0", "UNUSED = 1") == (123, True)
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+@pytest.mark.parametrize("kept_bytes", [0, 100])
+def test_a_damaged_cache_file_is_replaced(run_with_edit, tmp_path, suffix, kept_bytes):
+    run_with_edit()
+    (path,) = tmp_path.rglob(f"*.{suffix}")
+    path.write_bytes(path.read_bytes()[:kept_bytes])
+    assert run_with_edit() == (123, True)
+    assert run_with_edit() == (123, False)
+
+
+def test_a_kernel_that_finds_the_disk_full_runs_and_names_the_folder_once(run_with_edit, monkeypatch, tmp_path, caplog):
+    def refuse(*arguments):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(IndexDataCacheFile, "_save_data", refuse)
+    assert [run_with_edit(), run_with_edit()] == [(123, True)] * 2
+    (warning,) = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
+    assert str(tmp_path / "cache") in warning
+    assert "No space left" in warning
 
 
 def test_asking_for_checked_indices_does_not_return_a_kernel_without_them(run_with_edit, monkeypatch):
