@@ -1,8 +1,9 @@
-"""Measure flat training on a GPU with each of its switches, and predict how it scales to many workers.
+"""Measure flat training, on a GPU with each of its switches, and predict how it scales to many workers.
 
 The prediction is a cost model. A round of DD-PPO lasts as long as the slowest worker's collection, plus the update,
 plus one ring all-reduce for each gradient step. Collections and updates are measured on one worker. The links between
-the workers are assumed, and preemption, which would help, is left out.
+the workers are assumed, and preemption, which would help, is left out. With a double buffer the simulator runs beside
+the network, so its column has only the time that was spent waiting for it.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from __future__ import annotations
 import argparse
 import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -18,14 +19,16 @@ import numpy as np
 import torch
 from tabulate import tabulate
 
+from exploration.builders.stored import SHIPPED_WEIGHTS
 from exploration.config import load_config
 from exploration.config.overrides import as_overrides
 from exploration.training.run import open_run
 
-#: The sizes of the networks. The second is that of DD-PPO (Wijmans et al., 2020), on our 128×128 depth images.
+#: The sizes of the networks. The second is that of DD-PPO (Wijmans et al., 2020), on our 128×128 depth images. It
+#: starts untrained, so its episodes are shorter and more of its time goes into setting them up.
 NETWORKS: dict[str, dict[str, object]] = {
-    "shipped": {},
-    "ResNet-50, LSTM": {
+    "shipped": {"TRAIN.INITIAL_WEIGHTS": str(SHIPPED_WEIGHTS / "pointnav_ddppo.pt")},
+    "resnet50": {
         "FLAT.ENCODER": "resnet50",
         "FLAT.IMAGE_SIZE": 0,
         "FLAT.RECURRENCE": "lstm",
@@ -44,7 +47,8 @@ SWITCHES: dict[str, dict[str, object]] = {
     "+ double buffer": {"TRAIN.DOUBLE_BUFFER": True},
 }
 WARM_UP_ROUNDS = 3
-WORKER_COUNTS = (8, 64)
+#: The prediction for two workers can be checked against `workers.py`.
+WORKER_COUNTS = (2, 8, 64)
 WORKERS_PER_HOST = 8
 BYTES_PER_WEIGHT = 4
 
@@ -124,12 +128,13 @@ def steps_per_second(rounds: Rounds, workers: int) -> float:
     return workers * rounds.steps / round_s
 
 
-def main(device: str, rounds: int, envs: int, threads: int) -> None:
-    """Print a row for each network and each set of switches."""
+def main(device: str, networks: Sequence[str], rounds: int, envs: int, threads: int) -> None:
+    """Print a row for each network and, on a GPU, for each set of switches."""
+    switches_by_title = {"defaults": {}} if device == "cpu" else SWITCHES
     rows = []
-    for network, network_keys in NETWORKS.items():
-        keys = {"DEVICE": device, "THREADS": threads, "ENV.NUM_ENVS": envs, **network_keys}
-        for title, switches in SWITCHES.items():
+    for network in networks:
+        keys = {"DEVICE": device, "THREADS": threads, "ENV.NUM_ENVS": envs, **NETWORKS[network]}
+        for title, switches in switches_by_title.items():
             keys.update(switches)
             measured = measure(keys, rounds)
             speed = steps_per_second(measured, workers=1)
@@ -138,7 +143,7 @@ def main(device: str, rounds: int, envs: int, threads: int) -> None:
             ]
             speed_ups = [f"{steps_per_second(measured, workers) / speed:.1f}×" for workers in WORKER_COUNTS]
             rows.append([network, title, f"{speed:,.0f}", *(f"{time_us:.0f}" for time_us in stages_us), *speed_ups])
-    measured_headings = ["network", "switches", "steps a second", "simulator, µs", "acting, µs", "update, µs"]
+    measured_headings = [f"on {device}", "switches", "steps a second", "simulator, µs", "acting, µs", "update, µs"]
     predicted_headings = [f"{workers} workers, predicted" for workers in WORKER_COUNTS]
     print(tabulate(rows, [*measured_headings, *predicted_headings], "github", disable_numparse=True))
 
@@ -146,7 +151,9 @@ def main(device: str, rounds: int, envs: int, threads: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", default="cuda" if torch.cuda.is_available() else "cpu", help="where to train")
-    parser.add_argument("--rounds", type=int, default=16, help="the number of timed rounds for each row")
+    parser.add_argument("--networks", nargs="+", choices=NETWORKS, default=list(NETWORKS), help="the networks to time")
+    # The slowest of 64 workers can only be estimated from several times as many rounds.
+    parser.add_argument("--rounds", type=int, default=256, help="the number of timed rounds for each row")
     parser.add_argument("--envs", type=int, default=64, help="the number of environments")
     parser.add_argument("--threads", type=int, default=8, help="the number of the host's threads")
     main(**vars(parser.parse_args()))

@@ -34,9 +34,9 @@ WARM_UP_ROUNDS = 4
 STRAGGLER_RANK = 2
 STRAGGLER_DELAY_S = 0.1
 #: The config and the overrides of each training. An untrained policy stops early, so it spends much of a round on
-#: loading scenes, and each worker a different amount. That is why `pointnav_ddppo` is also timed from trained weights.
+#: loading scenes. It is kept from learning, or else two workers would leave that stage sooner than one.
 TRAININGS = {
-    "`pointnav_ddppo`, first rounds": ["pointnav_ddppo"],
+    "`pointnav_ddppo`, untrained": ["pointnav_ddppo", "FLAT.ADAM.LR=1e-9"],
     "`pointnav_ddppo`, from its shipped weights": [
         "pointnav_ddppo",
         f"TRAIN.INITIAL_WEIGHTS={SHIPPED_WEIGHTS / 'pointnav_ddppo.pt'}",
