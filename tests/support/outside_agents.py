@@ -5,6 +5,7 @@ import random
 import signal
 
 import exploration
+from mapper.kernels import announce_compilation
 from mapper.robot import FORWARD, LEFT, RIGHT, STOP
 
 
@@ -55,6 +56,14 @@ class Dice(Mute):
 
     def act(self, observation):
         return random.choice([FORWARD, FORWARD, LEFT, RIGHT])
+
+
+class Compiling(Dice):
+    """Behaves as if it compiled kernels when it is reset."""
+
+    def reset(self):
+        announce_compilation()
+        super().reset()
 
 
 class Fragile(Dice):

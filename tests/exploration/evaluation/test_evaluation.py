@@ -9,6 +9,7 @@ import pytest
 from exploration.cli import main
 from exploration.evaluation.files import EpisodeFacts, folder_names
 from exploration.runtime.checkpoints import load_checkpoint
+from mapper import kernels
 from mapper.frames import cell_of, into_frame
 from mapper.io.ros_map import read_ros_map, write_ros_map
 from tests.support.evaluating import AGENTS, L_SHAPE, evaluate, table
@@ -198,6 +199,13 @@ def test_workers_give_the_results_of_one_process_and_a_killed_one_is_reported(tm
     rows, _ = evaluate(tmp_path / "out", *words, "--workers", 2, agent=agent)
     assert rows == expected_rows
     assert multiprocessing.active_children() == []
+
+
+def test_the_user_is_told_once_that_workers_compile_kernels(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(kernels._CompilationNotice, "message", "Compiling kernels.")
+    words = ["--scenes", "generated:val:2", "--episodes", 1, "--steps", 2, "--workers", 2]
+    evaluate(tmp_path, *words, agent=f"{AGENTS}:Compiling")
+    assert capsys.readouterr().err.count("Compiling kernels.") == 1
 
 
 def test_workers_get_the_weights(tmp_path, tiny_run):
