@@ -1,28 +1,16 @@
-# The `lookahead` explorer, with a network that predicts the layout of the unknown. The network learns from maps that
-# `frontier` gathers, so the keys of the search can be changed without training again.
-_BASE_: lookahead.yaml
+# The `lookahead` explorer, with a network that predicts the walls and the floor just beyond the edge of its map. The
+# network learns from maps that `frontier` gathers, so the keys of the search can be changed without training again.
+_BASE_: mapper_layout.yaml
+GLOBAL:
+  POLICY: lookahead
 LOOKAHEAD:
   LAYOUT: learned
   # The narrower search pays for the network.
   BEAMS: 64
-ENV:
-  SCENES: [generated:train_floors]
 MAPPER:
-  ANTICIPATOR: layout
-  ANTICIPATE_EVERY: 20
-  WIDTH: 32
-  PATCH: 4
-  LEVELS: 3
-  REPLAY_SIZE: 8000
-  REPLAY_EVERY: 20
-  BATCH_SIZE: 16
-  BATCHES: 48
-  ADAM:
-    LR: 0.003
-    MUON: 3
-    WEIGHT_DECAY: 0.1
-    EPS: 1.0e-8
-    SCHEDULE: linear
+  LAYOUT_CELL_M: 0.1
+  REPLAY_EVERY: 10
+  BATCHES: 96
 TRAIN:
-  TOTAL_STEPS: 480000
-  EPISODE_STEPS: 500
+  TOTAL_STEPS: 600000
+  EPISODE_STEPS: 400

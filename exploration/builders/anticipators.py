@@ -37,9 +37,9 @@ def build_completer(config: CfgNode) -> Completer:
 
 
 def build_layout_predictor(config: CfgNode) -> LayoutPredictor:
-    """Return a network that predicts the layout far around the robot, for a policy to plan on."""
+    """Return a network that predicts the layout around the robot, for a policy to plan on."""
     section = config.MAPPER
-    return LayoutPredictor(CompletionNetwork(section.WIDTH, section.PATCH, section.LEVELS))
+    return LayoutPredictor(CompletionNetwork(section.WIDTH, section.PATCH, section.LEVELS), section.LAYOUT_CELL_M)
 
 
 def build_depth_anticipator(config: CfgNode) -> DepthAnticipator:

@@ -41,7 +41,7 @@ logger = logging.getLogger(__name__)
 #: The folder of the checkpoints that come with the package. Each has the name of its config.
 SHIPPED_WEIGHTS = Path(__file__).parents[1] / "weights"
 #: Shipped configs that use the weights of another, which has the same networks.
-_BORROWED_WEIGHTS = {"visibility_lidar": "lookahead_learned"}
+_BORROWED_WEIGHTS = {"visibility_lidar": "mapper_layout"}
 
 #: These keys say where a run was trained, and not what it is. Resetting them lets every agent meet the same episodes.
 _NOT_INHERITED = {"DEVICE": "auto", "THREADS": 0, "SEED": 0, "HABITAT.GPUS": "[]", "ENV.DECORATED_SHARE": 0}

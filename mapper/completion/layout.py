@@ -1,4 +1,4 @@
-"""Predicting the layout of a building far beyond what was seen, for an explorer to plan on.
+"""Predicting the layout of a building beyond what was seen, for an explorer to plan on.
 
 This is the network of map completion on a coarser and wider tile. Its predictions stay probabilities, and never go
 into the map.
@@ -20,10 +20,10 @@ from mapper.devices import to_device
 from mapper.frames import HIGH_CORNER, LOW_CORNER, into_frame
 from mapper.grid.grids import Grids
 
-#: The side of a predicted cell.
-LAYOUT_CELL_M = 0.2
-#: The side, in such cells, of the tiles that the network is trained on.
+#: The side, in the predictor's cells, of the tiles that the network is trained on.
 LAYOUT_TILE_CELLS = 128
+#: It is trained only on the cells this near to mapped floor. Little can be said of the others, which would be the most.
+LABELLED_WITHIN_CELLS = 30
 
 _MAX_LOGIT = 80.0  # its exponential still fits into a float32
 # The centres (x, y) of three cells that fix a regular grid: its first, the next column's and the next row's.
@@ -31,7 +31,7 @@ _ANCHOR_CENTRES_CELLS = np.array([[0, 0], [1, 0], [0, 1]]) + 0.5
 
 
 class PredictedLayout(NamedTuple):
-    """The probabilities of a square of cells of `LAYOUT_CELL_M`. They mean nothing where a cell has been observed.
+    """The probabilities of a square of cells. They mean nothing where a cell has been observed.
 
     What is left to 1 is the probability that a cell lies deep in a wall, in a shut room or outside the building.
 
@@ -39,11 +39,13 @@ class PredictedLayout(NamedTuple):
         free: That a cell is all floor which the robot can reach, float32 [y, x].
         wall: That it holds the surface of a wall or of another obstacle, float32 [y, x].
         origin: The pose (x, y, yaw) of the outer corner of cell [0, 0], in the episode frame.
+        cell_m: The side of a cell.
     """
 
     free: np.ndarray
     wall: np.ndarray
     origin: np.ndarray
+    cell_m: float
 
     def resample(self, values: np.ndarray, window: np.ndarray, cell_m: float, outside: float) -> np.ndarray:
         """Interpolate values on this square's cells at the cells of a window of the episode frame.
@@ -59,7 +61,7 @@ class PredictedLayout(NamedTuple):
         """
         anchors_m = (window[LOW_CORNER] + _ANCHOR_CENTRES_CELLS) * cell_m
         # OpenCV puts a pixel's centre, and not its corner, at whole coordinates.
-        first, next_column, next_row = into_frame(self.origin, anchors_m) / LAYOUT_CELL_M - 0.5
+        first, next_column, next_row = into_frame(self.origin, anchors_m) / self.cell_m - 0.5
         matrix = np.column_stack([next_column - first, next_row - first, first])
         size = (window[HIGH_CORNER] - window[LOW_CORNER]).tolist()
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
@@ -72,9 +74,11 @@ class LayoutPredictor:
 
     Attributes:
         network: Maps a batch of tiles to the log odds of their cells.
+        cell_m: The side of those cells.
     """
 
     network: CompletionNetwork
+    cell_m: float
 
     def predict(self, grids: Grids, row: int, centre_m: np.ndarray, cells: int = LAYOUT_TILE_CELLS) -> PredictedLayout:
         """Predict a square that is turned to the direction of the walls.
@@ -92,7 +96,7 @@ class LayoutPredictor:
 
     def predict_batch(self, grids: Grids, rows: np.ndarray, centres_m: np.ndarray, cells: int) -> list[PredictedLayout]:
         """Return what `predict` would for each of `rows` and of `centres_m` [len(rows), (x, y)], at a lower cost."""
-        tiles = [tile_around(grids, row, centre_m, cells, LAYOUT_CELL_M) for row, centre_m in zip(rows, centres_m)]
+        tiles = [tile_around(grids, row, centre_m, cells, self.cell_m) for row, centre_m in zip(rows, centres_m)]
         device = next(self.network.parameters()).device
         with torch.inference_mode():
             inputs = to_device(np.stack([tile.cells for tile in tiles]), device)
@@ -102,6 +106,6 @@ class LayoutPredictor:
             # The odds are relative to the third class, SOLID, whose own are 1.
             probabilities = (odds / (1 + odds[:, [FREE_LOGIT]] + odds[:, [OCCUPIED_LOGIT]])).cpu().numpy()
         return [
-            PredictedLayout(free=by_class[FREE_LOGIT], wall=by_class[OCCUPIED_LOGIT], origin=tile.origin)
+            PredictedLayout(by_class[FREE_LOGIT], by_class[OCCUPIED_LOGIT], tile.origin, self.cell_m)
             for tile, by_class in zip(tiles, probabilities)
         ]

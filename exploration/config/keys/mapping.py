@@ -92,6 +92,12 @@ MAPPER: Section = {
         "if the expected gain is positive, so a higher value gives fewer and more reliable predictions.",
         between(0, 100),
     ),
+    "LAYOUT_CELL_M": Key(
+        0.2,
+        "The side, in metres, of the cells that the `layout` anticipator predicts. With smaller cells it places walls "
+        "more exactly, and reaches less far.",
+        between(0.05, 1),
+    ),
     "ALWAYS_USE_DEPTH": Key(
         False,
         "Whether the observed map comes from the depth image even if the anticipator can estimate it from RGB. This "

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mapper.completion.layout import LAYOUT_CELL_M, PredictedLayout
+from mapper.completion.layout import PredictedLayout
 from mapper.frames import YAW, compose, crop_to_window, intersect_windows, join_windows
 from mapper.grid.grids import CERTAIN, padded_to_extent
 from mapper.teams import team_of
@@ -127,7 +127,7 @@ class LearnedLayout:
     def _on_blocks(self, tile: PredictedLayout, block_m: float) -> Predictions:
         """Return a tile's predictions for the blocks around it."""
         yaw = tile.origin[YAW]
-        half_side_m = len(tile.free) * LAYOUT_CELL_M / 2
+        half_side_m = len(tile.free) * tile.cell_m / 2
         centre_m = compose(tile.origin, np.array([half_side_m, half_side_m, 0]))[:2]
         half_box_m = half_side_m * (abs(math.cos(yaw)) + abs(math.sin(yaw)))
         window = (np.concatenate([centre_m - half_box_m, centre_m + half_box_m]) // block_m).astype(np.int64)

@@ -15,7 +15,7 @@ from functools import cache
 import cv2
 import numpy as np
 
-from mapper.completion.layout import LAYOUT_CELL_M, LAYOUT_TILE_CELLS
+from mapper.completion.layout import LABELLED_WITHIN_CELLS, LAYOUT_TILE_CELLS
 from mapper.grid.occupancy import FREE, OCCUPIED, UNKNOWN
 from policies.goals import GlobalSituation
 from policies.goals.tour.following import Course
@@ -27,7 +27,6 @@ from policies.planning.planner import distances_between
 _NUM_RAYS = 120
 _MAX_OCCUPANCY = 0.8  # a ray ends when it has added up this much
 _MAX_VARIANCE = 0.25
-_PREDICTED_DEPTH_M = 6.0  # the network has not been trained on cells that are further from mapped floor
 _MAX_TILE_CELLS = 5 * LAYOUT_TILE_CELLS
 _TILE_MULTIPLE = 32
 _SAME_FRONTIER_M = 1.5
@@ -83,13 +82,15 @@ def information_gain(occupancy: np.ndarray, variance: np.ndarray, cell: int, ray
 
 def _predicted_map(situation: GlobalSituation, row: int, points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Return the occupancy and the variance [y, x] of a robot's costmap, predicted around points [point, (x, y)]."""
-    assert situation.layout_predictor is not None
+    predictor = situation.layout_predictor
+    assert predictor is not None
     assert situation.grids is not None
     costmap = situation.costmap
     centre = (points.min(axis=0) + points.max(axis=0)) / 2
-    side_cells = 2 * (distances_between(points, centre).max() + _PREDICTED_DEPTH_M) / LAYOUT_CELL_M
+    predicted_depth_m = LABELLED_WITHIN_CELLS * predictor.cell_m
+    side_cells = 2 * (distances_between(points, centre).max() + predicted_depth_m) / predictor.cell_m
     side_cells = min(_TILE_MULTIPLE * int(side_cells / _TILE_MULTIPLE + 1), _MAX_TILE_CELLS)
-    layout = situation.layout_predictor.predict(situation.grids, row, centre, side_cells)
+    layout = predictor.predict(situation.grids, row, centre, side_cells)
     free, wall = (
         layout.resample(chances, costmap.extents[row], costmap.cell_m, outside=0.5)
         for chances in (layout.free, layout.wall)
@@ -98,8 +99,8 @@ def _predicted_map(situation: GlobalSituation, row: int, points: np.ndarray) -> 
     layers = costmap.layers[row]
     floor = layers[SEEN] == FREE
     depths_m = cv2.distanceTransform((~floor).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_3) * costmap.cell_m
-    is_predicted = (layers[SEEN] == UNKNOWN) & (depths_m <= _PREDICTED_DEPTH_M)
-    occupancy = np.where(is_predicted, wall * (costmap.cell_m / LAYOUT_CELL_M), layers[SEEN] == OCCUPIED)
+    is_predicted = (layers[SEEN] == UNKNOWN) & (depths_m <= predicted_depth_m)
+    occupancy = np.where(is_predicted, wall * (costmap.cell_m / predictor.cell_m), layers[SEEN] == OCCUPIED)
     # Where the task counts less than the sensor sees, floor that it has yet to count is as good as unknown.
     variance = np.where(is_predicted, free * (1 - free), _MAX_VARIANCE * (floor & (layers[COVERED] == 0)))
     return occupancy, variance
