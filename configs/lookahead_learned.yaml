@@ -5,10 +5,12 @@ GLOBAL:
   POLICY: lookahead
 LOOKAHEAD:
   LAYOUT: learned
-  # The narrower search pays for the network.
+  # Searching less widely and less often pays for the network.
   BEAMS: 64
+  REPLAN_MOVES: 6
 MAPPER:
   LAYOUT_CELL_M: 0.1
+  ANTICIPATE_EVERY: 6
   REPLAY_EVERY: 10
   BATCHES: 96
 TRAIN:

@@ -4,7 +4,6 @@ ENV:
   SCENES: [generated:train_floors]
 MAPPER:
   ANTICIPATOR: layout
-  ANTICIPATE_EVERY: 20
   WIDTH: 32
   PATCH: 4
   LEVELS: 3

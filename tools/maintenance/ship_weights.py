@@ -15,6 +15,8 @@ from exploration.runtime.checkpoints import load_checkpoint
 MACHINE_KEYS = {"THREADS", "DEVICE"}
 #: Training runs no search, so these keys have no bearing on the weights. The shipped config's values are stored.
 SEARCH_KEYS = {key for key in KEYS if key.startswith("LOOKAHEAD.")}
+#: The layout predictor runs only when a policy asks, and none does in training.
+LAYOUT_KEYS = {"MAPPER.ANTICIPATE_EVERY"}
 
 
 def ship(run: Path, name: str) -> None:
@@ -22,7 +24,8 @@ def ship(run: Path, name: str) -> None:
     checkpoint = load_checkpoint(run)
     trained_with = config_from_text(checkpoint.config_text, str(run))
     config = load_config(name)
-    changed = sorted(config_differences(config, trained_with).keys() - MACHINE_KEYS - SEARCH_KEYS)
+    free_keys = MACHINE_KEYS | SEARCH_KEYS | (LAYOUT_KEYS if config.MAPPER.ANTICIPATOR == "layout" else set())
+    changed = sorted(config_differences(config, trained_with).keys() - free_keys)
     if changed:
         raise SystemExit(f"{run} was not trained with {name} as it is shipped: {', '.join(changed)} differ.")
     # The optimisers' state is left out, since it is needed only to resume the run.

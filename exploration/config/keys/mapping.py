@@ -75,7 +75,7 @@ MAPPER: Section = {
     "ANTICIPATOR": Key(
         "none",
         "What predicts the occupancy of unseen cells. `completion` reads the map so far. So does `layout`, which "
-        "predicts further, for a policy to plan on, and adds nothing to the map. `depth`, `rgb` and `rgbd` "
+        "predicts for a policy to plan on, and adds nothing to the map. `depth`, `rgb` and `rgbd` "
         "read one frame of those images. `rgb_visible` estimates only the visible cells, from RGB. `dilated` spreads "
         "the observed cells, `oracle` is given the true layout, and `none` predicts nothing. You can also register "
         "your own.",

@@ -98,6 +98,7 @@ def test_the_shipped_configs_have_the_parts_that_their_names_promise():
         "mapper_only": ["mapper"],
         "mapper_ans_depth": [],
         "mapper_ans_rgb": ["mapper", "rgb"],
+        "mapper_layout": ["mapper"],
         "mapper_occant_depth": ["mapper"],
         "mapper_occant_gt": ["true_layout"],
         "mapper_occant_rgb": ["mapper", "rgb"],

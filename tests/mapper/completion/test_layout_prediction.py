@@ -50,18 +50,19 @@ def grids_with_room(room_pose):
     return grids
 
 
-@pytest.mark.parametrize("yaw", [0.0, 0.5, -1.2])
-def test_probabilities_land_on_the_cells_that_they_were_predicted_for(yaw):
+@pytest.mark.parametrize(("yaw", "cell_m"), [(0.0, 0.2), (0.5, 0.2), (-1.2, 0.2), (0.5, 0.1)])
+def test_probabilities_land_on_the_cells_that_they_were_predicted_for(yaw, cell_m):
     room_pose = np.array([2.0, -1.0, yaw])
-    layout = LayoutPredictor(Echo(2, patch=4, levels=1)).predict(grids_with_room(room_pose), 0, np.array([-1.0, 1.5]))
+    predictor = LayoutPredictor(Echo(2, patch=4, levels=1), cell_m)
+    layout = predictor.predict(grids_with_room(room_pose), 0, np.array([-1.0, 1.5]), cells=round(25.6 / cell_m))
     window = np.array([-60, -70, 300, 50])
     beyond_m = beyond_walls_m(cell_centres_m(window, 0.1), room_pose)
     free = layout.resample(layout.free, window, 0.1, outside=0.0)
     wall = layout.resample(layout.wall, window, 0.1, outside=-1.0)
-    assert free[beyond_m < -0.4].min() > 0.99
-    assert free[beyond_m > 0.2].max() < 0.01
-    assert wall[np.abs(beyond_m) < 0.05].mean() > 0.6
-    assert wall[np.abs(beyond_m) > 0.45].max() < 0.01
+    assert free[beyond_m < -2 * cell_m].min() > 0.99
+    assert free[beyond_m > cell_m].max() < 0.01
+    assert wall[np.abs(beyond_m) < cell_m / 4].mean() > 0.6
+    assert wall[np.abs(beyond_m) > 2.25 * cell_m].max() < 0.01
     assert (wall[:, -1] == -1).all()
 
 
@@ -83,8 +84,9 @@ def test_labels_are_the_truth_near_mapped_floor():
     assert class_at(labels, 9.1, 4.1) == UNKNOWN
 
 
-def test_the_labels_of_a_training_run_fit_what_was_seen(tmp_path):
-    config = load_config("frontier", [*TINY, "MAPPER.ANTICIPATOR", "layout"])
+@pytest.mark.parametrize("cell_m", [0.1, 0.2])
+def test_the_labels_of_a_training_run_fit_what_was_seen(tmp_path, cell_m):
+    config = load_config("frontier", [*TINY, "MAPPER.ANTICIPATOR", "layout", "MAPPER.LAYOUT_CELL_M", cell_m])
     with mock.patch.object(ReplayBuffer, "add") as add, open_run(config, tmp_path) as trainer:
         trainer.collector.collect()
     tiles, labels = (np.concatenate([call.args[0][name] for call in add.call_args_list]) for name in ("tile", "hidden"))

@@ -12,44 +12,54 @@ from exploration.config import config_differences, config_from_text, load_config
 from exploration.runtime.checkpoints import load_checkpoint
 from exploration.training.run import train
 from mapper.completion.layout import PredictedLayout
+from mapper.completion.network import OCCUPIED_LOGIT
 from mapper.errors import InputError
-from policies.goals.lookahead.crop import UNMAPPED, WANTED, Crop
+from policies.goals.lookahead.crop import OPAQUE, UNMAPPED, WANTED, Crop
 from policies.goals.lookahead.prediction import LearnedLayout
 from policies.goals.state import GlobalPolicyStates
 from tests.support.worlds import ONE, TINY, build, run
 
-MODEL = LearnedLayout(period_steps=10, tile_cells=60, ahead_m=0, reach_m=8, wall_depth_m=2)
+MODEL = LearnedLayout(period_steps=10, tile_cells=120, ahead_m=0, first_chance=1, fade_m=8, wall_depth_m=2.6)
+WALL_COLUMN = 21  # of the tile's cells ahead of the robot; it holds the samples at x = 2.15 m
 
 
 class Scripted:
-    """Stands in for the predictor. Each tile has one chance of floor, and may have a wall along x = 2.1 m."""
+    """Stands in for the predictor. Each tile has one chance of floor, but for the chance of a wall along x = 2.15 m."""
 
-    def __init__(self, *chances, has_wall=False):
+    def __init__(self, *chances, wall_chance=0.0):
         self.chances = list(chances)
-        self.has_wall = has_wall
+        self.wall_chance = wall_chance
 
     def predict_batch(self, grids, rows, centres_m, cells):
         free = np.full((cells, cells), self.chances.pop(0), np.float32)
         wall = np.zeros_like(free)
-        if self.has_wall:
-            free[:, cells // 2 + 10], wall[:, cells // 2 + 10] = 0, 1
-        return [PredictedLayout(free, wall, np.append(centres_m[0] - cells * 0.1, 0))]
+        wall[:, cells // 2 + WALL_COLUMN] = self.wall_chance
+        return [PredictedLayout(free - wall, wall, np.append(centres_m[0] - cells * 0.05, 0), cell_m=0.1)]
 
 
-def chances_along_x(predictor, states, step=0, robot_y_m=0.0):
-    """Return the chances at x = 0.1, 0.3, ... m on the x axis, for a map on which all x < 0 is floor."""
+def crop_with_floor_to(x_m):
+    """Return a crop from (-2, -1) to (10, 1), in which all is floor up to `x_m` and unmapped from there on."""
     flags = np.zeros((20, 120), np.uint8)
-    flags[:, 20:] = UNMAPPED | WANTED
-    poses = np.array([[0, robot_y_m, 0]])
+    flags[:, 20 + round(10 * x_m) :] = UNMAPPED | WANTED
+    return Crop(flags, np.array([-10, -5, 50, 5]), 2, 0.2)
+
+
+def chances_along_x(predictor, states, step=0, robot_y_m=0.0, crop=None):
+    """Return the chances at x = 0.15, 0.35, ... m on the x axis. By default, all x < 0 is mapped floor."""
     situation = SimpleNamespace(
-        states=states, steps=np.array([step]), poses=poses, grids=(), layout_predictor=predictor
+        states=states,
+        steps=np.array([step]),
+        poses=np.array([[0, robot_y_m, 0]]),
+        costmap=SimpleNamespace(cell_m=0.1),
+        grids=(),
+        layout_predictor=predictor,
     )
     MODEL.predict_if_due(situation, ONE)
-    return MODEL.floor_chances(situation, 0, Crop(flags, np.array([-10, -5, 50, 5]), 2, 0.2))[5, 10:]
+    return MODEL.floor_chances(situation, 0, crop or crop_with_floor_to(0))[5, 10:]
 
 
 def fading(depths_m):
-    return np.maximum(1 - depths_m / MODEL.reach_m, 0)
+    return np.maximum(1 - depths_m / MODEL.fade_m, 0)
 
 
 DEPTHS_M = 0.2 * np.arange(1, 51)
@@ -61,10 +71,25 @@ def test_the_chance_is_the_prediction_faded_with_depth_and_a_default_beyond_the_
     assert chances[30:] == pytest.approx(MODEL.unpredicted_chance * fading(DEPTHS_M[30:]), abs=0.01)
 
 
-def test_a_predicted_wall_adds_depth_and_seals_nothing():
-    chances = chances_along_x(Scripted(1.0, has_wall=True), GlobalPolicyStates(1))
-    assert chances[10] == 0
-    assert chances[11:25] == pytest.approx(fading(DEPTHS_M[11:25] + MODEL.wall_depth_m), abs=0.01)
+def test_an_unlikely_wall_adds_depth_and_seals_nothing():
+    crop = crop_with_floor_to(0)
+    chances = chances_along_x(Scripted(1.0, wall_chance=0.4), GlobalPolicyStates(1), crop=crop)
+    assert not (crop.flags & OPAQUE).any()
+    assert chances[11:25] == pytest.approx(fading(DEPTHS_M[11:25] + 0.4**2 * MODEL.wall_depth_m), abs=0.01)
+
+
+def test_a_likely_wall_blocks_sight_and_nothing_is_expected_behind_it():
+    crop = crop_with_floor_to(0)
+    chances = chances_along_x(Scripted(1.0, wall_chance=0.6), GlobalPolicyStates(1), crop=crop)
+    assert ((crop.flags & OPAQUE) != 0).tolist() == [[x == 20 + WALL_COLUMN for x in range(120)]] * 20
+    assert chances[:10] == pytest.approx(fading(DEPTHS_M[:10]), abs=0.01)
+    assert not chances[11:].any()
+
+
+def test_a_predicted_wall_never_overrules_mapped_floor():
+    crop = crop_with_floor_to(3)
+    chances_along_x(Scripted(1.0, wall_chance=1.0), GlobalPolicyStates(1), crop=crop)
+    assert (crop.flags == crop_with_floor_to(3).flags).all()
 
 
 def test_a_prediction_stands_until_a_later_tile_holds_its_place():
@@ -87,8 +112,9 @@ def test_the_learned_layout_needs_the_predictor():
 
 def test_training_does_not_depend_on_the_search(tmp_path):
     weights = []
-    for policy in ("lookahead", "frontier"):
-        train(load_config("lookahead_learned", [*TINY, "GLOBAL.POLICY", policy]), tmp_path / policy)
+    for policy, period in (("lookahead", 2), ("frontier", 20)):
+        keys = ["GLOBAL.POLICY", policy, "MAPPER.ANTICIPATE_EVERY", period]
+        train(load_config("lookahead_learned", [*TINY, *keys]), tmp_path / policy)
         weights.append(load_checkpoint(tmp_path / policy).weights["mapper"])
     torch.testing.assert_close(*weights, rtol=0, atol=0)
 
@@ -99,9 +125,21 @@ def test_the_shipped_weights_come_with_the_current_settings_of_the_search():
     assert not stale_keys, "Run tools/maintenance/ship_weights.py with the shipped file as its run."
 
 
+TWO_ROOMS = [(0.5, 0.5, 4, 4.5), (4.2, 0.5, 8.5, 4.5), (4, 3, 4.2, 3.8)]
+
+
 def test_the_shipped_agent_covers_two_rooms_and_stops():
     shipped = open_agent("lookahead_learned", ["DEVICE", "cpu"])[1]
-    rooms = build(9, 5, [(0.5, 0.5, 4, 4.5), (4.2, 0.5, 8.5, 4.5), (4, 3, 4.2, 3.8)])
-    result = run(rooms, (2, 2, 0.3), 300, config="lookahead_learned", change_agent=lambda _: shipped)
+    result = run(build(9, 5, TWO_ROOMS), (2, 2, 0.3), 300, config="lookahead_learned", change_agent=lambda _: shipped)
     assert result["coverage"] > 0.97
     assert len(result["actions"]) < 250
+
+
+def test_a_predictor_that_sees_walls_everywhere_seals_no_door():
+    agent = build_agent(load_config("lookahead_learned", ["DEVICE", "cpu"]))
+    last_layer = agent.mapper.layout_predictor.network.logits
+    with torch.no_grad():
+        last_layer.weight.zero_()
+        last_layer.bias.view(2, -1)[OCCUPIED_LOGIT] = 20
+    result = run(build(9, 5, TWO_ROOMS), (2, 2, 0.3), 400, config="lookahead_learned", change_agent=lambda _: agent)
+    assert result["coverage"] > 0.97
