@@ -9,6 +9,7 @@ import argparse
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import cv2
 import numpy as np
 from cached_runs import Variant, evaluate_once
 from compare_explorers import relative_gain
@@ -19,7 +20,7 @@ from exploration.builders.agents import GLOBAL_POLICIES
 from exploration.builders.lookahead import LAYOUT_MODELS, build_lookahead_policy
 from exploration.evaluation.files import folder_names
 from policies.goals import GlobalSituation
-from policies.goals.lookahead.crop import Crop
+from policies.goals.lookahead.crop import OPAQUE, UNMAPPED, Crop
 from policies.goals.lookahead.layout import FadingLayout, TrueLayout, fade_with_depth
 from policies.goals.lookahead.policy import LookaheadGoals
 from policies.goals.lookahead.searcher import Searcher
@@ -31,6 +32,7 @@ AGENTS = {
     "`lookahead_learned`": Variant("lookahead_learned"),
     "true chances": Variant("lookahead", {"LOOKAHEAD.LAYOUT": "true_chances"}),
     "true value": Variant("lookahead", {"GLOBAL.POLICY": "true_value"}),
+    "true edge": Variant("lookahead", {"LOOKAHEAD.LAYOUT": "true_edge"}),
     "true layout": Variant("lookahead", {"LOOKAHEAD.LAYOUT": "truth"}),
 }
 
@@ -58,6 +60,34 @@ class TrueChances:
         return fade_with_depth(with_walls, np.ones(crop.samples.shape, np.uint8), self.first_chance, self.fade_m)
 
 
+@dataclass(frozen=True)
+class TrueEdge:
+    """Is told the layout just beyond the edge of the mapped floor, and goes on from there by `FadingLayout`'s rule.
+
+    Attributes:
+        depth_m: It is told of the floor to this depth along the true way, and of one block more.
+        reach_m: How far beyond the box around all that is mapped it expects floor.
+        sensors: What it needs in the observation.
+    """
+
+    depth_m: float = 0.35
+    reach_m: float = FadingLayout.reach_m
+    sensors: frozenset[str] = TrueLayout.sensors
+
+    def floor_chances(self, situation: GlobalSituation, row: int, crop: Crop) -> np.ndarray:
+        """Return the chance [y, x] of floor at each sample of a crop, and put the nearest walls into the crop."""
+        with_walls = crop._replace(flags=crop.flags.copy())
+        TrueLayout().floor_chances(situation, row, with_walls)
+        is_near = fade_with_depth(with_walls, np.ones(crop.samples.shape, np.uint8), 1.0, self.depth_m) > 0
+        told_blocks = cv2.dilate(is_near.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
+        is_told = told_blocks.repeat(crop.stride, axis=0).repeat(crop.stride, axis=1)
+        crop.flags[is_told] = with_walls.flags[is_told]
+
+        as_if_mapped = crop._replace(flags=crop.flags & ~(is_told * np.uint8(UNMAPPED)))
+        beyond = FadingLayout().floor_chances(situation, row, as_if_mapped)
+        return np.where(told_blocks, (crop.samples & OPAQUE) == 0, beyond)
+
+
 class TrueValueSearcher(Searcher):
     """Is told the layout for the value past its horizon, and for nothing else."""
 
@@ -79,6 +109,7 @@ def build_true_value_policy(config: CfgNode) -> LookaheadGoals:
 def measure(folder: Path, scenes: list[str], episodes: int, steps: int, seed: int, only: list[str]) -> None:
     """Evaluate the baseline and the agents whose titles contain one of `only`, and print a row for each."""
     LAYOUT_MODELS["true_chances"] = lambda config: TrueChances()
+    LAYOUT_MODELS["true_edge"] = lambda config: TrueEdge()
     GLOBAL_POLICIES["true_value"] = build_true_value_policy
     scenes = [scene if scene.startswith("generated:") else str(Path(scene).resolve()) for scene in scenes]
     keys = {
