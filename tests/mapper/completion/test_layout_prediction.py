@@ -60,7 +60,7 @@ def test_probabilities_land_on_the_cells_that_they_were_predicted_for(yaw, cell_
     free = layout.resample(layout.free, window, 0.1, outside=0.0)
     wall = layout.resample(layout.wall, window, 0.1, outside=-1.0)
     assert free[beyond_m < -2 * cell_m].min() > 0.99
-    assert free[beyond_m > cell_m].max() < 0.01
+    assert free[beyond_m > 0.2].max() < 0.01
     assert wall[np.abs(beyond_m) < cell_m / 4].mean() > 0.6
     assert wall[np.abs(beyond_m) > 2.25 * cell_m].max() < 0.01
     assert (wall[:, -1] == -1).all()
