@@ -1,6 +1,6 @@
 """Predicting the layout of a building beyond what was seen, for an explorer to plan on.
 
-This is the network of map completion on a coarser and wider tile. Its predictions stay probabilities, and never go
+This is the network of map completion with a cell size of its own. Its predictions stay probabilities, and never go
 into the map.
 """
 

@@ -37,6 +37,13 @@ AGENTS = {
 }
 
 
+def with_true_walls(situation: GlobalSituation, row: int, crop: Crop) -> Crop:
+    """Return a copy of a crop in which the unmapped walls are marked too."""
+    with_walls = crop._replace(flags=crop.flags.copy())
+    TrueLayout().floor_chances(situation, row, with_walls)
+    return with_walls
+
+
 @dataclass(frozen=True)
 class TrueChances:
     """Is told the layout, but passes on only chances of floor, as a perfect predictor in `LearnedLayout` would.
@@ -55,8 +62,7 @@ class TrueChances:
 
     def floor_chances(self, situation: GlobalSituation, row: int, crop: Crop) -> np.ndarray:
         """Return the chance [y, x] of floor at each sample of a crop, which is left as it is."""
-        with_walls = crop._replace(flags=crop.flags.copy())
-        TrueLayout().floor_chances(situation, row, with_walls)
+        with_walls = with_true_walls(situation, row, crop)
         return fade_with_depth(with_walls, np.ones(crop.samples.shape, np.uint8), self.first_chance, self.fade_m)
 
 
@@ -76,8 +82,7 @@ class TrueEdge:
 
     def floor_chances(self, situation: GlobalSituation, row: int, crop: Crop) -> np.ndarray:
         """Return the chance [y, x] of floor at each sample of a crop, and put the nearest walls into the crop."""
-        with_walls = crop._replace(flags=crop.flags.copy())
-        TrueLayout().floor_chances(situation, row, with_walls)
+        with_walls = with_true_walls(situation, row, crop)
         is_near = fade_with_depth(with_walls, np.ones(crop.samples.shape, np.uint8), 1.0, self.depth_m) > 0
         told_blocks = cv2.dilate(is_near.view(np.uint8), np.ones((3, 3), np.uint8)).view(bool)
         is_told = told_blocks.repeat(crop.stride, axis=0).repeat(crop.stride, axis=1)

@@ -45,8 +45,12 @@ class Crop(NamedTuple):
     @property
     def samples(self) -> np.ndarray:
         """A view [y, x] of the flags of each block's sample."""
+        return self.at_samples(self.flags)
+
+    def at_samples(self, cells: np.ndarray) -> np.ndarray:
+        """Return a view [y, x] of each block's sample in an array that has a value for each cell."""
         middle = self.stride // 2
-        return self.flags[middle :: self.stride, middle :: self.stride]
+        return cells[middle :: self.stride, middle :: self.stride]
 
     def in_blocks(self, points_m: np.ndarray) -> np.ndarray:
         """Return points [..., (x, y)] of the episode frame as fractional indices (x, y) of the crop's blocks."""

@@ -33,7 +33,7 @@ class LayoutModel(Protocol):
         """Return the chance that each sample of a crop is floor that the robot can get to.
 
         It is called for the surroundings of the robot before each search, and for the whole map less often. It may
-        also set `OPAQUE` and `IMPASSABLE` in `crop.flags`, on unmapped cells that it is sure are walls.
+        also set `OPAQUE` and `IMPASSABLE` in `crop.flags`, on unmapped cells that it takes for walls.
 
         Args:
             situation: What is known about the whole batch.

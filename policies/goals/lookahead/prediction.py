@@ -131,7 +131,7 @@ class LearnedLayout:
         is_wall = (layers[_WALL] > int(CERTAIN * self.wall_chance)) & ((crop.flags & UNMAPPED) != 0)
         crop.flags[:] |= is_wall.view(np.uint8) * np.uint8(OPAQUE | IMPASSABLE)
 
-        floor, wall = (np.ascontiguousarray(crop._replace(flags=layer).samples) for layer in layers)
+        floor, wall = (np.ascontiguousarray(crop.at_samples(layer)) for layer in layers)
         floor += (wall == _NOT_PREDICTED).view(np.uint8) * np.uint8(CERTAIN * self.unpredicted_chance)
         weight_by_level = 1 + min(self.wall_depth_m / crop.block_m, MAX_WEIGHT - 1) * _CHANCE_BY_LEVEL**2
         weights = cv2.LUT(wall, weight_by_level.astype(np.uint8))

@@ -31,10 +31,9 @@ def wall_chances(crop: Crop, fade_m: float) -> np.ndarray:
         fade_m: What is mapped counts less by a factor of e over this distance.
     """
     opaque = crop.flags & OPAQUE
-    middle = crop.stride // 2
     # The kernel's anchor is its middle cell, which is where a block has its sample.
     in_block = cv2.dilate(opaque, np.ones((crop.stride, crop.stride), np.uint8))
-    is_wall = np.ascontiguousarray(in_block[middle :: crop.stride, middle :: crop.stride])
+    is_wall = np.ascontiguousarray(crop.at_samples(in_block))
     is_floor = (((crop.samples & (UNMAPPED | IMPASSABLE)) == 0) & (is_wall == 0)).view(np.uint8)
     slope = math.tan(wall_direction(is_wall * np.uint8(OCCUPIED)))
     decay = np.float32(math.exp(-crop.block_m / fade_m))
