@@ -5,8 +5,11 @@ GLOBAL:
   POLICY: lookahead
 LOOKAHEAD:
   LAYOUT: learned
-  # Searching less widely and less often pays for the network.
-  BEAMS: 64
+  # Predicted floor opens more ways, so the search must be wider. Searching less often pays for that and the network.
+  DRIVE_CHANCE: 0.8
+  BEAMS: 144
+  CROWDING_M2: 0.5
+  VALUE_WEIGHT: 0.5
   REPLAN_MOVES: 6
 MAPPER:
   LAYOUT_CELL_M: 0.1

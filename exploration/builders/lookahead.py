@@ -49,9 +49,12 @@ def build_searcher(config: CfgNode, layout: LayoutModel, value: ValueModel) -> S
         beams=section.BEAMS,
         horizon_moves=section.HORIZON_MOVES,
         replan_moves=section.REPLAN_MOVES,
+        drive_chance=section.DRIVE_CHANCE,
         discount=section.DISCOUNT,
         minimise_distance=section.MINIMISE == "distance",
         sample_m=section.SAMPLE_M,
+        crowding_m2=section.CROWDING_M2,
+        value_weight=section.VALUE_WEIGHT,
         assign=config.TEAM.ASSIGN,
     )
     window, range_m = covered_region(config)

@@ -26,6 +26,7 @@ LAYOUT_TILE_CELLS = 128
 LABELLED_WITHIN_CELLS = 30
 
 _MAX_LOGIT = 80.0  # its exponential still fits into a float32
+_MAX_CHANNELS = 4  # of an image that OpenCV warps
 # The centres (x, y) of three cells that fix a regular grid: its first, the next column's and the next row's.
 _ANCHOR_CENTRES_CELLS = np.array([[0, 0], [1, 0], [0, 1]]) + 0.5
 
@@ -51,13 +52,13 @@ class PredictedLayout(NamedTuple):
         """Interpolate values on this square's cells at the cells of a window of the episode frame.
 
         Args:
-            values: `free`, `wall` or any function of them, [y, x].
+            values: `free`, `wall` or any function of them, [y, x] or [y, x, channel].
             window: The window (x0, y0, x1, y1), in cells of `cell_m`, such as a costmap's.
             cell_m: The side of the window's cells.
             outside: The value of the cells beyond this square.
 
         Returns:
-            An array [y, x] of the window's shape, and of the type of `values`.
+            An array like `values`, with the window's height and width.
         """
         anchors_m = (window[LOW_CORNER] + _ANCHOR_CENTRES_CELLS) * cell_m
         # OpenCV puts a pixel's centre, and not its corner, at whole coordinates.
@@ -65,7 +66,7 @@ class PredictedLayout(NamedTuple):
         matrix = np.column_stack([next_column - first, next_row - first, first])
         size = (window[HIGH_CORNER] - window[LOW_CORNER]).tolist()
         flags = cv2.INTER_LINEAR | cv2.WARP_INVERSE_MAP
-        return cv2.warpAffine(values, matrix, size, flags=flags, borderValue=(outside,))
+        return cv2.warpAffine(values, matrix, size, flags=flags, borderValue=(outside,) * _MAX_CHANNELS)
 
 
 @dataclass(frozen=True)

@@ -99,6 +99,19 @@ LOOKAHEAD: Section = {
     "HORIZON_MOVES": Key(60, "The number of moves that it looks ahead.", between(1, 256)),
     "REPLAN_MOVES": Key(4, "The number of moves that the robot makes before it searches again.", between(1, 256)),
     "DISCOUNT": Key(0.98, "The factor on all later gain, for each move.", between(0.5, 1)),
+    "CROWDING_M2": Key(
+        0.25,
+        "When the search prunes, a sequence loses this area for each better one that ends near it and faces the same "
+        "way. More keeps the beams further apart.",
+        between(0, 100),
+    ),
+    "VALUE_WEIGHT": Key(0.8, "The factor on the value of what lies past the horizon.", between(0, 10)),
+    "DRIVE_CHANCE": Key(
+        0.95,
+        "The search plans moves across unmapped places whose chance of being floor is at least this. The robot itself "
+        "drives only onto mapped floor.",
+        between(0.01, 1),
+    ),
     "MINIMISE": Key(
         "steps",
         "What the search spends as little of as it can. With `steps`, a move is one action. With `distance`, turns are "

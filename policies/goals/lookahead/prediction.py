@@ -12,12 +12,14 @@ import numpy as np
 from mapper.completion.layout import PredictedLayout
 from mapper.frames import YAW, compose, crop_to_window, intersect_windows, join_windows
 from mapper.grid.grids import CERTAIN, padded_to_extent
+from mapper.grid.occupancy import UNKNOWN
 from mapper.teams import team_of
 from policies.goals import GlobalSituation
 from policies.goals.lookahead.blocks import MAX_WEIGHT
 from policies.goals.lookahead.crop import IMPASSABLE, OPAQUE, UNMAPPED, Crop
 from policies.goals.lookahead.layout import fade_with_depth
-from policies.goals.state import GlobalPolicyState
+from policies.goals.state import GlobalPolicyState, GrowingLayer
+from policies.planning.layers import SEEN
 
 _FLOOR, _WALL = range(2)
 _NUM_LAYERS = 2
@@ -50,18 +52,21 @@ class PredictionState(GlobalPolicyState):
         sharing: The same as the argument.
         by_map: The predictions for each map, by `row // sharing`.
         due_steps: The step from which each robot's next tile is due.
+        was_read: True at the costmap cells that were mapped when the network last read them.
     """
 
     def __init__(self, num_robots: int, sharing: int) -> None:
         self.sharing = sharing
         self.by_map: dict[int, Predictions] = {}
         self.due_steps = np.zeros(num_robots, np.int64)
+        self.was_read = GrowingLayer(num_robots, np.bool_, sharing)
 
     def reset(self, rows: np.ndarray) -> None:
         """Forget all predictions for `rows`."""
         for row in rows.tolist():
             self.by_map.pop(row // self.sharing, None)
         self.due_steps[rows] = 0
+        self.was_read.reset(rows)
 
     def forget_views(self, row: int) -> None:
         """Forget the predictions for a robot's map, which may have been redrawn."""
@@ -79,12 +84,12 @@ class LearnedLayout:
     out at every search, so that it starts from the current edge of the map.
 
     Attributes:
-        period_steps: The number of steps between a robot's predictions.
+        period_steps: The least number of steps between a robot's predictions.
+        min_new_m2: A tile is predicted only if this much of its mapped area is new to the network.
         tile_cells: The side of a tile, in the predictor's cells.
         ahead_m: The tile's centre lies this far ahead of the robot.
         wall_chance: An unmapped cell that is likelier than this to be a wall counts as one.
-        first_chance: The factor on the chance of floor at the edge of the map. It is too low for the search to drive
-            there.
+        first_chance: The factor on the chance of floor at the edge of the map.
         fade_m: That factor falls evenly, to 0 at this depth in the unknown.
         wall_depth_m: A block adds this to the depth, times the square of its chance of being a wall.
         unpredicted_chance: The chance of floor in a cell that no tile has held.
@@ -93,18 +98,19 @@ class LearnedLayout:
     """
 
     period_steps: int = 6
+    min_new_m2: float = 1.0
     tile_cells: int = 112
     ahead_m: float = 3.0
     wall_chance: float = 0.5
-    first_chance: float = 0.94
+    first_chance: float = 0.97
     fade_m: float = 11.0
-    wall_depth_m: float = 3.0
+    wall_depth_m: float = 8.0
     unpredicted_chance: float = 0.8
     reach_m: float = 6.5
     sensors: frozenset[str] = frozenset()
 
     def predict_if_due(self, situation: GlobalSituation, rows: np.ndarray) -> None:
-        """Predict a new tile for those of `rows` whose turn it is."""
+        """Predict a new tile for those of `rows` whose turn it is, unless it holds little that is new."""
         state = situation.states.get(PredictionState)
         due_rows = rows[situation.steps[rows] >= state.due_steps[rows]]
         if len(due_rows) == 0:
@@ -112,10 +118,16 @@ class LearnedLayout:
         # Robots that began together stay due together, and a batch of tiles costs far less than one after another.
         state.due_steps[due_rows] = (situation.steps[due_rows] // self.period_steps + 1) * self.period_steps
         centres_m = compose(situation.poses[due_rows], np.array([self.ahead_m, 0, 0]))[:, :2]
+        has_news = [self._take_news(situation, row, centre_m) for row, centre_m in zip(due_rows.tolist(), centres_m)]
+        if not any(has_news):
+            return
+        new_rows = due_rows[has_news]
         assert situation.layout_predictor is not None
         assert situation.grids is not None
-        tiles = situation.layout_predictor.predict_batch(situation.grids, due_rows, centres_m, self.tile_cells)
-        for map_index, tile in zip((due_rows // state.sharing).tolist(), tiles):
+        tiles = situation.layout_predictor.predict_batch(
+            situation.grids, new_rows, centres_m[has_news], self.tile_cells
+        )
+        for map_index, tile in zip((new_rows // state.sharing).tolist(), tiles):
             latest = _on_costmap_cells(tile, situation.costmap.cell_m)
             state.by_map[map_index] = _merged(state.by_map.get(map_index, latest), latest)
 
@@ -137,6 +149,27 @@ class LearnedLayout:
         weights = cv2.LUT(wall, weight_by_level.astype(np.uint8))
         return floor * fade_with_depth(crop, weights, self.first_chance / CERTAIN, self.fade_m)
 
+    def _take_news(self, situation: GlobalSituation, row: int, centre_m: np.ndarray) -> bool:
+        """Return whether the tile around a point is worth predicting. If so, what is mapped in it counts as read."""
+        state = situation.states.get(PredictionState)
+        costmap = situation.costmap
+        assert situation.layout_predictor is not None
+        half_side_m = (self.tile_cells / 2 - _BORDER_CELLS) * situation.layout_predictor.cell_m
+        extent = costmap.extents[row]
+        window = intersect_windows(_window_around(centre_m, half_side_m, costmap.cell_m), extent)
+        is_mapped = crop_to_window(costmap.layers[row][SEEN], extent, window) != UNKNOWN
+        was_read = crop_to_window(state.was_read.over(costmap, row), extent, window)
+        new_m2 = np.count_nonzero(is_mapped & ~was_read) * costmap.cell_m**2
+        if new_m2 < self.min_new_m2 and row // state.sharing in state.by_map:
+            return False
+        was_read[:] = is_mapped
+        return True
+
+
+def _window_around(centre_m: np.ndarray, half_side_m: float, cell_m: float) -> np.ndarray:
+    """Return the window of a square around a point (x, y)."""
+    return (np.concatenate([centre_m - half_side_m, centre_m + half_side_m]) // cell_m).astype(np.int64)
+
 
 def _on_costmap_cells(tile: PredictedLayout, cell_m: float) -> Predictions:
     """Return a tile's predictions for the costmap cells around it."""
@@ -144,14 +177,15 @@ def _on_costmap_cells(tile: PredictedLayout, cell_m: float) -> Predictions:
     half_side_m = len(tile.free) * tile.cell_m / 2
     centre_m = compose(tile.origin, np.array([half_side_m, half_side_m, 0]))[:2]
     half_box_m = half_side_m * (abs(math.cos(yaw)) + abs(math.sin(yaw)))
-    window = (np.concatenate([centre_m - half_box_m, centre_m + half_box_m]) // cell_m).astype(np.int64)
+    window = _window_around(centre_m, half_box_m, cell_m)
 
     # This is the chance of a wall for one who gets this far, and so is not outside the building.
     wall_ahead = tile.wall / np.maximum(tile.wall + tile.free, _MIN_CHANCE)
     is_inner = np.zeros(tile.free.shape, np.uint8)
     is_inner[_BORDER_CELLS:-_BORDER_CELLS, _BORDER_CELLS:-_BORDER_CELLS] = 1
     values = (CERTAIN * tile.free, 1 + (CERTAIN - 1) * wall_ahead, is_inner)
-    floor, wall, is_inner = (tile.resample(layer.astype(np.uint8), window, cell_m, 0) for layer in values)
+    channels = cv2.merge([layer.astype(np.uint8) for layer in values])
+    floor, wall, is_inner = cv2.split(tile.resample(channels, window, cell_m, 0))
     return Predictions(window, np.stack([floor, wall]) * is_inner)
 
 

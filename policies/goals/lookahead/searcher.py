@@ -76,7 +76,8 @@ class Searcher:
         occluders = find_occluders(crop.flags)
         self._strike_off_views(situation, row, crop, occluders)
 
-        if memory.value_field is None or step >= memory.value_step + self.settings.value_moves * self.steps_per_move:
+        value_period_steps = self.settings.value_period * self.settings.replan_moves * self.steps_per_move
+        if memory.value_field is None or step >= memory.value_step + value_period_steps:
             self.renew_value_field(situation, row)
         assert memory.value_field is not None
         values = self._crop_value_field(memory.value_field, crop)
@@ -129,8 +130,8 @@ class Searcher:
         """Let the search drive across the unmapped blocks that are all but sure to be floor."""
         is_sure = (chances >= self.settings.drive_chance) & ((crop.samples & UNMAPPED) != 0)
         if is_sure.any():
-            in_sure_block = is_sure.repeat(crop.stride, axis=0).repeat(crop.stride, axis=1)
-            crop.flags[:] &= ~(in_sure_block * np.uint8(DOUBTFUL))
+            kept_flags = ~(is_sure * np.uint8(DOUBTFUL))
+            crop.flags[:] &= kept_flags.repeat(crop.stride, axis=1).repeat(crop.stride, axis=0)
 
     def _strike_off_views(self, situation: GlobalSituation, row: int, crop: Crop, occluders: Occluders) -> None:
         """Strike off for good what the robot has had in view, and for this search what its teammates plan to see."""

@@ -13,8 +13,8 @@ class LookaheadSettings(NamedTuple):
         horizon_moves: The length of a sequence.
         replan_moves: The robot makes this many moves of the best sequence, and then searches again.
         run_moves: Beyond those, the search makes each move this many times in a row, unless it minimises distance.
-        drive_chance: Moves are planned across mapped floor, and where the chance of floor is at least this. A plan that
-            drives on through the unknown collects gains that are mostly not there.
+        drive_chance: Moves are planned across mapped floor, and where the chance of floor is at least this. Unless walls
+            are predicted, a plan that drives on through the unknown collects gains that are mostly not there.
         discount: The factor on all later gain, for each move that costs as much as a step.
         minimise_distance: Whether only driving costs anything much. Otherwise, a turn costs as much as a step ahead.
         sample_m: The spacing of the samples of floor whose coverage is counted. It is rounded to whole costmap cells.
@@ -24,7 +24,7 @@ class LookaheadSettings(NamedTuple):
         crowd_headings: The number of sectors into which the circle is cut for the same purpose.
         tight_cost_m2: The cost of a move that ends so near to an obstacle that the robot may touch it.
         value_weight: The factor on the value past the horizon.
-        value_moves: That value is worked out anew after this many moves.
+        value_period: That value is worked out anew after this many times `replan_moves`.
         min_gain_m2: If the best sequence covers less, the robot follows the planner to what is left further off.
         assign: Whether to leave to a teammate what its own best sequence covers.
     """
@@ -42,6 +42,6 @@ class LookaheadSettings(NamedTuple):
     crowd_headings: int = 8
     tight_cost_m2: float = 0.15
     value_weight: float = 0.8
-    value_moves: int = 16
+    value_period: int = 4
     min_gain_m2: float = 0.3
     assign: bool = True

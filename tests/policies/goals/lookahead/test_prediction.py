@@ -1,5 +1,6 @@
 """The learned model of the layout turns the predictor's tiles into chances, remembers them, and can be trained."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,17 +15,23 @@ from exploration.training.run import train
 from mapper.completion.layout import PredictedLayout
 from mapper.completion.network import OCCUPIED_LOGIT
 from mapper.errors import InputError
+from mapper.grid.occupancy import FREE
 from policies.goals.lookahead.crop import OPAQUE, UNMAPPED, WANTED, Crop
 from policies.goals.lookahead.prediction import LearnedLayout
 from policies.goals.state import GlobalPolicyStates
+from policies.planning.layers import SEEN
 from tests.support.worlds import ONE, TINY, build, run
 
-MODEL = LearnedLayout(period_steps=10, tile_cells=120, ahead_m=0, first_chance=1, fade_m=8, wall_depth_m=2.6)
+MODEL = LearnedLayout(
+    period_steps=10, min_new_m2=0, tile_cells=120, ahead_m=0, first_chance=1, fade_m=8, wall_depth_m=2.6
+)
 WALL_COLUMN = 21  # of the tile's cells ahead of the robot; it holds the samples at x = 2.15 m
 
 
 class Scripted:
     """Stands in for the predictor. Each tile has one chance of floor, but for the chance of a wall along x = 2.15 m."""
+
+    cell_m = 0.1
 
     def __init__(self, *chances, wall_chance=0.0):
         self.chances = list(chances)
@@ -44,18 +51,26 @@ def crop_with_floor_to(x_m):
     return Crop(flags, np.array([-10, -5, 50, 5]), 2, 0.2)
 
 
-def chances_along_x(predictor, states, step=0, robot_y_m=0.0, crop=None):
+def costmap_with_floor(*windows):
+    """Return a costmap from (-20, -20) to (20, 20) m, with floor in some windows (x0, y0, x1, y1) of its cells."""
+    layers = np.zeros((SEEN + 1, 400, 400), np.uint8)
+    for left, bottom, right, top in np.reshape(windows, (-1, 4)) + 200:
+        layers[SEEN, bottom:top, left:right] = FREE
+    return SimpleNamespace(cell_m=0.1, layers=[layers], extents=np.array([[-200, -200, 200, 200]]))
+
+
+def chances_along_x(predictor, states, step=0, robot_y_m=0.0, crop=None, model=MODEL, costmap=None):
     """Return the chances at x = 0.15, 0.35, ... m on the x axis. By default, all x < 0 is mapped floor."""
     situation = SimpleNamespace(
         states=states,
         steps=np.array([step]),
         poses=np.array([[0, robot_y_m, 0]]),
-        costmap=SimpleNamespace(cell_m=0.1),
+        costmap=costmap or costmap_with_floor(),
         grids=(),
         layout_predictor=predictor,
     )
-    MODEL.predict_if_due(situation, ONE)
-    return MODEL.floor_chances(situation, 0, crop or crop_with_floor_to(0))[5, 10:]
+    model.predict_if_due(situation, ONE)
+    return model.floor_chances(situation, 0, crop or crop_with_floor_to(0))[5, 10:]
 
 
 def fading(depths_m):
@@ -103,6 +118,25 @@ def test_a_prediction_stands_until_a_later_tile_holds_its_place():
     assert history == pytest.approx([1.0, 1.0, 0.5, 0.5], abs=0.01)
     states.forget_views(0)
     assert predicted(21, 0) == pytest.approx(0.8, abs=0.01)
+
+
+def test_the_network_runs_only_when_its_tile_holds_enough_that_is_newly_mapped():
+    states = GlobalPolicyStates(1)
+    predictor = Scripted(1.0, 0.5, 0.2, 0.8)
+    model = replace(MODEL, min_new_m2=1.0)
+    first_half, second_half, far_off = (-10, 0, 0, 6), (-10, 6, 0, 12), (-10, 80, 0, 100)  # 0.6, 0.6 and 2 m²
+
+    def predicted(step, *floor, robot_y_m=0.0):
+        chances = chances_along_x(predictor, states, step, robot_y_m, model=model, costmap=costmap_with_floor(*floor))
+        return pytest.approx(chances[0] / fading(0.2), abs=0.01)
+
+    assert predicted(0) == 1.0
+    assert predicted(10, first_half, far_off) == 1.0
+    assert predicted(20, first_half, second_half, far_off) == 0.5
+    assert predicted(30, first_half, second_half, far_off) == 0.5
+    assert predicted(40, first_half, second_half, far_off, robot_y_m=5.0) == 0.2
+    states.forget_views(0)
+    assert predicted(41) == 0.8
 
 
 def test_the_learned_layout_needs_the_predictor():
