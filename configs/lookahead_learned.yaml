@@ -7,7 +7,7 @@ LOOKAHEAD:
   LAYOUT: learned
   # Predicted floor opens more ways, so the search must be wider. Searching less often pays for that and the network.
   DRIVE_CHANCE: 0.8
-  BEAMS: 144
+  BEAMS: 128
   CROWDING_M2: 0.5
   VALUE_WEIGHT: 0.5
   REPLAN_MOVES: 6

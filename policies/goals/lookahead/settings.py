@@ -13,8 +13,8 @@ class LookaheadSettings(NamedTuple):
         horizon_moves: The length of a sequence.
         replan_moves: The robot makes this many moves of the best sequence, and then searches again.
         run_moves: Beyond those, the search makes each move this many times in a row, unless it minimises distance.
-        drive_chance: Moves are planned across mapped floor, and where the chance of floor is at least this. Unless walls
-            are predicted, a plan that drives on through the unknown collects gains that are mostly not there.
+        drive_chance: Moves are planned across mapped floor, and where the chance of floor is at least this. Unless
+            walls are predicted, a plan that drives on through the unknown collects gains that are mostly not there.
         discount: The factor on all later gain, for each move that costs as much as a step.
         minimise_distance: Whether only driving costs anything much. Otherwise, a turn costs as much as a step ahead.
         sample_m: The spacing of the samples of floor whose coverage is counted. It is rounded to whole costmap cells.
