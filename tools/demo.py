@@ -1,4 +1,4 @@
-"""Train `occant_depth` briefly, and compare the result and the best explorer, `lookahead`, with `frontier`."""
+"""Train `occant_depth` briefly, and compare the result and the best explorer, `lookahead_learned`, with `frontier`."""
 
 from __future__ import annotations
 
@@ -23,7 +23,7 @@ def demo(out: Path, steps: int) -> None:
     """Train for `steps` environment steps, then evaluate, draw and compare. Everything is written below `out`."""
     run = out / "run"
     explore("train", "occant_depth", "--out", run, "TRAIN.TOTAL_STEPS", steps)
-    agents = {"frontier": "frontier", "lookahead": "lookahead", "just-trained": run}
+    agents = {"frontier": "frontier", "lookahead_learned": "lookahead_learned", "just-trained": run}
     for name, agent in agents.items():
         explore("eval", agent, "--out", out / name, *TEST_EPISODES, "--overwrite")
         explore("viz", out / name, "--overwrite")
