@@ -180,8 +180,8 @@ def _on_costmap_cells(tile: PredictedLayout, cell_m: float) -> Predictions:
     is_inner[_BORDER_CELLS:-_BORDER_CELLS, _BORDER_CELLS:-_BORDER_CELLS] = 1
     values = (CERTAIN * tile.free, 1 + (CERTAIN - 1) * wall_ahead, is_inner)
     channels = cv2.merge([layer.astype(np.uint8) for layer in values])
-    floor, wall, is_inner = cv2.split(tile.resample(channels, window, cell_m, 0))
-    return Predictions(window, np.stack([floor, wall]) * is_inner)
+    floor, wall, is_predicted = cv2.split(tile.resample(channels, window, cell_m, 0))
+    return Predictions(window, np.stack([floor, wall]) * is_predicted)
 
 
 def _merged(earlier: Predictions, latest: Predictions) -> Predictions:
