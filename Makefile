@@ -1,9 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
-# The second environment. CI gives it another folder, and the oldest Python that the package supports.
+# The second environment. CI installs its own, with the oldest Python that the package supports.
 HABITAT := .venv-habitat
-HABITAT_PYTHON := $(PYTHON)
 # In tests, kernels check their indices and are optimised less, so they get a cache apart from the fast ones.
 # Its path is absolute, because many tests change the working directory.
 CHECKED := NUMBA_BOUNDSCHECK=1 NUMBA_OPT=1 NUMBA_CACHE_DIR="$(CURDIR)/.venv/checked-kernels"
@@ -50,6 +49,6 @@ $(INSTALLED): pyproject.toml requirements.txt
 
 # habitat-lab holds NumPy at 1.26, so it cannot share the other environment.
 $(HABITAT)/installed: pyproject.toml requirements-habitat.txt
-	$(HABITAT_PYTHON) -m venv $(HABITAT)
+	$(PYTHON) -m venv $(HABITAT)
 	$(HABITAT)/bin/pip install --quiet --no-compile --requirement requirements-habitat.txt ".[habitat]"
 	touch $@
