@@ -5,12 +5,19 @@ GLOBAL:
   POLICY: lookahead
 LOOKAHEAD:
   LAYOUT: learned
-  # Predicted floor opens more ways, so the search must be wider. Searching less often pays for that and the network.
   DRIVE_CHANCE: 0.8
-  BEAMS: 128
-  CROWDING_M2: 0.5
   VALUE_WEIGHT: 0.5
+  # A narrower search that runs less often pays for the network. With the prior, it is as good as one twice as wide.
+  BEAMS: 64
   REPLAN_MOVES: 6
+  # These weights come from tools/experiments/fit_prior.py.
+  PRIOR:
+    FREE_WAY: 0.59
+    DISTANCE: 0.18
+    RECENT_GAIN: 0.15
+    VALUE: -0.37
+    TURNING: -0.37
+    TURNING_BACK: -2.8
 MAPPER:
   LAYOUT_CELL_M: 0.1
   ANTICIPATE_EVERY: 6

@@ -14,6 +14,7 @@ from mapper.errors import InputError
 from policies.goals.lookahead.layout import FadingLayout, LayoutModel, TrueLayout
 from policies.goals.lookahead.policy import LookaheadGoals
 from policies.goals.lookahead.prediction import LearnedLayout
+from policies.goals.lookahead.prior import Prior
 from policies.goals.lookahead.searcher import Searcher
 from policies.goals.lookahead.settings import LookaheadSettings
 from policies.goals.lookahead.value import TourValue, ValueModel
@@ -54,6 +55,7 @@ def build_searcher(config: CfgNode, layout: LayoutModel, value: ValueModel) -> S
         minimise_distance=section.MINIMISE == "distance",
         sample_m=section.SAMPLE_M,
         crowding_m2=section.CROWDING_M2,
+        prior=Prior(**{name.lower(): float(weight) for name, weight in section.PRIOR.items()}),
         value_weight=section.VALUE_WEIGHT,
         assign=config.TEAM.ASSIGN,
     )

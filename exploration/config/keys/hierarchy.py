@@ -94,6 +94,11 @@ GLOBAL: Section = {
     "PPO": ppo_keys(gamma=0.98, gae_lambda=0.7, epochs=4, minibatches=4, entropy_weight=0.005),
 }
 
+
+def _prior_weight(occasion: str) -> Key:
+    return Key(0.0, f"When the search prunes, a sequence is credited with this area {occasion}.", between(-100, 100))
+
+
 LOOKAHEAD: Section = {
     "BEAMS": Key(96, "The number of sequences of moves that the `lookahead` policy's search keeps.", between(1, 1024)),
     "HORIZON_MOVES": Key(60, "The number of moves that it looks ahead.", between(1, 256)),
@@ -130,6 +135,14 @@ LOOKAHEAD: Section = {
         "`learned`, it is what `MAPPER.ANTICIPATOR layout` predicts. With "
         "`truth`, the search is told the true layout. You can also register your own.",
     ),
+    "PRIOR": {
+        "FREE_WAY": _prior_weight("for each metre, up to 2, that the robot could drive straight on from its end"),
+        "DISTANCE": _prior_weight("for each metre between its start and its end"),
+        "RECENT_GAIN": _prior_weight("for each square metre that its last two moves cover"),
+        "VALUE": _prior_weight("for each square metre of the value past the horizon at its end"),
+        "TURNING": _prior_weight("if its last move turns"),
+        "TURNING_BACK": _prior_weight("if its last two moves turn opposite ways"),
+    },
 }
 
 LOCAL: Section = {

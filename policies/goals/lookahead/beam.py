@@ -17,6 +17,7 @@ import numpy as np
 from mapper.kernels import as_signed, inner_kernel, kernel
 from policies.goals.lookahead.boards import count_bits, read_column, spill
 from policies.goals.lookahead.crop import DOUBTFUL, IMPASSABLE, TIGHT, UNMAPPED
+from policies.goals.lookahead.prior import FADING_DEPTHS, Prior, add_guesses
 from policies.goals.lookahead.views import NUM_HEADINGS, WORD_BITS, Views
 from policies.goals.lookahead.visibility import Occluders, cast_shadows
 
@@ -30,6 +31,7 @@ BEAM = np.dtype(
         ("discount", np.float32),  # the factor on its next gain
         ("gain", np.float32),  # the sum of its discounted gains, less its costs
         ("score", np.float32),
+        ("promise", np.float32),  # its score and the prior's guess, by which it is pruned
         ("last_gain", np.int32),  # the samples that its last move covered
         ("move", np.int32),
         ("parent", np.int32),
@@ -59,6 +61,7 @@ class SearchParams(NamedTuple):
         forward_blocks: The length of the robot's step.
         turn_rad: The angle of its turn.
         stride: The side of a block, in cells.
+        block_m: The same in metres.
         crowding: What a candidate loses for each better one in its crowd.
         crowd_blocks: The side of the squares that crowds are in.
         crowd_headings: The number of sectors of headings that crowds are in.
@@ -70,6 +73,7 @@ class SearchParams(NamedTuple):
     forward_blocks: float
     turn_rad: float
     stride: float
+    block_m: float
     crowding: float
     crowd_blocks: float
     crowd_headings: float
@@ -101,6 +105,7 @@ def search_beams(
     seed: np.ndarray,
     start: np.ndarray,
     params: SearchParams,
+    prior: Prior,
 ) -> np.ndarray:
     """Return the `BEAM` records of the best sequence, one after each move. There are none if no move is possible.
 
@@ -114,6 +119,7 @@ def search_beams(
         seed: The indices of the moves of a sequence that is never pruned, such as the rest of the last best one.
         start: The robot's pose (x, y, yaw).
         params: The settings.
+        prior: Helps to choose the candidates to keep.
     """
     max_beams, max_depth = int(params.beams), len(repeats)
     height, width = values.shape[:2]
@@ -146,6 +152,7 @@ def search_beams(
     root.is_seed = 1
     root.sight = _sight_from(sights, occluders, wanted, root.x, root.y, int(params.stride))
 
+    has_prior = max(prior) > 0 or min(prior) < 0
     depth, num_beams = 0, 1
     while depth < max_depth:
         parents = beams[depth, :num_beams]
@@ -161,6 +168,11 @@ def search_beams(
         for candidate in tried:
             candidate.sight = _sight_from(sights, occluders, wanted, candidate.x, candidate.y, int(params.stride))
         _score(tried, parents, boards, sights.masks, views, values, directions)
+        if has_prior:
+            strength = min((max_depth - 1 - depth) / FADING_DEPTHS, 1.0)
+            add_guesses(
+                tried, parents, root, moves, directions, occluders.flags, params.stride, params.block_m, prior, strength
+            )
         _thin_crowds(priorities[:num_candidates], tried, crowds, params)
         depth += 1
         num_beams = _keep_best(beams[depth], tried, priorities[:num_candidates])
@@ -288,11 +300,12 @@ def _score(
         turns = np.uint32(candidate.turns)
         facing = values[y, x, COSINE] * directions[turns, 0] + values[y, x, SINE] * directions[turns, 1]
         candidate.score = candidate.gain + candidate.discount * (values[y, x, MEAN] + facing)
+        candidate.promise = candidate.score
 
 
 @inner_kernel
 def _thin_crowds(priorities: np.ndarray, candidates: np.ndarray, crowds: np.ndarray, params: SearchParams) -> None:
-    """Work out each candidate's priority, which is its score less a penalty for each better one in its crowd.
+    """Work out each candidate's priority, which is its promise less a penalty for each better one in its crowd.
 
     Of the candidates that share a block and a heading, only the best is kept. `crowds` [y, x, sector] holds the first
     member of each crowd, and is empty before and after.
@@ -303,7 +316,7 @@ def _thin_crowds(priorities: np.ndarray, candidates: np.ndarray, crowds: np.ndar
     for index in range(np.uint64(len(candidates))):
         candidate = candidates[index]
         crowd = _crowd_of(candidate, per_crowd, num_sectors)
-        priority = candidate.score
+        priority = candidate.promise
         other_index = candidate.next_in_crowd = crowds[crowd]
         crowds[crowd] = index
         while other_index != _NONE:
@@ -311,7 +324,7 @@ def _thin_crowds(priorities: np.ndarray, candidates: np.ndarray, crowds: np.ndar
             other = candidates[at]
             is_twin = (other.sight == candidate.sight) & (other.heading == candidate.heading)
             penalty = -_DROPPED if is_twin else crowding
-            is_better = candidate.score > other.score
+            is_better = candidate.promise > other.promise
             priorities[at] -= penalty if is_better else np.float32(0)
             priority -= np.float32(0) if is_better else penalty
             other_index = other.next_in_crowd

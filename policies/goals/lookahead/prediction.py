@@ -13,7 +13,6 @@ from mapper.completion.layout import PredictedLayout
 from mapper.frames import YAW, compose, crop_to_window, intersect_windows, join_windows
 from mapper.grid.grids import CERTAIN, padded_to_extent
 from mapper.grid.occupancy import UNKNOWN
-from mapper.kernels import kernel
 from mapper.teams import team_of
 from policies.goals import GlobalSituation
 from policies.goals.lookahead.blocks import MAX_WEIGHT
@@ -134,11 +133,12 @@ class LearnedLayout:
     def floor_chances(self, situation: GlobalSituation, row: int, crop: Crop) -> np.ndarray:
         """Return the chance [y, x] of floor at each sample of a crop, and put the likely walls into the crop."""
         state = situation.states.get(PredictionState)
-        predictions = state.by_map[row // state.sharing]
-        left, bottom = (crop.window[:2] * crop.stride - predictions.window[:2]).tolist()
-        _mark_walls(crop.flags, predictions.layers[_WALL], left, bottom, int(CERTAIN * self.wall_chance))
+        layers = _layers_over(state.by_map[row // state.sharing], crop.window * crop.stride)
+        is_wall = (layers[_WALL] > int(CERTAIN * self.wall_chance)) & ((crop.flags & UNMAPPED) != 0)
+        crop.flags[:] |= is_wall.view(np.uint8) * np.uint8(OPAQUE | IMPASSABLE)
 
-        floor, wall = _at_samples(predictions.layers, left, bottom, crop.samples.shape, crop.stride)
+        floor = crop.at_samples(layers[_FLOOR]).copy()
+        wall = crop.at_samples(layers[_WALL]).copy()
         floor += (wall == _NOT_PREDICTED).view(np.uint8) * np.uint8(CERTAIN * self.unpredicted_chance)
         weight_by_level = 1 + min(self.wall_depth_m / crop.block_m, MAX_WEIGHT - 1) * _CHANCE_BY_LEVEL**2
         weights = cv2.LUT(wall, weight_by_level.astype(np.uint8))
@@ -194,28 +194,11 @@ def _merged(earlier: Predictions, latest: Predictions) -> Predictions:
     return Predictions(window, layers)
 
 
-@kernel
-def _mark_walls(flags: np.ndarray, wall_levels: np.ndarray, left: int, bottom: int, max_level: int) -> None:
-    """Make walls of a crop's unmapped cells whose level is higher. Its first cell is the levels' (`left`, `bottom`)."""
-    first_x = max(left, 0)
-    num_columns = max(min(left + flags.shape[1], wall_levels.shape[1]) - first_x, 0)
-    for y in range(max(bottom, 0), min(bottom + flags.shape[0], wall_levels.shape[0])):
-        line = flags[y - bottom, first_x - left :]
-        levels = wall_levels[y, first_x:]
-        for x in range(np.uint64(num_columns)):
-            is_wall = (levels[x] > max_level) & ((line[x] & UNMAPPED) != 0)
-            line[x] |= (OPAQUE | IMPASSABLE) * is_wall
-
-
-@kernel
-def _at_samples(layers: np.ndarray, left: int, bottom: int, shape: tuple[int, int], stride: int) -> np.ndarray:
-    """Return the layers [layer, y, x] at the samples of a crop whose first cell is their (`left`, `bottom`), or 0."""
-    samples = np.zeros((len(layers), shape[0], shape[1]), np.uint8)
-    for y in range(shape[0]):
-        cell_y = bottom + y * stride + stride // 2
-        for x in range(shape[1]):
-            cell_x = left + x * stride + stride // 2
-            if 0 <= cell_y < layers.shape[1] and 0 <= cell_x < layers.shape[2]:
-                samples[_FLOOR, y, x] = layers[_FLOOR, cell_y, cell_x]
-                samples[_WALL, y, x] = layers[_WALL, cell_y, cell_x]
-    return samples
+def _layers_over(predictions: Predictions, window: np.ndarray) -> np.ndarray:
+    """Return the predictions [layer, y, x] for the cells of a window, which may reach beyond them."""
+    low, high = window.reshape(2, 2)
+    width, height = high - low
+    layers = np.full((len(predictions.layers), height, width), _NOT_PREDICTED, np.uint8)
+    shared = predictions.window.reshape(2, 2).clip(low, high).ravel()
+    crop_to_window(layers, window, shared)[:] = crop_to_window(predictions.layers, predictions.window, shared)
+    return layers

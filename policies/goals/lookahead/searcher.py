@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -30,6 +31,20 @@ _MIN_MARGIN_BLOCKS = 3
 _NO_MOVES = np.zeros(0, np.int64)
 _NO_LAYER = np.zeros((0, 0), bool)
 _NO_ORIGIN = np.zeros(2, np.int64)
+
+
+class Problem(NamedTuple):
+    """All that one beam search reads, apart from the prior. `search_beams` describes the fields."""
+
+    occluders: Occluders
+    wanted: np.ndarray
+    values: np.ndarray
+    views: Views
+    moves: np.ndarray
+    repeats: np.ndarray
+    seed: np.ndarray
+    start: np.ndarray
+    params: SearchParams
 
 
 @dataclass(frozen=True)
@@ -87,8 +102,13 @@ class Searcher:
 
         repeats, seed = self._repeats_and_seed(memory.plan, step)
         start = _poses_in_blocks(crop, pose)
-        beams = search_beams(occluders, wanted, values, views, self.moves, repeats, seed, start, self._params(crop))
+        problem = Problem(occluders, wanted, values, views, self.moves, repeats, seed, start, self._params(crop))
+        beams = self.solve(problem)
         return self._plan_of(beams, repeats[: len(beams)], crop, pose, step)
+
+    def solve(self, problem: Problem) -> np.ndarray:
+        """Return the `BEAM` records of the best sequence that the beam search finds."""
+        return search_beams(*problem, self.settings.prior)
 
     def renew_value_field(self, situation: GlobalSituation, row: int) -> None:
         """Work out a robot's value past the horizon anew, from its whole map."""
@@ -196,6 +216,7 @@ class Searcher:
             forward_blocks=self.robot.forward_m / crop.block_m,
             turn_rad=float(self.robot.turn_rad),
             stride=float(crop.stride),
+            block_m=crop.block_m,
             crowding=settings.crowding_m2 / sample_m2,
             crowd_blocks=settings.crowd_m / crop.block_m,
             crowd_headings=float(settings.crowd_headings),

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
+from policies.goals.lookahead.prior import Prior
+
 
 class LookaheadSettings(NamedTuple):
     """How far and how widely to search. The defaults were chosen on generated buildings and the KTH campus plans.
@@ -22,6 +24,7 @@ class LookaheadSettings(NamedTuple):
             a turn survive which pays only later.
         crowd_m: The side of the squares within which sequences crowd each other.
         crowd_headings: The number of sectors into which the circle is cut for the same purpose.
+        prior: Helps to choose the sequences to keep. Without weights, their scores alone decide.
         tight_cost_m2: The cost of a move that ends so near to an obstacle that the robot may touch it.
         value_weight: The factor on the value past the horizon.
         value_period: That value is worked out anew after this many times `replan_moves`.
@@ -40,6 +43,7 @@ class LookaheadSettings(NamedTuple):
     crowding_m2: float = 0.25
     crowd_m: float = 0.8
     crowd_headings: int = 8
+    prior: Prior = Prior()
     tight_cost_m2: float = 0.15
     value_weight: float = 0.8
     value_period: int = 4

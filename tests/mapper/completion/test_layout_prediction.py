@@ -64,6 +64,8 @@ def test_probabilities_land_on_the_cells_that_they_were_predicted_for(yaw, cell_
     assert wall[np.abs(beyond_m) < cell_m / 4].mean() > 0.6
     assert wall[np.abs(beyond_m) > 2.25 * cell_m].max() < 0.01
     assert (wall[:, -1] == -1).all()
+    walls = layout.resample(np.dstack([layout.wall] * 3), window, 0.1, outside=-1.0)
+    assert walls == pytest.approx(np.dstack([wall] * 3), abs=1e-4)
 
 
 @pytest.mark.parametrize("offset_m", [0.0, 0.05, 0.1, 0.15])

@@ -13,6 +13,7 @@ from policies.goals.lookahead.beam import SearchParams, search_beams
 from policies.goals.lookahead.boards import dithered_board
 from policies.goals.lookahead.crop import IMPASSABLE, OPAQUE, WANTED
 from policies.goals.lookahead.moves import actions_of, moves_for_distance, moves_for_steps
+from policies.goals.lookahead.prior import Prior
 from policies.goals.lookahead.viewed import strike_off_views
 from policies.goals.lookahead.views import tabulate_views
 from policies.goals.lookahead.visibility import find_occluders
@@ -26,6 +27,7 @@ WINDOW = CoverageWindow(fov_deg=90, ahead_m=2.02, side_m=1.02)
 VIEWS = tabulate_views(WINDOW, math.inf, STRIDE, BLOCK_M)
 DISCOUNT = 0.9
 NO_SEED = np.zeros(0, np.int64)
+NO_PRIOR = Prior()
 
 
 def cluttered_flags(seed, shape, share):
@@ -90,7 +92,7 @@ def test_in_the_open_the_view_has_the_area_and_the_centroid_of_the_window(yaw):
     assert centroid_m == pytest.approx(ahead_m * np.array([math.cos(yaw), math.sin(yaw)]), abs=0.08)
 
 
-def search(flags, shares, start, moves, repeats, beams, values=None, seed=NO_SEED):
+def search(flags, shares, start, moves, repeats, beams, values=None, seed=NO_SEED, prior=NO_PRIOR):
     wanted = dithered_board(shares, np.array([0, 0, *shares.shape[::-1]]), VIEWS.radius)
     values = np.zeros((*shares.shape, 3), np.float32) if values is None else values
     params = SearchParams(
@@ -99,12 +101,14 @@ def search(flags, shares, start, moves, repeats, beams, values=None, seed=NO_SEE
         forward_blocks=ROBOT.forward_m / BLOCK_M,
         turn_rad=ROBOT.turn_rad,
         stride=float(STRIDE),
+        block_m=BLOCK_M,
         crowding=0.0,
         crowd_blocks=4.0,
         crowd_headings=8.0,
         tight_cost=0.0,
     )
-    return search_beams(find_occluders(flags), wanted, values, VIEWS, moves, np.array(repeats), seed, start, params)
+    occluders = find_occluders(flags)
+    return search_beams(occluders, wanted, values, VIEWS, moves, np.array(repeats), seed, start, params, prior)
 
 
 class SlowWorld:
@@ -133,12 +137,13 @@ class SlowWorld:
         return gain
 
 
+@pytest.mark.parametrize("prior", [NO_PRIOR, Prior(turning=-50.0, distance=9.0)], ids=["no prior", "a bad prior"])
 @pytest.mark.parametrize("seed", range(4))
-def test_with_enough_beams_the_search_finds_the_best_of_all_sequences(seed):
+def test_with_enough_beams_the_search_finds_the_best_of_all_sequences(seed, prior):
     world = SlowWorld(seed)
     moves = moves_for_steps(ROBOT)
     repeats = [1, 1, 1, 2]
-    best = search(world.flags, world.shares, world.start, moves, repeats, beams=81)
+    best = search(world.flags, world.shares, world.start, moves, repeats, beams=81, prior=prior)
     gains = [world.gain(moves[list(indices)], repeats) for indices in itertools.product(range(3), repeat=4)]
     assert best["gain"][-1] == pytest.approx(max(gains))
     assert world.gain(moves[best["move"]], repeats) == pytest.approx(max(gains))
@@ -152,6 +157,38 @@ def test_a_long_search_counts_each_sample_once(moves_for):
     best = search(world.flags, world.shares, world.start, moves, [1] * 25, beams=12)
     assert len(best) == 25
     assert best["gain"][-1] == pytest.approx(world.gain(moves[best["move"]], [1] * 25), rel=1e-4)
+
+
+@pytest.mark.parametrize("feature", Prior._fields)
+def test_the_prior_adds_each_feature_in_square_metres_and_fades_towards_the_horizon(feature):
+    low_m, high_m = 1.0, 7.0
+    flags = np.full((80, 80), OPAQUE | IMPASSABLE, np.uint8)
+    flags[10:70, 10:70] = WANTED
+    shares = (np.random.default_rng(0).random((40, 40)) < 0.5).astype(np.float32)
+    values = np.zeros((40, 40, 3), np.float32)
+    values[..., 0] = 7 / BLOCK_M**2
+    start = np.array([20.3, 19.6, 0.3])
+    moves = moves_for_steps(ROBOT)
+    only_sequence = np.array([0, 1, 2, 0, 2, 2, 0, 0, 1, 0, 1, 1])
+    beams = search(flags, shares, start, moves, [1] * 12, 1, values, only_sequence, Prior(**{feature: 2.0}))
+
+    start_m = start * [BLOCK_M, BLOCK_M, 1]
+    poses = ROBOT.poses_along(start_m, np.array(actions_of(moves[only_sequence])))[-12:]
+    directions = np.column_stack([np.cos(poses[:, 2]), np.sin(poses[:, 2])])
+    to_wall_m = ((np.where(directions > 0, high_m, low_m) - poses[:, :2]) / directions).min(axis=1)
+    turns = moves["turns"][only_sequence]
+    gains_m2 = beams["last_gain"] * BLOCK_M**2
+    expected = {
+        "free_way": np.minimum(np.floor(3 * to_wall_m) / 3, 2),
+        "distance": np.linalg.norm(poses[:, :2] - start_m[:2], axis=1),
+        "recent_gain": gains_m2 + np.append(0, gains_m2[:-1]),
+        "value": np.full(12, 7),
+        "turning": turns != 0,
+        "turning_back": turns * np.append(0, turns[:-1]) < 0,
+    }[feature]
+    factors = DISCOUNT ** np.arange(1, 13) * np.minimum(np.arange(12)[::-1] / 8, 1)
+    assert expected.any()
+    assert (beams["promise"] - beams["score"]) * BLOCK_M**2 == pytest.approx(2 * factors * expected, abs=1e-3)
 
 
 def test_a_seed_survives_although_it_pays_only_late():

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from exploration import load_agent
+from exploration.config.keys import KEYS
 from mapper.robot import FORWARD, LEFT, STOP, Robot
 from mapper.sensors.camera import Camera
 from policies.planning.sequences import ActionSequence
@@ -56,7 +57,9 @@ def test_every_key_of_the_search_changes_the_actions():
         "MINIMISE": "distance",
         "SAMPLE_M": 1.0,
         "LAYOUT": "truth",
+        **{key.removeprefix("LOOKAHEAD."): 20.0 for key in KEYS if key.startswith("LOOKAHEAD.PRIOR.")},
     }
+    assert {f"LOOKAHEAD.{key}" for key in other_values} == {key for key in KEYS if key.startswith("LOOKAHEAD.")}
     for key, value in other_values.items():
         assert actions(f"LOOKAHEAD.{key}", value) != usual, key
 
