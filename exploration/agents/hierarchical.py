@@ -298,6 +298,7 @@ class Agent:
     def give_up_goal(self, state: AgentState, row: int) -> None:
         """Close the place around a robot's goal in the costmap, and have another goal chosen."""
         state.costmap.close(row, state.plans.goals[row], _GIVEN_UP_RADIUS_M)
+        state.global_states.give_up_goal(row)
         state.schedule.expire(np.array([row]))
 
     def global_situation(self, state: AgentState, observation: Observation) -> GlobalSituation:

@@ -52,6 +52,11 @@ class SingleAgent:
                 "load_agent is for agents that keep a map. "
                 "A class of your own needs no load_agent: make an instance of it."
             )
+        if "true_floor" in agent.sensors:
+            raise InputError(
+                "This agent is told the true layout, which only the simulator knows. "
+                "Load one without GLOBAL.POLICY oracle or LOOKAHEAD.LAYOUT truth."
+            )
         self._agent = agent
         self._mapper = agent.mapper
         self._sensor = agent.mapper.projector.sensor

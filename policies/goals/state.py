@@ -41,6 +41,9 @@ class GlobalPolicyState:
             row: The robot's batch row.
         """
 
+    def give_up_goal(self, row: int) -> None:
+        """Let go of a robot's goal, which its controller cannot reach. By default, the state holds no goal."""
+
     def copy(self, rows: np.ndarray) -> GlobalPolicyState:
         """Return a copy that can be changed without changing this state.
 
@@ -91,6 +94,11 @@ class GlobalPolicyStates:
         """Have every record forget what it has given up on seeing for one robot."""
         for state in self._states.values():
             state.forget_views(row)
+
+    def give_up_goal(self, row: int) -> None:
+        """Have every record let go of one robot's goal."""
+        for state in self._states.values():
+            state.give_up_goal(row)
 
     def copy(self, rows: np.ndarray) -> GlobalPolicyStates:
         """Return independent copies of all records, which are valid for `rows` only."""

@@ -82,6 +82,12 @@ class RouteState(GlobalPolicyState):
         """Have a robot plan its route anew."""
         self.progress[row].leg = None
 
+    def give_up_goal(self, row: int) -> None:
+        """End a robot's leg. The leg itself stays, because the next route starts from its stops."""
+        leg = self.progress[row].leg
+        if leg is not None:
+            leg.last_step = 0
+
 
 @dataclass(frozen=True)
 class RouteGoals:

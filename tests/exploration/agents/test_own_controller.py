@@ -89,8 +89,10 @@ def test_a_robot_that_obeys_after_a_wait_still_learns_of_glass():
     assert trip.collisions < 40
 
 
-def test_a_goal_that_is_given_up_is_replaced_by_one_elsewhere():
-    agent = explorer()
+@pytest.mark.parametrize("policy", ["frontier", "lookahead", "watchman", "tour", "visibility"])
+def test_a_goal_that_is_given_up_is_replaced_by_one_elsewhere(policy):
+    config = "mapper_layout" if policy == "visibility" else "frontier"
+    agent = load_agent(config, CAMERA, ["MAPPER.POSE", "odometry", "GLOBAL.POLICY", policy])
     with pytest.raises(InputError, match="has none"):
         agent.give_up_goal()
     observation = {"depth": depth_of(TWO_ROOMS, (1, 2, 0), CAMERA), "odometry": (1, 2, 0)}
@@ -100,6 +102,12 @@ def test_a_goal_that_is_given_up_is_replaced_by_one_elsewhere():
     agent.give_up_goal()
     agent.act(observation)
     assert math.dist(agent.goal, first_goal) > 0.4
+
+
+@pytest.mark.parametrize("overrides", [["GLOBAL.POLICY", "oracle"], ["LOOKAHEAD.LAYOUT", "truth"]])
+def test_an_agent_that_is_told_the_layout_is_refused(overrides):
+    with pytest.raises(InputError, match="only the simulator knows"):
+        load_agent("lookahead", CAMERA, overrides)
 
 
 @pytest.mark.parametrize("controller", CONTROLLERS)
