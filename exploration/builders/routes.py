@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import logging
+
 from yacs.config import CfgNode
 
 from exploration.builders.coverage import build_stop_rule, covered_region
 from exploration.builders.environments import build_robot
 from exploration.builders.global_policies import build_frontier_policy
+from exploration.config.keys import KEYS
+from exploration.config.loader import value_of
 from mapper.errors import InputError
 from policies.goals.tour.following import RouteGoals, RoutePlanner
 from policies.goals.tour.route import RouteSettings
@@ -14,6 +18,8 @@ from policies.goals.tour.survey import Surveyor
 from policies.goals.tour.tare import TwoLevelPlanner
 from policies.goals.tour.visibility import VisibilityPlanner
 from policies.goals.tour.watchman import WatchmanPlanner
+
+logger = logging.getLogger(__name__)
 
 # The settings were chosen for a range of 20 m, on mazes and on enlarged generated buildings and KTH plans. Lengths are
 # shares of the range, so that they carry over to other sensors.
@@ -36,6 +42,10 @@ _HOME_WEIGHT = 0.5
 
 def build_watchman_policy(config: CfgNode) -> RouteGoals:
     """Return the policy that follows a short route from which all that is left will be seen."""
+    # The name `lookahead_lidar` suggests that these keys apply.
+    changed = [key for key in KEYS if key.startswith("LOOKAHEAD.") and value_of(config, key) != KEYS[key].default]
+    if changed:
+        logger.warning("GLOBAL.POLICY watchman does not search over actions, so it ignores %s.", ", ".join(changed))
     range_m = build_stop_rule(config).view_range_m
     settings = RouteSettings(
         onward_weight=_ONWARD_WEIGHT,

@@ -1,5 +1,7 @@
 """What a global policy is given, made by hand."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from exploration.sim.generation.generator import generate
@@ -32,6 +34,15 @@ def situation_of(solid, unknown, pose):
     grids = grids_of(solid)
     inside(grids)[OBSERVED + 1][unknown] = 0
     return situation_on(costmap_of(grids), [pose])
+
+
+def with_teammate(situation, pose):
+    """Return a situation with a second robot at `pose`, which shares the first one's costmap."""
+    costmap = situation.costmap
+    costmap.layers = [costmap.layers[0]] * 2
+    costmap.extents = costmap.extents.repeat(2, axis=0)
+    team = situation_on(costmap, [situation.poses[0], pose], sharing=2)
+    return replace(team, mapped_m=situation.mapped_m.repeat(2, axis=0), team_size=2)
 
 
 def partly_mapped_building(number):

@@ -21,14 +21,15 @@ def short_order(
 
     Args:
         first_legs_m: The distance from the robot to each stop, as float64.
-        legs_m: The distances [from stop, to stop], as float64.
+        legs_m: The distances [stop, stop], as float64. They are the same both ways, but for rounding.
         last_legs_m: The cost of ending the tour at each stop.
         min_saving_m: The stops keep their order unless another is shorter by more than this.
     """
     # The end is one more stop, from which no leg leads on.
     end = len(first_legs_m)
     first_legs_m = np.append(first_legs_m, _NO_WAY_M)
-    legs_m = np.pad(legs_m, (0, 1), constant_values=_NO_WAY_M)
+    # A stretch must be exactly as long backwards, or reversing it could seem to help for ever.
+    legs_m = np.pad(np.minimum(legs_m, legs_m.T), (0, 1), constant_values=_NO_WAY_M)
     legs_m[:end, end] = last_legs_m
     present = np.arange(end + 1)
     nearest_first = np.append(_nearest_neighbour_order(first_legs_m[:end], legs_m[:end, :end]), end)
@@ -60,33 +61,38 @@ def _length_m(order: np.ndarray, first_legs_m: np.ndarray, legs_m: np.ndarray) -
 
 @kernel
 def _improve(order: np.ndarray, first_legs_m: np.ndarray, legs_m: np.ndarray) -> float:
-    """Change `order` in place until no 2-opt or Or-opt move helps, and return its length."""
-    length_m = _length_m(order, first_legs_m, legs_m)
-    trial = order.copy()
+    """Change `order` in place until no 2-opt or Or-opt move helps, and return its length. Its last stop stays last."""
     has_improved = True
     while has_improved:
         has_improved = False
-        for first in range(len(order) - 1):
-            for end in range(first + 2, len(order) + 1):
+        for first in range(len(order) - 2):
+            legs_in_m = legs_m[order[first - 1]] if first else first_legs_m
+            for end in range(first + 2, len(order)):
                 most_moved = min(_MAX_MOVED_STOPS, (end - first) // 2)
                 for change in range(-most_moved, most_moved + 1):
-                    _rearrange(order, first, end, change, trial)
-                    trial_length_m = _length_m(trial, first_legs_m, legs_m)
-                    is_shorter = trial_length_m < length_m - _ROUNDING_M
-                    source, copy = (trial, order) if is_shorter else (order, trial)
-                    for position in range(first, end):
-                        copy[position] = source[position]
-                    if is_shorter:
-                        length_m = trial_length_m
+                    if _saving_m(order, first, end, change, legs_in_m, legs_m) > _ROUNDING_M:
+                        _rearrange(order, first, end, change)
                         has_improved = True
-    return length_m
+    return _length_m(order, first_legs_m, legs_m)
 
 
 @inline_kernel
-def _rearrange(order: np.ndarray, first: int, end: int, change: int, trial: np.ndarray) -> None:
-    """Write `order[first:end]`, with one change, to the same stretch of `trial`."""
+def _saving_m(order: np.ndarray, first: int, end: int, change: int, legs_in_m: np.ndarray, legs_m: np.ndarray) -> float:
+    """Return what a change to `order[first:end]` saves, given the legs from whatever comes before that stretch."""
+    head, tail, following = order[first], order[end - 1], order[end]
+    old_m = legs_in_m[head] + legs_m[tail, following]
+    if change == _REVERSE:
+        return old_m - legs_in_m[tail] - legs_m[head, following]
+    cut = (first if change > 0 else end) + change
+    new_head, new_tail = order[cut], order[cut - 1]
+    new_m = legs_in_m[new_head] + legs_m[tail, head] + legs_m[new_tail, following]
+    return old_m + legs_m[new_tail, new_head] - new_m
+
+
+@inline_kernel
+def _rearrange(order: np.ndarray, first: int, end: int, change: int) -> None:
+    """Make a change to `order[first:end]`."""
+    stretch = order[first:end].copy()
     length = end - first
-    source = change + length if change < 0 else change
     for offset in range(length):
-        trial[first + offset] = order[end - 1 - offset] if change == _REVERSE else order[first + source]
-        source = source + 1 if source + 1 < length else 0
+        order[first + offset] = stretch[length - 1 - offset if change == _REVERSE else (offset + change) % length]

@@ -1,7 +1,7 @@
 """The region graph, the order of the stops, and the routes that are made of them."""
 
 from dataclasses import replace
-from itertools import permutations
+from itertools import combinations, permutations
 
 import numpy as np
 import pytest
@@ -20,7 +20,7 @@ from policies.goals.viewpoints.rays import cast_rays
 from policies.planning.layers import BLOCKED, COVERED, PENALTY, SEEN
 from policies.planning.search import COST_PER_CELL
 from tests.support.costmaps import scipy_costs
-from tests.support.situations import partly_mapped_building, situation_of
+from tests.support.situations import partly_mapped_building, situation_of, with_teammate
 from tests.support.worlds import ONE, build, run
 
 SHORT_LIDAR = ["LIDAR.RANGE_M", 6, "LIDAR.BEAMS", 240]
@@ -66,6 +66,21 @@ def test_tours_are_nearly_as_short_as_the_best_of_all_orders():
     assert np.mean(ratios) < 1.01
 
 
+def test_no_reversal_or_move_of_a_few_stops_shortens_a_tour():
+    rng = np.random.default_rng(0)
+    places = rng.random(30) + 1j * rng.random(30)
+    order = short_order(np.abs(places - 0.5), np.abs(places[:, None] - places), np.abs(places - 1j))
+    assert sorted(order) == list(range(30))
+
+    def length(order):
+        return np.abs(np.diff(places[order], prepend=0.5, append=1j)).sum()
+
+    for first, end in combinations(range(31), 2):
+        stretch = order[first:end]
+        for changed in [stretch[::-1], *(np.roll(stretch, shift) for shift in (-3, -2, -1, 1, 2, 3))]:
+            assert length(np.concatenate([order[:first], changed, order[end:]])) > length(order) - 1e-5
+
+
 def corridor_with_doors(doors_x_m, robot_x_m):
     """Return the situation in a corridor of 50 m × 2 m, from which doors of 1.5 m lead into the unknown."""
     solid = np.zeros((100, 1000), bool)
@@ -84,6 +99,21 @@ def test_the_short_end_of_a_corridor_is_finished_first_although_another_door_is_
     goals = policy.choose(corridor_with_doors([2, 22, 35, 48], robot_x_m=14), ONE)
     assert goals.points[0, 0] == pytest.approx(2, abs=2)
     assert policy.choose(corridor_with_doors([], robot_x_m=14), ONE).nothing_left.all()
+
+
+@pytest.mark.parametrize(("assign", "door_x_m"), [(True, 4), (False, 26)])
+def test_a_robot_leaves_the_door_to_which_its_teammate_is_nearer(assign, door_x_m):
+    config = load_config("lookahead_lidar", [*SHORT_LIDAR, "TEAM.ASSIGN", assign])
+    policy = replace(build_watchman_policy(config), fallback=None)
+    team = with_teammate(corridor_with_doors([4, 26], robot_x_m=18), (23, 1, 0))
+    assert policy.choose(team, ONE).points[0, 0] == pytest.approx(door_x_m, abs=3)
+
+
+def test_a_key_of_the_search_is_not_ignored_in_silence(caplog):
+    build_watchman_policy(load_config("lookahead_lidar"))
+    assert not caplog.text
+    build_watchman_policy(load_config("lookahead_lidar", ["LOOKAHEAD.BEAMS", 5]))
+    assert "ignores LOOKAHEAD.BEAMS." in caplog.text
 
 
 def test_a_frontier_that_never_shows_anything_is_given_up():
