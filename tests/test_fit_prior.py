@@ -14,10 +14,14 @@ from tools.experiments import fit_prior
 NO_WEIGHTS = np.array(Prior())
 
 
+def record_narrow_searches(scenes):
+    with mock.patch.dict(GLOBAL_POLICIES), mock.patch.object(fit_prior, "EPISODE_STEPS", 200):
+        return fit_prior.record_problems("lookahead", ["LOOKAHEAD.BEAMS", "6"], scenes, seed=0)
+
+
 @pytest.fixture(scope="module")
 def narrow_problems():
-    with mock.patch.dict(GLOBAL_POLICIES), mock.patch.object(fit_prior, "EPISODE_STEPS", 200):
-        return fit_prior.record_problems("lookahead", ["LOOKAHEAD.BEAMS", "6"], "generated:val:4", seed=0)
+    return record_narrow_searches("generated:val:3")
 
 
 def test_the_shipped_prior_lets_a_narrow_search_find_better_plans(narrow_problems):
@@ -26,8 +30,7 @@ def test_the_shipped_prior_lets_a_narrow_search_find_better_plans(narrow_problem
     assert fit_prior.mean_score_m2(narrow_problems, shipped) > without_m2 + 0.1
 
 
-def test_fitting_raises_the_score_of_searches_that_it_has_not_seen(narrow_problems):
-    half = len(narrow_problems) // 2
-    weights = fit_prior.fit(narrow_problems[:half], updates=40, seed=0)
-    unseen = narrow_problems[half:]
-    assert fit_prior.mean_score_m2(unseen, weights) > fit_prior.mean_score_m2(unseen, NO_WEIGHTS) + 0.1
+def test_fitting_raises_the_score_of_searches_in_other_buildings(narrow_problems):
+    weights = fit_prior.fit(record_narrow_searches("generated:train:3"), updates=40, seed=0)
+    without_m2 = fit_prior.mean_score_m2(narrow_problems, NO_WEIGHTS)
+    assert fit_prior.mean_score_m2(narrow_problems, weights) > without_m2 + 0.1

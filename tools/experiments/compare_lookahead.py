@@ -6,6 +6,7 @@ Evaluations that are already in FOLDER are not run again.
 from __future__ import annotations
 
 import argparse
+import hashlib
 import json
 import subprocess
 import sys
@@ -16,13 +17,16 @@ from cached_runs import Variant, evaluate_once
 from compare_explorers import relative_gain
 from tabulate import tabulate
 
-from exploration.evaluation.files import Evaluation, read_evaluation
+from exploration.evaluation.files import Evaluation, folder_names, read_evaluation
 
 HEADINGS = ["agent", "`coverage_auc`", "against the released", "against `lookahead`", "final `coverage`"]
 
 
-def evaluate_released(checkout: Path, keys: Mapping[str, object], out: Path) -> Evaluation:
-    """Evaluate `frontier` with the source in another checkout, unless `out` has that evaluation, and return it."""
+def evaluate_released(checkout: Path, keys: Mapping[str, object], folder: Path) -> Evaluation:
+    """Evaluate `frontier` with the source in another checkout, unless `folder` has that evaluation, and return it."""
+    commit = subprocess.check_output(["git", "rev-parse", "HEAD"], cwd=checkout, text=True)
+    digest = hashlib.sha256(json.dumps([commit, keys]).encode()).hexdigest()
+    out = folder / f"released-{digest[:8]}"
     if not (out / "summary.json").exists():
         words = [word for key, value in keys.items() for word in (key, json.dumps(value).strip('"'))]
         command = [sys.executable, "-m", "exploration", "eval", "frontier", "--out", str(out.resolve())]
@@ -35,10 +39,9 @@ def compare(folder: Path, released: Path, agents: list[str], scenes: list[str], 
     scenes = [scene if scene.startswith("generated:") else str(Path(scene).resolve()) for scene in scenes]
     keys = {"ENV.SCENES": scenes, "EVAL.EPISODES": episodes, "ENV.NOISE": noise, "EVAL.VIEWS": 0, "THREADS": 1}
     setting_folder = folder / f"{Path(scenes[0]).name}-{episodes}-{noise}"
-    baseline = evaluate_released(released, keys, setting_folder / "released")
+    baseline = evaluate_released(released, keys, setting_folder)
     evaluations = {"`frontier`, released": baseline}
-    for agent in agents:
-        name = Path(agent).name
+    for agent, name in zip(agents, folder_names([Path(agent).name for agent in agents])):
         evaluations[f"`{name}`"] = evaluate_once(Variant(agent), keys, setting_folder / name, workers=1)
 
     rows = []

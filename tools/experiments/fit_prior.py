@@ -22,6 +22,7 @@ from exploration.builders.lookahead import build_lookahead_policy
 from exploration.builders.stored import find_agent
 from exploration.config.overrides import as_overrides
 from exploration.evaluation.running import run_episodes
+from mapper.errors import InputError
 from policies.goals.lookahead.beam import search_beams
 from policies.goals.lookahead.policy import LookaheadGoals
 from policies.goals.lookahead.prior import Prior
@@ -121,9 +122,11 @@ def print_scores(problems: list[Problem], weights: np.ndarray) -> None:
 
 def main(agent: str, overrides: list[str], scenes: str, test_scenes: str, updates: int, seed: int) -> None:
     """Fit the prior for an agent, and print how well it does, its weights as overrides, and the time that it took."""
+    test_problems = record_problems(agent, overrides, test_scenes, seed)
+    start_s = time.process_time()
     weights = fit(record_problems(agent, overrides, scenes, seed), updates, seed)
-    minutes = time.process_time() / 60
-    print_scores(record_problems(agent, overrides, test_scenes, seed), weights)
+    minutes = (time.process_time() - start_s) / 60
+    print_scores(test_problems, weights)
     print()
     print(*as_overrides({f"LOOKAHEAD.PRIOR.{name.upper()}": weight for name, weight in zip(Prior._fields, weights)}))
     print(f"Fitting took {minutes:.0f} CPU-minutes.")
@@ -137,4 +140,7 @@ if __name__ == "__main__":
     parser.add_argument("--test-scenes", default="generated:val", help="the scenes to score the result in")
     parser.add_argument("--updates", type=int, default=1500, help="the number of updates of the weights")
     parser.add_argument("--seed", type=int, default=0, help="the seed of the starts and of the changes that are tried")
-    main(**vars(parser.parse_args()))
+    try:
+        main(**vars(parser.parse_args()))
+    except InputError as error:
+        parser.error(str(error))

@@ -96,7 +96,7 @@ GLOBAL: Section = {
 
 
 def _prior_weight(occasion: str) -> Key:
-    return Key(0.0, f"When the search prunes, a sequence is credited with this area {occasion}.", between(-100, 100))
+    return Key(0.0, f"When the search prunes, a sequence is credited with this many m² {occasion}.", between(-100, 100))
 
 
 LOOKAHEAD: Section = {
@@ -138,8 +138,8 @@ LOOKAHEAD: Section = {
     "PRIOR": {
         "FREE_WAY": _prior_weight("for each metre, up to 2, that the robot could drive straight on from its end"),
         "DISTANCE": _prior_weight("for each metre between its start and its end"),
-        "RECENT_GAIN": _prior_weight("for each square metre that its last two moves cover"),
-        "VALUE": _prior_weight("for each square metre of the value past the horizon at its end"),
+        "RECENT_GAIN": _prior_weight("for each m² that its last two moves cover"),
+        "VALUE": _prior_weight("for each m² of the value past the horizon at its end"),
         "TURNING": _prior_weight("if its last move turns"),
         "TURNING_BACK": _prior_weight("if its last two moves turn opposite ways"),
     },

@@ -17,7 +17,7 @@ import numpy as np
 from mapper.kernels import as_signed, inner_kernel, kernel
 from policies.goals.lookahead.boards import count_bits, read_column, spill
 from policies.goals.lookahead.crop import DOUBTFUL, IMPASSABLE, TIGHT, UNMAPPED
-from policies.goals.lookahead.prior import FADING_DEPTHS, Prior, add_guesses
+from policies.goals.lookahead.prior import FADING_DEPTHS, Prior, add_heuristic
 from policies.goals.lookahead.views import NUM_HEADINGS, WORD_BITS, Views
 from policies.goals.lookahead.visibility import Occluders, cast_shadows
 
@@ -31,7 +31,7 @@ BEAM = np.dtype(
         ("discount", np.float32),  # the factor on its next gain
         ("gain", np.float32),  # the sum of its discounted gains, less its costs
         ("score", np.float32),
-        ("promise", np.float32),  # its score and the prior's guess, by which it is pruned
+        ("promise", np.float32),  # its score and the prior's heuristic, by which it is pruned
         ("last_gain", np.int32),  # the samples that its last move covered
         ("move", np.int32),
         ("parent", np.int32),
@@ -152,7 +152,7 @@ def search_beams(
     root.is_seed = 1
     root.sight = _sight_from(sights, occluders, wanted, root.x, root.y, int(params.stride))
 
-    has_prior = max(prior) > 0 or min(prior) < 0
+    has_prior = np.array(prior).any()
     depth, num_beams = 0, 1
     while depth < max_depth:
         parents = beams[depth, :num_beams]
@@ -170,7 +170,7 @@ def search_beams(
         _score(tried, parents, boards, sights.masks, views, values, directions)
         if has_prior:
             strength = min((max_depth - 1 - depth) / FADING_DEPTHS, 1.0)
-            add_guesses(
+            add_heuristic(
                 tried, parents, root, moves, directions, occluders.flags, params.stride, params.block_m, prior, strength
             )
         _thin_crowds(priorities[:num_candidates], tried, crowds, params)

@@ -132,6 +132,8 @@ class LearnedLayout:
 
     def floor_chances(self, situation: GlobalSituation, row: int, crop: Crop) -> np.ndarray:
         """Return the chance [y, x] of floor at each sample of a crop, and put the likely walls into the crop."""
+        # The policy has done this for the whole batch, unless another model wraps this one.
+        self.predict_if_due(situation, np.array([row]))
         state = situation.states.get(PredictionState)
         layers = _layers_over(state.by_map[row // state.sharing], crop.window * crop.stride)
         is_wall = (layers[_WALL] > int(CERTAIN * self.wall_chance)) & ((crop.flags & UNMAPPED) != 0)

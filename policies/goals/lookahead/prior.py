@@ -1,6 +1,6 @@
-"""A learned guess at which sequences of moves will pay later, so that a narrow search keeps what a wide one would.
+"""A learned heuristic for which sequences of moves will pay later, so that a narrow search keeps what a wide one would.
 
-The guess decides only which sequences are pruned. The best of those that survive is still chosen by its score.
+The heuristic decides only which sequences are pruned. The best of those that survive is still chosen by its score.
 """
 
 from __future__ import annotations
@@ -14,12 +14,12 @@ from policies.goals.lookahead.crop import DOUBTFUL, IMPASSABLE
 
 _NUM_PROBES = 6
 _PROBE_SPACING_M = 1 / 3
-#: The guess fades out over this many depths before the horizon, where ever less is left to come.
+#: The heuristic fades out over this many depths before the horizon, where ever less is left to come.
 FADING_DEPTHS = 8
 
 
 class Prior(NamedTuple):
-    """The weights of the features of a sequence's end. Their weighted sum is the guess, in m² like a score.
+    """The weights of the features of a sequence's end. Their weighted sum is the heuristic, in m² like a score.
 
     Attributes:
         free_way: For each metre, up to 2, that the robot could drive straight on.
@@ -39,7 +39,7 @@ class Prior(NamedTuple):
 
 
 @inner_kernel
-def add_guesses(
+def add_heuristic(
     candidates: np.ndarray,
     parents: np.ndarray,
     root: np.record,
@@ -51,7 +51,7 @@ def add_guesses(
     prior: Prior,
     strength: float,
 ) -> None:
-    """Add the guess to each candidate's promise, in samples.
+    """Add the heuristic to each candidate's promise, in samples.
 
     Args:
         candidates: The `BEAM` records to judge.
@@ -89,13 +89,13 @@ def add_guesses(
         turns = moves[np.uint32(candidate.move)].turns
         earlier_turns = moves[np.uint32(parent.move)].turns
 
-        guess = per_probe * np.float32(num_free)
-        guess += per_block * np.sqrt(along_x * along_x + along_y * along_y)
-        guess += per_recent_sample * np.float32(candidate.last_gain + parent.last_gain)
-        guess += if_turning * np.float32(turns != 0)
-        guess += if_turning_back * np.float32(turns * earlier_turns < 0)
+        heuristic = per_probe * np.float32(num_free)
+        heuristic += per_block * np.sqrt(along_x * along_x + along_y * along_y)
+        heuristic += per_recent_sample * np.float32(candidate.last_gain + parent.last_gain)
+        heuristic += if_turning * np.float32(turns != 0)
+        heuristic += if_turning_back * np.float32(turns * earlier_turns < 0)
         discounted_value = candidate.score - candidate.gain
-        candidate.promise += candidate.discount * guess + per_value * discounted_value
+        candidate.promise += candidate.discount * heuristic + per_value * discounted_value
 
 
 @inner_kernel

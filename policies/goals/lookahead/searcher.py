@@ -180,7 +180,7 @@ class Searcher:
         """
         settings = self.settings
         run_length = 1 if settings.minimise_distance else settings.run_moves
-        num_single = settings.replan_moves
+        num_single = min(settings.replan_moves, settings.horizon_moves)
         moves_left = _NO_MOVES
         if last_plan is not None:
             num_made = last_plan.moves_made(step)

@@ -20,7 +20,7 @@ from policies.goals.lookahead.crop import OPAQUE, UNMAPPED, WANTED, Crop
 from policies.goals.lookahead.prediction import LearnedLayout
 from policies.goals.state import GlobalPolicyStates
 from policies.planning.layers import SEEN
-from tests.support.worlds import ONE, TINY, build, run
+from tests.support.worlds import TINY, build, run
 
 MODEL = LearnedLayout(
     period_steps=10, min_new_m2=0, tile_cells=120, ahead_m=0, first_chance=1, fade_m=8, wall_depth_m=2.6
@@ -69,7 +69,6 @@ def chances_along_x(predictor, states, step=0, robot_y_m=0.0, crop=None, model=M
         grids=(),
         layout_predictor=predictor,
     )
-    model.predict_if_due(situation, ONE)
     return model.floor_chances(situation, 0, crop or crop_with_floor_to(0))[5, 10:]
 
 
