@@ -6,18 +6,17 @@ GLOBAL:
 LOOKAHEAD:
   LAYOUT: learned
   DRIVE_CHANCE: 0.8
-  VALUE_WEIGHT: 0.5
-  # A narrower search that runs less often pays for the network. With the prior, it is as good as one twice as wide.
-  BEAMS: 64
+  VALUE_WEIGHT: 1.0
+  # Searching less often pays for the network.
   REPLAN_MOVES: 6
   # These weights come from tools/experiments/fit_prior.py.
   PRIOR:
-    FREE_WAY: 0.59
+    FREE_WAY: 0.88
     DISTANCE: 0.18
-    RECENT_GAIN: 0.15
-    VALUE: -0.37
+    RECENT_GAIN: 0.31
+    VALUE: -0.68
     TURNING: -0.37
-    TURNING_BACK: -2.8
+    TURNING_BACK: -0.74
 MAPPER:
   LAYOUT_CELL_M: 0.1
   ANTICIPATE_EVERY: 6

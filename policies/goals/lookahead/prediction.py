@@ -98,8 +98,8 @@ class LearnedLayout:
 
     period_steps: int = 6
     min_new_m2: float = 0.2
-    tile_cells: int = 112
-    ahead_m: float = 3.0
+    tile_cells: int = 80
+    ahead_m: float = 2.5
     wall_chance: float = 0.5
     first_chance: float = 0.97
     fade_m: float = 11.0
